@@ -1,0 +1,10 @@
+"""What runs a topology: on Ray, or in the simulator."""
+
+from .cluster.driver import run, start
+from .cluster.handle import Handle
+from .cluster.local import LocalCluster
+from .control.status import Result, Status
+from .simulation.faults import Faults
+from .simulation.simulate import simulate
+
+__all__ = ["Faults", "Handle", "LocalCluster", "Result", "Status", "run", "simulate", "start"]

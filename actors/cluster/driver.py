@@ -1,0 +1,100 @@
+"""`run` and `start`. Ray is imported only when one is called."""
+
+import contextlib
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+
+from rainband.topology import Stream, Topology
+from rainband.topology.core.times import Duration, seconds
+
+from ..control.messages import Abort
+from ..control.status import Result
+from ..task.collect import Collect
+from ..task.protocol import Drain
+from ..wire import codec
+from . import session
+from .handle import Handle
+
+
+def run(
+    topology: Topology,
+    *,
+    collect: Iterable[Stream] = (),
+    address: str | None = None,
+    timeout: Duration | None = None,
+) -> Result:
+    """Runs a topology to the end of its input.
+
+    It uses the Ray that is initialised, or that `address` or RAY_ADDRESS names; otherwise it
+    starts a private local one. Ctrl-C or SIGTERM drains and returns, and a second one aborts the
+    drain. After `timeout`, the run is killed and `TimeoutError` is raised.
+    """
+    with _launch(topology, collect, address, timeout) as handle:
+        with _signals() as received:
+            obeyed = 0
+            while not handle._over.wait(0.05):
+                if obeyed < len(received):
+                    obeyed = len(received)
+                    handle._request(Drain() if obeyed == 1 else Abort())
+                    if obeyed == 1:
+                        print("Draining. Interrupt again to stop at once.", file=sys.stderr)
+            return handle.wait()
+
+
+def start(
+    topology: Topology,
+    *,
+    collect: Iterable[Stream] = (),
+    address: str | None = None,
+    timeout: Duration | None = None,
+) -> Handle:
+    """Like `run`, but returns as soon as every task is open. The topology ends with the driver."""
+    handle = _launch(topology, collect, address, timeout)
+    try:
+        handle._started.wait()
+        if not handle._assignment:
+            handle.wait()  # it never started, and this says why
+    except BaseException:
+        handle._abort()
+        raise
+    return handle
+
+
+def _launch(
+    topology: Topology, collect: Iterable[Stream], address: str | None, timeout: Duration | None
+) -> Handle:
+    limit = None if timeout is None else seconds("timeout", timeout)
+    sink = Collect(collect)
+    program = sink.compile(topology)
+    if codec.__file__.endswith(".py"):
+        warnings.warn(
+            "Rainband was installed without a C compiler, and runs several times slower than it "
+            "could. Install a compiler and Python's headers, then install Rainband again.",
+            RuntimeWarning,
+            stacklevel=1,  # the same place each time, so that it is shown once
+        )
+    lease = session.acquire(address)
+    try:
+        from .remote import RayCoordinator
+
+        handle = Handle(topology.name, RayCoordinator(program), sink, limit, lease.release)
+    except BaseException:
+        lease.release()
+        raise
+    lease.on_revoke = handle._abort
+    return handle
+
+
+@contextlib.contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Notes SIGINT and SIGTERM in a list. Only the main thread can."""
+    received: list[int] = []
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda number, _: received.append(number))
+                stack.callback(signal.signal, number, previous or signal.SIG_DFL)
+        yield received

@@ -1,0 +1,180 @@
+"""The driver's end of a running topology."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Protocol, Self
+
+from rainband.topology import TopologyFailed
+from rainband.topology.core.times import Duration, seconds
+
+from ..control.messages import Abort, Event, Heard, Launch, Send
+from ..control.status import Outcome, Result, Status
+from ..task.collect import Collect
+from ..task.protocol import Closed, Drain, SetActive, Stop
+from ..wire.assignment import Slot
+from .host import TaskHost
+from .mail import Mail, Print, Started
+from .output import Printed
+
+
+class CoordinatorGone(Exception):
+    pass
+
+
+class RemoteCoordinator(Protocol):
+    def call(self, method: str, *args: Any) -> Any:
+        """Calls a method of the `CoordinatorActor`, or raises `CoordinatorGone`."""
+
+    def kill(self) -> None: ...
+
+
+class Handle:
+    """A topology that `start` started. Leaving its `with` block drains it, or kills it on an error."""
+
+    def __init__(
+        self,
+        name: str,
+        coordinator: RemoteCoordinator,
+        collect: Collect,
+        timeout: float | None,
+        release: Callable[[], None],
+    ) -> None:
+        self._coordinator = coordinator
+        self._collect = collect
+        self._release = release
+        self._status = Status(name, "starting", "", 0.0, {})
+        self._assignment: dict[int, Slot] = {}
+        self._sink: tuple[int, TaskHost] | None = None
+        self._outcome: Outcome | None = None
+        self._timed_out: TimeoutError | None = None
+        self._started = threading.Event()
+        self._over = threading.Event()
+        self._closing = threading.Lock()
+        self._timer = threading.Timer(timeout or 0, self._time_out, [timeout])
+        self._timer.daemon = True
+        if timeout is not None:
+            self._timer.start()
+        threading.Thread(target=self._fetch_mail, name="rainband-mail", daemon=True).start()
+
+    def status(self) -> Status:
+        """The state of the run and of each task. Counts lag by a quarter of a second or so."""
+        if self._outcome is None:
+            with contextlib.suppress(CoordinatorGone):
+                self._status = self._coordinator.call("status")
+        return self._outcome.status if self._outcome else self._status
+
+    def assignment(self) -> dict[int, Slot]:
+        """Task id -> `component`, `node`, `host` and `port`. A task between lives is absent."""
+        if self._outcome is None:
+            with contextlib.suppress(CoordinatorGone):
+                self._assignment = self._coordinator.call("assignment")
+        return self._assignment
+
+    def wait(self, timeout: Duration | None = None) -> Result:
+        """Waits for the end. After `timeout` it raises `TimeoutError`, and the run goes on."""
+        limit = None if timeout is None else seconds("timeout", timeout, zero=True)
+        if not self._over.wait(limit):
+            raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
+        self._close()
+        assert self._outcome
+        if self._timed_out and self._outcome.status.state == "killed":
+            raise self._timed_out
+        return Result(self._outcome, self._collect.rows)
+
+    def deactivate(self) -> None:
+        """Pauses the spouts. Tuples in flight go on, and so do replays."""
+        self._request(SetActive(False))
+
+    def activate(self) -> None:
+        self._request(SetActive(True))
+
+    def kill(self, drain: bool = True) -> Result:
+        """Ends the run. A drain first completes the tuples in flight, but calls no `finish()`."""
+        self._request(Drain() if drain else Abort())
+        return self.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if error is None and not self._closing.locked():
+                self.kill()
+        finally:
+            self._abort()
+
+    def _abort(self) -> None:
+        """Ends whatever is left, and raises nothing."""
+        self._request(Abort())
+        self._over.wait()
+        self._close()
+
+    def _close(self) -> None:
+        if self._closing.acquire(blocking=False):
+            self._release()
+
+    def _request(self, event: Event) -> None:
+        if self._outcome is None:
+            with contextlib.suppress(CoordinatorGone):
+                self._coordinator.call("handle", event)
+
+    def _time_out(self, timeout: float) -> None:
+        self._timed_out = TimeoutError(f"{self._status.name!r} did not end in {timeout:g} s.")
+        self._request(Abort())
+
+    def _fetch_mail(self) -> None:
+        try:
+            self._coordinator.call("begin")
+            while self._outcome is None:
+                for mail in self._coordinator.call("mail"):
+                    self._read(mail)
+        except Exception as error:
+            failure = TopologyFailed(f"{error} Its tasks have ended with it.")
+            self._outcome = Outcome(replace(self._status, state="failed"), failure)
+        finally:
+            self._timer.cancel()
+            self._coordinator.kill()
+            if self._sink:
+                self._sink[1].command(Stop())
+                self._sink[1].thread.join()
+            self._over.set()
+            self._started.set()
+
+    def _read(self, mail: Mail) -> None:
+        match mail:
+            case Started():
+                self._assignment = mail.assignment
+                self._started.set()
+            case Print(parts=parts):
+                _print(parts)
+            case Launch():
+                host = TaskHost(mail.spec, mail.slot.host, component=self._collect)
+                self._sink = mail.life, host
+                host.thread.start()
+                threading.Thread(target=self._relay, args=self._sink, daemon=True).start()
+            case Send(life=life, command=command) if self._sink and self._sink[0] == life:
+                self._sink[1].command(command)
+            case Outcome():
+                self._outcome = mail
+
+    def _relay(self, life: int, host: TaskHost) -> None:
+        """Takes the news of the task behind `collect=` to the coordinator."""
+        notices: list[Any] = []
+        while Closed() not in notices:
+            report, notices, _ = host.news()
+            self._request(Heard(life, report, notices))
+
+
+def _print(parts: Printed) -> None:
+    with contextlib.suppress(OSError, ValueError):  # a closed pipe must not end the run
+        for name, text in parts:
+            stream = getattr(sys, name)
+            encoding = getattr(stream, "encoding", None) or "utf-8"
+            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()

@@ -1,0 +1,115 @@
+"""The process that keeps a private Ray's nodes. It takes requests as lines of JSON.
+
+When its input ends, as it does even if the driver is killed, it ends every process below it and
+removes the nodes' files.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from typing import Any
+from unittest import mock
+
+import psutil
+
+OBJECT_STORE = 100 << 20  # tuples never pass through it
+MAX_FOLDER = 36  # Ray's sockets go below it, and a socket's path may have 103 bytes on macOS
+PR_SET_CHILD_SUBREAPER = 36
+
+
+class Keeper:
+    def __init__(self) -> None:
+        from ray.cluster_utils import Cluster
+
+        self._cluster: Any = Cluster(shutdown_at_exit=True)
+        self._nodes: dict[str, Any] = {}
+
+    def start(self, nodes: list[dict[str, Any]]) -> dict[str, Any]:
+        from ray._private.node import Node
+
+        # Ray's API server probes cloud metadata addresses, and has no switch for that. If this
+        # method is ever renamed, the patch fails loudly.
+        with mock.patch.object(Node, "start_api_server"):
+            ids = [self.add_node(node) for node in nodes]
+        return {"address": self._cluster.address, "nodes": ids}
+
+    def add_node(self, node: dict[str, Any]) -> str:
+        first = self._cluster.head_node is None
+        started = self._cluster.add_node(
+            num_cpus=node.get("cpus"),  # None has Ray count them
+            num_gpus=node.get("gpus", None if first else 0),
+            memory=node.get("memory"),
+            resources={"TPU": 0} | node.get("resources", {}),  # looking for TPUs uses the network
+            labels=node.get("labels"),
+            object_store_memory=OBJECT_STORE,
+            include_dashboard=False,
+            dashboard_agent_listen_port=0,
+            no_monitor=True,  # the autoscaler's
+        )
+        self._nodes[started.node_id] = started
+        return str(started.node_id)
+
+    def kill_node(self, node: str) -> None:
+        (raylet,) = self._nodes.pop(node).all_processes["raylet"]
+        process = psutil.Process(raylet.process.pid)
+        _kill([process, *process.children(recursive=True)])
+
+    def kill_listener(self, port: int) -> bool:
+        """Kills the process of ours that listens on a port."""
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                for connection in process.net_connections("tcp"):
+                    if connection.status == psutil.CONN_LISTEN and connection.laddr.port == port:
+                        process.kill()
+                        return True
+        return False
+
+
+def _kill(processes: list[Any]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=5)
+
+
+def _serve(replies: Any) -> None:
+    keeper = None
+    for line in sys.stdin:
+        request, argument = json.loads(line)
+        if request == "stop":
+            return
+        try:
+            keeper = keeper or Keeper()
+            reply = {"value": getattr(keeper, request)(argument)}
+        except Exception:
+            reply = {"error": traceback.format_exc()}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever Ray prints must not pass for a reply
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    if sys.platform == "linux":  # so that the orphans of a killed node stay ours to end
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    short = len(os.fsencode(parent)) + len("/rb-12345678") <= MAX_FOLDER
+    folder = os.environ["RAY_TMPDIR"] = tempfile.mkdtemp(prefix="rb-", dir=parent if short else "/tmp")
+    try:
+        _serve(replies)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        while children := psutil.Process().children(recursive=True):
+            _kill(children)
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)  # Ray's exit hooks have nothing left to do, and are slow at it
+
+
+if __name__ == "__main__":
+    main()

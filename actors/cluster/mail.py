@@ -1,0 +1,46 @@
+"""What the coordinator has for the driver, which fetches it by a long poll."""
+
+import asyncio
+from dataclasses import dataclass
+
+from ..control.messages import Launch, Send
+from ..control.status import Outcome
+from ..wire.assignment import Slot
+from .output import Printed
+
+MAX_PRINTS = 16
+
+
+@dataclass(frozen=True)
+class Started:
+    assignment: dict[int, Slot]
+
+
+@dataclass(frozen=True)
+class Print:
+    parts: Printed
+
+
+Mail = Started | Print | Launch | Send | Outcome
+
+
+class Mailbag:
+    def __init__(self) -> None:
+        self._mail: asyncio.Queue[Mail] = asyncio.Queue()
+        self._room = asyncio.Semaphore(MAX_PRINTS)
+
+    def put(self, mail: Mail) -> None:
+        self._mail.put_nowait(mail)
+
+    async def put_when_there_is_room(self, mail: Print) -> None:
+        await self._room.acquire()
+        self.put(mail)
+
+    async def take(self) -> list[Mail]:
+        taken = [await self._mail.get()]
+        while not self._mail.empty():
+            taken.append(self._mail.get_nowait())
+        for mail in taken:
+            if isinstance(mail, Print):
+                self._room.release()
+        return taken

@@ -1,0 +1,67 @@
+"""Carries what tasks print to the driver.
+
+Ray would do that, but it prefixes and merges lines, and loses the last ones when a run ends.
+"""
+
+import io
+import threading
+from typing import Literal, TextIO
+
+Printed = list[tuple[Literal["stdout", "stderr"], str]]
+
+MAX_BUFFERED = 1 << 20
+
+
+class Output:
+    """Text waiting for the next report. `print` waits while it is full."""
+
+    def __init__(self, news: threading.Condition) -> None:
+        self._news = news
+        self._parts: Printed = []
+        self._size = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    def add(self, name: Literal["stdout", "stderr"], text: str) -> None:
+        with self._news:
+            self._news.wait_for(lambda: self._size < MAX_BUFFERED)
+            if not self._parts:
+                self._news.notify_all()
+            self._parts.append((name, text))
+            self._size += len(text) + 64
+
+    def take(self) -> Printed:
+        with self._news:
+            parts, self._parts, self._size = self._parts, [], 0
+            self._news.notify_all()
+        return parts
+
+
+class Tap(io.TextIOBase):
+    """Stands in for sys.stdout or sys.stderr. It passes on whole lines, so tasks do not mix."""
+
+    encoding = "utf-8"
+
+    def __init__(self, name: Literal["stdout", "stderr"], output: Output, original: TextIO) -> None:
+        self._name = name
+        self._output = output
+        self._line = ""
+        self.buffer = original.buffer  # bytes, and child processes, go by way of Ray's logs
+        self.fileno = original.fileno  # type: ignore[method-assign]
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, text: str, /) -> int:
+        lines, newline, self._line = (self._line + text).rpartition("\n")
+        if newline:
+            self._output.add(self._name, lines + newline)
+        if len(self._line) > io.DEFAULT_BUFFER_SIZE:
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        line, self._line = self._line, ""
+        if line:
+            self._output.add(self._name, line)

@@ -1,0 +1,59 @@
+"""Reads the nodes from Ray, and starts actors on the ones chosen."""
+
+from collections import defaultdict
+from typing import Any
+
+import ray
+from ray._private.state import available_resources_per_node
+
+from ..control.messages import Launch
+from ..control.scheduler import Node
+from .task_actor import TaskActor
+
+# A task's name in this namespace says where it is, so topologies can count each other's.
+NAMESPACE = "rainband"
+
+_TaskActor: Any = ray.remote(TaskActor)
+
+
+def survey(run: str, driver_node: str) -> list[Node]:
+    ports = defaultdict(list)
+    for actor in ray.util.list_named_actors(all_namespaces=True):
+        match actor["namespace"], actor["name"].split("/"):  # type: ignore[index]
+            case "rainband", ["task", other_run, _, node, port] if other_run != run:
+                ports[node].append(int(port))
+    free = available_resources_per_node()
+    return [
+        Node(
+            id=node["NodeID"],
+            host=node["NodeManagerAddress"],
+            total=node["Resources"],
+            free=free.get(node["NodeID"], {}),
+            labels=node["Labels"],
+            other_ports=ports[node["NodeID"]],
+            has_driver=node["NodeID"] == driver_node,
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    ]
+
+
+def on_node(node: str) -> dict[str, Any]:
+    """Options for an actor that Ray must neither move nor restart: Rainband does that."""
+    return {"label_selector": {"ray.io/node-id": node}, "max_restarts": 0}
+
+
+def start_task(launch: Launch, driver_path: list[str]) -> Any:
+    slot, spec = launch.slot, launch.spec
+    resources = dict(spec.step.demand.resources)
+    return _TaskActor.options(
+        name=f"task/{spec.key.run.hex()}/{launch.life}/{slot.node}/{slot.port}",
+        namespace=NAMESPACE,
+        num_cpus=resources.pop("CPU", 0),
+        num_gpus=resources.pop("GPU", 0),
+        memory=resources.pop("memory", None),
+        resources=resources,
+        max_concurrency=2,  # one command, and one wait for news
+        enable_task_events=False,
+        **on_node(slot.node),
+    ).remote(spec, slot.host, driver_path)

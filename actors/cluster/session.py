@@ -1,0 +1,106 @@
+"""The driver's one connection to Ray, shared by its runs and closed after the last."""
+
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .private_ray import PrivateRay
+
+_lock = threading.RLock()
+_leases: list["Lease"] = []
+_cleanup = contextlib.ExitStack()  # empty while the connection is the user's own
+_address: str | None = None
+
+
+class Lease:
+    """A claim on the connection. `on_revoke` must end its use and release it."""
+
+    def __init__(self) -> None:
+        self.on_revoke: Callable[[], None] = self.release
+        _leases.append(self)
+
+    def release(self) -> None:
+        with _lock:
+            if self in _leases:
+                _leases.remove(self)
+                if not _leases:
+                    _cleanup.close()
+
+
+def acquire(address: str | None) -> Lease:
+    """Uses the Ray that is initialised, or the one named, or else a new private one."""
+    with _lock:
+        if not is_connected():
+            address = address or os.environ.get("RAY_ADDRESS") or "local"
+            if address == "local":
+                return start_private([{}])[0]
+            _join(address)
+        elif address not in (None, "auto", _address, _ray().get_runtime_context().gcs_address):
+            raise ValueError(
+                f"This process is connected to another Ray, so it cannot use {address!r}. Leave "
+                "address= out, or call ray.shutdown() first."
+            )
+        return Lease()
+
+
+def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
+    with _lock, contextlib.ExitStack() as stack:
+        if is_connected():
+            raise RuntimeError(
+                "This process is already connected to a Ray, and can have only one. Leave the other "
+                "LocalCluster, end the running topologies, or call ray.shutdown() first."
+            )
+        private = stack.enter_context(PrivateRay(nodes))
+        ray = _ray()  # imported while the nodes start
+        stack.enter_context(private.driver_settings())
+        stack.enter_context(_connection(ray, private.address(), logging_level=logging.ERROR))
+        _cleanup.push(stack.pop_all())
+        return Lease(), private
+
+
+def revoke_after(lease: Lease | None) -> None:
+    """Ends the runs that began after `lease`, or all of them."""
+    for later in reversed(_leases[_leases.index(lease) + 1 if lease else 0 :]):
+        later.on_revoke()
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and bool(_ray().is_initialized())
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise ValueError(
+            f"{address!r} is not a cluster's own address. Run the driver on one of its nodes, for "
+            "example by `ray job submit`, and give host:port or 'auto'."
+        )
+    _cleanup.enter_context(_connection(_ray(), address))
+
+
+@contextlib.contextmanager
+def _connection(ray: Any, address: str, **options: Any) -> Iterator[None]:
+    global _address
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address=address, **options)
+        if threading.current_thread() is threading.main_thread() and on_terminate is not None:
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray has replaced it
+        _address = address
+        atexit.register(revoke_after, None)  # after Ray's own hook, so that it runs before it
+        yield
+    finally:
+        _address = None
+        atexit.unregister(revoke_after)
+        ray.shutdown()
+
+
+def _ray() -> Any:
+    import ray
+
+    return ray

@@ -1,0 +1,1 @@
+"""The decisions of a run: events in, instructions out, and no I/O."""

@@ -1,0 +1,82 @@
+"""What a shell tells the coordinator, and what the coordinator asks of it.
+
+A life is one process of one task. Each gets a new number, so that late news of an old one is
+ignored.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..task.protocol import Command, Drain, Notice, Report, SetActive, TaskSpec
+from ..wire.assignment import Slot
+from .scheduler import Node
+from .status import Outcome
+
+TICK_INTERVAL = 0.25
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Time has passed. The first one starts the run."""
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The answer to `Survey`."""
+
+    nodes: Sequence[Node]
+
+
+@dataclass(frozen=True)
+class Heard:
+    life: int
+    report: Report
+    notices: Sequence[Notice]
+
+
+@dataclass(frozen=True)
+class Died:
+    life: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Abort:
+    """Stop now, without a drain."""
+
+
+Request = SetActive | Drain | Abort
+Event = Tick | Nodes | Heard | Died | Request
+
+
+@dataclass(frozen=True)
+class Survey:
+    pass
+
+
+@dataclass(frozen=True)
+class Launch:
+    life: int
+    slot: Slot
+    spec: TaskSpec
+
+
+@dataclass(frozen=True)
+class Send:
+    """Commands to one life must arrive in order."""
+
+    life: int
+    command: Command
+
+
+@dataclass(frozen=True)
+class Kill:
+    life: int
+
+
+@dataclass(frozen=True)
+class Finish:
+    outcome: Outcome
+
+
+Instruction = Survey | Launch | Send | Kill | Finish

@@ -1,0 +1,142 @@
+"""From a topology, the nodes and the assignment in force, to task -> node+port."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.graph import Graph, Step
+
+from ..wire.assignment import Slot
+
+_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Node:
+    """`free` is what Ray has left; `other_ports` has one port for each task of other topologies."""
+
+    id: str
+    host: str
+    total: Mapping[str, float] = field(default_factory=dict)
+    free: Mapping[str, float] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    other_ports: Sequence[int] = ()
+    has_driver: bool = False
+
+
+class _Room:
+    """A node as the scheduler fills it."""
+
+    def __init__(self, node: Node, ports: set[int]) -> None:
+        self.node = node
+        self.ports = ports  # shared by the nodes of one host
+        self.tasks: Counter[str] = Counter()
+        self.free = dict(node.total)
+        # A share of a GPU, like any fraction in Ray, has to fit on one unit.
+        self.gpus = [1.0] * math.floor(node.total.get("GPU", 0))
+
+    def suits(self, step: Step) -> bool:
+        wanted = step.demand.labels.items()
+        return wanted <= self.node.labels.items() and (self.node.has_driver or not step.in_driver)
+
+    def lacks(self, step: Step) -> list[str]:
+        needs = step.demand.resources
+        short = [name for name in needs if self.free.get(name, 0) + _SLACK < needs[name]]
+        return short or (["GPU"] if self._devices(needs.get("GPU", 0)) is None else [])
+
+    def take(self, step: Step, port: int) -> None:
+        self.ports.add(port)
+        self.tasks[step.name] += 1
+        needs = step.demand.resources
+        for name, amount in needs.items():
+            self.free[name] = self.free.get(name, 0) - amount
+        for device in self._devices(needs.get("GPU", 0)) or ():
+            self.gpus[device] -= min(needs["GPU"], 1)
+
+    def load(self) -> float:
+        tasks = self.tasks.total() + len(self.node.other_ports)
+        return (tasks + 1) / max(self.node.total.get("CPU", 0), 0.1)
+
+    def _devices(self, gpus: float) -> list[int] | None:
+        fitting = [i for i, left in enumerate(self.gpus) if left + _SLACK >= min(gpus, 1)]
+        count = math.ceil(gpus)
+        return sorted(fitting, key=self.gpus.__getitem__)[:count] if len(fitting) >= count else None
+
+
+def schedule(graph: Graph, nodes: Sequence[Node], live: Mapping[int, Slot]) -> dict[int, Slot]:
+    """Keeps the `live` tasks where they are and places the rest, or raises `TopologyError`."""
+    try:
+        return _place(graph, nodes, live, spread=True)
+    except TopologyError:
+        # Spreading can strand small gaps on every node, where packing would have fitted.
+        return _place(graph, nodes, live, spread=False)
+
+
+def _place(
+    graph: Graph, nodes: Sequence[Node], live: Mapping[int, Slot], *, spread: bool
+) -> dict[int, Slot]:
+    rooms = _rooms(graph, nodes, live)
+    slots = dict(live)
+
+    def difficulty(step: Step) -> tuple[float, ...]:
+        places = sum(room.suits(step) and not room.lacks(step) for room in rooms)
+        needs = step.demand.resources
+        return places, -needs.get("GPU", 0), -needs.get("CPU", 0), -sum(needs.values())
+
+    for step in sorted(graph.steps.values(), key=difficulty):
+        for task in step.tasks:
+            if task in slots:
+                continue
+            options = [room for room in rooms if room.suits(step) and not room.lacks(step)]
+            if not options:
+                raise TopologyError(_explain(step, task, rooms))
+            if spread:
+                options.sort(key=lambda room: (room.tasks[step.name], room.load()))
+            room, port = _first_port(options, graph.settings.ports)
+            room.take(step, port)
+            slots[task] = Slot(step.name, room.node.id, room.node.host, port)
+    return dict(sorted(slots.items()))
+
+
+def _rooms(graph: Graph, nodes: Sequence[Node], live: Mapping[int, Slot]) -> list[_Room]:
+    ports: dict[str, set[int]] = {}
+    rooms = {}
+    for node in sorted(nodes, key=lambda node: node.id):
+        ports.setdefault(node.host, set()).update(node.other_ports)
+        rooms[node.id] = _Room(node, ports[node.host])
+    for task, slot in live.items():
+        if slot.node in rooms:
+            rooms[slot.node].take(graph.tasks[task], slot.port)
+    for room in rooms.values():
+        # Ray's figure knows of other users, but not yet of our tasks that are still starting.
+        room.free = {k: min(left, room.node.free.get(k, 0)) for k, left in room.free.items()}
+    return list(rooms.values())
+
+
+def _first_port(rooms: list[_Room], ports: range) -> tuple[_Room, int]:
+    for room in rooms:
+        for port in ports:
+            if port not in room.ports:
+                return room, port
+    raise TopologyError(
+        f"Each task needs a port, and all of {ports} are taken on the nodes that could hold it. "
+        "Widen Topology(ports=...), or lower tasks=."
+    )
+
+
+def _explain(step: Step, task: int, rooms: list[_Room]) -> str:
+    start = f"Task {step.tasks.index(task) + 1} of {len(step.tasks)} of {step.name!r} does not fit"
+    suitable = [room for room in rooms if room.suits(step)]
+    if not suitable:
+        wanted = f"the labels {dict(step.demand.labels)}" if step.demand.labels else "room"
+        return f"{start}: no live node has {wanted}. Add such a node, or change the request."
+    missing = sorted({name for room in suitable for name in room.lacks(step)})
+    details = [
+        f"{step.demand.resources[name]:,.10g} {name} (the most left on one node is "
+        f"{max(0, *(room.free.get(name, 0) for room in suitable)):,.10g}; the cluster has "
+        f"{sum(room.node.total.get(name, 0) for room in rooms):,.10g} in all)"
+        for name in missing
+    ]
+    return f"{start}: it needs {' and '.join(details)}. Ask for less, or add a node."

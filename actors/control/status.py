@@ -1,0 +1,87 @@
+"""What users see of a run, while it goes and when it is over."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from rainband.topology import Stream, Tuple
+
+from ..task.protocol import Call, Counts
+
+State = Literal[
+    "starting", "running", "paused", "recovering", "draining", "stopping",
+    "finished", "drained", "killed", "failed",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class TaskStatus:
+    """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter."""
+
+    component: str
+    counts: Counts
+    restarts: int
+    last_death: str | None
+    pending: int
+    queued_bytes: int
+    call: Call | None
+    silent_for: float
+
+
+@dataclass(frozen=True)
+class Status:
+    """`seconds` counts from when tuples could first flow."""
+
+    name: str
+    state: State
+    mechanism: str
+    seconds: float
+    tasks: Mapping[int, TaskStatus]
+
+    @property
+    def counts(self) -> dict[str, Counts]:
+        """By component, over all its tasks and their restarts."""
+        total: dict[str, Counts] = {}
+        for task in self.tasks.values():
+            total[task.component] = total.get(task.component, Counts()) + task.counts
+        return total
+
+    @property
+    def restarts(self) -> dict[str, int]:
+        """By component: how often a task was replaced, or given fresh links."""
+        total: dict[str, int] = {}
+        for task in self.tasks.values():
+            total[task.component] = total.get(task.component, 0) + task.restarts
+        return total
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    error: Exception | None
+
+
+class Result:
+    """A run that did not fail. `result[stream]` is the list of a collected stream's tuples.
+
+    `state` is "finished" at the end of input, "drained" after a drain, and "killed" if the run
+    was cut short with tuples still in flight.
+    """
+
+    def __init__(self, outcome: Outcome, rows: Mapping[Stream, list[Tuple]]) -> None:
+        if outcome.error is not None:
+            raise outcome.error
+        self._rows = rows
+        self.state = outcome.status.state
+        self.seconds = outcome.status.seconds
+        self.counts = outcome.status.counts
+        self.restarts = outcome.status.restarts
+
+    def __getitem__(self, stream: Stream) -> list[Tuple]:
+        if stream not in self._rows:
+            raise KeyError(f"{stream!r} was not collected. Pass the stream itself in collect=[...].")
+        return self._rows[stream]
+
+    def __repr__(self) -> str:
+        rows = {f"{s.component}.{s.name}": len(rows) for s, rows in self._rows.items()}
+        return f"<Result {self.state} in {self.seconds:.2f} s, collected {rows}>"

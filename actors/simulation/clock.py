@@ -1,0 +1,156 @@
+"""A virtual clock, and threads that take turns under it.
+
+Each thread is a greenlet that runs until it waits. So a task can block inside the user's `emit`,
+as it does on Ray, while all stays on one real thread and repeats exactly.
+"""
+
+import heapq
+import itertools
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from greenlet import GreenletExit, getcurrent, greenlet
+
+EPOCH = 1_704_067_200.0  # 2024-01-01 UTC
+POLL_COST = 0.00005  # without it, a task that never waits would stop time
+
+
+class Timeline:
+    """Actions in order of time, and of arrival among equals."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._actions: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def after(self, delay: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self._actions, (self.now + delay, next(self._order), action))
+
+    def step(self) -> None:
+        self.now, _, action = heapq.heappop(self._actions)
+        action()
+
+
+class Thread(greenlet):
+    def __init__(self, function: Callable[[], None], clock: "VirtualClock") -> None:
+        super().__init__(function)
+        self.clock = clock
+        self.waits = 0  # tells the timer of this wait from those of earlier ones
+
+
+class VirtualClock:
+    """The clock of one simulated process, which can be stalled or killed."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self.threads: list[Thread] = []
+        self.alive = True
+        self.stalled_until = 0.0
+
+    def now(self) -> float:
+        return self._timeline.now
+
+    def wall(self) -> float:
+        return EPOCH + self._timeline.now
+
+    def queue(self) -> "VirtualQueue":
+        return VirtualQueue(self)
+
+    def spawn(self, function: Callable[[], None], name: str) -> Callable[[], None]:
+        done = self.queue()
+
+        def run() -> None:
+            function()
+            done.put(None)
+
+        thread = Thread(run, self)
+        if isinstance(current := getcurrent(), Thread):
+            thread.parent = current.parent
+        self.threads.append(thread)
+        self.wake(thread, 0)
+        return lambda: done.get(timeout=1e9)
+
+    def after(self, delay: float, action: Callable[[], None]) -> None:
+        """Like the timeline's, but held up by a stall and dropped at death."""
+
+        def attempt() -> None:
+            if self.alive and self.now() < self.stalled_until:
+                self._timeline.after(self.stalled_until - self.now(), attempt)
+            elif self.alive:
+                action()
+
+        self._timeline.after(delay, attempt)
+
+    def wake(self, thread: Thread, delay: float) -> None:
+        wait = thread.waits
+
+        def resume() -> None:
+            if thread.waits == wait:
+                thread.waits += 1
+                thread.switch()
+
+        self.after(delay, resume)
+
+    def sleep(self, seconds: float) -> None:
+        """Parks the calling thread until then, or until something else wakes it."""
+        thread = getcurrent()
+        assert isinstance(thread, Thread) and thread.parent is not None
+        if not self.alive:
+            raise GreenletExit
+        self.wake(thread, max(seconds, 1e-9 * max(1.0, self.now())))  # always moves a float
+        thread.parent.switch()
+
+    def kill(self) -> None:
+        self.alive = False
+        for thread in self.threads:
+            thread.throw()  # frees its frames; the dead process can no longer be heard
+
+
+class VirtualQueue:
+    """For one consumer."""
+
+    def __init__(self, clock: VirtualClock) -> None:
+        self._clock = clock
+        self._items: deque[Any] = deque()
+        self._waiter: Thread | None = None
+
+    def put(self, item: Any) -> None:
+        self._items.append(item)
+        if self._waiter is not None:
+            self._clock.wake(self._waiter, 0)
+            self._waiter = None
+
+    def get(self, *, timeout: float) -> Any:
+        if not self._items:
+            self._waiter = getcurrent()  # type: ignore[assignment]
+            self._clock.sleep(timeout or POLL_COST)
+            self._waiter = None
+        if not self._items:
+            raise queue.Empty
+        return self._items.popleft()
+
+    def empty(self) -> bool:
+        return not self._items
+
+
+@contextmanager
+def virtual_sleep() -> Iterator[None]:
+    """Makes `time.sleep` virtual inside simulated tasks, and leaves it alone elsewhere."""
+    real = time.sleep
+
+    def sleep(seconds: Any, /) -> None:
+        thread = getcurrent()
+        if isinstance(thread, Thread) and seconds >= 0:
+            thread.clock.sleep(seconds)
+        else:
+            real(seconds)
+
+    time.sleep = sleep
+    try:
+        yield
+    finally:
+        time.sleep = real

@@ -1,0 +1,34 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core.tuples cimport Tuple
+
+from ..wire.codec cimport Row
+from .collector cimport OutputCollector
+from .routes cimport Output
+from .trees cimport Acker, Anchor, Hold
+
+cdef int64_t NO_TIME
+cdef int NOT_DIRECT
+
+@cython.final
+cdef class BoltCollector(OutputCollector):
+    cdef readonly Acker acker
+    cdef readonly int64_t acked
+    cdef readonly Tuple current
+    cdef Anchor anchor, _unanchored
+    cdef int64_t micros, _staged_bytes
+    cdef bint staging, unsettled
+    cdef list _staged, _acks
+
+    cdef void leave(self)
+    @cython.locals(hold=Hold)
+    cpdef void settle(self)
+    @cython.locals(micros=int64_t, anchor=Anchor)
+    cdef void _emit(self, Output output, object values, int direct, object anchors, object time)
+    @cython.locals(row=Row)
+    cdef void _stage(self, Output output, Anchor anchor, int64_t micros, bint is_joint)
+    @cython.locals(hold=Hold, roots=bytes, at=Py_ssize_t)
+    cdef Anchor _join(self, object anchors)
+    @cython.locals(tup=Tuple, hold=Hold)
+    cdef Hold _hold_of(self, object given, str action)

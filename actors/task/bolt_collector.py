@@ -1,0 +1,170 @@
+"""A bolt's output collector: anchors its emits, and settles its acks when the callback returns."""
+
+from typing import TYPE_CHECKING, Any
+
+from rainband.topology.core import times
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.graph import ERRORS
+from rainband.topology.core.tuples import Tuple
+
+from ..wire.context import Clock
+from . import routes, trees
+from .collector import OutputCollector
+from .protocol import TaskSpec
+from .routes import Output
+from .trees import Acker, Anchor, Hold
+
+if TYPE_CHECKING:
+    from .worker import Worker
+
+MAX_STAGED = 256 << 20
+STAGING_COST = 300  # about what Python takes to keep one emit
+
+NO_TIME = times.NO_TIME
+NOT_DIRECT = routes.NOT_DIRECT
+
+
+class BoltCollector(OutputCollector):
+    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
+        OutputCollector.__init__(self, spec, worker, clock)
+        self.acker = Acker(worker.ack_batches, spec.graph.settings.message_timeout)
+        self.acked = 0
+        self._unanchored = Anchor(b"", 0, 0)
+        self.leave()
+        # Where a failed call is survived, its emits must not have left.
+        self.staging = False
+        self._staged: list[Any] = []
+        self._staged_bytes = 0
+        self._acks: list[Hold] = []
+        self.unsettled = False
+
+    def leave(self) -> None:
+        """No input is in hand."""
+        self.current: Tuple | None = None
+        self.anchor = self._unanchored
+        self.micros = NO_TIME
+
+    def emit(
+        self, values: Any, stream: str | None = None, anchors: Any = None, time: Any = None
+    ) -> None:
+        self._emit(self._output(stream), values, NOT_DIRECT, anchors, time)
+
+    def emit_direct(
+        self,
+        task_id: int,
+        values: Any,
+        stream: str | None = None,
+        anchors: Any = None,
+        time: Any = None,
+    ) -> None:
+        output = self._output(stream)
+        self._emit(output, values, output.check_target(task_id), anchors, time)
+
+    def ack(self, tup: Tuple) -> None:
+        hold = self._hold_of(tup, "ack")
+        if hold is not None:
+            self._acks.append(hold)
+            self.unsettled = True
+
+    def fail(self, tup: Tuple) -> None:
+        hold = self._hold_of(tup, "fail")
+        if hold is None:
+            self.acker.send(trees.FAIL, self.anchor)
+        if hold is None or not hold.roots or self.acker.release(trees.FAIL, hold):
+            self.failed += 1
+
+    def reset_timeout(self, tup: Tuple) -> None:
+        hold = self._hold_of(tup, "reset_timeout")
+        if hold is not None and hold.roots:
+            self.acker.keep(hold)
+
+    def settle(self) -> None:
+        """After a callback has returned, sends the emits that were kept back, then the acks."""
+        staged, acks = self._staged, self._acks
+        self.discard()
+        for contents, definitions, targets, anchor, micros, is_joint in staged:
+            self._row.restore(contents, definitions)
+            self.emitted += 1
+            for input, batch in targets:
+                self._add(batch, input, anchor, micros)
+            if is_joint:
+                self.acker.send(trees.ACK, anchor)
+        for hold in acks:
+            if self.acker.release(trees.ACK, hold):
+                hold.acked = True
+                self.acked += 1
+
+    def discard(self) -> None:
+        """After a callback has raised, forgets its emits and acks."""
+        self._staged, self._acks = [], []
+        self._staged_bytes = 0
+        self.unsettled = False
+
+    def dead_letter(self, values: list[Any]) -> None:
+        """Sends an error anchored to the input in hand, which is then done with."""
+        output = self._output(ERRORS)
+        self._prepare(output, values, NOT_DIRECT)
+        self._send(output, self.anchor, self.micros)
+        self.errors += 1
+        if isinstance(self.anchor, Hold):
+            self.acker.release(trees.ACK, self.anchor)
+
+    def _emit(self, output: Output, values: Any, direct: int, anchors: Any, time: Any) -> None:
+        micros = self.micros if time is None else _micros(time)
+        anchor = self.anchor if anchors is None else self._join(anchors)
+        self._prepare(output, values, direct)
+        if self.staging:
+            self._stage(output, anchor, micros, anchors is not None)
+        else:
+            self._send(output, anchor, micros)
+            if anchors is not None:
+                self.acker.send(trees.ACK, anchor)
+
+    def _stage(self, output: Output, anchor: Anchor, micros: int, is_joint: bool) -> None:
+        row = self._row
+        if self._staged_bytes + row.size > MAX_STAGED:
+            raise EmitError(
+                f"one call has emitted over {MAX_STAGED >> 20} MiB. A bolt with retries or an "
+                "errors subscriber keeps its emits until process() returns; split the work."
+            )
+        self._staged_bytes += row.size + STAGING_COST
+        self._staged.append(
+            (row.contents(), row.definitions, output.chosen(), anchor, micros, is_joint)
+        )
+        self.unsettled = True
+
+    def _join(self, anchors: Any) -> Anchor:
+        """A passing anchor in all the trees of `anchors`, to be acked right after the emit.
+
+        That adds the new edges to each tree once, and ahead of the acks of the real anchors.
+        """
+        found: dict[bytes, None] = {}
+        for tup in [anchors] if isinstance(anchors, Tuple) else anchors:
+            hold = self._hold_of(tup, "anchor to")
+            if hold is not None and hold.acked:
+                raise EmitError(f"cannot anchor to {tup!r}, which was acked. Emit first, then ack.")
+            roots = self.anchor.roots if hold is None else hold.roots
+            for at in range(0, len(roots), 8):
+                found[roots[at : at + 8]] = None
+        return Anchor(b"".join(found), 0, self.new_serial())
+
+    def _hold_of(self, given: Any, action: str) -> Hold | None:
+        """None stands for the input in hand of a bolt that acks by itself."""
+        self._check_thread()
+        if not isinstance(given, Tuple):
+            raise EmitError(f"can only {action} a Tuple that process() was given, not {given!r}.")
+        tup = given
+        if tup._hold is None and tup is not self.current:
+            raise EmitError(
+                f"cannot {action} {tup!r}: it was acked when process() returned. To hold tuples, "
+                "set auto_ack = False on the bolt."
+            )
+        hold: Hold | None = tup._hold
+        return hold
+
+
+def _micros(time: Any) -> int:
+    try:
+        return times.micros(time)
+    except ValueError as error:
+        raise EmitError(f"{error}.") from None

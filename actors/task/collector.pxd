@@ -1,0 +1,41 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport keyhash, raw
+
+from ..wire.batch cimport Batch
+from ..wire.codec cimport Row
+from .routes cimport Output, Route
+from .trees cimport Anchor
+
+cdef uint64_t GOLDEN
+
+@cython.final
+cdef class Attention:
+    cdef public bint asked
+
+cdef class OutputCollector:
+    cdef readonly dict outputs
+    cdef Output _default
+    cdef object _worker, _clock
+    cdef Row _row
+    cdef uint64_t _random, _edge, _thread
+    cdef int64_t _serial
+    cdef public int64_t emitted, failed, errors
+
+    @cython.final
+    cdef uint64_t new_edge(self) noexcept
+    @cython.final
+    cdef int64_t new_serial(self) noexcept
+    @cython.final
+    cdef void _check_thread(self)
+    @cython.final
+    @cython.locals(output=Output)
+    cdef Output _output(self, object stream)
+    @cython.final
+    cdef void _prepare(self, Output output, object values, int direct)
+    @cython.final
+    @cython.locals(route=Route, batch=Batch)
+    cdef void _send(self, Output output, Anchor anchor, int64_t micros)
+    @cython.final
+    cdef void _add(self, Batch batch, int input, Anchor anchor, int64_t micros)

@@ -1,0 +1,130 @@
+"""The half of `emit` that spouts and bolts share: check, encode, choose, wait for credit, add."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rainband.topology.core import checks, keyhash, raw
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.graph import DEFAULT, ERRORS
+from rainband.topology.core.tuples import Tuple
+
+from ..wire.batch import Batch
+from ..wire.codec import Row
+from ..wire.context import Clock
+from .protocol import TaskSpec
+from .routes import Output
+from .trees import Anchor
+
+if TYPE_CHECKING:
+    from .worker import Worker
+
+GOLDEN = 0x9E3779B97F4A7C15
+
+
+class Attention:
+    """Asks a loop over tuples to return to its caller. Cheaper than a look at the clock."""
+
+    def __init__(self) -> None:
+        self.asked = False
+
+    def ask(self) -> None:
+        self.asked = True
+
+
+class OutputCollector:
+    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
+        self.outputs = {
+            name: Output(spec.graph, spec.task, name, worker.batches) for name in spec.step.streams
+        }
+        self._default = self.outputs.get(DEFAULT)
+        self._worker = worker
+        self._clock = clock
+        self._row = Row()
+        self._random = spec.seed
+        self._edge = self.new_edge()
+        self._serial = 0
+        self._thread = 0
+        self.emitted = 0
+        self.failed = 0
+        self.errors = 0
+
+    def now(self) -> float:
+        return self._clock.wall()
+
+    def allow_emits(self, allowed: bool) -> None:
+        self._thread = raw.thread_id() if allowed else 0
+
+    def has_error_subscriber(self) -> bool:
+        return ERRORS in self.outputs and bool(self.outputs[ERRORS].routes)
+
+    def new_edge(self) -> int:
+        self._random = raw.wrap(self._random + GOLDEN)
+        return keyhash.mix(self._random) or self.new_edge()
+
+    def new_serial(self) -> int:
+        self._serial += 1
+        return self._serial
+
+    def _check_thread(self) -> None:
+        if self._thread == 0:
+            raise EmitError("a component cannot emit or ack in open(), seek() or close().")
+        if self._thread != raw.thread_id():
+            raise EmitError(
+                "emit and ack must be called from the component's own callbacks, not from another "
+                "thread. Hand the data over with a queue.Queue."
+            )
+
+    def _output(self, stream: str | None) -> Output:
+        self._check_thread()
+        output = self._default if stream is None else self.outputs.get(stream)
+        if output is None:
+            raise EmitError(
+                f"the component declares no stream {stream or DEFAULT!r}. "
+                f"{checks.choices(stream, self.outputs)} Declare it in outputs, or pass stream=."
+            )
+        return output
+
+    def _prepare(self, output: Output, values: Any, direct: int) -> None:
+        """Does all that can fail, and sends nothing."""
+        if type(values) is not list and type(values) is not tuple:
+            values = _in_order(values, output)
+        if raw.length(values) != len(output.fields):
+            raise EmitError(
+                f"stream {output.name!r} has {len(output.fields)} field(s), {list(output.fields)}, "
+                f"but {len(values)} value(s) were given."
+            )
+        output.choose(values, direct)
+        self._row.encode(values, output.fields)
+
+    def _send(self, output: Output, anchor: Anchor, micros: int) -> None:
+        """Adds the prepared tuple to the batches chosen for it."""
+        self.emitted += 1
+        for route in output.routes:
+            if route.one is not None:
+                self._add(route.one, route.input, anchor, micros)
+            else:
+                for batch in route.several:
+                    self._add(batch, route.input, anchor, micros)
+
+    def _add(self, batch: Batch, input: int, anchor: Anchor, micros: int) -> None:
+        while batch.spent >= batch.allowed:
+            self._worker.wait_for_news()
+        if batch.add_tuple(self._row, input, micros, anchor.serial, anchor.roots, self._edge):
+            anchor.xor ^= self._edge
+            self._edge = self.new_edge()
+
+
+def _in_order(values: Any, output: Output) -> list[Any]:
+    fields = list(output.fields)
+    if isinstance(values, (list, tuple, Tuple)):
+        return list(values)
+    if not isinstance(values, Mapping):
+        raise EmitError(
+            f"values must be a list, a tuple or a mapping, not a {type(values).__name__}. For the "
+            f"fields {fields}, write emit([{', '.join(fields)}])."
+        )
+    if values.keys() != set(fields):
+        raise EmitError(
+            f"stream {output.name!r} has the fields {fields}, but the mapping has {list(values)}."
+        )
+    return [values[field] for field in fields]

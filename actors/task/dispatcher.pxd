@@ -1,0 +1,43 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core cimport raw
+from rainband.topology.core.tuples cimport Tuple
+
+from ..wire cimport codec
+from ..wire.batch cimport Run
+from ..wire.buffer cimport Reader
+from .bolt_collector cimport BoltCollector
+from .collector cimport Attention
+from .trees cimport Anchor, Hold
+
+cdef int ACK
+
+@cython.final
+cdef class Dispatcher:
+    cdef object _process, _recover
+    cdef BoltCollector _collector
+    cdef Attention _attention
+    cdef list _types
+    cdef bint _auto_ack, _staging
+    cdef Reader _reader
+    cdef int _source, _input
+    cdef Run _run
+    cdef Anchor _anchor
+    cdef Py_ssize_t _width
+    cdef Tuple _spare
+    cdef readonly int64_t executed, attempts
+
+    @cython.locals(reader=Reader, collector=BoltCollector)
+    cpdef bint run(self) except -1
+    @cython.locals(run=Run, anchor=Anchor)
+    cdef void _begin_run(self)
+    cdef void _end_run(self)
+    @cython.locals(start=Py_ssize_t, tup=Tuple, hold=Hold)
+    cdef void _dispatch(self, Reader reader, BoltCollector collector)
+    cdef object _attempt(self, Tuple tup)
+    cdef void _retry(self, object error, Py_ssize_t start, Hold hold)
+    @cython.locals(index=Py_ssize_t)
+    cdef void _fill(self, Tuple tup, Reader reader, Hold hold)
+    @cython.locals(collector=BoltCollector, anchor=Anchor, hold=Hold)
+    cdef Hold _new_hold(self)

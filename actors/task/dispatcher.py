@@ -1,0 +1,139 @@
+"""The loop from a batch's bytes to the bolt's `process`."""
+
+from collections.abc import Callable
+
+from rainband.topology.core import raw
+from rainband.topology.core.tuples import Tuple
+
+from ..wire import codec
+from ..wire.batch import Run
+from ..wire.buffer import Reader
+from . import trees
+from .bolt_collector import BoltCollector
+from .collector import Attention
+from .trees import Anchor, Hold
+
+ACK = trees.ACK
+
+
+class Dispatcher:
+    """`recover(tup, error, attempts)` deals with an exception, and says whether to try again."""
+
+    def __init__(
+        self,
+        process: Callable[[Tuple], object],
+        recover: Callable[[Tuple, Exception, int], bool],
+        collector: BoltCollector,
+        attention: Attention,
+        types: list[type[Tuple]],
+        auto_ack: bool,
+        staging: bool,
+    ) -> None:
+        self._process = process
+        self._recover = recover
+        self._collector = collector
+        self._attention = attention
+        self._types = types
+        self._auto_ack = auto_ack
+        self._staging = staging
+        self._reader = Reader(b"")
+        self._source = 0
+        self._run = Run()
+        self._anchor = Anchor(b"", 0, 0)  # the run in hand
+        self._input = -1
+        self._width = 0
+        self._spare: Tuple | None = None
+        self.executed = 0
+        self.attempts = 0
+
+    def load(self, payload: bytes, source: int) -> None:
+        self._reader = Reader(payload)
+        self._source = source
+
+    def run(self) -> bool:
+        """Processes tuples until attention is asked. Returns whether the batch is done."""
+        reader, collector = self._reader, self._collector
+        collector.staging = self._staging
+        while reader.at < reader.end:
+            if self._run.read(reader):
+                self._end_run()
+                self._begin_run()
+                continue
+            self._dispatch(reader, collector)
+            if self._attention.asked:
+                break
+        collector.leave()
+        collector.staging = False
+        if reader.at < reader.end:
+            return False
+        self._end_run()
+        self._reader, self._spare = Reader(b""), None  # they may be large
+        return True
+
+    def _begin_run(self) -> None:
+        run, anchor = self._run, self._anchor
+        anchor.roots, anchor.xor = run.roots, run.edge
+        # Untracked tuples share one serial, so that what they emit can share a run.
+        anchor.serial = self._collector.new_serial() if run.roots else 0
+        if run.input != self._input:
+            self._input, self._spare = run.input, None
+            self._width = len(self._types[run.input]._fields)
+
+    def _end_run(self) -> None:
+        self._collector.acker.send(ACK, self._anchor)
+        self._anchor.roots = b""
+
+    def _dispatch(self, reader: Reader, collector: BoltCollector) -> None:
+        start = reader.at
+        collector.current = None
+        tup = self._spare
+        # Unless the bolt kept the last tuple, it is filled again, as zip() does with its own.
+        if tup is None or raw.has_other_owners(tup, 2):
+            tup = self._spare = self._types[self._input]()
+        hold = None if self._auto_ack else self._new_hold()
+        self._fill(tup, reader, hold)
+        collector.current = tup
+        collector.anchor = self._anchor if hold is None else hold
+        collector.micros = self._run.micros
+        error = self._attempt(tup)
+        if error is not None:
+            self._retry(error, start, hold)
+        if collector.unsettled:
+            collector.settle()
+        self.executed += 1
+
+    def _attempt(self, tup: Tuple) -> Exception | None:
+        self.attempts += 1
+        try:
+            self._process(tup)
+        except Exception as error:
+            return error
+        return None
+
+    def _retry(self, error: Exception | None, start: int, hold: Hold | None) -> None:
+        failures = 0
+        while error is not None:
+            failures += 1
+            self._collector.discard()
+            # Decoded afresh, since the failed call may have changed the values.
+            self._reader.at = start
+            tup = self._types[self._input]()
+            self._fill(tup, self._reader, hold)
+            self._collector.current = tup
+            error = self._attempt(tup) if self._recover(tup, error, failures) else None
+
+    def _fill(self, tup: Tuple, reader: Reader, hold: Hold | None) -> None:
+        for index in range(self._width):
+            raw.set_slot(tup, index, codec.read_value(reader))
+        tup._task = self._source
+        tup._micros = self._run.micros
+        tup._hold = hold
+
+    def _new_hold(self) -> Hold:
+        """Splits an edge off the run's, so that one tuple can be acked apart from the rest."""
+        collector, anchor = self._collector, self._anchor
+        hold = Hold(anchor.roots, collector.new_edge(), collector.new_serial())
+        if anchor.roots:
+            anchor.xor ^= hold.xor
+            collector.acker.keep(hold)
+        return hold

@@ -1,0 +1,67 @@
+"""Exceptions as text, since they often do not pickle, and with only the user's own frames."""
+
+import reprlib
+import traceback
+from collections.abc import Mapping
+from types import FrameType
+from typing import Any
+
+MAX_TEXT = 64 << 10
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 200
+_brief.maxlist = _brief.maxtuple = _brief.maxdict = 10
+
+
+class Fatal(BaseException):
+    """Ends the run. It passes through the user's `except Exception` on its way."""
+
+    def __init__(self, reason: str, record: Mapping[str, Any]) -> None:
+        self.reason = reason
+        self.record = record
+
+
+def _is_engine(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("rainband.actors.")
+
+
+def user_traceback(error: BaseException) -> str:
+    """From the user's first frame to the last. An error of the engine's own is shown whole."""
+    text = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    users = [index for index, frame in enumerate(frames) if not _is_engine(frame)]
+    if users:
+        text.stack = traceback.StackSummary.from_list(text.stack[users[0] : users[-1] + 1])
+    return _clip("".join(text.format()))
+
+
+def message(error: BaseException) -> str:
+    try:
+        return _clip(str(error))
+    except Exception:
+        return "(its __str__ raised)"
+
+
+def describe(record: Mapping[str, Any]) -> str:
+    return "(" + ", ".join(f"{name}={_brief.repr(value)}" for name, value in record.items()) + ")"
+
+
+def locate(frame: FrameType | None) -> str | None:
+    """Where a thread is, in the code that the engine called and in what that has called."""
+    places: list[str] = []
+    while frame is not None and not (places and _is_engine(frame)):
+        if not _is_engine(frame):
+            places.append(f"{frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}")
+        frame = frame.f_back
+    return " > ".join(dict.fromkeys(places[-1:] + places[:1])) or None
+
+
+def error_values(component: str, error: Exception, attempts: int, record: Any) -> list[Any]:
+    """A tuple for the `errors` stream."""
+    kind = type(error).__name__
+    return [component, kind, message(error), user_traceback(error), attempts, record]
+
+
+def _clip(text: str) -> str:
+    half = MAX_TEXT // 2
+    return text if len(text) <= MAX_TEXT else f"{text[:half]}\n[...]\n{text[-half:]}"

@@ -1,0 +1,48 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport raw
+
+from ..wire.buffer cimport Reader
+
+cdef int64_t MAX_PENDING_BYTES
+cdef int ACK
+cdef uint64_t SERIAL_MASK
+
+@cython.final
+cdef class Segment:
+    cdef public int64_t pending
+    cdef public object note
+
+@cython.final
+cdef class Tree:
+    cdef readonly object id
+    cdef readonly str stream
+    cdef readonly int direct
+    cdef readonly bytes row
+    cdef readonly dict definitions
+    cdef public int64_t replays
+    cdef uint64_t xor
+    cdef Segment segment
+
+@cython.final
+cdef class Ledger:
+    cdef uint64_t _prefix, _serial
+    cdef int64_t _max_pending, _bytes
+    cdef dict _in_flight
+    cdef Segment _segment
+    cdef list _marked
+    cdef readonly int64_t pending, completed
+    cdef readonly object acked_ids, failures
+
+    cpdef bint is_full(self) noexcept
+    @cython.locals(segment=Segment)
+    cpdef void admit(self, Tree tree, Tree heir_to)
+    @cython.locals(root=uint64_t)
+    cpdef uint64_t launch(self, Tree tree, uint64_t guard) except? 0
+    @cython.locals(key=object, tree=Tree)
+    cpdef void ack(self, uint64_t root, uint64_t xor)
+    @cython.locals(segment=Segment)
+    cpdef void retire(self, Tree tree)
+    @cython.locals(reader=Reader, at=Py_ssize_t, verdict=int, root=uint64_t)
+    cpdef void apply(self, bytes verdicts, int source)

@@ -1,0 +1,60 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from rainband.topology.core cimport keyhash, raw
+
+from ..wire.batch cimport Batch
+
+cdef class Route:
+    cdef int input
+    cdef list batches, several
+    cdef Batch one
+
+    cdef void choose(self, object values, int direct)
+
+cdef class Shuffle(Route):
+    cdef list _candidates
+    cdef Py_ssize_t _turn
+    cdef bint _prefer_local
+
+    @cython.locals(count=Py_ssize_t, _=Py_ssize_t, batch=Batch)
+    cdef void choose(self, object values, int direct)
+
+cdef class ByKey(Route):
+    cdef tuple _key
+    cdef Py_ssize_t _only
+
+    cdef void choose(self, object values, int direct)
+    @cython.final
+    cdef uint64_t _hash(self, object values) except? 0
+
+cdef class PartialKey(ByKey):
+    cdef list _sent
+
+    @cython.locals(hashed=uint64_t, count=uint64_t, first=uint64_t, second=uint64_t, index=uint64_t)
+    cdef void choose(self, object values, int direct)
+
+cdef class Direct(Route):
+    cdef dict _by_task
+
+    cdef void choose(self, object values, int direct)
+
+cdef class Custom(Route):
+    cdef dict _by_task
+    cdef object _targets, _grouping, _cls
+
+    cdef void choose(self, object values, int direct)
+
+@cython.final
+cdef class Output:
+    cdef readonly str name
+    cdef readonly tuple fields
+    cdef readonly list routes
+    cdef set direct_targets
+    cdef bint is_direct
+
+    cdef int check_target(self, object task) except -1
+    @cython.locals(route=Route)
+    cdef void choose(self, object values, int direct)
+    @cython.locals(route=Route)
+    cdef list chosen(self)

@@ -1,0 +1,180 @@
+"""The groupings at work: which tasks get a tuple."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rainband.topology.core import keyhash, raw, shipping
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.graph import Graph
+from rainband.topology.core.groupings import Rule
+from rainband.topology.core.tuples import make_tuple, tuple_type
+
+from ..wire.assignment import Assignment
+from ..wire.batch import Batch
+
+NOT_DIRECT = -1
+
+
+class Route:
+    """One subscription, as the sender sees it. This one sends to every task in `batches`.
+
+    `choose` leaves its answer in `one`, or if that is None in `several`, so that it allocates
+    nothing. All routes choose before any sends, so a bad key sends nothing.
+    """
+
+    def __init__(self, input: int, batches: list[Batch]) -> None:
+        self.input = input
+        self.batches = batches
+        self.one = batches[0] if len(batches) == 1 else None
+        self.several = batches
+
+    def choose(self, values: Any, direct: int) -> None:
+        pass
+
+    def refresh(self, assignment: Assignment, task: int) -> None:
+        pass
+
+
+class Shuffle(Route):
+    def __init__(self, input: int, batches: list[Batch], start: int, prefer_local: bool) -> None:
+        Route.__init__(self, input, batches)
+        self._candidates = batches
+        self._turn = start
+        self._prefer_local = prefer_local
+
+    def choose(self, values: Any, direct: int) -> None:
+        count = len(self._candidates)
+        for _ in range(count):
+            self._turn = self._turn + 1 if self._turn + 1 < count else 0
+            batch = self._candidates[self._turn]
+            self.one = batch
+            if batch.has_credit():
+                return
+        # All are behind. Waiting for each in turn keeps the shares even.
+        self._turn = (self._turn + 1) % count
+        self.one = self._candidates[self._turn]
+
+    def refresh(self, assignment: Assignment, task: int) -> None:
+        if self._prefer_local:
+            slots = assignment.slots
+            near = [b for b in self.batches if slots[b.target].node == slots[task].node]
+            self._candidates = near or self.batches
+
+
+class ByKey(Route):
+    def __init__(self, input: int, batches: list[Batch], key: tuple[int, ...]) -> None:
+        Route.__init__(self, input, batches)
+        self._key = key
+        self._only = key[0] if len(key) == 1 else -1
+
+    def choose(self, values: Any, direct: int) -> None:
+        self.one = self.batches[keyhash.owner(self._hash(values), len(self.batches))]
+
+    def _hash(self, values: Any) -> int:
+        if self._only >= 0:
+            return keyhash.key_hash(raw.item(values, self._only))
+        return keyhash.key_hash(tuple([values[index] for index in self._key]))
+
+
+class PartialKey(ByKey):
+    def __init__(self, input: int, batches: list[Batch], key: tuple[int, ...]) -> None:
+        ByKey.__init__(self, input, batches, key)
+        self._sent = [0] * len(batches)
+
+    def choose(self, values: Any, direct: int) -> None:
+        hashed = self._hash(values)
+        count = len(self.batches)
+        first = keyhash.owner(hashed, count)
+        second = (first + 1 + keyhash.owner(keyhash.mix(hashed), count - 1)) % count
+        index = second if self._sent[second] < self._sent[first] else first
+        self._sent[index] += 1
+        self.one = self.batches[index]
+
+
+class Direct(Route):
+    def __init__(self, input: int, batches: list[Batch]) -> None:
+        Route.__init__(self, input, batches)
+        self._by_task = {batch.target: batch for batch in batches}
+        self.several = []
+
+    def choose(self, values: Any, direct: int) -> None:
+        self.one = self._by_task.get(direct)
+
+
+class Custom(Route):
+    def __init__(self, input: int, batches: list[Batch], grouping: Any, cls: Any) -> None:
+        Route.__init__(self, input, batches)
+        self._by_task = {batch.target: batch for batch in batches}
+        self._targets = tuple(self._by_task)
+        self._grouping = grouping
+        self._cls = cls
+        self.one = None
+
+    def choose(self, values: Any, direct: int) -> None:
+        chosen = self._grouping.choose(make_tuple(self._cls, values), self._targets)
+        try:
+            tasks = chosen if hasattr(chosen, "__iter__") else [chosen]
+            self.several = [self._by_task[task] for task in tasks]
+        except (KeyError, TypeError):
+            raise EmitError(
+                f"{type(self._grouping).__name__}.choose returned {chosen!r}. It must return task "
+                f"ids from its targets, {list(self._targets)}."
+            ) from None
+
+
+class Output:
+    """One stream of the task's component."""
+
+    def __init__(self, graph: Graph, task: int, name: str, batches: Mapping[int, Batch]) -> None:
+        step = graph.tasks[task]
+        self.name = name
+        self.fields = step.streams[name]
+        self.routes: list[Route] = []
+        self.direct_targets: set[int] = set()
+        self.is_direct = False
+        for bolt, input in graph.subscribers(step.name):
+            source = bolt.inputs[input]
+            if source.stream != name:
+                continue
+            targets = [batches[target] for target in bolt.tasks]
+            key = tuple([self.fields.index(field) for field in source.fields])
+            route: Route
+            if source.rule in (Rule.SHUFFLE, Rule.LOCAL_OR_SHUFFLE):
+                local = source.rule is Rule.LOCAL_OR_SHUFFLE
+                route = Shuffle(input, targets, task % len(targets), local)
+            elif source.rule is Rule.FIELDS:
+                route = ByKey(input, targets, key)
+            elif source.rule is Rule.PARTIAL_KEY:
+                route = PartialKey(input, targets, key)
+            elif source.rule is Rule.DIRECT:
+                route = Direct(input, targets)
+                self.direct_targets.update(bolt.tasks)
+                self.is_direct = True
+            elif source.custom is not None:
+                cls = tuple_type(self.fields, step.name, name, source.key)
+                route = Custom(input, targets, shipping.loads(source.custom), cls)
+            else:
+                route = Route(input, targets[:1] if source.rule is Rule.GLOBAL else targets)
+            self.routes.append(route)
+
+    def check_target(self, task: Any) -> int:
+        if task not in self.direct_targets:
+            raise EmitError(
+                f"task {task!r} does not subscribe to stream {self.name!r} with .direct(). The "
+                f"tasks that do are {sorted(self.direct_targets)}; see self.task.tasks_of(name)."
+            )
+        return int(task)
+
+    def choose(self, values: Any, direct: int) -> None:
+        if self.is_direct and direct == NOT_DIRECT:
+            raise EmitError(f"stream {self.name!r} has direct subscribers. Use emit_direct.")
+        for route in self.routes:
+            route.choose(values, direct)
+
+    def chosen(self) -> list[tuple[int, Batch]]:
+        """The last choice, as inputs and batches."""
+        found = []
+        for route in self.routes:
+            for batch in route.several if route.one is None else [route.one]:
+                found.append((route.input, batch))
+        return found

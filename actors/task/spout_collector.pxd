@@ -1,0 +1,30 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport raw
+
+from .collector cimport Attention, OutputCollector
+from .ledger cimport Ledger, Tree
+from .routes cimport Output
+from .trees cimport Anchor
+
+cdef int64_t NO_TIME
+cdef int NOT_DIRECT
+
+@cython.final
+cdef class SpoutCollector(OutputCollector):
+    cdef readonly Ledger ledger
+    cdef readonly bint ended
+    cdef str _component
+    cdef bint _tracked
+    cdef object _make_room
+    cdef Anchor _anchor
+    cdef bytearray _root
+
+    @cython.locals(calls=Py_ssize_t, before=int64_t)
+    cpdef Py_ssize_t pull(self, object next_tuple, Attention attention, Py_ssize_t limit) except -1
+    cdef void _emit(self, Output output, object values, int direct, object id)
+    @cython.locals(tree=Tree)
+    cdef Tree _admit(self, Output output, int direct, object id, Tree heir_to)
+    @cython.locals(anchor=Anchor, root=uint64_t)
+    cdef void _launch(self, Output output, Tree tree)

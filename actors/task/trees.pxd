@@ -1,0 +1,27 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport raw
+
+from ..wire.batch cimport Batch
+
+cdef class Anchor:
+    cdef bytes roots
+    cdef uint64_t xor
+    cdef int64_t serial
+
+@cython.final
+cdef class Hold(Anchor):
+    cdef readonly double deadline
+    cdef bint acked
+
+@cython.final
+cdef class Acker:
+    cdef list _batches
+    cdef double _timeout, _idle
+    cdef readonly object held
+
+    @cython.locals(roots=bytes, at=Py_ssize_t, root=uint64_t, batch=Batch)
+    cdef void send(self, int verdict, Anchor anchor)
+    cdef void keep(self, Hold hold)
+    cdef bint release(self, int verdict, Hold hold) except -1

@@ -1,0 +1,164 @@
+"""A task's connection to the rest of the run: its port, its links and its transfer thread."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from ..wire.assignment import Assignment
+from ..wire.context import Clock, Context
+from ..wire.credit import apply_grant
+from ..wire.frames import Kind, Signer
+from ..wire.links import Link, Links
+from ..wire.transfer import Transfer
+from .collector import Attention
+from .protocol import Bound, Command, Confirmed, Gap, Notice, Refresh, Stop, TaskSpec
+from .protocol import heartbeat_interval
+
+FOREVER = 60.0
+MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the task
+
+
+class Unwind(BaseException):
+    """Ends the task's thread, through the user's code if it is waiting in `emit`."""
+
+
+class Listener(Protocol):
+    """Both methods may run inside the user's `emit`, so they only take note."""
+
+    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None: ...
+
+    def on_command(self, command: Command) -> None: ...
+
+
+class Worker:
+    """Only `command`, `worked` and `silent_links` may be called from other threads."""
+
+    def __init__(
+        self,
+        spec: TaskSpec,
+        context: Context,
+        clock: Clock,
+        tell: Callable[[Notice], None],
+        listener: Listener,
+    ) -> None:
+        graph, name = spec.graph, spec.step.name
+        signer = Signer(spec.key)
+        self._task = spec.task
+        self._peers = graph.peers(name)
+        self._link_timeout = graph.settings.link_timeout
+        self._context = context
+        self._clock = clock
+        self._tell = tell
+        self._listener = listener
+        self._commands: deque[Command] = deque()
+        self._stopped = False
+        self._ended = False
+        self._read_until = 0.0  # all that had arrived by then has been read
+        self._waits: tuple[float, float | None] = (0.0, None)  # seconds so far; waiting since
+        self.assignment: Assignment | None = None
+        self.attention = Attention()
+        self.links = Links(spec.task, len(graph.senders(name)), signer, self._deliver, self._gap)
+        self.transfer = Transfer(
+            spec.task, signer, context, clock, heartbeat_interval(graph), self.attention.ask
+        )
+        self.batches = {
+            task: self.transfer.batch(task, Kind.TUPLES) for task in sorted(graph.receivers(name))
+        }
+        self.ack_batches = {
+            task: self.transfer.batch(task, Kind.ACKS) for task in graph.origins[name] & self._peers
+        }
+
+    def bind(self) -> None:
+        self._inbox = self._context.bind(self._task)
+        self._tell(Bound(self._inbox.port))
+
+    def command(self, command: Command) -> None:
+        self._commands.append(command)
+        self.attention.ask()
+        self._context.wake(self._task)
+
+    def poll(self, timeout: float = 0) -> None:
+        """Takes in the frames and commands that have come, waiting `timeout` for the first."""
+        if self._stopped:
+            raise Unwind
+        self.attention.asked = False
+        message = self._wait(timeout) if timeout > 0 else self._inbox.receive(0)
+        now = self._clock.now()
+        reads = 0
+        while message is not None:
+            if message:
+                self.links.receive(message, now)
+            if (reads := reads + 1) == MAX_READS:
+                break
+            message = self._inbox.receive(0)
+        else:
+            self._read_until = now
+        while self._commands:
+            self._obey(self._commands.popleft())
+
+    def sleep(self, seconds: float) -> None:
+        deadline = self._clock.now() + seconds
+        while (left := deadline - self._clock.now()) > 0:
+            self.poll(left)
+
+    def wait_for_news(self) -> None:
+        self.poll(FOREVER)
+
+    def broadcast(self, marker: Kind) -> None:
+        """Sends a marker downstream, behind all that was emitted before it."""
+        self._ended |= marker is Kind.END
+        for target, batch in self.batches.items():
+            self.transfer.seal(batch)
+            self.transfer.send(target, marker)
+
+    def worked(self) -> float:
+        """A clock that stands still while the task waits."""
+        waited, since = self._waits
+        return (self._clock.now() if since is None else since) - waited
+
+    def silent_links(self) -> tuple[Gap, ...]:
+        # A task in a long call reads nothing, and that is no fault of its links.
+        listening = self._waits[1] is not None
+        until = self._clock.now() if listening else self._read_until
+        silent = self.links.silent_since(until - self._link_timeout)
+        return tuple(Gap(link.peer, link.ends) for link in silent)
+
+    def _wait(self, timeout: float) -> bytes | None:
+        # What came during a long call is read first, so that its links do not look silent.
+        if self._clock.now() - self._read_until > self._link_timeout / 4:
+            return self._inbox.receive(0)
+        self.transfer.seal_all()
+        waited, start = self._waits[0], self._clock.now()
+        self._waits = (waited, start)
+        try:
+            return self._inbox.receive(0 if self._commands else min(timeout, FOREVER))
+        finally:
+            self._waits = (waited + self._clock.now() - start, None)
+
+    def _deliver(self, link: Link, kind: Kind, payload: bytes) -> None:
+        if kind is Kind.CREDIT:
+            apply_grant(self.batches[link.peer], payload)
+        else:
+            self._listener.on_frame(link, kind, payload)
+
+    def _gap(self, link: Link) -> None:
+        self._tell(Gap(link.peer, link.ends))
+
+    def _obey(self, command: Command) -> None:
+        if isinstance(command, Stop):
+            self._stopped = True  # in case the user's code swallows the exception
+            raise Unwind
+        if isinstance(command, Refresh):
+            self._refresh(command.assignment)
+        self._listener.on_command(command)
+
+    def _refresh(self, assignment: Assignment) -> None:
+        changed = self.links.changed(assignment, self._peers)
+        batches = self.batches | self.ack_batches
+        self.transfer.refresh(assignment, changed, [batches[p] for p in changed if p in batches])
+        self.links.refresh(assignment, changed, self._clock.now())
+        if self._ended:
+            for peer in self.batches.keys() & changed:
+                self.transfer.send(peer, Kind.END)
+        self.assignment = assignment
+        self._tell(Confirmed(assignment.version))

@@ -1,0 +1,44 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport raw
+
+from .buffer cimport Buffer, Reader
+from .codec cimport Row
+
+cdef int RUN, DEFINE, COST
+
+@cython.final
+cdef class Run:
+    cdef int input
+    cdef int64_t micros
+    cdef uint64_t edge
+    cdef bytes roots
+
+    @cython.locals(data=bytes, at=Py_ssize_t)
+    cdef bint read(self, Reader reader) except -1
+
+@cython.final
+cdef class Batch(Buffer):
+    cdef readonly int target
+    cdef readonly object kind
+    cdef readonly int64_t spent
+    cdef public int64_t allowed, frame_size
+    cdef object _on_open, _on_full, _lock
+    cdef set _defined
+    cdef int64_t _serial, _micros
+    cdef int _input
+
+    cpdef bint has_credit(self) noexcept
+    @cython.locals(before=Py_ssize_t, at=Py_ssize_t, starts_run=bint)
+    cdef bint add_tuple(
+        self, Row row, int input, int64_t micros, int64_t serial, bytes roots, uint64_t edge
+    ) except -1
+    @cython.locals(at=Py_ssize_t)
+    cpdef void add_verdict(self, int verdict, uint64_t root, uint64_t xor)
+    cpdef bytes take(self)
+    cdef void _added(self, Py_ssize_t before)
+    @cython.locals(at=Py_ssize_t)
+    cdef Py_ssize_t _record(self, int tag, Py_ssize_t fixed, bytes blob) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef void _define(self, dict definitions)

@@ -1,0 +1,152 @@
+"""The payload being filled for one target task, and the reading of one that has arrived.
+
+A batch of tuples is a series of records:
+
+    RUN     input, time, edge, roots     what the tuples up to the next RUN have in common
+    DEFINE  key, pickled class           see pickling.py
+    a tuple                              its values; see codec.py
+
+A batch of acks is a series of (verdict, root, xor).
+
+The task's thread adds, and the transfer thread may take at any moment. Compiled, no method here
+runs Python code, so the interpreter's lock makes each atomic. Interpreted, they need a lock.
+"""
+
+import threading
+from collections.abc import Callable
+
+from rainband.topology.core import raw
+
+from .buffer import Buffer, Reader
+from .codec import Row
+from .frames import FRAME_COST, Kind
+from .pickling import Definitions, define
+
+RUN = 0
+DEFINE = 1
+COST = FRAME_COST
+ACK_FRAME_SIZE = 1 << 16
+
+
+class Run:
+    """Neighbouring tuples that share their input, their time, and one edge of their trees."""
+
+    def __init__(self) -> None:
+        self.input = 0
+        self.micros = 0
+        self.edge = 0
+        self.roots = b""
+
+    def read(self, reader: Reader) -> bool:
+        """Takes the next record if it starts a run. Otherwise a tuple is next."""
+        data = reader.data
+        while raw.get_u8(data, reader.at) == DEFINE:
+            at = reader.skip(9)
+            define(raw.get_u64(data, at + 1), reader.blob())
+        if raw.get_u8(data, reader.at) != RUN:
+            return False
+        at = reader.skip(21)
+        self.input = raw.get_u32(data, at + 1)
+        self.micros = raw.get_i64(data, at + 5)
+        self.edge = raw.get_u64(data, at + 13)
+        self.roots = reader.blob()
+        return True
+
+
+class Batch(Buffer):
+    """The sender's end of a link: the open batch, and the credit that it draws on."""
+
+    def __init__(
+        self,
+        target: int,
+        kind: Kind,
+        on_open: Callable[["Batch"], None],
+        on_full: Callable[["Batch"], None],
+    ) -> None:
+        Buffer.__init__(self)
+        self.target = target
+        self.kind = kind
+        self._on_open = on_open
+        self._on_full = on_full
+        self._lock = threading.Lock()
+        self._defined: set[int] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts a fresh link, which admits one tuple until the receiver has timed its work."""
+        self.take()
+        self.spent = 0
+        self.allowed = 1
+        self.frame_size = 1 if self.kind is Kind.TUPLES else ACK_FRAME_SIZE
+
+    def has_credit(self) -> bool:
+        return self.spent < self.allowed
+
+    def add_tuple(
+        self, row: Row, input: int, micros: int, serial: int, roots: bytes, edge: int
+    ) -> bool:
+        """Returns whether the tuple started a run, and so used `edge`.
+
+        It joins the open run if that has the same input, time and anchor (by `serial`).
+        """
+        if not raw.compiled():
+            self._lock.acquire()
+        before = self.size
+        starts_run = serial != self._serial or input != self._input or micros != self._micros
+        if starts_run:
+            self._serial, self._input, self._micros = serial, input, micros
+            at = self._record(RUN, 20, roots)
+            raw.put_u32(self.data, at, input)
+            raw.put_i64(self.data, at + 4, micros)
+            raw.put_u64(self.data, at + 12, edge)
+        if row.definitions is not None:
+            self._define(row.definitions)
+        at = self.claim(row.size)
+        raw.put_prefix(self.data, at, row.data, row.size)
+        self.spent += self.size - before + (0 if before else COST)
+        self._added(before)
+        return starts_run
+
+    def add_verdict(self, verdict: int, root: int, xor: int) -> None:
+        if not raw.compiled():
+            self._lock.acquire()
+        at = self.claim(17)
+        raw.put_u8(self.data, at, verdict)
+        raw.put_u64(self.data, at + 1, root)
+        raw.put_u64(self.data, at + 9, xor)
+        self._added(at)
+
+    def take(self) -> bytes:
+        """Empties the batch, and returns what it held."""
+        if not raw.compiled():
+            self._lock.acquire()
+        payload = self.contents()
+        self.clear()
+        self._serial, self._input, self._micros = -1, 0, 0
+        self._defined.clear()
+        if not raw.compiled():
+            self._lock.release()
+        return payload
+
+    def _added(self, before: int) -> None:
+        if not raw.compiled():
+            self._lock.release()
+        if self.size >= self.frame_size:
+            self._on_full(self)
+        elif before == 0:
+            self._on_open(self)
+
+    def _record(self, tag: int, fixed: int, blob: bytes) -> int:
+        """Writes a tag, a gap of `fixed` bytes and a blob; returns where the gap is."""
+        at = self.claim(5 + fixed + len(blob))
+        raw.put_u8(self.data, at, tag)
+        raw.put_u32(self.data, at + 1 + fixed, len(blob))
+        raw.put_bytes(self.data, at + 5 + fixed, blob)
+        return at + 1
+
+    def _define(self, definitions: Definitions) -> None:
+        for key, definition in definitions.items():
+            if key not in self._defined:
+                self._defined.add(key)
+                at = self._record(DEFINE, 8, definition)
+                raw.put_u64(self.data, at, key)

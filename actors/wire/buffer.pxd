@@ -1,0 +1,28 @@
+cimport cython
+
+from rainband.topology.core cimport raw
+
+cdef Py_ssize_t FIRST_CAPACITY, KEPT_CAPACITY
+
+cdef class Buffer:
+    cdef bytearray data
+    cdef Py_ssize_t capacity
+    cdef readonly Py_ssize_t size
+
+    @cython.final
+    @cython.locals(at=Py_ssize_t)
+    cdef Py_ssize_t claim(self, Py_ssize_t count) except -1
+    @cython.final
+    cdef void clear(self)
+    cpdef bytes contents(self)
+    cdef void _resize(self, Py_ssize_t capacity)
+
+@cython.final
+cdef class Reader:
+    cdef bytes data
+    cdef Py_ssize_t at, end
+
+    @cython.locals(at=Py_ssize_t)
+    cdef Py_ssize_t skip(self, Py_ssize_t count) except -1
+    @cython.locals(size=Py_ssize_t)
+    cdef bytes blob(self)

@@ -1,0 +1,36 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core cimport raw
+
+from .buffer cimport Buffer, Reader
+
+cdef Py_ssize_t MAX_TUPLE
+cdef int NONE, FALSE, TRUE, BYTE, INT, FLOAT, ASCII, TEXT, BYTES, PICKLE, SHORT_ASCII
+
+@cython.final
+cdef class Row(Buffer):
+    cdef readonly dict definitions
+    cdef object _pickler
+
+    @cython.locals(index=Py_ssize_t, at=Py_ssize_t)
+    cpdef void encode(self, object values, tuple fields)
+    @cython.locals(at=Py_ssize_t)
+    cdef void restore(self, bytes contents, dict definitions)
+    @cython.locals(at=Py_ssize_t)
+    cdef Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef Py_ssize_t _sized(self, int tag, Py_ssize_t size) except -1
+    @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
+    cdef void _text(self, str text)
+    @cython.locals(at=Py_ssize_t)
+    cdef void _integer(self, int64_t value)
+    @cython.locals(at=Py_ssize_t)
+    cdef void _blob(self, int tag, bytes blob)
+    cdef bytes _pickle(self, object value, object field)
+
+@cython.locals(data=bytes, tag=int, size=Py_ssize_t)
+cdef object read_value(Reader reader)
+
+@cython.locals(reader=Reader)
+cpdef list decode(bytes contents, dict definitions)

@@ -1,0 +1,157 @@
+"""Values to bytes and back. Each is a tag and a body; all but the common scalars are pickled.
+
+Encoding at `emit` is what captures a value, and what makes a bad one raise there.
+"""
+
+import pickle
+from typing import Any
+
+from rainband.topology.core import raw
+from rainband.topology.core.errors import EmitError
+
+from .buffer import Buffer, Reader
+from .pickling import Definitions, ValuePickler, define
+
+MAX_TUPLE = 128 << 20
+
+# Tags 0 and 1 start the other records of a batch.
+NONE = 2
+FALSE = 3
+TRUE = 4
+BYTE = 5
+INT = 6
+FLOAT = 7
+ASCII = 8
+TEXT = 9
+BYTES = 10
+PICKLE = 11
+SHORT_ASCII = 128  # plus the length
+
+
+def max_tuple() -> int:
+    """The most bytes that one tuple may take, encoded."""
+    return MAX_TUPLE
+
+
+class Row(Buffer):
+    """The values of one tuple, and the class definitions that they need."""
+
+    def __init__(self) -> None:
+        Buffer.__init__(self)
+        self.definitions: Definitions | None = None
+        self._pickler = ValuePickler()
+
+    def encode(self, values: Any, fields: tuple[str, ...]) -> None:
+        """Replaces the contents with a list or tuple of as many values as `fields`."""
+        self.clear()
+        self.definitions = None
+        for index in range(len(fields)):
+            value = raw.item(values, index)
+            if type(value) is str:
+                self._text(value)
+            elif type(value) is int and raw.fits_i64(value):
+                self._integer(value)
+            elif type(value) is float:
+                at = self._tag(FLOAT, 8)
+                raw.put_f64(self.data, at, value)
+            elif value is None:
+                self._tag(NONE, 0)
+            elif value is True or value is False:
+                self._tag(TRUE if value else FALSE, 0)
+            elif type(value) is bytes:
+                self._blob(BYTES, value)
+            else:
+                self._blob(PICKLE, self._pickle(value, fields[index]))
+
+    def restore(self, contents: bytes, definitions: Definitions | None) -> None:
+        """Replaces the contents with those of an earlier encoding."""
+        self.clear()
+        at = self.claim(len(contents))
+        raw.put_bytes(self.data, at, contents)
+        self.definitions = definitions
+
+    def _tag(self, tag: int, body: int) -> int:
+        at = self.claim(1 + body)
+        raw.put_u8(self.data, at, tag)
+        return at + 1
+
+    def _sized(self, tag: int, size: int) -> int:
+        if self.size + size > MAX_TUPLE:
+            raise EmitError(
+                f"the tuple takes at least {self.size + size:,} bytes, and the limit is "
+                f"{MAX_TUPLE >> 20} MiB. Split it, or store the data and emit its address."
+            )
+        at = self._tag(tag, 4 + size)
+        raw.put_u32(self.data, at, size)
+        return at + 4
+
+    def _text(self, text: str) -> None:
+        size = len(text)
+        if not raw.is_ascii(text):
+            self._blob(TEXT, text.encode("utf-8", "surrogatepass"))
+        else:
+            at = self._tag(SHORT_ASCII + size, size) if size < 128 else self._sized(ASCII, size)
+            raw.put_ascii(self.data, at, text)
+
+    def _integer(self, value: int) -> None:
+        if 0 <= value < 256:
+            at = self._tag(BYTE, 1)
+            raw.put_u8(self.data, at, value)
+        else:
+            at = self._tag(INT, 8)
+            raw.put_i64(self.data, at, value)
+
+    def _blob(self, tag: int, blob: bytes) -> None:
+        at = self._sized(tag, len(blob))
+        raw.put_bytes(self.data, at, blob)
+
+    def _pickle(self, value: object, field: str) -> bytes:
+        used = self.definitions or {}
+        try:
+            pickled = self._pickler.pickle(value, used)
+        except Exception as error:
+            raise EmitError(
+                f"field {field!r} holds a {type(value).__name__} that cannot be pickled: {error}. "
+                "Emit plain data instead."
+            ) from error
+        if used:
+            if self.size + len(pickled) + sum(map(len, used.values())) > MAX_TUPLE:
+                raise EmitError(f"with its classes, field {field!r} is over the limit of a tuple.")
+            self.definitions = used
+        return pickled
+
+
+def read_value(reader: Reader) -> Any:
+    data = reader.data
+    tag = raw.get_u8(data, reader.skip(1))
+    if tag >= SHORT_ASCII:
+        return raw.get_ascii(data, reader.skip(tag - SHORT_ASCII), tag - SHORT_ASCII)
+    if tag == BYTE:
+        return raw.get_u8(data, reader.skip(1))
+    if tag == INT:
+        return raw.get_i64(data, reader.skip(8))
+    if tag == FLOAT:
+        return raw.get_f64(data, reader.skip(8))
+    if tag == ASCII:
+        size = raw.get_u32(data, reader.skip(4))
+        return raw.get_ascii(data, reader.skip(size), size)
+    if NONE <= tag <= TRUE:
+        return None if tag == NONE else tag == TRUE
+    if tag == TEXT:
+        return reader.blob().decode("utf-8", "surrogatepass")
+    if tag == BYTES:
+        return reader.blob()
+    if tag == PICKLE:
+        return pickle.loads(reader.blob())
+    raise ValueError(f"no value has the tag {tag}")
+
+
+def decode(contents: bytes, definitions: Definitions | None) -> list[Any]:
+    """The values that a `Row` held."""
+    for key, definition in (definitions or {}).items():
+        define(key, definition)
+    reader = Reader(contents)
+    values = []
+    while reader.at < reader.end:
+        values.append(read_value(reader))
+    return values

@@ -1,0 +1,46 @@
+"""Flow control: the receiver tells each sender how many bytes it may have sent in all.
+
+The window is about 100 ms of the receiver's measured work, so a slow bolt has a short queue. A
+sender that is out of credit has sent a whole window since the last grant, and a new grant is due
+after a quarter of one, so neither end can wait for the other for ever.
+"""
+
+import struct
+
+from .batch import Batch
+from .frames import FRAME_COST
+
+QUEUE_SECONDS = 0.1
+TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders
+MIN_LINK_BUDGET = 64 << 10
+MAX_FRAME = 256 << 10
+GROWTH = 8  # a few quick tuples say little about the rest
+
+_GRANT = struct.Struct("<qq")
+
+
+class Account:
+    """The receiver's side of one link's credit."""
+
+    def __init__(self, senders: int) -> None:
+        self._budget = max(MIN_LINK_BUDGET, TASK_BUDGET // max(senders, 1))
+        self._processed = 0
+        self._bytes = 0  # since the last grant
+        self._seconds = 0.0
+        self.window = 1
+
+    def settle(self, size: int, seconds: float, rivals: int) -> bytes | None:
+        """Counts a processed batch; `rivals` other links have work queued. May return a grant."""
+        self._bytes += size + FRAME_COST
+        self._seconds += seconds
+        if self._bytes * 4 < self.window:
+            return None
+        fair = self._bytes * QUEUE_SECONDS / max(self._seconds, 1e-9) / (1 + rivals)
+        self.window = max(1, int(min(fair, GROWTH * max(self.window, self._bytes), self._budget)))
+        self._processed += self._bytes
+        self._bytes, self._seconds = 0, 0.0
+        return _GRANT.pack(self._processed + self.window, min(self.window // 4, MAX_FRAME))
+
+
+def apply_grant(batch: Batch, grant: bytes) -> None:
+    batch.allowed, batch.frame_size = _GRANT.unpack(grant)

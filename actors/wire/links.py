@@ -1,0 +1,91 @@
+"""The receiving ends of a task's links: which frames to believe, and which links are broken."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from .assignment import Assignment
+from .credit import Account
+from .frames import Frame, Kind, Signer
+
+MAX_EARLY = 4096
+
+
+@dataclass(eq=False)
+class Link:
+    peer: int
+    ends: tuple[int, int]  # the incarnations of this task and of the peer
+    account: Account
+    heard: float
+    expected: int = 0
+    usable: bool = True
+
+
+class Links:
+    """Passes to `deliver` the frames of each current link, in order and with none missing."""
+
+    def __init__(
+        self,
+        task: int,
+        senders: int,
+        signer: Signer,
+        deliver: Callable[[Link, Kind, bytes], None],
+        on_gap: Callable[[Link], None],
+    ) -> None:
+        self._task = task
+        self._senders = senders
+        self._signer = signer
+        self._deliver = deliver
+        self._on_gap = on_gap
+        self._version = 0
+        self._links: dict[int, Link] = {}
+        self._early: list[Frame] = []
+        self.dropped = 0
+
+    def changed(self, assignment: Assignment, peers: Collection[int]) -> list[int]:
+        """The peers that need a fresh link under `assignment`."""
+        return [
+            peer
+            for peer in sorted(peers)
+            if peer not in self._links or self._links[peer].ends != assignment.ends(self._task, peer)
+        ]
+
+    def refresh(self, assignment: Assignment, changed: list[int], now: float) -> None:
+        self._version = assignment.version
+        links = dict(self._links)  # swapped whole, since another thread reads it
+        for peer in changed:
+            if peer in links:
+                links[peer].usable = False
+            ends = assignment.ends(self._task, peer)
+            links[peer] = Link(peer, ends, Account(self._senders), now)
+        self._links = links
+        early, self._early = self._early, []
+        for frame in early:
+            self._admit(frame, now)
+
+    def receive(self, data: bytes, now: float) -> None:
+        frame = self._signer.verify(data)
+        if frame is None or frame.target != self._task:
+            self.dropped += 1
+        else:
+            self._admit(frame, now)
+
+    def silent_since(self, moment: float) -> list[Link]:
+        return [link for link in self._links.values() if link.heard < moment]
+
+    def _admit(self, frame: Frame, now: float) -> None:
+        ends = frame.target_incarnation, frame.source_incarnation
+        link = self._links.get(frame.source)
+        if max(ends) > self._version:
+            # The sender got the new assignment first. It has credit for one tuple only.
+            if frame.kind is not Kind.HEARTBEAT and len(self._early) < MAX_EARLY:
+                self._early.append(frame)
+        elif link is None or link.ends != ends or not link.usable or frame.number < link.expected:
+            self.dropped += 1
+        elif frame.number > link.expected:
+            link.usable = False
+            self._on_gap(link)
+        else:
+            link.heard = now
+            if frame.kind is not Kind.HEARTBEAT:
+                link.expected += 1
+                self._deliver(link, frame.kind, frame.payload)

@@ -1,0 +1,64 @@
+"""Pickles the values that the codec has no form of its own for.
+
+A class that cannot be imported, such as one of the driver's `__main__`, has to travel by value.
+That is slow and bulky, so a value names it by a key, and its definition goes once per batch.
+"""
+
+import io
+import threading
+from functools import lru_cache
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from rainband.topology.core import shipping
+
+Definitions = dict[int, bytes]
+
+MAX_CLASSES = 4096
+_classes: dict[int, type] = {}  # the most recently defined comes last
+_lock = threading.Lock()  # a driver may collect from several runs at once
+
+
+def define(key: int, definition: bytes) -> None:
+    """Readies a class for the values that name it."""
+    with _lock:
+        _classes[key] = _classes.pop(key) if key in _classes else shipping.loads(definition)
+        if len(_classes) > MAX_CLASSES:
+            del _classes[next(iter(_classes))]
+
+
+def _defined(key: int) -> type:
+    return _classes[key]
+
+
+@lru_cache(maxsize=MAX_CLASSES)
+def _definition(cls: type) -> tuple[int, bytes] | None:
+    if shipping.is_importable(cls):
+        return None
+    definition = shipping.dumps(cls)
+    return xxh3_64_intdigest(definition), definition
+
+
+class ValuePickler(shipping.Pickler):
+    def __init__(self) -> None:
+        self._file = io.BytesIO()
+        self._used: Definitions = {}
+        super().__init__(self._file, protocol=5)
+
+    def pickle(self, value: object, used: Definitions) -> bytes:
+        """Also adds to `used` the definitions that the result needs."""
+        self._used = used
+        try:
+            self.dump(value)
+            return self._file.getvalue()
+        finally:
+            self.clear_memo()
+            self._file.seek(0)
+            self._file.truncate()
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type) and (found := _definition(obj)):  # type: ignore[arg-type]
+            key, self._used[found[0]] = found
+            return _defined, (key,)
+        return super().reducer_override(obj)

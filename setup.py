@@ -1,0 +1,67 @@
+"""Compiles the per-tuple modules: every .py file that has a .pxd of C types beside it."""
+
+import shutil
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
+
+PACKAGES = ["topology", "actors"]
+DECLARATIONS = sorted(path for package in PACKAGES for path in Path(package).rglob("*.pxd"))
+# raw.pxd is inlined into the others; raw.py stands in for it when they are interpreted.
+HOT = [path.with_suffix(".py") for path in DECLARATIONS if path.stem != "raw"]
+# Cython finds a cimported module by its dotted name, so it needs the installed layout.
+STAGE = Path("build", "cython")
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,
+    "auto_pickle": False,
+    "binding": False,
+    "cdivision": True,
+}
+
+
+def stage() -> None:
+    markers = [path for package in PACKAGES for path in Path(package).rglob("__init__.py")]
+    for source in HOT + DECLARATIONS + markers:
+        copy = STAGE / "rainband" / source
+        if not copy.exists() or copy.read_bytes() != source.read_bytes():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+    (STAGE / "rainband" / "__init__.py").touch()
+
+
+class CompileAllOrNone(build_ext):
+    """Compiled modules call each other in C, so a partial build would not import."""
+
+    def run(self) -> None:
+        stage()
+        for extension in self.extensions:
+            staged = Extension(extension.name, [str(STAGE / "rainband" / extension.sources[0])])
+            (translated,) = cythonize(
+                [staged], include_path=[str(STAGE)], compiler_directives=DIRECTIVES, quiet=True
+            )
+            extension.sources = translated.sources
+        self.parallel = True
+        try:
+            super().run()
+        except (BaseError, CCompilerError) as error:
+            self.warn(f"Rainband will run interpreted, several times slower: {error}")
+            for extension in self.extensions:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+            self.extensions = self.distribution.ext_modules = []
+
+
+setup(
+    cmdclass={"build_ext": CompileAllOrNone},
+    ext_modules=[
+        Extension(
+            ".".join(["rainband", *path.with_suffix("").parts]),
+            [str(path)],
+            extra_compile_args=["-g0"],
+        )
+        for path in HOT
+    ],
+)

@@ -1,0 +1,206 @@
+"""`Topology`: where a user puts spouts and bolts together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+from .core import checks
+from .core.components import Bolt, Component, Spout, overrides
+from .core.errors import TopologyError
+from .core.graph import DEFAULT, MAX_TASKS, Graph, Guarantee, Input, Program, Settings, Step
+from .core.groupings import Rule
+from .core.retry import Retry
+from .core.shipping import ship
+from .core.streams import Stream, Subscription
+from .core.times import Duration, seconds
+
+Source = Stream | Subscription
+Inputs = Source | Sequence[Source] | Mapping[str, Source] | Mapping[int, Source]
+
+
+class Topology:
+    """A graph of spouts and bolts.
+
+    Args:
+        guarantee: "at_least_once" replays what fails or is lost; "at_most_once" does not.
+        message_timeout: how long a bolt with `auto_ack = False` may sit idle on a tuple.
+        max_pending: how many unacked tuples each spout task may have.
+        max_replays: how often a failed tuple is replayed before it is an error of its spout.
+        max_restarts: how many deaths of one task, with no progress between them, fail the run.
+        drain_timeout: how long a drain may take before the run is cut short.
+        link_timeout: how long a link may be silent before it counts as broken.
+        ports: the TCP ports that tasks may listen on, one each.
+        encrypt: whether tuples between nodes are encrypted. They are always signed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        guarantee: Guarantee = "at_least_once",
+        message_timeout: Duration = 30,
+        max_pending: int = 20_000,
+        max_replays: int = 10,
+        max_restarts: int = 10,
+        drain_timeout: Duration = 30,
+        link_timeout: Duration = 10,
+        ports: range = range(6700, 7700),
+        encrypt: bool = False,
+    ) -> None:
+        self.name = checks.name("a topology", name)
+        if guarantee not in get_args(Guarantee):
+            known = " or ".join(map(repr, get_args(Guarantee)))
+            raise TopologyError(f"guarantee must be {known}, not {guarantee!r}.")
+        if not isinstance(ports, range) or not ports or not 0 < ports[0] <= ports[-1] < 2**16:
+            raise TopologyError(f"ports must be like range(6700, 6800), not {ports!r}.")
+        self._settings = Settings(
+            guarantee=guarantee,
+            message_timeout=seconds("message_timeout", message_timeout),
+            max_pending=checks.count("max_pending", max_pending, least=1),
+            max_replays=checks.count("max_replays", max_replays, least=0),
+            max_restarts=checks.count("max_restarts", max_restarts, least=0),
+            drain_timeout=seconds("drain_timeout", drain_timeout),
+            link_timeout=seconds("link_timeout", link_timeout),
+            ports=ports,
+            encrypt=bool(encrypt),
+        )
+        self._steps: dict[str, Step] = {}
+        self._code: dict[str, tuple[Component, Retry]] = {}
+
+    def spout(
+        self,
+        name: str,
+        spout: Spout,
+        *,
+        tasks: int = 1,
+        cpus: float = 0,
+        gpus: float = 0,
+        memory: float = 0,
+        resources: Mapping[str, float] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Stream:
+        """Adds a source and returns its default stream.
+
+        Each task reserves `cpus`, `gpus`, `memory` (in bytes) and Ray's custom `resources`, on a
+        node that has all the `labels`.
+        """
+        checks.component(name, spout, Spout)
+        demand = checks.demand(cpus, gpus, memory, resources, labels)
+        return self._add(name, spout, Retry(0), tasks, demand=demand)
+
+    def bolt(
+        self,
+        name: str,
+        bolt: Bolt,
+        *,
+        inputs: Inputs = (),
+        tasks: int = 1,
+        tick: Duration | None = None,
+        retries: int | Retry = 0,
+        timeout: Duration | None = None,
+        cpus: float = 0,
+        gpus: float = 0,
+        memory: float = 0,
+        resources: Mapping[str, float] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Stream:
+        """Adds a step and returns its default stream.
+
+        `inputs` is a subscription, a list of them, or a dict whose keys come back as
+        `tup._input`. `tick` is the period of `on_tick`. After an exception, `process` is tried
+        `retries` more times. A task whose call lasts over `timeout` is killed and replaced.
+        The other arguments are those of `spout`.
+        """
+        checks.component(name, bolt, Bolt)
+        return self._add(
+            name,
+            bolt,
+            retries if isinstance(retries, Retry) else Retry(retries),
+            tasks,
+            inputs=self._inputs(name, inputs),
+            demand=checks.demand(cpus, gpus, memory, resources, labels),
+            tick=None if tick is None else seconds("tick", tick),
+            timeout=None if timeout is None else seconds("timeout", timeout),
+            finishes=overrides(bolt, "finish"),
+        )
+
+    def _add(self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any) -> Stream:
+        if checks.name("a component", name) in self._steps:
+            raise TopologyError(f"There is already a component {name!r}; give this another name.")
+        first = sum(len(step.tasks) for step in self._steps.values())
+        if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
+            raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
+        streams = checks.streams(name, component)
+        self._steps[name] = Step(name, range(first, first + tasks), streams, **rest)
+        self._code[name] = (component, retry)
+        return Stream(name, DEFAULT, self, streams)
+
+    def _inputs(self, name: str, inputs: Inputs) -> tuple[Input, ...]:
+        keyed: list[tuple[Any, Source]]
+        if isinstance(inputs, Mapping):
+            keyed = list(inputs.items())
+        else:
+            sources = inputs if isinstance(inputs, (list, tuple)) else [inputs]
+            keyed = [(None, source) for source in sources]
+        if not keyed:
+            raise TopologyError(f"Bolt {name!r} has no inputs. Give it inputs=some_stream.")
+        found: list[Input] = []
+        for key, source in keyed:
+            if not isinstance(key, str | int | None):
+                raise TopologyError(f"The keys of inputs must be text or integers, not {key!r}.")
+            subscription = replace(self._subscription(name, source), key=key)
+            if subscription in found:
+                raise TopologyError(f"{name!r} subscribes to {subscription.component!r} twice.")
+            found.append(subscription)
+        return tuple(found)
+
+    def _subscription(self, reader: str, source: Source) -> Input:
+        if isinstance(source, Stream):
+            source = source.shuffle()
+        if not isinstance(source, Subscription):
+            raise TopologyError(
+                f"{reader!r} cannot read {source!r}. Pass a stream that spout() or bolt() "
+                "returned, or a grouping of it such as stream.by('word')."
+            )
+        # A stream exists only once its component does, so this is the only way to a cycle.
+        if source.stream.component == reader:
+            raise TopologyError(
+                f"{reader!r} cannot read a stream of {reader!r}: names are unique, and a cycle "
+                "would deadlock under backpressure. Give the new bolt a name of its own."
+            )
+        if source.stream._topology is not self:
+            raise TopologyError(
+                f"{reader!r} cannot read {source.stream.component!r}, which is in another topology."
+            )
+        return source._input
+
+    def _compile(self, collect: Sequence[Stream], collector: str) -> Program:
+        """Freezes the graph. A step called `collector`, in the driver, reads `collect`."""
+        if not self._steps:
+            raise TopologyError(f"Topology {self.name!r} is empty. Add a source with spout().")
+        steps = dict(self._steps)
+        if collect:
+            first = sum(len(step.tasks) for step in steps.values())
+            inputs = tuple(
+                replace(self._subscription("collect=", stream), rule=Rule.GLOBAL, key=index)
+                for index, stream in enumerate(collect)
+            )
+            steps[collector] = Step(collector, range(first, first + 1), {}, inputs, in_driver=True)
+        _refuse_mixed_direct(self._steps)
+        code = {
+            name: (ship(f"Component {name!r}", component), ship(f"The Retry of {name!r}", retry))
+            for name, (component, retry) in self._code.items()
+        }
+        return Program(Graph(self.name, self._settings, steps), code)
+
+
+def _refuse_mixed_direct(steps: Mapping[str, Step]) -> None:
+    direct: dict[tuple[str, str], bool] = {}
+    for step in steps.values():
+        for source in step.inputs:
+            is_direct = source.rule is Rule.DIRECT
+            if direct.setdefault((source.component, source.stream), is_direct) != is_direct:
+                raise TopologyError(
+                    f"Stream {source.stream!r} of {source.component!r} has both direct and other "
+                    "subscribers. Declare a second stream for one kind."
+                )

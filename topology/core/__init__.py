@@ -1,0 +1,1 @@
+"""Components, tuples, groupings and the graph: the vocabulary that everything else shares."""

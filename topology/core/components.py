@@ -1,0 +1,186 @@
+"""Spouts and bolts: the classes that users extend."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .collector import Anchors, BoltCollector, Collector, SpoutCollector, Task, Values
+from .times import Instant
+from .tuples import Tuple
+
+Outputs = Sequence[str] | Mapping[str, Sequence[str]]
+
+
+class _NotRunning:
+    """Stands in for what only a task has."""
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        raise AttributeError(
+            f"this {owner.__name__} is not running in a task. Use self.task, self.log and emit "
+            "from open() onwards, and test a component with simulate()."
+        )
+
+
+_NOT_RUNNING: Any = _NotRunning()
+
+
+class Component:
+    """What spouts and bolts share.
+
+    A component is built in the driver and pickled; each task gets a copy of its own. All its
+    callbacks run on one thread.
+    """
+
+    outputs: Outputs = ()
+    """The fields of the default stream, or `{"stream": [fields]}`."""
+
+    task: Task = _NOT_RUNNING
+    log: logging.Logger = _NOT_RUNNING
+    _collector: Collector = _NOT_RUNNING
+
+    def open(self) -> None:
+        """Runs first, in the task. Make connections and load models here."""
+
+    def close(self) -> None:
+        """Runs last, unless the process is killed or `open` raised."""
+
+    def now(self) -> float:
+        """Seconds since the epoch; in a simulation, by the virtual clock."""
+        return self._collector.now()
+
+
+class Spout(Component):
+    """A source of tuples.
+
+    One that can rewind overrides `positions` and `seek`, and then loses nothing in a crash.
+    """
+
+    _collector: SpoutCollector
+
+    def next_tuple(self) -> None:
+        """Emits what is ready, and returns. With nothing ready, return at once."""
+        raise NotImplementedError
+
+    def emit(
+        self, values: Values, *, id: Any = None, stream: str | None = None, partition: Any = None
+    ) -> None:
+        """Sends a tuple, waiting if the topology is behind. `id` comes back in `ack` or `fail`."""
+        self._collector.emit(values, id, stream, partition)
+
+    def emit_direct(
+        self,
+        task_id: int,
+        values: Values,
+        *,
+        id: Any = None,
+        stream: str | None = None,
+        partition: Any = None,
+    ) -> None:
+        """Sends a tuple to one task of a bolt that subscribes with `.direct()`."""
+        self._collector.emit_direct(task_id, values, id, stream, partition)
+
+    def reject(self, record: Any, error: Exception) -> None:
+        """Sends an unreadable record to `errors`, or fails the run if nothing subscribes."""
+        self._collector.reject(record, error)
+
+    def end(self) -> None:
+        """Says that this task's input is over. `next_tuple` is not called again."""
+        self._collector.end()
+
+    def ack(self, id: Any) -> None:
+        """The tuple emitted with this id is done with, and so is all that came of it."""
+
+    def fail(self, id: Any) -> None:
+        """The tuple emitted with this id failed. Override this to replay it yourself."""
+
+    def activate(self) -> None:
+        """`next_tuple` is about to be called, for the first time or after a pause."""
+
+    def deactivate(self) -> None:
+        """The topology is paused or draining."""
+
+    def positions(self) -> dict[Any, Any]:
+        """Where to resume each partition that this task owns, just after what it has emitted."""
+        return {}
+
+    def seek(self, positions: dict[Any, Any]) -> None:
+        """Runs after `open`, with the saved positions of all the component's tasks.
+
+        A partition that is absent has no saved position: start it from its beginning.
+        """
+
+
+class Bolt(Component):
+    """A step that takes tuples, and may emit others."""
+
+    auto_ack = True
+    """Whether the input is acked when `process` returns. If not, call `ack` or `fail`."""
+
+    _collector: BoltCollector
+
+    def process(self, tup: Tuple) -> None:
+        """Handles one tuple. What it emits is anchored to `tup` and inherits its time."""
+        raise NotImplementedError
+
+    def emit(
+        self,
+        values: Values,
+        *,
+        stream: str | None = None,
+        anchors: Anchors = None,
+        time: Instant | None = None,
+    ) -> None:
+        """Sends a tuple, waiting if the next step is behind. If it fails, so do its anchors."""
+        self._collector.emit(values, stream, anchors, time)
+
+    def emit_direct(
+        self,
+        task_id: int,
+        values: Values,
+        *,
+        stream: str | None = None,
+        anchors: Anchors = None,
+        time: Instant | None = None,
+    ) -> None:
+        """Sends a tuple to one task of a bolt that subscribes with `.direct()`."""
+        self._collector.emit_direct(task_id, values, stream, anchors, time)
+
+    def ack(self, tup: Tuple) -> None:
+        """Says that the bolt is done with `tup`."""
+        self._collector.ack(tup)
+
+    def fail(self, tup: Tuple) -> None:
+        """Has the spout replay the tuples that `tup` came from."""
+        self._collector.fail(tup)
+
+    def reset_timeout(self, tup: Tuple) -> None:
+        """Gives a held tuple a whole `message_timeout` again."""
+        self._collector.reset_timeout(tup)
+
+    def on_tick(self) -> None:
+        """Runs every `tick` seconds, between tuples."""
+
+    def flush(self) -> None:
+        """Asks the bolt to deal with the tuples that it holds, since a spout waits for them."""
+
+    def finish(self) -> None:
+        """Runs once, when all inputs have ended. It may emit."""
+
+
+def overrides(component: Component, method: str) -> bool:
+    """Whether the component's class has a `method` of its own."""
+    base = Spout if isinstance(component, Spout) else Bolt
+    return getattr(getattr(component, method), "__func__", None) is not getattr(base, method)
+
+
+def attach(component: Component, task: Task, collector: Collector) -> None:
+    """Joins a fresh copy of a component to the task that runs it."""
+    attributes = {"task": task, "_collector": collector}
+    attributes["log"] = logging.getLogger(f"rainband.{task.component}.{task.index}")
+    for method in ("emit", "emit_direct"):
+        if not overrides(component, method):
+            attributes[method] = getattr(collector, method)  # saves a Python call per tuple
+    for name, value in attributes.items():
+        object.__setattr__(component, name, value)  # also works on a frozen dataclass

@@ -1,0 +1,16 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from . cimport raw
+
+cdef Py_ssize_t SHORT_TEXT
+cdef uint64_t FNV_OFFSET, FNV_PRIME, MIX_1, MIX_2
+
+cpdef uint64_t mix(uint64_t value) noexcept
+cpdef uint64_t owner(uint64_t hashed, uint64_t tasks) noexcept
+
+@cython.locals(hashed=uint64_t)
+cpdef uint64_t key_hash(object key) except? 0
+
+@cython.locals(size=Py_ssize_t, index=Py_ssize_t, hashed=uint64_t)
+cdef uint64_t _text(str text) except? 0

@@ -1,0 +1,114 @@
+"""The hash that decides which task gets a key.
+
+Keys that are equal in Python hash alike, in every process and every release: stored state is
+divided by this function, so its values must never change. Short text, the usual key, takes
+FNV-1a over its code points, because a call into a library would cost more than the hashing.
+"""
+
+import dataclasses
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from ipaddress import IPv4Address, IPv6Address
+from numbers import Number
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from xxhash import xxh3_64_intdigest
+
+from . import raw
+from .errors import EmitError
+from .times import micros
+from .tuples import Tuple
+
+SHORT_TEXT = 48
+FNV_OFFSET = 0xCBF29CE484222325
+FNV_PRIME = 0x100000001B3
+MIX_1 = 0xBF58476D1CE4E5B9
+MIX_2 = 0x94D049BB133111EB
+
+
+def mix(value: int) -> int:
+    """SplitMix64's finalizer: every bit of the input moves every bit of the output."""
+    value = raw.wrap((value ^ (value >> 30)) * MIX_1)
+    value = raw.wrap((value ^ (value >> 27)) * MIX_2)
+    return value ^ (value >> 31)
+
+
+def owner(hashed: int, tasks: int) -> int:
+    """The index of the task that owns a hash. Each task owns one contiguous range."""
+    return ((hashed >> 32) * tasks) >> 32
+
+
+def key_hash(key: Any) -> int:
+    """64 bits for `key`: the bare value of one field, or a tuple of several."""
+    if type(key) is str:
+        return _text(key)
+    if type(key) is int:
+        return mix(raw.numeric_hash(key))
+    if type(key) is tuple:
+        hashed = FNV_OFFSET
+        for part in key:
+            hashed = mix(raw.wrap(hashed * FNV_PRIME + key_hash(part)))
+        return hashed
+    return _other(key)
+
+
+def _text(text: str) -> int:
+    size = len(text)
+    if size > SHORT_TEXT:
+        return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
+    hashed = FNV_OFFSET
+    for index in range(size):
+        hashed = raw.wrap((hashed ^ raw.code_point(text, index)) * FNV_PRIME)
+    return mix(hashed)
+
+
+def _other(key: Any) -> int:
+    if key is None:
+        return key_hash(("None",))
+    if isinstance(key, str):
+        return _text(str.__str__(key))
+    if isinstance(key, bytes):
+        return xxh3_64_intdigest(key)
+    if type(key).__module__ == "numpy" and key.shape == () and key.__hash__ is not None:
+        return _numpy_scalar(key)
+    if isinstance(key, Number):
+        # NaN hashes by address, so it gets a value of its own.
+        is_nan = key.is_nan() if isinstance(key, Decimal) else key != key
+        return key_hash(("NaN",)) if is_nan else mix(raw.numeric_hash(key))
+    if isinstance(key, (tuple, Tuple)):
+        return key_hash(tuple(key))
+    return key_hash(_parts(key))
+
+
+def _numpy_scalar(key: Any) -> int:
+    if key.dtype.kind in "mM":  # equal times may have different units
+        return key_hash(key.astype(key.dtype.kind + "8[us]").item())
+    value = key.item()
+    return key_hash(complex(key) if type(value) is type(key) else value)
+
+
+def _parts(key: Any) -> tuple[Any, ...]:
+    """Simple values that equal keys have in common."""
+    if isinstance(key, datetime):
+        return "datetime", None if key != key else micros(key)
+    if isinstance(key, date):
+        return "date", key.toordinal()
+    if isinstance(key, timedelta):
+        return "timedelta", key // timedelta(microseconds=1)
+    if isinstance(key, time):
+        return "time", micros(datetime.combine(date(2000, 1, 1), key))
+    if isinstance(key, frozenset):
+        return "set", *sorted([key_hash(member) for member in key])
+    if isinstance(key, Enum):
+        return "enum", key.name
+    if isinstance(key, (UUID, PurePath, IPv4Address, IPv6Address)):
+        return "text", str(key).lower()
+    if dataclasses.is_dataclass(key) and type(key).__hash__ is not None:
+        return "record", *[getattr(key, f.name) for f in dataclasses.fields(key) if f.compare]
+    raise EmitError(
+        f"a {type(key).__name__} cannot be a grouping key. Use text, bytes, a number, None, a date "
+        "or time, an enum, a UUID, or a tuple, frozenset or frozen dataclass of those."
+    )

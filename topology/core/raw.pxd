@@ -1,0 +1,128 @@
+# The C twins of raw.py. Numbers are little-endian, as on every machine that Ray runs on.
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+cdef extern from "Python.h":
+    ctypedef struct PyTypeObject:
+        PyTypeObject *tp_base
+        Py_ssize_t tp_basicsize
+    PyTypeObject *Py_TYPE(object)
+    Py_ssize_t Py_REFCNT(object)
+    Py_ssize_t Py_SIZE(object)
+    PyObject *PySequence_Fast_GET_ITEM(object, Py_ssize_t)
+    object PyUnicode_New(Py_ssize_t, Py_UCS4)
+    void *PyUnicode_DATA(object)
+    bint PyUnicode_IS_ASCII(object)
+    Py_ssize_t PyUnicode_GET_LENGTH(object)
+    uint32_t PyUnicode_READ_CHAR(object, Py_ssize_t)
+    unsigned long PyThread_get_thread_ident()
+
+cdef inline bint compiled() noexcept:
+    return True
+
+cdef inline uint64_t thread_id() noexcept:
+    return PyThread_get_thread_ident()
+
+cdef inline uint64_t wrap(uint64_t value) noexcept:
+    return value
+
+cdef inline bint fits_i64(object value) except -1:
+    cdef int overflow = 0
+    PyLong_AsLongLongAndOverflow(value, &overflow)
+    return overflow == 0
+
+cdef inline void put_u8(bytearray data, Py_ssize_t at, uint8_t value) noexcept:
+    PyByteArray_AS_STRING(data)[at] = <char>value
+
+cdef inline void put_u32(bytearray data, Py_ssize_t at, uint32_t value) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, &value, 4)
+
+cdef inline void put_u64(bytearray data, Py_ssize_t at, uint64_t value) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, &value, 8)
+
+cdef inline void put_i64(bytearray data, Py_ssize_t at, int64_t value) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, &value, 8)
+
+cdef inline void put_f64(bytearray data, Py_ssize_t at, double value) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, &value, 8)
+
+cdef inline void put_bytes(bytearray data, Py_ssize_t at, bytes value) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value))
+
+cdef inline void put_ascii(bytearray data, Py_ssize_t at, str value) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value))
+
+cdef inline void put_prefix(
+    bytearray data, Py_ssize_t at, bytearray source, Py_ssize_t size
+) noexcept:
+    memcpy(PyByteArray_AS_STRING(data) + at, PyByteArray_AS_STRING(source), size)
+
+cdef inline bytes prefix(bytearray data, Py_ssize_t size):
+    return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(data), size)
+
+cdef inline int resize(bytearray data, Py_ssize_t size) except -1:
+    return PyByteArray_Resize(data, size)
+
+cdef inline uint8_t get_u8(bytes data, Py_ssize_t at) noexcept:
+    return <uint8_t>PyBytes_AS_STRING(data)[at]
+
+cdef inline uint32_t get_u32(bytes data, Py_ssize_t at) noexcept:
+    cdef uint32_t value = 0
+    memcpy(&value, PyBytes_AS_STRING(data) + at, 4)
+    return value
+
+cdef inline uint64_t get_u64(bytes data, Py_ssize_t at) noexcept:
+    cdef uint64_t value = 0
+    memcpy(&value, PyBytes_AS_STRING(data) + at, 8)
+    return value
+
+cdef inline int64_t get_i64(bytes data, Py_ssize_t at) noexcept:
+    return <int64_t>get_u64(data, at)
+
+cdef inline double get_f64(bytes data, Py_ssize_t at) noexcept:
+    cdef double value = 0
+    memcpy(&value, PyBytes_AS_STRING(data) + at, 8)
+    return value
+
+cdef inline bytes get_bytes(bytes data, Py_ssize_t at, Py_ssize_t size):
+    return PyBytes_FromStringAndSize(PyBytes_AS_STRING(data) + at, size)
+
+cdef inline object get_ascii(bytes data, Py_ssize_t at, Py_ssize_t size):
+    text = PyUnicode_New(size, 127)
+    memcpy(PyUnicode_DATA(text), PyBytes_AS_STRING(data) + at, size)
+    return text
+
+cdef inline bint is_ascii(str text) noexcept:
+    return PyUnicode_IS_ASCII(text)
+
+cdef inline uint32_t code_point(str text, Py_ssize_t index) noexcept:
+    return PyUnicode_READ_CHAR(text, index)
+
+cdef inline object item(object values, Py_ssize_t index):
+    # Checked, because pickling one value runs user code that could shorten the list.
+    if index >= Py_SIZE(values):
+        raise IndexError("the values changed while they were being emitted")
+    return <object>PySequence_Fast_GET_ITEM(values, index)
+
+cdef inline Py_ssize_t length(object values) noexcept:
+    return Py_SIZE(values)
+
+cdef inline void set_slot(object instance, Py_ssize_t index, object value) noexcept:
+    # A class's __slots__ follow its base's fields, in the order of their names.
+    cdef char *start = <char *><PyObject *>instance + Py_TYPE(instance).tp_base.tp_basicsize
+    cdef PyObject **slot = <PyObject **>start + index
+    cdef PyObject *old = slot[0]
+    Py_INCREF(value)
+    slot[0] = <PyObject *>value
+    Py_XDECREF(old)
+
+cdef inline bint has_other_owners(object instance, Py_ssize_t owners) noexcept:
+    return Py_REFCNT(instance) > owners
+
+cdef inline uint64_t numeric_hash(object value) except? 0:
+    return <uint64_t>hash(value)

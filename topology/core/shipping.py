@@ -1,0 +1,94 @@
+"""Pickling for components and values, which may be of classes that no worker can import."""
+
+import io
+import pickle
+import sys
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakSet
+
+import cloudpickle
+
+from .errors import TopologyError
+
+# Classes that this process already has in full. Loading a copy of one, cloudpickle would
+# overwrite its methods and attributes with the copy's, and cut it off from its own globals.
+_complete: WeakSet[type] = WeakSet()
+
+
+def is_importable(cls: type) -> bool:
+    """Whether another process can find `cls` by its name."""
+    found: Any = sys.modules.get(cls.__module__) if cls.__module__ != "__main__" else None
+    for name in cls.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is cls
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type):
+            _complete.add(obj)
+        return super().reducer_override(obj)
+
+
+class Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name != "_class_setstate":
+            return found
+
+        def fill_once(cls: type, state: Any) -> type:
+            if cls not in _complete:
+                found(cls, state)
+                _complete.add(cls)
+            return cls
+
+        return fill_once
+
+
+def dumps(value: object) -> bytes:
+    file = io.BytesIO()
+    Pickler(file, protocol=5).dump(value)
+    return file.getvalue()
+
+
+def loads(data: bytes) -> Any:
+    return Unpickler(io.BytesIO(data)).load()
+
+
+def ship(what: str, value: object) -> bytes:
+    """Pickles a component or a grouping, or says which part of it prevents that."""
+    try:
+        return dumps(value)
+    except Exception as error:
+        culprit = _culprit(value, "self", depth=5)
+        raise TopologyError(
+            f"{what} cannot be pickled because of {culprit}: {error}. Create connections, locks, "
+            "files and models in open(), which runs in the task, not in __init__ or a global."
+        ) from None
+
+
+def _culprit(value: object, path: str, depth: int) -> str:
+    for name, part in _parts(value, path) if depth else ():
+        try:
+            dumps(part)
+        except Exception:
+            return _culprit(part, name, depth - 1)
+    return path
+
+
+def _parts(value: Any, path: str) -> Iterable[tuple[str, object]]:
+    if isinstance(value, dict):
+        yield from ((f"{path}[{key!r}]", part) for key, part in value.items())
+    elif isinstance(value, (list, tuple)):
+        yield from ((f"{path}[{index}]", part) for index, part in enumerate(value))
+    elif hasattr(value, "__code__"):
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        used = {name: cell.cell_contents for name, cell in cells}
+        used |= {n: value.__globals__[n] for n in value.__code__.co_names if n in value.__globals__}
+        yield from ((f"{name} (used by {path})", part) for name, part in used.items())
+    else:
+        attributes = getattr(value, "__dict__", {}).items()
+        yield from ((f"{path}.{name}", part) for name, part in attributes if name[:2] != "__")
+        if not isinstance(value, type):
+            yield type(value).__name__, type(value)

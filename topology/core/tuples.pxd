@@ -1,0 +1,12 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from . cimport raw
+
+cdef class Tuple:
+    cdef readonly int _task
+    cdef readonly int64_t _micros
+    cdef object _hold
+
+@cython.locals(tup=Tuple, index=Py_ssize_t)
+cpdef Tuple make_tuple(object cls, object values, int task=*, int64_t micros=*)

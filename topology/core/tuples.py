@@ -1,0 +1,116 @@
+"""The tuple that a bolt receives.
+
+Each input of a bolt has a subclass with one slot per field, since a slot is the attribute that
+Python reads fastest. tuples.pyi declares what the subclasses add.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from . import raw
+from .times import NO_TIME
+
+
+class Tuple:
+    """Read like a named tuple: `tup.word`, `tup["word"]`, `tup[0]`, `word, n = tup`.
+
+    What is not a field starts with an underscore: `_fields`, `_asdict()`, `_component`,
+    `_stream` and `_task` (where it came from), `_input` (its key in the bolt's `inputs`, if that
+    is a dict) and `_time` (its event time in epoch seconds, or None).
+    """
+
+    __slots__ = ("_hold", "_micros", "_task")
+
+    @property
+    def _time(self) -> float | None:
+        return None if self._micros == NO_TIME else self._micros / 1e6
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([slot.__get__(self) for slot in self._slots])
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        if not isinstance(key, str):
+            return tuple(self)[key]
+        index = self._indexes.get(key)
+        if index is None:
+            raise KeyError(f"no field {key!r}; the fields are {list(self._fields)}")
+        return self._slots[index].__get__(self)
+
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == _plain(other)
+
+    def __lt__(self, other: Sequence[Any]) -> bool:
+        return bool(tuple(self) < _plain(other))
+
+    def __le__(self, other: Sequence[Any]) -> bool:
+        return bool(tuple(self) <= _plain(other))
+
+    def __gt__(self, other: Sequence[Any]) -> bool:
+        return bool(tuple(self) > _plain(other))
+
+    def __ge__(self, other: Sequence[Any]) -> bool:
+        return bool(tuple(self) >= _plain(other))
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    def __repr__(self) -> str:
+        return f"Tuple({', '.join([f'{k}={v!r}' for k, v in self._asdict().items()])})"
+
+    def __reduce__(self) -> tuple[Callable[..., "Tuple"], tuple[Any, ...]]:
+        origin = (self._fields, self._component, self._stream, self._input)
+        return _restore, (origin, tuple(self), self._task, self._micros)
+
+
+Sequence.register(Tuple)
+
+
+def _plain(other: Any) -> Any:
+    return tuple(other) if isinstance(other, Tuple) else other
+
+
+@lru_cache(maxsize=1024, typed=True)
+def tuple_type(
+    fields: tuple[str, ...], component: str = "", stream: str = "default", key: object = None
+) -> type[Tuple]:
+    """The class of the tuples of one stream, as one input sees them."""
+    names = tuple([f"_{index:05}" for index in range(len(fields))])
+    body = {
+        "__slots__": names,
+        "__module__": __name__,
+        "_fields": fields,
+        "_component": component,
+        "_stream": stream,
+        "_input": key,
+        "_indexes": {name: index for index, name in enumerate(fields)},
+    }
+    cls: Any = type("Tuple", (Tuple,), body)
+    cls._slots = tuple([getattr(cls, name) for name in names])
+    for name, slot in zip(fields, cls._slots, strict=True):
+        # Other names, such as "_task" or "__len__", can be read only as tup[name].
+        if not name.startswith("__") and not hasattr(cls, name):
+            setattr(cls, name, slot)
+    return cls
+
+
+def make_tuple(
+    cls: type[Tuple], values: Iterable[Any], task: int = -1, micros: int = NO_TIME
+) -> Tuple:
+    tup: Tuple = cls()
+    for index, (_, value) in enumerate(zip(cls._fields, values, strict=True)):
+        raw.set_slot(tup, index, value)
+    tup._task = task
+    tup._micros = micros
+    tup._hold = None
+    return tup
+
+
+def _restore(origin: tuple[Any, ...], values: tuple[Any, ...], task: int, micros: int) -> Tuple:
+    return make_tuple(tuple_type(*origin), values, task, micros)
