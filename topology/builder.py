@@ -124,7 +124,9 @@ class Topology:
             finishes=overrides(bolt, "finish"),
         )
 
-    def _add(self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any) -> Stream:
+    def _add(
+        self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any
+    ) -> Stream:
         if checks.name("a component", name) in self._steps:
             raise TopologyError(f"There is already a component {name!r}; give this another name.")
         first = sum(len(step.tasks) for step in self._steps.values())

@@ -97,12 +97,14 @@ class CoordinatorActor:
         self._listeners.add(listener)
         listener.add_done_callback(self._listeners.discard)
 
-    async def _command(self, life: int, actor: Any, commands: asyncio.Queue[Command | None]) -> None:
+    async def _command(
+        self, life: int, actor: Any, commands: asyncio.Queue[Command | None]
+    ) -> None:
         try:
             while command := await commands.get():
                 await actor.command.remote(command)  # one at a time, which keeps their order
         except RayError as error:
-            self._handle(Died(life, _cause(error)))
+            self._handle(Died(life, f"its process died ({placement.cause(error)})"))
 
     async def _listen(self, life: int, actor: Any) -> None:
         """A call is always outstanding, so a death is noticed at once."""
@@ -113,11 +115,13 @@ class CoordinatorActor:
                     await self._mailbag.put_when_there_is_room(Print(printed))
                 self._handle(Heard(life, report, notices))
         except RayError as error:
-            self._handle(Died(life, _cause(error)))
+            self._handle(Died(life, f"its process died ({placement.cause(error)})"))
 
     async def _finish(self, outcome: Outcome) -> None:
         if self._listeners:  # each ends when its actor is gone
             await asyncio.wait(self._listeners, timeout=EXIT_WAIT)
+        for job in self._jobs - {asyncio.current_task()}:
+            job.cancel()
         self._mailbag.put(outcome)
 
     def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -129,12 +133,8 @@ class CoordinatorActor:
     def _job_done(self, job: asyncio.Task[None]) -> None:
         self._jobs.discard(job)
         if not job.cancelled() and (error := job.exception()):
-            failure = TopologyFailed(f"The coordinator failed: {error!r}", traceback=user_traceback(error))
+            failure = TopologyFailed(
+                f"The coordinator failed: {error!r}", traceback=user_traceback(error)
+            )
             status = replace(self._logic.status(time.monotonic()), state="failed")
             self._mailbag.put(Outcome(status, failure))
-
-
-def _cause(error: RayError) -> str:
-    """Ray's last line holds the reason; those before it identify the actor."""
-    reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
-    return f"its process died (Ray: {reason[:400].rstrip('.')})"

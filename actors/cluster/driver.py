@@ -32,16 +32,15 @@ def run(
     starts a private local one. Ctrl-C or SIGTERM drains and returns, and a second one aborts the
     drain. After `timeout`, the run is killed and `TimeoutError` is raised.
     """
-    with _launch(topology, collect, address, timeout) as handle:
-        with _signals() as received:
-            obeyed = 0
-            while not handle._over.wait(0.05):
-                if obeyed < len(received):
-                    obeyed = len(received)
-                    handle._request(Drain() if obeyed == 1 else Abort())
-                    if obeyed == 1:
-                        print("Draining. Interrupt again to stop at once.", file=sys.stderr)
-            return handle.wait()
+    with _launch(topology, collect, address, timeout) as handle, _signals() as received:
+        obeyed = 0
+        while not handle._over.wait(0.05):
+            if obeyed < len(received):
+                obeyed = len(received)
+                handle._request(Drain() if obeyed == 1 else Abort())
+                if obeyed == 1:
+                    print("Draining. Interrupt again to stop at once.", file=sys.stderr)
+        return handle.wait()
 
 
 def start(

@@ -33,7 +33,7 @@ class RemoteCoordinator(Protocol):
 
 
 class Handle:
-    """A topology that `start` started. Leaving its `with` block drains it, or kills it on an error."""
+    """A topology that `start` started. Leaving its `with` drains it, or on an error kills it."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Handle:
         threading.Thread(target=self._fetch_mail, name="rainband-mail", daemon=True).start()
 
     def status(self) -> Status:
-        """The state of the run and of each task. Counts lag by a quarter of a second or so."""
+        """The state of the run and of each task. Counts lag by up to a second."""
         if self._outcome is None:
             with contextlib.suppress(CoordinatorGone):
                 self._status = self._coordinator.call("status")

@@ -14,7 +14,7 @@ from ..wire.zeromq import ZeroMqContext
 from .clock import SystemClock
 from .output import Output, Printed
 
-BUSY_INTERVAL = 0.25  # between reports, while the counts move
+BUSY_INTERVAL = 0.5  # between reports, while the counts move
 PRINT_DELAY = 0.05  # to gather what is printed together
 
 

@@ -100,7 +100,9 @@ def main() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     short = len(os.fsencode(parent)) + len("/rb-12345678") <= MAX_FOLDER
-    folder = os.environ["RAY_TMPDIR"] = tempfile.mkdtemp(prefix="rb-", dir=parent if short else "/tmp")
+    folder = os.environ["RAY_TMPDIR"] = tempfile.mkdtemp(
+        prefix="rb-", dir=parent if short else "/tmp"
+    )
     try:
         _serve(replies)
     finally:

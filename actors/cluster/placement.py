@@ -20,7 +20,7 @@ def survey(run: str, driver_node: str) -> list[Node]:
     ports = defaultdict(list)
     for actor in ray.util.list_named_actors(all_namespaces=True):
         match actor["namespace"], actor["name"].split("/"):  # type: ignore[index]
-            case "rainband", ["task", other_run, _, node, port] if other_run != run:
+            case space, ["task", other, _, node, port] if space == NAMESPACE and other != run:
                 ports[node].append(int(port))
     free = available_resources_per_node()
     return [
@@ -57,3 +57,9 @@ def start_task(launch: Launch, driver_path: list[str]) -> Any:
         enable_task_events=False,
         **on_node(slot.node),
     ).remote(spec, slot.host, driver_path)
+
+
+def cause(error: Exception) -> str:
+    """Why an actor is gone. Ray's last line says; those before it identify the actor."""
+    reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
+    return f"Ray: {reason[:400].rstrip('.')}"

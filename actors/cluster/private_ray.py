@@ -17,6 +17,12 @@ LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_REPORT_URL": "off",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would build each worker an environment
 }
+# With no dashboard, nothing reads Ray's metrics and events, and gathering them takes CPU.
+QUIET = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "3600000",
+}
 
 
 class PrivateRay:
@@ -33,7 +39,7 @@ class PrivateRay:
             [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "keeper.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=inherited | self._environment,
+            env=QUIET | inherited | self._environment,
             start_new_session=True,  # out of the way of the terminal's Ctrl-C
             text=True,
         )

@@ -11,7 +11,7 @@ from rainband.topology.core.graph import Program
 
 from .coordinator_actor import CoordinatorActor
 from .handle import CoordinatorGone
-from .placement import on_node
+from .placement import cause, on_node
 
 _CoordinatorActor: Any = ray.remote(CoordinatorActor)
 
@@ -32,8 +32,7 @@ class RayCoordinator:
         try:
             return ray.get(getattr(actor, method).remote(*args))
         except RayError as error:
-            reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
-            raise CoordinatorGone(f"The coordinator died (Ray: {reason[:400]}).") from None
+            raise CoordinatorGone(f"The coordinator died ({cause(error)}).") from None
 
     def kill(self) -> None:
         actor, self._actor = self._actor, None

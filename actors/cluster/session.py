@@ -53,8 +53,8 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
     with _lock, contextlib.ExitStack() as stack:
         if is_connected():
             raise RuntimeError(
-                "This process is already connected to a Ray, and can have only one. Leave the other "
-                "LocalCluster, end the running topologies, or call ray.shutdown() first."
+                "This process is already connected to a Ray, and can have only one. Leave the "
+                "other LocalCluster, end the running topologies, or call ray.shutdown() first."
             )
         private = stack.enter_context(PrivateRay(nodes))
         ray = _ray()  # imported while the nodes start

@@ -1,7 +1,9 @@
 """The process of one task."""
 
+import contextlib
 import gc
 import logging
+import os
 import sys
 
 from ..task.protocol import Command, TaskSpec
@@ -19,6 +21,9 @@ class TaskActor:
         # Where the nodes share the driver's disk, its modules are found as it found them.
         sys.path += [entry for entry in driver_path if entry not in sys.path]
         sys.setswitchinterval(SWITCH_INTERVAL)
+        # On a busy node, the threads made from here on wait their turn rather than cut in.
+        with contextlib.suppress(AttributeError, OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         self._host = TaskHost(spec, host, on_open=_calm_the_collector, on_close=self._flush)
         self._taps = (
             Tap("stdout", self._host.output, sys.stdout),

@@ -23,8 +23,20 @@ from ..task.protocol import Command, Drain, Gap, Go, MayEnd, Refresh, SetActive,
 from ..wire.assignment import Assignment, Slot
 from ..wire.frames import RunKey
 from .lives import Life, TaskRecord
-from .messages import Abort, Died, Event, Finish, Heard, Instruction, Kill, Launch, Nodes, Send
-from .messages import Survey, Tick
+from .messages import (
+    Abort,
+    Died,
+    Event,
+    Finish,
+    Heard,
+    Instruction,
+    Kill,
+    Launch,
+    Nodes,
+    Send,
+    Survey,
+    Tick,
+)
 from .scheduler import schedule
 from .status import Outcome, State, Status
 
@@ -265,7 +277,12 @@ class Coordinator:
             life, limit = record.life, record.step.timeout
             if life and not life.bound and self._now > self._launch_deadline:
                 self._bury(record, f"Ray did not start it within {LAUNCH:g} s")
-            elif life and life.confirmations and limit and self._now - life.heard > limit + ANSWER_GRACE:
+            elif (
+                life
+                and life.confirmations
+                and limit
+                and self._now - life.heard > limit + ANSWER_GRACE
+            ):
                 self._bury(record, f"it gave no answer past its timeout of {limit:g} s")
 
     def _bury(self, record: TaskRecord, cause: str) -> None:
@@ -333,7 +350,7 @@ class Coordinator:
             return
         if open_lives and state in ("finished", "drained"):
             record = self._lives[open_lives[0].number]
-            reason = f"close() did not return within drain_timeout ({self._settings.drain_timeout:g} s)."
+            reason = f"close() took over drain_timeout ({self._settings.drain_timeout:g} s)."
             state, error = "failed", TopologyFailed(reason, record.step.name, record.id)
         self._out += [Kill(life.number) for life in lives]
         self.outcome = Outcome(replace(self.status(self._now), state=state), error)

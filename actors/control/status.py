@@ -79,7 +79,9 @@ class Result:
 
     def __getitem__(self, stream: Stream) -> list[Tuple]:
         if stream not in self._rows:
-            raise KeyError(f"{stream!r} was not collected. Pass the stream itself in collect=[...].")
+            raise KeyError(
+                f"{stream!r} was not collected. Pass the stream itself in collect=[...]."
+            )
         return self._rows[stream]
 
     def __repr__(self) -> str:

@@ -115,7 +115,7 @@ class World:
             process.context.term()
         return process is not None
 
-    def _carry(self, source: Address, target: Address, frame: bytes, deliver: Callable[[], None]) -> None:
+    def _carry(self, source: Address, target: Address, deliver: Callable[[], None]) -> None:
         self._count_message()
         self.wires.carry(source, target, deliver)
 

@@ -21,13 +21,13 @@ cdef class BoltCollector(OutputCollector):
     cdef bint staging, unsettled
     cdef list _staged, _acks
 
-    cdef void leave(self)
+    cdef int leave(self) except -1
     @cython.locals(hold=Hold)
-    cpdef void settle(self)
+    cpdef int settle(self) except -1
     @cython.locals(micros=int64_t, anchor=Anchor)
-    cdef void _emit(self, Output output, object values, int direct, object anchors, object time)
+    cdef int _emit(self, Output output, object values, int direct, object anchors, object time) except -1
     @cython.locals(row=Row)
-    cdef void _stage(self, Output output, Anchor anchor, int64_t micros, bint is_joint)
+    cdef int _stage(self, Output output, Anchor anchor, int64_t micros, bint is_joint) except -1
     @cython.locals(hold=Hold, roots=bytes, at=Py_ssize_t)
     cdef Anchor _join(self, object anchors)
     @cython.locals(tup=Tuple, hold=Hold)

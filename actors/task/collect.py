@@ -1,4 +1,4 @@
-"""The bolt behind `collect=`. It runs in the driver, so what it has acked no task's death can lose."""
+"""The bolt behind `collect=`. It runs in the driver, so no death loses what it has acked."""
 
 import sys
 from collections.abc import Iterable
@@ -49,4 +49,6 @@ def _size(value: object, depth: int = 4) -> int:
     if isinstance(nbytes := getattr(value, "nbytes", None), int):
         return max(size, nbytes)
     parts = value if isinstance(value, (list, tuple, set, dict)) else getattr(value, "__dict__", ())
-    return size + sum(_size(p, depth - 1) for p in (parts.values() if type(parts) is dict else parts))
+    return size + sum(
+        _size(p, depth - 1) for p in (parts.values() if type(parts) is dict else parts)
+    )

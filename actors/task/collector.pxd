@@ -28,14 +28,14 @@ cdef class OutputCollector:
     @cython.final
     cdef int64_t new_serial(self) noexcept
     @cython.final
-    cdef void _check_thread(self)
+    cdef int _check_thread(self) except -1
     @cython.final
     @cython.locals(output=Output)
     cdef Output _output(self, object stream)
     @cython.final
-    cdef void _prepare(self, Output output, object values, int direct)
+    cdef int _prepare(self, Output output, object values, int direct) except -1
     @cython.final
     @cython.locals(route=Route, batch=Batch)
-    cdef void _send(self, Output output, Anchor anchor, int64_t micros)
+    cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
-    cdef void _add(self, Batch batch, int input, Anchor anchor, int64_t micros)
+    cdef int _add(self, Batch batch, int input, Anchor anchor, int64_t micros) except -1

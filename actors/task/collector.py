@@ -99,12 +99,14 @@ class OutputCollector:
     def _send(self, output: Output, anchor: Anchor, micros: int) -> None:
         """Adds the prepared tuple to the batches chosen for it."""
         self.emitted += 1
-        for route in output.routes:
+        route = output.first
+        while route is not None:
             if route.one is not None:
                 self._add(route.one, route.input, anchor, micros)
             else:
                 for batch in route.several:
                     self._add(batch, route.input, anchor, micros)
+            route = route.next
 
     def _add(self, batch: Batch, input: int, anchor: Anchor, micros: int) -> None:
         while batch.spent >= batch.allowed:

@@ -31,13 +31,13 @@ cdef class Dispatcher:
     @cython.locals(reader=Reader, collector=BoltCollector)
     cpdef bint run(self) except -1
     @cython.locals(run=Run, anchor=Anchor)
-    cdef void _begin_run(self)
-    cdef void _end_run(self)
+    cdef int _begin_run(self) except -1
+    cdef int _end_run(self) except -1
     @cython.locals(start=Py_ssize_t, tup=Tuple, hold=Hold)
-    cdef void _dispatch(self, Reader reader, BoltCollector collector)
-    cdef object _attempt(self, Tuple tup)
-    cdef void _retry(self, object error, Py_ssize_t start, Hold hold)
+    cdef inline int _dispatch(self, Reader reader, BoltCollector collector) except -1
+    cdef inline object _attempt(self, Tuple tup)
+    cdef int _retry(self, object error, Py_ssize_t start, Hold hold) except -1
     @cython.locals(index=Py_ssize_t)
-    cdef void _fill(self, Tuple tup, Reader reader, Hold hold)
+    cdef inline int _fill(self, Tuple tup, Reader reader, Hold hold) except -1
     @cython.locals(collector=BoltCollector, anchor=Anchor, hold=Hold)
     cdef Hold _new_hold(self)

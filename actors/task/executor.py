@@ -15,8 +15,18 @@ from ..wire.context import Clock, Context
 from ..wire.frames import Kind
 from ..wire.links import Link
 from . import failures
-from .protocol import Call, Closed, Command, Ended, Failed, MayEnd, Notice, Refresh, Report
-from .protocol import TaskSpec
+from .protocol import (
+    Call,
+    Closed,
+    Command,
+    Ended,
+    Failed,
+    MayEnd,
+    Notice,
+    Refresh,
+    Report,
+    TaskSpec,
+)
 from .worker import Unwind, Worker
 
 C = TypeVar("C", bound=Component)
@@ -149,7 +159,9 @@ class Executor(ABC, Generic[C]):
 
     def _fail(self, reason: str, record: Mapping[str, Any] | None, traceback: str | None) -> None:
         tup = None if record is None else failures.describe(record)
-        self.tell(Failed(TopologyFailed(reason, self.spec.step.name, self.spec.task, tup, traceback)))
+        self.tell(
+            Failed(TopologyFailed(reason, self.spec.step.name, self.spec.task, tup, traceback))
+        )
 
     def _current_call(self, frame: FrameType | None) -> Call | None:
         # Sampled from outside, so that the loop over tuples never has to read the clock.

@@ -15,6 +15,7 @@ cdef class Segment:
     cdef public object note
 
 @cython.final
+@cython.no_gc
 cdef class Tree:
     cdef readonly object id
     cdef readonly str stream
@@ -22,6 +23,7 @@ cdef class Tree:
     cdef readonly bytes row
     cdef readonly dict definitions
     cdef public int64_t replays
+    cdef readonly uint64_t root
     cdef uint64_t xor
     cdef Segment segment
 
@@ -29,7 +31,7 @@ cdef class Tree:
 cdef class Ledger:
     cdef uint64_t _prefix, _serial
     cdef int64_t _max_pending, _bytes
-    cdef dict _in_flight
+    cdef list _ring
     cdef Segment _segment
     cdef list _marked
     cdef readonly int64_t pending, completed
@@ -37,12 +39,12 @@ cdef class Ledger:
 
     cpdef bint is_full(self) noexcept
     @cython.locals(segment=Segment)
-    cpdef void admit(self, Tree tree, Tree heir_to)
-    @cython.locals(root=uint64_t)
+    cpdef int admit(self, Tree tree, Tree heir_to) except -1
     cpdef uint64_t launch(self, Tree tree, uint64_t guard) except? 0
-    @cython.locals(key=object, tree=Tree)
-    cpdef void ack(self, uint64_t root, uint64_t xor)
+    @cython.locals(tree=Tree)
+    cpdef int ack(self, uint64_t root, uint64_t xor) except -1
     @cython.locals(segment=Segment)
-    cpdef void retire(self, Tree tree)
-    @cython.locals(reader=Reader, at=Py_ssize_t, verdict=int, root=uint64_t)
-    cpdef void apply(self, bytes verdicts, int source)
+    cpdef int retire(self, Tree tree) except -1
+    @cython.locals(reader=Reader, at=Py_ssize_t, verdict=int, root=uint64_t, tree=Tree)
+    cpdef int apply(self, bytes verdicts, int source) except -1
+    cdef Py_ssize_t _index(self, uint64_t root) noexcept

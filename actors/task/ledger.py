@@ -5,6 +5,7 @@ and the note comes back when every tree emitted before it is complete.
 """
 
 from collections import deque
+from operator import attrgetter
 from typing import Any
 
 from rainband.topology.core import raw
@@ -36,6 +37,7 @@ class Tree:
         self.row = row
         self.definitions = definitions
         self.replays = 0
+        self.root = 0
         self.xor = 0
         self.segment: Any = None
 
@@ -46,7 +48,8 @@ class Ledger:
         # Starting at random keeps acks for an earlier life of this task from meeting new roots.
         self._serial = seed & SERIAL_MASK
         self._max_pending = max_pending
-        self._in_flight: dict[int, Tree] = {}
+        # Trees in flight, by the low bits of their roots. It is never more than half full.
+        self._ring: list[Tree | None] = [None] * 64
         self._segment = Segment()
         self._marked: list[Segment] = []
         self._bytes = 0
@@ -68,24 +71,27 @@ class Ledger:
 
     def launch(self, tree: Tree, guard: int) -> int:
         """Gives an admitted tree a new root. It cannot complete until `guard` is acked."""
-        self._serial = (self._serial + 1) & SERIAL_MASK
-        root = self._prefix | self._serial
+        if 2 * self.pending > len(self._ring):
+            self._grow()
+        while True:
+            self._serial = (self._serial + 1) & SERIAL_MASK
+            if self._ring[self._index(self._serial)] is None:
+                break
+        tree.root = self._prefix | self._serial
         tree.xor = guard
-        self._in_flight[root] = tree
-        return root
+        self._ring[self._index(tree.root)] = tree
+        return tree.root
 
     def ack(self, root: int, xor: int) -> None:
-        key = root
-        tree = self._in_flight.get(key)
-        if tree is None:
-            return
-        tree.xor ^= xor
-        if tree.xor == 0:
-            del self._in_flight[key]
-            self.retire(tree)
-            self.completed += 1
-            if tree.id is not None:
-                self.acked_ids.append(tree.id)
+        tree = self._ring[self._index(root)]
+        if tree is not None and tree.root == root:
+            tree.xor ^= xor
+            if tree.xor == 0:
+                self._ring[self._index(root)] = None
+                self.retire(tree)
+                self.completed += 1
+                if tree.id is not None:
+                    self.acked_ids.append(tree.id)
 
     def retire(self, tree: Tree) -> None:
         segment = tree.segment
@@ -101,14 +107,17 @@ class Ledger:
             verdict, root = raw.get_u8(verdicts, at), raw.get_u64(verdicts, at + 1)
             if verdict == ACK:
                 self.ack(root, raw.get_u64(verdicts, at + 9))
-            elif root in self._in_flight:
-                self.failures.append((self._in_flight.pop(root), verdict, source))
+                continue
+            tree = self._ring[self._index(root)]
+            if tree is not None and tree.root == root:
+                self._ring[self._index(root)] = None
+                self.failures.append((tree, verdict, source))
 
     def recall(self) -> list[Tree]:
         """Gives up on the roots in flight. The trees stay pending."""
-        recalled = list(self._in_flight.values())
-        self._in_flight.clear()
-        return recalled
+        recalled = [tree for tree in self._ring if tree is not None]
+        self._ring = [None] * len(self._ring)
+        return sorted(recalled, key=attrgetter("root"))
 
     def mark(self, note: Any) -> None:
         self._segment.note = note
@@ -133,3 +142,12 @@ class Ledger:
                 note = segment.note
         self._marked = waiting
         return note
+
+    def _index(self, root: int) -> int:
+        return root & (len(self._ring) - 1)
+
+    def _grow(self) -> None:
+        in_flight = self.recall()
+        self._ring *= 2
+        for tree in in_flight:
+            self._ring[self._index(tree.root)] = tree

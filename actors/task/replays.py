@@ -34,7 +34,7 @@ class Replays:
         self.count = 0
 
     def recall(self, now: float) -> None:
-        """After a recovery, any tree in flight may have lost a part. That is no fault of its own."""
+        """After a recovery, any tree in flight may have lost a part, through no fault of its own."""
         for tree in self._ledger.recall():
             if not self._hand_back(tree):
                 self._schedule(tree, now)
@@ -75,7 +75,7 @@ class Replays:
         attempts = tree.replays + 1
         what = "failed it"
         if verdict == TIMEOUT:
-            what = f"held it past message_timeout ({graph.settings.message_timeout:g} s) with no ack"
+            what = f"held it past message_timeout ({graph.settings.message_timeout:g} s) unacked"
         reason = (
             f"a tuple failed {attempts} time(s), which is past max_replays. The last time, "
             f"{graph.tasks[task].name!r} (task {task}) {what}."

@@ -9,8 +9,9 @@ cdef class Route:
     cdef int input
     cdef list batches, several
     cdef Batch one
+    cdef public Route next
 
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
 
 cdef class Shuffle(Route):
     cdef list _candidates
@@ -18,13 +19,13 @@ cdef class Shuffle(Route):
     cdef bint _prefer_local
 
     @cython.locals(count=Py_ssize_t, _=Py_ssize_t, batch=Batch)
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
 
 cdef class ByKey(Route):
     cdef tuple _key
     cdef Py_ssize_t _only
 
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
     @cython.final
     cdef uint64_t _hash(self, object values) except? 0
 
@@ -32,29 +33,30 @@ cdef class PartialKey(ByKey):
     cdef list _sent
 
     @cython.locals(hashed=uint64_t, count=uint64_t, first=uint64_t, second=uint64_t, index=uint64_t)
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
 
 cdef class Direct(Route):
     cdef dict _by_task
 
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
 
 cdef class Custom(Route):
     cdef dict _by_task
     cdef object _targets, _grouping, _cls
 
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
 
 @cython.final
 cdef class Output:
     cdef readonly str name
     cdef readonly tuple fields
     cdef readonly list routes
+    cdef Route first
     cdef set direct_targets
     cdef bint is_direct
 
     cdef int check_target(self, object task) except -1
     @cython.locals(route=Route)
-    cdef void choose(self, object values, int direct)
+    cdef int choose(self, object values, int direct) except -1
     @cython.locals(route=Route)
     cdef list chosen(self)

@@ -27,6 +27,7 @@ class Route:
         self.batches = batches
         self.one = batches[0] if len(batches) == 1 else None
         self.several = batches
+        self.next: Route | None = None  # a chain is quicker to walk than a list
 
     def choose(self, values: Any, direct: int) -> None:
         pass
@@ -44,15 +45,13 @@ class Shuffle(Route):
 
     def choose(self, values: Any, direct: int) -> None:
         count = len(self._candidates)
-        for _ in range(count):
+        # If all are behind, this stops at the next in turn, which keeps the shares even.
+        for _ in range(count + 1):
             self._turn = self._turn + 1 if self._turn + 1 < count else 0
             batch = self._candidates[self._turn]
             self.one = batch
             if batch.has_credit():
-                return
-        # All are behind. Waiting for each in turn keeps the shares even.
-        self._turn = (self._turn + 1) % count
-        self.one = self._candidates[self._turn]
+                break
 
     def refresh(self, assignment: Assignment, task: int) -> None:
         if self._prefer_local:
@@ -155,7 +154,10 @@ class Output:
                 route = Custom(input, targets, shipping.loads(source.custom), cls)
             else:
                 route = Route(input, targets[:1] if source.rule is Rule.GLOBAL else targets)
+            if self.routes:
+                self.routes[-1].next = route
             self.routes.append(route)
+        self.first = self.routes[0] if self.routes else None
 
     def check_target(self, task: Any) -> int:
         if task not in self.direct_targets:
@@ -168,8 +170,10 @@ class Output:
     def choose(self, values: Any, direct: int) -> None:
         if self.is_direct and direct == NOT_DIRECT:
             raise EmitError(f"stream {self.name!r} has direct subscribers. Use emit_direct.")
-        for route in self.routes:
+        route = self.first
+        while route is not None:
             route.choose(values, direct)
+            route = route.next
 
     def chosen(self) -> list[tuple[int, Batch]]:
         """The last choice, as inputs and batches."""

@@ -82,7 +82,11 @@ class SpoutExecutor(Executor[Spout]):
         self.worker.poll(min(wait, MARK_INTERVAL))
 
     def _call_back(self) -> None:
-        spout, acked, failed = self.component, self.collector.ledger.acked_ids, self._replays.failed_ids
+        spout, acked, failed = (
+            self.component,
+            self.collector.ledger.acked_ids,
+            self._replays.failed_ids,
+        )
         for _ in range(len(acked)):
             self.call(spout.ack, acked.popleft())
         for _ in range(len(failed)):

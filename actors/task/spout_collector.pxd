@@ -23,8 +23,8 @@ cdef class SpoutCollector(OutputCollector):
 
     @cython.locals(calls=Py_ssize_t, before=int64_t)
     cpdef Py_ssize_t pull(self, object next_tuple, Attention attention, Py_ssize_t limit) except -1
-    cdef void _emit(self, Output output, object values, int direct, object id)
+    cdef int _emit(self, Output output, object values, int direct, object id) except -1
     @cython.locals(tree=Tree)
     cdef Tree _admit(self, Output output, int direct, object id, Tree heir_to)
     @cython.locals(anchor=Anchor, root=uint64_t)
-    cdef void _launch(self, Output output, Tree tree)
+    cdef int _launch(self, Output output, Tree tree) except -1

@@ -22,6 +22,6 @@ cdef class Acker:
     cdef readonly object held
 
     @cython.locals(roots=bytes, at=Py_ssize_t, root=uint64_t, batch=Batch)
-    cdef void send(self, int verdict, Anchor anchor)
-    cdef void keep(self, Hold hold)
+    cdef int send(self, int verdict, Anchor anchor) except -1
+    cdef int keep(self, Hold hold) except -1
     cdef bint release(self, int verdict, Hold hold) except -1

@@ -11,8 +11,17 @@ from ..wire.frames import Kind, Signer
 from ..wire.links import Link, Links
 from ..wire.transfer import Transfer
 from .collector import Attention
-from .protocol import Bound, Command, Confirmed, Gap, Notice, Refresh, Stop, TaskSpec
-from .protocol import heartbeat_interval
+from .protocol import (
+    Bound,
+    Command,
+    Confirmed,
+    Gap,
+    Notice,
+    Refresh,
+    Stop,
+    TaskSpec,
+    heartbeat_interval,
+)
 
 FOREVER = 60.0
 MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the task
@@ -82,6 +91,7 @@ class Worker:
         if self._stopped:
             raise Unwind
         self.attention.asked = False
+        self.transfer.give_way()
         message = self._wait(timeout) if timeout > 0 else self._inbox.receive(0)
         now = self._clock.now()
         reads = 0

@@ -35,10 +35,10 @@ cdef class Batch(Buffer):
         self, Row row, int input, int64_t micros, int64_t serial, bytes roots, uint64_t edge
     ) except -1
     @cython.locals(at=Py_ssize_t)
-    cpdef void add_verdict(self, int verdict, uint64_t root, uint64_t xor)
+    cpdef int add_verdict(self, int verdict, uint64_t root, uint64_t xor) except -1
     cpdef bytes take(self)
-    cdef void _added(self, Py_ssize_t before)
+    cdef int _added(self, Py_ssize_t before) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _record(self, int tag, Py_ssize_t fixed, bytes blob) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef void _define(self, dict definitions)
+    cdef int _define(self, dict definitions) except -1

@@ -13,9 +13,9 @@ cdef class Buffer:
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t claim(self, Py_ssize_t count) except -1
     @cython.final
-    cdef void clear(self)
+    cdef int clear(self) except -1
     cpdef bytes contents(self)
-    cdef void _resize(self, Py_ssize_t capacity)
+    cdef int _resize(self, Py_ssize_t capacity) except -1
 
 @cython.final
 cdef class Reader:

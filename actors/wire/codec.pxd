@@ -14,19 +14,19 @@ cdef class Row(Buffer):
     cdef object _pickler
 
     @cython.locals(index=Py_ssize_t, at=Py_ssize_t)
-    cpdef void encode(self, object values, tuple fields)
+    cpdef int encode(self, object values, tuple fields) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef void restore(self, bytes contents, dict definitions)
+    cdef int restore(self, bytes contents, dict definitions) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _sized(self, int tag, Py_ssize_t size) except -1
     @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
-    cdef void _text(self, str text)
+    cdef int _text(self, str text) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef void _integer(self, int64_t value)
+    cdef int _integer(self, int64_t value) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef void _blob(self, int tag, bytes blob)
+    cdef int _blob(self, int tag, bytes blob) except -1
     cdef bytes _pickle(self, object value, object field)
 
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t)

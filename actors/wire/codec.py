@@ -125,7 +125,8 @@ def read_value(reader: Reader) -> Any:
     data = reader.data
     tag = raw.get_u8(data, reader.skip(1))
     if tag >= SHORT_ASCII:
-        return raw.get_ascii(data, reader.skip(tag - SHORT_ASCII), tag - SHORT_ASCII)
+        size = tag - SHORT_ASCII
+        return raw.get_ascii(data, reader.skip(size), size)
     if tag == BYTE:
         return raw.get_u8(data, reader.skip(1))
     if tag == INT:

@@ -15,6 +15,7 @@ TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders
 MIN_LINK_BUDGET = 64 << 10
 MAX_FRAME = 256 << 10
 GROWTH = 8  # a few quick tuples say little about the rest
+MEMORY = 0.9  # per grant; a bolt that waits on the next is quick and slow by turns
 
 _GRANT = struct.Struct("<qq")
 
@@ -26,19 +27,22 @@ class Account:
         self._budget = max(MIN_LINK_BUDGET, TASK_BUDGET // max(senders, 1))
         self._processed = 0
         self._bytes = 0  # since the last grant
-        self._seconds = 0.0
+        self._recent_bytes = self._recent_seconds = 0.0
         self.window = 1
 
     def settle(self, size: int, seconds: float, rivals: int) -> bytes | None:
         """Counts a processed batch; `rivals` other links have work queued. May return a grant."""
         self._bytes += size + FRAME_COST
-        self._seconds += seconds
+        self._recent_bytes += size + FRAME_COST
+        self._recent_seconds += seconds
         if self._bytes * 4 < self.window:
             return None
-        fair = self._bytes * QUEUE_SECONDS / max(self._seconds, 1e-9) / (1 + rivals)
+        fair = self._recent_bytes * QUEUE_SECONDS / max(self._recent_seconds, 1e-9) / (1 + rivals)
         self.window = max(1, int(min(fair, GROWTH * max(self.window, self._bytes), self._budget)))
         self._processed += self._bytes
-        self._bytes, self._seconds = 0, 0.0
+        self._bytes = 0
+        self._recent_bytes *= MEMORY
+        self._recent_seconds *= MEMORY
         return _GRANT.pack(self._processed + self.window, min(self.window // 4, MAX_FRAME))
 
 

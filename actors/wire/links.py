@@ -46,7 +46,8 @@ class Links:
         return [
             peer
             for peer in sorted(peers)
-            if peer not in self._links or self._links[peer].ends != assignment.ends(self._task, peer)
+            if peer not in self._links
+            or self._links[peer].ends != assignment.ends(self._task, peer)
         ]
 
     def refresh(self, assignment: Assignment, changed: list[int], now: float) -> None:

@@ -12,9 +12,9 @@ Address = tuple[str, int]
 
 @dataclass
 class Network:
-    """`carry(source, target, frame, deliver)` decides when a frame arrives, and whether."""
+    """`carry(source, target, deliver)` decides when a frame arrives, and whether."""
 
-    carry: Callable[[Address, Address, bytes, Callable[[], None]], None]
+    carry: Callable[[Address, Address, Callable[[], None]], None]
 
     def __post_init__(self) -> None:
         self.listeners: dict[Address, Queue] = {}
@@ -45,7 +45,7 @@ class MemoryConnection:
 
     def send(self, frame: bytes) -> None:
         deliver = partial(self.network.deliver, self.target, frame)
-        self.network.carry(self.source, self.target, frame, deliver)
+        self.network.carry(self.source, self.target, deliver)
 
     def close(self) -> None:
         """It holds nothing."""

@@ -10,7 +10,7 @@ from .batch import Batch
 from .context import Clock, Connection, Context
 from .frames import Frame, Kind, Signer
 
-LINGER = 0.005  # the longest that a batch waits for more tuples
+TICK = 0.01  # open batches leave at each tick, so they wait half of this on average
 ALERT = 0.05  # how long the thread keeps ticking after the task's last work
 
 _STOP = object()
@@ -29,7 +29,9 @@ class _Outlet:
 class Transfer:
     """`run` is the transfer thread; the task's thread calls everything else.
 
-    Credits bound the queue. While the task works, `on_tick` is called every few milliseconds.
+    Credits bound the queue. `call_task` asks the task to look up from its tuples: it is called
+    every few milliseconds while the task works, and when a drain begins.
+
     """
 
     def __init__(
@@ -39,18 +41,19 @@ class Transfer:
         context: Context,
         clock: Clock,
         heartbeat: float,
-        on_tick: Callable[[], None],
+        call_task: Callable[[], None],
     ) -> None:
         self._task = task
         self._signer = signer
         self._context = context
         self._clock = clock
         self._heartbeat = heartbeat
-        self._on_tick = on_tick
+        self._call_task = call_task
         self._queue = clock.queue()
-        self._open: dict[Batch, float] = {}  # when each is due, earliest first
+        self._open: dict[Batch, None] = {}
         # Taking a batch and queueing it are one step, or the two threads could reorder them.
         self._sealing = threading.RLock()
+        self._draining = threading.Lock()
         self._alert_until = 0.0
         self._dozing = False
         self._task_to_endpoint: dict[int, _Outlet] = {}
@@ -88,42 +91,40 @@ class Transfer:
             self._dozing = False
             self._queue.put(None)
 
+    def give_way(self) -> None:
+        """Waits out a drain, which would otherwise fight for the interpreter at every step."""
+        with self._draining:
+            pass
+
     def stop(self) -> None:
         self._queue.put(_STOP)
 
     def _opened(self, batch: Batch) -> None:
         with self._sealing:
-            self._open.setdefault(batch, self._clock.now() + LINGER)
+            self._open[batch] = None
         self.rouse()
 
     def run(self) -> None:
         tick = beat = self._clock.now()
+        dozed = False
         try:
             while True:
                 now = self._clock.now()
-                due = self._seal_overdue(now)
                 if now >= tick:
-                    self._on_tick()
-                    tick = now + LINGER
+                    if not dozed:  # or the first tuple after a rest would leave alone
+                        self.seal_all()
+                        self._call_task()
+                    tick = now + TICK
                 if now >= beat:
                     self._send_heartbeats()
                     beat = now + self._heartbeat
                 self._dozing = True  # set before the check, so that no `rouse` is missed
-                self._dozing = now >= self._alert_until and not self._open
-                if not self._drain((beat if self._dozing else min(due, tick)) - now):
+                dozed = self._dozing = now >= self._alert_until and not self._open
+                if not self._drain((beat if dozed else tick) - now):
                     return
         finally:
             for socket in self._endpoint_to_socket.values():
                 socket.close()
-
-    def _seal_overdue(self, now: float) -> float:
-        """Returns when the next open batch is due."""
-        with self._sealing:
-            for batch, due in list(self._open.items()):
-                if due > now:
-                    return due
-                self.seal(batch)
-        return now + LINGER
 
     def _drain(self, timeout: float) -> bool:
         """Waits for one entry, then takes what else is queued. Returns False at the end."""
@@ -131,15 +132,17 @@ class Transfer:
             entries = [self._queue.get(timeout=max(timeout, 0))]
         except queue.Empty:
             return True
-        while not self._queue.empty():
-            entries.append(self._queue.get(timeout=0))
-        for entry in entries:
-            if isinstance(entry, tuple):
-                self._transmit(*entry)
-            elif entry is _STOP:
-                return False
-            elif entry is not None:
-                entry()
+        with self._draining:
+            self._call_task()
+            while not self._queue.empty():
+                entries.append(self._queue.get(timeout=0))
+            for entry in entries:
+                if isinstance(entry, tuple):
+                    self._transmit(*entry)
+                elif entry is _STOP:
+                    return False
+                elif entry is not None:
+                    entry()
         return True
 
     def _transmit(self, target: int, kind: Kind, payload: bytes) -> None:

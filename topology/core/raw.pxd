@@ -18,9 +18,23 @@ cdef extern from "Python.h":
     object PyUnicode_New(Py_ssize_t, Py_UCS4)
     void *PyUnicode_DATA(object)
     bint PyUnicode_IS_ASCII(object)
-    Py_ssize_t PyUnicode_GET_LENGTH(object)
     uint32_t PyUnicode_READ_CHAR(object, Py_ssize_t)
     unsigned long PyThread_get_thread_ident()
+
+cdef inline void _copy(char *target, const char *source, Py_ssize_t size) noexcept:
+    # Most values are a few bytes long, and for those a call of memcpy costs more than the copy.
+    if size > 16:
+        memcpy(target, source, size)
+    elif size >= 8:
+        memcpy(target, source, 8)
+        memcpy(target + size - 8, source + size - 8, 8)
+    elif size >= 4:
+        memcpy(target, source, 4)
+        memcpy(target + size - 4, source + size - 4, 4)
+    elif size > 0:
+        target[0] = source[0]
+        target[size >> 1] = source[size >> 1]
+        target[size - 1] = source[size - 1]
 
 cdef inline bint compiled() noexcept:
     return True
@@ -52,15 +66,15 @@ cdef inline void put_f64(bytearray data, Py_ssize_t at, double value) noexcept:
     memcpy(PyByteArray_AS_STRING(data) + at, &value, 8)
 
 cdef inline void put_bytes(bytearray data, Py_ssize_t at, bytes value) noexcept:
-    memcpy(PyByteArray_AS_STRING(data) + at, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value))
+    _copy(PyByteArray_AS_STRING(data) + at, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value))
 
 cdef inline void put_ascii(bytearray data, Py_ssize_t at, str value) noexcept:
-    memcpy(PyByteArray_AS_STRING(data) + at, PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value))
+    _copy(PyByteArray_AS_STRING(data) + at, <char *>PyUnicode_DATA(value), len(value))
 
 cdef inline void put_prefix(
     bytearray data, Py_ssize_t at, bytearray source, Py_ssize_t size
 ) noexcept:
-    memcpy(PyByteArray_AS_STRING(data) + at, PyByteArray_AS_STRING(source), size)
+    _copy(PyByteArray_AS_STRING(data) + at, PyByteArray_AS_STRING(source), size)
 
 cdef inline bytes prefix(bytearray data, Py_ssize_t size):
     return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(data), size)
@@ -94,13 +108,15 @@ cdef inline bytes get_bytes(bytes data, Py_ssize_t at, Py_ssize_t size):
 
 cdef inline object get_ascii(bytes data, Py_ssize_t at, Py_ssize_t size):
     text = PyUnicode_New(size, 127)
-    memcpy(PyUnicode_DATA(text), PyBytes_AS_STRING(data) + at, size)
+    _copy(<char *>PyUnicode_DATA(text), PyBytes_AS_STRING(data) + at, size)
     return text
 
 cdef inline bint is_ascii(str text) noexcept:
     return PyUnicode_IS_ASCII(text)
 
 cdef inline uint32_t code_point(str text, Py_ssize_t index) noexcept:
+    if PyUnicode_IS_ASCII(text):
+        return (<char *>PyUnicode_DATA(text))[index]
     return PyUnicode_READ_CHAR(text, index)
 
 cdef inline object item(object values, Py_ssize_t index):

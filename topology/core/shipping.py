@@ -1,9 +1,11 @@
 """Pickling for components and values, which may be of classes that no worker can import."""
 
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterable
+from types import CodeType
 from typing import Any
 from weakref import WeakSet
 
@@ -28,6 +30,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type):
             _complete.add(obj)
+        elif isinstance(obj, CodeType):
+            # cloudpickle drops the file's name, which tracebacks and breakpoints need.
+            return marshal.loads, (marshal.dumps(obj),)
         return super().reducer_override(obj)
 
 

@@ -1,0 +1,43 @@
+"""Set RAINBAND_SEEDS=1000 for a longer search."""
+
+import os
+
+import pytest
+from random_run import check
+
+from rainband.actors.task.replays import Replays
+from rainband.actors.task.spout import SpoutExecutor
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RAINBAND_SEEDS", 100))))
+def test_nothing_is_lost(seed, monkeypatch):
+    check(seed, monkeypatch)
+
+
+def forget_the_trees(self, now):
+    for tree in self._ledger.recall():
+        self._ledger.retire(tree)
+
+
+def save_at_once(self, at_once=False):
+    self._saved = (self._positions(), self._version)
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "broken", "complaint"),
+    [
+        (Replays, "recall", forget_the_trees, "is not at"),
+        (Replays, "recall", lambda self, now: None, "no progress"),
+        (SpoutExecutor, "_mark", save_at_once, "a position was saved past"),
+    ],
+)
+def test_the_checker_catches_a_broken_engine(owner, method, broken, complaint, monkeypatch):
+    monkeypatch.setattr(owner, method, broken)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(20):
+            check(seed, monkeypatch, deadline=100)
+
+
+def test_a_seed_repeats_exactly(monkeypatch):
+    first, second = (check(5, monkeypatch) for _ in range(2))
+    assert first.injected and first.coordinator.outcome == second.coordinator.outcome

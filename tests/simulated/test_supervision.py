@@ -1,0 +1,189 @@
+"""The coordinator's judgement of slow, stuck and dying tasks, on a virtual clock."""
+
+import time
+from contextlib import closing
+
+import pytest
+from parts import Do, Endless, Total, forward, numbers, values
+
+from rainband.actors import Faults, simulate
+from rainband.actors.control.messages import Abort
+from rainband.actors.simulation.world import World
+from rainband.actors.task.collect import Collect
+from rainband.actors.task.protocol import Drain
+from rainband.topology import Topology, TopologyFailed
+
+
+class Stepped(World):
+    def __init__(self, topology, *collect):
+        sink = Collect(collect)
+        super().__init__(sink.compile(topology), sink, 0, Faults())
+
+    def advance(self, seconds):
+        end = self.timeline.now + seconds
+        self.run(until=lambda: self.timeline.now >= end)
+        return self.coordinator.status(self.timeline.now)
+
+    def process(self, task):
+        return self.processes[self.coordinator.tasks[task].life.number]
+
+
+def slow(seconds):
+    return Do(lambda bolt, tup: (time.sleep(seconds), bolt.emit(tup)))
+
+
+@pytest.mark.parametrize("guarantee", ["at_least_once", "at_most_once"])
+def test_an_endless_spout_keeps_the_pace_of_a_slow_bolt(guarantee):
+    topology = Topology("paced", guarantee=guarantee)
+    quick = topology.bolt("quick", forward(), inputs=topology.spout("source", Endless()))
+    topology.bolt("slow", slow(0.01), inputs=quick)
+    with closing(Stepped(topology)) as world:
+        for _ in range(6):
+            counts = world.advance(10).counts
+            assert counts["source"].emitted - counts["slow"].executed < 300
+        assert counts["slow"].executed > 5700 and counts["source"].failed == 0
+
+
+def test_a_batch_leaves_while_its_bolt_is_in_a_long_call():
+    def emit_then_linger(bolt, tup):
+        if tup.n == 499:
+            bolt.emit([bolt.now()])
+            time.sleep(600)
+        else:
+            bolt.emit([0])
+
+    topology, source = numbers(500)
+    sent = topology.bolt("lingers", Do(emit_then_linger), inputs=source)
+    out = topology.bolt("timer", Do(lambda b, t: t.n and b.emit([b.now() - t.n])), inputs=sent)
+    result = simulate(topology, collect=[out])
+    assert 0 < values(result, out)[0] < 0.015
+    assert result.seconds > 600 and not any(result.restarts.values())
+
+
+def test_the_status_shows_where_a_busy_bolt_is_and_a_frozen_one_is_left_alone():
+    topology, source = numbers(2)
+    topology.bolt("busy", slow(200), inputs=source)
+    with closing(Stepped(topology)) as world:
+        call = world.advance(100).tasks[1].call
+        assert call.name == "process" and call.seconds > 95 and "test_supervision.py" in call.where
+        world.process(1).clock.stalled_until = 500
+        assert world.advance(300).tasks[1].silent_for > 295
+        status = world.advance(1000)
+        assert status.state == "finished" and not any(status.restarts.values())
+
+
+def test_waiting_in_emit_does_not_count_toward_a_timeout():
+    topology, source = numbers(1)
+    burst = Do(lambda bolt, tup: [bolt.emit([n]) for n in range(20)])
+    topology.bolt("slow", slow(5), inputs=topology.bolt("burst", burst, inputs=source, timeout=1))
+    assert not any(simulate(topology).restarts.values())
+
+
+def test_a_tuple_that_always_hangs_ends_the_run_though_others_go_on():
+    topology = Topology("poison", max_restarts=3, max_pending=50)
+    hangs = Do(lambda bolt, tup: time.sleep(1000 if tup.n == 77 else 0.01))
+    topology.bolt("hangs", hangs, inputs=topology.spout("source", Endless()), timeout=2)
+    with pytest.raises(TopologyFailed, match=r"lost 4 time.*past its timeout of 2 s, at") as caught:
+        simulate(topology, seed=9, timeout=100)
+    assert caught.value.component == "hangs" and "seed=9" in caught.value.__notes__[0]
+
+
+def test_a_frozen_bolt_with_a_timeout_is_replaced():
+    topology, source = numbers(100)
+    topology.bolt("frozen", slow(0.1), inputs=source, timeout=2)
+    with closing(Stepped(topology)) as world:
+        world.advance(1)
+        world.process(1).clock.stalled_until = 1e6
+        status = world.advance(60)
+        assert status.state == "finished" and "no answer" in status.tasks[1].last_death
+
+
+def test_deaths_with_progress_between_them_never_add_up():
+    topology = Topology("sturdy", max_restarts=1)
+    topology.bolt("slow", slow(0.01), inputs=topology.spout("source", Endless()))
+    with closing(Stepped(topology)) as world:
+        for turn in range(10):
+            world.advance(2)
+            world.crash(world.process(turn % 2).life)
+        status = world.advance(2)
+        assert status.state == "running" and status.restarts == {"source": 5, "slow": 5}
+
+
+def test_a_silent_link_is_renewed_and_the_receiver_keeps_its_memory():
+    topology, source = numbers(1000, link_timeout=2)
+    paced = topology.bolt("slow", slow(0.01), inputs=source)
+    remember = Do(lambda bolt, tup: bolt.seen.append(tup.n), ())
+    topology.bolt("remembers", remember, inputs=paced)
+    with closing(Stepped(topology)) as world:
+        world.advance(1)
+        bolt = world.process(2).executor.component
+        world.wires.partition([world.coordinator.assignment()[task].host for task in (1, 2)], 5)
+        status = world.advance(60)
+        assert status.state == "finished" and set(bolt.seen) == set(range(1000))
+        assert any(
+            "was silent for 2 s" in (task.last_death or "") for task in status.tasks.values()
+        )
+
+
+def test_a_death_after_finish_has_begun_fails_the_run():
+    topology, source = numbers(10)
+    topology.bolt("slow", slow(10), inputs=topology.bolt("total", Total(), inputs=source))
+    with closing(Stepped(topology)) as world:
+        world.advance(5)
+        world.crash(world.process(2).life)
+        assert "after finish() of 'total'" in str(world.run(until=lambda: False).error)
+
+
+def test_a_spout_that_has_ended_does_not_start_over():
+    class Once(Endless):
+        def next_tuple(self):
+            self.emit([-1])
+            self.end()
+
+    topology = Topology("mixed")
+    inputs = [topology.spout("once", Once()), topology.spout("endless", Endless())]
+    out = topology.bolt("slow", slow(0.05), inputs=inputs)
+    with closing(Stepped(topology, out)) as world:
+        world.advance(2)
+        world.crash(world.process(0).life)
+        assert world.advance(3).state == "running"
+        world.handle(Drain())
+        assert world.advance(10).state == "drained" and world.collect.rows[out].count((-1,)) == 1
+
+
+@pytest.mark.parametrize(("pause", "state"), [(0.01, "drained"), (1000, "killed")])
+def test_a_drain_completes_trees_within_its_deadline_and_calls_no_finish(pause, state):
+    topology = Topology("drained", drain_timeout=5)
+    out = topology.bolt("slow", slow(pause), inputs=topology.spout("source", Endless()))
+    total = topology.bolt("total", Total(), inputs=out)
+    with closing(Stepped(topology, out, total)) as world:
+        world.advance(1)
+        world.handle(Drain())
+        status = world.advance(9)
+        assert status.state == state and world.collect.rows[total] == []
+        assert (len(world.collect.rows[out]) == status.counts["source"].emitted) == (pause < 1)
+
+
+def test_an_abort_unwinds_a_blocked_emit():
+    closed = []
+    topology = Topology("aborted")
+    topology.bolt("stuck", slow(1000), inputs=topology.spout("source", Endless()))
+    with closing(Stepped(topology)) as world:
+        world.advance(1)
+        world.process(0).executor.component.close = lambda: closed.append(world.timeline.now)
+        world.handle(Abort())
+        assert world.advance(4).state == "killed" and closed[0] < 1.5
+
+
+def test_collect_has_a_limit(monkeypatch):
+    monkeypatch.setattr("rainband.actors.task.collect.MAX_TUPLES", 10)
+    topology, source = numbers(11)
+    with pytest.raises(TopologyFailed, match="collect= holds at most 10 tuples"):
+        simulate(topology, collect=[source])
+
+
+def test_an_endless_simulation_can_time_out():
+    topology = Topology("endless")
+    topology.bolt("slow", slow(1), inputs=topology.spout("source", Endless(), gpus=8))
+    with pytest.raises(TimeoutError, match="30 simulated seconds"):
+        simulate(topology, timeout=30)

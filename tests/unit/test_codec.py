@@ -1,0 +1,88 @@
+import dataclasses
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rainband.actors.wire.codec import Row, decode
+from rainband.topology.core import shipping
+
+scalars = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers(),
+    st.sampled_from([255, 256, -1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1]),
+    st.floats(),
+    st.text(st.characters()),
+    st.integers(0, 300).map(lambda size: "abcdefghijklmnopq"[size % 17 :] * (size // 17)),
+    st.binary(),
+    st.decimals(allow_nan=False),
+    st.datetimes(),
+)
+anything = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text(), inner),
+    max_leaves=6,
+)
+
+
+def encoded(values, row=None):
+    row = row or Row()
+    row.encode(values, ("field",) * len(values))
+    return row.contents(), row.definitions
+
+
+@given(st.lists(st.lists(anything, max_size=5), max_size=3))
+def test_values_come_back_equal_and_of_the_same_type(rows):
+    row = Row()
+    for values in rows:
+        assert repr(decode(*encoded(values, row))) == repr(values)
+
+
+@given(st.binary(min_size=8, max_size=8))
+def test_floats_keep_every_bit(bits):
+    (value,) = struct.unpack("d", bits)
+    assert struct.pack("d", *decode(*encoded([value]))) == struct.pack("d", value)
+
+
+@given(scalars, st.data())
+def test_a_cut_payload_is_refused_not_overrun(value, data):
+    contents, _ = encoded([value, ""] if value in (None, True, False, "") else [value])
+    cut = data.draw(st.integers(1, len(contents) - 1))
+    try:
+        assert decode(contents[:cut], None) == [value]
+    except ValueError as error:
+        assert "ends in the middle" in str(error)
+
+
+def test_subclasses_of_scalars_keep_their_class():
+    values = [type("Mine", (base,), {})("1") for base in (str, int, float)]
+    assert [type(value) for value in decode(*encoded(values))] == [type(v) for v in values]
+
+
+def test_a_class_that_cannot_be_imported_is_defined_apart_from_its_values():
+    @dataclasses.dataclass
+    class Point:
+        x: int
+
+    contents, definitions = encoded([Point(1), [Point(2)]])
+    assert len(definitions) == 1 and len(contents) < 400
+    assert decode(contents, definitions) == [Point(1), [Point(2)]]
+
+
+def test_loading_a_copy_of_a_class_leaves_the_original_alone():
+    class Mine:
+        def method(self):
+            pass
+
+    method = Mine.method
+    assert type(shipping.loads(shipping.dumps(Mine()))) is Mine
+    assert Mine.method is method
+
+
+def test_a_row_is_usable_after_a_refusal():
+    row = Row()
+    with pytest.raises(ValueError, match="cannot be pickled"):
+        encoded([[1, (n for n in [])]], row)
+    assert decode(*encoded([[1]], row)) == [[1]]
