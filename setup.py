@@ -60,7 +60,7 @@ setup(
         Extension(
             ".".join(["rainband", *path.with_suffix("").parts]),
             [str(path)],
-            extra_compile_args=["-g0", "-O3", "-fno-plt"],
+            extra_compile_args=["-g0", "-fno-plt"],
         )
         for path in HOT
     ],

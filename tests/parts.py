@@ -78,6 +78,13 @@ class Endless(Spout):
         self.n = positions.get(self.task.index, 0)
 
 
+class Quiet(Spout):
+    outputs = ["n"]
+
+    def next_tuple(self):
+        pass
+
+
 def until(condition, seconds=60):
     """Waits for something that another process does, and returns it."""
     deadline = time.monotonic() + seconds

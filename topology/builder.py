@@ -138,7 +138,7 @@ class Topology:
         return Stream(name, DEFAULT, self, streams)
 
     def _inputs(self, name: str, inputs: Inputs) -> tuple[Input, ...]:
-        keyed: list[tuple[Any, Source]]
+        keyed: list[tuple[Any, Any]]
         if isinstance(inputs, Mapping):
             keyed = list(inputs.items())
         else:

@@ -15,7 +15,7 @@ class SystemClock:
     def queue(self) -> Queue:
         return queue.SimpleQueue()
 
-    def spawn(self, function: Callable[[], None], name: str) -> Callable[[], None]:
+    def spawn(self, function: Callable[[], object], name: str) -> Callable[[], None]:
         thread = threading.Thread(target=function, name=f"rainband-{name}", daemon=True)
         thread.start()
         return thread.join

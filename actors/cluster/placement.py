@@ -19,7 +19,7 @@ _TaskActor: Any = ray.remote(TaskActor)
 def survey(run: str, driver_node: str) -> list[Node]:
     ports = defaultdict(list)
     for actor in ray.util.list_named_actors(all_namespaces=True):
-        match actor["namespace"], actor["name"].split("/"):  # type: ignore[index]
+        match actor["namespace"], actor["name"].split("/"):
             case space, ["task", other, _, node, port] if space == NAMESPACE and other != run:
                 ports[node].append(int(port))
     free = available_resources_per_node()

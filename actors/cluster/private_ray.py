@@ -59,7 +59,7 @@ class PrivateRay:
     def driver_settings(self) -> Iterator[None]:
         """Sets up this process to join, though it may have imported Ray long ago."""
         from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         with (
             _environment(self._environment),

@@ -60,7 +60,7 @@ class VirtualClock:
     def queue(self) -> "VirtualQueue":
         return VirtualQueue(self)
 
-    def spawn(self, function: Callable[[], None], name: str) -> Callable[[], None]:
+    def spawn(self, function: Callable[[], object], name: str) -> Callable[[], None]:
         done = self.queue()
 
         def run() -> None:
@@ -68,7 +68,7 @@ class VirtualClock:
             done.put(None)
 
         thread = Thread(run, self)
-        if isinstance(current := getcurrent(), Thread):
+        if isinstance(current := getcurrent(), Thread) and current.parent is not None:
             thread.parent = current.parent
         self.threads.append(thread)
         self.wake(thread, 0)

@@ -34,7 +34,7 @@ class Replays:
         self.count = 0
 
     def recall(self, now: float) -> None:
-        """After a recovery, any tree in flight may have lost a part, through no fault of its own."""
+        """After a recovery, any tree may have lost a part, through no fault of its own."""
         for tree in self._ledger.recall():
             if not self._hand_back(tree):
                 self._schedule(tree, now)

@@ -60,7 +60,7 @@ class SpoutExecutor(Executor[Spout]):
 
     def _prepare(self) -> None:
         if self.spec.positions:
-            merged = {}
+            merged: dict[object, object] = {}
             for saved in self.spec.positions:
                 merged |= shipping.loads(saved)
             self.call(self.component.seek, merged)

@@ -70,6 +70,7 @@ class Batch(Buffer):
         self._on_full = on_full
         self._lock = threading.Lock()
         self._defined: set[int] = set()
+        self._serial = self._input = self._micros = -1  # of the open run
         self.reset()
 
     def reset(self) -> None:
@@ -122,7 +123,7 @@ class Batch(Buffer):
             self._lock.acquire()
         payload = self.contents()
         self.clear()
-        self._serial, self._input, self._micros = -1, 0, 0
+        self._serial = -1
         self._defined.clear()
         if not raw.compiled():
             self._lock.release()

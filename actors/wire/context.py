@@ -55,5 +55,5 @@ class Clock(Protocol):
 
     def queue(self) -> Queue: ...
 
-    def spawn(self, function: Callable[[], None], name: str) -> Callable[[], None]:
+    def spawn(self, function: Callable[[], object], name: str) -> Callable[[], None]:
         """Runs `function` on a thread of its own. Calling the result waits for its end."""

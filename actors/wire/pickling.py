@@ -58,7 +58,7 @@ class ValuePickler(shipping.Pickler):
             self._file.truncate()
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, type) and (found := _definition(obj)):  # type: ignore[arg-type]
+        if isinstance(obj, type) and (found := _definition(obj)):
             key, self._used[found[0]] = found
             return _defined, (key,)
         return super().reducer_override(obj)

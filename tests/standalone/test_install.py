@@ -1,0 +1,81 @@
+"""Installs a copy of the checkout elsewhere, and runs the README's program against that."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(400)]
+
+ROOT = Path(__file__).parents[2]
+OFFLINE = ["-q", "--offline", "--no-cache", "--no-build-isolation", "--python", sys.executable]
+TEXT = "the cat and the hat\nThe end\n" * 100
+
+
+@pytest.fixture
+def source(tmp_path, require):
+    require("uv", "git")
+    copy = tmp_path / "source"
+    for package in ("topology", "actors"):
+        shutil.copytree(
+            ROOT / package, copy / package, ignore=shutil.ignore_patterns("*.so", "*.pyc")
+        )
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    return copy
+
+
+def install(requirement, place, **settings):
+    """A new environment with that Rainband, which borrows this one's other packages."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", place], check=True)
+    (site,) = place.glob("lib/*/site-packages")
+    command = ["uv", "pip", "install", *OFFLINE, "--no-deps", "--target", site, requirement]
+    subprocess.run(command, env=os.environ | settings, check=True)
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return place / "bin" / "python"
+
+
+def run_the_readme(python, folder, environment):
+    (folder / "books").mkdir(parents=True)
+    (folder / "books" / "one.txt").write_text(TEXT)
+    program = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    (folder / "topology.py").write_text(program + "print(sorted(map(tuple, result[counts])))")
+    done = subprocess.run(
+        [python, "topology.py"], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    expected = sorted(Counter(TEXT.lower().split()).items())
+    assert done.stdout.endswith(f"{expected}\n"), done.stderr
+    return done.stderr
+
+
+def test_from_a_wheel_it_is_compiled(source, tmp_path, environment, require):
+    require("cc")
+    # By way of the source distribution, which checks that as well.
+    subprocess.run(
+        ["uv", "build", *OFFLINE, source], env=os.environ | {"CFLAGS": "-O0"}, check=True
+    )
+    python = install(*source.glob("dist/*.whl"), tmp_path / "venv")
+    assert run_the_readme(python, tmp_path / "project", environment) == ""
+    assert len(list(tmp_path.glob("venv/**/*.so"))) == len(list(source.glob("[at]*/**/*.pxd"))) - 1
+
+
+def test_from_git_without_a_compiler_it_is_interpreted_and_still_right(
+    source, tmp_path, environment
+):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for step in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Copy"]):
+        subprocess.run(["git", *step], cwd=source, check=True)
+    python = install(f"rainband @ git+file://{source}", tmp_path / "venv", CC="no-such-compiler")
+    assert not list(tmp_path.glob("venv/**/*.so"))
+    warnings = run_the_readme(python, tmp_path / "project", environment)
+    assert warnings.count("installed without a C compiler") == 1
+    suite = ["tests/unit", "tests/behaviour", "tests/simulated/test_random_runs.py"]
+    options = ["-q", "-p", "no:cacheprovider", "-m", "not ray", "-k", "not broken_engine"]
+    settings = os.environ | {"RAINBAND_SEEDS": "10"}
+    subprocess.run([python, "-m", "pytest", *options, *suite], cwd=ROOT, env=settings, check=True)

@@ -1,0 +1,31 @@
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.ray
+@pytest.mark.timeout(400)
+def test_nothing_is_lost_to_a_reset_a_partition_or_a_dead_node(
+    require, home, environment, tmp_path
+):
+    require("unshare", "ip", "ss", "nft", root=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray probes for a cloud's metadata
+    environment |= {
+        "PYTHONPATH": str(HERE.parents[1] / "scripts" / "faults"),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "off",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_health_check_period_ms": "1000",
+    }
+    # Every process in the new pid namespace ends with the script.
+    sealed = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    command = [*sealed, sys.executable, HERE / "three_nodes.py", tmp_path]
+    printed = subprocess.check_output(command, env=environment, text=True, timeout=380)
+    print(printed)
+    assert printed.count("recovered after") == 3 and " 0 missing" in printed
