@@ -127,7 +127,8 @@ class Topology:
     def _add(
         self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any
     ) -> Stream:
-        if checks.name("a component", name) in self._steps:
+        name = checks.name("a component", name)
+        if name in self._steps:
             raise TopologyError(f"There is already a component {name!r}; give this another name.")
         first = sum(len(step.tasks) for step in self._steps.values())
         if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:

@@ -25,33 +25,39 @@ PR_SET_CHILD_SUBREAPER = 36
 
 class Keeper:
     def __init__(self) -> None:
-        from ray.cluster_utils import Cluster
-
-        self._cluster: Any = Cluster(shutdown_at_exit=True)
+        self._address: str | None = None
         self._nodes: dict[str, Any] = {}
 
     def start(self, nodes: list[dict[str, Any]]) -> dict[str, Any]:
-        from ray._private.node import Node
+        ids = [self._add_node(node) for node in nodes]
+        return {"address": self._address, "nodes": ids}
 
+    def _add_node(self, node: dict[str, Any]) -> str:
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
+
+        first = self._address is None
+        settings: dict[str, Any] = {
+            "gcs_address": self._address,
+            "num_cpus": node.get("cpus"),  # None has Ray count them
+            "num_gpus": node.get("gpus", None if first else 0),
+            "memory": node.get("memory"),
+            "resources": {"TPU": 0}
+            | node.get("resources", {}),  # looking for TPUs uses the network
+            "labels": node.get("labels"),
+            "object_store_memory": OBJECT_STORE,
+            "include_dashboard": False,
+            "include_log_monitor": first,
+            "no_monitor": True,  # the autoscaler's
+            "dashboard_agent_listen_port": 0,
+            "min_worker_port": 0,
+            "max_worker_port": 0,
+        }
         # Ray's API server probes cloud metadata addresses, and has no switch for that. If this
         # method is ever renamed, the patch fails loudly.
         with mock.patch.object(Node, "start_api_server"):
-            ids = [self.add_node(node) for node in nodes]
-        return {"address": self._cluster.address, "nodes": ids}
-
-    def add_node(self, node: dict[str, Any]) -> str:
-        first = self._cluster.head_node is None
-        started = self._cluster.add_node(
-            num_cpus=node.get("cpus"),  # None has Ray count them
-            num_gpus=node.get("gpus", None if first else 0),
-            memory=node.get("memory"),
-            resources={"TPU": 0} | node.get("resources", {}),  # looking for TPUs uses the network
-            labels=node.get("labels"),
-            object_store_memory=OBJECT_STORE,
-            include_dashboard=False,
-            dashboard_agent_listen_port=0,
-            no_monitor=True,  # the autoscaler's
-        )
+            started = Node(RayParams(**settings), head=first)
+        self._address = started.gcs_address
         self._nodes[started.node_id] = started
         return str(started.node_id)
 
@@ -79,13 +85,12 @@ def _kill(processes: list[Any]) -> None:
 
 
 def _serve(replies: Any) -> None:
-    keeper = None
+    keeper = Keeper()
     for line in sys.stdin:
         request, argument = json.loads(line)
         if request == "stop":
             return
         try:
-            keeper = keeper or Keeper()
             reply = {"value": getattr(keeper, request)(argument)}
         except Exception:
             reply = {"error": traceback.format_exc()}

@@ -45,6 +45,7 @@ REPLACEMENT = 120.0  # for a lost node to come back
 LAUNCH = 120.0  # with no task of the run getting its port
 ABORT = 3.0  # for close(), when the run has failed or is killed
 ANSWER_GRACE = 3.0
+ORDERLY = ("finished", "drained")
 
 
 class Coordinator:
@@ -67,6 +68,7 @@ class Coordinator:
         self._active = True
         self._draining = False
         self._cut_short = False
+        self._drain_spoilt = False
         self._ending: tuple[State, Exception | None] | None = None
         self._deadline = math.inf  # of the drain, then of the stop
         self.started_at: float | None = None
@@ -126,10 +128,9 @@ class Coordinator:
                 self._deadline = self._now + self._settings.drain_timeout
                 self._tell_spouts(event)
                 if self.started_at is None:
-                    self._end("drained")
+                    self._end("killed")  # nothing is in flight, and open() may take minutes
             case Abort():
                 self._end("killed")
-                self._deadline = min(self._deadline, self._now + ABORT)
 
     # Starting and recovering.
 
@@ -248,8 +249,10 @@ class Coordinator:
                 self._let_end(record)
             case protocol.Ended():
                 life.ended = True
-                if all(other.life and other.life.ended for other in self.tasks.values()):
-                    self._end("drained" if self._cut_short else "finished")
+                lives = (other.life for other in self.tasks.values())
+                if self._ending is None and all(other and other.ended for other in lives):
+                    drained: State = "killed" if self._drain_spoilt else "drained"
+                    self._end(drained if self._cut_short else "finished")
             case protocol.Failed(error=error):
                 self._end("failed", error)
             case protocol.Closed():
@@ -287,6 +290,11 @@ class Coordinator:
 
     def _bury(self, record: TaskRecord, cause: str) -> None:
         if record.life:
+            if self._ending and self._ending[0] in ORDERLY and not record.life.closed:
+                reason = f"{cause}, before close() had returned."
+                self._end("failed", TopologyFailed(reason, record.step.name, record.id))
+            if self._draining and record.step.is_spout and not record.allowed_to_end:
+                self._drain_spoilt = True  # its successor will replay nothing
             self._out.append(Kill(record.life.number))
             del self._lives[record.life.number]
             record.retire_life()
@@ -333,12 +341,13 @@ class Coordinator:
     def _end(self, state: State, error: Exception | None = None) -> None:
         if self._ending is None:
             self._stopped_at = self._now
-            patient = state in ("finished", "drained")
-            self._deadline = self._now + (self._settings.drain_timeout if patient else ABORT)
+            self._deadline = self._now + self._settings.drain_timeout
             for record in self.tasks.values():
                 self._send(record, Stop())
-        # The first error stands, even one in close().
-        if self._ending is None or (error is not None and self._ending[1] is None):
+        if state not in ORDERLY:
+            self._deadline = min(self._deadline, self._now + ABORT)
+        # An abort or an error overrules an orderly end, but the first error stands.
+        if self._ending is None or self._ending[1] is None:
             self._ending = state, error
 
     def _wind_up(self) -> None:
@@ -348,7 +357,7 @@ class Coordinator:
         open_lives = [life for life in lives if life.bound and not life.closed]
         if open_lives and self._now < self._deadline:
             return
-        if open_lives and state in ("finished", "drained"):
+        if open_lives and state in ORDERLY:
             record = self._lives[open_lives[0].number]
             reason = f"close() took over drain_timeout ({self._settings.drain_timeout:g} s)."
             state, error = "failed", TopologyFailed(reason, record.step.name, record.id)

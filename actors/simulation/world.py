@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from greenlet import GreenletExit
+
 from rainband.topology.core.graph import Graph, Program
 
 from ..control import messages
@@ -35,7 +37,13 @@ class Process:
         self.context = MemoryContext(world.network, self.clock, launch.slot.host, spec.ports)
         self._world = world
         self._interval = min(heartbeat_interval(spec.graph), (spec.step.timeout or 4) / 4)
-        shell = Shell(self.context, self.clock, self._tell, component=world.collect)
+        shell = Shell(
+            self.context,
+            self.clock,
+            self._tell,
+            component=world.collect,
+            own_exceptions=(GreenletExit, KeyboardInterrupt),
+        )
         self.executor: Executor[Any] = new_executor(spec, shell)
         self.clock.spawn(self.executor.run, "task")
         self.clock.after(self._interval, self._report)

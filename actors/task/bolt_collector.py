@@ -85,8 +85,8 @@ class BoltCollector(OutputCollector):
         for contents, definitions, targets, anchor, micros, is_joint in staged:
             self._row.restore(contents, definitions)
             self.emitted += 1
-            for input, batch in targets:
-                self._add(batch, input, anchor, micros)
+            for route, batch in targets:
+                self._add(route, batch, anchor, micros)
             if is_joint:
                 self.acker.send(trees.ACK, anchor)
         for hold in acks:

@@ -38,4 +38,4 @@ cdef class OutputCollector:
     @cython.locals(route=Route, batch=Batch)
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
-    cdef int _add(self, Batch batch, int input, Anchor anchor, int64_t micros) except -1
+    cdef int _add(self, Route route, Batch batch, Anchor anchor, int64_t micros) except -1

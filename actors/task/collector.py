@@ -12,7 +12,7 @@ from ..wire.batch import Batch
 from ..wire.codec import Row
 from ..wire.context import Clock
 from .protocol import TaskSpec
-from .routes import Output
+from .routes import Output, Route
 from .trees import Anchor
 
 if TYPE_CHECKING:
@@ -102,16 +102,18 @@ class OutputCollector:
         route = output.first
         while route is not None:
             if route.one is not None:
-                self._add(route.one, route.input, anchor, micros)
+                self._add(route, route.one, anchor, micros)
             else:
                 for batch in route.several:
-                    self._add(batch, route.input, anchor, micros)
+                    self._add(route, batch, anchor, micros)
             route = route.next
 
-    def _add(self, batch: Batch, input: int, anchor: Anchor, micros: int) -> None:
+    def _add(self, route: Route, batch: Batch, anchor: Anchor, micros: int) -> None:
         while batch.spent >= batch.allowed:
-            self._worker.wait_for_news()
-        if batch.add_tuple(self._row, input, micros, anchor.serial, anchor.roots, self._edge):
+            batch = route.instead_of(batch)
+            if not batch.has_credit():
+                self._worker.wait_for_news()
+        if batch.add_tuple(self._row, route.input, micros, anchor.serial, anchor.roots, self._edge):
             anchor.xor ^= self._edge
             self._edge = self.new_edge()
 

@@ -41,6 +41,7 @@ class Shell:
     tell: Callable[[Notice], None]
     on_open: Callable[[], None] = lambda: None
     component: Component | None = None  # of a step that runs in the driver
+    own_exceptions: tuple[type[BaseException], ...] = ()  # the shell's, not failures of the task
 
 
 class Executor(ABC, Generic[C]):
@@ -150,7 +151,9 @@ class Executor(ABC, Generic[C]):
             pass
         except failures.Fatal as fatal:
             self._fail(fatal.reason, fatal.record, None)
-        except (Exception, SystemExit) as error:
+        except self._shell.own_exceptions:
+            raise
+        except BaseException as error:
             reason = f"{type(error).__name__}: {failures.message(error)}"
             self._fail(reason, self._record_in_hand(), failures.user_traceback(error))
         else:

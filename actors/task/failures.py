@@ -16,7 +16,7 @@ _brief.maxlist = _brief.maxtuple = _brief.maxdict = 10
 class Fatal(BaseException):
     """Ends the run. It passes through the user's `except Exception` on its way."""
 
-    def __init__(self, reason: str, record: Mapping[str, Any]) -> None:
+    def __init__(self, reason: str, record: Mapping[str, Any] | None = None) -> None:
         self.reason = reason
         self.record = record
 
@@ -43,7 +43,14 @@ def message(error: BaseException) -> str:
 
 
 def describe(record: Mapping[str, Any]) -> str:
-    return "(" + ", ".join(f"{name}={_brief.repr(value)}" for name, value in record.items()) + ")"
+    return "(" + ", ".join(f"{name}={_show(value)}" for name, value in record.items()) + ")"
+
+
+def _show(value: object) -> str:
+    try:
+        return _brief.repr(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
 
 
 def locate(frame: FrameType | None) -> str | None:

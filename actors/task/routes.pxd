@@ -12,14 +12,16 @@ cdef class Route:
     cdef public Route next
 
     cdef int choose(self, object values, int direct) except -1
+    cdef Batch instead_of(self, Batch batch)
 
 cdef class Shuffle(Route):
     cdef list _candidates
     cdef Py_ssize_t _turn
     cdef bint _prefer_local
 
-    @cython.locals(count=Py_ssize_t, _=Py_ssize_t, batch=Batch)
     cdef int choose(self, object values, int direct) except -1
+    cdef Batch instead_of(self, Batch batch)
+    cdef Batch _next(self)
 
 cdef class ByKey(Route):
     cdef tuple _key

@@ -32,6 +32,10 @@ class Route:
     def choose(self, values: Any, direct: int) -> None:
         pass
 
+    def instead_of(self, batch: Batch) -> Batch:
+        """Where a tuple may go when the batch chosen for it has no credit."""
+        return batch
+
     def refresh(self, assignment: Assignment, task: int) -> None:
         pass
 
@@ -44,14 +48,18 @@ class Shuffle(Route):
         self._prefer_local = prefer_local
 
     def choose(self, values: Any, direct: int) -> None:
-        count = len(self._candidates)
-        # If all are behind, this stops at the next in turn, which keeps the shares even.
-        for _ in range(count + 1):
-            self._turn = self._turn + 1 if self._turn + 1 < count else 0
-            batch = self._candidates[self._turn]
-            self.one = batch
-            if batch.has_credit():
-                break
+        self.one = self._next()
+
+    def instead_of(self, batch: Batch) -> Batch:
+        for _ in range(len(self._candidates)):
+            other = self._next()
+            if other.has_credit():
+                return other
+        return batch
+
+    def _next(self) -> Batch:
+        self._turn = self._turn + 1 if self._turn + 1 < len(self._candidates) else 0
+        return self._candidates[self._turn]
 
     def refresh(self, assignment: Assignment, task: int) -> None:
         if self._prefer_local:
@@ -175,10 +183,10 @@ class Output:
             route.choose(values, direct)
             route = route.next
 
-    def chosen(self) -> list[tuple[int, Batch]]:
-        """The last choice, as inputs and batches."""
+    def chosen(self) -> list[tuple[Route, Batch]]:
+        """The last choice, as routes and their batches."""
         found = []
         for route in self.routes:
             for batch in route.several if route.one is None else [route.one]:
-                found.append((route.input, batch))
+                found.append((route, batch))
         return found

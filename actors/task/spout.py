@@ -8,6 +8,7 @@ from rainband.topology.core.components import Spout, overrides
 from ..wire.frames import Kind
 from ..wire.links import Link
 from .executor import Executor, Shell
+from .failures import Fatal
 from .protocol import Command, Counts, Drain, Ending, Go, Refresh, Report, SetActive, TaskSpec
 from .replays import Replays
 from .spout_collector import SpoutCollector
@@ -17,6 +18,9 @@ FLUSH_INTERVAL = 0.1
 MAX_BURST = 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
 MIN_NAP, MAX_NAP = 0.001, 0.05
+LONG_CALL = 1.0
+PROBATION = 60.0
+MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
 
 
 class SpoutExecutor(Executor[Spout]):
@@ -34,6 +38,7 @@ class SpoutExecutor(Executor[Spout]):
         self._last_tuple = self._next_mark = self._next_flush = self.clock.now()
         self._saved: tuple[bytes | None, int] = (None, 0)  # positions, and the version then
         self._reported: bytes | None = None
+        self._completed = 0  # trees, when the spout last waited for some
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
         self.collector.ledger.apply(payload, link.peer)
@@ -47,6 +52,8 @@ class SpoutExecutor(Executor[Spout]):
                 assert self.worker.assignment
                 self._version = self.worker.assignment.version
                 self._replays.recall(self.clock.now())
+                if self._replays.failed_ids:
+                    self._start_probation()
             case SetActive(active):
                 self._wanted = active
             case Drain():
@@ -54,7 +61,7 @@ class SpoutExecutor(Executor[Spout]):
         self.worker.attention.ask()
 
     def _new_collector(self) -> SpoutCollector:
-        collector = SpoutCollector(self.spec, self.worker, self.clock, self._make_room)
+        collector = SpoutCollector(self.spec, self.worker, self.clock, self._attend)
         self._replays = Replays(self.spec, collector, overrides(self.component, "fail"))
         return collector
 
@@ -65,6 +72,7 @@ class SpoutExecutor(Executor[Spout]):
                 merged |= shipping.loads(saved)
             self.call(self.component.seek, merged)
         self._saved = (self._positions(), 0)
+        self._start_probation()
 
     def _turn(self) -> None:
         if not self._version:
@@ -74,7 +82,9 @@ class SpoutExecutor(Executor[Spout]):
         self._mark()
         if self.collector.ended or self._draining:
             wait = min(wait, self._wind_down())
-        elif self._active and not self.collector.ledger.is_full():
+        elif self.collector.ledger.is_full():
+            wait = min(wait, self._urge())
+        elif self._active:
             wait = min(wait, self._pull())
         ledger = self.collector.ledger
         if ledger.failures or ledger.acked_ids or self._replays.failed_ids:
@@ -90,7 +100,10 @@ class SpoutExecutor(Executor[Spout]):
         for _ in range(len(acked)):
             self.call(spout.ack, acked.popleft())
         for _ in range(len(failed)):
+            emitted = self.collector.emitted
             self.call(spout.fail, failed.popleft())
+            if self.collector.emitted == emitted:
+                self.collector.ended = False  # it may have queued the tuple for next_tuple
         wanted = self._wanted and not self._draining
         if wanted != self._active and not self.collector.ended:
             self._active = wanted
@@ -103,7 +116,6 @@ class SpoutExecutor(Executor[Spout]):
         calls: int = self.call(
             self.collector.pull,
             self.component.next_tuple,
-            worker.attention,
             self._burst,
             name="next_tuple",
         )
@@ -120,20 +132,61 @@ class SpoutExecutor(Executor[Spout]):
             self._burst = min(2 * self._burst, MAX_BURST)
         return 0
 
-    def _make_room(self) -> None:
-        while True:
-            wait = self._replays.run(self.clock.now()) if self._version else math.inf
-            if not self.collector.ledger.is_full():
-                return
+    def _attend(self) -> None:
+        """Runs inside `emit`, so that even a `next_tuple` that never returns loses nothing."""
+        ledger, wait = self.collector.ledger, 0.0
+        while wait == 0 or ledger.is_full():
             self.worker.poll(wait)
+            wait = math.inf
+            if self._version:
+                wait = self._replays.run(self.clock.now())
+                if self.clock.now() >= self._next_mark + LONG_CALL:
+                    self._place_mark(self._saved[0])
+            if ledger.is_full():
+                wait = min(wait, self._urge())
+        if (
+            len(ledger.acked_ids) + len(self._replays.failed_ids)
+            > MAX_UNHEARD + self.spec.graph.settings.max_pending
+        ):
+            raise Fatal(
+                f"over {MAX_UNHEARD:,} ids are waiting for ack() or fail(), which run only between "
+                "calls of next_tuple(). Emit a few tuples per call, and return."
+            )
+
+    def _urge(self) -> float:
+        """With the ledger full and no tree completing, a bolt may be waiting to fill a batch."""
+        if self._completed != self.collector.ledger.completed:
+            self._completed = self.collector.ledger.completed
+            self._next_flush = self.clock.now() + FLUSH_INTERVAL
+        return self._flush()
+
+    def _flush(self) -> float:
+        """Asks the bolts, now and then, to flush. Returns the seconds until it asks again."""
+        now = self.clock.now()
+        if now >= self._next_flush:
+            self._next_flush = now + FLUSH_INTERVAL
+            self.worker.broadcast(Kind.FLUSH)
+        return self._next_flush - now
+
+    def _start_probation(self) -> None:
+        """What caused a death may be among the tuples that the spout has yet to emit again.
+
+        So an empty ledger is no sign of progress, until it has emitted or a good while has passed.
+        """
+        self._probation = self.collector.emitted, self.clock.now() + PROBATION
 
     def _mark(self, *, at_once: bool = False) -> None:
-        now, ledger = self.clock.now(), self.collector.ledger
-        due = at_once or now >= self._next_mark
+        due = at_once or self.clock.now() >= self._next_mark
         # Until the spout has heard of a failure, its positions may lie past that tuple.
         if due and not self._replays.failed_ids and not self._asked_to_end:
-            self._next_mark = now + MARK_INTERVAL
-            ledger.mark((self._positions(), self._version))
+            self._place_mark(self._positions())
+
+    def _place_mark(self, positions: bytes | None) -> None:
+        now, ledger = self.clock.now(), self.collector.ledger
+        emitted, until = self._probation
+        proven = self.collector.emitted > emitted or now >= until
+        self._next_mark = now + MARK_INTERVAL
+        ledger.mark((positions, self._version if proven else 0))
         self._saved = ledger.settled() or self._saved
 
     def _positions(self) -> bytes | None:
@@ -146,12 +199,9 @@ class SpoutExecutor(Executor[Spout]):
 
     def _wind_down(self) -> float:
         """Returns how long to wait."""
-        now, ledger = self.clock.now(), self.collector.ledger
+        ledger = self.collector.ledger
         if ledger.pending or ledger.acked_ids or self._replays.failed_ids:
-            if now >= self._next_flush:
-                self._next_flush = now + FLUSH_INTERVAL
-                self.worker.broadcast(Kind.FLUSH)
-            return self._next_flush - now
+            return self._flush()
         if not self._asked_to_end:
             self._mark(at_once=True)
             self._asked_to_end = True

@@ -14,15 +14,16 @@ cdef int NOT_DIRECT
 @cython.final
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
-    cdef readonly bint ended
+    cdef public bint ended
     cdef str _component
-    cdef bint _tracked
-    cdef object _make_room
+    cdef bint _tracked, _attended
+    cdef object _attend
+    cdef Attention _attention
     cdef Anchor _anchor
     cdef bytearray _root
 
     @cython.locals(calls=Py_ssize_t, before=int64_t)
-    cpdef Py_ssize_t pull(self, object next_tuple, Attention attention, Py_ssize_t limit) except -1
+    cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
     cdef int _emit(self, Output output, object values, int direct, object id) except -1
     @cython.locals(tree=Tree)
     cdef Tree _admit(self, Output output, int direct, object id, Tree heir_to)

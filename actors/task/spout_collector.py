@@ -9,7 +9,7 @@ from rainband.topology.core.graph import ERRORS
 from ..wire import codec
 from ..wire.context import Clock
 from . import routes
-from .collector import Attention, OutputCollector
+from .collector import OutputCollector
 from .failures import error_values
 from .ledger import Ledger, Tree
 from .protocol import TaskSpec
@@ -24,10 +24,13 @@ NOT_DIRECT = routes.NOT_DIRECT
 
 
 class SpoutCollector(OutputCollector):
-    """`make_room` returns when the ledger can take another tree. It may call `replay`."""
+    """`attend` does the chores that cannot wait for `next_tuple` to return, such as `replay`.
+
+    It returns when the ledger can take another tree.
+    """
 
     def __init__(
-        self, spec: TaskSpec, worker: "Worker", clock: Clock, make_room: Callable[[], None]
+        self, spec: TaskSpec, worker: "Worker", clock: Clock, attend: Callable[[], None]
     ) -> None:
         OutputCollector.__init__(self, spec, worker, clock)
         settings = spec.graph.settings
@@ -35,7 +38,9 @@ class SpoutCollector(OutputCollector):
         self.ended = spec.ended
         self._component = spec.step.name
         self._tracked = settings.trees
-        self._make_room = make_room
+        self._attend = attend
+        self._attention = worker.attention
+        self._attended = False
         self._anchor = Anchor(b"", 0, 0)
         self._root = bytearray(8)
 
@@ -65,14 +70,15 @@ class SpoutCollector(OutputCollector):
     def end(self) -> None:
         self.ended = True
 
-    def pull(self, next_tuple: Callable[[], object], attention: Attention, limit: int) -> int:
+    def pull(self, next_tuple: Callable[[], object], limit: int) -> int:
         """Calls the spout while it has tuples, up to `limit` times. Returns how many had some."""
+        self._attended = False
         for calls in range(limit):
             before = self.emitted
             next_tuple()
             if self.emitted == before:
                 return calls
-            if self.ended or attention.asked or self.ledger.is_full():
+            if self.ended or self._attended or self.ledger.is_full():
                 return calls + 1
         return limit
 
@@ -91,8 +97,9 @@ class SpoutCollector(OutputCollector):
         self.errors += 1
 
     def _emit(self, output: Output, values: Any, direct: int, id: Any) -> None:
-        if self.ledger.is_full():
-            self._make_room()
+        if self._attention.asked or self.ledger.is_full():
+            self._attended = True
+            self._attend()
         self._prepare(output, values, direct)
         if self._tracked:
             self._launch(output, self._admit(output, direct, id, None))

@@ -143,8 +143,18 @@ def read_value(reader: Reader) -> Any:
     if tag == BYTES:
         return reader.blob()
     if tag == PICKLE:
-        return pickle.loads(reader.blob())
+        return _unpickle(reader.blob())
     raise ValueError(f"no value has the tag {tag}")
+
+
+def _unpickle(pickled: bytes) -> Any:
+    try:
+        return pickle.loads(pickled)
+    except Exception as error:
+        raise pickle.UnpicklingError(
+            f"a value that an earlier step emitted pickles, but does not unpickle: {error!r}. "
+            "Give its class a __reduce__, or emit plain data."
+        ) from error
 
 
 def decode(contents: bytes, definitions: Definitions | None) -> list[Any]:

@@ -26,24 +26,27 @@ def main():
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--period", type=float, default=10, help="seconds between kills")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, LocalCluster():
-        with start(numbered.build(folder, 10**12, 10**6, pause=0.001)) as handle:
-            numbered.until(lambda: len(numbered.processes(folder)) == 6)
-            watched = {"driver": psutil.Process(), "coordinator": coordinator()}
-            for task in SPARED:
-                pid, _ = numbered.processes(folder)[task]
-                watched[handle.assignment()[task].component] = psutil.Process(pid)
-            samples = {(name, unit): [] for name in watched for unit in MAX_GROWTH}
-            end = time.monotonic() + 60 * options.minutes
-            for victim in itertools.takewhile(
-                lambda _: time.monotonic() < end, itertools.cycle(VICTIMS)
-            ):
-                numbered.kill(folder, victim)
-                time.sleep(options.period)
-                for name, process in watched.items():
-                    samples[name, "MiB"].append(process.memory_info().rss / 2**20)
-                    samples[name, "descriptors"].append(process.num_fds())
-            result = handle.kill()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(),
+        start(numbered.build(folder, 10**12, 10**6, pause=0.001)) as handle,
+    ):
+        numbered.until(lambda: len(numbered.processes(folder)) == 6)
+        watched = {"driver": psutil.Process(), "coordinator": coordinator()}
+        for task in SPARED:
+            pid, _ = numbered.processes(folder)[task]
+            watched[handle.assignment()[task].component] = psutil.Process(pid)
+        samples = {(name, unit): [] for name in watched for unit in MAX_GROWTH}
+        end = time.monotonic() + 60 * options.minutes
+        for victim in itertools.takewhile(
+            lambda _: time.monotonic() < end, itertools.cycle(VICTIMS)
+        ):
+            numbered.kill(folder, victim)
+            time.sleep(options.period)
+            for name, process in watched.items():
+                samples[name, "MiB"].append(process.memory_info().rss / 2**20)
+                samples[name, "descriptors"].append(process.num_fds())
+        result = handle.kill()
 
     print(f"{result.counts['record'].executed:,} tuples, restarts {result.restarts}")
     print("The highest sample in each fifth of the run; growth counts from the second.")

@@ -11,7 +11,7 @@ from rainband.actors.control.messages import Abort
 from rainband.actors.simulation.world import World
 from rainband.actors.task.collect import Collect
 from rainband.actors.task.protocol import Drain
-from rainband.topology import Topology, TopologyFailed
+from rainband.topology import Spout, Topology, TopologyFailed
 
 
 class Stepped(World):
@@ -187,3 +187,95 @@ def test_an_endless_simulation_can_time_out():
     topology.bolt("slow", slow(1), inputs=topology.spout("source", Endless(), gpus=8))
     with pytest.raises(TimeoutError, match="30 simulated seconds"):
         simulate(topology, timeout=30)
+
+
+def test_one_stuck_task_does_not_stall_a_shuffle():
+    topology, source = numbers(2000)
+    uneven = Do(lambda bolt, tup: time.sleep(60 if tup.n == 80 else 0.01))
+    topology.bolt("uneven", uneven, inputs=source, tasks=4)
+    with closing(Stepped(topology)) as world:
+        assert world.advance(15).counts["uneven"].executed > 1950
+
+
+class Requeues(Spout):
+    """Storm's usual way to replay."""
+
+    outputs = ["n"]
+
+    def open(self):
+        self.queue = list(range(5))
+
+    def next_tuple(self):
+        if not self.queue:
+            return self.end()
+        n = self.queue.pop(0)
+        self.emit([n], id=n)
+
+    def fail(self, id):
+        self.queue.append(id)
+
+
+def test_a_tuple_queued_by_fail_after_the_end_is_still_emitted():
+    topology = Topology("requeue")
+    out = topology.bolt("slow", slow(1), inputs=topology.spout("source", Requeues()))
+    with closing(Stepped(topology, out)) as world:
+        world.advance(3.5)
+        world.crash(world.process(1).life)
+        assert world.advance(20).state == "finished"
+        assert {tup.n for tup in world.collect.rows[out]} == set(range(5))
+
+
+class Chokes(Endless):
+    def next_tuple(self):
+        time.sleep(1000 if self.n == 50 else 0.01)
+        super().next_tuple()
+
+
+@pytest.mark.parametrize(("spout", "victim"), [(Chokes, 0), (Requeues, 1)])
+def test_an_empty_ledger_after_a_death_is_no_progress(spout, victim):
+    topology = Topology("poison", max_restarts=3)
+    chokes = Do(lambda b, t: time.sleep(1000 * (victim and t.n == 0)), open=lambda b: time.sleep(1))
+    topology.bolt("chokes", chokes, inputs=topology.spout("source", spout()))
+    with closing(Stepped(topology)) as world:
+        for _ in range(6):
+            if world.advance(3).state == "running":
+                world.crash(world.process(victim).life)
+        assert "max_restarts" in str(world.coordinator.outcome.error)
+
+
+def test_a_next_tuple_that_never_returns_still_replays_and_makes_progress():
+    class Loops(Endless):
+        def next_tuple(self):
+            while True:
+                super().next_tuple()
+
+    topology = Topology("looping", max_restarts=1)
+    out = topology.bolt("slow", slow(0.01), inputs=topology.spout("source", Loops()))
+    with closing(Stepped(topology, out)) as world:
+        for _ in range(4):
+            world.advance(5)
+            world.crash(world.process(1).life)
+        assert world.advance(5).state == "running"
+        assert {tup.n for tup in world.collect.rows[out]} >= set(range(2000))
+
+
+def test_a_death_in_close_fails_the_run():
+    topology, source = numbers(1)
+    topology.bolt("sink", Do(lambda b, t: None, close=lambda b: time.sleep(9)), inputs=source)
+    with closing(Stepped(topology)) as world:
+        world.advance(1)
+        world.crash(world.process(1).life)
+        assert "before close() had returned" in str(world.run(until=lambda: False).error)
+
+
+@pytest.mark.parametrize("trouble", ["a slow open", "a spout's death"])
+def test_a_drain_that_cannot_be_completed_says_so(trouble):
+    topology = Topology("cut")
+    bolt = Do(lambda b, t: time.sleep(2), open=lambda b: time.sleep(600 * ("open" in trouble)))
+    topology.bolt("slow", bolt, inputs=topology.spout("source", Endless()))
+    with closing(Stepped(topology)) as world:
+        world.advance(1)
+        world.handle(Drain())
+        if "death" in trouble:
+            world.crash(world.process(0).life)
+        assert world.advance(5).state == "killed"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-
 from parts import Quiet, until
+
 from rainband.actors import start
 from rainband.topology import Topology
 
@@ -49,7 +49,7 @@ int nvmlInitWithFlags(int flags) { return 0; }
 int nvmlShutdown(void) { return 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) { *handle = handle; return 0; }
-int nvmlDeviceGetName(void *handle, char *name, unsigned size) { strcpy(name, "Fake T4"); return 0; }
+int nvmlDeviceGetName(void *handle, char *name, unsigned size) { strcpy(name, "T4"); return 0; }
 """
 
 
@@ -78,7 +78,8 @@ def test_it_stays_on_loopback_sees_gpus_and_works_under_uv_run(
         ip link set lo up && ip link add one up type veth peer name other && ip link set other up &&
         ip address add 192.0.2.1/24 dev one &&
         strace -f -qq --seccomp-bpf -e trace=bind,connect,sendto,sendmsg,sendmmsg -s 0 \
-            -o {tmp_path}/trace uv run --offline --no-project -p {sys.executable} {tmp_path}/program.py
+            -o {tmp_path}/trace \
+            uv run --offline --no-project -p {sys.executable} {tmp_path}/program.py
     """
     command = ["unshare", "--net", "sh", "-c", script]
     printed = subprocess.check_output(command, env=environment, cwd=home, text=True)

@@ -14,6 +14,7 @@ from rainband.actors import start
 
 COUNT, RATE = 120_000, 3000
 HOSTS = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
+RAY = Path(sys.executable).with_name("ray")
 folder = sys.argv[1]
 
 
@@ -36,12 +37,10 @@ def start_cluster():
             on(node, f"ip {step}")
     for node, host in enumerate(HOSTS):
         role = f"--address {HOSTS[0]}:6379" if node else "--head --include-dashboard false"
-        size = (
-            "--num-cpus 1 --num-gpus 0 --object-store-memory 100000000 --resources '{\"TPU\": 0}'"
-        )
+        size = "--num-cpus 1 --object-store-memory 100000000 --resources '{\"TPU\": 0}'"
         on(
             node,
-            f"{Path(sys.executable).with_name('ray')} start {role} --node-ip-address {host} {size} >&2",
+            f"{RAY} start {role} --node-ip-address {host} {size} >&2",
         )
 
 

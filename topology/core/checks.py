@@ -29,7 +29,7 @@ def name(what: str, value: object) -> str:
         raise TopologyError(f"The name of {what} must be printable text, not {value!r}.")
     if value.startswith("__"):
         raise TopologyError(f"Names that start with '__' are Rainband's own; rename {value!r}.")
-    return value
+    return str.__str__(value)  # a StrEnum becomes its plain value
 
 
 def count(setting: str, value: object, *, least: int) -> int:

@@ -60,7 +60,11 @@ class Spout(Component):
     _collector: SpoutCollector
 
     def next_tuple(self) -> None:
-        """Emits what is ready, and returns. With nothing ready, return at once."""
+        """Emits a tuple or a few, and returns.
+
+        A call that emits nothing means that nothing is ready, and the next comes after a short
+        nap. So skip unwanted records within one call.
+        """
         raise NotImplementedError
 
     def emit(
@@ -86,14 +90,17 @@ class Spout(Component):
         self._collector.reject(record, error)
 
     def end(self) -> None:
-        """Says that this task's input is over. `next_tuple` is not called again."""
+        """Says that this task's input is over, so that `next_tuple` need not be called again."""
         self._collector.end()
 
     def ack(self, id: Any) -> None:
         """The tuple emitted with this id is done with, and so is all that came of it."""
 
     def fail(self, id: Any) -> None:
-        """The tuple emitted with this id failed. Override this to replay it yourself."""
+        """The tuple emitted with this id failed. Override this to replay it yourself.
+
+        Emit it here, or queue it: if this emits nothing, `next_tuple` runs again even after `end`.
+        """
 
     def activate(self) -> None:
         """`next_tuple` is about to be called, for the first time or after a pause."""
