@@ -4,7 +4,9 @@ It owns the task actors, so Ray ends them if it dies, and the driver owns it in 
 """
 
 import asyncio
+import os
 import secrets
+import sys
 import time
 from collections.abc import Coroutine
 from dataclasses import replace
@@ -21,11 +23,13 @@ from ..control.coordinator import Coordinator
 from ..control.messages import TICK_INTERVAL, Died, Event, Heard, Launch, Nodes, Tick
 from ..control.status import Outcome, Status
 from ..task.failures import user_traceback
-from ..task.protocol import Command
+from ..task.protocol import Command, Stop
 from ..wire.assignment import Slot
 from ..wire.frames import RunKey
 from . import placement
 from .mail import Mail, Mailbag, Print, Started
+from .output import Printed
+from .remote import RayCoordinator, cause
 
 EXIT_WAIT = 5.0
 
@@ -37,8 +41,10 @@ class CoordinatorActor:
         self._logic = Coordinator(program, key, secrets.randbits(64))
         self._driver_node = driver_node
         self._driver_path = driver_path
-        self._actors: dict[int, tuple[Any, asyncio.Queue[Command | None]]] = {}
-        self._listeners: set[asyncio.Task[None]] = set()
+        self._self = ray.get_runtime_context().current_actor
+        self._actors: dict[int, Any] = {}
+        self._commands: dict[int, asyncio.Queue[Command]] = {}
+        self._watchers: set[asyncio.Task[None]] = set()
         self._jobs: set[asyncio.Task[None]] = set()
         self._mailbag = Mailbag()
         self._started = False
@@ -48,6 +54,15 @@ class CoordinatorActor:
 
     async def handle(self, event: Event) -> None:
         self._handle(event)
+
+    async def hear(self, heard: Heard, printed: Printed) -> None:
+        if printed:
+            await self._mailbag.put_when_there_is_room(Print(printed))
+        self._handle(heard)
+
+    async def command(self, life: int) -> Command:
+        """Waits for a task's next command. It asks for one at a time, which keeps their order."""
+        return await self._commands[life].get() if life in self._commands else Stop()
 
     async def mail(self) -> list[Mail]:
         """Waits until there is something for the driver."""
@@ -64,16 +79,12 @@ class CoordinatorActor:
             match instruction:
                 case messages.Survey():
                     self._spawn(self._survey())
-                case messages.Launch() if not instruction.spec.step.in_driver:
+                case messages.Launch():
                     self._launch(instruction)
-                case messages.Send(life=life, command=command) if life in self._actors:
-                    self._actors[life][1].put_nowait(command)
-                case messages.Kill(life=life) if life in self._actors:
-                    actor, commands = self._actors.pop(life)
-                    commands.put_nowait(None)
-                    ray.kill(actor)
-                case messages.Launch() | messages.Send():
-                    self._mailbag.put(instruction)
+                case messages.Send(life=life, command=command):
+                    self._commands[life].put_nowait(command)
+                case messages.Kill(life=life):
+                    self._kill(life)
                 case messages.Finish(outcome=outcome):
                     self._spawn(self._finish(outcome))
         if not self._started and self._logic.started_at is not None:
@@ -89,37 +100,28 @@ class CoordinatorActor:
         self._handle(Nodes(await asyncio.to_thread(placement.survey, self._run, self._driver_node)))
 
     def _launch(self, launch: Launch) -> None:
-        actor = placement.start_task(launch, self._driver_path)
-        commands: asyncio.Queue[Command | None] = asyncio.Queue()
-        self._actors[launch.life] = actor, commands
-        self._spawn(self._command(launch.life, actor, commands))
-        listener = self._spawn(self._listen(launch.life, actor))
-        self._listeners.add(listener)
-        listener.add_done_callback(self._listeners.discard)
+        self._commands[launch.life] = asyncio.Queue()
+        if launch.spec.step.in_driver:
+            return self._mailbag.put(launch)
+        actor = self._actors[launch.life] = placement.new_actor(launch)
+        watcher = self._spawn(self._watch(launch, actor))
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
 
-    async def _command(
-        self, life: int, actor: Any, commands: asyncio.Queue[Command | None]
-    ) -> None:
-        try:
-            while command := await commands.get():
-                await actor.command.remote(command)  # one at a time, which keeps their order
-        except RayError as error:
-            self._handle(Died(life, f"its process died ({placement.cause(error)})"))
+    def _kill(self, life: int) -> None:
+        self._commands.pop(life).put_nowait(Stop())  # ends the call that waits for one
+        if life in self._actors:
+            ray.kill(self._actors.pop(life))
 
-    async def _listen(self, life: int, actor: Any) -> None:
-        """A call is always outstanding, so a death is noticed at once."""
+    async def _watch(self, launch: Launch, actor: Any) -> None:
         try:
-            while True:
-                report, notices, printed = await actor.news.remote()
-                if printed:
-                    await self._mailbag.put_when_there_is_room(Print(printed))
-                self._handle(Heard(life, report, notices))
+            await actor.run.remote(launch, self._self, self._driver_path)
         except RayError as error:
-            self._handle(Died(life, f"its process died ({placement.cause(error)})"))
+            self._handle(Died(launch.life, f"its process died ({cause(error)})"))
 
     async def _finish(self, outcome: Outcome) -> None:
-        if self._listeners:  # each ends when its actor is gone
-            await asyncio.wait(self._listeners, timeout=EXIT_WAIT)
+        if self._watchers:  # each ends when its actor is gone
+            await asyncio.wait(self._watchers, timeout=EXIT_WAIT)
         for job in self._jobs - {asyncio.current_task()}:
             job.cancel()
         self._mailbag.put(outcome)
@@ -138,3 +140,18 @@ class CoordinatorActor:
             )
             status = replace(self._logic.status(time.monotonic()), state="failed")
             self._mailbag.put(Outcome(status, failure))
+
+
+_CoordinatorActor: Any = ray.remote(CoordinatorActor)
+
+
+def start_coordinator(program: Program) -> RayCoordinator:
+    # Beside the driver, whose death ends the run anyway, so that any other node may be lost.
+    node = ray.get_runtime_context().get_node_id()
+    options = _CoordinatorActor.options(
+        num_cpus=0,
+        max_concurrency=2 * len(program.graph.tasks) + 100,  # each task has two calls open at most
+        enable_task_events=False,
+        **placement.on_node(node),
+    )
+    return RayCoordinator(options.remote(program, node, [os.path.abspath(p) for p in sys.path]))

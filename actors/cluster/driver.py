@@ -77,9 +77,9 @@ def _launch(
         )
     lease = session.acquire(address)
     try:
-        from .remote import RayCoordinator
+        from .coordinator_actor import start_coordinator
 
-        handle = Handle(topology.name, RayCoordinator(program), sink, limit, lease.release)
+        handle = Handle(topology.name, start_coordinator(program), sink, limit, lease.release)
     except BaseException:
         lease.release()
         raise

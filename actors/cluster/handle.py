@@ -6,30 +6,20 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import Self
 
 from rainband.topology import TopologyFailed
 from rainband.topology.core.times import Duration, seconds
 
-from ..control.messages import Abort, Event, Heard, Launch, Send
+from ..control.messages import Abort, Event, Launch
 from ..control.status import Outcome, Result, Status
 from ..task.collect import Collect
-from ..task.protocol import Closed, Drain, SetActive, Stop
+from ..task.protocol import Drain, SetActive
 from ..wire.assignment import Slot
+from .clock import SystemClock
 from .host import TaskHost
-from .mail import Mail, Print, Started
+from .mail import CoordinatorGone, Mail, Print, RemoteCoordinator, Started
 from .output import Printed
-
-
-class CoordinatorGone(Exception):
-    pass
-
-
-class RemoteCoordinator(Protocol):
-    def call(self, method: str, *args: Any) -> Any:
-        """Calls a method of the `CoordinatorActor`, or raises `CoordinatorGone`."""
-
-    def kill(self) -> None: ...
 
 
 class Handle:
@@ -48,7 +38,7 @@ class Handle:
         self._release = release
         self._status = Status(name, "starting", "", 0.0, {})
         self._assignment: dict[int, Slot] = {}
-        self._sink: tuple[int, TaskHost] | None = None
+        self._sink: TaskHost | None = None
         self._outcome: Outcome | None = None
         self._timed_out: TimeoutError | None = None
         self._started = threading.Event()
@@ -61,7 +51,7 @@ class Handle:
         threading.Thread(target=self._fetch_mail, name="rainband-mail", daemon=True).start()
 
     def status(self) -> Status:
-        """The state of the run and of each task. Counts lag by up to a second."""
+        """The state of the run and of each task. Counts lag by up to two seconds."""
         if self._outcome is None:
             with contextlib.suppress(CoordinatorGone):
                 self._status = self._coordinator.call("status")
@@ -141,8 +131,8 @@ class Handle:
             self._timer.cancel()
             self._coordinator.kill()
             if self._sink:
-                self._sink[1].command(Stop())
-                self._sink[1].thread.join()
+                self._sink.stop()
+                self._join_sink()
             self._over.set()
             self._started.set()
 
@@ -154,21 +144,10 @@ class Handle:
             case Print(parts=parts):
                 _print(parts)
             case Launch():
-                host = TaskHost(mail.spec, mail.slot.host, component=self._collect)
-                self._sink = mail.life, host
-                host.thread.start()
-                threading.Thread(target=self._relay, args=self._sink, daemon=True).start()
-            case Send(life=life, command=command) if self._sink and self._sink[0] == life:
-                self._sink[1].command(command)
+                self._sink = TaskHost(mail, self._coordinator, component=self._collect)
+                self._join_sink = SystemClock().spawn(self._sink.run, "collect")
             case Outcome():
                 self._outcome = mail
-
-    def _relay(self, life: int, host: TaskHost) -> None:
-        """Takes the news of the task behind `collect=` to the coordinator."""
-        notices: list[Any] = []
-        while Closed() not in notices:
-            report, notices, _ = host.news()
-            self._request(Heard(life, report, notices))
 
 
 def _print(parts: Printed) -> None:

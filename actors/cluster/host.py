@@ -2,71 +2,92 @@
 
 import sys
 import threading
+import traceback
 from collections.abc import Callable
-from typing import NamedTuple
 
 from rainband.topology.core.components import Component
 
+from ..control.messages import Heard, Launch
 from ..task.executor import Shell
 from ..task.launch import new_executor
-from ..task.protocol import Closed, Command, Counts, Notice, Report, TaskSpec, heartbeat_interval
+from ..task.protocol import Closed, Counts, Notice, Stop, report_interval
 from ..wire.zeromq import ZeroMqContext
 from .clock import SystemClock
-from .output import Output, Printed
+from .mail import CoordinatorGone, RemoteCoordinator
+from .output import Output
 
-BUSY_INTERVAL = 0.5  # between reports, while the counts move
 PRINT_DELAY = 0.05  # to gather what is printed together
 
 
-class News(NamedTuple):
-    report: Report
-    notices: list[Notice]
-    printed: Printed
-
-
 class TaskHost:
+    """`run` is the task's thread. Two more carry its news to the coordinator, and commands back."""
+
     def __init__(
         self,
-        spec: TaskSpec,
-        host: str,
+        launch: Launch,
+        coordinator: RemoteCoordinator,
         *,
         on_open: Callable[[], None] = lambda: None,
-        on_close: Callable[[], None] = lambda: None,
+        on_lost: Callable[[], None] | None = None,
         component: Component | None = None,
     ) -> None:
+        spec = launch.spec
+        self._life = launch.life
+        self._coordinator = coordinator
+        self._on_lost = on_lost or self.stop
         self._news = threading.Condition()
         self._notices: list[Notice] = []
-        self._on_close = on_close
-        self._quiet_interval = min(heartbeat_interval(spec.graph), (spec.step.timeout or 4) / 4)
-        self._interval = self._quiet_interval
-        self._counts = Counts()
+        self._clock = SystemClock()
         self.output = Output(self._news)
-        context = ZeroMqContext(spec.key, host, spec.ports, encrypt=spec.graph.settings.encrypt)
-        self._executor = new_executor(
-            spec, Shell(context, SystemClock(), self._tell, on_open, component)
+        context = ZeroMqContext(
+            spec.key, launch.slot.host, spec.ports, encrypt=spec.graph.settings.encrypt
         )
-        self.thread = threading.Thread(target=self._executor.run, name="rainband-task", daemon=True)
+        shell = Shell(context, self._clock, self._tell, on_open, component)
+        self._executor = new_executor(spec, shell)
 
-    def command(self, command: Command) -> None:
-        self._executor.worker.command(command)
+    def run(self) -> None:
+        """Returns when the task has closed."""
+        self._thread = threading.get_ident()
+        self._clock.spawn(lambda: self._while_in_touch(self._fetch_commands), "commands")
+        join = self._clock.spawn(lambda: self._while_in_touch(self._send_news), "news")
+        self._executor.run()
+        join()
 
-    def news(self) -> News:
-        """Waits for a notice, or until a report is due."""
-        with self._news:
-            self._news.wait_for(lambda: self._notices or self.output, max(self._interval, 0.05))
-            if self.output:
-                self._news.wait_for(lambda: self._notices, PRINT_DELAY)
-            notices, self._notices = self._notices, []
-        # Taken after the notices, so that it covers all that happened before them.
-        report = self._executor.report(sys._current_frames().get(self.thread.ident or 0))
-        busy = bool(notices) or report.counts != self._counts
-        self._interval = min(BUSY_INTERVAL, self._quiet_interval) if busy else self._quiet_interval
-        self._counts = report.counts
-        return News(report, notices, self.output.take())
+    def stop(self) -> None:
+        self._executor.worker.command(Stop())
+
+    def _while_in_touch(self, function: Callable[[], None]) -> None:
+        try:
+            function()
+        except Exception as error:
+            if not isinstance(error, CoordinatorGone):
+                traceback.print_exc(file=sys.__stderr__)
+            self._on_lost()
+
+    def _fetch_commands(self) -> None:
+        while not isinstance(command := self._coordinator.call("command", self._life), Stop):
+            self._executor.worker.command(command)
+        self.stop()
+
+    def _send_news(self) -> None:
+        busy, counts = False, Counts()
+        notices: list[Notice] = []
+        while Closed() not in notices:
+            interval = report_interval(self._executor.spec, busy=busy)
+            with self._news:
+                self._news.wait_for(lambda: self._notices or self.output, interval)
+                if self.output:
+                    self._news.wait_for(lambda: self._notices, PRINT_DELAY)
+                notices, self._notices = self._notices, []
+            # Taken after the notices, so that it covers all that happened before them.
+            report = self._executor.report(sys._current_frames().get(self._thread))
+            self._coordinator.call("hear", Heard(self._life, report, notices), self.output.take())
+            busy = bool(notices) or report.counts != counts
+            counts = report.counts
 
     def _tell(self, notice: Notice) -> None:
         if isinstance(notice, Closed):
-            self._on_close()
+            self.output.flush()
         with self._news:
             self._notices.append(notice)
             self._news.notify_all()

@@ -1,14 +1,26 @@
-"""What the coordinator has for the driver, which fetches it by a long poll."""
+"""The coordinator as its callers see it, and the mail that the driver fetches from it."""
 
 import asyncio
 from dataclasses import dataclass
+from typing import Any, Protocol
 
-from ..control.messages import Launch, Send
+from ..control.messages import Launch
 from ..control.status import Outcome
 from ..wire.assignment import Slot
 from .output import Printed
 
 MAX_PRINTS = 16
+
+
+class CoordinatorGone(Exception):
+    pass
+
+
+class RemoteCoordinator(Protocol):
+    def call(self, method: str, *args: Any) -> Any:
+        """Calls a method of the `CoordinatorActor`, or raises `CoordinatorGone`."""
+
+    def kill(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -21,7 +33,7 @@ class Print:
     parts: Printed
 
 
-Mail = Started | Print | Launch | Send | Outcome
+Mail = Started | Print | Launch | Outcome
 
 
 class Mailbag:

@@ -4,6 +4,7 @@ Ray would do that, but it prefixes and merges lines, and loses the last ones whe
 """
 
 import io
+import sys
 import threading
 from typing import Literal, TextIO
 
@@ -19,6 +20,16 @@ class Output:
         self._news = news
         self._parts: Printed = []
         self._size = 0
+        self._taps: list[Tap] = []
+
+    def capture(self) -> None:
+        """Takes over this process's sys.stdout and sys.stderr."""
+        self._taps = [Tap("stdout", self, sys.stdout), Tap("stderr", self, sys.stderr)]
+        sys.stdout, sys.stderr = self._taps
+
+    def flush(self) -> None:
+        for tap in self._taps:
+            tap.flush()
 
     def __bool__(self) -> bool:
         return bool(self._parts)

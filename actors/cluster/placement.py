@@ -43,7 +43,7 @@ def on_node(node: str) -> dict[str, Any]:
     return {"label_selector": {"ray.io/node-id": node}, "max_restarts": 0}
 
 
-def start_task(launch: Launch, driver_path: list[str]) -> Any:
+def new_actor(launch: Launch) -> Any:
     slot, spec = launch.slot, launch.spec
     resources = dict(spec.step.demand.resources)
     return _TaskActor.options(
@@ -53,13 +53,6 @@ def start_task(launch: Launch, driver_path: list[str]) -> Any:
         num_gpus=resources.pop("GPU", 0),
         memory=resources.pop("memory", None),
         resources=resources,
-        max_concurrency=2,  # one command, and one wait for news
         enable_task_events=False,
         **on_node(slot.node),
-    ).remote(spec, slot.host, driver_path)
-
-
-def cause(error: Exception) -> str:
-    """Why an actor is gone. Ray's last line says; those before it identify the actor."""
-    reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
-    return f"Ray: {reason[:400].rstrip('.')}"
+    ).remote()

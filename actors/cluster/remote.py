@@ -1,28 +1,16 @@
-"""Starts the coordinator's actor, and calls it from the driver."""
+"""Calls to the coordinator's actor, from the driver or a task."""
 
-import os
-import sys
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 
-from rainband.topology.core.graph import Program
-
-from .coordinator_actor import CoordinatorActor
-from .handle import CoordinatorGone
-from .placement import cause, on_node
-
-_CoordinatorActor: Any = ray.remote(CoordinatorActor)
+from .mail import CoordinatorGone
 
 
 class RayCoordinator:
-    def __init__(self, program: Program) -> None:
-        # Beside the driver, whose death ends the run anyway, so that any other node may be lost.
-        node = ray.get_runtime_context().get_node_id()
-        path = [os.path.abspath(entry) for entry in sys.path]
-        options = _CoordinatorActor.options(num_cpus=0, enable_task_events=False, **on_node(node))
-        self._actor = options.remote(program, node, path)
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
 
     def call(self, method: str, *args: Any) -> Any:
         actor = self._actor
@@ -38,3 +26,9 @@ class RayCoordinator:
         actor, self._actor = self._actor, None
         if actor is not None and ray.is_initialized():
             ray.kill(actor)
+
+
+def cause(error: RayError) -> str:
+    """Why an actor is gone. Ray's last line says; those before it identify the actor."""
+    reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
+    return f"Ray: {reason[:400].rstrip('.')}"

@@ -12,7 +12,7 @@ from ..wire.assignment import Slot
 from .scheduler import Node
 from .status import Outcome
 
-TICK_INTERVAL = 0.25
+TICK_INTERVAL = 0.5
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..control.status import Outcome
 from ..task.collect import Collect
 from ..task.executor import Executor, Shell
 from ..task.launch import new_executor
-from ..task.protocol import Notice, heartbeat_interval
+from ..task.protocol import Notice, report_interval
 from ..wire.frames import RunKey
 from ..wire.memory import Address, MemoryContext, Network
 from .clock import Timeline, VirtualClock, virtual_sleep
@@ -36,7 +36,7 @@ class Process:
         self.clock = VirtualClock(world.timeline)
         self.context = MemoryContext(world.network, self.clock, launch.slot.host, spec.ports)
         self._world = world
-        self._interval = min(heartbeat_interval(spec.graph), (spec.step.timeout or 4) / 4)
+        self._interval = report_interval(spec, busy=True)
         shell = Shell(
             self.context,
             self.clock,

@@ -33,9 +33,11 @@ cdef class OutputCollector:
     @cython.locals(output=Output)
     cdef Output _output(self, object stream)
     @cython.final
+    @cython.locals(route=Route, plain=bint)
     cdef int _prepare(self, Output output, object values, int direct) except -1
     @cython.final
     @cython.locals(route=Route, batch=Batch)
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
     cdef int _add(self, Route route, Batch batch, Anchor anchor, int64_t micros) except -1
+    cdef Batch _wait_for_credit(self, Route route, Batch batch)

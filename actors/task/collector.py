@@ -66,34 +66,25 @@ class OutputCollector:
         return self._serial
 
     def _check_thread(self) -> None:
-        if self._thread == 0:
-            raise EmitError("a component cannot emit or ack in open(), seek() or close().")
         if self._thread != raw.thread_id():
-            raise EmitError(
-                "emit and ack must be called from the component's own callbacks, not from another "
-                "thread. Hand the data over with a queue.Queue."
-            )
+            raise _wrong_thread(self._thread)
 
     def _output(self, stream: str | None) -> Output:
-        self._check_thread()
         output = self._default if stream is None else self.outputs.get(stream)
         if output is None:
-            raise EmitError(
-                f"the component declares no stream {stream or DEFAULT!r}. "
-                f"{checks.choices(stream, self.outputs)} Declare it in outputs, or pass stream=."
-            )
+            raise _unknown_stream(stream, self.outputs)
         return output
 
     def _prepare(self, output: Output, values: Any, direct: int) -> None:
         """Does all that can fail, and sends nothing."""
-        if type(values) is not list and type(values) is not tuple:
+        self._check_thread()
+        plain = type(values) is list or type(values) is tuple
+        if not plain or raw.length(values) != len(output.fields):
             values = _in_order(values, output)
-        if raw.length(values) != len(output.fields):
-            raise EmitError(
-                f"stream {output.name!r} has {len(output.fields)} field(s), {list(output.fields)}, "
-                f"but {len(values)} value(s) were given."
-            )
-        output.choose(values, direct)
+        route = output.first
+        while route is not None:
+            route.choose(values, direct)
+            route = route.next
         self._row.encode(values, output.fields)
 
     def _send(self, output: Output, anchor: Anchor, micros: int) -> None:
@@ -109,18 +100,47 @@ class OutputCollector:
             route = route.next
 
     def _add(self, route: Route, batch: Batch, anchor: Anchor, micros: int) -> None:
-        while batch.spent >= batch.allowed:
-            batch = route.instead_of(batch)
-            if not batch.has_credit():
-                self._worker.wait_for_news()
+        if batch.spent >= batch.allowed:
+            batch = self._wait_for_credit(route, batch)
         if batch.add_tuple(self._row, route.input, micros, anchor.serial, anchor.roots, self._edge):
             anchor.xor ^= self._edge
             self._edge = self.new_edge()
+
+    def _wait_for_credit(self, route: Route, batch: Batch) -> Batch:
+        while True:
+            batch = route.instead_of(batch)
+            if batch.has_credit():
+                return batch
+            self._worker.wait_for_news()
+
+
+# What is rare stands apart, which keeps the compiled methods above small and quick.
+
+
+def _wrong_thread(allowed: int) -> EmitError:
+    if not allowed:
+        return EmitError("a component cannot emit or ack in open(), seek() or close().")
+    return EmitError(
+        "emit and ack must be called from the component's own callbacks, not from another "
+        "thread. Hand the data over with a queue.Queue."
+    )
+
+
+def _unknown_stream(stream: str | None, outputs: Mapping[str, Output]) -> EmitError:
+    return EmitError(
+        f"the component declares no stream {stream or DEFAULT!r}. "
+        f"{checks.choices(stream, outputs)} Declare it in outputs, or pass stream=."
+    )
 
 
 def _in_order(values: Any, output: Output) -> list[Any]:
     fields = list(output.fields)
     if isinstance(values, (list, tuple, Tuple)):
+        if len(values) != len(fields):
+            raise EmitError(
+                f"stream {output.name!r} has {len(fields)} field(s), {fields}, but "
+                f"{len(values)} value(s) were given."
+            )
         return list(values)
     if not isinstance(values, Mapping):
         raise EmitError(

@@ -11,7 +11,7 @@ from .bolt_collector cimport BoltCollector
 from .collector cimport Attention
 from .trees cimport Anchor, Hold
 
-cdef int ACK
+cdef int ACK, FIRST_VALUE_TAG
 
 @cython.final
 cdef class Dispatcher:

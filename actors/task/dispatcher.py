@@ -14,6 +14,7 @@ from .collector import Attention
 from .trees import Anchor, Hold
 
 ACK = trees.ACK
+FIRST_VALUE_TAG = codec.FIRST_TAG
 
 
 class Dispatcher:
@@ -55,13 +56,13 @@ class Dispatcher:
         reader, collector = self._reader, self._collector
         collector.staging = self._staging
         while reader.at < reader.end:
-            if self._run.read(reader):
+            if raw.get_u8(reader.data, reader.at) >= FIRST_VALUE_TAG:
+                self._dispatch(reader, collector)
+                if self._attention.asked:
+                    break
+            elif self._run.read(reader):
                 self._end_run()
                 self._begin_run()
-                continue
-            self._dispatch(reader, collector)
-            if self._attention.asked:
-                break
         collector.leave()
         collector.staging = False
         if reader.at < reader.end:

@@ -16,6 +16,7 @@ cdef class Segment:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(1024)
 cdef class Tree:
     cdef readonly object id
     cdef readonly str stream

@@ -1,5 +1,6 @@
 """What a task and the coordinator say to each other. No tuple ever travels this way."""
 
+import math
 from dataclasses import dataclass, field
 
 from rainband.topology.core.errors import TopologyFailed
@@ -35,7 +36,13 @@ class TaskSpec:
 
 
 def heartbeat_interval(graph: Graph) -> float:
-    return min(1.0, graph.settings.link_timeout / 5)
+    return min(2.0, graph.settings.link_timeout / 5)
+
+
+def report_interval(spec: TaskSpec, *, busy: bool) -> float:
+    """Between a task's reports: shorter while its counts move, or if its calls are timed."""
+    longest = min(heartbeat_interval(spec.graph), (spec.step.timeout or math.inf) / 4)
+    return max(0.05, min(longest, 0.5) if busy else longest)
 
 
 # Commands, to a task.

@@ -28,8 +28,7 @@ cdef class ByKey(Route):
     cdef Py_ssize_t _only
 
     cdef int choose(self, object values, int direct) except -1
-    @cython.final
-    cdef uint64_t _hash(self, object values) except? 0
+    cdef tuple _compound(self, object values)
 
 cdef class PartialKey(ByKey):
     cdef list _sent
@@ -55,10 +54,7 @@ cdef class Output:
     cdef readonly list routes
     cdef Route first
     cdef set direct_targets
-    cdef bint is_direct
 
     cdef int check_target(self, object task) except -1
-    @cython.locals(route=Route)
-    cdef int choose(self, object values, int direct) except -1
     @cython.locals(route=Route)
     cdef list chosen(self)

@@ -75,12 +75,11 @@ class ByKey(Route):
         self._only = key[0] if len(key) == 1 else -1
 
     def choose(self, values: Any, direct: int) -> None:
-        self.one = self.batches[keyhash.owner(self._hash(values), len(self.batches))]
+        key = raw.item(values, self._only) if self._only >= 0 else self._compound(values)
+        self.one = self.batches[keyhash.key_owner(key, len(self.batches))]
 
-    def _hash(self, values: Any) -> int:
-        if self._only >= 0:
-            return keyhash.key_hash(raw.item(values, self._only))
-        return keyhash.key_hash(tuple([values[index] for index in self._key]))
+    def _compound(self, values: Any) -> tuple[Any, ...]:
+        return tuple([values[index] for index in self._key])
 
 
 class PartialKey(ByKey):
@@ -89,7 +88,7 @@ class PartialKey(ByKey):
         self._sent = [0] * len(batches)
 
     def choose(self, values: Any, direct: int) -> None:
-        hashed = self._hash(values)
+        hashed = keyhash.key_hash(self._compound(values))
         count = len(self.batches)
         first = keyhash.owner(hashed, count)
         second = (first + 1 + keyhash.owner(keyhash.mix(hashed), count - 1)) % count
@@ -105,6 +104,8 @@ class Direct(Route):
         self.several = []
 
     def choose(self, values: Any, direct: int) -> None:
+        if direct == NOT_DIRECT:
+            raise EmitError("this stream has direct subscribers. Use emit_direct.")
         self.one = self._by_task.get(direct)
 
 
@@ -138,7 +139,6 @@ class Output:
         self.fields = step.streams[name]
         self.routes: list[Route] = []
         self.direct_targets: set[int] = set()
-        self.is_direct = False
         for bolt, input in graph.subscribers(step.name):
             source = bolt.inputs[input]
             if source.stream != name:
@@ -156,7 +156,6 @@ class Output:
             elif source.rule is Rule.DIRECT:
                 route = Direct(input, targets)
                 self.direct_targets.update(bolt.tasks)
-                self.is_direct = True
             elif source.custom is not None:
                 cls = tuple_type(self.fields, step.name, name, source.key)
                 route = Custom(input, targets, shipping.loads(source.custom), cls)
@@ -174,14 +173,6 @@ class Output:
                 f"tasks that do are {sorted(self.direct_targets)}; see self.task.tasks_of(name)."
             )
         return int(task)
-
-    def choose(self, values: Any, direct: int) -> None:
-        if self.is_direct and direct == NOT_DIRECT:
-            raise EmitError(f"stream {self.name!r} has direct subscribers. Use emit_direct.")
-        route = self.first
-        while route is not None:
-            route.choose(values, direct)
-            route = route.next
 
     def chosen(self) -> list[tuple[Route, Batch]]:
         """The last choice, as routes and their batches."""

@@ -17,7 +17,7 @@ MARK_INTERVAL = 0.1
 FLUSH_INTERVAL = 0.1
 MAX_BURST = 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
-MIN_NAP, MAX_NAP = 0.001, 0.05
+MIN_NAP, MAX_NAP = 0.001, 0.1
 LONG_CALL = 1.0
 PROBATION = 60.0
 MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
@@ -123,7 +123,7 @@ class SpoutExecutor(Executor[Spout]):
             self._burst = 1
             if self.collector.ended:
                 return 0
-            return min(max((start - self._last_tuple) / 10, MIN_NAP), MAX_NAP)
+            return min(max((start - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
         self._last_tuple = self.clock.now()
         if worker.worked() - worked > calls * SLOW_CALL:
             self._burst = 1

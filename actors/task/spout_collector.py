@@ -98,6 +98,7 @@ class SpoutCollector(OutputCollector):
 
     def _emit(self, output: Output, values: Any, direct: int, id: Any) -> None:
         if self._attention.asked or self.ledger.is_full():
+            self._check_thread()
             self._attended = True
             self._attend()
         self._prepare(output, values, direct)

@@ -42,3 +42,5 @@ cdef class Batch(Buffer):
     cdef Py_ssize_t _record(self, int tag, Py_ssize_t fixed, bytes blob) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _define(self, dict definitions) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef int _start_run(self, bytes roots, uint64_t edge) except -1

@@ -38,12 +38,11 @@ class Run:
         self.roots = b""
 
     def read(self, reader: Reader) -> bool:
-        """Takes the next record if it starts a run. Otherwise a tuple is next."""
+        """Takes a record that is no tuple. Returns whether it starts a run."""
         data = reader.data
-        while raw.get_u8(data, reader.at) == DEFINE:
+        if raw.get_u8(data, reader.at) == DEFINE:
             at = reader.skip(9)
             define(raw.get_u64(data, at + 1), reader.blob())
-        if raw.get_u8(data, reader.at) != RUN:
             return False
         at = reader.skip(21)
         self.input = raw.get_u32(data, at + 1)
@@ -96,10 +95,7 @@ class Batch(Buffer):
         starts_run = serial != self._serial or input != self._input or micros != self._micros
         if starts_run:
             self._serial, self._input, self._micros = serial, input, micros
-            at = self._record(RUN, 20, roots)
-            raw.put_u32(self.data, at, input)
-            raw.put_i64(self.data, at + 4, micros)
-            raw.put_u64(self.data, at + 12, edge)
+            self._start_run(roots, edge)
         if row.definitions is not None:
             self._define(row.definitions)
         at = self.claim(row.size)
@@ -136,6 +132,12 @@ class Batch(Buffer):
             self._on_full(self)
         elif before == 0:
             self._on_open(self)
+
+    def _start_run(self, roots: bytes, edge: int) -> None:
+        at = self._record(RUN, 20, roots)
+        raw.put_u32(self.data, at, self._input)
+        raw.put_i64(self.data, at + 4, self._micros)
+        raw.put_u64(self.data, at + 12, edge)
 
     def _record(self, tag: int, fixed: int, blob: bytes) -> int:
         """Writes a tag, a gap of `fixed` bytes and a blob; returns where the gap is."""

@@ -14,7 +14,7 @@ from .pickling import Definitions, ValuePickler, define
 
 MAX_TUPLE = 128 << 20
 
-# Tags 0 and 1 start the other records of a batch.
+FIRST_TAG = 2  # the lower ones start the other records of a batch
 NONE = 2
 FALSE = 3
 TRUE = 4
@@ -47,7 +47,11 @@ class Row(Buffer):
         self.definitions = None
         for index in range(len(fields)):
             value = raw.item(values, index)
-            if type(value) is str:
+            if type(value) is str and raw.is_ascii(value) and (size := len(value)) < 128:
+                at = self.claim(1 + size)
+                raw.put_u8(self.data, at, SHORT_ASCII + size)
+                raw.put_ascii(self.data, at + 1, value)
+            elif type(value) is str:
                 self._text(value)
             elif type(value) is int and raw.fits_i64(value):
                 self._integer(value)
@@ -86,12 +90,11 @@ class Row(Buffer):
         return at + 4
 
     def _text(self, text: str) -> None:
-        size = len(text)
-        if not raw.is_ascii(text):
-            self._blob(TEXT, text.encode("utf-8", "surrogatepass"))
-        else:
-            at = self._tag(SHORT_ASCII + size, size) if size < 128 else self._sized(ASCII, size)
+        if raw.is_ascii(text):
+            at = self._sized(ASCII, len(text))
             raw.put_ascii(self.data, at, text)
+        else:
+            self._blob(TEXT, text.encode("utf-8", "surrogatepass"))
 
     def _integer(self, value: int) -> None:
         if 0 <= value < 256:

@@ -89,18 +89,15 @@ def test_twenty_tasks_run_and_a_local_shuffle_stays_on_its_node():
 
 def test_ray_calls_do_not_grow_with_the_tuples(tmp_path):
     def spy(bolt):
-        from rainband.actors.cluster.host import TaskHost
+        from ray.actor import ActorHandle
 
-        def counted(method):
-            def call(*args):
-                result = method(*args)
-                bolt.seen.append(len(pickle.dumps((args[1:], result))))
-                return result
+        submit = ActorHandle._actor_method_call
 
-            return call
+        def counted(handle, method, args=None, **options):
+            bolt.seen.append(len(pickle.dumps(args)))
+            return submit(handle, method, args=args, **options)
 
-        # The task's actor has these two methods and no others.
-        TaskHost.news, TaskHost.command = counted(TaskHost.news), counted(TaskHost.command)
+        ActorHandle._actor_method_call = counted
 
     def tell(bolt):
         (tmp_path / "calls").write_bytes(pickle.dumps(bolt.seen))

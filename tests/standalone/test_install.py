@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from rainband.actors.wire import codec
+
 pytestmark = [pytest.mark.ray, pytest.mark.timeout(400)]
 
 ROOT = Path(__file__).parents[2]
@@ -52,6 +54,11 @@ def run_the_readme(python, folder, environment):
     expected = sorted(Counter(TEXT.lower().split()).items())
     assert done.stdout.endswith(f"{expected}\n"), done.stderr
     return done.stderr
+
+
+def test_the_other_tests_run_compiled(require):
+    require("cc")
+    assert codec.__file__.endswith(".so")
 
 
 def test_from_a_wheel_it_is_compiled(source, tmp_path, environment, require):

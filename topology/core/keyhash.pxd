@@ -14,3 +14,6 @@ cpdef uint64_t key_hash(object key) except? 0
 
 @cython.locals(size=Py_ssize_t, index=Py_ssize_t, hashed=uint64_t)
 cdef uint64_t _text(str text) except? 0
+
+cdef uint64_t _long_text(str text) except? 0
+cpdef Py_ssize_t key_owner(object key, uint64_t tasks) except -1

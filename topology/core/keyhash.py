@@ -41,6 +41,10 @@ def owner(hashed: int, tasks: int) -> int:
     return ((hashed >> 32) * tasks) >> 32
 
 
+def key_owner(key: Any, tasks: int) -> int:
+    return owner(_text(key) if type(key) is str else key_hash(key), tasks)
+
+
 def key_hash(key: Any) -> int:
     """64 bits for `key`: the bare value of one field, or a tuple of several."""
     if type(key) is str:
@@ -58,11 +62,15 @@ def key_hash(key: Any) -> int:
 def _text(text: str) -> int:
     size = len(text)
     if size > SHORT_TEXT:
-        return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
+        return _long_text(text)
     hashed = FNV_OFFSET
     for index in range(size):
         hashed = raw.wrap((hashed ^ raw.code_point(text, index)) * FNV_PRIME)
     return mix(hashed)
+
+
+def _long_text(text: str) -> int:
+    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
 
 
 def _other(key: Any) -> int:
