@@ -133,8 +133,8 @@ class Topology:
         first = sum(len(step.tasks) for step in self._steps.values())
         if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
-        streams = checks.streams(name, component)
-        self._steps[name] = Step(name, range(first, first + tasks), streams, **rest)
+        streams, closes = checks.streams(name, component), overrides(component, "close")
+        self._steps[name] = Step(name, range(first, first + tasks), streams, closes=closes, **rest)
         self._code[name] = (component, retry)
         return Stream(name, DEFAULT, self, streams)
 

@@ -4,6 +4,7 @@ It owns the task actors, so Ray ends them if it dies, and the driver owns it in 
 """
 
 import asyncio
+import logging
 import os
 import secrets
 import sys
@@ -30,17 +31,17 @@ from . import placement
 from .mail import Mail, Mailbag, Print, Started
 from .output import Printed
 from .remote import RayCoordinator, cause
+from .task_actor import Driver
 
 EXIT_WAIT = 5.0
 
 
 class CoordinatorActor:
-    def __init__(self, program: Program, driver_node: str, driver_path: list[str]) -> None:
+    def __init__(self, program: Program, driver: Driver) -> None:
         key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
         self._run = key.run.hex()
         self._logic = Coordinator(program, key, secrets.randbits(64))
-        self._driver_node = driver_node
-        self._driver_path = driver_path
+        self._driver = driver
         self._self = ray.get_runtime_context().current_actor
         self._actors: dict[int, Any] = {}
         self._commands: dict[int, asyncio.Queue[Command]] = {}
@@ -97,7 +98,7 @@ class CoordinatorActor:
             await asyncio.sleep(TICK_INTERVAL)
 
     async def _survey(self) -> None:
-        self._handle(Nodes(await asyncio.to_thread(placement.survey, self._run, self._driver_node)))
+        self._handle(Nodes(await asyncio.to_thread(placement.survey, self._run, self._driver.node)))
 
     def _launch(self, launch: Launch) -> None:
         self._commands[launch.life] = asyncio.Queue()
@@ -115,7 +116,7 @@ class CoordinatorActor:
 
     async def _watch(self, launch: Launch, actor: Any) -> None:
         try:
-            await actor.run.remote(launch, self._self, self._driver_path)
+            await actor.run.remote(launch, self._self, self._driver)
         except RayError as error:
             self._handle(Died(launch.life, f"its process died ({cause(error)})"))
 
@@ -154,4 +155,5 @@ def start_coordinator(program: Program) -> RayCoordinator:
         enable_task_events=False,
         **placement.on_node(node),
     )
-    return RayCoordinator(options.remote(program, node, [os.path.abspath(p) for p in sys.path]))
+    driver = Driver(node, [os.path.abspath(entry) for entry in sys.path], logging.root.level)
+    return RayCoordinator(options.remote(program, driver))

@@ -1,19 +1,13 @@
 """`run` and `start`. Ray is imported only when one is called."""
 
-import contextlib
-import signal
-import sys
-import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from rainband.topology import Stream, Topology
 from rainband.topology.core.times import Duration, seconds
 
-from ..control.messages import Abort
 from ..control.status import Result
 from ..task.collect import Collect
-from ..task.protocol import Drain
 from ..wire import codec
 from . import session
 from .handle import Handle
@@ -32,14 +26,7 @@ def run(
     starts a private local one. Ctrl-C or SIGTERM drains and returns, and a second one aborts the
     drain. After `timeout`, the run is killed and `TimeoutError` is raised.
     """
-    with _launch(topology, collect, address, timeout) as handle, _signals() as received:
-        obeyed = 0
-        while not handle._over.wait(0.05):
-            if obeyed < len(received):
-                obeyed = len(received)
-                handle._request(Drain() if obeyed == 1 else Abort())
-                if obeyed == 1:
-                    print("Draining. Interrupt again to stop at once.", file=sys.stderr)
+    with _launch(topology, collect, address, timeout) as handle:
         return handle.wait()
 
 
@@ -85,15 +72,3 @@ def _launch(
         raise
     lease.on_revoke = handle._abort
     return handle
-
-
-@contextlib.contextmanager
-def _signals() -> Iterator[list[int]]:
-    """Notes SIGINT and SIGTERM in a list. Only the main thread can."""
-    received: list[int] = []
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                previous = signal.signal(number, lambda number, _: received.append(number))
-                stack.callback(signal.signal, number, previous or signal.SIG_DFL)
-        yield received

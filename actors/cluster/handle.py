@@ -1,9 +1,12 @@
 """The driver's end of a running topology."""
 
 import contextlib
+import math
+import signal
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -41,6 +44,7 @@ class Handle:
         self._sink: TaskHost | None = None
         self._outcome: Outcome | None = None
         self._timed_out: TimeoutError | None = None
+        self._interrupted = False
         self._started = threading.Event()
         self._over = threading.Event()
         self._closing = threading.Lock()
@@ -65,10 +69,19 @@ class Handle:
         return self._assignment
 
     def wait(self, timeout: Duration | None = None) -> Result:
-        """Waits for the end. After `timeout` it raises `TimeoutError`, and the run goes on."""
-        limit = None if timeout is None else seconds("timeout", timeout, zero=True)
-        if not self._over.wait(limit):
-            raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
+        """Waits for the end. After `timeout` it raises `TimeoutError`, and the run goes on.
+
+        On the main thread, Ctrl-C or SIGTERM drains the run, and a second one aborts the drain.
+        """
+        limit = math.inf if timeout is None else seconds("timeout", timeout, zero=True)
+        deadline = time.monotonic() + limit
+        with _signals() as received:
+            while not self._over.wait(min(0.1, max(deadline - time.monotonic(), 0))):
+                if received:
+                    received.pop()
+                    self._interrupt()
+                elif time.monotonic() >= deadline:
+                    raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
         self._close()
         assert self._outcome
         if self._timed_out and self._outcome.status.state == "killed":
@@ -96,8 +109,17 @@ class Handle:
         try:
             if error is None and not self._closing.locked():
                 self.kill()
+            elif isinstance(error, KeyboardInterrupt) and not self._over.is_set():
+                self._interrupt()
+                self.wait()
         finally:
             self._abort()
+
+    def _interrupt(self) -> None:
+        if not self._interrupted:
+            _print([("stderr", "Draining. Interrupt again to stop at once.\n")])
+        self._request(Abort() if self._interrupted else Drain())
+        self._interrupted = True
 
     def _abort(self) -> None:
         """Ends whatever is left, and raises nothing."""
@@ -125,7 +147,8 @@ class Handle:
                 for mail in self._coordinator.call("mail"):
                     self._read(mail)
         except Exception as error:
-            failure = TopologyFailed(f"{error} Its tasks have ended with it.")
+            gone = isinstance(error, CoordinatorGone)
+            failure = TopologyFailed(f"{error} Its tasks have ended too.") if gone else error
             self._outcome = Outcome(replace(self._status, state="failed"), failure)
         finally:
             self._timer.cancel()
@@ -151,9 +174,22 @@ class Handle:
 
 
 def _print(parts: Printed) -> None:
-    with contextlib.suppress(OSError, ValueError):  # a closed pipe must not end the run
+    # A closed pipe, or no stream at all, must not end the run.
+    with contextlib.suppress(OSError, ValueError, AttributeError):
         for name, text in parts:
             stream = getattr(sys, name)
             encoding = getattr(stream, "encoding", None) or "utf-8"
             stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Notes SIGINT and SIGTERM in a list. Only the main thread can."""
+    received: list[int] = []
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda number, _: received.append(number))
+                stack.callback(signal.signal, number, previous or signal.SIG_DFL)
+        yield received

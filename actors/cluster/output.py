@@ -6,7 +6,7 @@ Ray would do that, but it prefixes and merges lines, and loses the last ones whe
 import io
 import sys
 import threading
-from typing import Literal, TextIO
+from typing import Any, Literal, TextIO
 
 Printed = list[tuple[Literal["stdout", "stderr"], str]]
 
@@ -30,6 +30,7 @@ class Output:
     def flush(self) -> None:
         for tap in self._taps:
             tap.flush()
+            tap.buffer.flush()
 
     def __bool__(self) -> bool:
         return bool(self._parts)
@@ -58,8 +59,13 @@ class Tap(io.TextIOBase):
         self._name = name
         self._output = output
         self._line = ""
-        self.buffer = original.buffer  # bytes, and child processes, go by way of Ray's logs
-        self.fileno = original.fileno  # type: ignore[method-assign]
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)  # so bytes, like child processes, go to Ray's logs
+
+    def fileno(self) -> int:
+        return self._original.fileno()
 
     def writable(self) -> bool:
         return True

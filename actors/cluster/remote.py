@@ -1,11 +1,14 @@
 """Calls to the coordinator's actor, from the driver or a task."""
 
+import threading
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 
 from .mail import CoordinatorGone
+
+_SHUT_DOWN = "Ray was shut down while the topology ran."
 
 
 class RayCoordinator:
@@ -16,11 +19,15 @@ class RayCoordinator:
         actor = self._actor
         # Without this check, Ray would start a new cluster to make the call on.
         if actor is None or not ray.is_initialized():
-            raise CoordinatorGone("Ray was shut down while the topology ran.")
+            raise CoordinatorGone(_SHUT_DOWN)
         try:
             return ray.get(getattr(actor, method).remote(*args))
         except RayError as error:
             raise CoordinatorGone(f"The coordinator died ({cause(error)}).") from None
+        except SystemExit:  # how Ray ends a call that is waiting when it shuts down
+            if threading.current_thread() is threading.main_thread():
+                raise
+            raise CoordinatorGone(_SHUT_DOWN) from None
 
     def kill(self) -> None:
         actor, self._actor = self._actor, None

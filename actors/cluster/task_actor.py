@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import threading
+from dataclasses import dataclass
 from typing import Any
 
 from ..control.messages import Launch
@@ -16,14 +17,23 @@ from .remote import RayCoordinator
 SWITCH_INTERVAL = 0.001
 
 
+@dataclass(frozen=True)
+class Driver:
+    """What tasks take over from the driver's process."""
+
+    node: str
+    path: list[str]
+    log_level: int
+
+
 class TaskActor:
-    def run(self, launch: Launch, coordinator: Any, driver_path: list[str]) -> None:
+    def run(self, launch: Launch, coordinator: Any, driver: Driver) -> None:
         """The actor's only call, which fails at once if the process dies.
 
         It keeps the main thread from Ray's own loop, which takes the GIL a hundred times a second.
         """
         # Where the nodes share the driver's disk, its modules are found as it found them.
-        sys.path += [entry for entry in driver_path if entry not in sys.path]
+        sys.path += [entry for entry in driver.path if entry not in sys.path]
         sys.setswitchinterval(SWITCH_INTERVAL)
         # On a busy node, the threads made from here on wait their turn rather than cut in.
         with contextlib.suppress(AttributeError, OSError):
@@ -35,12 +45,9 @@ class TaskActor:
             on_lost=lambda: os._exit(1),  # if the coordinator lives, it replaces this task
         )
         host.output.capture()
-        handler = logging.StreamHandler(sys.stderr)
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-        log = logging.getLogger("rainband")
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
-        log.propagate = False
+        layout = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+        logging.basicConfig(level=driver.log_level, format=layout, force=True)
+        logging.getLogger("rainband").setLevel(min(driver.log_level, logging.INFO))
         host.run()
         threading.Event().wait()  # for the coordinator to kill it
 

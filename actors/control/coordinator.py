@@ -290,7 +290,8 @@ class Coordinator:
 
     def _bury(self, record: TaskRecord, cause: str) -> None:
         if record.life:
-            if self._ending and self._ending[0] in ORDERLY and not record.life.closed:
+            closing = record.step.closes and not record.life.closed
+            if self._ending and self._ending[0] in ORDERLY and closing:
                 reason = f"{cause}, before close() had returned."
                 self._end("failed", TopologyFailed(reason, record.step.name, record.id))
             if self._draining and record.step.is_spout and not record.allowed_to_end:

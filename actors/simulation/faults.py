@@ -17,7 +17,7 @@ class Faults:
         stalls: a process freezes for as long, as it would in a long call that holds the GIL.
         partitions: two nodes cannot reach each other for as long.
         spacing: the mean number of frames and control messages between two faults. A run that
-            ends early meets fewer faults; none starts once a `finish()` has begun.
+            ends early meets fewer faults; none starts once a `finish()` or `close()` is due.
     """
 
     crashes: int = 0

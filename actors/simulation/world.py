@@ -133,7 +133,9 @@ class World:
 
     def _inject(self, kind: str) -> None:
         victims = [p for p in self.processes.values() if not p.executor.spec.step.in_driver]
-        if not victims or any(record.finishing for record in self.coordinator.tasks.values()):
+        records = self.coordinator.tasks.values()
+        ending = any(r.finishing for r in records) or all(r.allowed_to_end for r in records)
+        if ending or not victims:
             return
         self.injected[kind] += 1
         victim = self._rng.choice(victims)

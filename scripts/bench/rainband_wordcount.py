@@ -41,8 +41,8 @@ class Count(Bolt):
 
 topology = Topology("wordcount", guarantee="at_least_once")
 lines = topology.spout("lines", Lines(sys.argv[1]))
-words = topology.bolt("split", Split(), inputs=lines.shuffle(), tasks=int(sys.argv[2]))
-counts = topology.bolt("count", Count(), inputs=words.by("word"), tasks=int(sys.argv[2]))
+words = topology.bolt("split", Split(), inputs=lines.shuffle(), tasks=2)
+counts = topology.bolt("count", Count(), inputs=words.by("word"), tasks=2)
 
 result = run(topology, collect=[counts, lines["began"], counts["ended"]])
 began, ended = min(result[lines["began"]]).at, max(result[counts["ended"]]).at

@@ -77,6 +77,8 @@ def main():
         console.print(table("Assignment", ["task", "component", "node", "address"], rows))
         result = watch(handle, console)
 
+    if result.state != "finished":
+        sys.exit("Stopped before the end of the input.")
     totals = Counter(dict(result[counts]))
     top = [(word, f"{count:,}") for word, count in totals.most_common(10)]
     console.print(table("Top words", ["word", "count"], top))

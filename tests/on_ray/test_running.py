@@ -1,8 +1,10 @@
 """What only real Ray and real sockets can show, on the shared cluster."""
 
+import logging
 import os
 import pickle
 import socket
+import sys
 import time
 
 import psutil
@@ -154,6 +156,22 @@ def test_a_bolt_that_holds_the_interpreter_is_left_alone_until_its_timeout(tmp_p
     result = run(topology, collect=[busy, hung])
     assert set(values(result, busy)) == set(values(result, hung)) == {0, 1, 2}
     assert result.restarts == {"numbers": 0, "busy": 0, "hung": 1}
+
+
+def test_logs_reach_the_driver_and_stdout_is_a_whole_stream(capsys, caplog):
+    def talk(bolt, tup):
+        sys.stdout.reconfigure(line_buffering=True)
+        bolt.log.info("from the component")
+        logging.getLogger("library").info("from a library")
+        logging.getLogger("library").debug("too fine")
+
+    caplog.set_level(logging.INFO)
+    topology, source = numbers(1)
+    topology.bolt("talker", Do(talk), inputs=source)
+    run(topology)
+    logged = capsys.readouterr().err
+    assert "INFO rainband.talker.0: from the component\n" in logged
+    assert "INFO library: from a library\n" in logged and "too fine" not in logged
 
 
 def test_a_timeout_kills_the_run():

@@ -64,6 +64,7 @@ class Step:
     tick: float | None = None
     timeout: float | None = None
     finishes: bool = False  # it has a finish() of its own
+    closes: bool = False  # or a close()
     in_driver: bool = False  # it runs in the driver's process, not in an actor
 
     @property
