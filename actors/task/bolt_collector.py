@@ -47,7 +47,10 @@ class BoltCollector(OutputCollector):
     def emit(
         self, values: Any, stream: str | None = None, anchors: Any = None, time: Any = None
     ) -> None:
-        self._emit(self._output(stream), values, NOT_DIRECT, anchors, time)
+        output = self._default
+        if output is None or stream is not None:
+            output = self._output(stream)
+        self._emit(output, values, NOT_DIRECT, anchors, time)
 
     def emit_direct(
         self,

@@ -36,8 +36,9 @@ cdef class OutputCollector:
     @cython.locals(route=Route, plain=bint)
     cdef int _prepare(self, Output output, object values, int direct) except -1
     @cython.final
-    @cython.locals(route=Route, batch=Batch)
+    @cython.locals(route=Route)
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
     cdef int _add(self, Route route, Batch batch, Anchor anchor, int64_t micros) except -1
     cdef Batch _wait_for_credit(self, Route route, Batch batch)
+    cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1

@@ -95,8 +95,7 @@ class OutputCollector:
             if route.one is not None:
                 self._add(route, route.one, anchor, micros)
             else:
-                for batch in route.several:
-                    self._add(route, batch, anchor, micros)
+                self._add_to_several(route, anchor, micros)
             route = route.next
 
     def _add(self, route: Route, batch: Batch, anchor: Anchor, micros: int) -> None:
@@ -105,6 +104,10 @@ class OutputCollector:
         if batch.add_tuple(self._row, route.input, micros, anchor.serial, anchor.roots, self._edge):
             anchor.xor ^= self._edge
             self._edge = self.new_edge()
+
+    def _add_to_several(self, route: Route, anchor: Anchor, micros: int) -> None:
+        for batch in route.several:
+            self._add(route, batch, anchor, micros)
 
     def _wait_for_credit(self, route: Route, batch: Batch) -> Batch:
         while True:

@@ -9,17 +9,16 @@ from ..wire.frames import Kind
 from ..wire.links import Link
 from .executor import Executor, Shell
 from .failures import Fatal
+from .progress import MARK_INTERVAL, Progress
 from .protocol import Command, Counts, Drain, Ending, Go, Refresh, Report, SetActive, TaskSpec
 from .replays import Replays
 from .spout_collector import SpoutCollector
 
-MARK_INTERVAL = 0.1
 FLUSH_INTERVAL = 0.1
 MAX_BURST = 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
 MIN_NAP, MAX_NAP = 0.001, 0.1
 LONG_CALL = 1.0
-PROBATION = 60.0
 MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
 
 
@@ -35,9 +34,7 @@ class SpoutExecutor(Executor[Spout]):
         self._asked_to_end = False
         self._ended = False
         self._burst = 1
-        self._last_tuple = self._next_mark = self._next_flush = self.clock.now()
-        self._saved: tuple[bytes | None, int] = (None, 0)  # positions, and the version then
-        self._reported: bytes | None = None
+        self._last_tuple = self._next_flush = self.clock.now()
         self._completed = 0  # trees, when the spout last waited for some
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
@@ -53,7 +50,7 @@ class SpoutExecutor(Executor[Spout]):
                 self._version = self.worker.assignment.version
                 self._replays.recall(self.clock.now())
                 if self._replays.failed_ids:
-                    self._start_probation()
+                    self._progress.start_probation()
             case SetActive(active):
                 self._wanted = active
             case Drain():
@@ -63,6 +60,7 @@ class SpoutExecutor(Executor[Spout]):
     def _new_collector(self) -> SpoutCollector:
         collector = SpoutCollector(self.spec, self.worker, self.clock, self._attend)
         self._replays = Replays(self.spec, collector, overrides(self.component, "fail"))
+        self._progress = Progress(collector, self.clock)
         return collector
 
     def _prepare(self) -> None:
@@ -71,8 +69,8 @@ class SpoutExecutor(Executor[Spout]):
             for saved in self.spec.positions:
                 merged |= shipping.loads(saved)
             self.call(self.component.seek, merged)
-        self._saved = (self._positions(), 0)
-        self._start_probation()
+        self._progress.saved = (self._positions(), 0)
+        self._progress.start_probation()
 
     def _turn(self) -> None:
         if not self._version:
@@ -92,11 +90,8 @@ class SpoutExecutor(Executor[Spout]):
         self.worker.poll(min(wait, MARK_INTERVAL))
 
     def _call_back(self) -> None:
-        spout, acked, failed = (
-            self.component,
-            self.collector.ledger.acked_ids,
-            self._replays.failed_ids,
-        )
+        spout, failed = self.component, self._replays.failed_ids
+        acked = self.collector.ledger.acked_ids
         for _ in range(len(acked)):
             self.call(spout.ack, acked.popleft())
         for _ in range(len(failed)):
@@ -140,14 +135,12 @@ class SpoutExecutor(Executor[Spout]):
             wait = math.inf
             if self._version:
                 wait = self._replays.run(self.clock.now())
-                if self.clock.now() >= self._next_mark + LONG_CALL:
-                    self._place_mark(self._saved[0])
+                if self._progress.age() >= LONG_CALL:  # positions() must wait for the call's end
+                    self._progress.mark(self._progress.saved[0], self._version)
             if ledger.is_full():
                 wait = min(wait, self._urge())
-        if (
-            len(ledger.acked_ids) + len(self._replays.failed_ids)
-            > MAX_UNHEARD + self.spec.graph.settings.max_pending
-        ):
+        unheard = len(ledger.acked_ids) + len(self._replays.failed_ids)
+        if unheard > MAX_UNHEARD + self.spec.graph.settings.max_pending:
             raise Fatal(
                 f"over {MAX_UNHEARD:,} ids are waiting for ack() or fail(), which run only between "
                 "calls of next_tuple(). Emit a few tuples per call, and return."
@@ -168,26 +161,11 @@ class SpoutExecutor(Executor[Spout]):
             self.worker.broadcast(Kind.FLUSH)
         return self._next_flush - now
 
-    def _start_probation(self) -> None:
-        """What caused a death may be among the tuples that the spout has yet to emit again.
-
-        So an empty ledger is no sign of progress, until it has emitted or a good while has passed.
-        """
-        self._probation = self.collector.emitted, self.clock.now() + PROBATION
-
     def _mark(self, *, at_once: bool = False) -> None:
-        due = at_once or self.clock.now() >= self._next_mark
+        due = at_once or self._progress.age() >= MARK_INTERVAL
         # Until the spout has heard of a failure, its positions may lie past that tuple.
         if due and not self._replays.failed_ids and not self._asked_to_end:
-            self._place_mark(self._positions())
-
-    def _place_mark(self, positions: bytes | None) -> None:
-        now, ledger = self.clock.now(), self.collector.ledger
-        emitted, until = self._probation
-        proven = self.collector.emitted > emitted or now >= until
-        self._next_mark = now + MARK_INTERVAL
-        ledger.mark((positions, self._version if proven else 0))
-        self._saved = ledger.settled() or self._saved
+            self._progress.mark(self._positions(), self._version)
 
     def _positions(self) -> bytes | None:
         if not overrides(self.component, "positions"):
@@ -216,9 +194,7 @@ class SpoutExecutor(Executor[Spout]):
 
     def _report(self) -> Report:
         collector, replayed = self.collector, self._replays.count
-        positions, settled = self._saved
-        news = None if positions == self._reported else positions
-        self._reported = positions
+        positions, settled = self._progress.report()
         counts = Counts(
             emitted=collector.emitted - replayed,
             acked=collector.ledger.completed,
@@ -226,4 +202,4 @@ class SpoutExecutor(Executor[Spout]):
             replayed=replayed,
             errors=collector.errors,
         )
-        return Report(counts, collector.ledger.pending, positions=news, settled=settled)
+        return Report(counts, collector.ledger.pending, positions=positions, settled=settled)

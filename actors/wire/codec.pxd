@@ -6,6 +6,8 @@ from rainband.topology.core cimport raw
 from .buffer cimport Buffer, Reader
 
 cdef Py_ssize_t MAX_TUPLE
+cdef list _recent
+cdef bytearray _recent_keys
 cdef int FIRST_TAG
 cdef int NONE, FALSE, TRUE, BYTE, INT, FLOAT, ASCII, TEXT, BYTES, PICKLE, SHORT_ASCII
 
@@ -14,7 +16,7 @@ cdef class Row(Buffer):
     cdef readonly dict definitions
     cdef object _pickler
 
-    @cython.locals(index=Py_ssize_t, at=Py_ssize_t, size=Py_ssize_t)
+    @cython.locals(index=Py_ssize_t)
     cpdef int encode(self, object values, tuple fields) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int restore(self, bytes contents, dict definitions) except -1
@@ -22,8 +24,12 @@ cdef class Row(Buffer):
     cdef Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _sized(self, int tag, Py_ssize_t size) except -1
-    @cython.locals(at=Py_ssize_t)
+    @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
     cdef int _text(self, str text) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef int _other_text(self, str text) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef int _value(self, object value, object field) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _integer(self, int64_t value) except -1
     @cython.locals(at=Py_ssize_t)

@@ -27,6 +27,11 @@ BYTES = 10
 PICKLE = 11
 SHORT_ASCII = 128  # plus the length
 
+# Short texts repeat: words, names, states. Reusing the object saves making it, and hashing it
+# again when the bolt uses it as a key. A larger table loses more to the CPU's cache than it gains.
+_recent = [""] * 1024
+_recent_keys = bytearray(8 * len(_recent))
+
 
 def max_tuple() -> int:
     """The most bytes that one tuple may take, encoded."""
@@ -43,29 +48,16 @@ class Row(Buffer):
 
     def encode(self, values: Any, fields: tuple[str, ...]) -> None:
         """Replaces the contents with a list or tuple of as many values as `fields`."""
-        self.clear()
-        self.definitions = None
+        if self.size > 256 or self.definitions is not None:  # else there is nothing to free
+            self.clear()
+            self.definitions = None
+        self.size = 0
         for index in range(len(fields)):
             value = raw.item(values, index)
-            if type(value) is str and raw.is_ascii(value) and (size := len(value)) < 128:
-                at = self.claim(1 + size)
-                raw.put_u8(self.data, at, SHORT_ASCII + size)
-                raw.put_ascii(self.data, at + 1, value)
-            elif type(value) is str:
+            if type(value) is str:
                 self._text(value)
-            elif type(value) is int and raw.fits_i64(value):
-                self._integer(value)
-            elif type(value) is float:
-                at = self._tag(FLOAT, 8)
-                raw.put_f64(self.data, at, value)
-            elif value is None:
-                self._tag(NONE, 0)
-            elif value is True or value is False:
-                self._tag(TRUE if value else FALSE, 0)
-            elif type(value) is bytes:
-                self._blob(BYTES, value)
             else:
-                self._blob(PICKLE, self._pickle(value, fields[index]))
+                self._value(value, fields[index])
 
     def restore(self, contents: bytes, definitions: Definitions | None) -> None:
         """Replaces the contents with those of an earlier encoding."""
@@ -90,11 +82,35 @@ class Row(Buffer):
         return at + 4
 
     def _text(self, text: str) -> None:
+        size = len(text)
+        if size < 128 and raw.is_ascii(text):
+            at = self.claim(1 + size)
+            raw.put_u8(self.data, at, SHORT_ASCII + size)
+            raw.put_ascii(self.data, at + 1, text)
+        else:
+            self._other_text(text)
+
+    def _other_text(self, text: str) -> None:
         if raw.is_ascii(text):
             at = self._sized(ASCII, len(text))
             raw.put_ascii(self.data, at, text)
         else:
             self._blob(TEXT, text.encode("utf-8", "surrogatepass"))
+
+    def _value(self, value: Any, field: str) -> None:
+        if type(value) is int and raw.fits_i64(value):
+            self._integer(value)
+        elif type(value) is float:
+            at = self._tag(FLOAT, 8)
+            raw.put_f64(self.data, at, value)
+        elif value is None:
+            self._tag(NONE, 0)
+        elif value is True or value is False:
+            self._tag(TRUE if value else FALSE, 0)
+        elif type(value) is bytes:
+            self._blob(BYTES, value)
+        else:
+            self._blob(PICKLE, self._pickle(value, field))
 
     def _integer(self, value: int) -> None:
         if 0 <= value < 256:
@@ -129,7 +145,7 @@ def read_value(reader: Reader) -> Any:
     tag = raw.get_u8(data, reader.skip(1))
     if tag >= SHORT_ASCII:
         size = tag - SHORT_ASCII
-        return raw.get_ascii(data, reader.skip(size), size)
+        return raw.get_recent_ascii(data, reader.skip(size), size, _recent_keys, _recent)
     if tag == BYTE:
         return raw.get_u8(data, reader.skip(1))
     if tag == INT:

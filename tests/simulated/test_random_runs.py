@@ -20,7 +20,7 @@ def forget_the_trees(self, now):
 
 
 def save_at_once(self, at_once=False):
-    self._saved = (self._positions(), self._version)
+    self._progress.saved = (self._positions(), self._version)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,11 @@ def test_values_come_back_equal_and_of_the_same_type(rows):
         assert repr(decode(*encoded(values, row))) == repr(values)
 
 
+@given(st.lists(st.text("a\0\x7f", max_size=9), min_size=1, max_size=200))
+def test_short_texts_that_repeat_or_nearly_do_are_not_confused(texts):
+    assert decode(*encoded(texts * 2)) == texts * 2
+
+
 @given(st.binary(min_size=8, max_size=8))
 def test_floats_keep_every_bit(bits):
     (value,) = struct.unpack("d", bits)

@@ -111,6 +111,20 @@ cdef inline object get_ascii(bytes data, Py_ssize_t at, Py_ssize_t size):
     _copy(<char *>PyUnicode_DATA(text), PyBytes_AS_STRING(data) + at, size)
     return text
 
+cdef inline object get_recent_ascii(
+    bytes data, Py_ssize_t at, Py_ssize_t size, bytearray keys, list recent
+):
+    if size == 0 or size > 7 or at < 8:
+        return get_ascii(data, at, size)
+    # The key is the text itself, read as the eight bytes that end with it, and its length.
+    cdef uint64_t key = (get_u64(data, at + size - 8) >> (64 - 8 * size)) << 8 | size
+    cdef Py_ssize_t slot = (key * 0x9E3779B97F4A7C15ULL >> 48) & (Py_SIZE(recent) - 1)
+    cdef uint64_t *kept = <uint64_t *>PyByteArray_AS_STRING(keys) + slot
+    if kept[0] != key:
+        recent[slot] = get_ascii(data, at, size)
+        kept[0] = key
+    return recent[slot]
+
 cdef inline bint is_ascii(str text) noexcept:
     return PyUnicode_IS_ASCII(text)
 

@@ -98,6 +98,11 @@ def get_ascii(data: bytes, at: int, size: int) -> str:
     return data[at : at + size].decode("ascii")
 
 
+def get_recent_ascii(data: bytes, at: int, size: int, keys: bytearray, recent: list[str]) -> str:
+    """May reuse a text in `recent`, whose length is a power of two, with 8 bytes of `keys` each."""
+    return get_ascii(data, at, size)
+
+
 def is_ascii(text: str) -> bool:
     return text.isascii()
 
