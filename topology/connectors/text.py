@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from ..core.components import Spout
@@ -70,13 +70,25 @@ class TextSpout(Spout):
 
     def _emit_lines(self, path: str, block: bytes) -> None:
         offset, number = self._read[path]
-        lines = (block if offset else block.removeprefix(codecs.BOM_UTF8)).splitlines()
-        for index, line in enumerate(lines):
+        data = block if offset else block.removeprefix(codecs.BOM_UTF8)
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        try:
+            lines = data.decode().removesuffix("\n").split("\n") if data else []
+            number += len(lines)
+        except UnicodeDecodeError:
+            lines = list(self._readable(path, data, number))
+            number += len(data.splitlines())
+        emit = self.emit
+        for line in lines:
+            emit((line,))
+        self._read[path] = (offset + len(block), number)
+
+    def _readable(self, path: str, data: bytes, before: int) -> Iterator[str]:
+        """The lines that are UTF-8. The others are rejected."""
+        for number, line in enumerate(data.splitlines(), before + 1):
             try:
-                text = line.decode()
+                yield line.decode()
             except UnicodeDecodeError as error:
-                where = f"{path}, line {number + index + 1}"
-                self.reject(line, ValueError(f"{where}, is not UTF-8 ({error}). Save it as UTF-8."))
-            else:
-                self.emit([text])
-        self._read[path] = (offset + len(block), number + len(lines))
+                problem = f"{path}, line {number}, is not UTF-8 ({error}). Save it as UTF-8."
+                self.reject(line, ValueError(problem))
