@@ -6,5 +6,16 @@ from .cluster.local import LocalCluster
 from .control.status import Result, Status
 from .simulation.faults import Faults
 from .simulation.simulate import simulate
+from .simulation.stepped import Simulation
 
-__all__ = ["Faults", "Handle", "LocalCluster", "Result", "Status", "run", "simulate", "start"]
+__all__ = [
+    "Faults",
+    "Handle",
+    "LocalCluster",
+    "Result",
+    "Simulation",
+    "Status",
+    "run",
+    "simulate",
+    "start",
+]

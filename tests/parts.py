@@ -2,7 +2,7 @@
 
 import time
 
-from rainband.topology import Bolt, ListSpout, Spout, Topology
+from rainband.topology import Bolt, ListSpout, Sink, Spout, StatefulBolt, Topology
 
 
 def numbers(count, *, tasks=1, **settings):
@@ -92,3 +92,38 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+class Count(StatefulBolt):
+    outputs = ["key", "count"]
+
+    def process(self, tup):
+        self.state[tup[0]] = self.state.get(tup[0], 0) + 1
+
+    def finish(self):
+        for key, count in self.state.items():
+            self.emit([key, count])
+
+
+class Staged(Sink):
+    """For the simulator: it writes to its class, which no crash reaches. A new one clears that."""
+
+    staged, visible = {}, []
+
+    def __init__(self):
+        self.staged.clear()
+        self.visible.clear()
+
+    def open(self):
+        self.rows = []
+
+    def process(self, tup):
+        self.rows.append(tuple(tup))
+
+    def prepare(self, checkpoint):
+        token = self.task.index, checkpoint
+        self.staged[token], self.rows = self.rows, []
+        return token
+
+    def commit(self, token):
+        self.visible.extend(self.staged.pop(token, []))

@@ -6,6 +6,7 @@ from .core.errors import EmitError, TopologyError, TopologyFailed
 from .core.groupings import Grouping
 from .core.list_spout import ListSpout
 from .core.retry import Retry
+from .core.stateful import Sink, StatefulBolt
 from .core.streams import Stream
 from .core.tuples import Tuple
 
@@ -15,7 +16,9 @@ __all__ = [
     "Grouping",
     "ListSpout",
     "Retry",
+    "Sink",
     "Spout",
+    "StatefulBolt",
     "Stream",
     "Topology",
     "TopologyError",

@@ -1,19 +1,30 @@
 """`Topology`: where a user puts spouts and bolts together."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from .core import checks
-from .core.components import Bolt, Component, Spout, overrides
+from .core import checks, programs
+from .core.components import Bolt, Component, Spout
 from .core.errors import TopologyError
-from .core.graph import DEFAULT, MAX_TASKS, Graph, Guarantee, Input, Program, Settings, Step
+from .core.graph import (
+    DEFAULT,
+    MAX_TASKS,
+    Graph,
+    Guarantee,
+    Input,
+    Program,
+    Settings,
+    Step,
+    Storage,
+)
 from .core.groupings import Rule
 from .core.retry import Retry
-from .core.shipping import ship
 from .core.streams import Stream, Subscription
 from .core.times import Duration, seconds
 
+Location = str | os.PathLike[str]
 Source = Stream | Subscription
 Inputs = Source | Sequence[Source] | Mapping[str, Source] | Mapping[int, Source]
 
@@ -22,7 +33,13 @@ class Topology:
     """A graph of spouts and bolts.
 
     Args:
-        guarantee: "at_least_once" replays what fails or is lost; "at_most_once" does not.
+        guarantee: the least that you accept. With a `StatefulBolt`, or "exactly_once", a fault
+            rolls back to a checkpoint. Else "at_least_once" replays, and "at_most_once" does not.
+        checkpoints: a folder's path or URL. Checkpoints last there, and the next run resumes.
+        checkpoint_interval: by default a second, or ten times the pause that the last one took.
+        restore_from: a savepoint to start from, unless `checkpoints` already holds something.
+        drop_state: steps that are gone, whose saved state may be thrown away.
+        storage_options: what fsspec needs to open those URLs.
         message_timeout: how long a bolt with `auto_ack = False` may sit idle on a tuple.
         max_pending: how many unacked tuples each spout task may have.
         max_replays: how often a failed tuple is replayed before it is an error of its spout.
@@ -38,6 +55,11 @@ class Topology:
         name: str,
         *,
         guarantee: Guarantee = "at_least_once",
+        checkpoints: Location | None = None,
+        checkpoint_interval: Duration | None = None,
+        restore_from: Location | None = None,
+        drop_state: Iterable[str] = (),
+        storage_options: Mapping[str, Any] | None = None,
         message_timeout: Duration = 30,
         max_pending: int = 20_000,
         max_replays: int = 10,
@@ -53,8 +75,19 @@ class Topology:
             raise TopologyError(f"guarantee must be {known}, not {guarantee!r}.")
         if not isinstance(ports, range) or not ports or not 0 < ports[0] <= ports[-1] < 2**16:
             raise TopologyError(f"ports must be like range(6700, 6800), not {ports!r}.")
+        if not isinstance(storage_options or {}, Mapping):
+            raise TopologyError("storage_options must be a dict of fsspec's arguments.")
+        self._storage = Storage(
+            None if checkpoints is None else checks.location("checkpoints", checkpoints),
+            None if restore_from is None else checks.location("restore_from", restore_from),
+            frozenset([drop_state] if isinstance(drop_state, str) else drop_state),
+            dict(storage_options or {}),
+        )
+        if checkpoint_interval is not None:
+            checkpoint_interval = seconds("checkpoint_interval", checkpoint_interval)
         self._settings = Settings(
             guarantee=guarantee,
+            checkpoint_interval=checkpoint_interval,
             message_timeout=seconds("message_timeout", message_timeout),
             max_pending=checks.count("max_pending", max_pending, least=1),
             max_replays=checks.count("max_replays", max_replays, least=0),
@@ -73,6 +106,10 @@ class Topology:
         spout: Spout,
         *,
         tasks: int = 1,
+        event_time: str | None = None,
+        lag: Duration = 0,
+        idle_after: Duration | None = None,
+        advance_when_idle: bool = False,
         cpus: float = 0,
         gpus: float = 0,
         memory: float = 0,
@@ -81,12 +118,18 @@ class Topology:
     ) -> Stream:
         """Adds a source and returns its default stream.
 
+        `event_time` names the field that holds a tuple's time. A partition's watermark is its
+        greatest time less `lag`. One that has been caught up for `idle_after` stops holding the
+        others back; when all are idle, `advance_when_idle` lets time go on with the clock.
+
         Each task reserves `cpus`, `gpus`, `memory` (in bytes) and Ray's custom `resources`, on a
         node that has all the `labels`.
         """
         checks.component(name, spout, Spout)
         demand = checks.demand(cpus, gpus, memory, resources, labels)
-        return self._add(name, spout, Retry(0), tasks, demand=demand)
+        streams = checks.streams(name, spout)
+        timing = checks.timing(name, streams, event_time, lag, idle_after, advance_when_idle)
+        return self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
 
     def bolt(
         self,
@@ -121,7 +164,6 @@ class Topology:
             demand=checks.demand(cpus, gpus, memory, resources, labels),
             tick=None if tick is None else seconds("tick", tick),
             timeout=None if timeout is None else seconds("timeout", timeout),
-            finishes=overrides(bolt, "finish"),
         )
 
     def _add(
@@ -133,8 +175,9 @@ class Topology:
         first = sum(len(step.tasks) for step in self._steps.values())
         if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
-        streams, closes = checks.streams(name, component), overrides(component, "close")
-        self._steps[name] = Step(name, range(first, first + tasks), streams, closes=closes, **rest)
+        streams = checks.streams(name, component)
+        step = Step(name, tuple(range(first, first + tasks)), streams, **rest)
+        self._steps[name] = programs.fitted(step, component, retry)
         self._code[name] = (component, retry)
         return Stream(name, DEFAULT, self, streams)
 
@@ -177,33 +220,21 @@ class Topology:
             )
         return source._input
 
-    def _compile(self, collect: Sequence[Stream], collector: str) -> Program:
+    def _compile(
+        self, collect: Sequence[Stream], collector: str, stand_ins: Mapping[str, Component]
+    ) -> Program:
         """Freezes the graph. A step called `collector`, in the driver, reads `collect`."""
         if not self._steps:
             raise TopologyError(f"Topology {self.name!r} is empty. Add a source with spout().")
-        steps = dict(self._steps)
+        steps, code = dict(self._steps), dict(self._code)
+        for name, component in stand_ins.items():
+            code[name] = component, code[name][1]
+            steps[name] = programs.stand_in(steps[name], *code[name])
         if collect:
-            first = sum(len(step.tasks) for step in steps.values())
+            task = sum(len(step.tasks) for step in steps.values())
             inputs = tuple(
                 replace(self._subscription("collect=", stream), rule=Rule.GLOBAL, key=index)
                 for index, stream in enumerate(collect)
             )
-            steps[collector] = Step(collector, range(first, first + 1), {}, inputs, in_driver=True)
-        _refuse_mixed_direct(self._steps)
-        code = {
-            name: (ship(f"Component {name!r}", component), ship(f"The Retry of {name!r}", retry))
-            for name, (component, retry) in self._code.items()
-        }
-        return Program(Graph(self.name, self._settings, steps), code)
-
-
-def _refuse_mixed_direct(steps: Mapping[str, Step]) -> None:
-    direct: dict[tuple[str, str], bool] = {}
-    for step in steps.values():
-        for source in step.inputs:
-            is_direct = source.rule is Rule.DIRECT
-            if direct.setdefault((source.component, source.stream), is_direct) != is_direct:
-                raise TopologyError(
-                    f"Stream {source.stream!r} of {source.component!r} has both direct and other "
-                    "subscribers. Declare a second stream for one kind."
-                )
+            steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
+        return programs.build(Graph(self.name, self._settings, steps), code, self._storage)

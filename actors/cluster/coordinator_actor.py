@@ -4,6 +4,7 @@ It owns the task actors, so Ray ends them if it dies, and the driver owns it in 
 """
 
 import asyncio
+import itertools
 import logging
 import os
 import secrets
@@ -17,12 +18,24 @@ import ray
 from ray.exceptions import RayError
 
 from rainband.topology.core.errors import TopologyFailed
-from rainband.topology.core.graph import Program
+from rainband.topology.core.graph import MAX_TASKS, Program
 
 from ..control import messages
 from ..control.coordinator import Coordinator
-from ..control.messages import TICK_INTERVAL, Died, Event, Heard, Launch, Nodes, Tick
+from ..control.messages import (
+    TICK_INTERVAL,
+    Ask,
+    Died,
+    Event,
+    Heard,
+    Launch,
+    Nodes,
+    Question,
+    Reply,
+    Tick,
+)
 from ..control.status import Outcome, Status
+from ..store.store import Store, StoreRequest
 from ..task.failures import user_traceback
 from ..task.protocol import Command, Stop
 from ..wire.assignment import Slot
@@ -40,7 +53,11 @@ class CoordinatorActor:
     def __init__(self, program: Program, driver: Driver) -> None:
         key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
         self._run = key.run.hex()
-        self._logic = Coordinator(program, key, secrets.randbits(64))
+        epoch = time.time() - time.monotonic()
+        self._logic = Coordinator(program, key, secrets.randbits(64), epoch)
+        self._store = Store(program.storage, self._run)
+        self._questions: dict[int, asyncio.Future[Reply]] = {}
+        self._asked = itertools.count()
         self._driver = driver
         self._self = ray.get_runtime_context().current_actor
         self._actors: dict[int, Any] = {}
@@ -55,6 +72,12 @@ class CoordinatorActor:
 
     async def handle(self, event: Event) -> None:
         self._handle(event)
+
+    async def ask(self, question: Question) -> Reply:
+        number = next(self._asked)
+        reply = self._questions[number] = asyncio.Future[Reply]()
+        self._handle(Ask(number, question))
+        return await reply
 
     async def hear(self, heard: Heard, printed: Printed) -> None:
         if printed:
@@ -86,8 +109,14 @@ class CoordinatorActor:
                     self._commands[life].put_nowait(command)
                 case messages.Kill(life=life):
                     self._kill(life)
+                case messages.Wake(after=after):
+                    self._spawn(self._wake(after))
+                case Reply(number=number):
+                    self._questions.pop(number).set_result(instruction)
                 case messages.Finish(outcome=outcome):
                     self._spawn(self._finish(outcome))
+                case _:
+                    self._spawn(self._use_store(instruction))
         if not self._started and self._logic.started_at is not None:
             self._started = True
             self._mailbag.put(Started(self._logic.assignment()))
@@ -96,6 +125,13 @@ class CoordinatorActor:
         while self._logic.outcome is None:
             self._handle(Tick())
             await asyncio.sleep(TICK_INTERVAL)
+
+    async def _wake(self, after: float) -> None:
+        await asyncio.sleep(after)
+        self._handle(Tick())
+
+    async def _use_store(self, request: StoreRequest) -> None:
+        self._handle(await asyncio.to_thread(self._store.perform, request))
 
     async def _survey(self) -> None:
         self._handle(Nodes(await asyncio.to_thread(placement.survey, self._run, self._driver.node)))
@@ -151,7 +187,7 @@ def start_coordinator(program: Program) -> RayCoordinator:
     node = ray.get_runtime_context().get_node_id()
     options = _CoordinatorActor.options(
         num_cpus=0,
-        max_concurrency=2 * len(program.graph.tasks) + 100,  # each task has two calls open at most
+        max_concurrency=2 * MAX_TASKS + 1000,  # each task has two calls open at most
         enable_task_events=False,
         **placement.on_node(node),
     )

@@ -2,19 +2,20 @@
 
 import contextlib
 import math
-import signal
-import sys
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
-from rainband.topology import TopologyFailed
+from rainband.topology import Stream, TopologyFailed
+from rainband.topology.core import checks
 from rainband.topology.core.times import Duration, seconds
 
-from ..control.messages import Abort, Event, Launch
+from ..control.messages import Abort, Event, Launch, Question, Reply, Savepoint
+from ..control.questions import decode, lookup, rebalance
 from ..control.status import Outcome, Result, Status
 from ..task.collect import Collect
 from ..task.protocol import Drain, SetActive
@@ -22,7 +23,8 @@ from ..wire.assignment import Slot
 from .clock import SystemClock
 from .host import TaskHost
 from .mail import CoordinatorGone, Mail, Print, RemoteCoordinator, Started
-from .output import Printed
+from .output import show
+from .signals import signals
 
 
 class Handle:
@@ -75,18 +77,22 @@ class Handle:
         """
         limit = math.inf if timeout is None else seconds("timeout", timeout, zero=True)
         deadline = time.monotonic() + limit
-        with _signals() as received:
+        with signals() as received:
             while not self._over.wait(min(0.1, max(deadline - time.monotonic(), 0))):
                 if received:
                     received.pop()
                     self._interrupt()
                 elif time.monotonic() >= deadline:
-                    raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
+                    break
+        if not self._over.is_set():
+            for _ in received:  # one that came just as the time ran out
+                self._interrupt()
+            raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
         self._close()
         assert self._outcome
         if self._timed_out and self._outcome.status.state == "killed":
             raise self._timed_out
-        return Result(self._outcome, self._collect.rows)
+        return Result(self._outcome, self._collect.committed())
 
     def deactivate(self) -> None:
         """Pauses the spouts. Tuples in flight go on, and so do replays."""
@@ -94,6 +100,18 @@ class Handle:
 
     def activate(self) -> None:
         self._request(SetActive(True))
+
+    def query(self, bolt: str | Stream, key: Any, default: Any = None) -> Any:
+        """A copy of `self.state[key]` of a `StatefulBolt` as it is now, which may yet roll back."""
+        return decode(self._ask(lookup(bolt, key)), default)
+
+    def savepoint(self, path: str | os.PathLike[str]) -> None:
+        """Takes a checkpoint, and copies it to a new folder or URL for `restore_from=`."""
+        self._ask(Savepoint(checks.location("A savepoint's place", path)))
+
+    def rebalance(self, tasks: Mapping[str, int]) -> None:
+        """Changes the task counts of some steps, and returns when tuples flow again."""
+        self._ask(rebalance(tasks))
 
     def kill(self, drain: bool = True) -> Result:
         """Ends the run. A drain first completes the tuples in flight, but calls no `finish()`."""
@@ -115,9 +133,18 @@ class Handle:
         finally:
             self._abort()
 
+    def _ask(self, question: Question) -> bytes | None:
+        try:
+            reply: Reply = self._coordinator.call("ask", question)
+        except CoordinatorGone:
+            raise RuntimeError("The topology is no longer running.") from None
+        if reply.error:
+            raise reply.error
+        return reply.value
+
     def _interrupt(self) -> None:
         if not self._interrupted:
-            _print([("stderr", "Draining. Interrupt again to stop at once.\n")])
+            show([("stderr", "Draining. Interrupt again to stop at once.\n")])
         self._request(Abort() if self._interrupted else Drain())
         self._interrupted = True
 
@@ -165,31 +192,9 @@ class Handle:
                 self._assignment = mail.assignment
                 self._started.set()
             case Print(parts=parts):
-                _print(parts)
+                show(parts)
             case Launch():
                 self._sink = TaskHost(mail, self._coordinator, component=self._collect)
                 self._join_sink = SystemClock().spawn(self._sink.run, "collect")
             case Outcome():
                 self._outcome = mail
-
-
-def _print(parts: Printed) -> None:
-    # A closed pipe, or no stream at all, must not end the run.
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        for name, text in parts:
-            stream = getattr(sys, name)
-            encoding = getattr(stream, "encoding", None) or "utf-8"
-            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        sys.stdout.flush()
-
-
-@contextlib.contextmanager
-def _signals() -> Iterator[list[int]]:
-    """Notes SIGINT and SIGTERM in a list. Only the main thread can."""
-    received: list[int] = []
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                previous = signal.signal(number, lambda number, _: received.append(number))
-                stack.callback(signal.signal, number, previous or signal.SIG_DFL)
-        yield received

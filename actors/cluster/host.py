@@ -9,8 +9,8 @@ from rainband.topology.core.components import Component
 
 from ..control.messages import Heard, Launch
 from ..task.executor import Shell
-from ..task.launch import new_executor
 from ..task.protocol import Closed, Counts, Notice, Stop, report_interval
+from ..task.runner import Runner
 from ..wire.zeromq import ZeroMqContext
 from .clock import SystemClock
 from .mail import CoordinatorGone, RemoteCoordinator
@@ -28,6 +28,7 @@ class TaskHost:
         coordinator: RemoteCoordinator,
         *,
         on_open: Callable[[], None] = lambda: None,
+        on_halt: Callable[[], None] = lambda: None,
         on_lost: Callable[[], None] | None = None,
         component: Component | None = None,
     ) -> None:
@@ -42,19 +43,20 @@ class TaskHost:
         context = ZeroMqContext(
             spec.key, launch.slot.host, spec.ports, encrypt=spec.graph.settings.encrypt
         )
-        shell = Shell(context, self._clock, self._tell, on_open, component)
-        self._executor = new_executor(spec, shell)
+        components = {spec.step.name: component} if component else {}
+        shell = Shell(context, self._clock, self._tell, on_open, on_halt, components)
+        self._runner = Runner(spec, shell)
 
     def run(self) -> None:
         """Returns when the task has closed."""
         self._thread = threading.get_ident()
         self._clock.spawn(lambda: self._while_in_touch(self._fetch_commands), "commands")
         join = self._clock.spawn(lambda: self._while_in_touch(self._send_news), "news")
-        self._executor.run()
+        self._runner.run()
         join()
 
     def stop(self) -> None:
-        self._executor.worker.command(Stop())
+        self._runner.worker.command(Stop())
 
     def _while_in_touch(self, function: Callable[[], None]) -> None:
         try:
@@ -66,24 +68,25 @@ class TaskHost:
 
     def _fetch_commands(self) -> None:
         while not isinstance(command := self._coordinator.call("command", self._life), Stop):
-            self._executor.worker.command(command)
+            self._runner.worker.command(command)
+            del command  # it may carry a checkpoint, and the next may be long in coming
         self.stop()
 
     def _send_news(self) -> None:
-        busy, counts = False, Counts()
-        notices: list[Notice] = []
-        while Closed() not in notices:
-            interval = report_interval(self._executor.spec, busy=busy)
+        busy, closed, counts = False, False, Counts()
+        while not closed:
+            interval = report_interval(self._runner.spec, busy=busy)
             with self._news:
                 self._news.wait_for(lambda: self._notices or self.output, interval)
                 if self.output:
                     self._news.wait_for(lambda: self._notices, PRINT_DELAY)
                 notices, self._notices = self._notices, []
             # Taken after the notices, so that it covers all that happened before them.
-            report = self._executor.report(sys._current_frames().get(self._thread))
+            report = self._runner.report(sys._current_frames().get(self._thread))
             self._coordinator.call("hear", Heard(self._life, report, notices), self.output.take())
             busy = bool(notices) or report.counts != counts
-            counts = report.counts
+            closed, counts = Closed() in notices, report.counts
+            del notices
 
     def _tell(self, notice: Notice) -> None:
         if isinstance(notice, Closed):

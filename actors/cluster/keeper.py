@@ -18,7 +18,7 @@ from unittest import mock
 
 import psutil
 
-OBJECT_STORE = 100 << 20  # tuples never pass through it
+OBJECT_STORE = 100 << 20  # only checkpoints pass through it, and large ones spill to disk
 MAX_FOLDER = 36  # Ray's sockets go below it, and a socket's path may have 103 bytes on macOS
 PR_SET_CHILD_SUBREAPER = 36
 

@@ -3,6 +3,7 @@
 Ray would do that, but it prefixes and merges lines, and loses the last ones when a run ends.
 """
 
+import contextlib
 import io
 import sys
 import threading
@@ -82,3 +83,14 @@ class Tap(io.TextIOBase):
         line, self._line = self._line, ""
         if line:
             self._output.add(self._name, line)
+
+
+def show(parts: Printed) -> None:
+    """Prints, in the driver."""
+    # A closed pipe, or no stream at all, must not end the run.
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        for name, text in parts:
+            stream = getattr(sys, name)
+            encoding = getattr(stream, "encoding", None) or "utf-8"
+            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()

@@ -38,10 +38,12 @@ class TaskActor:
         # On a busy node, the threads made from here on wait their turn rather than cut in.
         with contextlib.suppress(AttributeError, OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        gc.set_threshold(50_000, 20, 100)
         host = TaskHost(
             launch,
             RayCoordinator(coordinator),
-            on_open=_calm_the_collector,
+            on_open=gc.freeze,  # what exists after `open` lives on, so need not be looked at again
+            on_halt=_free_the_component,
             on_lost=lambda: os._exit(1),  # if the coordinator lives, it replaces this task
         )
         host.output.capture()
@@ -52,7 +54,7 @@ class TaskActor:
         threading.Event().wait()  # for the coordinator to kill it
 
 
-def _calm_the_collector() -> None:
-    """What exists after `open` lives on, so the garbage collector need not look at it again."""
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+def _free_the_component() -> None:
+    """It may hold a model, and the next copy will load its own."""
+    gc.unfreeze()
+    gc.collect()

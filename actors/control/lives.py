@@ -1,15 +1,17 @@
 """What the coordinator knows of each task, and of the process that runs it now."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rainband.topology.core.graph import Step
+from rainband.topology.core.graph import Graph, Step
 
-from ..task.protocol import Counts, Report
+from ..task.protocol import Command, Counts, Report
 from ..wire.assignment import Slot
+from .messages import Instruction, Send
 from .status import TaskStatus
 
 
-@dataclass
+@dataclass(eq=False)
 class Life:
     number: int
     slot: Slot
@@ -18,14 +20,22 @@ class Life:
     bound: bool = False
     report: Report = field(default_factory=Report)
     confirmations: list[tuple[int, float]] = field(default_factory=list)  # version, and when
+    opened: bool = False  # it has been sent an opening, and has not halted since
+    halting: bool = False
+    working: bool = False  # it has confirmed since, so it is not in open()
     asks_to_end: bool = False
     cut_short: bool = False
     ended: bool = False
+    settled: bool = False
     closed: bool = False
 
     @property
     def version(self) -> int:
         return self.confirmations[-1][0] if self.confirmations else 0
+
+    def halt(self) -> None:
+        self.opened = self.halting = self.working = False
+        self.asks_to_end = self.cut_short = self.ended = self.settled = False
 
     def hear(self, report: Report, now: float, link_timeout: float) -> None:
         if now - self.heard > link_timeout / 2:
@@ -45,7 +55,7 @@ class Life:
         return knew and self.steady_since <= since and now - self.heard <= link_timeout / 2
 
 
-@dataclass
+@dataclass(eq=False)
 class TaskRecord:
     id: int
     step: Step
@@ -53,6 +63,7 @@ class TaskRecord:
     incarnation: int | None = None  # None until the next assignment gives it fresh links
     positions: bytes | None = None
     settled: int = 0
+    finished: bool = False  # in the checkpoint that it started from
     allowed_to_end: bool = False
     finishing: bool = False  # it was told to call a finish() of the user's
     earlier_counts: Counts = field(default_factory=Counts)
@@ -78,3 +89,44 @@ class TaskRecord:
             call=report.call,
             silent_for=now - self.life.heard if self.life else 0.0,
         )
+
+
+class Roster:
+    """The tasks of the graph in force, and the instructions that are about to go out."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.tasks = {task: TaskRecord(task, step) for task, step in graph.tasks.items()}
+        self.leaving: list[TaskRecord] = []  # not in the graph any more, but yet to close
+        self.out: list[Instruction] = []
+
+    def __iter__(self) -> Iterator[TaskRecord]:
+        return iter(self.tasks.values())
+
+    def of(self, step: str) -> list[TaskRecord]:
+        return [self.tasks[task] for task in self.graph.steps[step].tasks]
+
+    def spouts(self) -> list[TaskRecord]:
+        return [record for record in self if record.step.is_spout]
+
+    def send(self, record: TaskRecord, command: Command) -> None:
+        if record.life:
+            self.out.append(Send(record.life.number, command))
+
+    def tell_spouts(self, command: Command) -> None:
+        for record in self.spouts():
+            self.send(record, command)
+
+    def resize(self, graph: Graph) -> None:
+        self.leaving += [record for record in self if record.id not in graph.tasks]
+        self.graph = graph
+        self.tasks = {t: self.tasks.get(t) or TaskRecord(t, s) for t, s in graph.tasks.items()}
+        for record in self:
+            record.step = graph.tasks[record.id]
+
+    def dismiss(self, record: TaskRecord) -> None:
+        """Forgets a task that has left. Its component keeps its counts."""
+        self.leaving.remove(record)
+        heir = self.of(record.step.name)[0]
+        heir.earlier_counts += record.earlier_counts
+        heir.restarts += record.restarts

@@ -4,9 +4,10 @@ A life is one process of one task. Each gets a new number, so that late news of 
 ignored.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..store.store import Stored, StoreFailed, StoreRequest
 from ..task.protocol import Command, Drain, Notice, Report, SetActive, TaskSpec
 from ..wire.assignment import Slot
 from .scheduler import Node
@@ -45,8 +46,35 @@ class Abort:
     """Stop now, without a drain."""
 
 
-Request = SetActive | Drain | Abort
-Event = Tick | Nodes | Heard | Died | Request
+@dataclass(frozen=True)
+class Lookup:
+    bolt: str
+    key: bytes
+    hashed: int
+
+
+@dataclass(frozen=True)
+class Savepoint:
+    location: str
+
+
+@dataclass(frozen=True)
+class Rebalance:
+    tasks: Mapping[str, int]
+
+
+Question = Lookup | Savepoint | Rebalance
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Gets one `Reply` with the same number."""
+
+    number: int
+    question: Question
+
+
+Event = Tick | Nodes | Heard | Died | Stored | StoreFailed | SetActive | Drain | Abort | Ask
 
 
 @dataclass(frozen=True)
@@ -75,8 +103,22 @@ class Kill:
 
 
 @dataclass(frozen=True)
+class Wake:
+    """Asks for a `Tick` sooner than the next might come."""
+
+    after: float
+
+
+@dataclass(frozen=True)
+class Reply:
+    number: int
+    value: bytes | None = None
+    error: Exception | None = None
+
+
+@dataclass(frozen=True)
 class Finish:
     outcome: Outcome
 
 
-Instruction = Survey | Launch | Send | Kill | Finish
+Instruction = Survey | Launch | Send | Kill | Wake | Reply | Finish | StoreRequest

@@ -29,6 +29,27 @@ class TaskStatus:
 
 
 @dataclass(frozen=True)
+class CheckpointStatus:
+    """The sizes and times are those of the last checkpoint that committed.
+
+    `seconds` runs from its start to its commit, and `pause` is the longest that it held up a task.
+    `error` is why the last one failed, until one succeeds. `restore_seconds` runs from the last
+    fault, or the start, until tuples could flow.
+    """
+
+    location: str | None = None
+    completed: int = 0
+    failed: int = 0
+    error: str | None = None
+    age: float | None = None
+    bytes: int = 0
+    seconds: float = 0.0
+    pause: float = 0.0
+    resumed: bool = False
+    restore_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
 class Status:
     """`seconds` counts from when tuples could first flow."""
 
@@ -37,6 +58,7 @@ class Status:
     mechanism: str
     seconds: float
     tasks: Mapping[int, TaskStatus]
+    checkpoints: CheckpointStatus = CheckpointStatus()
 
     @property
     def counts(self) -> dict[str, Counts]:
@@ -76,6 +98,7 @@ class Result:
         self.seconds = outcome.status.seconds
         self.counts = outcome.status.counts
         self.restarts = outcome.status.restarts
+        self.checkpoints = outcome.status.checkpoints
 
     def __getitem__(self, stream: Stream) -> list[Tuple]:
         if stream not in self._rows:

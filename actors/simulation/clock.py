@@ -31,8 +31,12 @@ class Timeline:
         heapq.heappush(self._actions, (self.now + delay, next(self._order), action))
 
     def step(self) -> None:
-        self.now, _, action = heapq.heappop(self._actions)
+        due, _, action = heapq.heappop(self._actions)
+        self.now = max(self.now, due)  # it may have been moved on, as if the machine had slept
         action()
+
+    def next(self) -> float:
+        return self._actions[0][0]
 
 
 class Thread(greenlet):

@@ -16,8 +16,9 @@ class Faults:
         delays: a frame, and those behind it, are held up for as long as twice `link_timeout`.
         stalls: a process freezes for as long, as it would in a long call that holds the GIL.
         partitions: two nodes cannot reach each other for as long.
+        store_failures: a checkpoint cannot be saved or loaded.
         spacing: the mean number of frames and control messages between two faults. A run that
-            ends early meets fewer faults; none starts once a `finish()` or `close()` is due.
+            ends early meets fewer faults; none starts once it could no longer be recovered from.
     """
 
     crashes: int = 0
@@ -25,6 +26,7 @@ class Faults:
     delays: int = 0
     stalls: int = 0
     partitions: int = 0
+    store_failures: int = 0
     spacing: int = 25
 
     def __post_init__(self) -> None:

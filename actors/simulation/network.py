@@ -13,6 +13,7 @@ class Wires:
         self._rng = rng
         self._clear_at: dict[object, float] = {}
         self._cut_until: dict[frozenset[str], float] = {}
+        self.busy_until = 0.0
         self.drops_due = 0
         self.delays_due: list[float] = []
 
@@ -31,4 +32,5 @@ class Wires:
         now = self._timeline.now
         delay = self._rng.uniform(0.0001, 0.001) + extra
         arrival = self._clear_at[wire] = max(now + delay, self._clear_at.get(wire, 0) + 1e-6)
+        self.busy_until = max(self.busy_until, arrival)
         self._timeline.after(arrival - now, action)

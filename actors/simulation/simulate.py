@@ -7,7 +7,7 @@ from rainband.topology import Stream, Topology
 from rainband.topology.core.times import Duration, seconds
 
 from ..control.status import Result
-from ..task.collect import Collect
+from ..task.collect import STEP, Collect
 from .faults import Faults
 from .world import World
 
@@ -23,18 +23,19 @@ def simulate(
     """Runs a topology to its end in this thread, on a virtual clock.
 
     Components and values are pickled as they are on Ray. `self.now()` and `time.sleep` in a
-    component are virtual, and so is `timeout`. The same seed gives the same run.
+    component are virtual, and so is `timeout`. The same seed gives the same run. A `checkpoints=`
+    location is read and written as `run` would.
     """
     limit = math.inf if timeout is None else seconds("timeout", timeout)
     if not isinstance(faults, Faults | None):
         raise TypeError(f"faults must be like Faults(crashes=2), not {faults!r}.")
     sink = Collect(collect)
-    world = World(sink.compile(topology), sink, seed, faults or Faults())
+    world = World(sink.compile(topology), {STEP: sink}, seed, faults or Faults())
     try:
         outcome = world.run(until=lambda: world.timeline.now > limit)
         if outcome is None:
             raise TimeoutError(f"{topology.name!r} did not end in {limit:g} simulated seconds.")
-        return Result(outcome, sink.rows)
+        return Result(outcome, sink.committed())
     except Exception as error:
         given = f"seed={seed}" + (f", faults={faults!r}" if faults else "")
         error.add_note(f"To repeat this run: simulate(..., {given})")

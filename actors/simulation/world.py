@@ -1,12 +1,13 @@
 """A simulated cluster: carries out the coordinator's instructions, and injects the faults."""
 
 import random
+import secrets
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from greenlet import GreenletExit
 
+from rainband.topology.core.components import Component
 from rainband.topology.core.graph import Graph, Program
 
 from ..control import messages
@@ -14,17 +15,18 @@ from ..control.coordinator import Coordinator
 from ..control.messages import TICK_INTERVAL, Died, Event, Heard, Instruction, Launch, Nodes, Tick
 from ..control.scheduler import Node
 from ..control.status import Outcome
-from ..task.collect import Collect
-from ..task.executor import Executor, Shell
-from ..task.launch import new_executor
+from ..store.store import Load, Save, Store, StoreFailed, StoreRequest
+from ..task.executor import Shell
 from ..task.protocol import Notice, report_interval
+from ..task.runner import Runner
 from ..wire.frames import RunKey
 from ..wire.memory import Address, MemoryContext, Network
-from .clock import Timeline, VirtualClock, virtual_sleep
+from .clock import EPOCH, Timeline, VirtualClock, virtual_sleep
 from .faults import FaultPlan, Faults
 from .network import Wires
 
 NODES = 3
+ROOM = 32  # tasks of each step, for a rebalance
 
 
 class Process:
@@ -41,16 +43,20 @@ class Process:
             self.context,
             self.clock,
             self._tell,
-            component=world.collect,
+            components=world.components,
             own_exceptions=(GreenletExit, KeyboardInterrupt),
         )
-        self.executor: Executor[Any] = new_executor(spec, shell)
-        self.clock.spawn(self.executor.run, "task")
+        self.runner = Runner(spec, shell)
+        self.clock.spawn(self.runner.run, "task")
         self.clock.after(self._interval, self._report)
+
+    def is_at_rest(self) -> bool:
+        executor = self.runner.executor
+        return self.runner.worker.is_waiting() and not (executor and executor.is_calling())
 
     def _tell(self, *notices: Notice) -> None:
         if self.clock.alive:
-            report = self.executor.report(self.clock.threads[0].gr_frame)
+            report = self.runner.report(self.clock.threads[0].gr_frame)
             self._world.post(self.life, Heard(self.life, report, notices))
 
     def _report(self) -> None:
@@ -59,17 +65,24 @@ class Process:
 
 
 class World:
-    def __init__(self, program: Program, collect: Collect, seed: int, faults: Faults) -> None:
+    """`components` are those of the steps that have no code in the program."""
+
+    def __init__(
+        self, program: Program, components: Mapping[str, Component], seed: int, faults: Faults
+    ) -> None:
         self._rng = random.Random(seed)
         self._graph = program.graph
         self._plan = FaultPlan(faults, self._rng)
         self._nodes = _roomy_nodes(program.graph)
-        self.collect = collect
+        self.components = components
         self.timeline = Timeline()
         self.wires = Wires(self.timeline, self._rng)
         self.network = Network(self._carry)
         key = RunKey(self._rng.randbytes(8), self._rng.randbytes(32))
-        self.coordinator = Coordinator(program, key, seed)
+        self.coordinator = Coordinator(program, key, seed, EPOCH)
+        self.store = Store(program.storage, secrets.token_hex(8))
+        self.store_failures_due = 0
+        self.replies: dict[int, messages.Reply] = {}
         self.processes: dict[int, Process] = {}
         self.injected: Counter[str] = Counter()
         self.timeline.after(0, self._tick)
@@ -80,6 +93,18 @@ class World:
             while self.coordinator.outcome is None and not until():
                 self.timeline.step()
         return self.coordinator.outcome
+
+    def is_at_rest(self) -> bool:
+        """Whether nothing more will happen until some time has passed."""
+        now, coordinator = self.timeline.now, self.coordinator
+        quiet = self.timeline.next() > now >= self.wires.busy_until
+        settled = quiet and coordinator.recovery.stable and not coordinator.checkpoints.busy
+        return settled and all(process.is_at_rest() for process in self.processes.values())
+
+    def process(self, step: str, index: int) -> Process:
+        life = self.coordinator.roster.of(step)[index].life
+        assert life
+        return self.processes[life.number]
 
     def close(self) -> None:
         with virtual_sleep():
@@ -110,11 +135,28 @@ class World:
                 self.post(0, Nodes(self._nodes))
             case messages.Launch():
                 self.processes[instruction.life] = Process(self, instruction)
-            case messages.Send(life=life, command=command) if life in self.processes:
-                worker = self.processes[life].executor.worker
-                self.wires.in_order(("to", life), lambda: worker.command(command))
+            case messages.Send(life=life, command=command):
+                if life in self.processes:
+                    worker = self.processes[life].runner.worker
+                    self.wires.in_order(("to", life), lambda: worker.command(command))
             case messages.Kill(life=life):
                 self._kill(life)
+            case messages.Wake(after=after):
+                self.timeline.after(after, lambda: self.handle(Tick()))
+            case messages.Reply(number=number):
+                self.replies[number] = instruction
+            case messages.Finish():
+                pass
+            case _:
+                self._count_message()
+                self.wires.in_order("store", lambda: self._use_store(instruction))
+
+    def _use_store(self, request: StoreRequest) -> None:
+        if self.store_failures_due and isinstance(request, Save | Load):
+            self.store_failures_due -= 1
+            self.post(0, StoreFailed("The store was failed by the simulation", lasting=False))
+        else:
+            self.post(0, self.store.perform(request))
 
     def _kill(self, life: int) -> bool:
         process = self.processes.pop(life, None)
@@ -132,13 +174,15 @@ class World:
             self.timeline.after(0, lambda: self._inject(kind))  # from outside any task's thread
 
     def _inject(self, kind: str) -> None:
-        victims = [p for p in self.processes.values() if not p.executor.spec.step.in_driver]
-        records = self.coordinator.tasks.values()
+        victims = [p for p in self.processes.values() if not p.runner.spec.step.in_driver]
+        records = self.coordinator.roster
         ending = any(r.finishing for r in records) or all(r.allowed_to_end for r in records)
         if ending or not victims:
             return
-        self.injected[kind] += 1
         victim = self._rng.choice(victims)
+        if victim.runner.spec.step.closes and self.coordinator.last_committed:
+            return  # its death might be noticed only when close() is due
+        self.injected[kind] += 1
         seconds = 2 * self._graph.settings.link_timeout * self._rng.random() ** 2
         if kind == "crashes":
             self.crash(victim.life)
@@ -146,6 +190,8 @@ class World:
             self.wires.drops_due += 1
         elif kind == "delays":
             self.wires.delays_due.append(seconds)
+        elif kind == "store_failures":
+            self.store_failures_due += 1
         elif kind == "stalls":
             victim.clock.stalled_until = self.timeline.now + seconds
         else:
@@ -158,7 +204,7 @@ def _roomy_nodes(graph: Graph) -> list[Node]:
     label_sets: list[dict[str, str]] = [{}] * NODES
     for step in graph.steps.values():
         for name, amount in step.demand.resources.items():
-            total[name] += len(step.tasks) * (int(amount) + 1)
+            total[name] += max(len(step.tasks), ROOM) * (int(amount) + 1)
         if step.demand.labels not in label_sets:
             label_sets.append(dict(step.demand.labels))
     return [

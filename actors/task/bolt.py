@@ -1,54 +1,101 @@
-"""The loop of a bolt's task: batches, ticks, timeouts, errors and the end of input."""
+"""The loop of a bolt's task: batches, markers, ticks, timers, errors and the end of input."""
 
-import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from rainband.topology.core import shipping
-from rainband.topology.core.components import Bolt
+from rainband.topology.core.components import Bolt, overrides
 from rainband.topology.core.retry import Retry
+from rainband.topology.core.stateful import Sink, StatefulBolt
+from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros
 from rainband.topology.core.tuples import Tuple, tuple_type
 
+from ..store.manifest import PartKind
+from ..store.store import Share
+from ..wire import markers
 from ..wire.frames import Kind
 from ..wire.links import Link
+from ..wire.markers import Barrier, Watermark
 from .bolt_collector import BoltCollector
+from .commits import Commits
 from .dispatcher import Dispatcher
 from .executor import Executor, Shell
-from .failures import error_values
-from .protocol import Counts, Ending, Report, TaskSpec
+from .failures import Fatal, error_values
+from .inputs import Inputs
+from .protocol import (
+    Answer,
+    Command,
+    Counts,
+    Ending,
+    MayEnd,
+    Opening,
+    Query,
+    Refresh,
+    Report,
+    TaskSpec,
+)
+from .state import NO_KEY, ManagedState
+from .watermarks import Watermarks
+from .worker import Worker
 
 
 class BoltExecutor(Executor[Bolt]):
     collector: BoltCollector
 
-    def __init__(self, spec: TaskSpec, shell: Shell) -> None:
-        super().__init__(spec, shell)
-        self._queue: deque[tuple[Link, Kind, bytes]] = deque()  # bounded by credits
-        self._backlog: Counter[Link] = Counter()
-        self._queued_bytes = 0
-        self._flush_queued: set[int] = set()
+    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
+        super().__init__(spec, shell, worker, opening)
+        graph, bolt = spec.graph, self.component
+        self.collector = BoltCollector(spec, worker, self.clock)
+        self._open_inputs = graph.senders(spec.step.name)
+        self.inputs = Inputs(len(self._open_inputs))
+        timed = [task for task in self._open_inputs if graph.tasks[task].name in graph.timed]
+        self._timed = bool(timed)
+        self._watermarks = Watermarks(timed)
         self._in_hand: float | None = None  # seconds spent on the first batch, if it is begun
-        self._open_inputs = spec.graph.senders(spec.step.name)
         self._next_tick: float | None = None
+        self._queries: deque[Query] = deque()
         self._dispatcher: Dispatcher | None = None
+        self._cut_short = False
         self._ended = False
+        self._finished = opening.ended
+        self._written = 0  # how many callbacks there had been at a sink's last commit
+        self.state: ManagedState | None = None
+        self._commits = Commits(bolt, self.call, self.clock) if isinstance(bolt, Sink) else None
+        if self._commits and not graph.checkpointed:
+            self.collector.acker.withheld = []
+
+    def open(self) -> None:
+        if isinstance(self.component, StatefulBolt):
+            self.state = ManagedState(self.component, self.spec, self.collector, self.clock)
+            self.state.restore(self.opening, self.snapshots)
+        with self.state.watching() if self.state else nullcontext():
+            super().open()
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        if kind is Kind.FLUSH:
-            if link.peer in self._flush_queued:
-                return  # the spout repeats them for as long as it waits
-            self._flush_queued.add(link.peer)
-        self._queue.append((link, kind, payload))
-        self._backlog[link] += 1
-        self._queued_bytes += len(payload)
+        self.inputs.put(link, kind, payload)
 
-    def _new_collector(self) -> BoltCollector:
-        return BoltCollector(self.spec, self.worker, self.clock)
+    def on_command(self, command: Command) -> None:
+        super().on_command(command)
+        if isinstance(command, Query):
+            self._queries.append(command)
+        elif isinstance(command, Refresh):
+            self.inputs.release()  # the fault has ended the checkpoint in hand
+
+    def until_due(self) -> float:
+        waits = [self.collector.acker.time_left()]
+        if self._next_tick is not None and not self._ended:
+            waits.append(self._next_tick - self.clock.now())
+        if self.state and not self._ended:
+            timer = from_micros(self.state.timers.next("wall")) - self.clock.wall()
+            waits += [timer, self.state.until_expiry()]
+        return min(waits)
 
     def _prepare(self) -> None:
         steps, bolt = self.spec.graph.steps, self.component
         self._retry: Retry = shipping.loads(self.spec.code[1]) if self.spec.code else Retry(0)
+        self._hears = {name for name in ("flush", "on_watermark") if overrides(bolt, name)}
         types = [
             tuple_type(steps[i.component].streams[i.stream], i.component, i.stream, i.key)
             for i in self.spec.step.inputs
@@ -58,55 +105,100 @@ class BoltExecutor(Executor[Bolt]):
         self._dispatcher = Dispatcher(
             bolt.process, self._recover, self.collector, attention, types, bolt.auto_ack, staging
         )
+        if self.state:
+            self.state.check_in_place()
+            self._dispatcher.watch(self.state.entries, self.state.grew)
+        if self._commits:
+            self._commits.recover(self.opening, self.snapshots)
+        self._written = self._callbacks
 
     def _turn(self) -> None:
-        until_tick = self._tick()
-        if self.may_end and not self._ended:
+        self._keep_time()
+        self._answer_queries()
+        # Nothing may pass between the last END and finish(), or the tasks of a step could differ
+        # in whether a checkpoint has them finished.
+        ending = not self._open_inputs and not self._ended
+        if ending and self.may_end:
             self._finish(self.may_end.finish)
-        elif self._queue:
+        elif self.inputs.queue and not ending:
             self._take_from_queue()
-            if self._queue:
+            if self.inputs.queue:
                 self.worker.poll()
-        else:
+        elif not self._write():
             start, acker = self.clock.now(), self.collector.acker
-            self.worker.poll(max(min(until_tick, acker.time_left()), 1e-6))
+            self.worker.poll(max(self.until_due(), 1e-6))
             if acker.held:
                 self.collector.failed += acker.pass_time(self.clock.now() - start)
+        if self._commits and self._commits.is_overdue():
+            self._write()
 
-    def _tick(self) -> float:
-        """Calls `on_tick` if it is due, and returns the seconds until it is next."""
-        period = self.spec.step.tick
-        if period is None or self._ended:
-            return math.inf
-        now = self.clock.now()
+    # Time.
+
+    def _keep_time(self) -> None:
+        if self._ended:
+            return
+        self._tick()
+        if self.state:
+            self.state.expire()
+            self._fire("wall", round(self.clock.wall() * 1e6))
+            self._fire("event", self.collector.watermark)
+        if self._timed and self._open_inputs:
+            # What is yet to come of a held tuple or a timer must not be late for the next step.
+            held = self.collector.acker.earliest_held()
+            timer = self.state.timers.next("event") if self.state else END_OF_TIME
+            idle = held == timer == END_OF_TIME and self._watermarks.combined().idle
+            micros = max(min(self.collector.watermark, held), self._announced.micros)
+            self.announce(Watermark(micros, idle))
+
+    def _tick(self) -> None:
+        period, now = self.spec.step.tick, self.clock.now()
+        if period is None:
+            return
         if self._next_tick is None:
             self._next_tick = now + period
         elif now >= self._next_tick:
-            self._callback_with_emits(self.component.on_tick)
+            self._between_tuples(self.component.on_tick)
             now = self.clock.now()
             # Missed ticks are not made up for, so that a slow one cannot crowd out the tuples.
             on_time = self._next_tick + period > now
             self._next_tick = (self._next_tick if on_time else now) + period
-        return self._next_tick - now
+
+    def _fire(self, clock: str, until: int) -> None:
+        bolt: Any = self.component
+        while self.state and (timer := self.state.timers.pop(clock, until)):
+            micros = timer.micros if clock == "event" else NO_TIME
+            arguments = timer.key, timer.at, timer.name
+            self._between_tuples(bolt.on_timer, *arguments, micros=micros, key=timer.key)
+
+    def _advance(self, micros: int) -> None:
+        if micros > self.collector.watermark and not self._ended and not self._finished:
+            self.collector.watermark = micros
+            if self.state:
+                # A timer that keeps setting a later one must not go on to the end of time.
+                at_end = micros == END_OF_TIME
+                self._fire("event", self.state.timers.last("event") if at_end else micros)
+            if "on_watermark" in self._hears:
+                stamp = NO_TIME if micros == END_OF_TIME else micros
+                self._between_tuples(self.component.on_watermark, from_micros(micros), micros=stamp)
+
+    # Frames.
 
     def _take_from_queue(self) -> None:
-        link, kind, payload = self._queue[0]
+        entry = self.inputs.queue[0]
+        link, kind, payload = entry.link, entry.kind, entry.payload
         if kind is Kind.TUPLES and not self._process(link, payload):
             return
-        self._queue.popleft()
-        self._queued_bytes -= len(payload)
-        self._backlog[link] -= 1
-        if not self._backlog[link]:
-            del self._backlog[link]
-        if kind is Kind.FLUSH:
-            self._flush_queued.discard(link.peer)
-            if not self._flush_queued and not self._ended:  # the last of several will do
-                self._callback_with_emits(self.component.flush)
-                self.worker.broadcast(Kind.FLUSH)
+        self.inputs.pop()
+        if kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
+            self._flush()  # the last of several will do
+            self.worker.broadcast(Kind.FLUSH)
+        elif kind is Kind.WATERMARK:
+            self._watermarks.hear(link.peer, Watermark.unpack(payload))
+            self._advance(self._watermarks.combined().micros)
+        elif kind is Kind.BARRIER:
+            self._take_barrier(link.peer, Barrier.unpack(payload))
         elif kind is Kind.END and link.peer in self._open_inputs:
-            self._open_inputs.remove(link.peer)
-            if not self._open_inputs:
-                self.tell(Ending())
+            self._take_end(link.peer, payload == markers.FINISHED)
 
     def _process(self, link: Link, payload: bytes) -> bool:
         """Works on a batch for a few milliseconds. Returns whether it is done."""
@@ -119,7 +211,10 @@ class BoltExecutor(Executor[Bolt]):
         done: bool = self.call(self._dispatcher.run, name="process")
         self._in_hand += self.clock.now() - start
         if done:
-            grant = link.account.settle(len(payload), self._in_hand, len(self._backlog) - 1)
+            rivals = self.inputs.links_waiting() - 1
+            grant = link.account.settle(
+                len(payload), self._dispatcher.in_batch(), self._in_hand, rivals
+            )
             self._in_hand = None
             if grant and link.usable:
                 self.worker.transfer.send(link.peer, Kind.CREDIT, grant)
@@ -137,22 +232,105 @@ class BoltExecutor(Executor[Bolt]):
         self.collector.dead_letter(values)
         return False
 
-    def _finish(self, finish: bool) -> None:
-        self._ended = True
-        self._callback_with_emits(self.component.flush)
-        if finish:
-            self._callback_with_emits(self.component.finish)
-        self.end()
+    def _take_end(self, sender: int, finished: bool) -> None:
+        self._open_inputs.remove(sender)
+        self._cut_short |= not finished
+        if finished:
+            self._watermarks.finish(sender)
+            self._advance(self._watermarks.combined().micros)
+        if not self._open_inputs and self.spec.graph.checkpointed:
+            self.may_end = MayEnd(finish=not self._cut_short)
+        elif not self._open_inputs:
+            self.tell(Ending())
 
-    def _callback_with_emits(self, callback: Callable[[], None]) -> None:
-        self.call(callback)
+    def _finish(self, finish: bool) -> None:
+        self._flush()
+        if finish and not self._finished:
+            if self._timed:
+                self._advance(END_OF_TIME)
+            if self.state:
+                self._fire("wall", self.state.timers.last("wall"))
+            self._between_tuples(self.component.finish)
+            self._finished = True
+        self._ended = True
+        self._write()
+        self.end(finish)
+
+    # Checkpoints.
+
+    def _take_barrier(self, sender: int, barrier: Barrier) -> None:
+        assert self.worker.assignment
+        if barrier.version == self.worker.assignment.version and self.inputs.align(sender):
+            if not self._ended:
+                self._flush()
+            self._write()
+            if self.spec.graph.checkpointed and (held := len(self.collector.acker.held)):
+                raise Fatal(
+                    f"it still holds {held:,} tuple(s) at a checkpoint, and a rollback would lose "
+                    "them. Ack every tuple by the end of flush(), or keep their values in the "
+                    "state of a StatefulBolt."
+                )
+            self.pass_barrier(barrier, lambda: self._share(barrier), proven=True)
+
+    def _share(self, barrier: Barrier) -> Share:
+        parts: dict[PartKind, bytes | None] = {}
+        if self._commits and self.spec.graph.checkpointed:
+            self._commits.prepare(barrier.checkpoint)
+            tokens = self.snapshots.dumps({"The token from prepare()": self._commits.tokens()})
+            parts["tokens"] = self.snapshots.small_part("tokens", tokens)
+        if state := self.state:
+            state.check_in_place()
+            if state.is_empty():
+                self.snapshots.omit("state")
+            else:  # without a callback it cannot change, so an idle bolt pickles nothing
+                mark = self._callbacks, len(state.entries), self.collector.watermark
+                parts["state"] = self.snapshots.part(
+                    "state", mark, lambda: state.save(self.snapshots)
+                )
+        return Share(parts, self._finished, self.state.stray if self.state else None)
+
+    def _commit(self, checkpoint: int) -> None:
+        if self._commits:
+            self._commits.commit(checkpoint)
+
+    def _write(self) -> bool:
+        """Without checkpoints, a sink commits what it has, then acks. Returns whether it did."""
+        if not self._commits or self.spec.graph.checkpointed or self._written == self._callbacks:
+            return False
+        if not self._ended:
+            self._flush()
+        self._commits.write_now()
+        self.collector.acker.send_withheld()
+        self._written = self._callbacks
+        return True
+
+    def _answer_queries(self) -> None:
+        while self._queries and (state := self.state):
+            query = self._queries.popleft()
+            key = shipping.loads(query.key)
+            found = key in state.entries and state.stray is None
+            value = self.snapshots.shipped(key, state.entries[key]) if found else None
+            self.tell(Answer(query.request, value, state.stray))
+
+    # Callbacks.
+
+    def _flush(self) -> None:
+        if "flush" in self._hears:
+            self._between_tuples(self.component.flush)
+
+    def _between_tuples(
+        self, callback: Callable[..., None], *args: Any, micros: int = NO_TIME, key: Any = NO_KEY
+    ) -> None:
+        self.collector.rest_at(micros)
+        with self.state.watching(key) if self.state else nullcontext():
+            self.call(callback, *args)
         self.collector.settle()
 
     def _calls(self) -> int:
         return super()._calls() + (self._dispatcher.attempts if self._dispatcher else 0)
 
-    def _record_in_hand(self) -> Mapping[str, Any] | None:
-        tup = self.collector.current if self.collector else None
+    def record_in_hand(self) -> Mapping[str, Any] | None:
+        tup = self.collector.current
         return None if tup is None else tup._asdict()
 
     def _report(self) -> Report:
@@ -162,4 +340,4 @@ class BoltExecutor(Executor[Bolt]):
         counts = Counts(
             collector.emitted, executed, max(acked, 0), collector.failed, errors=collector.errors
         )
-        return Report(counts, len(collector.acker.held), self._queued_bytes)
+        return Report(counts, len(collector.acker.held), self.inputs.bytes)

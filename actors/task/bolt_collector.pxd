@@ -9,7 +9,7 @@ from .routes cimport Output
 from .trees cimport Acker, Anchor, Hold
 
 cdef int64_t NO_TIME
-cdef int NOT_DIRECT
+cdef int NOT_DIRECT, LATE
 
 @cython.final
 cdef class BoltCollector(OutputCollector):
@@ -17,8 +17,11 @@ cdef class BoltCollector(OutputCollector):
     cdef readonly int64_t acked
     cdef readonly Tuple current
     cdef Anchor anchor, _unanchored
-    cdef int64_t micros, _staged_bytes
-    cdef bint staging, unsettled
+    cdef public int64_t watermark
+    cdef int64_t micros, _joint_micros, _staged_bytes
+    cdef int input_late
+    cdef str _component
+    cdef bint checkpointed, staging, unsettled
     cdef list _staged, _acks
 
     cdef int leave(self) except -1

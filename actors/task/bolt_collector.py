@@ -1,5 +1,6 @@
 """A bolt's output collector: anchors its emits, and settles its acks when the callback returns."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.core import times
@@ -7,9 +8,11 @@ from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import ERRORS
 from rainband.topology.core.tuples import Tuple
 
+from ..wire import batch as batches
 from ..wire.context import Clock
 from . import routes, trees
 from .collector import OutputCollector
+from .failures import Fatal
 from .protocol import TaskSpec
 from .routes import Output
 from .trees import Acker, Anchor, Hold
@@ -22,12 +25,17 @@ STAGING_COST = 300  # about what Python takes to keep one emit
 
 NO_TIME = times.NO_TIME
 NOT_DIRECT = routes.NOT_DIRECT
+LATE = batches.late_mark()
 
 
 class BoltCollector(OutputCollector):
     def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
         OutputCollector.__init__(self, spec, worker, clock)
-        self.acker = Acker(worker.ack_batches, spec.graph.settings.message_timeout)
+        self.checkpointed = spec.graph.checkpointed
+        timeout = math.inf if self.checkpointed else spec.graph.settings.message_timeout
+        self.acker = Acker(worker.ack_batches, timeout)
+        self.watermark = NO_TIME
+        self._component = spec.step.name
         self.acked = 0
         self._unanchored = Anchor(b"", 0, 0)
         self.leave()
@@ -43,6 +51,14 @@ class BoltCollector(OutputCollector):
         self.current: Tuple | None = None
         self.anchor = self._unanchored
         self.micros = NO_TIME
+        self.input_late = 0
+
+    def rest_at(self, micros: int) -> None:
+        """Gives a time to what is emitted with no input in hand."""
+        self.micros = micros
+
+    def current_watermark(self) -> float:
+        return times.from_micros(self.watermark)
 
     def emit(
         self, values: Any, stream: str | None = None, anchors: Any = None, time: Any = None
@@ -71,10 +87,21 @@ class BoltCollector(OutputCollector):
 
     def fail(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "fail")
+        if self.checkpointed:
+            if hold is None or self.acker.release(trees.FAIL, hold):
+                self._give_up(tup)
+            return
         if hold is None:
             self.acker.send(trees.FAIL, self.anchor)
         if hold is None or not hold.roots or self.acker.release(trees.FAIL, hold):
             self.failed += 1
+
+    def _give_up(self, tup: Tuple) -> None:
+        reason = "it called fail(), and under checkpoints no single tuple is replayed."
+        if not self.has_error_subscriber():
+            raise Fatal(f"{reason} To carry on, subscribe to its errors stream.", tup._asdict())
+        self.failed += 1
+        self._send_error([self._component, "Failed", reason, "", 1, tup._asdict()])
 
     def reset_timeout(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "reset_timeout")
@@ -85,7 +112,8 @@ class BoltCollector(OutputCollector):
         """After a callback has returned, sends the emits that were kept back, then the acks."""
         staged, acks = self._staged, self._acks
         self.discard()
-        for contents, definitions, targets, anchor, micros, is_joint in staged:
+        for contents, definitions, targets, anchor, micros, late, is_joint in staged:
+            self.late = late
             self._row.restore(contents, definitions)
             self.emitted += 1
             for route, batch in targets:
@@ -105,16 +133,27 @@ class BoltCollector(OutputCollector):
 
     def dead_letter(self, values: list[Any]) -> None:
         """Sends an error anchored to the input in hand, which is then done with."""
-        output = self._output(ERRORS)
-        self._prepare(output, values, NOT_DIRECT)
-        self._send(output, self.anchor, self.micros)
-        self.errors += 1
+        self._send_error(values)
         if isinstance(self.anchor, Hold):
             self.acker.release(trees.ACK, self.anchor)
 
+    def _send_error(self, values: list[Any]) -> None:
+        output = self._output(ERRORS)
+        self._prepare(output, values, NOT_DIRECT)
+        self.late = self.input_late
+        self._send(output, self.anchor, self.micros)
+        self.errors += 1
+
     def _emit(self, output: Output, values: Any, direct: int, anchors: Any, time: Any) -> None:
-        micros = self.micros if time is None else _micros(time)
-        anchor = self.anchor if anchors is None else self._join(anchors)
+        micros, anchor = self.micros, self.anchor
+        self.late = self.input_late
+        if anchors is not None:
+            anchor = self._join(anchors)
+            if self._joint_micros != NO_TIME:
+                micros = self._joint_micros
+        if time is not None:
+            micros = _micros(time)
+            self.late = 0
         self._prepare(output, values, direct)
         if self.staging:
             self._stage(output, anchor, micros, anchors is not None)
@@ -132,7 +171,7 @@ class BoltCollector(OutputCollector):
             )
         self._staged_bytes += row.size + STAGING_COST
         self._staged.append(
-            (row.contents(), row.definitions, output.chosen(), anchor, micros, is_joint)
+            (row.contents(), row.definitions, output.chosen(), anchor, micros, self.late, is_joint)
         )
         self.unsettled = True
 
@@ -140,12 +179,16 @@ class BoltCollector(OutputCollector):
         """A passing anchor in all the trees of `anchors`, to be acked right after the emit.
 
         That adds the new edges to each tree once, and ahead of the acks of the real anchors.
+        The emit takes its time from the latest of them.
         """
         found: dict[bytes, None] = {}
+        self._joint_micros = NO_TIME
         for tup in [anchors] if isinstance(anchors, Tuple) else anchors:
             hold = self._hold_of(tup, "anchor to")
             if hold is not None and hold.acked:
                 raise EmitError(f"cannot anchor to {tup!r}, which was acked. Emit first, then ack.")
+            if tup._micros > self._joint_micros:
+                self._joint_micros, self.late = tup._micros, LATE if tup._late else 0
             roots = self.anchor.roots if hold is None else hold.roots
             for at in range(0, len(roots), 8):
                 found[roots[at : at + 8]] = None

@@ -1,17 +1,20 @@
-"""The bolt behind `collect=`. It runs in the driver, so no death loses what it has acked."""
+"""The sink behind `collect=`. It runs in the driver, so no task's death loses its rows."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from rainband.topology import Bolt, Stream, Topology, TopologyError, Tuple
+from rainband.topology import Sink, Stream, Topology, TopologyError, Tuple
+from rainband.topology.core.components import Component
 from rainband.topology.core.graph import Program
 
 STEP = "__collect"
 MAX_TUPLES = 5_000_000
 MAX_BYTES = 2 << 30
 
+Token = tuple[list[int], int]  # how many rows each stream has, and their bytes
 
-class Collect(Bolt):
+
+class Collect(Sink):
     def __init__(self, streams: Stream | Iterable[Stream]) -> None:
         given = [streams] if isinstance(streams, (Stream, str)) else list(streams)
         for stream in given:
@@ -23,12 +26,15 @@ class Collect(Bolt):
         self._by_input = list(self.rows.values())
         self._tuples = 0
         self._bytes = 0
+        self._committed = self.prepare(0)
 
-    def compile(self, topology: Topology) -> Program:
+    def compile(
+        self, topology: Topology, stand_ins: Mapping[str, Component] | None = None
+    ) -> Program:
         """The topology with this bolt added."""
         if not isinstance(topology, Topology):
             raise TopologyError(f"Expected a Topology, not {topology!r}.")
-        return topology._compile(list(self.rows), STEP)
+        return topology._compile(list(self.rows), STEP, stand_ins or {})
 
     def process(self, tup: Tuple) -> None:
         self._tuples += 1
@@ -39,6 +45,23 @@ class Collect(Bolt):
                 "an aggregate, or have a bolt write the tuples out."
             )
         self._by_input[tup._input].append(tup)
+
+    def prepare(self, checkpoint: int) -> Token:
+        return [len(rows) for rows in self._by_input], self._bytes
+
+    def commit(self, token: Token) -> None:
+        self._committed = max(self._committed, token)
+
+    def recover(self, tokens: list[Token]) -> None:
+        """Forgets the rows that are not committed."""
+        lengths, self._bytes = self._committed = max([self._committed, *tokens])
+        self._tuples = sum(lengths)
+        for rows, length in zip(self._by_input, lengths, strict=True):
+            del rows[length:]
+
+    def committed(self) -> dict[Stream, list[Tuple]]:
+        lengths = zip(self.rows.items(), self._committed[0], strict=True)
+        return {stream: rows[:length] for (stream, rows), length in lengths}
 
 
 def _size(value: object, depth: int = 4) -> int:

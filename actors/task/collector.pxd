@@ -5,6 +5,7 @@ from rainband.topology.core cimport keyhash, raw
 
 from ..wire.batch cimport Batch
 from ..wire.codec cimport Row
+from .event_time cimport EventTime
 from .routes cimport Output, Route
 from .trees cimport Anchor
 
@@ -16,6 +17,9 @@ cdef class Attention:
 
 cdef class OutputCollector:
     cdef readonly dict outputs
+    cdef readonly EventTime times
+    cdef int late
+    cdef public bint dropping
     cdef Output _default
     cdef object _worker, _clock
     cdef Row _row
@@ -33,12 +37,16 @@ cdef class OutputCollector:
     @cython.locals(output=Output)
     cdef Output _output(self, object stream)
     @cython.final
-    @cython.locals(route=Route, plain=bint)
+    @cython.locals(plain=bint)
+    cdef object _ordered(self, Output output, object values)
+    @cython.final
+    @cython.locals(route=Route)
     cdef int _prepare(self, Output output, object values, int direct) except -1
     @cython.final
     @cython.locals(route=Route)
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
+    @cython.locals(input=int)
     cdef int _add(self, Route route, Batch batch, Anchor anchor, int64_t micros) except -1
     cdef Batch _wait_for_credit(self, Route route, Batch batch)
     cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1

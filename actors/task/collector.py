@@ -11,6 +11,7 @@ from rainband.topology.core.tuples import Tuple
 from ..wire.batch import Batch
 from ..wire.codec import Row
 from ..wire.context import Clock
+from .event_time import EventTime
 from .protocol import TaskSpec
 from .routes import Output, Route
 from .trees import Anchor
@@ -33,9 +34,13 @@ class Attention:
 
 class OutputCollector:
     def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
-        self.outputs = {
-            name: Output(spec.graph, spec.task, name, worker.batches) for name in spec.step.streams
-        }
+        self.outputs = {name: Output(spec.step, name) for name in spec.step.streams}
+        for output in self.outputs.values():
+            output.wire(spec.graph, spec.task, worker.batches)
+        timing = spec.step.timing
+        self.times = None if timing is None else EventTime(timing)
+        self.late = 0  # the mark of the tuple being sent
+        self.dropping = False  # the links are about to be renewed, so credit will never come
         self._default = self.outputs.get(DEFAULT)
         self._worker = worker
         self._clock = clock
@@ -75,12 +80,17 @@ class OutputCollector:
             raise _unknown_stream(stream, self.outputs)
         return output
 
+    def _ordered(self, output: Output, values: Any) -> Any:
+        """A list or a tuple, with a value for each field."""
+        plain = type(values) is list or type(values) is tuple
+        if plain and raw.length(values) == len(output.fields):
+            return values
+        return _in_order(values, output)
+
     def _prepare(self, output: Output, values: Any, direct: int) -> None:
         """Does all that can fail, and sends nothing."""
         self._check_thread()
-        plain = type(values) is list or type(values) is tuple
-        if not plain or raw.length(values) != len(output.fields):
-            values = _in_order(values, output)
+        values = self._ordered(output, values)
         route = output.first
         while route is not None:
             route.choose(values, direct)
@@ -101,7 +111,8 @@ class OutputCollector:
     def _add(self, route: Route, batch: Batch, anchor: Anchor, micros: int) -> None:
         if batch.spent >= batch.allowed:
             batch = self._wait_for_credit(route, batch)
-        if batch.add_tuple(self._row, route.input, micros, anchor.serial, anchor.roots, self._edge):
+        input = route.input | self.late
+        if batch.add_tuple(self._row, input, micros, anchor.serial, anchor.roots, self._edge):
             anchor.xor ^= self._edge
             self._edge = self.new_edge()
 
@@ -112,7 +123,7 @@ class OutputCollector:
     def _wait_for_credit(self, route: Route, batch: Batch) -> Batch:
         while True:
             batch = route.instead_of(batch)
-            if batch.has_credit():
+            if batch.has_credit() or self.dropping:
                 return batch
             self._worker.wait_for_news()
 

@@ -1,6 +1,7 @@
 """The loop from a batch's bytes to the bolt's `process`."""
 
 from collections.abc import Callable
+from typing import Any
 
 from rainband.topology.core import raw
 from rainband.topology.core.tuples import Tuple
@@ -46,15 +47,28 @@ class Dispatcher:
         self._spare: Tuple | None = None
         self.executed = 0
         self.attempts = 0
+        self._state: dict[Any, Any] = {}
+        self._keys = 0
+
+    def watch(self, state: dict[Any, Any], on_growth: Callable[[Tuple, int, int], None]) -> None:
+        """Reports each call that adds keys to `state`, with its input and how many it added."""
+        self._state = state
+        self._on_growth = on_growth
 
     def load(self, payload: bytes, source: int) -> None:
         self._reader = Reader(payload)
         self._source = source
+        self._before = self.executed
+
+    def in_batch(self) -> int:
+        """How many tuples of the loaded batch have been processed."""
+        return self.executed - self._before
 
     def run(self) -> bool:
         """Processes tuples until attention is asked. Returns whether the batch is done."""
         reader, collector = self._reader, self._collector
         collector.staging = self._staging
+        self._keys = len(self._state)
         while reader.at < reader.end:
             if raw.get_u8(reader.data, reader.at) >= FIRST_VALUE_TAG:
                 self._dispatch(reader, collector)
@@ -96,12 +110,21 @@ class Dispatcher:
         collector.current = tup
         collector.anchor = self._anchor if hold is None else hold
         collector.micros = self._run.micros
+        collector.input_late = self._run.late
         error = self._attempt(tup)
         if error is not None:
             self._retry(error, start, hold)
         if collector.unsettled:
             collector.settle()
+        if len(self._state) != self._keys:
+            self._resized(tup)
         self.executed += 1
+
+    def _resized(self, tup: Tuple) -> None:
+        added = len(self._state) - self._keys
+        self._keys += added
+        if added > 0:
+            self._on_growth(tup, self._input, added)
 
     def _attempt(self, tup: Tuple) -> Exception | None:
         self.attempts += 1
@@ -128,13 +151,16 @@ class Dispatcher:
             raw.set_slot(tup, index, codec.read_value(reader))
         tup._task = self._source
         tup._micros = self._run.micros
+        tup._late = self._run.late != 0
         tup._hold = hold
 
     def _new_hold(self) -> Hold:
         """Splits an edge off the run's, so that one tuple can be acked apart from the rest."""
         collector, anchor = self._collector, self._anchor
         hold = Hold(anchor.roots, collector.new_edge(), collector.new_serial())
-        if anchor.roots:
+        if anchor.roots or collector.checkpointed:
             anchor.xor ^= hold.xor
+            if not self._run.late:
+                hold.micros = self._run.micros
             collector.acker.keep(hold)
         return hold

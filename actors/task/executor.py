@@ -1,33 +1,41 @@
-"""The life of a task, from binding its port to closing its component."""
+"""One copy of a component, from `open` to `close`: what spouts and bolts have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from rainband.topology.core import shipping
 from rainband.topology.core.collector import Task
 from rainband.topology.core.components import Component, attach
-from rainband.topology.core.errors import TopologyFailed
+from rainband.topology.core.times import NO_TIME
 
+from ..store.pickles import Pickles
+from ..store.store import Share
+from ..wire import markers
+from ..wire.assignment import Assignment
 from ..wire.context import Clock, Context
 from ..wire.frames import Kind
 from ..wire.links import Link
+from ..wire.markers import Barrier, Watermark
 from . import failures
 from .protocol import (
     Call,
-    Closed,
     Command,
+    Committed,
     Ended,
-    Failed,
     MayEnd,
     Notice,
+    Opening,
     Refresh,
     Report,
+    Settled,
+    Snapshot,
     TaskSpec,
 )
-from .worker import Unwind, Worker
+from .snapshots import Snapshots
+from .worker import Worker
 
 C = TypeVar("C", bound=Component)
 
@@ -40,37 +48,61 @@ class Shell:
     clock: Clock
     tell: Callable[[Notice], None]
     on_open: Callable[[], None] = lambda: None
-    component: Component | None = None  # of a step that runs in the driver
+    on_halt: Callable[[], None] = lambda: None
+    components: Mapping[str, Component] = field(default_factory=dict)  # of steps without code
     own_exceptions: tuple[type[BaseException], ...] = ()  # the shell's, not failures of the task
 
 
 class Executor(ABC, Generic[C]):
-    """`run` is the task's thread. Other threads call only `worker.command` and `report`."""
+    """All but `report` runs on the task's thread."""
 
     component: C
-    collector: Any = None
+    collector: Any
 
-    def __init__(self, spec: TaskSpec, shell: Shell) -> None:
+    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
         self.spec = spec
         self.clock = shell.clock
         self.tell = shell.tell
-        self.worker = Worker(spec, shell.context, shell.clock, shell.tell, self)
+        self.worker = worker
+        self.opening = opening
         self.may_end: MayEnd | None = None
+        given: Any = shell.components.get(spec.step.name)
+        self.component = shipping.loads(spec.code[0]) if spec.code else given
+        self.pickles = Pickles(spec.classes, type(self.component).__module__)
+        self.snapshots = Snapshots(self.pickles)
         self._shell = shell
+        self._committed: Committed | None = None
+        self._announced = Watermark(NO_TIME, False)
         self._callback: str | None = None
         self._callbacks = 0
         self._watched = (-1, 0.0)  # which call `report` last saw, and when it first did
 
-    def run(self) -> None:
-        join = self.clock.spawn(lambda: self._guard(self.worker.transfer.run), "transfer")
-        if self._guard(self._open):
-            self._guard(self._work)
-            self.collector.allow_emits(False)
-            self._guard(lambda: self.call(self.component.close))
-        self.worker.transfer.stop()
-        join()
-        self._shell.context.term()
-        self.tell(Closed())
+    def open(self) -> None:
+        self._attach(self.opening)
+        self.call(self.component.open)
+
+    def work(self, assignment: Assignment) -> None:
+        """Ends only by `Unwind`, or an error."""
+        self._prepare()
+        self.opening = replace(self.opening, saved=())  # it may be large
+        self._shell.on_open()
+        self.worker.refresh(Refresh(assignment), self)
+        self.collector.allow_emits(True)
+        while True:
+            self.settle()
+            self._turn()
+
+    def settle(self) -> None:
+        """Acts on the news that a checkpoint has committed."""
+        committed, self._committed = self._committed, None
+        if committed:
+            self._commit(committed.number)
+            if committed.last:
+                self.tell(Settled())
+
+    def close(self) -> None:
+        self.collector.allow_emits(False)
+        self.call(self.component.close)
 
     def call(self, callback: Callable[..., Any], *args: Any, name: str = "") -> Any:
         """Runs the user's code, where `report` can see it."""
@@ -81,39 +113,62 @@ class Executor(ABC, Generic[C]):
         finally:
             self._callback = None
 
-    def end(self) -> None:
+    def pass_barrier(self, barrier: Barrier, share: Callable[[], Share], proven: bool) -> None:
+        """The next steps get the barrier first, so that they need not wait for the pickling."""
+        self.worker.broadcast(Kind.BARRIER, barrier.pack())
+        began = self.clock.now()
+        self.snapshots.begin(barrier)
+        self.tell(Snapshot(barrier.checkpoint, share(), self.clock.now() - began, proven))
+
+    def announce(self, watermark: Watermark) -> None:
+        if watermark != self._announced:
+            self._announced = watermark
+            self.worker.broadcast(Kind.WATERMARK, watermark.pack())
+
+    def end(self, finished: bool) -> None:
         """Tells the next steps that nothing more will come."""
-        self.worker.broadcast(Kind.END)
-        self.tell(Ended())
+        self.worker.broadcast(Kind.END, markers.FINISHED if finished else markers.CUT_SHORT)
+        self.tell(Ended(cut_short=not finished))
 
     def report(self, frame: FrameType | None) -> Report:
         """`frame` is where the task's thread is now."""
-        report = Report() if self.collector is None else self._report()
-        counts = replace(report.counts, dropped_frames=self.worker.links.dropped)
-        silent = self.worker.silent_links()
-        return replace(report, counts=counts, call=self._current_call(frame), silent=silent)
+        return replace(self._report(), call=self._current_call(frame))
 
     def on_command(self, command: Command) -> None:
         if isinstance(command, MayEnd):
             self.may_end = command
+        elif isinstance(command, Committed):
+            self._committed = command
         elif isinstance(command, Refresh):
+            if command.opening:  # the component has stayed open
+                self._stay_open(command.opening)
             for output in self.collector.outputs.values():
                 for route in output.routes:
                     route.refresh(command.assignment, self.spec.task)
+
+    def is_calling(self) -> bool:
+        return self._callback is not None
+
+    def record_in_hand(self) -> Mapping[str, Any] | None:
+        return None
+
+    @abstractmethod
+    def until_due(self) -> float:
+        """Seconds until the task has something to do, even if no tuple turns up."""
 
     @abstractmethod
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None: ...
 
     @abstractmethod
-    def _new_collector(self) -> Any: ...
-
-    @abstractmethod
     def _prepare(self) -> None:
-        """Runs after `open`, before the task confirms its first assignment."""
+        """Runs after `open`, before the task confirms its assignment."""
 
     @abstractmethod
     def _turn(self) -> None:
         """Does a little work, or waits for some."""
+
+    @abstractmethod
+    def _commit(self, checkpoint: int) -> None: ...
 
     @abstractmethod
     def _report(self) -> Report: ...
@@ -121,50 +176,20 @@ class Executor(ABC, Generic[C]):
     def _calls(self) -> int:
         return self._callbacks
 
-    def _record_in_hand(self) -> Mapping[str, Any] | None:
-        return None
-
-    def _open(self) -> None:
+    def _attach(self, opening: Opening) -> None:
         spec, step = self.spec, self.spec.step
-        self.worker.bind()
-        self.component = shipping.loads(spec.code[0]) if spec.code else self._shell.component  # type: ignore[assignment]
-        self.collector = self._new_collector()
         tasks = {name: other.tasks for name, other in spec.graph.steps.items()}
-        task = Task(spec.task, step.tasks.index(spec.task), len(step.tasks), step.name, tasks)
+        index, count = step.tasks.index(spec.task), len(step.tasks)
+        task = Task(spec.task, index, count, step.name, opening.incarnation, tasks)
         attach(self.component, task, self.collector)
-        self.call(self.component.open)
 
-    def _work(self) -> None:
-        self._prepare()
-        self._shell.on_open()
-        while self.worker.assignment is None:
-            self.worker.wait_for_news()
-        self.collector.allow_emits(True)
-        while True:
-            self._turn()
-
-    def _guard(self, function: Callable[[], object]) -> bool:
-        """Returns whether `function` ended well. If it raised, the coordinator is told."""
-        try:
-            function()
-        except Unwind:
-            pass
-        except failures.Fatal as fatal:
-            self._fail(fatal.reason, fatal.record, None)
-        except self._shell.own_exceptions:
-            raise
-        except BaseException as error:
-            reason = f"{type(error).__name__}: {failures.message(error)}"
-            self._fail(reason, self._record_in_hand(), failures.user_traceback(error))
-        else:
-            return True
-        return False
-
-    def _fail(self, reason: str, record: Mapping[str, Any] | None, traceback: str | None) -> None:
-        tup = None if record is None else failures.describe(record)
-        self.tell(
-            Failed(TopologyFailed(reason, self.spec.step.name, self.spec.task, tup, traceback))
-        )
+    def _stay_open(self, opening: Opening) -> None:
+        self.spec = replace(self.spec, graph=opening.graph)
+        self.may_end = None
+        self._announced = Watermark(NO_TIME, False)
+        for output in self.collector.outputs.values():
+            output.wire(opening.graph, self.spec.task, self.worker.batches)
+        self._attach(opening)
 
     def _current_call(self, frame: FrameType | None) -> Call | None:
         # Sampled from outside, so that the loop over tuples never has to read the clock.

@@ -43,10 +43,10 @@ def message(error: BaseException) -> str:
 
 
 def describe(record: Mapping[str, Any]) -> str:
-    return "(" + ", ".join(f"{name}={_show(value)}" for name, value in record.items()) + ")"
+    return "(" + ", ".join(f"{name}={show(value)}" for name, value in record.items()) + ")"
 
 
-def _show(value: object) -> str:
+def show(value: object) -> str:
     try:
         return _brief.repr(value)
     except Exception:

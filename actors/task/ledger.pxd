@@ -23,6 +23,8 @@ cdef class Tree:
     cdef readonly int direct
     cdef readonly bytes row
     cdef readonly dict definitions
+    cdef int64_t micros
+    cdef int late
     cdef public int64_t replays
     cdef readonly uint64_t root
     cdef uint64_t xor

@@ -36,6 +36,7 @@ class Tree:
         self.direct = direct
         self.row = row
         self.definitions = definitions
+        self.micros = self.late = 0
         self.replays = 0
         self.root = 0
         self.xor = 0

@@ -7,23 +7,35 @@ MARK_INTERVAL = 0.1
 PROBATION = 60.0
 
 
-class Progress:
-    """Marks the ledger now and then. A mark counts when all emitted before it is complete."""
+class Probation:
+    """What caused a death may be among the tuples that the spout has yet to emit again.
+
+    So an empty ledger, or a checkpoint, is no sign of progress until the spout has emitted or a
+    good while has passed.
+    """
 
     def __init__(self, collector: SpoutCollector, clock: Clock) -> None:
         self._collector = collector
         self._clock = clock
+        self.start()
+
+    def start(self) -> None:
+        self._emitted, self._until = self._collector.emitted, self._clock.now() + PROBATION
+
+    def passed(self) -> bool:
+        return self._collector.emitted > self._emitted or self._clock.now() >= self._until
+
+
+class Progress:
+    """Marks the ledger now and then. A mark counts when all emitted before it is complete."""
+
+    def __init__(self, collector: SpoutCollector, clock: Clock, probation: Probation) -> None:
+        self._collector = collector
+        self._clock = clock
+        self._probation = probation
         self._last_mark = clock.now()
         self._reported: bytes | None = None
         self.saved: tuple[bytes | None, int] = (None, 0)  # positions, and the version then
-        self.start_probation()
-
-    def start_probation(self) -> None:
-        """What caused a death may be among the tuples that the spout has yet to emit again.
-
-        So an empty ledger is no sign of progress, until it has emitted or a good while has passed.
-        """
-        self._probation = self._collector.emitted, self._clock.now() + PROBATION
 
     def age(self) -> float:
         """Seconds since the last mark."""
@@ -31,9 +43,7 @@ class Progress:
 
     def mark(self, positions: bytes | None, version: int) -> None:
         self._last_mark = self._clock.now()
-        emitted, until = self._probation
-        proven = self._collector.emitted > emitted or self._last_mark >= until
-        self._collector.ledger.mark((positions, version if proven else 0))
+        self._collector.ledger.mark((positions, version if self._probation.passed() else 0))
         self.saved = self._collector.ledger.settled() or self.saved
 
     def report(self) -> tuple[bytes | None, int]:

@@ -1,11 +1,14 @@
 """What a task and the coordinator say to each other. No tuple ever travels this way."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rainband.topology.core.errors import TopologyFailed
 from rainband.topology.core.graph import Graph, Step
 
+from ..store.manifest import PartKind
+from ..store.store import Share
 from ..wire.assignment import Assignment
 from ..wire.frames import RunKey
 
@@ -20,8 +23,7 @@ class TaskSpec:
     seed: int
     port: int
     code: tuple[bytes, bytes] | None = field(repr=False)  # None for a step in the driver
-    positions: tuple[bytes, ...] = ()  # as each task of a spout last saved them
-    ended: bool = False  # an earlier life of this spout was allowed to end
+    classes: Mapping[tuple[str, str], bytes] = field(repr=False)
 
     @property
     def step(self) -> Step:
@@ -49,15 +51,70 @@ def report_interval(spec: TaskSpec, *, busy: bool) -> float:
 
 
 @dataclass(frozen=True)
+class Saved:
+    """A part of a checkpoint, from task `index` of the `tasks` that the step had then."""
+
+    kind: PartKind
+    index: int
+    tasks: int
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What a fresh copy of the component starts from."""
+
+    graph: Graph
+    incarnation: int
+    checkpoint: int
+    saved: Sequence[Saved]  # the newest last
+    stray: str | None
+    ended: bool
+    together: bool  # every task is opening, so no sink has anything in hand
+
+    def parts(self, kind: PartKind) -> list[Saved]:
+        return [part for part in self.saved if part.kind == kind]
+
+
+@dataclass(frozen=True)
 class Refresh:
     """Use this assignment. Spouts pause, and the task answers `Confirmed`."""
 
     assignment: Assignment
+    opening: Opening | None = None  # for a task that is new or has halted
+
+
+@dataclass(frozen=True)
+class Halt:
+    """Unwind, close the component, answer `Halted`, and wait for an opening."""
+
+    stay_open: bool = False  # for a spout that cannot rewind
 
 
 @dataclass(frozen=True)
 class Go:
     """Every task has confirmed: spouts replay what is pending, and carry on."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """To spouts: send a barrier. With `hold`, emit nothing after it until the next `Go`."""
+
+    number: int
+    committed: int
+    hold: bool
+
+
+@dataclass(frozen=True)
+class Committed:
+    number: int
+    last: bool  # if so, answer `Settled` once the sink has committed or the spout has its acks
+
+
+@dataclass(frozen=True)
+class Query:
+    request: int
+    key: bytes
 
 
 @dataclass(frozen=True)
@@ -82,7 +139,7 @@ class Stop:
     """Unwind, close the component, and answer `Closed`."""
 
 
-Command = Refresh | Go | SetActive | Drain | MayEnd | Stop
+Command = Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd | Stop
 
 
 # Notices, from a task.
@@ -115,7 +172,39 @@ class Ending:
 
 @dataclass(frozen=True)
 class Ended:
+    cut_short: bool
+
+
+@dataclass(frozen=True)
+class Halted:
     pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    checkpoint: int
+    share: Share
+    pause: float  # seconds that it took the task's thread
+    proven: bool  # see `Probation`
+
+
+@dataclass(frozen=True)
+class Crowded:
+    """A spout has so many tuples waiting for a checkpoint that it wants one now."""
+
+
+@dataclass(frozen=True)
+class Settled:
+    pass
+
+
+@dataclass(frozen=True)
+class Answer:
+    """To a `Query`: the pickled value if there is one, or the key that forbids queries."""
+
+    request: int
+    value: bytes | None = None
+    stray: str | None = None
 
 
 @dataclass(frozen=True)
@@ -128,15 +217,19 @@ class Closed:
     pass
 
 
-Notice = Bound | Confirmed | Gap | Ending | Ended | Failed | Closed
+Notice = (
+    Bound | Confirmed | Gap | Ending | Ended | Halted | Snapshot | Crowded | Settled | Answer
+    | Failed | Closed
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Counts:
     """What a task, or all the tasks of a component, have done.
 
-    For a spout, `acked` and `failed` count trees. `errors` counts dead letters, and
-    `dropped_frames` the stray, stale or forged frames that arrived.
+    For a spout, `acked` and `failed` count trees. `errors` counts dead letters, `late` the
+    tuples that were read below their watermark, and `dropped_frames` the stray, stale or forged
+    frames that arrived. Work that a rollback repeats is counted again.
     """
 
     emitted: int = 0
@@ -145,6 +238,7 @@ class Counts:
     failed: int = 0
     replayed: int = 0
     errors: int = 0
+    late: int = 0
     dropped_frames: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":

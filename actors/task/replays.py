@@ -24,7 +24,7 @@ class Replays:
     """Calls none of the spout's code, so it can go on while the spout waits in `emit`."""
 
     def __init__(self, spec: TaskSpec, collector: SpoutCollector, spout_replays: bool) -> None:
-        self._spec = spec
+        self.spec = spec
         self._collector = collector
         self._ledger = collector.ledger
         self._spout_replays = spout_replays
@@ -53,7 +53,7 @@ class Replays:
         self._collector.failed += 1
         if self._hand_back(tree):
             return
-        if tree.replays < self._spec.graph.settings.max_replays:
+        if tree.replays < self.spec.graph.settings.max_replays:
             tree.replays += 1
             self._schedule(tree, now + _PACE.delay(tree.replays))
         else:
@@ -71,7 +71,7 @@ class Replays:
         heapq.heappush(self._waiting, (due, next(self._order), tree))
 
     def _give_up(self, tree: Tree, verdict: int, task: int) -> None:
-        graph, step = self._spec.graph, self._spec.step
+        graph, step = self.spec.graph, self.spec.step
         attempts = tree.replays + 1
         what = "failed it"
         if verdict == TIMEOUT:

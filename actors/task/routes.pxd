@@ -52,6 +52,7 @@ cdef class Output:
     cdef readonly str name
     cdef readonly tuple fields
     cdef readonly list routes
+    cdef readonly Py_ssize_t time_index
     cdef Route first
     cdef set direct_targets
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rainband.topology.core import keyhash, raw, shipping
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.graph import Graph
+from rainband.topology.core.graph import ERRORS, Graph, Step
 from rainband.topology.core.groupings import Rule
 from rainband.topology.core.tuples import make_tuple, tuple_type
 
@@ -133,10 +133,14 @@ class Custom(Route):
 class Output:
     """One stream of the task's component."""
 
-    def __init__(self, graph: Graph, task: int, name: str, batches: Mapping[int, Batch]) -> None:
-        step = graph.tasks[task]
+    def __init__(self, step: Step, name: str) -> None:
         self.name = name
         self.fields = step.streams[name]
+        timed = step.timing is not None and step.timing.field in self.fields and name != ERRORS
+        self.time_index = self.fields.index(step.timing.field) if step.timing and timed else -1
+
+    def wire(self, graph: Graph, task: int, batches: Mapping[int, Batch]) -> None:
+        step, name = graph.tasks[task], self.name
         self.routes: list[Route] = []
         self.direct_targets: set[int] = set()
         for bolt, input in graph.subscribers(step.name):

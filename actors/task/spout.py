@@ -1,108 +1,179 @@
-"""The loop of a spout's task: tuples, acks, saved positions and the end of input."""
+"""The loop of a spout's task: tuples, watermarks, barriers and the end of input.
+
+How it keeps its tuples safe is left to tree_spout.py and logged_spout.py.
+"""
 
 import math
+from abc import abstractmethod
+from typing import Any
 
-from rainband.topology.core import shipping
-from rainband.topology.core.components import Spout, overrides
+from rainband.topology.core.components import Spout
 
-from ..wire.frames import Kind
-from ..wire.links import Link
+from ..store.manifest import PartKind
+from ..store.store import Share
+from ..wire.markers import Barrier
 from .executor import Executor, Shell
 from .failures import Fatal
-from .progress import MARK_INTERVAL, Progress
-from .protocol import Command, Counts, Drain, Ending, Go, Refresh, Report, SetActive, TaskSpec
-from .replays import Replays
+from .progress import MARK_INTERVAL, Probation
+from .protocol import (
+    Checkpoint,
+    Command,
+    Drain,
+    Go,
+    Halt,
+    Halted,
+    Opening,
+    Refresh,
+    SetActive,
+    TaskSpec,
+)
 from .spout_collector import SpoutCollector
+from .worker import Worker
 
-FLUSH_INTERVAL = 0.1
 MAX_BURST = 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
 MIN_NAP, MAX_NAP = 0.001, 0.1
-LONG_CALL = 1.0
+WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
 MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
 
 
 class SpoutExecutor(Executor[Spout]):
     collector: SpoutCollector
 
-    def __init__(self, spec: TaskSpec, shell: Shell) -> None:
-        super().__init__(spec, shell)
+    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
+        super().__init__(spec, shell, worker, opening)
+        self.collector = SpoutCollector(spec, worker, self.clock, self._attend)
+        self.collector.ended = opening.ended
+        self._probation = Probation(self.collector, self.clock)
         self._version = 0  # of the assignment that all tasks have confirmed; 0 during a recovery
+        self._request: Checkpoint | None = None
+        self._held = False
+        self._halting = False
         self._wanted = True
         self._active = False
         self._draining = False
-        self._asked_to_end = False
         self._ended = False
+        self._finished = opening.ended  # even in a barrier that comes before its END
         self._burst = 1
-        self._last_tuple = self._next_flush = self.clock.now()
-        self._completed = 0  # trees, when the spout last waited for some
-
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        self.collector.ledger.apply(payload, link.peer)
+        self._last_tuple = self._next_watermark = self.clock.now()
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
         match command:
-            case Refresh():
-                self._version = 0
+            case Refresh() | Halt():
+                self._version, self._request = 0, None
+                if isinstance(command, Halt):
+                    self._halting = self.collector.dropping = True
             case Go():
                 assert self.worker.assignment
                 self._version = self.worker.assignment.version
-                self._replays.recall(self.clock.now())
-                if self._replays.failed_ids:
-                    self._progress.start_probation()
+                self._held = self.collector.dropping = False
+            case Checkpoint():
+                self._request = command
             case SetActive(active):
                 self._wanted = active
             case Drain():
                 self._draining = True
         self.worker.attention.ask()
 
-    def _new_collector(self) -> SpoutCollector:
-        collector = SpoutCollector(self.spec, self.worker, self.clock, self._attend)
-        self._replays = Replays(self.spec, collector, overrides(self.component, "fail"))
-        self._progress = Progress(collector, self.clock)
-        return collector
+    def until_due(self) -> float:
+        replaying = self.spec.graph.trees and self.collector.ledger.pending
+        return MARK_INTERVAL if replaying else math.inf
+
+    def _stay_open(self, opening: Opening) -> None:
+        super()._stay_open(opening)
+        self._ended, self._finished = False, opening.ended
+
+    @abstractmethod
+    def _keep_up(self, *, in_call: bool) -> float:
+        """Does the chores that are due, and returns the seconds until more are."""
+
+    @abstractmethod
+    def _must_wait(self) -> bool:
+        """Whether an emit has to wait for room."""
+
+    @abstractmethod
+    def _offer_barrier(self, request: Checkpoint) -> float:
+        """Calls `_send_barrier` if it can. Returns how long to wait."""
+
+    @abstractmethod
+    def _wind_down(self) -> float:
+        """Calls `_end` if it can. Returns how long to wait."""
 
     def _prepare(self) -> None:
-        if self.spec.positions:
-            merged: dict[object, object] = {}
-            for saved in self.spec.positions:
-                merged |= shipping.loads(saved)
+        merged: dict[Any, Any] = {}
+        for _, (positions,) in self.snapshots.load(self.opening.parts("positions")):
+            merged |= positions
+        if self.opening.parts("positions"):
             self.call(self.component.seek, merged)
-        self._progress.saved = (self._positions(), 0)
-        self._progress.start_probation()
+        self._restore_times()
+        self._probation.start()
 
     def _turn(self) -> None:
+        self._answer_halt()
         if not self._version:
             return self.worker.wait_for_news()
-        wait = self._replays.run(self.clock.now())
+        version, wait = self._version, self._keep_up(in_call=False)
         self._call_back()
-        self._mark()
-        if self.collector.ended or self._draining:
+        if self._version != version:
+            return None
+        if self._request:
+            wait = min(wait, self._offer_barrier(self._request))
+        elif self._held:
+            pass
+        elif self.collector.ended or self._draining:
+            self._follow_time(at_once=True)
             wait = min(wait, self._wind_down())
-        elif self.collector.ledger.is_full():
-            wait = min(wait, self._urge())
-        elif self._active:
+        elif self._active and not self.collector.ledger.is_full():
             wait = min(wait, self._pull())
-        ledger = self.collector.ledger
-        if ledger.failures or ledger.acked_ids or self._replays.failed_ids:
+        if self._unheard() or self._halting:
             wait = 0  # they came while the spout waited in emit
-        self.worker.poll(min(wait, MARK_INTERVAL))
+        self._follow_time(at_once=wait > 0)
+        return self.worker.poll(min(wait, MARK_INTERVAL))
+
+    def _attend(self) -> None:
+        """Runs inside `emit`, so that even a `next_tuple` that never returns loses nothing."""
+        wait = 0.0
+        while wait == 0 or self.collector.dropping or self._held or self._must_wait():
+            self._answer_halt()
+            self.worker.poll(wait)
+            wait = self._keep_up(in_call=True) if self._version else math.inf
+            wait = 0 if self._halting else max(wait, 1e-6)
+        if not self.spec.step.rewinds:
+            self._follow_time(at_once=False)
+        waiting = self._unheard() + len(self.collector.log)
+        if waiting > MAX_UNHEARD + self.spec.graph.settings.max_pending:
+            raise Fatal(
+                f"over {MAX_UNHEARD:,} ids are waiting for ack() or fail(), which run only between "
+                "calls of next_tuple(). Emit a few tuples per call, and return."
+            )
+
+    def _answer_halt(self) -> None:
+        """Only here is no tuple half sent, so only now may the links be renewed."""
+        if self._halting:
+            self._halting = False
+            self.tell(Halted())
+
+    def _calls(self) -> int:
+        return super()._calls() + self.collector.emitted
+
+    def _unheard(self) -> int:
+        return len(self.collector.ledger.acked_ids)
 
     def _call_back(self) -> None:
-        spout, failed = self.component, self._replays.failed_ids
-        acked = self.collector.ledger.acked_ids
-        for _ in range(len(acked)):
-            self.call(spout.ack, acked.popleft())
-        for _ in range(len(failed)):
-            emitted = self.collector.emitted
-            self.call(spout.fail, failed.popleft())
-            if self.collector.emitted == emitted:
-                self.collector.ended = False  # it may have queued the tuple for next_tuple
+        self._ack()
         wanted = self._wanted and not self._draining
         if wanted != self._active and not self.collector.ended:
             self._active = wanted
-            self.call(spout.activate if wanted else spout.deactivate)
+            self.call(self.component.activate if wanted else self.component.deactivate)
+
+    def _ack(self) -> None:
+        acked = self.collector.ledger.acked_ids
+        for _ in range(len(acked)):
+            self.call(self.component.ack, acked.popleft())
+
+    def _commit(self, checkpoint: int) -> None:
+        self._ack()
 
     def _pull(self) -> float:
         """Returns how long to wait before the next call."""
@@ -118,6 +189,8 @@ class SpoutExecutor(Executor[Spout]):
             self._burst = 1
             if self.collector.ended:
                 return 0
+            if self.collector.times:
+                self.collector.times.rest(self.clock.now())
             return min(max((start - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
         self._last_tuple = self.clock.now()
         if worker.worked() - worked > calls * SLOW_CALL:
@@ -127,79 +200,59 @@ class SpoutExecutor(Executor[Spout]):
             self._burst = min(2 * self._burst, MAX_BURST)
         return 0
 
-    def _attend(self) -> None:
-        """Runs inside `emit`, so that even a `next_tuple` that never returns loses nothing."""
-        ledger, wait = self.collector.ledger, 0.0
-        while wait == 0 or ledger.is_full():
-            self.worker.poll(wait)
-            wait = math.inf
-            if self._version:
-                wait = self._replays.run(self.clock.now())
-                if self._progress.age() >= LONG_CALL:  # positions() must wait for the call's end
-                    self._progress.mark(self._progress.saved[0], self._version)
-            if ledger.is_full():
-                wait = min(wait, self._urge())
-        unheard = len(ledger.acked_ids) + len(self._replays.failed_ids)
-        if unheard > MAX_UNHEARD + self.spec.graph.settings.max_pending:
-            raise Fatal(
-                f"over {MAX_UNHEARD:,} ids are waiting for ack() or fail(), which run only between "
-                "calls of next_tuple(). Emit a few tuples per call, and return."
-            )
+    def _end(self, finished: bool) -> None:
+        self._ended, self._finished = True, finished
+        self.end(finished)
 
-    def _urge(self) -> float:
-        """With the ledger full and no tree completing, a bolt may be waiting to fill a batch."""
-        if self._completed != self.collector.ledger.completed:
-            self._completed = self.collector.ledger.completed
-            self._next_flush = self.clock.now() + FLUSH_INTERVAL
-        return self._flush()
-
-    def _flush(self) -> float:
-        """Asks the bolts, now and then, to flush. Returns the seconds until it asks again."""
-        now = self.clock.now()
-        if now >= self._next_flush:
-            self._next_flush = now + FLUSH_INTERVAL
-            self.worker.broadcast(Kind.FLUSH)
-        return self._next_flush - now
-
-    def _mark(self, *, at_once: bool = False) -> None:
-        due = at_once or self._progress.age() >= MARK_INTERVAL
-        # Until the spout has heard of a failure, its positions may lie past that tuple.
-        if due and not self._replays.failed_ids and not self._asked_to_end:
-            self._progress.mark(self._positions(), self._version)
-
-    def _positions(self) -> bytes | None:
-        if not overrides(self.component, "positions"):
-            return None
+    def _positions(self) -> dict[Any, Any]:
         positions = self.call(self.component.positions)
         if not isinstance(positions, dict):
             raise TypeError(f"positions() must return a dict by partition, not {positions!r}")
-        return shipping.dumps(positions)
+        return positions
 
-    def _wind_down(self) -> float:
-        """Returns how long to wait."""
-        ledger = self.collector.ledger
-        if ledger.pending or ledger.acked_ids or self._replays.failed_ids:
-            return self._flush()
-        if not self._asked_to_end:
-            self._mark(at_once=True)
-            self._asked_to_end = True
-            self.tell(Ending(cut_short=not self.collector.ended))
-        elif self.may_end and not self._ended:
-            self._ended = True
-            self.end()
-        return math.inf
+    def _pickled_positions(self) -> bytes | None:
+        if not self.spec.step.rewinds:
+            return None
+        return self.snapshots.dumps({"positions()": self._positions()})
 
-    def _calls(self) -> int:
-        return super()._calls() + (self.collector.emitted if self.collector else 0)
+    def _send_barrier(self, request: Checkpoint) -> None:
+        self._request, self._held = None, request.hold
+        self._follow_time(at_once=True)
+        barrier = Barrier(request.number, request.committed, self._version)
+        self.pass_barrier(barrier, self._share, self._ended or self._probation.passed())
 
-    def _report(self) -> Report:
-        collector, replayed = self.collector, self._replays.count
-        positions, settled = self._progress.report()
-        counts = Counts(
-            emitted=collector.emitted - replayed,
-            acked=collector.ledger.completed,
-            failed=collector.failed,
-            replayed=replayed,
-            errors=collector.errors,
-        )
-        return Report(counts, collector.ledger.pending, positions=positions, settled=settled)
+    def _share(self) -> Share:
+        parts: dict[PartKind, bytes | None] = {}
+        if positions := self._pickled_positions():
+            parts["positions"] = self.snapshots.small_part("positions", positions)
+        if times := self.collector.times:
+            data = self.snapshots.dumps({"A partition": times.save(self._finished)})
+            parts["times"] = self.snapshots.small_part("times", data)
+        return Share(parts, self._finished)
+
+    # Event time.
+
+    def _follow_time(self, *, at_once: bool) -> None:
+        times = self.collector.times
+        if times is None or self._ended or not self._may_announce():
+            return
+        if at_once or self.clock.now() >= self._next_watermark:
+            self._next_watermark = self.clock.now() + WATERMARK_INTERVAL
+            newcomers, times.newcomers = times.newcomers, []
+            if newcomers and self.spec.step.rewinds:
+                # If it names partitions as its positions do, those list the ones yet unread.
+                positions = self._positions()
+                if any(key in positions for key in newcomers):
+                    times.expect(positions)
+            self.announce(times.watermark())
+
+    def _may_announce(self) -> bool:
+        return bool(self._version)
+
+    def _restore_times(self) -> None:
+        if times := self.collector.times:
+            parts = self.snapshots.load(self.opening.parts("times"))
+            owned = self._positions() if self.spec.step.rewinds and self.opening.saved else ()
+            times.restore(
+                [(p.index, p.tasks, saved) for p, (saved,) in parts], self.component.task, owned
+            )

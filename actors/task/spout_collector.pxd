@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
 
+from . cimport event_time
 from .collector cimport Attention, OutputCollector
 from .ledger cimport Ledger, Tree
 from .routes cimport Output
@@ -15,8 +16,9 @@ cdef int NOT_DIRECT
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended
+    cdef readonly object log
     cdef str _component
-    cdef bint _tracked, _attended
+    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended
     cdef object _attend
     cdef Attention _attention
     cdef Anchor _anchor
@@ -24,8 +26,12 @@ cdef class SpoutCollector(OutputCollector):
 
     @cython.locals(calls=Py_ssize_t, before=int64_t)
     cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
-    cdef int _emit(self, Output output, object values, int direct, object id) except -1
+    @cython.locals(output=Output)
+    cpdef int replay(self, Tree tree) except -1
+    @cython.locals(micros=int64_t)
+    cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
+    cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)
-    cdef Tree _admit(self, Output output, int direct, object id, Tree heir_to)
+    cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree heir_to)
     @cython.locals(anchor=Anchor, root=uint64_t)
     cdef int _launch(self, Output output, Tree tree) except -1

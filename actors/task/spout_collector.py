@@ -1,5 +1,6 @@
-"""A spout's output collector: each emit is the root of a tree."""
+"""A spout's output collector: stamps each tuple's time, and keeps what may be needed again."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +9,9 @@ from rainband.topology.core.graph import ERRORS
 
 from ..wire import codec
 from ..wire.context import Clock
-from . import routes
+from . import event_time, routes
 from .collector import OutputCollector
-from .failures import error_values
+from .failures import Fatal, error_values
 from .ledger import Ledger, Tree
 from .protocol import TaskSpec
 from .routes import Output
@@ -26,7 +27,8 @@ NOT_DIRECT = routes.NOT_DIRECT
 class SpoutCollector(OutputCollector):
     """`attend` does the chores that cannot wait for `next_tuple` to return, such as `replay`.
 
-    It returns when the ledger can take another tree.
+    It returns when the spout may emit. Under checkpoints no tree is launched; the `log` keeps
+    those that wait for one, to be acked or, if the spout cannot rewind, replayed.
     """
 
     def __init__(
@@ -35,9 +37,13 @@ class SpoutCollector(OutputCollector):
         OutputCollector.__init__(self, spec, worker, clock)
         settings = spec.graph.settings
         self.ledger = Ledger(spec.task, spec.seed, settings.max_pending)
-        self.ended = spec.ended
+        self.ended = False
+        self.log: deque[Tree] = deque()
         self._component = spec.step.name
-        self._tracked = settings.trees
+        self._tracked = spec.graph.trees
+        self._logs_rows = spec.graph.checkpointed and not spec.step.rewinds
+        self._logs_ids = spec.graph.checkpointed and spec.step.acks
+        self._acks = spec.step.acks
         self._attend = attend
         self._attention = worker.attention
         self._attended = False
@@ -47,7 +53,7 @@ class SpoutCollector(OutputCollector):
     def emit(
         self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
     ) -> None:
-        self._emit(self._output(stream), values, NOT_DIRECT, id)
+        self._emit(self._output(stream), values, NOT_DIRECT, id, partition)
 
     def emit_direct(
         self,
@@ -58,7 +64,7 @@ class SpoutCollector(OutputCollector):
         partition: Any = None,
     ) -> None:
         output = self._output(stream)
-        self._emit(output, values, output.check_target(task_id), id)
+        self._emit(output, values, output.check_target(task_id), id, partition)
 
     def reject(self, record: Any, error: Exception) -> None:
         if not self.has_error_subscriber():
@@ -66,6 +72,10 @@ class SpoutCollector(OutputCollector):
             raise error
         self.emit(error_values(self._component, error, 1, record), None, ERRORS)
         self.errors += 1
+
+    def mark_partition(self, partition: Any, state: str) -> None:
+        if self.times is not None:
+            self.times.mark(partition, state, self._clock.now())
 
     def end(self) -> None:
         self.ended = True
@@ -85,32 +95,65 @@ class SpoutCollector(OutputCollector):
     def replay(self, tree: Tree) -> None:
         output = self._output(tree.stream)
         self._prepare(output, codec.decode(tree.row, tree.definitions), tree.direct)
-        self._launch(output, tree)
+        self.late = tree.late
+        if self._tracked:
+            self._launch(output, tree)
+        else:
+            self._send(output, self._anchor, tree.micros)
 
     def dead_letter(self, tree: Tree, values: list[Any]) -> None:
         """Replaces a tree with one for its error, which inherits its id and its segment."""
         output = self._output(ERRORS)
         self._prepare(output, values, NOT_DIRECT)
-        heir = self._admit(output, NOT_DIRECT, tree.id, tree)
+        self.late = 0
+        heir = self._admit(output, NOT_DIRECT, tree.id, NO_TIME, tree)
         self.ledger.retire(tree)
         self._launch(output, heir)
         self.errors += 1
 
-    def _emit(self, output: Output, values: Any, direct: int, id: Any) -> None:
-        if self._attention.asked or self.ledger.is_full():
+    def _emit(self, output: Output, values: Any, direct: int, id: Any, partition: Any) -> None:
+        if self._attention.asked or self.dropping or self.ledger.is_full():
             self._check_thread()
             self._attended = True
             self._attend()
-        self._prepare(output, values, direct)
-        if self._tracked:
-            self._launch(output, self._admit(output, direct, id, None))
-        else:
-            self._send(output, self._anchor, NO_TIME)
-            if id is not None:
-                self.ledger.acked_ids.append(id)
+        micros = NO_TIME
+        if output.time_index >= 0:
+            values = self._ordered(output, values)
+            try:
+                micros = event_time.to_micros(raw.item(values, output.time_index))
+            except ValueError as error:
+                self._untimely(output, values, id, error)
+        if micros != NO_TIME or output.time_index < 0:
+            self._prepare(output, values, direct)
+            self.late = 0
+            if micros != NO_TIME and self.times is not None:
+                self.late = self.times.observe(partition, micros)
+            self._dispatch(output, direct, id, micros)
 
-    def _admit(self, output: Output, direct: int, id: Any, heir_to: Tree | None) -> Tree:
-        tree = Tree(id, output.name, direct, self._row.contents(), self._row.definitions)
+    def _untimely(self, output: Output, values: Any, id: Any, error: ValueError) -> None:
+        record = dict(zip(output.fields, values, strict=True))
+        problem = ValueError(f"field {output.fields[output.time_index]!r} holds no time: {error}")
+        if not self.has_error_subscriber():
+            raise Fatal(f"{problem}. To carry on, subscribe to the spout's errors stream.", record)
+        self.emit(error_values(self._component, problem, 1, record), id, ERRORS)
+        self.errors += 1
+
+    def _dispatch(self, output: Output, direct: int, id: Any, micros: int) -> None:
+        if self._tracked:
+            self._launch(output, self._admit(output, direct, id, micros, None))
+        else:
+            if self._logs_rows or (self._logs_ids and id is not None):
+                self.log.append(self._admit(output, direct, id, micros, None))
+            elif id is not None and self._acks:
+                self.ledger.acked_ids.append(id)
+            self._send(output, self._anchor, micros)
+
+    def _admit(
+        self, output: Output, direct: int, id: Any, micros: int, heir_to: Tree | None
+    ) -> Tree:
+        row = self._row.contents() if self._tracked or self._logs_rows else b""
+        tree = Tree(id, output.name, direct, row, self._row.definitions)
+        tree.micros, tree.late = micros, self.late
         self.ledger.admit(tree, heir_to)
         return tree
 
@@ -121,5 +164,5 @@ class SpoutCollector(OutputCollector):
         root = self.ledger.launch(tree, anchor.xor)
         raw.put_u64(self._root, 0, root)
         anchor.roots = raw.prefix(self._root, 8)
-        self._send(output, anchor, NO_TIME)
+        self._send(output, anchor, tree.micros)
         self.ledger.ack(root, anchor.xor)

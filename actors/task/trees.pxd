@@ -14,12 +14,14 @@ cdef class Anchor:
 cdef class Hold(Anchor):
     cdef readonly double deadline
     cdef bint acked
+    cdef readonly int64_t micros
 
 @cython.final
 cdef class Acker:
     cdef list _batches
     cdef double _timeout, _idle
     cdef readonly object held
+    cdef public list withheld
 
     @cython.locals(roots=bytes, at=Py_ssize_t, root=uint64_t, batch=Batch)
     cdef int send(self, int verdict, Anchor anchor) except -1

@@ -9,6 +9,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 
 from rainband.topology.core import raw
+from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
 from ..wire.batch import Batch
 
@@ -35,6 +36,7 @@ class Hold(Anchor):
         Anchor.__init__(self, roots, xor, serial)
         self.deadline = 0.0
         self.acked = False
+        self.micros = NO_TIME  # the watermark waits for a held tuple, unless it is late
 
 
 class Acker:
@@ -45,14 +47,31 @@ class Acker:
         self._timeout = message_timeout
         self._idle = 0.0  # held tuples age only while the bolt has nothing to do
         self.held: OrderedDict[Hold, None] = OrderedDict()
+        self.withheld: list[Anchor] | None = None  # a Sink's acks, which wait for its commit
 
     def send(self, verdict: int, anchor: Anchor) -> None:
         roots = anchor.roots
+        if self.withheld is not None and verdict == ACK and roots:
+            self.withheld.append(Anchor(roots, anchor.xor, 0))
+            roots = b""
         for at in range(0, len(roots), 8):
             root = raw.get_u64(roots, at)
             batch = self._batches[root >> TASK_SHIFT]
             assert batch is not None
             batch.add_verdict(verdict, root, anchor.xor)
+
+    def send_withheld(self) -> None:
+        anchors, self.withheld = self.withheld, None
+        for anchor in anchors or ():
+            self.send(ACK, anchor)
+        self.withheld = []
+
+    def earliest_held(self) -> int:
+        earliest = END_OF_TIME
+        for hold in self.held:
+            if hold.micros != NO_TIME and hold.micros < earliest:
+                earliest = hold.micros
+        return earliest
 
     def keep(self, hold: Hold) -> None:
         """Starts, or starts again, a hold's time."""

@@ -4,7 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
+from rainband.topology.core.graph import Graph
+
 from ..wire.assignment import Assignment
+from ..wire.batch import Batch
 from ..wire.context import Clock, Context
 from ..wire.credit import apply_grant
 from ..wire.frames import Kind, Signer
@@ -16,6 +19,7 @@ from .protocol import (
     Command,
     Confirmed,
     Gap,
+    Halt,
     Notice,
     Refresh,
     Stop,
@@ -28,7 +32,7 @@ MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the t
 
 
 class Unwind(BaseException):
-    """Ends the task's thread, through the user's code if it is waiting in `emit`."""
+    """Ends the component's work, through the user's code if it is waiting in `emit`."""
 
 
 class Listener(Protocol):
@@ -48,38 +52,71 @@ class Worker:
         context: Context,
         clock: Clock,
         tell: Callable[[Notice], None],
-        listener: Listener,
     ) -> None:
-        graph, name = spec.graph, spec.step.name
+        graph = spec.graph
         signer = Signer(spec.key)
         self._task = spec.task
-        self._peers = graph.peers(name)
+        self._peers: set[int] = set()
         self._link_timeout = graph.settings.link_timeout
         self._context = context
         self._clock = clock
         self._tell = tell
-        self._listener = listener
+        self._listener: Listener | None = None
+        self._opening: Refresh | None = None
         self._commands: deque[Command] = deque()
-        self._stopped = False
-        self._ended = False
+        self.stopped = False
+        self._halted = False
+        self._standing: dict[Kind, bytes] = {}  # the markers that a fresh link must hear again
         self._read_until = 0.0  # all that had arrived by then has been read
         self._waits: tuple[float, float | None] = (0.0, None)  # seconds so far; waiting since
         self.assignment: Assignment | None = None
         self.attention = Attention()
-        self.links = Links(spec.task, len(graph.senders(name)), signer, self._deliver, self._gap)
+        self.links = Links(spec.task, 0, signer, self._deliver, self._gap)
         self.transfer = Transfer(
             spec.task, signer, context, clock, heartbeat_interval(graph), self.attention.ask
         )
-        self.batches = {
-            task: self.transfer.batch(task, Kind.TUPLES) for task in sorted(graph.receivers(name))
-        }
-        self.ack_batches = {
-            task: self.transfer.batch(task, Kind.ACKS) for task in graph.origins[name] & self._peers
-        }
+        self.batches: dict[int, Batch] = {}
+        self.ack_batches: dict[int, Batch] = {}
 
     def bind(self) -> None:
         self._inbox = self._context.bind(self._task)
         self._tell(Bound(self._inbox.port))
+
+    def forget_component(self) -> None:
+        self._listener, self._halted = None, False
+
+    def await_opening(self) -> Refresh:
+        """With no component open, waits to be told how to open one."""
+        while self._opening is None:
+            self.wait_for_news()
+        refresh, self._opening = self._opening, None
+        return refresh
+
+    def rewire(self, graph: Graph) -> None:
+        """Forgets all that was sent. A `refresh` that renews every link must follow."""
+        name = graph.tasks[self._task].name
+        for batch in (self.batches | self.ack_batches).values():
+            batch.reset()
+        self._standing.clear()
+        self._peers = graph.peers(name)
+        self.links.senders = len(graph.senders(name))
+        batch_to = self.transfer.batch
+        self.batches = {task: batch_to(task, Kind.TUPLES) for task in sorted(graph.receivers(name))}
+        origins = graph.origins[name] & self._peers if graph.trees else ()
+        self.ack_batches = {task: batch_to(task, Kind.ACKS) for task in origins}
+
+    def refresh(self, command: Refresh, listener: Listener) -> None:
+        assignment, self._listener = command.assignment, listener
+        changed = self.links.changed(assignment, self._peers)
+        batches = self.batches | self.ack_batches
+        self.transfer.refresh(assignment, changed, [batches[p] for p in changed if p in batches])
+        self.assignment = assignment
+        listener.on_command(command)
+        self.links.refresh(assignment, changed, self._clock.now())
+        for marker, payload in self._standing.items():
+            for peer in self.batches.keys() & changed:
+                self.transfer.send(peer, marker, payload)
+        self._tell(Confirmed(assignment.version))
 
     def command(self, command: Command) -> None:
         self._commands.append(command)
@@ -88,8 +125,8 @@ class Worker:
 
     def poll(self, timeout: float = 0) -> None:
         """Takes in the frames and commands that have come, waiting `timeout` for the first."""
-        if self._stopped:
-            raise Unwind
+        if self.stopped or self._halted:
+            raise Unwind  # again, in case the user's code swallowed it
         self.attention.asked = False
         self.transfer.give_way()
         message = self._wait(timeout) if timeout > 0 else self._inbox.receive(0)
@@ -103,7 +140,7 @@ class Worker:
             message = self._inbox.receive(0)
         else:
             self._read_until = now
-        while self._commands:
+        while self._commands and self._opening is None:
             self._obey(self._commands.popleft())
 
     def sleep(self, seconds: float) -> None:
@@ -114,12 +151,16 @@ class Worker:
     def wait_for_news(self) -> None:
         self.poll(FOREVER)
 
-    def broadcast(self, marker: Kind) -> None:
+    def broadcast(self, marker: Kind, payload: bytes = b"") -> None:
         """Sends a marker downstream, behind all that was emitted before it."""
-        self._ended |= marker is Kind.END
+        if marker in (Kind.WATERMARK, Kind.END):
+            self._standing[marker] = payload
         for target, batch in self.batches.items():
             self.transfer.seal(batch)
-            self.transfer.send(target, marker)
+            self.transfer.send(target, marker, payload)
+
+    def is_waiting(self) -> bool:
+        return self._waits[1] is not None
 
     def worked(self) -> float:
         """A clock that stands still while the task waits."""
@@ -128,8 +169,7 @@ class Worker:
 
     def silent_links(self) -> tuple[Gap, ...]:
         # A task in a long call reads nothing, and that is no fault of its links.
-        listening = self._waits[1] is not None
-        until = self._clock.now() if listening else self._read_until
+        until = self._clock.now() if self.is_waiting() else self._read_until
         silent = self.links.silent_since(until - self._link_timeout)
         return tuple(Gap(link.peer, link.ends) for link in silent)
 
@@ -148,7 +188,7 @@ class Worker:
     def _deliver(self, link: Link, kind: Kind, payload: bytes) -> None:
         if kind is Kind.CREDIT:
             apply_grant(self.batches[link.peer], payload)
-        else:
+        elif self._listener:
             self._listener.on_frame(link, kind, payload)
 
     def _gap(self, link: Link) -> None:
@@ -156,19 +196,16 @@ class Worker:
 
     def _obey(self, command: Command) -> None:
         if isinstance(command, Stop):
-            self._stopped = True  # in case the user's code swallows the exception
+            self.stopped = True
             raise Unwind
-        if isinstance(command, Refresh):
-            self._refresh(command.assignment)
-        self._listener.on_command(command)
-
-    def _refresh(self, assignment: Assignment) -> None:
-        changed = self.links.changed(assignment, self._peers)
-        batches = self.batches | self.ack_batches
-        self.transfer.refresh(assignment, changed, [batches[p] for p in changed if p in batches])
-        self.links.refresh(assignment, changed, self._clock.now())
-        if self._ended:
-            for peer in self.batches.keys() & changed:
-                self.transfer.send(peer, Kind.END)
-        self.assignment = assignment
-        self._tell(Confirmed(assignment.version))
+        if isinstance(command, Halt) and not command.stay_open:
+            self._halted = True
+            raise Unwind
+        if self._listener is None:
+            self._opening = command if isinstance(command, Refresh) else None
+        elif isinstance(command, Refresh):
+            if command.opening:
+                self.rewire(command.opening.graph)
+            self.refresh(command, self._listener)
+        else:
+            self._listener.on_command(command)

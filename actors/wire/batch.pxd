@@ -6,11 +6,11 @@ from rainband.topology.core cimport raw
 from .buffer cimport Buffer, Reader
 from .codec cimport Row
 
-cdef int RUN, DEFINE, COST
+cdef int RUN, DEFINE, LATE, COST, EACH
 
 @cython.final
 cdef class Run:
-    cdef int input
+    cdef int input, late
     cdef int64_t micros
     cdef uint64_t edge
     cdef bytes roots

@@ -19,13 +19,18 @@ from rainband.topology.core import raw
 
 from .buffer import Buffer, Reader
 from .codec import Row
-from .frames import FRAME_COST, Kind
+from .frames import FRAME_COST, TUPLE_COST, Kind
 from .pickling import Definitions, define
 
 RUN = 0
 DEFINE = 1
-COST = FRAME_COST
+LATE = 1 << 30  # added to the input of a run of late tuples
+COST, EACH = FRAME_COST, TUPLE_COST
 ACK_FRAME_SIZE = 1 << 16
+
+
+def late_mark() -> int:
+    return LATE
 
 
 class Run:
@@ -33,6 +38,7 @@ class Run:
 
     def __init__(self) -> None:
         self.input = 0
+        self.late = 0
         self.micros = 0
         self.edge = 0
         self.roots = b""
@@ -46,6 +52,8 @@ class Run:
             return False
         at = reader.skip(21)
         self.input = raw.get_u32(data, at + 1)
+        self.late = self.input & LATE
+        self.input ^= self.late
         self.micros = raw.get_i64(data, at + 5)
         self.edge = raw.get_u64(data, at + 13)
         self.roots = reader.blob()
@@ -100,7 +108,7 @@ class Batch(Buffer):
             self._define(row.definitions)
         at = self.claim(row.size)
         raw.put_prefix(self.data, at, row.data, row.size)
-        self.spent += self.size - before + (0 if before else COST)
+        self.spent += self.size - before + EACH + (0 if before else COST)
         self._added(before)
         return starts_run
 

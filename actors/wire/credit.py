@@ -8,7 +8,7 @@ after a quarter of one, so neither end can wait for the other for ever.
 import struct
 
 from .batch import Batch
-from .frames import FRAME_COST
+from .frames import FRAME_COST, TUPLE_COST
 
 QUEUE_SECONDS = 0.1
 TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders
@@ -30,20 +30,22 @@ class Account:
         self._recent_bytes = self._recent_seconds = 0.0
         self.window = 1
 
-    def settle(self, size: int, seconds: float, rivals: int) -> bytes | None:
+    def settle(self, size: int, tuples: int, seconds: float, rivals: int) -> bytes | None:
         """Counts a processed batch; `rivals` other links have work queued. May return a grant."""
-        self._bytes += size + FRAME_COST
-        self._recent_bytes += size + FRAME_COST
+        cost = size + FRAME_COST + tuples * TUPLE_COST
+        self._bytes += cost
+        self._recent_bytes += cost
         self._recent_seconds += seconds
         if self._bytes * 4 < self.window:
             return None
         fair = self._recent_bytes * QUEUE_SECONDS / max(self._recent_seconds, 1e-9) / (1 + rivals)
-        self.window = max(1, int(min(fair, GROWTH * max(self.window, self._bytes), self._budget)))
+        self.window = max(1, int(min(fair, max(self.window, GROWTH * self._bytes), self._budget)))
         self._processed += self._bytes
         self._bytes = 0
         self._recent_bytes *= MEMORY
         self._recent_seconds *= MEMORY
-        return _GRANT.pack(self._processed + self.window, min(self.window // 4, MAX_FRAME))
+        frame_size = min(self.window * size // cost // 4, MAX_FRAME)
+        return _GRANT.pack(self._processed + self.window, frame_size)
 
 
 def apply_grant(batch: Batch, grant: bytes) -> None:

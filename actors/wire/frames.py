@@ -14,7 +14,10 @@ from typing import NamedTuple
 _HEADER = struct.Struct("<8sBHHIIQ")
 _SIGNATURE = hashlib.sha256().digest_size
 
-FRAME_COST = 64  # credit that a frame takes besides its payload, which bounds their count too
+# Credit that each takes besides its bytes. The first bounds the count of frames too. The second
+# keeps the headers of a frame with one tiny tuple from earning credit for dozens.
+FRAME_COST = 16
+TUPLE_COST = 48
 
 
 class Kind(IntEnum):
@@ -24,6 +27,8 @@ class Kind(IntEnum):
     HEARTBEAT = 4  # has no number of its own: it tells the number of the next frame
     FLUSH = 5
     END = 6
+    BARRIER = 7
+    WATERMARK = 8
 
 
 _KINDS = {kind.value: kind for kind in Kind}

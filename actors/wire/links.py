@@ -32,7 +32,7 @@ class Links:
         on_gap: Callable[[Link], None],
     ) -> None:
         self._task = task
-        self._senders = senders
+        self.senders = senders
         self._signer = signer
         self._deliver = deliver
         self._on_gap = on_gap
@@ -52,12 +52,13 @@ class Links:
 
     def refresh(self, assignment: Assignment, changed: list[int], now: float) -> None:
         self._version = assignment.version
-        links = dict(self._links)  # swapped whole, since another thread reads it
+        # Swapped whole, since another thread reads it.
+        links = {peer: link for peer, link in self._links.items() if peer in assignment.slots}
         for peer in changed:
             if peer in links:
                 links[peer].usable = False
             ends = assignment.ends(self._task, peer)
-            links[peer] = Link(peer, ends, Account(self._senders), now)
+            links[peer] = Link(peer, ends, Account(self.senders), now)
         self._links = links
         early, self._early = self._early, []
         for frame in early:

@@ -30,8 +30,7 @@ class Transfer:
     """`run` is the transfer thread; the task's thread calls everything else.
 
     Credits bound the queue. `call_task` asks the task to look up from its tuples: it is called
-    every few milliseconds while the task works, and when a drain begins.
-
+    at each tick while the task works, and when a drain begins.
     """
 
     def __init__(
@@ -162,7 +161,8 @@ class Transfer:
     def _reconnect(self, assignment: Assignment, changed: Collection[int]) -> None:
         """Gives each fresh link a socket of its own, as the old one may be what broke."""
         here = assignment.slots[self._task].node
-        old = [self._task_to_endpoint[peer] for peer in changed if peer in self._task_to_endpoint]
+        outlets = self._task_to_endpoint
+        old = [outlets.pop(p) for p in list(outlets) if p in changed or p not in assignment.slots]
         stale = [self._endpoint_to_socket.pop(outlet.endpoint) for outlet in old]
         for peer in changed:
             slot = assignment.slots[peer]

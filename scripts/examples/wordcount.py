@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rainband.actors import LocalCluster, start
-from rainband.topology import Bolt, Topology, TopologyError, TopologyFailed
+from rainband.topology import Bolt, StatefulBolt, Topology, TopologyError, TopologyFailed
 from rainband.topology.connectors import TextSpout
 
 
@@ -23,17 +23,14 @@ class Split(Bolt):
             self.emit([word])
 
 
-class Count(Bolt):
+class Count(StatefulBolt):
     outputs = ["word", "count"]
 
-    def open(self):
-        self.counts = {}
-
     def process(self, tup):
-        self.counts[tup.word] = self.counts.get(tup.word, 0) + 1
+        self.state[tup.word] = self.state.get(tup.word, 0) + 1
 
     def finish(self):
-        for word, count in self.counts.items():
+        for word, count in self.state.items():
             self.emit([word, count])
 
 

@@ -174,7 +174,7 @@ class CheckedWorld(World):
 
     def handle(self, event):
         super().handle(event)
-        for task, record in self.coordinator.tasks.items():
+        for task, record in self.coordinator.roster.tasks.items():
             report = record.life.report if record.life else None
             if record.positions:
                 ((first, position),) = shipping.loads(record.positions).items()
@@ -185,7 +185,7 @@ class CheckedWorld(World):
             if report and record.step.is_spout:
                 assert report.pending <= self.graph.settings.max_pending, "too many trees"
             elif report:
-                renewals = sum(other.restarts for other in self.coordinator.tasks.values())
+                renewals = sum(other.restarts for other in self.coordinator.roster.tasks.values())
                 per_link = LINK_BUDGET + LARGEST_TUPLE * (1 + renewals)
                 senders = len(self.graph.senders(record.step.name))
                 assert report.queued_bytes <= senders * per_link, "a queue is past its credit"
@@ -202,7 +202,7 @@ def check(seed, monkeypatch, deadline=1000):
     counts = {kind: rng.randint(0, 5 if kind == "crashes" else 2) for kind in kinds}
     faults = Faults(**counts, spacing=rng.choice([3, 20, 100]))
     sink = Collect([])
-    world = CheckedWorld(sink.compile(topology), sink, seed, faults)
+    world = CheckedWorld(sink.compile(topology), {}, seed, faults)
     try:
         outcome = world.run(until=lambda: world.timeline.now > deadline)
     finally:

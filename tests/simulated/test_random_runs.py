@@ -6,7 +6,7 @@ import pytest
 from random_run import check
 
 from rainband.actors.task.replays import Replays
-from rainband.actors.task.spout import SpoutExecutor
+from rainband.actors.task.tree_spout import TreeSpout
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RAINBAND_SEEDS", 100))))
@@ -20,7 +20,7 @@ def forget_the_trees(self, now):
 
 
 def save_at_once(self, at_once=False):
-    self._progress.saved = (self._positions(), self._version)
+    self._progress.saved = (self._pickled_positions(), self._version)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def save_at_once(self, at_once=False):
     [
         (Replays, "recall", forget_the_trees, "is not at"),
         (Replays, "recall", lambda self, now: None, "no progress"),
-        (SpoutExecutor, "_mark", save_at_once, "a position was saved past"),
+        (TreeSpout, "_mark", save_at_once, "a position was saved past"),
     ],
 )
 def test_the_checker_catches_a_broken_engine(owner, method, broken, complaint, monkeypatch):

@@ -1,31 +1,15 @@
 """The coordinator's judgement of slow, stuck and dying tasks, on a virtual clock."""
 
 import time
-from contextlib import closing
 
 import pytest
 from parts import Do, Endless, Total, forward, numbers, values
+from stepping import Stepped
 
-from rainband.actors import Faults, simulate
+from rainband.actors import simulate
 from rainband.actors.control.messages import Abort
-from rainband.actors.simulation.world import World
-from rainband.actors.task.collect import Collect
 from rainband.actors.task.protocol import Drain
 from rainband.topology import Spout, Topology, TopologyFailed
-
-
-class Stepped(World):
-    def __init__(self, topology, *collect):
-        sink = Collect(collect)
-        super().__init__(sink.compile(topology), sink, 0, Faults())
-
-    def advance(self, seconds):
-        end = self.timeline.now + seconds
-        self.run(until=lambda: self.timeline.now >= end)
-        return self.coordinator.status(self.timeline.now)
-
-    def process(self, task):
-        return self.processes[self.coordinator.tasks[task].life.number]
 
 
 def slow(seconds):
@@ -37,7 +21,7 @@ def test_an_endless_spout_keeps_the_pace_of_a_slow_bolt(guarantee):
     topology = Topology("paced", guarantee=guarantee)
     quick = topology.bolt("quick", forward(), inputs=topology.spout("source", Endless()))
     topology.bolt("slow", slow(0.01), inputs=quick)
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         for _ in range(6):
             counts = world.advance(10).counts
             assert counts["source"].emitted - counts["slow"].executed < 300
@@ -63,10 +47,10 @@ def test_a_batch_leaves_while_its_bolt_is_in_a_long_call():
 def test_the_status_shows_where_a_busy_bolt_is_and_a_frozen_one_is_left_alone():
     topology, source = numbers(2)
     topology.bolt("busy", slow(200), inputs=source)
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         call = world.advance(100).tasks[1].call
         assert call.name == "process" and call.seconds > 95 and "test_supervision.py" in call.where
-        world.process(1).clock.stalled_until = 500
+        world.process_of(1).clock.stalled_until = 500
         assert world.advance(300).tasks[1].silent_for > 295
         status = world.advance(1000)
         assert status.state == "finished" and not any(status.restarts.values())
@@ -91,9 +75,9 @@ def test_a_tuple_that_always_hangs_ends_the_run_though_others_go_on():
 def test_a_frozen_bolt_with_a_timeout_is_replaced():
     topology, source = numbers(100)
     topology.bolt("frozen", slow(0.1), inputs=source, timeout=2)
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         world.advance(1)
-        world.process(1).clock.stalled_until = 1e6
+        world.process_of(1).clock.stalled_until = 1e6
         status = world.advance(60)
         assert status.state == "finished" and "no answer" in status.tasks[1].last_death
 
@@ -101,10 +85,10 @@ def test_a_frozen_bolt_with_a_timeout_is_replaced():
 def test_deaths_with_progress_between_them_never_add_up():
     topology = Topology("sturdy", max_restarts=1)
     topology.bolt("slow", slow(0.01), inputs=topology.spout("source", Endless()))
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         for turn in range(10):
             world.advance(2)
-            world.crash(world.process(turn % 2).life)
+            world.crash(world.process_of(turn % 2).life)
         status = world.advance(2)
         assert status.state == "running" and status.restarts == {"source": 5, "slow": 5}
 
@@ -114,9 +98,9 @@ def test_a_silent_link_is_renewed_and_the_receiver_keeps_its_memory():
     paced = topology.bolt("slow", slow(0.01), inputs=source)
     remember = Do(lambda bolt, tup: bolt.seen.append(tup.n), ())
     topology.bolt("remembers", remember, inputs=paced)
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         world.advance(1)
-        bolt = world.process(2).executor.component
+        bolt = world.process_of(2).runner.executor.component
         world.wires.partition([world.coordinator.assignment()[task].host for task in (1, 2)], 5)
         status = world.advance(60)
         assert status.state == "finished" and set(bolt.seen) == set(range(1000))
@@ -128,9 +112,9 @@ def test_a_silent_link_is_renewed_and_the_receiver_keeps_its_memory():
 def test_a_death_after_finish_has_begun_fails_the_run():
     topology, source = numbers(10)
     topology.bolt("slow", slow(10), inputs=topology.bolt("total", Total(), inputs=source))
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         world.advance(5)
-        world.crash(world.process(2).life)
+        world.crash(world.process_of(2).life)
         assert "after finish() of 'total'" in str(world.run(until=lambda: False).error)
 
 
@@ -143,9 +127,9 @@ def test_a_spout_that_has_ended_does_not_start_over():
     topology = Topology("mixed")
     inputs = [topology.spout("once", Once()), topology.spout("endless", Endless())]
     out = topology.bolt("slow", slow(0.05), inputs=inputs)
-    with closing(Stepped(topology, out)) as world:
+    with Stepped(topology, out) as world:
         world.advance(2)
-        world.crash(world.process(0).life)
+        world.crash(world.process_of(0).life)
         assert world.advance(3).state == "running"
         world.handle(Drain())
         assert world.advance(10).state == "drained" and world.collect.rows[out].count((-1,)) == 1
@@ -156,7 +140,7 @@ def test_a_drain_completes_trees_within_its_deadline_and_calls_no_finish(pause, 
     topology = Topology("drained", drain_timeout=5)
     out = topology.bolt("slow", slow(pause), inputs=topology.spout("source", Endless()))
     total = topology.bolt("total", Total(), inputs=out)
-    with closing(Stepped(topology, out, total)) as world:
+    with Stepped(topology, out, total) as world:
         world.advance(1)
         world.handle(Drain())
         status = world.advance(9)
@@ -168,9 +152,11 @@ def test_an_abort_unwinds_a_blocked_emit():
     closed = []
     topology = Topology("aborted")
     topology.bolt("stuck", slow(1000), inputs=topology.spout("source", Endless()))
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         world.advance(1)
-        world.process(0).executor.component.close = lambda: closed.append(world.timeline.now)
+        world.process_of(0).runner.executor.component.close = lambda: closed.append(
+            world.timeline.now
+        )
         world.handle(Abort())
         assert world.advance(4).state == "killed" and closed[0] < 1.5
 
@@ -193,7 +179,7 @@ def test_one_stuck_task_does_not_stall_a_shuffle():
     topology, source = numbers(2000)
     uneven = Do(lambda bolt, tup: time.sleep(60 if tup.n == 80 else 0.01))
     topology.bolt("uneven", uneven, inputs=source, tasks=4)
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         assert world.advance(15).counts["uneven"].executed > 1950
 
 
@@ -218,9 +204,9 @@ class Requeues(Spout):
 def test_a_tuple_queued_by_fail_after_the_end_is_still_emitted():
     topology = Topology("requeue")
     out = topology.bolt("slow", slow(1), inputs=topology.spout("source", Requeues()))
-    with closing(Stepped(topology, out)) as world:
+    with Stepped(topology, out) as world:
         world.advance(3.5)
-        world.crash(world.process(1).life)
+        world.crash(world.process_of(1).life)
         assert world.advance(20).state == "finished"
         assert {tup.n for tup in world.collect.rows[out]} == set(range(5))
 
@@ -236,10 +222,10 @@ def test_an_empty_ledger_after_a_death_is_no_progress(spout, victim):
     topology = Topology("poison", max_restarts=3)
     chokes = Do(lambda b, t: time.sleep(1000 * (victim and t.n == 0)), open=lambda b: time.sleep(1))
     topology.bolt("chokes", chokes, inputs=topology.spout("source", spout()))
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         for _ in range(6):
             if world.advance(3).state == "running":
-                world.crash(world.process(victim).life)
+                world.crash(world.process_of(victim).life)
         assert "max_restarts" in str(world.coordinator.outcome.error)
 
 
@@ -251,10 +237,10 @@ def test_a_next_tuple_that_never_returns_still_replays_and_makes_progress():
 
     topology = Topology("looping", max_restarts=1)
     out = topology.bolt("slow", slow(0.01), inputs=topology.spout("source", Loops()))
-    with closing(Stepped(topology, out)) as world:
+    with Stepped(topology, out) as world:
         for _ in range(4):
             world.advance(5)
-            world.crash(world.process(1).life)
+            world.crash(world.process_of(1).life)
         assert world.advance(5).state == "running"
         assert {tup.n for tup in world.collect.rows[out]} >= set(range(2000))
 
@@ -262,9 +248,9 @@ def test_a_next_tuple_that_never_returns_still_replays_and_makes_progress():
 def test_a_death_in_close_fails_the_run():
     topology, source = numbers(1)
     topology.bolt("sink", Do(lambda b, t: None, close=lambda b: time.sleep(9)), inputs=source)
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         world.advance(1)
-        world.crash(world.process(1).life)
+        world.crash(world.process_of(1).life)
         assert "before close() had returned" in str(world.run(until=lambda: False).error)
 
 
@@ -273,9 +259,9 @@ def test_a_drain_that_cannot_be_completed_says_so(trouble):
     topology = Topology("cut")
     bolt = Do(lambda b, t: time.sleep(2), open=lambda b: time.sleep(600 * ("open" in trouble)))
     topology.bolt("slow", bolt, inputs=topology.spout("source", Endless()))
-    with closing(Stepped(topology)) as world:
+    with Stepped(topology) as world:
         world.advance(1)
         world.handle(Drain())
         if "death" in trouble:
-            world.crash(world.process(0).life)
+            world.crash(world.process_of(0).life)
         assert world.advance(5).state == "killed"

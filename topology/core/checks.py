@@ -3,17 +3,23 @@
 import difflib
 import inspect
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .components import Bolt, Component, Spout, overrides
 from .errors import TopologyError
-from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand
+from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand, Timing
+from .stateful import Sink, StatefulBolt
+from .times import Duration, seconds
 
 _CALLBACKS = {
     Spout: ("next_tuple", "open", "close", "ack", "fail", "activate", "deactivate", "seek"),
-    Bolt: ("process", "open", "close", "on_tick", "flush", "finish"),
+    Bolt: ("process", "open", "close", "on_tick", "on_watermark", "flush", "finish"),
+    StatefulBolt: ("on_timer",),
+    Sink: ("prepare", "commit", "recover"),
 }
+_REQUIRED = ("next_tuple", "process", "prepare", "commit")
 
 
 def choices(wrong: object, known: Iterable[str]) -> str:
@@ -44,10 +50,10 @@ def component(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
     if not isinstance(value, base):
         raise TopologyError(f"{step!r} must be a {base.__name__}, not {type(value).__name__}.")
     cls = type(value).__name__
-    required = _CALLBACKS[base][0]
-    if not overrides(value, required):
-        raise TopologyError(f"{step!r} does nothing: give {cls} a {required}() method.")
-    for callback in _CALLBACKS[base]:
+    callbacks = [c for kind, names in _CALLBACKS.items() if isinstance(value, kind) for c in names]
+    for callback in callbacks:
+        if callback in _REQUIRED and not overrides(value, callback):
+            raise TopologyError(f"{step!r} does nothing: give {cls} a {callback}() method.")
         method = getattr(value, callback)
         if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
             raise TopologyError(f"{cls}.{callback} is async, and would never run. Use a plain def.")
@@ -55,11 +61,60 @@ def component(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
             raise TopologyError(f"{cls}.{callback} yields, and would never run. Call self.emit().")
         if not callable(method):
             raise TopologyError(f"{cls}.{callback} hides a callback; rename the attribute.")
+    if isinstance(value, StatefulBolt):
+        _managed(value)
     for taken in ("task", "log"):
         if taken in getattr(value, "__dict__", ()):
             raise TopologyError(f"Rainband sets {cls}.{taken} in each task; rename your attribute.")
     if isinstance(value, Spout) and overrides(value, "positions") != overrides(value, "seek"):
         raise TopologyError(f"To rewind, {cls} needs both positions() and seek().")
+
+
+def _managed(bolt: StatefulBolt) -> None:
+    cls = type(bolt).__name__
+    if bolt.state_ttl is not None:
+        seconds(f"{cls}.state_ttl", bolt.state_ttl)
+    for taken in ("state", "shared"):
+        if hasattr(bolt, taken):
+            raise TopologyError(
+                f"Rainband sets {cls}.{taken} in each task. Leave it out of the class and its "
+                f"__init__; to give it first values, use self.{taken}.setdefault() in open()."
+            )
+
+
+def timing(
+    step: str,
+    declared: Mapping[str, tuple[str, ...]],
+    field: str | None,
+    lag: Duration,
+    idle_after: Duration | None,
+    advance_when_idle: bool,
+) -> Timing | None:
+    if field is None:
+        if lag or idle_after is not None or advance_when_idle:
+            raise TopologyError(
+                f"lag, idle_after and advance_when_idle need event time. Give {step!r} "
+                "event_time='the field that holds it'."
+            )
+        return None
+    known = dict.fromkeys(f for stream in declared if stream != ERRORS for f in declared[stream])
+    if not isinstance(field, str) or field not in known:
+        raise TopologyError(
+            f"{step!r} has no field {field!r} to take its event time from. {choices(field, known)}"
+        )
+    idle = None if idle_after is None else seconds("idle_after", idle_after, zero=True)
+    if idle is None and advance_when_idle:
+        idle = 1.0
+    return Timing(field, seconds("lag", lag, zero=True), idle, bool(advance_when_idle))
+
+
+def location(setting: str, value: object) -> str:
+    """A URL, or an absolute path, since the coordinator may have another working directory."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
+        raise TopologyError(f"{setting} must be the path or URL of a folder, not {value!r}.")
+    text = text.removeprefix("file://")
+    return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
 
 
 def fields(where: str, value: object) -> tuple[str, ...]:

@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from .times import Instant
 from .tuples import Tuple
 
 Values = Sequence[Any] | Mapping[str, Any] | Tuple
 Anchors = Sequence[Tuple] | Tuple | None
+PartitionState = Literal["behind", "caught_up", "ended"]
+TimerClock = Literal["event", "wall"]
 
 
 @dataclass(frozen=True)
 class Task:
-    """Which task a component is running as: number `index` of the `count` in `component`."""
+    """Which task a component is running as: number `index` of the `count` in `component`.
+
+    `incarnation` grows each time the task is opened, from run to run too. A sink can give it to
+    the system that it writes to, to fence off its predecessors.
+    """
 
     id: int
     index: int
     count: int
     component: str
-    _tasks: Mapping[str, range] = field(repr=False, compare=False)
+    incarnation: int
+    _tasks: Mapping[str, Sequence[int]] = field(repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:
         """The ids of a component's tasks, in order."""
@@ -50,6 +57,8 @@ class SpoutCollector(Collector, Protocol):
 
     def reject(self, record: Any, error: Exception) -> None: ...
 
+    def mark_partition(self, partition: Any, state: PartitionState) -> None: ...
+
     def end(self) -> None: ...
 
 
@@ -76,3 +85,11 @@ class BoltCollector(Collector, Protocol):
     def fail(self, tup: Tuple) -> None: ...
 
     def reset_timeout(self, tup: Tuple) -> None: ...
+
+    def current_watermark(self) -> float: ...
+
+
+class Timers(Protocol):
+    def set(self, key: Any, at: Instant, name: str, clock: TimerClock) -> None: ...
+
+    def cancel(self, key: Any, name: str) -> None: ...

@@ -4,11 +4,21 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .collector import Anchors, BoltCollector, Collector, SpoutCollector, Task, Values
+from .collector import (
+    Anchors,
+    BoltCollector,
+    Collector,
+    PartitionState,
+    SpoutCollector,
+    Task,
+    Values,
+)
 from .times import Instant
 from .tuples import Tuple
 
 Outputs = Sequence[str] | Mapping[str, Sequence[str]]
+
+_BASE_MODULES = (__name__, f"{__package__}.stateful")
 
 
 class _NotRunning:
@@ -18,12 +28,12 @@ class _NotRunning:
         if instance is None:
             return self
         raise AttributeError(
-            f"this {owner.__name__} is not running in a task. Use self.task, self.log and emit "
-            "from open() onwards, and test a component with simulate()."
+            f"this {owner.__name__} is not running in a task. Use self.task, self.log, self.state "
+            "and emit from open() onwards, and test a component with simulate()."
         )
 
 
-_NOT_RUNNING: Any = _NotRunning()
+NOT_RUNNING: Any = _NotRunning()
 
 
 class Component:
@@ -36,12 +46,15 @@ class Component:
     outputs: Outputs = ()
     """The fields of the default stream, or `{"stream": [fields]}`."""
 
-    task: Task = _NOT_RUNNING
-    log: logging.Logger = _NOT_RUNNING
-    _collector: Collector = _NOT_RUNNING
+    task: Task = NOT_RUNNING
+    log: logging.Logger = NOT_RUNNING
+    _collector: Collector = NOT_RUNNING
 
     def open(self) -> None:
-        """Runs first, in the task. Make connections and load models here."""
+        """Runs first, in the task. Make connections and load models here.
+
+        After a rollback or a rebalance, this copy is closed and a fresh one is opened.
+        """
 
     def close(self) -> None:
         """Runs last, unless the process is killed or `open` raised."""
@@ -70,7 +83,10 @@ class Spout(Component):
     def emit(
         self, values: Values, *, id: Any = None, stream: str | None = None, partition: Any = None
     ) -> None:
-        """Sends a tuple, waiting if the topology is behind. `id` comes back in `ack` or `fail`."""
+        """Sends a tuple, waiting if the topology is behind. `id` comes back in `ack` or `fail`.
+
+        Each `partition` has a watermark of its own.
+        """
         self._collector.emit(values, id, stream, partition)
 
     def emit_direct(
@@ -88,6 +104,15 @@ class Spout(Component):
     def reject(self, record: Any, error: Exception) -> None:
         """Sends an unreadable record to `errors`, or fails the run if nothing subscribes."""
         self._collector.reject(record, error)
+
+    def mark_partition(self, partition: Any, state: PartitionState) -> None:
+        """Says how a partition stands, which decides whether it holds back the watermark.
+
+        One that is "behind" (unread, blocked or disconnected) always does, one that is "caught_up"
+        does for `idle_after`, and one that has "ended" never does. A partition that was never
+        marked is caught up from when `next_tuple` emits nothing.
+        """
+        self._collector.mark_partition(partition, state)
 
     def end(self) -> None:
         """Says that this task's input is over, so that `next_tuple` need not be called again."""
@@ -159,35 +184,44 @@ class Bolt(Component):
         self._collector.ack(tup)
 
     def fail(self, tup: Tuple) -> None:
-        """Has the spout replay the tuples that `tup` came from."""
+        """Has the spout replay what `tup` came from. Under checkpoints, makes `tup` an error."""
         self._collector.fail(tup)
 
     def reset_timeout(self, tup: Tuple) -> None:
         """Gives a held tuple a whole `message_timeout` again."""
         self._collector.reset_timeout(tup)
 
+    def current_watermark(self) -> float:
+        """In epoch seconds. A tuple with an earlier time than this is late."""
+        return self._collector.current_watermark()
+
     def on_tick(self) -> None:
         """Runs every `tick` seconds, between tuples."""
 
+    def on_watermark(self, time: float) -> None:
+        """Runs when the watermark has moved to `time`, which is `math.inf` at the end of input."""
+
     def flush(self) -> None:
-        """Asks the bolt to deal with the tuples that it holds, since a spout waits for them."""
+        """Asks the bolt to deal with the tuples that it holds, since a spout or a barrier waits."""
 
     def finish(self) -> None:
         """Runs once, when all inputs have ended. It may emit."""
 
 
 def overrides(component: Component, method: str) -> bool:
-    """Whether the component's class has a `method` of its own."""
-    base = Spout if isinstance(component, Spout) else Bolt
-    return getattr(getattr(component, method), "__func__", None) is not getattr(base, method)
+    """Whether the component has a `method` other than that of Rainband's base classes."""
+    bases = [cls for cls in type(component).__mro__ if cls.__module__ in _BASE_MODULES]
+    function = getattr(getattr(component, method), "__func__", None)
+    return function is None or all(function is not vars(cls).get(method) for cls in bases)
 
 
 def attach(component: Component, task: Task, collector: Collector) -> None:
-    """Joins a fresh copy of a component to the task that runs it."""
+    """Joins a component to the task that runs it."""
     attributes = {"task": task, "_collector": collector}
     attributes["log"] = logging.getLogger(f"rainband.{task.component}.{task.index}")
     for method in ("emit", "emit_direct"):
-        if not overrides(component, method):
+        attached = "_collector" in vars(component) and method in vars(component)
+        if attached or not overrides(component, method):
             attributes[method] = getattr(collector, method)  # saves a Python call per tuple
     for name, value in attributes.items():
         object.__setattr__(component, name, value)  # also works on a frozen dataclass

@@ -1,13 +1,14 @@
 """A checked topology as plain data: all that the engine knows of it."""
 
+import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from .groupings import Rule
 
-Guarantee = Literal["at_most_once", "at_least_once"]
+Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 
 DEFAULT = "default"
 ERRORS = "errors"
@@ -18,6 +19,7 @@ MAX_TASKS = 2**16 - 1
 @dataclass(frozen=True)
 class Settings:
     guarantee: Guarantee
+    checkpoint_interval: float | None
     message_timeout: float
     max_pending: int
     max_replays: int
@@ -27,9 +29,25 @@ class Settings:
     ports: range
     encrypt: bool
 
-    @property
-    def trees(self) -> bool:
-        return self.guarantee == "at_least_once"
+
+@dataclass(frozen=True)
+class Storage:
+    """Where checkpoints last. Only the coordinator gets this, since it may hold secrets."""
+
+    location: str | None = None
+    restore_from: str | None = None
+    drop: frozenset[str] = frozenset()
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Where a step finds its tuples' event time, and how its watermark follows that."""
+
+    field: str
+    lag: float
+    idle_after: float | None
+    advance_when_idle: bool
 
 
 @dataclass(frozen=True)
@@ -57,19 +75,30 @@ class Step:
     """A spout or a bolt. One without inputs is a spout."""
 
     name: str
-    tasks: range
+    tasks: tuple[int, ...]
     streams: Mapping[str, tuple[str, ...]]
     inputs: tuple[Input, ...] = ()
     demand: Demand = field(default_factory=Demand)
     tick: float | None = None
     timeout: float | None = None
+    timing: Timing | None = None
     finishes: bool = False  # it has a finish() of its own
     closes: bool = False  # or a close()
+    acks: bool = False  # or, as a spout, an ack()
+    rewinds: bool = False
+    stateful: bool = False
+    commits: bool = False  # it is a Sink
     in_driver: bool = False  # it runs in the driver's process, not in an actor
 
     @property
     def is_spout(self) -> bool:
         return not self.inputs
+
+    @property
+    def keyed(self) -> bool:
+        """Whether a key alone says which task has a tuple, leaving aside `.all()` inputs."""
+        shares = {(i.rule, len(i.fields)) for i in self.inputs if i.rule is not Rule.ALL}
+        return len(shares) == 1 and shares.pop()[0] is Rule.FIELDS
 
 
 @dataclass(frozen=True)
@@ -83,6 +112,35 @@ class Graph:
     @cached_property
     def tasks(self) -> dict[int, Step]:
         return {task: step for step in self.steps.values() for task in step.tasks}
+
+    @cached_property
+    def checkpointed(self) -> bool:
+        """Whether a fault rolls every task back to the last checkpoint."""
+        stateful = any(step.stateful for step in self.steps.values())
+        return stateful or self.settings.guarantee == "exactly_once"
+
+    @property
+    def trees(self) -> bool:
+        return self.settings.guarantee == "at_least_once" and not self.checkpointed
+
+    @cached_property
+    def timed(self) -> set[str]:
+        """The steps that send watermarks."""
+        found: set[str] = set()
+        for step in self.steps.values():
+            if step.timing or any(source.component in found for source in step.inputs):
+                found.add(step.name)
+        return found
+
+    def resized(self, counts: Mapping[str, int]) -> "Graph":
+        """With other task counts. The tasks that stay keep their ids."""
+        free = (task for task in itertools.count() if task not in self.tasks)
+        steps = dict(self.steps)
+        for name, count in counts.items():
+            kept = steps[name].tasks[:count]
+            added = tuple(itertools.islice(free, count - len(kept)))
+            steps[name] = replace(steps[name], tasks=kept + added)
+        return replace(self, steps=steps)
 
     def subscribers(self, name: str) -> list[tuple[Step, int]]:
         """Each subscription to a step, as the bolt and an index into its inputs."""
@@ -114,17 +172,22 @@ class Graph:
         """The tasks that a step has links with: for tuples, credits or acks."""
         step = self.steps[name]
         peers = self.senders(name) | self.receivers(name)
-        if self.settings.trees and step.is_spout:
+        if self.trees and step.is_spout:
             reached = (s for s in self.steps.values() if step.tasks[0] in self.origins[s.name])
             peers.update(task for bolt in reached if not bolt.is_spout for task in bolt.tasks)
-        elif self.settings.trees:
+        elif self.trees:
             peers |= self.origins[name]
         return peers
 
 
 @dataclass(frozen=True)
 class Program:
-    """A graph with its code: for each step, the pickled component and its `Retry`."""
+    """A graph with its code: for each step, the pickled component and its `Retry`.
+
+    `classes` has the code's classes that cannot be imported, pickled, by module and name.
+    """
 
     graph: Graph
     code: Mapping[str, tuple[bytes, bytes]]
+    classes: Mapping[tuple[str, str], bytes]
+    storage: Storage

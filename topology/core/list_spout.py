@@ -1,5 +1,6 @@
 """The simplest spout that can rewind."""
 
+import heapq
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,16 +16,29 @@ class ListSpout(Spout):
         self.outputs = fields
 
     def open(self) -> None:
-        self.next = self.task.index
+        self._share(self.task.count, {})
 
     def next_tuple(self) -> None:
-        if self.next >= len(self.rows):
+        if not self._next or self._next[0] >= len(self.rows):
             return self.end()
-        self.emit(self.rows[self.next])
-        self.next += self.task.count
+        self.emit(self.rows[self._next[0]])
+        heapq.heapreplace(self._next, self._next[0] + self._stride)
 
     def positions(self) -> dict[Any, Any]:
-        return {self.task.index: self.next}
+        return {row % self._stride: (row, self._stride) for row in self._next}
 
     def seek(self, positions: dict[Any, Any]) -> None:
-        self.next = positions.get(self.task.index, self.next)
+        for row, stride in positions.values():
+            if row >= stride and row - stride >= len(self.rows):
+                raise ValueError(
+                    f"row {row - stride:,} has been emitted, but the list has only "
+                    f"{len(self.rows):,} now. Give the same rows, or start afresh."
+                )
+            self._stride = stride
+        self._share(self._stride, {partition: row for partition, (row, _) in positions.items()})
+
+    def _share(self, stride: int, saved: dict[int, int]) -> None:
+        """There is a partition for each task of the first run, however many there are now."""
+        mine = range(self.task.index, stride, self.task.count)
+        self._stride = stride
+        self._next = sorted(saved.get(partition, partition) for partition in mine)  # a heap

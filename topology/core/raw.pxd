@@ -4,6 +4,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.math cimport llrint
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -41,6 +42,9 @@ cdef inline bint compiled() noexcept:
 
 cdef inline uint64_t thread_id() noexcept:
     return PyThread_get_thread_ident()
+
+cdef inline int64_t nearest(double value) noexcept:
+    return llrint(value)
 
 cdef inline uint64_t wrap(uint64_t value) noexcept:
     return value

@@ -26,6 +26,10 @@ def wrap(value: int) -> int:
     return value & 0xFFFF_FFFF_FFFF_FFFF
 
 
+def nearest(value: float) -> int:
+    return round(value)
+
+
 def fits_i64(value: int) -> bool:
     return -(2**63) <= value < 2**63
 

@@ -27,9 +27,13 @@ def is_importable(cls: type) -> bool:
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    met: set[type] | None = None  # if set, gets the classes that are pickled
+
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type):
             _complete.add(obj)
+            if self.met is not None:
+                self.met.add(obj)
         elif isinstance(obj, CodeType):
             # cloudpickle drops the file's name, which tracebacks and breakpoints need.
             return marshal.loads, (marshal.dumps(obj),)
@@ -51,9 +55,11 @@ class Unpickler(pickle.Unpickler):
         return fill_once
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, met: set[type] | None = None) -> bytes:
     file = io.BytesIO()
-    Pickler(file, protocol=5).dump(value)
+    pickler = Pickler(file, protocol=5)
+    pickler.met = met
+    pickler.dump(value)
     return file.getvalue()
 
 
@@ -61,16 +67,25 @@ def loads(data: bytes) -> Any:
     return Unpickler(io.BytesIO(data)).load()
 
 
-def ship(what: str, value: object) -> bytes:
+def ship(what: str, value: object, met: set[type] | None = None) -> bytes:
     """Pickles a component or a grouping, or says which part of it prevents that."""
     try:
-        return dumps(value)
+        return dumps(value, met)
     except Exception as error:
         culprit = _culprit(value, "self", depth=5)
         raise TopologyError(
             f"{what} cannot be pickled because of {culprit}: {error}. Create connections, locks, "
             "files and models in open(), which runs in the task, not in __init__ or a global."
         ) from None
+
+
+def by_name(classes: Iterable[type]) -> dict[tuple[str, str], bytes]:
+    """Pickles the classes that a task cannot import, and whose names tell them apart."""
+    named: dict[tuple[str, str], list[type]] = {}
+    for cls in classes:
+        if cls.__module__ != "builtins" and not is_importable(cls):
+            named.setdefault((cls.__module__, cls.__qualname__), []).append(cls)
+    return {name: dumps(same[0]) for name, same in named.items() if len(same) == 1}
 
 
 def _culprit(value: object, path: str, depth: int) -> str:

@@ -10,6 +10,7 @@ Duration = float | timedelta
 Instant = float | datetime
 
 NO_TIME = -(2**63)
+END_OF_TIME = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -23,6 +24,11 @@ def seconds(name: str, duration: Duration, *, zero: bool = False) -> float:
         bound = "zero or more" if zero else "more than zero"
         raise TopologyError(f"{name} must be {bound}, not {duration!r}.")
     return float(value)
+
+
+def from_micros(micros: int) -> float:
+    """A watermark in epoch seconds."""
+    return -math.inf if micros == NO_TIME else math.inf if micros == END_OF_TIME else micros / 1e6
 
 
 def micros(instant: Instant) -> int:

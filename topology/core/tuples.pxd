@@ -6,6 +6,7 @@ from . cimport raw
 cdef class Tuple:
     cdef readonly int _task
     cdef readonly int64_t _micros
+    cdef readonly bint _late
     cdef object _hold
 
 @cython.locals(tup=Tuple, index=Py_ssize_t)

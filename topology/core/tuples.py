@@ -17,10 +17,11 @@ class Tuple:
 
     What is not a field starts with an underscore: `_fields`, `_asdict()`, `_component`,
     `_stream` and `_task` (where it came from), `_input` (its key in the bolt's `inputs`, if that
-    is a dict) and `_time` (its event time in epoch seconds, or None).
+    is a dict), `_time` (its event time in epoch seconds, or None) and `_late` (whether that was
+    below its partition's watermark when it was read).
     """
 
-    __slots__ = ("_hold", "_micros", "_task")
+    __slots__ = ("_hold", "_late", "_micros", "_task")
 
     @property
     def _time(self) -> float | None:
@@ -66,7 +67,7 @@ class Tuple:
 
     def __reduce__(self) -> tuple[Callable[..., "Tuple"], tuple[Any, ...]]:
         origin = (self._fields, self._component, self._stream, self._input)
-        return _restore, (origin, tuple(self), self._task, self._micros)
+        return _restore, (origin, tuple(self), self._task, self._micros, self._late)
 
 
 Sequence.register(Tuple)
@@ -76,12 +77,17 @@ def _plain(other: Any) -> Any:
     return tuple(other) if isinstance(other, Tuple) else other
 
 
+def slot_name(index: int) -> str:
+    """The attribute that holds a field, whatever the field is called."""
+    return f"_{index:05}"
+
+
 @lru_cache(maxsize=1024, typed=True)
 def tuple_type(
     fields: tuple[str, ...], component: str = "", stream: str = "default", key: object = None
 ) -> type[Tuple]:
     """The class of the tuples of one stream, as one input sees them."""
-    names = tuple([f"_{index:05}" for index in range(len(fields))])
+    names = tuple([slot_name(index) for index in range(len(fields))])
     body = {
         "__slots__": names,
         "__module__": __name__,
@@ -108,9 +114,13 @@ def make_tuple(
         raw.set_slot(tup, index, value)
     tup._task = task
     tup._micros = micros
+    tup._late = False
     tup._hold = None
     return tup
 
 
-def _restore(origin: tuple[Any, ...], values: tuple[Any, ...], task: int, micros: int) -> Tuple:
-    return make_tuple(tuple_type(*origin), values, task, micros)
+def _restore(origin: Any, values: Any, task: int, micros: int, late: bool) -> Tuple:
+    """Checkpoints name this function, so it must keep its name and arguments."""
+    tup: Tuple = make_tuple(tuple_type(*origin), values, task, micros)
+    tup._late = late
+    return tup

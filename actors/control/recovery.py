@@ -1,0 +1,221 @@
+"""Starting, recovering and rebalancing, which are one sequence:
+
+    Halt, Halted       in a rollback or a rebalance, every task closes its component
+    Claim or Load      and the store gives the checkpoint to open from
+    Survey, Nodes      the scheduler places each task that has no process
+    Launch, Bound      every task has a port
+    Refresh, Confirmed every task is open, with the new assignment and fresh links where needed
+    Go                 spouts replay what is pending, and carry on
+
+A death or a broken link at any point starts it again.
+"""
+
+import math
+import random
+from collections import deque
+from collections.abc import Sequence
+
+from rainband.topology.core.errors import TopologyError, TopologyFailed
+from rainband.topology.core.graph import Graph, Program
+
+from ..store.store import Claim, Load, Stored
+from ..task.protocol import Command, Drain, Halt, Opening, Refresh, Saved, Stop, TaskSpec
+from ..wire.assignment import Assignment, Slot
+from ..wire.frames import RunKey
+from . import openings
+from .checkpoints import Checkpoints
+from .lives import Life, Roster, TaskRecord
+from .messages import Launch, Survey
+from .scheduler import Node, schedule
+
+FIRST_PLACEMENT = 2.0  # Ray's count of free resources lags behind a run that has just ended
+REPLACEMENT = 120.0  # for a lost node to come back
+LAUNCH = 120.0  # with no task of the run getting its port
+
+
+class Recovery:
+    def __init__(
+        self, program: Program, roster: Roster, checkpoints: Checkpoints, key: RunKey, seed: int
+    ) -> None:
+        self._program = program
+        self._roster = roster
+        self._checkpoints = checkpoints
+        self._key = key
+        self._random = random.Random(seed)
+        self._last_life = 0
+        self._unconfirmed: set[int] = set()
+        self._in_turn: dict[str, deque[tuple[TaskRecord, Refresh]]] = {}
+        self._unplaced_since: float | None = None
+        self._claimed = False
+        self._reopening = True  # every task needs an opening
+        self._resized: set[str] = set()
+        self.lives: dict[int, TaskRecord] = {}
+        self.stored: Stored | None = None  # what the tasks open from, until `Go`
+        self.version = 0
+        self.stable = False
+        self.since: float | None = None  # when it was last stable
+        self.surveying = False
+        self.launch_deadline = math.inf
+        self.standing: dict[type, Command] = {}  # what a spout must hear each time it opens
+
+    def disturb(self, record: TaskRecord, now: float) -> None:
+        """The task has died, or needs fresh links."""
+        record.incarnation = None
+        self._unsettle(now, reopen=self._roster.graph.checkpointed)
+
+    def resize(self, graph: Graph, now: float) -> None:
+        old = self._roster.graph.steps
+        self._resized = {name for name in old if old[name].tasks != graph.steps[name].tasks}
+        self._roster.resize(graph)
+        for record in self._roster.leaving:
+            self._roster.send(record, Stop())
+        for record in [record for record in self._roster.leaving if not record.life]:
+            self._roster.dismiss(record)
+        self._unsettle(now, reopen=True)
+
+    def advance(self, now: float, *, tick: bool) -> bool:
+        """Takes the next steps. Returns whether every task has confirmed."""
+        roster = self._roster
+        if self._reopening:
+            self._take_stock(now)
+        if not self._claimed or roster.leaving:
+            return False
+        if any(record.life is None for record in roster):
+            # After a refusal, only a tick asks again.
+            if not self.surveying and (self._unplaced_since is None or tick):
+                self.surveying = True
+                roster.out.append(Survey())
+        elif any(record.incarnation is None for record in roster):
+            lives = [record.life for record in roster if record.life]
+            halted = self.stored and not any(life.opened for life in lives)
+            if all(life.bound for life in lives) and (halted or not self._reopening):
+                self._publish(now)
+        else:
+            return not self._unconfirmed
+        return False
+
+    def loaded(self, stored: Stored) -> None:
+        self._claimed, self.stored = True, stored
+        finished = openings.finished_tasks(stored.manifest, self._roster.graph)
+        for record in self._roster:
+            record.finished = record.id in finished
+            record.positions = None
+            record.allowed_to_end = record.finishing = False
+
+    def place(self, nodes: Sequence[Node], now: float) -> Exception | None:
+        """Returns the error, if the run must fail for want of room."""
+        live = {record.id: record.life.slot for record in self._roster if record.life}
+        try:
+            slots = schedule(self._roster.graph, nodes, live)
+        except TopologyError as error:
+            if self._unplaced_since is None:
+                self._unplaced_since = now
+            waited = now - self._unplaced_since
+            if self._last_life == 0 and waited >= FIRST_PLACEMENT:
+                return error
+            reason = f"A lost task found no new place in {REPLACEMENT:g} s. {error}"
+            return TopologyFailed(reason) if waited >= REPLACEMENT else None
+        self._unplaced_since = None
+        for task in sorted(slots.keys() - live.keys()):
+            self._launch(self._roster.tasks[task], slots[task], now)
+        return None
+
+    def confirmed(self, record: TaskRecord, version: int) -> None:
+        if version == self.version:
+            self._unconfirmed.discard(record.id)
+            if waiting := self._in_turn.get(record.step.name):
+                self._refresh(*waiting.popleft())
+
+    def go(self) -> None:
+        self.stable, self.stored, self.since = True, None, None
+        self._resized = set()
+
+    def _unsettle(self, now: float, *, reopen: bool) -> None:
+        self.stable = False
+        self.since = now if self.since is None else self.since
+        self._in_turn.clear()
+        self._checkpoints.abandon()
+        if reopen:
+            self._reopening = True
+            for record in self._roster:
+                record.incarnation = None
+
+    def _take_stock(self, now: float) -> None:
+        if self._checkpoints.busy:
+            return  # a checkpoint that is being saved counts, and tasks should hear of it first
+        for record in self._roster:
+            life, step = record.life, record.step
+            if life and life.opened and not life.halting:
+                life.halting = True
+                stays = step.is_spout and not step.rewinds and step.name not in self._resized
+                self._roster.send(record, Halt(stay_open=stays))
+        if self.stored is None and now >= self._checkpoints.retry_at:
+            self._checkpoints.ask(Load() if self._claimed else Claim(self._roster.graph))
+
+    def _launch(self, record: TaskRecord, slot: Slot, now: float) -> None:
+        self._last_life += 1
+        self.lives[self._last_life] = record
+        self.launch_deadline = now + LAUNCH
+        record.life = Life(self._last_life, slot, now, now)
+        step, program = record.step, self._program
+        saves = step.stateful or step.commits or step.is_spout
+        spec = TaskSpec(
+            self._roster.graph,
+            record.id,
+            self._key,
+            self._random.getrandbits(64),
+            slot.port,
+            program.code.get(step.name),
+            program.classes if saves else {},
+        )
+        self._roster.out.append(Launch(self._last_life, slot, spec))
+
+    def _publish(self, now: float) -> None:
+        self.version += 1
+        self._reopening = False
+        slots, incarnations = {}, {}
+        for record in self._roster:
+            assert record.life
+            record.incarnation = incarnations[record.id] = record.incarnation or self.version
+            slots[record.id] = record.life.slot
+        self._unconfirmed = set(slots)
+        assignment = Assignment(self.version, slots, incarnations)
+        stamp = self._checkpoints.stamp(now)
+        for record in self._roster:
+            assert record.life
+            opening = None if record.life.opened else self._opening(record, stamp)
+            # A sink's tasks recover one after another, so that they need not guard against that.
+            if opening and opening.together and record.step.commits:
+                if record.step.name in self._in_turn:
+                    self._in_turn[record.step.name].append((record, Refresh(assignment, opening)))
+                    continue
+                self._in_turn[record.step.name] = deque()
+            self._refresh(record, Refresh(assignment, opening))
+
+    def _refresh(self, record: TaskRecord, refresh: Refresh) -> None:
+        assert record.life
+        record.life.opened = True
+        self._roster.send(record, refresh)
+        if record.step.is_spout and refresh.opening:
+            for command in self.standing.values():
+                self._roster.send(record, command)
+
+    def _opening(self, record: TaskRecord, incarnation: int) -> Opening:
+        step, stored = record.step, self.stored
+        saved = (
+            list(openings.parts_for(stored, step, step.tasks.index(record.id))) if stored else []
+        )
+        for index, other in enumerate(self._roster.of(step.name)):
+            if other.positions:  # under tuple trees
+                saved.append(Saved("positions", index, len(step.tasks), other.positions))
+        ended = step.is_spout and record.allowed_to_end and Drain not in self.standing
+        was = stored.manifest.steps.get(step.name) if stored else None
+        return Opening(
+            self._roster.graph,
+            incarnation,
+            stored.manifest.checkpoint if stored else 0,
+            saved,
+            stray=was.stray if was else None,
+            ended=record.finished or ended,
+            together=stored is not None,
+        )

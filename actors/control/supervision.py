@@ -1,0 +1,58 @@
+"""Judging faults: which signs mean a death, and when deaths mean that the run has failed."""
+
+from rainband.topology.core.errors import TopologyFailed
+
+from ..task.protocol import Gap
+from .lives import Life, Roster, TaskRecord
+
+ANSWER_GRACE = 3.0
+
+
+def silent_links(roster: Roster, life: Life, now: float) -> list[Gap]:
+    """Those of its last report whose two ends could both have spoken."""
+    timeout = roster.graph.settings.link_timeout
+    found = []
+    for link in life.report.silent:
+        ends = life, roster.tasks[link.peer].life if link.peer in roster.tasks else None
+        if all(end and end.could_talk(max(link.ends), now, timeout) for end in ends):
+            found.append(link)
+    return found
+
+
+def overrun(record: TaskRecord, now: float) -> str | None:
+    """Why a task is to be killed for its `timeout`, if it is."""
+    life, limit = record.life, record.step.timeout
+    if not life or not life.working or not limit:
+        return None
+    if (call := life.report.call) and call.seconds > limit:
+        where = f", at {call.where}" if call.where else ""
+        return f"{call.name}() ran past its timeout of {limit:g} s{where}"
+    if now - life.heard > limit + ANSWER_GRACE:
+        return f"it gave no answer past its timeout of {limit:g} s"
+    return None
+
+
+def strike(roster: Roster, record: TaskRecord, cause: str, version: int) -> TopologyFailed | None:
+    """Counts a fault against a task. Returns the failure, if the run cannot go on."""
+    # Progress means that all that was in flight at its last fault has since been completed.
+    spouts = [spout for spout in roster.spouts() if not spout.allowed_to_end]
+    progressed = spouts and all(spout.settled > record.struck_at for spout in spouts)
+    record.strikes = 1 if progressed else record.strikes + 1
+    record.struck_at = version
+    record.restarts += 1
+    record.last_death = cause
+    finishing = next((other for other in roster if other.finishing), None)
+    if finishing and roster.graph.trees:
+        reason = (
+            f"{cause}, after finish() of {finishing.step.name!r} had begun. What finish() "
+            "emits cannot be replayed, so the output may be incomplete. Run it again."
+        )
+    elif record.strikes > roster.graph.settings.max_restarts:
+        reason = (
+            f"lost {record.strikes} time(s) with no progress in between, which is past "
+            f"max_restarts. The last time, {cause}. If it is always the same, look for a tuple "
+            "that crashes or hangs the process, too little memory, or a blocked port."
+        )
+    else:
+        return None
+    return TopologyFailed(reason, record.step.name, record.id)

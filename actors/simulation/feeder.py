@@ -1,0 +1,37 @@
+"""The spout that a `Simulation` puts in the place of one that it feeds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rainband.topology import Spout
+from rainband.topology.core import shipping
+from rainband.topology.core.graph import ERRORS
+
+
+class Feeder(Spout):
+    """It lives outside the simulated process, like a real source, so a crash loses nothing."""
+
+    def __init__(self, streams: Mapping[str, tuple[str, ...]]) -> None:
+        self.outputs = {name: fields for name, fields in streams.items() if name != ERRORS}
+        self.sent: list[bytes] = []
+        self.closed = False
+
+    def add(self, values: Any, stream: str | None, partition: Any) -> None:
+        self.sent.append(shipping.dumps((values, stream, partition)))
+
+    def open(self) -> None:
+        self.next = 0
+
+    def next_tuple(self) -> None:
+        if self.next < len(self.sent):
+            values, stream, partition = shipping.loads(self.sent[self.next])
+            self.emit(values, stream=stream, partition=partition)
+            self.next += 1
+        elif self.closed:
+            self.end()
+
+    def positions(self) -> dict[Any, Any]:
+        return {"__fed": self.next}
+
+    def seek(self, positions: dict[Any, Any]) -> None:
+        self.next = positions.get("__fed", 0)

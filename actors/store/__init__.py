@@ -1,0 +1,1 @@
+"""Checkpoints at rest: their format, and the places that keep them."""

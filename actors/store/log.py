@@ -1,0 +1,161 @@
+"""One location's checkpoints, as a numbered series of manifests. The highest is the truth.
+
+A manifest can be created only once, so two runs cannot both write the next. A run begins by
+claiming the location: it writes the next manifest under its own name. The run before it then
+finds that number taken, and stops. The claim's number is the run's generation.
+"""
+
+import contextlib
+from collections import deque
+from collections.abc import Mapping
+
+import msgspec
+
+from . import manifest as formats
+from .folders import Folder
+from .manifest import MANIFEST_NAME, PART_NAME, SAVEPOINT, Manifest, StoreError
+
+KEPT = 2
+MAX_RACES = 20
+
+
+class Log:
+    def __init__(self, folder: Folder, run: str) -> None:
+        self.folder = folder
+        self.generation = SAVEPOINT
+        self._run = run
+        self._number = SAVEPOINT - 1  # of the newest manifest that was seen
+        self._kept: deque[tuple[int, Manifest]] = deque(maxlen=KEPT)
+        self._in_doubt = False  # a manifest whose writing failed may yet appear
+
+    @property
+    def current(self) -> Manifest:
+        return self._kept[-1][1]
+
+    def newest(self) -> Manifest | None:
+        for _ in range(MAX_RACES):
+            names = self.folder.names()
+            numbers = _numbers(names)
+            if not numbers:
+                self._refuse_orphans(names)
+                return None
+            with contextlib.suppress(FileNotFoundError):  # a live run has pruned it
+                found = self.read_manifest(max(numbers))
+                self._number = max(numbers)
+                return found
+        raise StoreError(f"{self.folder.shown} lists manifests that it cannot read.")
+
+    def saved(self) -> Manifest | None:
+        """The savepoint that the location began as, or else its newest checkpoint."""
+        is_savepoint = SAVEPOINT in _numbers(self.folder.names())
+        return self.read_manifest(SAVEPOINT) if is_savepoint else self.newest()
+
+    def read_manifest(self, number: int) -> Manifest:
+        name = formats.manifest_name(number)
+        return formats.decode(self.folder.read(name), self._where(name))
+
+    def read_parts(self, manifest: Manifest) -> dict[str, bytes]:
+        found = {}
+        for part in manifest.parts:
+            where = self._where(part.file)
+            try:
+                found[part.file] = formats.unwrap(self.folder.read(part.file), where, part.checksum)
+            except FileNotFoundError:
+                raise formats.damaged(where, "it is missing") from None
+        return found
+
+    def claim(self, manifest: Manifest) -> bool:
+        """Follows `newest`. Returns False if another run has written since."""
+        self.generation = self._number = max(self._number, SAVEPOINT) + 1
+        manifest = msgspec.structs.replace(manifest, run=self._run)
+        try:
+            self.folder.create(formats.manifest_name(self._number), formats.encode(manifest))
+        except FileExistsError:
+            return False
+        self._kept.append((self._number, manifest))
+        return max(_numbers(self.folder.names())) == self._number
+
+    def commit(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+        try:
+            self.folder.write({name: formats.wrap(payload) for name, payload in files.items()})
+        except Exception:
+            with contextlib.suppress(Exception):
+                self.folder.remove(files)  # the disk may be full
+            raise
+        try:
+            self._append(manifest)
+        except OSError:
+            if self.folder.prompt:
+                self._catch_up()
+                self._prune(self.folder.names())
+            raise
+
+    def settle(self) -> Manifest:
+        """The checkpoint to roll back to. No manifest of this run can turn up after it."""
+        self._catch_up()
+        if self._in_doubt:
+            self._append(None)
+        return self.current
+
+    def _append(self, manifest: Manifest | None) -> None:
+        """None stands for a copy of the newest."""
+        self._in_doubt = not self.folder.prompt
+        for _ in range(MAX_RACES):
+            number, written = self._number + 1, manifest or self.current
+            try:
+                self.folder.create(formats.manifest_name(number), formats.encode(written))
+                break
+            except FileExistsError:
+                self._catch_up()
+        else:
+            raise OSError(f"{self._where(formats.manifest_name(number))} exists, but is not listed")
+        self._number = number
+        names = self.folder.names()
+        if max(_numbers(names), default=number) > number:
+            raise self._superseded()  # which has pruned this number already
+        if missing := {part.file for part in written.parts}.difference(names):
+            raise StoreError(f"{self._where(min(missing))} was deleted while the topology ran.")
+        self._kept.append((number, written))
+        self._in_doubt = False
+        self._prune(names)
+
+    def _catch_up(self) -> None:
+        newest = self.newest()
+        if newest is None or self._number < self._kept[-1][0]:
+            raise StoreError(f"{self.folder.shown} was emptied while the topology ran.")
+        if newest.run != self._run:
+            raise self._superseded()
+        if self._number != self._kept[-1][0]:
+            self._kept.append((self._number, newest))
+
+    def _prune(self, names: list[str]) -> None:
+        """Leaves savepoints, the files of newer runs, and whatever is not Rainband's."""
+        needed = {part.file for _, manifest in self._kept for part in manifest.parts}
+        manifests, parts = [], []
+        for name in names:
+            if found := MANIFEST_NAME.match(name):  # or a draft of one
+                manifests += [name] * (SAVEPOINT < int(found[1]) < self._kept[0][0])
+            elif (found := PART_NAME.fullmatch(name)) and name not in needed:
+                parts += [name] * (SAVEPOINT < int(found[1]) <= self.generation)
+        with contextlib.suppress(Exception):  # the next checkpoint tries again
+            self.folder.remove(sorted(manifests) + parts)
+
+    def _refuse_orphans(self, names: list[str]) -> None:
+        if parts := sorted(name for name in names if PART_NAME.fullmatch(name)):
+            raise StoreError(
+                f"{self._where(parts[0])} is part of a checkpoint whose manifest is missing. Put "
+                "that back, or delete the folder to start afresh."
+            )
+
+    def _superseded(self) -> StoreError:
+        return StoreError(
+            f"A newer run has taken over {self.folder.shown}, so this one stops. Give each "
+            "topology that runs at one time a checkpoints= location of its own."
+        )
+
+    def _where(self, name: str) -> str:
+        return f"{self.folder.shown}/{name}"
+
+
+def _numbers(names: list[str]) -> list[int]:
+    return [int(found[1]) for name in names if (found := MANIFEST_NAME.fullmatch(name))]

@@ -1,0 +1,62 @@
+"""Whether a graph can take over a checkpoint, which another graph may have saved."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from rainband.topology.core.graph import Graph, Step
+
+from .manifest import Manifest, PartKind, SavedStep, StoreError
+
+_HOLDS = {"state": "state", "positions": "a spout's positions", "tokens": "a Sink's tokens"}
+
+
+def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -> Manifest:
+    """The manifest as a new run starts from it."""
+    steps = {}
+    for name, saved in manifest.steps.items():
+        step = graph.steps.get(name)
+        if name.startswith("__"):
+            continue  # it was in the last run's driver
+        lost = [part.kind for part in saved.parts if not (step and _takes(step, part.kind))]
+        if (valued := [kind for kind in lost if kind in _HOLDS]) and name not in drop:
+            now = "no longer has a use for that" if step else "is gone"
+            raise StoreError(
+                f"{where} holds {_HOLDS[valued[0]]} for the step {name!r}, which {now}. Give the "
+                f"step its old name and kind back, or pass drop_state=[{name!r}] to the Topology "
+                "to throw that away."
+            )
+        if step:
+            parts = [part for part in saved.parts if part.kind not in lost]
+            # New code may share the input out differently, so each task looks for its end again.
+            finished = [all(saved.finished)] * saved.tasks
+            steps[name] = SavedStep(finished, saved.stray if step.stateful else None, parts)
+    adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
+    if reason := cannot_rescale(adopted, graph):
+        raise StoreError(reason)
+    return adopted
+
+
+def cannot_rescale(manifest: Manifest, graph: Graph) -> str | None:
+    for name, saved in manifest.steps.items():
+        step = graph.steps[name]
+        if saved.stray is not None and len(step.tasks) != saved.tasks:
+            return (
+                f"{name!r} cannot go from {saved.tasks} to {len(step.tasks)} task(s). "
+                f"{not_keyed(step, saved.stray)} Until then, keep tasks={saved.tasks}."
+            )
+    return None
+
+
+def not_keyed(step: Step, stray: str | None) -> str:
+    if not step.keyed:
+        return "Its state can be divided only if its inputs are grouped with .by(), or .all()."
+    return (
+        f"Its state or timers have the key {stray}, which was not the .by() key of the tuple in "
+        "hand. Key them by that alone, and nest the rest in the value."
+    )
+
+
+def _takes(step: Step, kind: PartKind) -> bool:
+    takes = {"state": step.stateful, "positions": step.rewinds, "tokens": step.commits}
+    return takes.get(kind, step.timing is not None)

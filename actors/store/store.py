@@ -1,0 +1,189 @@
+"""The store as the coordinator sees it: one request at a time, each with a reply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from rainband.topology.core.graph import Graph, Storage
+
+from . import manifest as formats
+from .folders import open_folder, show
+from .log import MAX_RACES, Log
+from .manifest import SAVEPOINT, Manifest, Part, PartKind, SavedStep, StoreError
+from .resuming import adopt
+
+
+@dataclass(frozen=True)
+class Share:
+    """One task's share of a checkpoint. A part that is None is as in the last one."""
+
+    parts: Mapping[PartKind, bytes | None] = field(default_factory=dict, repr=False)
+    finished: bool = False
+    stray: str | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Takes the location over for this run, and loads what it holds."""
+
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class Load:
+    pass
+
+
+@dataclass(frozen=True)
+class Save:
+    checkpoint: int
+    steps: Mapping[str, Sequence[Share]]
+
+
+@dataclass(frozen=True)
+class Complete:
+    """Notes that the last checkpoint is the topology's end."""
+
+
+@dataclass(frozen=True)
+class Export:
+    """Copies the last checkpoint to a location of its own."""
+
+    location: str
+
+
+StoreRequest = Claim | Load | Save | Complete | Export
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The last checkpoint; if it was loaded, with the contents of its parts by file."""
+
+    manifest: Manifest
+    contents: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class StoreFailed:
+    reason: str
+    lasting: bool  # trying again will not help
+
+
+class Store:
+    """It blocks, so a shell gives it a thread."""
+
+    def __init__(self, storage: Storage, run: str) -> None:
+        self._storage = storage
+        self._run = run
+
+    def perform(self, request: StoreRequest) -> Stored | StoreFailed:
+        try:
+            match request:
+                case Claim(graph=graph):
+                    return self._claim(graph)
+                case Load():
+                    manifest = self._log.settle()
+                    return Stored(manifest, self._log.read_parts(manifest))
+                case Save():
+                    self._save(request)
+                case Complete():
+                    self._log.commit(replace(self._log.current, complete=True), {})
+                case Export(location=location):
+                    self._export(location)
+            return Stored(self._log.current)
+        except StoreError as error:
+            return StoreFailed(str(error), lasting=True)
+        except Exception as error:  # each file system has exceptions of its own
+            place = request.location if isinstance(request, Export) else self._storage.location
+            if isinstance(request, Claim) and self._storage.restore_from:
+                place = " or ".join(
+                    filter(None, map(show, [place or "", self._storage.restore_from]))
+                )
+            reason = f"{show(place or 'The temporary folder')}: {type(error).__name__}: {error}"
+            return StoreFailed(reason, lasting=False)
+
+    def _open(self, location: str | None) -> Log:
+        return Log(open_folder(location, self._storage.options), self._run)
+
+    def _claim(self, graph: Graph) -> Stored:
+        log = self._log = self._open(self._storage.location)
+        for _ in range(MAX_RACES):
+            manifest = log.newest() or Manifest(graph.name, self._run, 0, False, {})
+            _refuse_to_resume(manifest, graph.name, log.folder.shown)
+            origin = None if manifest.checkpoint else self._storage.restore_from
+            restored = self._restore(origin, graph) if origin else None
+            if log.claim(adopt(manifest, graph, self._storage.drop, log.folder.shown)):
+                break
+        else:
+            raise StoreError(f"Other runs keep writing to {log.folder.shown}. Stop them first.")
+        if restored is None:
+            return Stored(log.current, log.read_parts(log.current))
+        copy = _renamed(restored, log.generation, self._run)
+        log.commit(copy.manifest, copy.contents)
+        return copy
+
+    def _restore(self, location: str, graph: Graph) -> Stored:
+        origin = self._open(location)
+        saved = origin.saved()
+        if saved is None:
+            raise StoreError(f"restore_from: there is no savepoint in {origin.folder.shown}.")
+        manifest = adopt(saved, graph, self._storage.drop, origin.folder.shown)
+        return Stored(manifest, origin.read_parts(manifest))
+
+    def _save(self, save: Save) -> None:
+        last = self._log.current
+        files: dict[str, bytes] = {}
+        steps = {}
+        for name, shares in save.steps.items():
+            parts = []
+            earlier = last.steps[name].parts if name in last.steps else []
+            unchanged = {(part.kind, part.index): part for part in earlier}
+            for index, share in enumerate(shares):
+                for kind, payload in share.parts.items():
+                    if payload is None:
+                        parts.append(unchanged[kind, index])
+                        continue
+                    file = formats.part_name(self._log.generation, save.checkpoint, len(files))
+                    files[file] = payload
+                    parts.append(Part(kind, index, file, len(payload), formats.checksum(payload)))
+            stray = next((share.stray for share in shares if share.stray is not None), None)
+            steps[name] = SavedStep([share.finished for share in shares], stray, parts)
+        self._log.commit(replace(last, checkpoint=save.checkpoint, steps=steps), files)
+
+    def _export(self, location: str) -> None:
+        folder = self._open(location).folder
+        if folder.names():
+            raise StoreError(f"{folder.shown} is not empty. A savepoint needs a new folder.")
+        last = self._log.current
+        copy = _renamed(Stored(last, self._log.read_parts(last)), SAVEPOINT, self._run)
+        folder.write({name: formats.wrap(payload) for name, payload in copy.contents.items()})
+        folder.create(formats.manifest_name(SAVEPOINT), formats.encode(copy.manifest))
+
+
+def _refuse_to_resume(manifest: Manifest, topology: str, where: str) -> None:
+    if manifest.topology != topology:
+        raise StoreError(
+            f"{where} holds the checkpoints of {manifest.topology!r}, not of {topology!r}. Give "
+            "this topology a location of its own. To start it from those, use restore_from."
+        )
+    if manifest.complete:
+        raise StoreError(
+            f"{topology!r} has already finished: its last checkpoint, in {where}, is at the end of "
+            "its input. To start afresh, delete that folder or give checkpoints= another."
+        )
+
+
+def _renamed(stored: Stored, generation: int, run: str) -> Stored:
+    """A checkpoint with the file names that it needs in another location."""
+    manifest = stored.manifest
+    names = {
+        part.file: formats.part_name(generation, manifest.checkpoint, serial)
+        for serial, part in enumerate(manifest.parts)
+    }
+    steps = {
+        name: replace(step, parts=[replace(part, file=names[part.file]) for part in step.parts])
+        for name, step in manifest.steps.items()
+    }
+    contents = {new: stored.contents[old] for old, new in names.items()}
+    return Stored(replace(manifest, run=run, steps=steps), contents)

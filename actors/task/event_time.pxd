@@ -1,0 +1,29 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core cimport raw
+
+cdef int64_t NO_TIME
+cdef int LATE
+
+@cython.locals(seconds=double)
+cpdef int64_t to_micros(object value) except? -1
+
+@cython.final
+cdef class Partition:
+    cdef public int64_t greatest
+    cdef public bint active, behind
+    cdef public object quiet_since
+    cdef public double checked
+
+@cython.final
+cdef class EventTime:
+    cdef object _timing, _last_key
+    cdef int64_t _lag, _spent
+    cdef dict _partitions, _saved
+    cdef Partition _last
+    cdef public int64_t announced, late
+    cdef public list newcomers
+
+    @cython.locals(partition=Partition)
+    cpdef int observe(self, object key, int64_t micros) except -1

@@ -1,0 +1,99 @@
+"""A spout under checkpoints: its log of the tuples that wait for one to commit."""
+
+import math
+from collections import deque
+
+from ..wire.frames import Kind
+from ..wire.links import Link
+from .executor import Shell
+from .protocol import Checkpoint, Command, Committed, Counts, Crowded, Opening, Report, TaskSpec
+from .spout import SpoutExecutor
+from .worker import Worker
+
+
+class LoggedSpout(SpoutExecutor):
+    """One that cannot rewind has no positions to ask for, so its barrier may enter in `emit`."""
+
+    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
+        super().__init__(spec, shell, worker, opening)
+        self._barriers: deque[tuple[int, int]] = deque()  # checkpoint, and tuples logged before it
+        self._retired = 0
+        self._replayed = 0
+        self._must_replay = False
+        self._crowded = False
+
+    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
+        raise AssertionError(f"a spout under checkpoints was sent {kind!r}")
+
+    def on_command(self, command: Command) -> None:
+        super().on_command(command)
+        if isinstance(command, Committed):
+            self._retire(command.number)
+
+    def _stay_open(self, opening: Opening) -> None:
+        super()._stay_open(opening)
+        self._retire(opening.checkpoint)
+        self._barriers.clear()
+        self._must_replay, self._crowded = True, False
+        self._probation.start()
+
+    def _retire(self, checkpoint: int) -> None:
+        ledger, log = self.collector.ledger, self.collector.log
+        while self._barriers and self._barriers[0][0] <= checkpoint:
+            before = self._barriers.popleft()[1]
+            while self._retired < before:
+                tree = log.popleft()
+                ledger.retire(tree)
+                self._retired += 1
+                if tree.id is not None and self.spec.step.acks:
+                    ledger.acked_ids.append(tree.id)
+
+    def _keep_up(self, *, in_call: bool) -> float:
+        collector = self.collector
+        if self._must_replay:
+            self._must_replay = False
+            for tree in list(collector.log):
+                if not collector.dropping:
+                    collector.replay(tree)
+                    self._replayed += 1
+        if in_call and self._request and not self.spec.step.rewinds:
+            self._send_barrier(self._request)
+        logged = self._retired + len(collector.log)
+        fresh = logged - (self._barriers[-1][1] if self._barriers else self._retired)
+        # Asked for at half, so that the spout need not stand still while it is taken.
+        crowded = 2 * fresh >= self.spec.graph.settings.max_pending or collector.ledger.is_full()
+        if fresh and crowded and not self._crowded:
+            self._crowded = True
+            self.tell(Crowded())
+        return math.inf
+
+    def _must_wait(self) -> bool:
+        return self.collector.ledger.is_full() and not self.spec.step.rewinds
+
+    def _may_announce(self) -> bool:
+        return super()._may_announce() and not self._must_replay
+
+    def _offer_barrier(self, request: Checkpoint) -> float:
+        self._send_barrier(request)
+        return 0
+
+    def _send_barrier(self, request: Checkpoint) -> None:
+        self._barriers.append((request.number, self._retired + len(self.collector.log)))
+        self._crowded = False
+        super()._send_barrier(request)
+
+    def _wind_down(self) -> float:
+        if not self._ended:
+            self._end(self.collector.ended)
+        return math.inf
+
+    def _report(self) -> Report:
+        collector = self.collector
+        counts = Counts(
+            emitted=max(collector.emitted - self._replayed, 0),
+            acked=self._retired,
+            replayed=self._replayed,
+            errors=collector.errors,
+            late=collector.times.late if collector.times else 0,
+        )
+        return Report(counts, collector.ledger.pending)

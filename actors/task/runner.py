@@ -1,0 +1,97 @@
+"""The life of a task: it binds its port, then runs one copy of its component after another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+from rainband.topology.core import keyhash
+from rainband.topology.core.errors import TopologyFailed
+
+from . import failures
+from .bolt import BoltExecutor
+from .executor import Executor, Shell
+from .logged_spout import LoggedSpout
+from .protocol import Closed, Counts, Failed, Halted, Report, TaskSpec
+from .tree_spout import TreeSpout
+from .worker import Unwind, Worker
+
+
+class Runner:
+    """`run` is the task's thread. Other threads call only `worker.command` and `report`."""
+
+    def __init__(self, spec: TaskSpec, shell: Shell) -> None:
+        self.spec = spec
+        self.worker = Worker(spec, shell.context, shell.clock, shell.tell)
+        self._shell = shell
+        # The counts of earlier copies, and the one in use. Swapped together, for `report`.
+        self._state: tuple[Counts, Executor[Any] | None] = (Counts(), None)
+        self._failed = False
+
+    @property
+    def executor(self) -> Executor[Any] | None:
+        return self._state[1]
+
+    def run(self) -> None:
+        join = self._shell.clock.spawn(lambda: self._guard(self.worker.transfer.run), "transfer")
+        self._guard(self.worker.bind)
+        while not self._failed and not self.worker.stopped:
+            self._guard(self._run_a_copy)
+            if not self._failed and not self.worker.stopped:
+                self._state = (self._report(None).counts, None)
+                self.worker.forget_component()
+                self._shell.tell(Halted())
+                self._shell.on_halt()
+        self.worker.transfer.stop()
+        join()
+        self._shell.context.term()
+        self._shell.tell(Closed())
+
+    def report(self, frame: FrameType | None) -> Report:
+        """`frame` is where the task's thread is now."""
+        report = self._report(frame)
+        counts = replace(report.counts, dropped_frames=self.worker.links.dropped)
+        return replace(report, counts=counts, silent=self.worker.silent_links())
+
+    def _report(self, frame: FrameType | None) -> Report:
+        earlier, executor = self._state
+        report = executor.report(frame) if executor else Report()
+        return replace(report, counts=earlier + report.counts)
+
+    def _run_a_copy(self) -> None:
+        refresh = self.worker.await_opening()
+        assignment, opening = refresh.assignment, refresh.opening
+        assert opening
+        self.spec = replace(self.spec, graph=opening.graph, seed=keyhash.mix(self.spec.seed))
+        self.worker.rewire(opening.graph)
+        spout = LoggedSpout if opening.graph.checkpointed else TreeSpout
+        kind = spout if self.spec.step.is_spout else BoltExecutor
+        executor: Executor[Any] = kind(self.spec, self._shell, self.worker, opening)
+        del refresh, opening  # what they carry may be large
+        self._state = (self._state[0], executor)
+        executor.open()
+        self._guard(lambda: executor.work(assignment))
+        if not self._failed:
+            self._guard(executor.settle)
+        executor.close()
+
+    def _guard(self, function: Callable[[], object]) -> None:
+        """If `function` raises, the coordinator is told."""
+        try:
+            function()
+        except Unwind:
+            pass
+        except failures.Fatal as fatal:
+            self._fail(fatal.reason, fatal.record, None)
+        except self._shell.own_exceptions:
+            raise
+        except BaseException as error:
+            reason = f"{type(error).__name__}: {failures.message(error)}"
+            record = self.executor.record_in_hand() if self.executor else None
+            self._fail(reason, record, failures.user_traceback(error))
+
+    def _fail(self, reason: str, record: Mapping[str, Any] | None, traceback: str | None) -> None:
+        self._failed = True
+        tup = None if record is None else failures.describe(record)
+        error = TopologyFailed(reason, self.spec.step.name, self.spec.task, tup, traceback)
+        self._shell.tell(Failed(error))

@@ -1,0 +1,158 @@
+"""What a `StatefulBolt` keeps: saving it, restoring it, and watching how it is keyed."""
+
+import math
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import contextmanager
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from rainband.topology.core import keyhash
+from rainband.topology.core.stateful import StatefulBolt
+from rainband.topology.core.times import NO_TIME, seconds
+from rainband.topology.core.tuples import Tuple, slot_name
+
+from ..wire.context import Clock
+from .bolt_collector import BoltCollector
+from .expiring import Expiring
+from .failures import Fatal, show
+from .protocol import Opening, TaskSpec
+from .snapshots import Snapshots
+from .timers import Timers
+
+NO_KEY = object()
+
+
+class ManagedState:
+    """Without a TTL the bolt gets a plain dict, which nothing is faster than.
+
+    State can be divided among other tasks only if each key is the `.by` key that it belongs to.
+    So each new key is compared with that of the tuple or timer in hand. `stray` shows the first
+    that differed, until the state is next empty.
+    """
+
+    def __init__(
+        self, bolt: StatefulBolt, spec: TaskSpec, collector: BoltCollector, clock: Clock
+    ) -> None:
+        self._bolt = bolt
+        self._spec = spec
+        self._collector = collector
+        self._clock = clock
+        self.entries: dict[Any, Any] = {}
+        self.shared: dict[Any, Any] = {}
+        self.timers = Timers(spec.step.name in spec.graph.timed, self._timer_set)
+        self._stray: str | None = None
+        self._timer_key: Any = NO_KEY
+        self._key_readers = [_key_reader(spec, index) for index in range(len(spec.step.inputs))]
+        self._expiring: Expiring | None = None
+        self._view: MutableMapping[Any, Any] = self.entries
+        if bolt.state_ttl is not None:
+            ttl = seconds("state_ttl", bolt.state_ttl)
+            self._view = self._expiring = Expiring(self.entries, ttl, clock.wall())
+        given = {"state": self._view, "shared": self.shared, "_timers": self.timers}
+        for name, value in given.items():
+            object.__setattr__(bolt, name, value)
+
+    @property
+    def stray(self) -> str | None:
+        if not self.entries and not self.timers:
+            self._stray = None
+        return self._stray
+
+    def is_empty(self) -> bool:
+        kept = self.entries or self.shared or self.timers
+        return not kept and self._collector.watermark == NO_TIME
+
+    def expire(self) -> None:
+        if self._expiring is not None:
+            self._expiring.expire(self._clock.wall())
+
+    def until_expiry(self) -> float:
+        if self._expiring is None:
+            return math.inf
+        return self._expiring.next_expiry() - self._clock.wall()
+
+    def grew(self, tup: Tuple, input: int, added: int) -> None:
+        self._check_growth(self._key_readers[input](tup), added)
+
+    @contextmanager
+    def watching(self, key: Any = NO_KEY) -> Iterator[None]:
+        """Around a callback other than `process`."""
+        before, self._timer_key = len(self.entries), key
+        yield
+        self._timer_key = NO_KEY
+        if len(self.entries) > before:
+            self._check_growth(key, len(self.entries) - before)
+
+    def check_in_place(self) -> None:
+        for name, mapping in (("state", self._view), ("shared", self.shared)):
+            if getattr(self._bolt, name) is not mapping:
+                raise Fatal(
+                    f"it assigned to self.{name}, which Rainband restores and saves. Change it in "
+                    f"place, as with self.{name}.clear() or self.{name}.setdefault()."
+                )
+
+    def save(self, snapshots: Snapshots) -> bytes:
+        used = self._expiring.used if self._expiring is not None else {}
+        return snapshots.dumps(
+            {
+                "self.state": self.entries,
+                "self.shared": self.shared,
+                "a timer's key": self.timers.save(),
+                "the TTL": [used[key] for key in self.entries] if used else [],
+                "the watermark": self._collector.watermark,
+            }
+        )
+
+    def restore(self, opening: Opening, snapshots: Snapshots) -> None:
+        tasks = self._spec.step.tasks
+        index, count = tasks.index(self._spec.task), len(tasks)
+        used: list[tuple[Any, float]] = []
+        for part, values in snapshots.load(opening.parts("state")):
+            entries, shared, timers, times, watermark = values
+            if self._expiring is not None:
+                used += zip(entries, times or [self._clock.wall()] * len(entries), strict=True)
+            if part.tasks != count:
+                entries = {k: v for k, v in entries.items() if keyhash.key_owner(k, count) == index}
+                timers = [timer for timer in timers if keyhash.key_owner(timer[0], count) == index]
+            self.entries.update(entries)
+            self.timers.restore(timers)
+            if not self.shared:
+                self.shared.update(shared)
+            # The greatest, so that no window which has closed can open again.
+            self._collector.watermark = max(self._collector.watermark, watermark)
+        if self._expiring is not None:
+            mine = (pair for pair in used if pair[0] in self.entries)
+            self._expiring.used.update(sorted(mine, key=itemgetter(1)))
+        self._stray = opening.stray
+        self.expire()
+
+    def _check_growth(self, key: Any, added: int) -> None:
+        if self._stray is None:
+            for newest, _ in zip(reversed(self.entries), range(added), strict=False):
+                if not _same(newest, key):
+                    self._stray = show(newest)
+                    break
+
+    def _timer_set(self, key: Any) -> None:
+        if self._stray is None and key not in self.entries:
+            tup = self._collector.current
+            keys = [self._timer_key] if tup is None else self._keys_of(tup)
+            if not any(_same(key, other) for other in keys):
+                self._stray = show(key)
+
+    def _keys_of(self, tup: Tuple) -> list[Any]:
+        inputs = zip(self._spec.step.inputs, self._key_readers, strict=True)
+        origin = tup._component, tup._stream, tup._input
+        return [read(tup) for i, read in inputs if (i.component, i.stream, i.key) == origin]
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or bool(one == other)
+
+
+def _key_reader(spec: TaskSpec, index: int) -> Callable[[Tuple], Any]:
+    source = spec.step.inputs[index]
+    if not spec.step.keyed or not source.fields:
+        return lambda tup: NO_KEY
+    fields = spec.graph.steps[source.component].streams[source.stream]
+    return attrgetter(*[slot_name(fields.index(field)) for field in source.fields])

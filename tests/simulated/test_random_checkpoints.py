@@ -1,0 +1,63 @@
+"""Set RAINBAND_SEEDS=1000 for a longer search."""
+
+import os
+
+import pytest
+from random_checkpoints import PHASES, check
+
+from rainband.actors.control import openings
+from rainband.actors.task.commits import Commits
+from rainband.actors.task.inputs import Inputs
+from rainband.actors.task.logged_spout import LoggedSpout
+
+SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 100)))
+
+
+def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path):
+    PHASES.clear()
+    for seed in SEEDS:
+        try:
+            check(seed, monkeypatch, tmp_path)
+        except BaseException as error:
+            error.add_note(f"seed {seed}")
+            raise
+    print(dict(PHASES))
+    hit = [
+        "alignment",
+        "save",
+        "commit",
+        "committed",
+        "recovery",
+        "recover",
+        "open",
+        "finish",
+        "rebalance",
+        "resume",
+    ]
+    assert all(PHASES[phase] >= 3 for phase in hit), PHASES
+
+
+def never_park(self, sender):
+    self.barriers = getattr(self, "barriers", 0) + 1
+    return self.barriers % self._senders == 0
+
+
+def commit_at_once(self, checkpoint):
+    self._sink.commit(self._sink.prepare(checkpoint))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "complaint"),
+    [
+        (Inputs, "align", never_park, "duplicates"),
+        (Commits, "prepare", commit_at_once, "duplicates"),
+        (Commits, "recover", lambda *_: None, "lost"),
+        (openings, "finished_tasks", lambda *_: set(), "duplicates"),
+        (LoggedSpout, "_stay_open", LoggedSpout.__base__._stay_open, "lost|no progress"),
+    ],
+)
+def test_the_checker_catches_a_broken_engine(owner, name, broken, complaint, monkeypatch, tmp_path):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(100):
+            check(seed, monkeypatch, tmp_path, deadline=100)

@@ -1,0 +1,68 @@
+"""The bolts that take part in checkpoints."""
+
+from collections.abc import MutableMapping
+from typing import Any
+
+from .collector import TimerClock, Timers
+from .components import NOT_RUNNING, Bolt
+from .times import Duration, Instant
+
+
+class StatefulBolt(Bolt):
+    """A bolt whose `state`, `shared` and timers count each tuple exactly once, through any fault.
+
+    They are restored before `open`. Other attributes start afresh.
+    """
+
+    state: MutableMapping[Any, Any] = NOT_RUNNING
+    """Anything that pickles. Key it by the bolt's `.by` key, and it can be rescaled and queried."""
+
+    shared: MutableMapping[Any, Any] = NOT_RUNNING
+    """For what `.all()` inputs write. Each task has a copy, and so does a task that is added."""
+
+    state_ttl: Duration | None = None
+    """How long a key of `state` lasts after it was last read or written, by the wall clock."""
+
+    _timers: Timers = NOT_RUNNING
+
+    def set_timer(
+        self, key: Any, at: Instant, *, name: str = "", clock: TimerClock = "event"
+    ) -> None:
+        """Has `on_timer` run when the watermark, or with `clock="wall"` `now()`, reaches `at`.
+
+        A key has one timer of each name: setting it again moves it.
+        """
+        self._timers.set(key, at, name, clock)
+
+    def cancel_timer(self, key: Any, *, name: str = "") -> None:
+        """Does nothing if there is no such timer."""
+        self._timers.cancel(key, name)
+
+    def on_timer(self, key: Any, at: Any, name: str) -> None:
+        """Gets what `set_timer` was given. At the end of input, the timers left run in order."""
+
+
+class Sink(Bolt):
+    """A bolt whose output becomes visible when a checkpoint commits, and so exactly once.
+
+    Under tuple trees, `prepare` and `commit` run back to back, before the tuples are acked.
+    """
+
+    def prepare(self, checkpoint: int) -> Any:
+        """Makes what came since the last call durable but not visible, and returns a token for it.
+
+        The token is anything that pickles. `checkpoint` grows from call to call, with gaps.
+        """
+        raise NotImplementedError
+
+    def commit(self, token: Any) -> None:
+        """Makes a token's output visible. It may be called again for the same token."""
+        raise NotImplementedError
+
+    def recover(self, tokens: list[Any]) -> None:
+        """Runs after `open`. It must commit `tokens`, and should abort all else that was prepared.
+
+        Each task in turn gets the saved tokens of all the component's tasks.
+        """
+        for token in tokens:
+            self.commit(token)
