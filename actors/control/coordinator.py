@@ -10,7 +10,7 @@ from dataclasses import replace
 from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Program
 
-from ..store.store import Claim, Complete, Export, Load, Stored, StoreFailed
+from ..store.store import Claim, Complete, Export, Load, Stored, StoreFailed, Verify
 from ..task import protocol
 from ..task.protocol import Drain, Gap, Go, MayEnd, SetActive, Stop
 from ..wire.assignment import Slot
@@ -47,7 +47,7 @@ class Coordinator:
         self._deadline = math.inf  # of the drain, then of the stop
         self.started_at: float | None = None
         self._stopped_at: float | None = None
-        self._now = self._last_tick = -math.inf
+        self._now = self._last_tick = self._unsure_until = -math.inf
         self.outcome: Outcome | None = None
 
     def handle(self, event: Event, now: float) -> list[Instruction]:
@@ -146,10 +146,10 @@ class Coordinator:
         self.checkpoints.restored(recovery.stored, took, self._now, first=first)
         recovery.go()
         self.last_committed = False
-        self.roster.tell_spouts(Go())
-        self._questions.resume()
         for record in self.roster:
+            self.roster.send(record, Go())
             self._let_end(record)
+        self._questions.resume()
 
     # News from the store.
 
@@ -163,6 +163,8 @@ class Coordinator:
             self._judge_store(reply, request, needed=taken is None or taken.last)
         elif isinstance(request, Claim | Load):
             self.recovery.loaded(reply)
+        elif isinstance(request, Verify):
+            self.recovery.verified = True
         if taken and not self._ending:
             self.last_committed = taken.last and isinstance(reply, Stored)
             if graph := self._questions.checkpointed(taken, reply):
@@ -251,11 +253,12 @@ class Coordinator:
 
     def _check_deadlines(self) -> None:
         # After a stall, news may be waiting unread.
-        stalled = self._now - self._last_tick > supervision.ANSWER_GRACE / 2
+        if self._now - self._last_tick > supervision.ANSWER_GRACE / 2:
+            self._unsure_until = self._now + supervision.ANSWER_GRACE / 2
         self._last_tick = self._now
         if self.started_at is None and self.recovery.since is None:
             self.recovery.since = self._now
-        if self._ending or stalled:
+        if self._ending or self._now < self._unsure_until:
             return
         if self._now >= self._deadline:
             return self._end("killed")

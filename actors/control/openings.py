@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from rainband.topology.core.graph import Graph, Step
+from rainband.topology.core.graph import Step
 
-from ..store.manifest import Manifest
 from ..store.store import Stored
 from ..task.protocol import Saved
 
@@ -17,15 +16,3 @@ def parts_for(stored: Stored, step: Step, index: int) -> Iterator[Saved]:
             overlaps = part.index * new < (index + 1) * old and index * old < (part.index + 1) * new
             if overlaps or part.kind != "state":
                 yield Saved(part.kind, part.index, old, stored.contents[part.file])
-
-
-def finished_tasks(manifest: Manifest, graph: Graph) -> set[int]:
-    """The tasks that must not read, or call `finish()`, again."""
-    found: set[int] = set()
-    for step in graph.steps.values():
-        saved = manifest.steps.get(step.name)
-        if saved and graph.senders(step.name) <= found:  # new code may have given it a new input
-            same = saved.tasks == len(step.tasks)
-            flags = saved.finished if same else [all(saved.finished)] * len(step.tasks)
-            found.update(task for task, flag in zip(step.tasks, flags, strict=True) if flag)
-    return found

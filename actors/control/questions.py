@@ -163,7 +163,14 @@ class Questions:
 
     def _check_rebalance(self, question: Rebalance) -> None:
         for name, count in question.tasks.items():
-            checks.count(f"The tasks of {self._step(name).name!r}", count, least=1)
+            step = self._step(name)
+            checks.count(f"The tasks of {name!r}", count, least=1)
+            one_way = step.is_spout and not step.rewinds and self._roster.graph.checkpointed
+            if one_way and count != len(step.tasks):
+                raise TopologyError(
+                    f"Spout {name!r} cannot rewind, so reopening it would lose what it has read. "
+                    "Give it positions() and seek(), or leave its task count as it is."
+                )
         if len(self._roster.tasks) + sum(question.tasks.values()) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; ask for fewer.")
 

@@ -18,7 +18,8 @@ from collections.abc import Sequence
 from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Graph, Program
 
-from ..store.store import Claim, Load, Stored
+from ..store import resuming
+from ..store.store import Claim, Load, Stored, Verify
 from ..task.protocol import Command, Drain, Halt, Opening, Refresh, Saved, Stop, TaskSpec
 from ..wire.assignment import Assignment, Slot
 from ..wire.frames import RunKey
@@ -51,6 +52,8 @@ class Recovery:
         self._resized: set[str] = set()
         self.lives: dict[int, TaskRecord] = {}
         self.stored: Stored | None = None  # what the tasks open from, until `Go`
+        self._incarnation = 0
+        self.verified = False
         self.version = 0
         self.stable = False
         self.since: float | None = None  # when it was last stable
@@ -89,14 +92,14 @@ class Recovery:
             lives = [record.life for record in roster if record.life]
             halted = self.stored and not any(life.opened for life in lives)
             if all(life.bound for life in lives) and (halted or not self._reopening):
-                self._publish(now)
+                self._publish_if_ours(now)
         else:
             return not self._unconfirmed
         return False
 
     def loaded(self, stored: Stored) -> None:
         self._claimed, self.stored = True, stored
-        finished = openings.finished_tasks(stored.manifest, self._roster.graph)
+        finished = resuming.finished_tasks(stored.manifest, self._roster.graph)
         for record in self._roster:
             record.finished = record.id in finished
             record.positions = None
@@ -131,7 +134,7 @@ class Recovery:
         self._resized = set()
 
     def _unsettle(self, now: float, *, reopen: bool) -> None:
-        self.stable = False
+        self.stable = self.verified = False
         self.since = now if self.since is None else self.since
         self._in_turn.clear()
         self._checkpoints.abandon()
@@ -170,8 +173,25 @@ class Recovery:
         )
         self._roster.out.append(Launch(self._last_life, slot, spec))
 
-    def _publish(self, now: float) -> None:
+    def _publish_if_ours(self, now: float) -> None:
+        """Sinks are about to abort what is not theirs, and a newer run may have come meanwhile.
+
+        The incarnation is from before the check, so any run that comes later has a higher one.
+        """
+        checkpoints = self._checkpoints
+        at_risk = self.stored is not None and checkpoints.lasting
+        if at_risk and (checkpoints.busy or now < checkpoints.retry_at):
+            return
+        if not self.verified:
+            self._incarnation = checkpoints.stamp(now)
+        if at_risk and not self.verified:
+            checkpoints.ask(Verify())
+        else:
+            self._publish()
+
+    def _publish(self) -> None:
         self.version += 1
+        self.verified = False
         self._reopening = False
         slots, incarnations = {}, {}
         for record in self._roster:
@@ -180,10 +200,9 @@ class Recovery:
             slots[record.id] = record.life.slot
         self._unconfirmed = set(slots)
         assignment = Assignment(self.version, slots, incarnations)
-        stamp = self._checkpoints.stamp(now)
         for record in self._roster:
             assert record.life
-            opening = None if record.life.opened else self._opening(record, stamp)
+            opening = None if record.life.opened else self._opening(record)
             # A sink's tasks recover one after another, so that they need not guard against that.
             if opening and opening.together and record.step.commits:
                 if record.step.name in self._in_turn:
@@ -200,7 +219,7 @@ class Recovery:
             for command in self.standing.values():
                 self._roster.send(record, command)
 
-    def _opening(self, record: TaskRecord, incarnation: int) -> Opening:
+    def _opening(self, record: TaskRecord) -> Opening:
         step, stored = record.step, self.stored
         saved = (
             list(openings.parts_for(stored, step, step.tasks.index(record.id))) if stored else []
@@ -212,7 +231,7 @@ class Recovery:
         was = stored.manifest.steps.get(step.name) if stored else None
         return Opening(
             self._roster.graph,
-            incarnation,
+            self._incarnation,
             stored.manifest.checkpoint if stored else 0,
             saved,
             stray=was.stray if was else None,

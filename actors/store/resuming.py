@@ -34,7 +34,33 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
     if reason := cannot_rescale(adopted, graph):
         raise StoreError(reason)
+    finished_now = finished_tasks(adopted, graph)
+    for name, saved in steps.items():
+        step = graph.steps[name]
+        was_final = all(saved.finished) and (step.stateful or step.finishes)
+        if was_final and step.tasks[0] not in finished_now:
+            raise StoreError(
+                f"In {where}, {name!r} has reached the end of its input, so it cannot take a new "
+                "one. Give it another name, to start it empty."
+            )
     return adopted
+
+
+def finished_tasks(manifest: Manifest, graph: Graph) -> set[int]:
+    """The tasks that must not read, or call `finish()`, again."""
+    found: set[int] = set()
+    for step in graph.steps.values():
+        saved = manifest.steps.get(step.name)
+        if not graph.senders(step.name) <= found:
+            continue
+        if saved is None:  # a new bolt, after all that it reads has ended, has nothing to do
+            flags = [not step.is_spout] * len(step.tasks)
+        elif saved.tasks == len(step.tasks):
+            flags = saved.finished
+        else:
+            flags = [all(saved.finished)] * len(step.tasks)
+        found.update(task for task, flag in zip(step.tasks, flags, strict=True) if flag)
+    return found
 
 
 def cannot_rescale(manifest: Manifest, graph: Graph) -> str | None:

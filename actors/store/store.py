@@ -36,6 +36,11 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Verify:
+    """Checks that no newer run has taken over."""
+
+
+@dataclass(frozen=True)
 class Save:
     checkpoint: int
     steps: Mapping[str, Sequence[Share]]
@@ -53,7 +58,7 @@ class Export:
     location: str
 
 
-StoreRequest = Claim | Load | Save | Complete | Export
+StoreRequest = Claim | Load | Verify | Save | Complete | Export
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,8 @@ class Store:
                 case Load():
                     manifest = self._log.settle()
                     return Stored(manifest, self._log.read_parts(manifest))
+                case Verify():
+                    self._log.settle()
                 case Save():
                     self._save(request)
                 case Complete():
@@ -128,6 +135,7 @@ class Store:
         saved = origin.saved()
         if saved is None:
             raise StoreError(f"restore_from: there is no savepoint in {origin.folder.shown}.")
+        _refuse_to_resume(saved, saved.topology, origin.folder.shown)
         manifest = adopt(saved, graph, self._storage.drop, origin.folder.shown)
         return Stored(manifest, origin.read_parts(manifest))
 
@@ -170,7 +178,7 @@ def _refuse_to_resume(manifest: Manifest, topology: str, where: str) -> None:
     if manifest.complete:
         raise StoreError(
             f"{topology!r} has already finished: its last checkpoint, in {where}, is at the end of "
-            "its input. To start afresh, delete that folder or give checkpoints= another."
+            "its input. To start afresh, delete that folder or name another."
         )
 
 

@@ -29,6 +29,7 @@ from .protocol import (
     Command,
     Counts,
     Ending,
+    Go,
     MayEnd,
     Opening,
     Query,
@@ -57,6 +58,7 @@ class BoltExecutor(Executor[Bolt]):
         self._next_tick: float | None = None
         self._queries: deque[Query] = deque()
         self._dispatcher: Dispatcher | None = None
+        self._going = False  # until every task is open, a sink may still abort what it is sent
         self._cut_short = False
         self._ended = False
         self._finished = opening.ended
@@ -80,14 +82,17 @@ class BoltExecutor(Executor[Bolt]):
         super().on_command(command)
         if isinstance(command, Query):
             self._queries.append(command)
+        elif isinstance(command, Go):
+            self._going = True
         elif isinstance(command, Refresh):
             self.inputs.release()  # the fault has ended the checkpoint in hand
 
     def until_due(self) -> float:
         waits = [self.collector.acker.time_left()]
-        if self._next_tick is not None and not self._ended:
+        over = self._ended or self._finished
+        if self._next_tick is not None and not over:
             waits.append(self._next_tick - self.clock.now())
-        if self.state and not self._ended:
+        if self.state and not over:
             timer = from_micros(self.state.timers.next("wall")) - self.clock.wall()
             waits += [timer, self.state.until_expiry()]
         return min(waits)
@@ -113,6 +118,8 @@ class BoltExecutor(Executor[Bolt]):
         self._written = self._callbacks
 
     def _turn(self) -> None:
+        if not self._going:
+            return self.worker.wait_for_news()
         self._keep_time()
         self._answer_queries()
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
@@ -135,7 +142,7 @@ class BoltExecutor(Executor[Bolt]):
     # Time.
 
     def _keep_time(self) -> None:
-        if self._ended:
+        if self._ended or self._finished:
             return
         self._tick()
         if self.state:
@@ -252,6 +259,8 @@ class BoltExecutor(Executor[Bolt]):
                 self._fire("wall", self.state.timers.last("wall"))
             self._between_tuples(self.component.finish)
             self._finished = True
+            if self.state:
+                self.state.timers.clear()
         self._ended = True
         self._write()
         self.end(finish)
@@ -261,8 +270,7 @@ class BoltExecutor(Executor[Bolt]):
     def _take_barrier(self, sender: int, barrier: Barrier) -> None:
         assert self.worker.assignment
         if barrier.version == self.worker.assignment.version and self.inputs.align(sender):
-            if not self._ended:
-                self._flush()
+            self._flush()
             self._write()
             if self.spec.graph.checkpointed and (held := len(self.collector.acker.held)):
                 raise Fatal(
@@ -297,8 +305,7 @@ class BoltExecutor(Executor[Bolt]):
         """Without checkpoints, a sink commits what it has, then acks. Returns whether it did."""
         if not self._commits or self.spec.graph.checkpointed or self._written == self._callbacks:
             return False
-        if not self._ended:
-            self._flush()
+        self._flush()
         self._commits.write_now()
         self.collector.acker.send_withheld()
         self._written = self._callbacks
@@ -315,7 +322,7 @@ class BoltExecutor(Executor[Bolt]):
     # Callbacks.
 
     def _flush(self) -> None:
-        if "flush" in self._hears:
+        if "flush" in self._hears and not self._ended and not self._finished:
             self._between_tuples(self.component.flush)
 
     def _between_tuples(

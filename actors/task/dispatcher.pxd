@@ -15,7 +15,7 @@ cdef int ACK, FIRST_VALUE_TAG
 
 @cython.final
 cdef class Dispatcher:
-    cdef object _process, _recover, _on_growth
+    cdef object _process, _recover, _on_growth, _newest
     cdef dict _state
     cdef BoltCollector _collector
     cdef Attention _attention
@@ -25,7 +25,7 @@ cdef class Dispatcher:
     cdef int _source, _input
     cdef Run _run
     cdef Anchor _anchor
-    cdef Py_ssize_t _width, _keys
+    cdef Py_ssize_t _width, _keys, _keys_at_first
     cdef Tuple _spare
     cdef int64_t _before
     cdef readonly int64_t executed, attempts
@@ -37,7 +37,7 @@ cdef class Dispatcher:
     cdef int _end_run(self) except -1
     @cython.locals(start=Py_ssize_t, tup=Tuple, hold=Hold)
     cdef inline int _dispatch(self, Reader reader, BoltCollector collector) except -1
-    @cython.locals(added=Py_ssize_t)
+    @cython.locals(added=Py_ssize_t, first=bint)
     cdef int _resized(self, Tuple tup) except -1
     cdef inline object _attempt(self, Tuple tup)
     cdef int _retry(self, object error, Py_ssize_t start, Hold hold) except -1

@@ -68,7 +68,9 @@ class Dispatcher:
         """Processes tuples until attention is asked. Returns whether the batch is done."""
         reader, collector = self._reader, self._collector
         collector.staging = self._staging
-        self._keys = len(self._state)
+        # The first call is looked at closely, in case it swaps one key for another.
+        self._keys, self._keys_at_first = -1, len(self._state)
+        self._newest = next(reversed(self._state), None)
         while reader.at < reader.end:
             if raw.get_u8(reader.data, reader.at) >= FIRST_VALUE_TAG:
                 self._dispatch(reader, collector)
@@ -121,8 +123,11 @@ class Dispatcher:
         self.executed += 1
 
     def _resized(self, tup: Tuple) -> None:
-        added = len(self._state) - self._keys
-        self._keys += added
+        first = self._keys < 0
+        added = len(self._state) - (self._keys_at_first if first else self._keys)
+        self._keys = len(self._state)
+        if first and added == 0 and next(reversed(self._state), None) is not self._newest:
+            added = 1
         if added > 0:
             self._on_growth(tup, self._input, added)
 

@@ -11,14 +11,14 @@ cpdef int64_t to_micros(object value) except? -1
 
 @cython.final
 cdef class Partition:
-    cdef public int64_t greatest
+    cdef public int64_t greatest, origin
     cdef public bint active, behind
     cdef public object quiet_since
     cdef public double checked
 
 @cython.final
 cdef class EventTime:
-    cdef object _timing, _last_key
+    cdef object _timing, _last_key, _ended
     cdef int64_t _lag, _spent
     cdef dict _partitions, _saved
     cdef Partition _last

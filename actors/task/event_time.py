@@ -1,5 +1,6 @@
 """Where event time begins: a watermark for each partition, and one for the task."""
 
+from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
@@ -32,10 +33,11 @@ class Partition:
         self.behind = False
         self.quiet_since: float | None = None
         self.checked = 0.0  # when it was last found caught up
+        self.origin = NO_TIME  # the time that the clock would carry on from
 
-    def caught_up(self, now: float) -> None:
+    def caught_up(self, now: float, reached: int) -> None:
         if self.active or self.quiet_since is None:
-            self.quiet_since = now
+            self.quiet_since, self.origin = now, max(self.greatest, reached)
         self.active, self.checked = False, now
 
     def quiet_for(self) -> float:
@@ -52,6 +54,7 @@ class EventTime:
         self._lag = round(timing.lag * 1e6)
         self._partitions: dict[Any, Partition] = {None: Partition(NO_TIME)}
         self._saved: dict[Any, int] = {}
+        self._ended: OrderedDict[Any, None] = OrderedDict()
         self._spent = NO_TIME  # the greatest time of the partitions that have ended
         self._last: Partition | None = None
         self._last_key = None
@@ -83,22 +86,26 @@ class EventTime:
         if state == "behind":
             partition.quiet_since = None
         elif state == "caught_up":
-            partition.caught_up(now)
+            partition.caught_up(now, self._reached())
         else:
             self._spent = max(self._spent, partition.greatest)
             self._last = None
             del self._partitions[key]
+            self._ended[key] = None
+            if len(self._ended) > MAX_PARTITIONS:
+                self._ended.popitem(last=False)
 
     def expect(self, keys: Iterable[Any]) -> None:
         """Has the watermark wait for these partitions too."""
         for key in keys:
-            self._partition(key)
+            if key not in self._ended:
+                self._partition(key)
 
     def rest(self, now: float) -> None:
         """The spout has found nothing to emit."""
         for partition in self._partitions.values():
             if not partition.behind:
-                partition.caught_up(now)
+                partition.caught_up(now, self._reached())
 
     def watermark(self) -> Watermark:
         """The least of the partitions that are not idle or, if all are, the greatest."""
@@ -109,7 +116,7 @@ class EventTime:
             if idle_after is None or quiet < idle_after:
                 busy.append(partition.greatest)
             elif partition.greatest != NO_TIME:
-                idle.append(partition.greatest + (round(quiet * 1e6) if follow else 0))
+                idle.append(partition.origin + round(quiet * 1e6) if follow else partition.greatest)
         greatest = min(busy) if busy else max(idle)
         if greatest != NO_TIME:
             self.announced = max(self.announced, greatest - self._lag)
@@ -118,7 +125,12 @@ class EventTime:
     def save(self, finished: bool) -> dict[str, Any]:
         greatest = {key: partition.greatest for key, partition in self._partitions.items()}
         idle = finished or self.watermark().idle
-        return {"partitions": greatest, "watermark": self.announced, "idle": idle}
+        return {
+            "partitions": greatest,
+            "ended": list(self._ended),
+            "watermark": self.announced,
+            "idle": idle,
+        }
 
     def restore(
         self, saved: Sequence[tuple[int, int, Any]], task: Task, owned: Iterable[Any]
@@ -127,15 +139,19 @@ class EventTime:
         own = [part for index, count, part in saved if (index, count) == (task.index, task.count)]
         for _, _, part in saved:
             self._saved.update(part["partitions"])
+            self._ended.update(dict.fromkeys(part["ended"]))
         self._saved.pop(None, None)
-        if own:
+        named = [key for key in owned if key in self._saved]
+        if own and all(key in own[0]["partitions"] for key in named):
             self.announced = own[0]["watermark"]
             self._partitions[None].greatest = own[0]["partitions"].get(None, NO_TIME)
-        else:  # with other tasks, it goes on from where the next steps are
+        else:  # with other tasks or partitions, it goes on from where the next steps are
             marks = [Watermark(part["watermark"], part["idle"]) for _, _, part in saved]
             self.announced = combine(marks).micros
-        named = [key for key in owned if key in self._saved]
         self.expect(named or (own[0]["partitions"] if own else ()))
+
+    def _reached(self) -> int:
+        return NO_TIME if self.announced == NO_TIME else self.announced + self._lag
 
     def _partition(self, key: Any) -> Partition:
         if key not in self._partitions:
@@ -146,5 +162,6 @@ class EventTime:
                 )
             if None in self._partitions and self._partitions[None].greatest == NO_TIME:
                 del self._partitions[None]
+            self._ended.pop(key, None)
             self._partitions[key] = Partition(self._saved.pop(key, NO_TIME))
         return self._partitions[key]

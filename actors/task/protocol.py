@@ -93,7 +93,7 @@ class Halt:
 
 @dataclass(frozen=True)
 class Go:
-    """Every task has confirmed: spouts replay what is pending, and carry on."""
+    """Every task has confirmed: all carry on, and spouts replay what is pending."""
 
 
 @dataclass(frozen=True)

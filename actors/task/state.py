@@ -1,7 +1,7 @@
 """What a `StatefulBolt` keeps: saving it, restoring it, and watching how it is keyed."""
 
 import math
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -15,7 +15,7 @@ from ..wire.context import Clock
 from .bolt_collector import BoltCollector
 from .expiring import Expiring
 from .failures import Fatal, show
-from .protocol import Opening, TaskSpec
+from .protocol import Opening, Saved, TaskSpec
 from .snapshots import Snapshots
 from .timers import Timers
 
@@ -112,6 +112,7 @@ class ManagedState:
             if self._expiring is not None:
                 used += zip(entries, times or [self._clock.wall()] * len(entries), strict=True)
             if part.tasks != count:
+                _check_owner(entries, part)
                 entries = {k: v for k, v in entries.items() if keyhash.key_owner(k, count) == index}
                 timers = [timer for timer in timers if keyhash.key_owner(timer[0], count) == index]
             self.entries.update(entries)
@@ -144,6 +145,16 @@ class ManagedState:
         inputs = zip(self._spec.step.inputs, self._key_readers, strict=True)
         origin = tup._component, tup._stream, tup._input
         return [read(tup) for i, read in inputs if (i.component, i.stream, i.key) == origin]
+
+
+def _check_owner(keys: Iterable[Any], part: Saved) -> None:
+    """No task would take a key that is in the wrong part."""
+    for key in keys:
+        if keyhash.key_owner(key, part.tasks) != part.index:
+            raise Fatal(
+                f"its state has the key {show(key)}, which is no .by() key of the task that saved "
+                f"it, so the state cannot be divided. Resume with tasks={part.tasks}."
+            )
 
 
 def _same(one: Any, other: Any) -> bool:

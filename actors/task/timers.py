@@ -46,6 +46,9 @@ class Timers:
     def cancel(self, key: Any, name: str) -> None:
         self._live.pop((key, name), None)
 
+    def clear(self) -> None:
+        self._live.clear()
+
     def next(self, clock: str) -> int:
         """When the first timer of a clock is due."""
         heap = self._heaps[clock]

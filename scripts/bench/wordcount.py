@@ -13,7 +13,9 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 BYTEWAX = "bytewax==0.21.1"
+STATE, UNSAVED, TREES = "Rainband, checkpoints", "Rainband, no checkpoints", "Rainband, tuple trees"
 TARGET = 3.0
+CHECKPOINT_COST = 0.1
 
 
 def bytewax_python():
@@ -49,8 +51,11 @@ def main():
         path = Path(folder, "text.txt")
         path.write_text(text * options.repeat, encoding="utf-8")
         bytewax = [bytewax_python(), HERE / "bytewax_wordcount.py", path]
+        rainband = [sys.executable, HERE / "rainband_wordcount.py", path]
         engines = {
-            "Rainband": [sys.executable, HERE / "rainband_wordcount.py", path],
+            STATE: [*rainband, "state"],
+            UNSAVED: [*rainband, "unsaved"],
+            TREES: [*rainband, "trees"],
             "Bytewax, a step per word": [*bytewax, "step"],
             "Bytewax, batches by key": [*bytewax, "batch"],
         }
@@ -69,10 +74,14 @@ def main():
         rates, starts = zip(*run, strict=True)
         print(
             f"{name:26}{medians[name]:>11,.0f}{min(rates):>11,.0f}{max(rates):>11,.0f}"
-            f"{statistics.median(starts):>8.1f} s{medians['Rainband'] / medians[name]:>12.2f}x"
+            f"{statistics.median(starts):>8.1f} s{medians[STATE] / medians[name]:>12.2f}x"
         )
-    if medians["Rainband"] < TARGET * medians["Bytewax, a step per word"]:
+    cost = 1 - medians[STATE] / medians[UNSAVED]
+    print(f"A checkpoint every second costs {cost:.1%} of the throughput.")
+    if min(medians[STATE], medians[TREES]) < TARGET * medians["Bytewax, a step per word"]:
         sys.exit(f"Short of the target: {TARGET:g}x Bytewax with a step per word.")
+    if cost >= CHECKPOINT_COST:
+        sys.exit(f"Short of the target: checkpoints should cost under {CHECKPOINT_COST:.0%}.")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from rainband.actors.wire import credit
 from rainband.topology import Bolt, ListSpout, Sink, Spout, StatefulBolt, Topology
 
 FIELDS = ["key", "path", "n", "at"]
-STAGED, DONE, VISIBLE = {}, set(), Counter()
+OPEN, STAGED, DONE, VISIBLE = {}, {}, set(), Counter()
 PHASES = Counter()  # what the faults have hit
 ARMED = []  # phases in which the next task to get there crashes
 WORLD = []
@@ -131,7 +131,7 @@ class Keeper(StatefulBolt):
 
 class Journal(Sink):
     def open(self):
-        self.rows = []
+        self.rows = OPEN[self.task.component, self.task.index] = []
 
     def process(self, tup):
         self.rows.append(tuple(onward(self, tup)[1:3]))
@@ -139,7 +139,8 @@ class Journal(Sink):
     def prepare(self, checkpoint):
         token = self.task.component, self.task.index, self.task.incarnation, checkpoint
         assert token not in STAGED and token not in DONE, "a checkpoint's number came twice"
-        STAGED[token], self.rows = self.rows, []
+        STAGED[token] = self.rows[:]
+        self.rows.clear()
         passing(self, "prepare")
         return token
 
@@ -152,10 +153,14 @@ class Journal(Sink):
 
     def recover(self, tokens):
         passing(self, "recover")
+        time.sleep(0.05)
         for token in tokens:
             self.commit(token)
         for token in [token for token in STAGED if token[0] == self.task.component]:
             del STAGED[token]
+        others = [rows for name, rows in OPEN.items() if name[0] == self.task.component]
+        for rows in others:  # what was written but not prepared is aborted too
+            rows.clear()
 
 
 def random_topology(seed, sizes, location):
@@ -258,7 +263,7 @@ def check(seed, monkeypatch, folder, deadline=1000):
     monkeypatch.setattr(credit, "TASK_BUDGET", 0)
     monkeypatch.setattr(credit, "MIN_LINK_BUDGET", 2000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
-    for journal in (STAGED, DONE, VISIBLE):
+    for journal in (OPEN, STAGED, DONE, VISIBLE):
         journal.clear()
     rng = random.Random(seed)
     location = folder / str(seed) if rng.random() < 0.5 else None

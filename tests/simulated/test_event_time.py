@@ -148,3 +148,31 @@ def test_bad_settings_are_refused():
     ]:
         with pytest.raises(TopologyError, match=cause):
             Topology("test").spout("source", spout, **settings)
+
+
+def test_the_clock_goes_on_from_where_it_was_after_a_crash():
+    topology = Topology("test", guarantee="exactly_once")
+    spout = ListSpout([], fields=["at"])
+    source = topology.spout("source", spout, event_time="at", advance_when_idle=True)
+    marks = topology.bolt("marks", Marks(), inputs=source)
+    sim = Simulation(topology, collect=[marks], feed=[source])
+    sim.send(source, [[0]])
+    sim.advance(1000)
+    sim.take(marks)
+    sim.crash(source)
+    sim.advance(10)
+    assert sim.take(marks)[-1].at == pytest.approx(1010, abs=1)
+
+
+def test_a_partition_that_has_ended_holds_nothing_back():
+    class Marked(Files):
+        def next_tuple(self):
+            if self.read["a"] == 0:
+                self.emit([0], partition="a")
+                self.mark_partition("a", "ended")
+                self.read = {"a": 200, "b": 0}
+            super().next_tuple()
+
+    topology = Topology("test")
+    marks = topology.bolt("marks", Marks(), inputs=topology.spout("s", Marked(), event_time="at"))
+    assert len(simulate(topology, collect=[marks])[marks]) > 10

@@ -5,7 +5,7 @@ import os
 import pytest
 from random_checkpoints import PHASES, check
 
-from rainband.actors.control import openings
+from rainband.actors.store import resuming
 from rainband.actors.task.commits import Commits
 from rainband.actors.task.inputs import Inputs
 from rainband.actors.task.logged_spout import LoggedSpout
@@ -52,7 +52,7 @@ def commit_at_once(self, checkpoint):
         (Inputs, "align", never_park, "duplicates"),
         (Commits, "prepare", commit_at_once, "duplicates"),
         (Commits, "recover", lambda *_: None, "lost"),
-        (openings, "finished_tasks", lambda *_: set(), "duplicates"),
+        (resuming, "finished_tasks", lambda *_: set(), "duplicates"),
         (LoggedSpout, "_stay_open", LoggedSpout.__base__._stay_open, "lost|no progress"),
     ],
 )

@@ -45,9 +45,9 @@ def interrupt(topology, *_, drain=False):
     assert status.checkpoints.completed >= 2
 
 
-def finish(topology, counts):
+def finish(topology, counts, spout="source"):
     result = simulate(topology, collect=[counts])
-    assert result.checkpoints.resumed and result.counts["source"].emitted < 700
+    assert result.checkpoints.resumed and result.counts[spout].emitted < 700
     return dict(result[counts])
 
 
@@ -315,3 +315,28 @@ def test_a_checkpoint_of_format_1_still_opens(tmp_path):
     assert result.checkpoints.resumed and result.counts["events"].emitted == 4
     assert sorted(result[out]) == program["EXPECTED"]
     assert program["COMMITTED"][0] == ("rows", 0)
+
+
+def test_a_step_put_before_a_finished_one_does_not_finish_it_again(tmp_path):
+    def build(relay, *more):
+        topology = Topology("test", checkpoints=tmp_path)
+        live = topology.spout("live", Paced([[n] for n in range(1000)], fields=["n"]))
+        once = topology.spout("once", ListSpout([[1]], fields=["n"]))
+        inputs = [topology.bolt(relay, forward(), inputs=once), *[live for _ in more]]
+        return topology, topology.bolt("count", Count(), inputs=inputs)
+
+    interrupt(*build("old"))
+    with pytest.raises(TopologyError, match="'count' has reached the end of its input"):
+        simulate(build("old", "and a live input")[0])
+    assert finish(*build("new"), spout="live") == {}
+
+
+def test_a_run_that_is_overtaken_in_a_recovery_opens_no_sink(tmp_path):
+    topology, _ = counting(tmp_path)
+    with Stepped(topology) as older:
+        older.advance(1.5)
+        older.crash(older.process("count", 0).life)
+        older.run(until=lambda: older.coordinator.recovery.stored is not None)
+        with Stepped(topology) as newer:
+            newer.advance(0.1)
+        assert older.advance(0.1).state == "failed" and older.coordinator.recovery.version == 1

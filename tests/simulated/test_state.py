@@ -332,3 +332,43 @@ def test_a_tuple_that_always_kills_its_task_ends_the_run():
     topology.bolt("hangs", Keep(process), inputs=source, timeout=5)
     with pytest.raises(TopologyFailed, match="past max_restarts"):
         simulate(topology, timeout=600)
+
+
+def test_a_bolt_that_has_finished_stays_so_through_a_rollback():
+    def on_timer(bolt, key, at, name):
+        bolt.emit([at])
+        bolt.set_timer(key, at + 1)
+
+    topology = Topology("test")
+    topology.spout("live", Quiet())
+    once = topology.spout("once", ListSpout([[5]], fields=["n"]), event_time="n")
+    bolt = Keep(lambda b, t: b.set_timer(t.n, 6), on_timer=on_timer)
+    out = topology.bolt("repeats", bolt, inputs=once.by("n"))
+    ticks = topology.bolt("ticks", Do(print, on_tick=lambda b: b.emit([0])), inputs=out, tick=1)
+    sim = Simulation(topology, collect=[out, ticks], feed=["live"])
+    assert sim.take(out) == [(6,)]
+    sim.crash("live")
+    sim.advance(5)
+    assert sim.take(out) == sim.take(ticks) == []
+
+
+def test_a_key_that_takes_the_place_of_another_is_noticed():
+    def process(bolt, tup):
+        key = -tup.n if tup.n in bolt.state else tup.n
+        bolt.state[key] = bolt.state.pop(tup.n, 0)
+
+    sim, _ = fed(Keep(process), tasks=1)
+    for _ in range(2):
+        sim.send("source", [[1]])
+    with pytest.raises(TopologyError, match="the key -1"):
+        sim.rebalance({"bolt": 2})
+
+
+def test_a_leap_of_the_clock_is_no_timeout():
+    topology = Topology("test")
+    topology.bolt("count", Count(), inputs=topology.spout("source", Quiet()), timeout=1)
+    sim = Simulation(topology, feed=["source"])
+    for _ in range(5):
+        sim.send("source", [[1]])
+        sim.advance(100.3)
+    assert not any(sim.status().restarts.values())

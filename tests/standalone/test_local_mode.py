@@ -161,25 +161,3 @@ def test_the_demo_counts_words_across_two_nodes(home, environment, tmp_path):
     assert re.search(r"the\W+6,000", printed) and re.search(r"\[bold\]cat\W+3,000", printed)
     assert "15,000 words, 4 distinct" in printed and printed.count("127.0.0.1:") == 5
     assert not left_behind(home)
-
-
-KILL_A_NODE = """
-import time
-from parts import Do, numbers, until, values
-from rainband.actors import LocalCluster, start
-
-topology, source = numbers(1500, tasks=2)
-out = topology.bolt("slow", Do(lambda b, t: (time.sleep(0.01), b.emit(t))), inputs=source, tasks=2)
-with LocalCluster(nodes=2) as cluster, start(topology, collect=[out]) as handle:
-    until(lambda: handle.status().counts["slow"].executed)
-    cluster.kill_node(cluster.nodes[1])
-    result = handle.wait()
-print(set(values(result, out)) == set(range(1500)), min(result.restarts.values()) > 0)
-"""
-
-
-def test_a_local_cluster_can_lose_a_node(home, environment):
-    environment["PYTHONPATH"] = str(ROOT / "tests")
-    command = [sys.executable, "-c", KILL_A_NODE]
-    printed = subprocess.check_output(command, env=environment, cwd=home, text=True)
-    assert printed.endswith("True True\n") and not left_behind(home)

@@ -17,10 +17,12 @@ from .errors import TopologyError
 # overwrite its methods and attributes with the copy's, and cut it off from its own globals.
 _complete: WeakSet[type] = WeakSet()
 
+_SCRIPTS = ("__main__", "__mp_main__")  # the second is the script in a child of multiprocessing
+
 
 def is_importable(cls: type) -> bool:
     """Whether another process can find `cls` by its name."""
-    found: Any = sys.modules.get(cls.__module__) if cls.__module__ != "__main__" else None
+    found: Any = sys.modules.get(cls.__module__) if cls.__module__ not in _SCRIPTS else None
     for name in cls.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is cls
@@ -69,6 +71,8 @@ def loads(data: bytes) -> Any:
 
 def ship(what: str, value: object, met: set[type] | None = None) -> bytes:
     """Pickles a component or a grouping, or says which part of it prevents that."""
+    if getattr(script := sys.modules.get(_SCRIPTS[1]), "__name__", None) == _SCRIPTS[1]:
+        cloudpickle.register_pickle_by_value(script)
     try:
         return dumps(value, met)
     except Exception as error:

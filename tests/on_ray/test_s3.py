@@ -1,0 +1,100 @@
+"""Checkpoints in a real S3-compatible server: SeaweedFS, on loopback."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import time
+
+import pytest
+import s3fs
+from parts import Count, until
+
+from rainband.actors import run, start
+from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
+
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
+
+KEYS = {"key": "rainband", "secret": "not-a-secret"}
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [bound.getsockname()[1] for bound in sockets]
+
+
+@pytest.fixture
+def s3(tmp_path, require):
+    """The options that reach a new server, which has the bucket "bucket"."""
+    require("weed")
+    credentials = [{"accessKey": KEYS["key"], "secretKey": KEYS["secret"]}]
+    identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write"]}
+    (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    flags = [f"{p}.port{g}" for p in ("s3", "master", "volume", "filer") for g in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+    command = [
+        *("weed", "server", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-dir=."),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
+        *("-master.volumeSizeLimitMB=16", "-volume.max=64", "-volume.minFreeSpace=0"),
+        *(f"-{flag}={port}" for flag, port in ports.items()),
+    ]
+    options = KEYS | {"endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
+
+    def is_up():
+        assert server.poll() is None, (tmp_path / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
+
+    with (tmp_path / "log").open("w") as log:
+        server = subprocess.Popen(command, cwd=tmp_path, stdout=log, stderr=log)
+    try:
+        until(is_up)
+        s3fs.S3FileSystem(**options).mkdir("bucket")
+        yield options
+    finally:
+        server.kill()
+        server.wait()
+
+
+class Paced(ListSpout):
+    def __init__(self, pause):
+        super().__init__([[n % 50] for n in range(50_000)], fields=["n"])
+        self.pause = pause
+
+    def next_tuple(self):
+        super().next_tuple()
+        if self.pause:
+            time.sleep(self.pause)
+
+
+def counting(options, *, tasks=1, pause=0.002, **settings):
+    settings.setdefault("checkpoints", "s3://bucket/counts")
+    topology = Topology("s3", checkpoint_interval=0.2, storage_options=options, **settings)
+    source = topology.spout("source", Paced(pause))
+    return topology, topology.bolt("count", Count(), inputs=source.by("n"), tasks=tasks)
+
+
+def test_a_run_takes_over_from_the_last_and_a_savepoint_restores(s3):
+    expected = dict.fromkeys(range(50), 1000)
+    with start(counting(s3)[0]) as older:
+        until(lambda: older.query("count", 7, 0) >= 3)
+        older.savepoint("s3://bucket/saved")
+        topology, counts = counting(s3, tasks=2, pause=0)
+        result = run(topology, collect=[counts])
+        with pytest.raises(TopologyFailed, match="A newer run has taken over s3://bucket/counts"):
+            older.wait(timeout=60)
+    assert dict(result[counts]) == expected and result.counts["source"].emitted < 49_900
+    assert len(s3fs.S3FileSystem(**s3).ls("bucket/counts", refresh=True)) < 15
+    with pytest.raises(TopologyError, match="has already finished"):
+        run(topology)
+
+    topology, counts = counting(s3, pause=0, checkpoints=None, restore_from="s3://bucket/saved")
+    result = run(topology, collect=[counts])
+    assert dict(result[counts]) == expected and result.checkpoints.resumed
+
+    with pytest.raises(TopologyError, match="s3://bucket/counts: PermissionError") as refused:
+        run(counting(s3 | {"secret": "mistyped"})[0])
+    assert "mistyped" not in str(refused.value)
