@@ -40,14 +40,14 @@ class Pickles:
         self._classes = classes
         self._home = home
 
-    def dumps(self, *values: Any) -> bytes:
+    def dumps(self, values: Iterable[Any]) -> bytes:
         """One pickle after another."""
         file = io.BytesIO()
         for value in values:
             pickler = _Pickler(file, protocol=5)
             pickler.classes = self._classes
             # Remembering each object is most of the work, and scalars do not need it.
-            pickler.fast = type(value) is dict and _scalars(value.values()) and _scalars(value)
+            pickler.fast = type(value) is list and _SCALARS.issuperset(map(type, value))
             pickler.dump(value)
         return file.getvalue()
 
@@ -75,10 +75,6 @@ class Pickles:
             f"it needs {name} of {module}, which the new code neither has nor uses. Keep a class "
             "of that name, and mention it in the component"
         )
-
-
-def _scalars(values: Iterable[Any]) -> bool:
-    return _SCALARS.issuperset(map(type, values))
 
 
 class _Pickler(shipping.Pickler):

@@ -1,6 +1,6 @@
 """Pickles a task's parts of a checkpoint, and reads them back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rainband.topology.core import shipping
@@ -36,10 +36,10 @@ class Snapshots:
     def omit(self, kind: PartKind) -> None:
         self._stored.pop(kind, None)
 
-    def dumps(self, values: Mapping[str, Any]) -> bytes:
-        """`values` go by what the user would call them."""
+    def dumps(self, values: Mapping[str, Any], pieces: Iterable[Any] | None = None) -> bytes:
+        """`values` go by what the user would call them. `pieces` are pickled in their stead."""
         try:
-            return self._pickles.dumps(*values.values())
+            return self._pickles.dumps(values.values() if pieces is None else pieces)
         except Exception as error:
             raise _unpicklable(self._culprit(values), error) from None
 
@@ -71,7 +71,7 @@ class Snapshots:
 
     def _pickle(self, value: Any) -> bool:
         try:
-            self._pickles.dumps(value)
+            self._pickles.dumps([value])
         except Exception:
             return False
         return True

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
+from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -20,6 +21,7 @@ from .snapshots import Snapshots
 from .timers import Timers
 
 NO_KEY = object()
+CHUNK = 4096  # keys
 
 
 class ManagedState:
@@ -92,31 +94,35 @@ class ManagedState:
                 )
 
     def save(self, snapshots: Snapshots) -> bytes:
-        used = self._expiring.used if self._expiring is not None else {}
-        return snapshots.dumps(
-            {
-                "self.state": self.entries,
-                "self.shared": self.shared,
-                "a timer's key": self.timers.save(),
-                "the TTL": [used[key] for key in self.entries] if used else [],
-                "the watermark": self._collector.watermark,
-            }
-        )
+        """In chunks, since pickle's table of the objects seen slows as it outgrows the cache."""
+        keys, values, timers = iter(self.entries), iter(self.entries.values()), self.timers.save()
+        used = self._expiring.used if self._expiring is not None else None
+
+        def pickled() -> Iterator[Any]:
+            yield from (self.shared, self._collector.watermark)
+            for start in range(0, max(len(self.entries), len(timers)), CHUNK):
+                some = list(islice(keys, CHUNK))
+                times = [used[key] for key in some] if used else []
+                yield from (some, list(islice(values, CHUNK)), times, timers[start : start + CHUNK])
+
+        named = {"self.state": self.entries, "self.shared": self.shared, "A timer's key": timers}
+        return snapshots.dumps(named, pickled())
 
     def restore(self, opening: Opening, snapshots: Snapshots) -> None:
         tasks = self._spec.step.tasks
         index, count = tasks.index(self._spec.task), len(tasks)
         used: list[tuple[Any, float]] = []
-        for part, values in snapshots.load(opening.parts("state")):
-            entries, shared, timers, times, watermark = values
-            if self._expiring is not None:
-                used += zip(entries, times or [self._clock.wall()] * len(entries), strict=True)
-            if part.tasks != count:
-                _check_owner(entries, part)
-                entries = {k: v for k, v in entries.items() if keyhash.key_owner(k, count) == index}
-                timers = [timer for timer in timers if keyhash.key_owner(timer[0], count) == index]
-            self.entries.update(entries)
-            self.timers.restore(timers)
+        for part, (shared, watermark, *chunks) in snapshots.load(opening.parts("state")):
+            for keys, values, times, timers in zip(*[iter(chunks)] * 4, strict=True):
+                entries: Iterable[Any] = zip(keys, values, strict=True)
+                if part.tasks != count:
+                    _check_owner(keys, part)
+                    entries = [e for e in entries if keyhash.key_owner(e[0], count) == index]
+                    timers = [t for t in timers if keyhash.key_owner(t[0], count) == index]
+                self.entries.update(entries)
+                self.timers.restore(timers)
+                if self._expiring is not None:
+                    used += zip(keys, times or [self._clock.wall()] * len(keys), strict=True)
             if not self.shared:
                 self.shared.update(shared)
             # The greatest, so that no window which has closed can open again.

@@ -2,8 +2,10 @@
 
 "trees" acks every tuple, and counts in a plain attribute. "state" is the README's program, with a
 checkpoint on disk every second. "unsaved" is that with none until the end, to show what they cost.
+"paired" takes one every other second, and compares the seconds that have one with those between.
 """
 
+import bisect
 import json
 import sys
 import tempfile
@@ -47,14 +49,52 @@ class Count(Bolt if MODE == "trees" else StatefulBolt):
             self.emit([word, count])
 
 
+class Watched(Count):
+    outputs = Count.outputs | {"progress": ["at", "words"], "barriers": ["at"]}
+
+    def on_tick(self):
+        self.emit([time.time(), sum(self.state.values())], stream="progress")
+
+    def flush(self):
+        self.emit([time.time()], stream="barriers")
+
+
+def words_by(at, progress):
+    """How many had been counted at a moment, between the ticks of each task."""
+    total = 0
+    for task in {tup._task for tup in progress}:
+        ticks = [tup for tup in progress if tup._task == task]
+        after = bisect.bisect(ticks, at, key=lambda tup: tup.at)
+        (t0, n0), (t1, n1) = ticks[after - 1 : after + 1]
+        total += n0 + (n1 - n0) * (at - t0) / (t1 - t0)
+    return total
+
+
+def paired(progress, barriers, ended):
+    """Words in the second around each barrier, and the mean of the seconds before and after."""
+    first = min(tup._task for tup in barriers)
+    pairs = []
+    for at in (
+        t.at for t in barriers if t._task == first and progress[0].at + 2 < t.at < ended - 2
+    ):
+        a, b, c, d = (words_by(at + shift, progress) for shift in (-1.5, -0.5, 0.5, 1.5))
+        pairs.append([c - b, (b - a + d - c) / 2])
+    return pairs
+
+
 folder = tempfile.TemporaryDirectory()
-interval = {"state": 1, "unsaved": 1e6}.get(MODE)
+interval = {"state": 1, "paired": 2, "unsaved": 1e6}.get(MODE)
 topology = Topology("wordcount", checkpoints=interval and folder.name, checkpoint_interval=interval)
 lines = topology.spout("lines", Lines(sys.argv[1]))
 words = topology.bolt("split", Split(), inputs=lines.shuffle(), tasks=2)
-counts = topology.bolt("count", Count(), inputs=words.by("word"), tasks=2)
+bolt, tick = (Watched(), 0.1) if MODE == "paired" else (Count(), None)
+counts = topology.bolt("count", bolt, inputs=words.by("word"), tasks=2, tick=tick)
+watched = [counts["progress"], counts["barriers"]] if tick else []
 
-result = run(topology, collect=[counts, lines["began"], counts["ended"]])
+result = run(topology, collect=[counts, lines["began"], counts["ended"], *watched])
 began, ended = min(result[lines["began"]]).at, max(result[counts["ended"]]).at
 assert MODE != "state" or result.checkpoints.completed >= int(ended - began)
-json.dump({"began": began, "ended": ended, "counts": dict(result[counts])}, sys.stdout)
+report = {"began": began, "ended": ended, "counts": dict(result[counts])}
+if watched:
+    report["pairs"] = paired(*(result[stream] for stream in watched), ended)
+json.dump(report, sys.stdout)

@@ -38,6 +38,13 @@ def measure(command, expected):
     return expected.total() / (report["ended"] - report["began"]), report["began"] - launched
 
 
+def checkpoint_cost(command):
+    """This machine's speed drifts more than that between runs, but less from second to second."""
+    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    costs = [1 - during / between for during, between in report["pairs"]]
+    return statistics.mean(costs), statistics.stdev(costs) / len(costs) ** 0.5, len(costs)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
     parser.add_argument("text", type=Path, help="a UTF-8 text file, or one gzipped")
@@ -66,6 +73,8 @@ def main():
             print(
                 f"round {number}:", *(f"{run[-1][0]:>10,.0f}" for run in runs.values()), flush=True
             )
+        path.write_text(text * options.repeat * 12, encoding="utf-8")
+        cost, error, pairs = checkpoint_cost([*rainband, "paired"])
 
     print(f"\n{expected.total():,} words; medians of {options.rounds} rounds; every count checked")
     print(f"{'':26}{'words/s':>11}{'lowest':>11}{'highest':>11}{'start-up':>10}{'Rainband is':>13}")
@@ -76,8 +85,10 @@ def main():
             f"{name:26}{medians[name]:>11,.0f}{min(rates):>11,.0f}{max(rates):>11,.0f}"
             f"{statistics.median(starts):>8.1f} s{medians[STATE] / medians[name]:>12.2f}x"
         )
-    cost = 1 - medians[STATE] / medians[UNSAVED]
-    print(f"A checkpoint every second costs {cost:.1%} of the throughput.")
+    print(
+        f"A checkpoint every second costs {cost:.1%} ± {error:.1%} within one run ({pairs} of them), "
+        f"and {1 - medians[STATE] / medians[UNSAVED]:.1%} by the medians above."
+    )
     if min(medians[STATE], medians[TREES]) < TARGET * medians["Bytewax, a step per word"]:
         sys.exit(f"Short of the target: {TARGET:g}x Bytewax with a step per word.")
     if cost >= CHECKPOINT_COST:
