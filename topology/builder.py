@@ -1,7 +1,8 @@
 """`Topology`: where a user puts spouts and bolts together."""
 
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -10,6 +11,7 @@ from .core.components import Bolt, Component, Spout
 from .core.errors import TopologyError
 from .core.graph import (
     DEFAULT,
+    ERRORS,
     MAX_TASKS,
     Graph,
     Guarantee,
@@ -21,8 +23,9 @@ from .core.graph import (
 )
 from .core.groupings import Rule
 from .core.retry import Retry
-from .core.streams import Stream, Subscription
 from .core.times import Duration, seconds
+from .operators import plans
+from .streams import Stream, Subscription
 
 Location = str | os.PathLike[str]
 Source = Stream | Subscription
@@ -141,6 +144,10 @@ class Topology:
         tick: Duration | None = None,
         retries: int | Retry = 0,
         timeout: Duration | None = None,
+        event_time: str | None = None,
+        lag: Duration = 0,
+        idle_after: Duration | None = None,
+        advance_when_idle: bool = False,
         cpus: float = 0,
         gpus: float = 0,
         memory: float = 0,
@@ -151,10 +158,11 @@ class Topology:
 
         `inputs` is a subscription, a list of them, or a dict whose keys come back as
         `tup._input`. `tick` is the period of `on_tick`. After an exception, `process` is tried
-        `retries` more times. A task whose call lasts over `timeout` is killed and replaced.
-        The other arguments are those of `spout`.
+        `retries` more times. A task whose call lasts over `timeout` is killed and replaced; an
+        async call is cancelled instead. The other arguments are those of `spout`.
         """
         checks.component(name, bolt, Bolt)
+        streams = checks.streams(name, bolt)
         return self._add(
             name,
             bolt,
@@ -164,7 +172,40 @@ class Topology:
             demand=checks.demand(cpus, gpus, memory, resources, labels),
             tick=None if tick is None else seconds("tick", tick),
             timeout=None if timeout is None else seconds("timeout", timeout),
+            timing=checks.timing(name, streams, event_time, lag, idle_after, advance_when_idle),
         )
+
+    def describe(self) -> str:
+        """The steps as they will run. Those that share a task are joined by `>`."""
+        return plans.describe(plans.plan(self._graph(), self._code)[0])
+
+    def _operator(
+        self,
+        after: Stream,
+        kind: str,
+        name: str | None,
+        make: Callable[[str], Bolt],
+        inputs: Inputs,
+        tasks: int | None,
+        keeps_time: bool = True,
+        **settings: Any,
+    ) -> Stream:
+        """Adds a fluent step."""
+        spare = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
+        chosen = next(n for n in spare if n not in self._steps) if name is None else name
+        chosen = checks.name("a component", chosen)
+        count = len(self._steps[after.component].tasks) if tasks is None else tasks
+        stream = self.bolt(chosen, make(chosen), inputs=inputs, tasks=count, **settings)
+        step = self._steps[chosen]
+        self._steps[chosen] = replace(step, named=name is not None, keeps_time=keeps_time)
+        return stream
+
+    def _graph(self) -> Graph:
+        return Graph(self.name, self._settings, dict(self._steps))
+
+    def _is_timed(self, stream: Stream) -> bool:
+        unread = stream.name == ERRORS and self._steps[stream.component].is_spout
+        return stream.component in self._graph().timed and not unread
 
     def _add(
         self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any
@@ -237,4 +278,5 @@ class Topology:
                 for index, stream in enumerate(collect)
             )
             steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
-        return programs.build(Graph(self.name, self._settings, steps), code, self._storage)
+        graph, code = plans.plan(Graph(self.name, self._settings, steps), code)
+        return programs.build(graph, code, self._storage)

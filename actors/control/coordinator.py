@@ -80,7 +80,7 @@ class Coordinator:
         return Status(
             graph.name,
             state,
-            "checkpoints" if graph.checkpointed else "tuple trees" if graph.trees else "none",
+            graph.mechanism,
             0.0 if self.started_at is None else until - self.started_at,
             {record.id: record.status(now) for record in self.roster if not record.step.in_driver},
             self.checkpoints.status(now),

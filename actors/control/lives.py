@@ -66,7 +66,7 @@ class TaskRecord:
     finished: bool = False  # in the checkpoint that it started from
     allowed_to_end: bool = False
     finishing: bool = False  # it was told to call a finish() of the user's
-    earlier_counts: Counts = field(default_factory=Counts)
+    earlier: Report = field(default_factory=Report)  # for the counts of its earlier lives
     restarts: int = 0
     last_death: str | None = None
     strikes: int = 0  # deaths since the run last made progress
@@ -74,14 +74,15 @@ class TaskRecord:
 
     def retire_life(self) -> None:
         if self.life:
-            self.earlier_counts += self.life.report.counts
+            self.earlier = self.life.report.after(self.earlier)
         self.life = None
 
     def status(self, now: float) -> TaskStatus:
-        report = self.life.report if self.life else Report()
+        report = (self.life.report if self.life else Report()).after(self.earlier)
         return TaskStatus(
             component=self.step.name,
-            counts=self.earlier_counts + report.counts,
+            counts=report.counts,
+            fused={name: report.fused.get(name, Counts()) for name in self.step.fused},
             restarts=self.restarts,
             last_death=self.last_death,
             pending=report.pending,
@@ -104,7 +105,8 @@ class Roster:
         return iter(self.tasks.values())
 
     def of(self, step: str) -> list[TaskRecord]:
-        return [self.tasks[task] for task in self.graph.steps[step].tasks]
+        host = self.graph.host(step)
+        return [self.tasks[task] for task in host.tasks] if host else []
 
     def spouts(self) -> list[TaskRecord]:
         return [record for record in self if record.step.is_spout]
@@ -128,5 +130,5 @@ class Roster:
         """Forgets a task that has left. Its component keeps its counts."""
         self.leaving.remove(record)
         heir = self.of(record.step.name)[0]
-        heir.earlier_counts += record.earlier_counts
+        heir.earlier = record.earlier.after(heir.earlier)
         heir.restarts += record.restarts

@@ -7,7 +7,8 @@ from typing import Any
 from rainband.topology.core import checks, keyhash, shipping
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import MAX_TASKS, Graph, Step
-from rainband.topology.core.streams import Stream
+from rainband.topology.core.groupings import Rule
+from rainband.topology.streams import Stream
 
 from ..store.manifest import Manifest
 from ..store.resuming import cannot_rescale, not_keyed
@@ -60,6 +61,8 @@ class Questions:
                 self._check_lookup(self._step(question.bolt))
             elif isinstance(question, Rebalance):
                 self._check_rebalance(question)
+                hosts = {self._step(name).name: count for name, count in question.tasks.items()}
+                ask = Ask(ask.number, Rebalance(hosts))
         except (TopologyError, RuntimeError) as error:
             return self._roster.out.append(Reply(ask.number, error=error))
         if not isinstance(question, Lookup):
@@ -150,10 +153,12 @@ class Questions:
         self._roster.send(owner, Query(number, lookup.key))
 
     def _step(self, name: str) -> Step:
-        steps = {n: step for n, step in self._roster.graph.steps.items() if not step.in_driver}
-        if name not in steps:
-            raise TopologyError(f"The topology has no step {name!r}. {checks.choices(name, steps)}")
-        return steps[name]
+        step = self._roster.graph.host(name)
+        if step is None or step.in_driver:
+            steps = (step for step in self._roster.graph.steps.values() if not step.in_driver)
+            names = [name for step in steps for name in (*step.fused, step.name)]
+            raise TopologyError(f"The topology has no step {name!r}. {checks.choices(name, names)}")
+        return step
 
     def _check_lookup(self, step: Step) -> None:
         if not step.stateful:
@@ -171,6 +176,15 @@ class Questions:
                     f"Spout {name!r} cannot rewind, so reopening it would lose what it has read. "
                     "Give it positions() and seek(), or leave its task count as it is."
                 )
+        counts = {name: len(step.tasks) for name, step in self._roster.graph.steps.items()}
+        counts |= {self._step(name).name: count for name, count in question.tasks.items()}
+        for name, step in self._roster.graph.steps.items():
+            for source in step.inputs:
+                if source.rule is Rule.FORWARD and counts[source.component] > counts[name]:
+                    raise TopologyError(
+                        f"{name!r} needs no fewer tasks than {source.component!r}, to keep its "
+                        "tuples in order for with_time()."
+                    )
         if len(self._roster.tasks) + sum(question.tasks.values()) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; ask for fewer.")
 

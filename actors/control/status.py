@@ -6,7 +6,7 @@ from typing import Literal
 
 from rainband.topology import Stream, Tuple
 
-from ..task.protocol import Call, Counts
+from ..task.protocol import Call, Counts, add_up
 
 State = Literal[
     "starting", "running", "paused", "recovering", "draining", "stopping",
@@ -20,6 +20,7 @@ class TaskStatus:
 
     component: str
     counts: Counts
+    fused: Mapping[str, Counts]  # of the steps that run before it in the same task
     restarts: int
     last_death: str | None
     pending: int
@@ -63,17 +64,17 @@ class Status:
     @property
     def counts(self) -> dict[str, Counts]:
         """By component, over all its tasks and their restarts."""
-        total: dict[str, Counts] = {}
-        for task in self.tasks.values():
-            total[task.component] = total.get(task.component, Counts()) + task.counts
-        return total
+        return add_up(
+            *({**task.fused, task.component: task.counts} for task in self.tasks.values())
+        )
 
     @property
     def restarts(self) -> dict[str, int]:
         """By component: how often a task was replaced, or given fresh links."""
         total: dict[str, int] = {}
         for task in self.tasks.values():
-            total[task.component] = total.get(task.component, 0) + task.restarts
+            for name in (*task.fused, task.component):
+                total[name] = total.get(name, 0) + task.restarts
         return total
 
 

@@ -4,6 +4,7 @@ Each thread is a greenlet that runs until it waits. So a task can block inside t
 as it does on Ray, while all stays on one real thread and repeats exactly.
 """
 
+import asyncio
 import heapq
 import itertools
 import queue
@@ -106,7 +107,12 @@ class VirtualClock:
         if not self.alive:
             raise GreenletExit
         self.wake(thread, max(seconds, 1e-9 * max(1.0, self.now())))  # always moves a float
-        thread.parent.switch()
+        loop = asyncio._get_running_loop()  # asyncio keeps this by real thread
+        asyncio._set_running_loop(None)
+        try:
+            thread.parent.switch()
+        finally:
+            asyncio._set_running_loop(loop)
 
     def kill(self) -> None:
         self.alive = False
@@ -143,7 +149,7 @@ class VirtualQueue:
 
 @contextmanager
 def virtual_sleep() -> Iterator[None]:
-    """Makes `time.sleep` virtual inside simulated tasks, and leaves it alone elsewhere."""
+    """Makes `time.sleep` virtual inside simulated tasks, and hides the caller's event loop."""
     real = time.sleep
 
     def sleep(seconds: Any, /) -> None:
@@ -154,7 +160,10 @@ def virtual_sleep() -> Iterator[None]:
             real(seconds)
 
     time.sleep = sleep
+    loop = asyncio._get_running_loop()  # a notebook's
+    asyncio._set_running_loop(None)
     try:
         yield
     finally:
         time.sleep = real
+        asyncio._set_running_loop(loop)

@@ -119,11 +119,7 @@ class Simulation:
         """A collected stream's tuples since the last call. It takes a checkpoint to commit them."""
         if stream not in self._taken:
             raise KeyError(f"{stream!r} is not collected. Pass it in Simulation(collect=[...]).")
-        coordinator = self._world.coordinator
-        if coordinator.roster.graph.checkpointed:
-            coordinator.checkpoints.wanted = True
-            self._world.handle(Tick())
-        self._rest()
+        self._checkpoint()
         rows = self._collect.committed()[stream][self._taken[stream] :]
         self._taken[stream] += len(rows)
         return rows
@@ -142,6 +138,7 @@ class Simulation:
         """A copy of `self.state`, over all the bolt's tasks."""
         name = self._step(bolt).name
         self._check_running()
+        self._checkpoint()  # which brings in partial aggregates
         merged: dict[Any, Any] = {}
         for index in range(len(self._world.coordinator.roster.of(name))):
             executor = self._world.process(name, index).runner.executor
@@ -195,6 +192,13 @@ class Simulation:
         if reply.error:
             raise reply.error
         return reply.value
+
+    def _checkpoint(self) -> None:
+        coordinator = self._world.coordinator
+        if coordinator.roster.graph.checkpointed:
+            coordinator.checkpoints.wanted = True
+            self._world.handle(Tick())
+        self._rest()
 
     def _wake_feeders(self) -> None:
         for name in self._feeders:

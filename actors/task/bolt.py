@@ -1,26 +1,29 @@
 """The loop of a bolt's task: batches, markers, ticks, timers, errors and the end of input."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from typing import Any
 
 from rainband.topology.core import shipping
 from rainband.topology.core.components import Bolt, overrides
+from rainband.topology.core.concurrent import AsyncBolt, BatchBolt
 from rainband.topology.core.retry import Retry
 from rainband.topology.core.stateful import Sink, StatefulBolt
-from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros
+from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros, span
 from rainband.topology.core.tuples import Tuple, tuple_type
 
-from ..store.manifest import PartKind
 from ..store.store import Share
 from ..wire import markers
 from ..wire.frames import Kind
 from ..wire.links import Link
 from ..wire.markers import Barrier, Watermark
+from .async_driver import AsyncDriver
+from .batch_driver import BatchDriver
 from .bolt_collector import BoltCollector
 from .commits import Commits
 from .dispatcher import Dispatcher
+from .driver import Driver
 from .executor import Executor, Shell
 from .failures import Fatal, error_values
 from .inputs import Inputs
@@ -41,6 +44,9 @@ from .state import NO_KEY, ManagedState
 from .watermarks import Watermarks
 from .worker import Worker
 
+PACE_NAP = 0.05
+IDLE_CHECK = 0.1
+
 
 class BoltExecutor(Executor[Bolt]):
     collector: BoltCollector
@@ -48,12 +54,19 @@ class BoltExecutor(Executor[Bolt]):
     def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
         super().__init__(spec, shell, worker, opening)
         graph, bolt = spec.graph, self.component
-        self.collector = BoltCollector(spec, worker, self.clock)
+        kind = BatchDriver if isinstance(bolt, BatchBolt) else Driver
+        kind = AsyncDriver if isinstance(bolt, AsyncBolt) else kind
+        self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
+        self.retry: Retry = shipping.loads(spec.code[1]) if spec.code else Retry(0)
+        self._driver = kind(self)
         self._open_inputs = graph.senders(spec.step.name)
         self.inputs = Inputs(len(self._open_inputs))
         timed = [task for task in self._open_inputs if graph.tasks[task].name in graph.timed]
         self._timed = bool(timed)
         self._watermarks = Watermarks(timed)
+        self._rested: set[int] = set()
+        delay = bolt.watermark_delay if isinstance(bolt, StatefulBolt) else 0
+        self._delay = span("watermark_delay", delay, zero=True)
         self._in_hand: float | None = None  # seconds spent on the first batch, if it is begun
         self._next_tick: float | None = None
         self._queries: deque[Query] = deque()
@@ -72,11 +85,15 @@ class BoltExecutor(Executor[Bolt]):
         if isinstance(self.component, StatefulBolt):
             self.state = ManagedState(self.component, self.spec, self.collector, self.clock)
             self.state.restore(self.opening, self.snapshots)
-        with self.state.watching() if self.state else nullcontext():
+            self.state.watch(NO_KEY, super().open)
+        else:
             super().open()
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        self.inputs.put(link, kind, payload)
+        if kind is Kind.PACE:
+            self.pacer.hear(link.peer, payload)
+        else:
+            self.inputs.put(link, kind, payload)
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
@@ -88,7 +105,7 @@ class BoltExecutor(Executor[Bolt]):
             self.inputs.release()  # the fault has ended the checkpoint in hand
 
     def until_due(self) -> float:
-        waits = [self.collector.acker.time_left()]
+        waits = [self.collector.acker.time_left(), self._driver.until_due()]
         over = self._ended or self._finished
         if self._next_tick is not None and not over:
             waits.append(self._next_tick - self.clock.now())
@@ -97,19 +114,34 @@ class BoltExecutor(Executor[Bolt]):
             waits += [timer, self.state.until_expiry()]
         return min(waits)
 
+    def close(self) -> None:
+        try:
+            self._driver.abandon()
+            super().close()
+        finally:
+            self._driver.close()
+
+    def is_calling(self) -> bool:
+        return super().is_calling() or self._driver.is_calling()
+
+    def _call_to_the_end(self, callback: Callable[[], Any]) -> None:
+        self.call(self._driver.complete, callback, name=callback.__name__)
+
     def _prepare(self) -> None:
         steps, bolt = self.spec.graph.steps, self.component
-        self._retry: Retry = shipping.loads(self.spec.code[1]) if self.spec.code else Retry(0)
         self._hears = {name for name in ("flush", "on_watermark") if overrides(bolt, name)}
         types = [
             tuple_type(steps[i.component].streams[i.stream], i.component, i.stream, i.key)
             for i in self.spec.step.inputs
         ]
-        staging = self._retry.times > 0 or self.collector.has_error_subscriber()
-        attention = self.worker.attention
+        staging = self.retry.times > 0 or self.collector.has_error_subscriber()
+        attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._driver.holds
         self._dispatcher = Dispatcher(
-            bolt.process, self._recover, self.collector, attention, types, bolt.auto_ack, staging
+            self._driver.taker(), self.recover, self.collector, attention, types, auto_ack, staging
         )
+        if self.collector.times:
+            self.restore_times(self.collector.partitions.values())
+            self.collector.times.expect(self.collector.partitions.values())
         if self.state:
             self.state.check_in_place()
             self._dispatcher.watch(self.state.entries, self.state.grew)
@@ -120,6 +152,7 @@ class BoltExecutor(Executor[Bolt]):
     def _turn(self) -> None:
         if not self._going:
             return self.worker.wait_for_news()
+        self._driver.work()
         self._keep_time()
         self._answer_queries()
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
@@ -133,7 +166,7 @@ class BoltExecutor(Executor[Bolt]):
                 self.worker.poll()
         elif not self._write():
             start, acker = self.clock.now(), self.collector.acker
-            self.worker.poll(max(self.until_due(), 1e-6))
+            self._driver.wait(min(self.until_due(), self._rest_sources()))
             if acker.held:
                 self.collector.failed += acker.pass_time(self.clock.now() - start)
         if self._commits and self._commits.is_overdue():
@@ -149,13 +182,34 @@ class BoltExecutor(Executor[Bolt]):
             self.state.expire()
             self._fire("wall", round(self.clock.wall() * 1e6))
             self._fire("event", self.collector.watermark)
-        if self._timed and self._open_inputs:
-            # What is yet to come of a held tuple or a timer must not be late for the next step.
-            held = self.collector.acker.earliest_held()
-            timer = self.state.timers.next("event") if self.state else END_OF_TIME
-            idle = held == timer == END_OF_TIME and self._watermarks.combined().idle
-            micros = max(min(self.collector.watermark, held), self._announced.micros)
-            self.announce(Watermark(micros, idle))
+        if self.spec.step.name in self.spec.graph.timed and self._open_inputs:
+            self._pass_time_on()
+
+    def _pass_time_on(self) -> None:
+        """What is yet to come of a held tuple or a timer must not be late for the next step."""
+        collector, ours = self.collector, self.collector.times
+        micros, idle = ours.watermark() if ours else self._watermarks.combined()
+        if idle and not self._announced.idle:
+            self._flush()
+        held = collector.acker.earliest_held()
+        timer = self.state.timers.next("event") if self.state else END_OF_TIME
+        micros = micros if ours else min(collector.watermark - self._delay, held)
+        idle = idle and held == timer == END_OF_TIME
+        self.announce(Watermark(max(micros, self._announced.micros), idle))
+
+    def _rest_sources(self) -> float:
+        """With nothing queued, notes who has caught up. Returns when to look again."""
+        timing, times = self.spec.step.timing, self.collector.times
+        rested = self._rested - self.inputs.senders_waiting() if self._rested else self._rested
+        if rested >= self._open_inputs and not self.collector.acker.held:
+            self.rest()
+        if times is None or timing is None or timing.idle_after is None:
+            return math.inf
+        for sender in self._open_inputs:
+            state = "caught_up" if sender in rested else "behind"
+            times.mark(self.collector.partitions[sender], state, self.clock.now())
+        self._keep_time()
+        return IDLE_CHECK
 
     def _tick(self) -> None:
         period, now = self.spec.step.tick, self.clock.now()
@@ -173,9 +227,9 @@ class BoltExecutor(Executor[Bolt]):
     def _fire(self, clock: str, until: int) -> None:
         bolt: Any = self.component
         while self.state and (timer := self.state.timers.pop(clock, until)):
-            micros = timer.micros if clock == "event" else NO_TIME
-            arguments = timer.key, timer.at, timer.name
-            self._between_tuples(bolt.on_timer, *arguments, micros=micros, key=timer.key)
+            key, name, micros, at = timer
+            micros = micros if clock == "event" else NO_TIME
+            self._between_tuples(bolt.on_timer, key, at, name, micros=micros, key=key)
 
     def _advance(self, micros: int) -> None:
         if micros > self.collector.watermark and not self._ended and not self._finished:
@@ -196,7 +250,11 @@ class BoltExecutor(Executor[Bolt]):
         if kind is Kind.TUPLES and not self._process(link, payload):
             return
         self.inputs.pop()
-        if kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
+        if kind is Kind.TUPLES:
+            self._rested.discard(link.peer)
+        elif kind is Kind.RESTED:
+            self._rested.add(link.peer)
+        elif kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
             self._flush()  # the last of several will do
             self.worker.broadcast(Kind.FLUSH)
         elif kind is Kind.WATERMARK:
@@ -215,7 +273,11 @@ class BoltExecutor(Executor[Bolt]):
             self._dispatcher.load(payload, link.peer)
         self.worker.transfer.rouse()
         start = self.clock.now()
+        if self.pacer.is_ahead(self.collector.emitted, start, self.component.log):
+            self.worker.sleep(PACE_NAP)  # it counts as work, so credit dwindles but barriers pass
+        self._driver.make_room()
         done: bool = self.call(self._dispatcher.run, name="process")
+        self._driver.make_room()
         self._in_hand += self.clock.now() - start
         if done:
             rivals = self.inputs.links_waiting() - 1
@@ -227,22 +289,28 @@ class BoltExecutor(Executor[Bolt]):
                 self.worker.transfer.send(link.peer, Kind.CREDIT, grant)
         return done
 
-    def _recover(self, tup: Tuple, error: Exception, attempts: int) -> bool:
-        if attempts <= self._retry.times and isinstance(error, self._retry.on):
-            self.worker.sleep(self._retry.delay(attempts))
+    def recover(self, tup: Tuple, error: Exception, attempts: int) -> bool:
+        """Waits and returns True for a retry, or sends a dead letter, or raises."""
+        if attempts <= self.retry.times and isinstance(error, self.retry.on):
+            self.worker.sleep(self.retry.delay(attempts))
             return True
+        self.give_up(tup, error, attempts)
+        return False
+
+    def give_up(self, tup: Tuple, error: Exception, attempts: int) -> None:
         if not self.collector.has_error_subscriber():
             if attempts > 1:
                 error.add_note(f"This was attempt {attempts}.")
             raise error
         values = error_values(self.spec.step.name, error, attempts, tup._asdict())
-        self.collector.dead_letter(values)
-        return False
+        self.collector.send_error(values)
 
     def _take_end(self, sender: int, finished: bool) -> None:
         self._open_inputs.remove(sender)
         self._cut_short |= not finished
         if finished:
+            if self.collector.times:
+                self.collector.times.mark(self.collector.partitions[sender], "ended", 0)
             self._watermarks.finish(sender)
             self._advance(self._watermarks.combined().micros)
         if not self._open_inputs and self.spec.graph.checkpointed:
@@ -281,7 +349,7 @@ class BoltExecutor(Executor[Bolt]):
             self.pass_barrier(barrier, lambda: self._share(barrier), proven=True)
 
     def _share(self, barrier: Barrier) -> Share:
-        parts: dict[PartKind, bytes | None] = {}
+        parts = self.times_part(self._finished)
         if self._commits and self.spec.graph.checkpointed:
             self._commits.prepare(barrier.checkpoint)
             tokens = self.snapshots.dumps({"The token from prepare()": self._commits.tokens()})
@@ -322,6 +390,7 @@ class BoltExecutor(Executor[Bolt]):
     # Callbacks.
 
     def _flush(self) -> None:
+        self._driver.drain()
         if "flush" in self._hears and not self._ended and not self._finished:
             self._between_tuples(self.component.flush)
 
@@ -329,7 +398,9 @@ class BoltExecutor(Executor[Bolt]):
         self, callback: Callable[..., None], *args: Any, micros: int = NO_TIME, key: Any = NO_KEY
     ) -> None:
         self.collector.rest_at(micros)
-        with self.state.watching(key) if self.state else nullcontext():
+        if self.state:
+            self.state.watch(key, self.call, callback, *args)
+        else:
             self.call(callback, *args)
         self.collector.settle()
 
@@ -342,9 +413,19 @@ class BoltExecutor(Executor[Bolt]):
 
     def _report(self) -> Report:
         collector = self.collector
-        executed = self._dispatcher.executed if self._dispatcher else 0
+        executed = self._driver.extra + (self._dispatcher.executed if self._dispatcher else 0)
+        fused, flows = {}, self.component._flows()
+        for name, passed in zip(self.spec.step.fused, flows, strict=False):
+            fused[name] = Counts(emitted=passed, executed=executed, acked=executed)
+            executed = passed
         acked = executed - collector.failed if self.component.auto_ack else collector.acked
+        late = self.component._late_tuples() + (collector.times.late if collector.times else 0)
         counts = Counts(
-            collector.emitted, executed, max(acked, 0), collector.failed, errors=collector.errors
+            collector.emitted,
+            executed,
+            max(acked, 0),
+            collector.failed,
+            errors=collector.errors,
+            late=late,
         )
-        return Report(counts, len(collector.acker.held), self.inputs.bytes)
+        return Report(counts, len(collector.acker.held), self.inputs.bytes, fused)

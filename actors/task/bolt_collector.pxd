@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from rainband.topology.core.tuples cimport Tuple
 
 from ..wire.codec cimport Row
+from . cimport event_time
 from .collector cimport OutputCollector
 from .routes cimport Output
 from .trees cimport Acker, Anchor, Hold
@@ -21,10 +22,17 @@ cdef class BoltCollector(OutputCollector):
     cdef int64_t micros, _joint_micros, _staged_bytes
     cdef int input_late
     cdef str _component
-    cdef bint checkpointed, staging, unsettled
+    cdef readonly dict partitions
+    cdef public bint staging
+    cdef bint checkpointed, keeps_holds, unsettled
+    cdef tuple _all
     cdef list _staged, _acks
 
-    cdef int leave(self) except -1
+    cpdef int leave(self) except -1
+    cpdef int enter(self, Tuple tup, Tuple holder) except -1
+    cpdef int release(self, Tuple tup) except -1
+    @cython.locals(anchor=Anchor, micros=int64_t, late=int, holder=Tuple)
+    cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1
     @cython.locals(hold=Hold)
     cpdef int settle(self) except -1
     @cython.locals(micros=int64_t, anchor=Anchor)

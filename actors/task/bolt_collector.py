@@ -4,15 +4,15 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.core import times
-from rainband.topology.core.errors import EmitError
+from rainband.topology.core.errors import EmitError, blame
 from rainband.topology.core.graph import ERRORS
 from rainband.topology.core.tuples import Tuple
 
 from ..wire import batch as batches
 from ..wire.context import Clock
-from . import routes, trees
+from . import event_time, routes, trees
 from .collector import OutputCollector
-from .failures import Fatal
+from .failures import Fatal, error_values
 from .protocol import TaskSpec
 from .routes import Output
 from .trees import Acker, Anchor, Hold
@@ -29,13 +29,20 @@ LATE = batches.late_mark()
 
 
 class BoltCollector(OutputCollector):
-    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
+    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock, holds: bool) -> None:
+        """`holds` says that the engine holds the tuples, for as long as their calls take."""
         OutputCollector.__init__(self, spec, worker, clock)
         self.checkpointed = spec.graph.checkpointed
-        timeout = math.inf if self.checkpointed else spec.graph.settings.message_timeout
+        self.keeps_holds = self.checkpointed or holds
+        timeout = math.inf if self.keeps_holds else spec.graph.settings.message_timeout
         self.acker = Acker(worker.ack_batches, timeout)
         self.watermark = NO_TIME
         self._component = spec.step.name
+        senders = spec.graph.senders(spec.step.name) if spec.step.timing else ()
+        steps = {task: spec.graph.tasks[task] for task in senders}
+        self.partitions = {
+            task: (step.name, step.tasks.index(task)) for task, step in steps.items()
+        }
         self.acked = 0
         self._unanchored = Anchor(b"", 0, 0)
         self.leave()
@@ -52,6 +59,69 @@ class BoltCollector(OutputCollector):
         self.anchor = self._unanchored
         self.micros = NO_TIME
         self.input_late = 0
+
+    def enter(self, tup: Tuple, holder: Tuple) -> None:
+        """Takes a tuple in hand again, which is held itself or is a row of `holder`."""
+        self.current = tup
+        self.anchor = tup._hold = holder._hold
+        self.micros, self.input_late = tup._micros, LATE if tup._late else 0
+
+    def enter_all(self, holders: list[Tuple], micros: int, late: bool) -> None:
+        """Takes held tuples in hand as one. `leave_all` must follow their emits."""
+        self.anchor = self._join(holders)
+        self.micros, self.input_late = micros, LATE if late else 0
+        self._all = self.anchor, self.micros, self.input_late
+
+    def turn_to(self, tup: Tuple | None, holder: Tuple | None) -> None:
+        """After `enter_all`, takes one of them in hand, or with None all again."""
+        if tup is not None and holder is not None:
+            self.enter(tup, holder)
+        else:
+            self.current = None
+            self.anchor, self.micros, self.input_late = self._all
+
+    def leave_all(self) -> None:
+        self.turn_to(None, None)
+        self.acker.send(trees.ACK, self.anchor)
+        self.leave()
+
+    def output(self, stream: str | None) -> Output:
+        return self._output(stream)
+
+    def emit_rows(self, output: Output, rows: Any, holders: list[Tuple], stamps: list[Any]) -> None:
+        """Each row has an anchor and a time of its own."""
+        anchor, micros, late = self.anchor, self.micros, self.input_late
+        try:
+            for values, holder, stamp in zip(rows, holders, stamps, strict=True):
+                self.anchor, self.micros = holder._hold, stamp[0]
+                self.input_late = LATE if stamp[1] else 0
+                self._emit(output, values, NOT_DIRECT, None, None)
+        finally:
+            self.anchor, self.micros, self.input_late = anchor, micros, late
+
+    def emit_stamped(self, output: Output, values: Any, stamp: tuple[int, bool]) -> None:
+        micros, late = self.micros, self.input_late
+        self.micros, self.input_late = stamp[0], LATE if stamp[1] else 0
+        try:
+            self._emit(output, values, NOT_DIRECT, None, None)
+        finally:
+            self.micros, self.input_late = micros, late
+
+    def swap_staged(self, staged: list[Any], size: int) -> tuple[list[Any], int]:
+        """For calls that take turns, each with emits of its own kept back."""
+        before = self._staged, self._staged_bytes
+        self._staged, self._staged_bytes = staged, size
+        return before
+
+    def reject(self, record: Any, error: Exception) -> None:
+        if not self.has_error_subscriber():
+            blame(error, self._component, record)
+            raise error
+        values = error_values(self._component, error, 1, record)
+        if self.staging:
+            self._emit(self._output(ERRORS), values, NOT_DIRECT, None, None)
+        else:
+            self.send_error(values)
 
     def rest_at(self, micros: int) -> None:
         """Gives a time to what is emitted with no input in hand."""
@@ -101,7 +171,7 @@ class BoltCollector(OutputCollector):
         if not self.has_error_subscriber():
             raise Fatal(f"{reason} To carry on, subscribe to its errors stream.", tup._asdict())
         self.failed += 1
-        self._send_error([self._component, "Failed", reason, "", 1, tup._asdict()])
+        self.send_error([self._component, "Failed", reason, "", 1, tup._asdict()])
 
     def reset_timeout(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "reset_timeout")
@@ -112,8 +182,11 @@ class BoltCollector(OutputCollector):
         """After a callback has returned, sends the emits that were kept back, then the acks."""
         staged, acks = self._staged, self._acks
         self.discard()
-        for contents, definitions, targets, anchor, micros, late, is_joint in staged:
+        for contents, definitions, output, targets, anchor, micros, late, is_joint in staged:
             self.late = late
+            self.errors += output.name == ERRORS
+            if output.time_index >= 0:
+                self._observe(micros)
             self._row.restore(contents, definitions)
             self.emitted += 1
             for route, batch in targets:
@@ -131,13 +204,13 @@ class BoltCollector(OutputCollector):
         self._staged_bytes = 0
         self.unsettled = False
 
-    def dead_letter(self, values: list[Any]) -> None:
-        """Sends an error anchored to the input in hand, which is then done with."""
-        self._send_error(values)
-        if isinstance(self.anchor, Hold):
-            self.acker.release(trees.ACK, self.anchor)
+    def release(self, tup: Tuple) -> None:
+        """The engine is done with a tuple that may be held."""
+        if tup._hold is not None:
+            self.acker.release(trees.ACK, tup._hold)
 
-    def _send_error(self, values: list[Any]) -> None:
+    def send_error(self, values: list[Any]) -> None:
+        """It is anchored to the input in hand."""
         output = self._output(ERRORS)
         self._prepare(output, values, NOT_DIRECT)
         self.late = self.input_late
@@ -154,13 +227,24 @@ class BoltCollector(OutputCollector):
         if time is not None:
             micros = _micros(time)
             self.late = 0
+        if output.time_index >= 0:
+            values = self._ordered(output, values)
+            micros = _micros(values[output.time_index])
         self._prepare(output, values, direct)
         if self.staging:
             self._stage(output, anchor, micros, anchors is not None)
         else:
+            if output.time_index >= 0:
+                self._observe(micros)
             self._send(output, anchor, micros)
             if anchors is not None:
                 self.acker.send(trees.ACK, anchor)
+
+    def _observe(self, micros: int) -> None:
+        """Where event time begins in this bolt, an emit moves it only when it really leaves."""
+        assert self.times is not None
+        sender = -1 if self.current is None else self.current._task
+        self.late = self.times.observe(self.partitions.get(sender), micros)
 
     def _stage(self, output: Output, anchor: Anchor, micros: int, is_joint: bool) -> None:
         row = self._row
@@ -170,9 +254,8 @@ class BoltCollector(OutputCollector):
                 "errors subscriber keeps its emits until process() returns; split the work."
             )
         self._staged_bytes += row.size + STAGING_COST
-        self._staged.append(
-            (row.contents(), row.definitions, output.chosen(), anchor, micros, self.late, is_joint)
-        )
+        where = output, output.chosen(), anchor
+        self._staged.append((row.contents(), row.definitions, *where, micros, self.late, is_joint))
         self.unsettled = True
 
     def _join(self, anchors: Any) -> Anchor:
@@ -211,6 +294,6 @@ class BoltCollector(OutputCollector):
 
 def _micros(time: Any) -> int:
     try:
-        return times.micros(time)
+        return event_time.to_micros(time)
     except ValueError as error:
         raise EmitError(f"{error}.") from None

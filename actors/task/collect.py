@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 
 from rainband.topology import Sink, Stream, Topology, TopologyError, Tuple
 from rainband.topology.core.components import Component
@@ -10,6 +11,7 @@ from rainband.topology.core.graph import Program
 STEP = "__collect"
 MAX_TUPLES = 5_000_000
 MAX_BYTES = 2 << 30
+_SIZES = {type(value): sys.getsizeof(value) for value in (None, True, 0.0, datetime.min)}
 
 Token = tuple[list[int], int]  # how many rows each stream has, and their bytes
 
@@ -38,7 +40,7 @@ class Collect(Sink):
 
     def process(self, tup: Tuple) -> None:
         self._tuples += 1
-        self._bytes += sum(map(_size, tup))
+        self._bytes += sum([_SIZES.get(type(value)) or _size(value) for value in tup])
         if self._tuples > MAX_TUPLES or self._bytes > MAX_BYTES:
             raise MemoryError(
                 f"collect= holds at most {MAX_TUPLES:,} tuples or {MAX_BYTES >> 20:,} MiB. Collect "

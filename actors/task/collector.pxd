@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from rainband.topology.core cimport keyhash, raw
+from rainband.topology.core cimport keyhash, raw, tuples
+from rainband.topology.core.tuples cimport Tuple
 
 from ..wire.batch cimport Batch
 from ..wire.codec cimport Row
@@ -40,7 +41,7 @@ cdef class OutputCollector:
     @cython.locals(plain=bint)
     cdef object _ordered(self, Output output, object values)
     @cython.final
-    @cython.locals(route=Route)
+    @cython.locals(route=Route, plain=bint)
     cdef int _prepare(self, Output output, object values, int direct) except -1
     @cython.final
     @cython.locals(route=Route)

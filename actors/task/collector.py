@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rainband.topology.core import checks, keyhash, raw
+from rainband.topology.core import checks, keyhash, raw, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERRORS
 from rainband.topology.core.tuples import Tuple
+from rainband.topology.core.values import in_order
 
 from ..wire.batch import Batch
 from ..wire.codec import Row
@@ -85,12 +86,16 @@ class OutputCollector:
         plain = type(values) is list or type(values) is tuple
         if plain and raw.length(values) == len(output.fields):
             return values
-        return _in_order(values, output)
+        if isinstance(values, Tuple) and len(values._fields) == len(output.fields):
+            return tuples.values_of(values)
+        return in_order(values, output.fields, f"stream {output.name!r}")
 
     def _prepare(self, output: Output, values: Any, direct: int) -> None:
         """Does all that can fail, and sends nothing."""
         self._check_thread()
-        values = self._ordered(output, values)
+        plain = type(values) is list or type(values) is tuple  # tested here too, to save a call
+        if not plain or raw.length(values) != len(output.fields):
+            values = self._ordered(output, values)
         route = output.first
         while route is not None:
             route.choose(values, direct)
@@ -145,24 +150,3 @@ def _unknown_stream(stream: str | None, outputs: Mapping[str, Output]) -> EmitEr
         f"the component declares no stream {stream or DEFAULT!r}. "
         f"{checks.choices(stream, outputs)} Declare it in outputs, or pass stream=."
     )
-
-
-def _in_order(values: Any, output: Output) -> list[Any]:
-    fields = list(output.fields)
-    if isinstance(values, (list, tuple, Tuple)):
-        if len(values) != len(fields):
-            raise EmitError(
-                f"stream {output.name!r} has {len(fields)} field(s), {fields}, but "
-                f"{len(values)} value(s) were given."
-            )
-        return list(values)
-    if not isinstance(values, Mapping):
-        raise EmitError(
-            f"values must be a list, a tuple or a mapping, not a {type(values).__name__}. For the "
-            f"fields {fields}, write emit([{', '.join(fields)}])."
-        )
-    if values.keys() != set(fields):
-        raise EmitError(
-            f"stream {output.name!r} has the fields {fields}, but the mapping has {list(values)}."
-        )
-    return [values[field] for field in fields]

@@ -149,7 +149,11 @@ class Dispatcher:
             tup = self._types[self._input]()
             self._fill(tup, self._reader, hold)
             self._collector.current = tup
-            error = self._attempt(tup) if self._recover(tup, error, failures) else None
+            if self._recover(tup, error, failures):
+                error = self._attempt(tup)
+            else:
+                error = None
+                self._collector.release(tup)
 
     def _fill(self, tup: Tuple, reader: Reader, hold: Hold | None) -> None:
         for index in range(self._width):
@@ -163,7 +167,7 @@ class Dispatcher:
         """Splits an edge off the run's, so that one tuple can be acked apart from the rest."""
         collector, anchor = self._collector, self._anchor
         hold = Hold(anchor.roots, collector.new_edge(), collector.new_serial())
-        if anchor.roots or collector.checkpointed:
+        if anchor.roots or collector.keeps_holds:
             anchor.xor ^= hold.xor
             if not self._run.late:
                 hold.micros = self._run.micros

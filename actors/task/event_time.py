@@ -23,7 +23,7 @@ def to_micros(value: Any) -> int:
         seconds = value if type(value) is float or -(10**12) < value < 10**12 else 1e12
         if -2.5e11 < seconds < 2.5e11:
             return raw.nearest(seconds * 1e6) if type(value) is float else int(value) * 1_000_000
-    return times.micros(value)
+    return raw.time_micros(value) if raw.time_kind(value) else times.micros(value)
 
 
 class Partition:

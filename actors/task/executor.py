@@ -1,7 +1,7 @@
 """One copy of a component, from `open` to `close`: what spouts and bolts have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, Generic, TypeVar
@@ -11,6 +11,7 @@ from rainband.topology.core.collector import Task
 from rainband.topology.core.components import Component, attach
 from rainband.topology.core.times import NO_TIME
 
+from ..store.manifest import PartKind
 from ..store.pickles import Pickles
 from ..store.store import Share
 from ..wire import markers
@@ -20,6 +21,7 @@ from ..wire.frames import Kind
 from ..wire.links import Link
 from ..wire.markers import Barrier, Watermark
 from . import failures
+from .pacing import Pacer
 from .protocol import (
     Call,
     Command,
@@ -70,16 +72,18 @@ class Executor(ABC, Generic[C]):
         self.component = shipping.loads(spec.code[0]) if spec.code else given
         self.pickles = Pickles(spec.classes, type(self.component).__module__)
         self.snapshots = Snapshots(self.pickles)
+        self.pacer = Pacer(spec, worker)
         self._shell = shell
         self._committed: Committed | None = None
         self._announced = Watermark(NO_TIME, False)
+        self._rested_at = -1  # tuples emitted by then
         self._callback: str | None = None
         self._callbacks = 0
         self._watched = (-1, 0.0)  # which call `report` last saw, and when it first did
 
     def open(self) -> None:
         self._attach(self.opening)
-        self.call(self.component.open)
+        self._call_to_the_end(self.component.open)
 
     def work(self, assignment: Assignment) -> None:
         """Ends only by `Unwind`, or an error."""
@@ -102,7 +106,7 @@ class Executor(ABC, Generic[C]):
 
     def close(self) -> None:
         self.collector.allow_emits(False)
-        self.call(self.component.close)
+        self._call_to_the_end(self.component.close)
 
     def call(self, callback: Callable[..., Any], *args: Any, name: str = "") -> Any:
         """Runs the user's code, where `report` can see it."""
@@ -124,10 +128,19 @@ class Executor(ABC, Generic[C]):
         if watermark != self._announced:
             self._announced = watermark
             self.worker.broadcast(Kind.WATERMARK, watermark.pack())
+            self.pacer.announce(watermark, self.collector.emitted)
+
+    def rest(self) -> None:
+        """Says that the task has caught up, if a later step wants to know."""
+        wanted = self.spec.step.name in self.spec.graph.resting
+        if wanted and self._rested_at != self.collector.emitted:
+            self._rested_at = self.collector.emitted
+            self.worker.broadcast(Kind.RESTED)
 
     def end(self, finished: bool) -> None:
         """Tells the next steps that nothing more will come."""
         self.worker.broadcast(Kind.END, markers.FINISHED if finished else markers.CUT_SHORT)
+        self.pacer.announce(Watermark(self._announced.micros, True), self.collector.emitted)
         self.tell(Ended(cut_short=not finished))
 
     def report(self, frame: FrameType | None) -> Report:
@@ -140,6 +153,7 @@ class Executor(ABC, Generic[C]):
         elif isinstance(command, Committed):
             self._committed = command
         elif isinstance(command, Refresh):
+            self._rested_at = -1
             if command.opening:  # the component has stayed open
                 self._stay_open(command.opening)
             for output in self.collector.outputs.values():
@@ -173,6 +187,21 @@ class Executor(ABC, Generic[C]):
     @abstractmethod
     def _report(self) -> Report: ...
 
+    def _call_to_the_end(self, callback: Callable[[], Any]) -> None:
+        self.call(callback)
+
+    def times_part(self, finished: bool) -> dict[PartKind, bytes | None]:
+        """Of a step where event time begins."""
+        if self.collector.times is None:
+            return {}
+        data = self.snapshots.dumps({"A partition": self.collector.times.save(finished)})
+        return {"times": self.snapshots.small_part("times", data)}
+
+    def restore_times(self, owned: Iterable[Any]) -> None:
+        parts = self.snapshots.load(self.opening.parts("times"))
+        saved = [(part.index, part.tasks, times) for part, (times,) in parts]
+        self.collector.times.restore(saved, self.component.task, owned)
+
     def _calls(self) -> int:
         return self._callbacks
 
@@ -185,6 +214,7 @@ class Executor(ABC, Generic[C]):
 
     def _stay_open(self, opening: Opening) -> None:
         self.spec = replace(self.spec, graph=opening.graph)
+        self.pacer = Pacer(self.spec, self.worker)
         self.may_end = None
         self._announced = Watermark(NO_TIME, False)
         for output in self.collector.outputs.values():

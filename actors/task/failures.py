@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
+from rainband.topology.core.tuples import Tuple
+
 MAX_TEXT = 64 << 10
+_ENGINE = ("rainband.actors.", "rainband.topology.operators.", "rainband.topology.core.")
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200
@@ -22,7 +25,7 @@ class Fatal(BaseException):
 
 
 def _is_engine(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("rainband.actors.")
+    return str(frame.f_globals.get("__name__")).startswith(_ENGINE)
 
 
 def user_traceback(error: BaseException) -> str:
@@ -42,7 +45,10 @@ def message(error: BaseException) -> str:
         return "(its __str__ raised)"
 
 
-def describe(record: Mapping[str, Any]) -> str:
+def describe(record: Any) -> str:
+    record = record._asdict() if isinstance(record, Tuple) else record
+    if not isinstance(record, Mapping):
+        return show(record)
     return "(" + ", ".join(f"{name}={show(value)}" for name, value in record.items()) + ")"
 
 

@@ -54,6 +54,9 @@ class Inputs:
         if entry.kind is Kind.FLUSH:
             self.flushes.discard(entry.link.peer)
 
+    def senders_waiting(self) -> set[int]:
+        return {link.peer for link in self._backlog}
+
     def links_waiting(self) -> int:
         return len(self._backlog)
 

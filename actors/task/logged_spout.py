@@ -23,7 +23,7 @@ class LoggedSpout(SpoutExecutor):
         self._crowded = False
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        raise AssertionError(f"a spout under checkpoints was sent {kind!r}")
+        self.pacer.hear(link.peer, payload)
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
@@ -68,7 +68,7 @@ class LoggedSpout(SpoutExecutor):
         return math.inf
 
     def _must_wait(self) -> bool:
-        return self.collector.ledger.is_full() and not self.spec.step.rewinds
+        return not self.spec.step.rewinds and (self.collector.ledger.is_full() or self._is_ahead())
 
     def _may_announce(self) -> bool:
         return super()._may_announce() and not self._must_replay

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rainband.topology.core.errors import TopologyFailed
 from rainband.topology.core.graph import Graph, Step
@@ -247,6 +247,14 @@ class Counts:
         )
 
 
+def add_up(*tallies: Mapping[str, Counts]) -> dict[str, Counts]:
+    total: dict[str, Counts] = {}
+    for tally in tallies:
+        for name, counts in tally.items():
+            total[name] = total.get(name, Counts()) + counts
+    return total
+
+
 @dataclass(frozen=True)
 class Call:
     """The callback that a task is in. Time spent waiting in `emit` is not counted."""
@@ -263,7 +271,13 @@ class Report:
     counts: Counts = Counts()
     pending: int = 0  # a spout's open trees, or the tuples that a bolt holds
     queued_bytes: int = 0
+    fused: Mapping[str, Counts] = field(default_factory=dict)  # of the steps before it in the task
     call: Call | None = None
     silent: tuple[Gap, ...] = ()  # links that have said nothing for `link_timeout`
     positions: bytes | None = None  # a spout's newly saved positions
     settled: int = 0  # a spout has completed trees up to some moment after this version's `Go`
+
+    def after(self, earlier: "Report") -> "Report":
+        """With the counts of an earlier copy of the component, or of an earlier life."""
+        fused = add_up(earlier.fused, self.fused)
+        return replace(self, counts=earlier.counts + self.counts, fused=fused)

@@ -53,6 +53,7 @@ cdef class Output:
     cdef readonly tuple fields
     cdef readonly list routes
     cdef readonly Py_ssize_t time_index
+    cdef readonly bint takes_blocks
     cdef Route first
     cdef set direct_targets
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rainband.topology.core import keyhash, raw, shipping
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.graph import ERRORS, Graph, Step
+from rainband.topology.core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Graph, Step
 from rainband.topology.core.groupings import Rule
 from rainband.topology.core.tuples import make_tuple, tuple_type
 
@@ -13,6 +13,7 @@ from ..wire.assignment import Assignment
 from ..wire.batch import Batch
 
 NOT_DIRECT = -1
+_WHOLESALE = (Rule.SHUFFLE, Rule.LOCAL_OR_SHUFFLE, Rule.GLOBAL, Rule.ALL)
 
 
 class Route:
@@ -136,23 +137,29 @@ class Output:
     def __init__(self, step: Step, name: str) -> None:
         self.name = name
         self.fields = step.streams[name]
-        timed = step.timing is not None and step.timing.field in self.fields and name != ERRORS
+        timed = step.timing is not None and step.timing.field in self.fields
+        timed = timed and name not in (ERRORS, PARTIALS, PARTIALS_LATE)
         self.time_index = self.fields.index(step.timing.field) if step.timing and timed else -1
 
     def wire(self, graph: Graph, task: int, batches: Mapping[int, Batch]) -> None:
         step, name = graph.tasks[task], self.name
         self.routes: list[Route] = []
         self.direct_targets: set[int] = set()
+        self.takes_blocks = self.time_index < 0  # whether many rows may go as one tuple
         for bolt, input in graph.subscribers(step.name):
             source = bolt.inputs[input]
             if source.stream != name:
                 continue
             targets = [batches[target] for target in bolt.tasks]
             key = tuple([self.fields.index(field) for field in source.fields])
+            self.takes_blocks = self.takes_blocks and bolt.batches and source.rule in _WHOLESALE
             route: Route
             if source.rule in (Rule.SHUFFLE, Rule.LOCAL_OR_SHUFFLE):
                 local = source.rule is Rule.LOCAL_OR_SHUFFLE
                 route = Shuffle(input, targets, task % len(targets), local)
+            elif source.rule is Rule.FORWARD:
+                index = step.tasks.index(task)
+                route = Shuffle(input, targets[index :: len(step.tasks)], 0, False)
             elif source.rule is Rule.FIELDS:
                 route = ByKey(input, targets, key)
             elif source.rule is Rule.PARTIAL_KEY:

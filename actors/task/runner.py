@@ -1,18 +1,18 @@
 """The life of a task: it binds its port, then runs one copy of its component after another."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from types import FrameType
 from typing import Any
 
 from rainband.topology.core import keyhash
-from rainband.topology.core.errors import TopologyFailed
+from rainband.topology.core.errors import TopologyFailed, blamed
 
 from . import failures
 from .bolt import BoltExecutor
 from .executor import Executor, Shell
 from .logged_spout import LoggedSpout
-from .protocol import Closed, Counts, Failed, Halted, Report, TaskSpec
+from .protocol import Closed, Failed, Halted, Report, TaskSpec
 from .tree_spout import TreeSpout
 from .worker import Unwind, Worker
 
@@ -25,7 +25,7 @@ class Runner:
         self.worker = Worker(spec, shell.context, shell.clock, shell.tell)
         self._shell = shell
         # The counts of earlier copies, and the one in use. Swapped together, for `report`.
-        self._state: tuple[Counts, Executor[Any] | None] = (Counts(), None)
+        self._state: tuple[Report, Executor[Any] | None] = (Report(), None)
         self._failed = False
 
     @property
@@ -38,7 +38,7 @@ class Runner:
         while not self._failed and not self.worker.stopped:
             self._guard(self._run_a_copy)
             if not self._failed and not self.worker.stopped:
-                self._state = (self._report(None).counts, None)
+                self._state = (self._report(None), None)
                 self.worker.forget_component()
                 self._shell.tell(Halted())
                 self._shell.on_halt()
@@ -56,7 +56,7 @@ class Runner:
     def _report(self, frame: FrameType | None) -> Report:
         earlier, executor = self._state
         report = executor.report(frame) if executor else Report()
-        return replace(report, counts=earlier + report.counts)
+        return report.after(earlier)
 
     def _run_a_copy(self) -> None:
         refresh = self.worker.await_opening()
@@ -82,16 +82,16 @@ class Runner:
         except Unwind:
             pass
         except failures.Fatal as fatal:
-            self._fail(fatal.reason, fatal.record, None)
+            self._fail(self.spec.step.name, fatal.reason, fatal.record, None)
         except self._shell.own_exceptions:
             raise
         except BaseException as error:
             reason = f"{type(error).__name__}: {failures.message(error)}"
             record = self.executor.record_in_hand() if self.executor else None
-            self._fail(reason, record, failures.user_traceback(error))
+            step, record = blamed(error) or (self.spec.step.name, record)
+            self._fail(step, reason, record, failures.user_traceback(error))
 
-    def _fail(self, reason: str, record: Mapping[str, Any] | None, traceback: str | None) -> None:
+    def _fail(self, step: str, reason: str, record: Any, traceback: str | None) -> None:
         self._failed = True
         tup = None if record is None else failures.describe(record)
-        error = TopologyFailed(reason, self.spec.step.name, self.spec.task, tup, traceback)
-        self._shell.tell(Failed(error))
+        self._shell.tell(Failed(TopologyFailed(reason, step, self.spec.task, tup, traceback)))

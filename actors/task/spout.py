@@ -9,7 +9,6 @@ from typing import Any
 
 from rainband.topology.core.components import Spout
 
-from ..store.manifest import PartKind
 from ..store.store import Share
 from ..wire.markers import Barrier
 from .executor import Executor, Shell
@@ -55,6 +54,7 @@ class SpoutExecutor(Executor[Spout]):
         self._ended = False
         self._finished = opening.ended  # even in a barrier that comes before its END
         self._burst = 1
+        self._followed = 0  # tuples emitted at the last watermark
         self._last_tuple = self._next_watermark = self.clock.now()
 
     def on_command(self, command: Command) -> None:
@@ -106,7 +106,8 @@ class SpoutExecutor(Executor[Spout]):
             merged |= positions
         if self.opening.parts("positions"):
             self.call(self.component.seek, merged)
-        self._restore_times()
+        if self.collector.times:
+            self.restore_times(self._positions() if merged else ())
         self._probation.start()
 
     def _turn(self) -> None:
@@ -124,7 +125,7 @@ class SpoutExecutor(Executor[Spout]):
         elif self.collector.ended or self._draining:
             self._follow_time(at_once=True)
             wait = min(wait, self._wind_down())
-        elif self._active and not self.collector.ledger.is_full():
+        elif self._active and not self.collector.ledger.is_full() and not self._is_ahead():
             wait = min(wait, self._pull())
         if self._unheard() or self._halting:
             wait = 0  # they came while the spout waited in emit
@@ -147,6 +148,9 @@ class SpoutExecutor(Executor[Spout]):
                 f"over {MAX_UNHEARD:,} ids are waiting for ack() or fail(), which run only between "
                 "calls of next_tuple(). Emit a few tuples per call, and return."
             )
+
+    def _is_ahead(self) -> bool:
+        return self.pacer.is_ahead(self.collector.emitted, self.clock.now(), self.component.log)
 
     def _answer_halt(self) -> None:
         """Only here is no tuple half sent, so only now may the links be renewed."""
@@ -191,16 +195,18 @@ class SpoutExecutor(Executor[Spout]):
                 return 0
             if self.collector.times:
                 self.collector.times.rest(self.clock.now())
+            self.rest()
             return min(max((start - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
         self._last_tuple = self.clock.now()
         if worker.worked() - worked > calls * SLOW_CALL:
             self._burst = 1
             worker.transfer.seal_all()
         else:
-            self._burst = min(2 * self._burst, MAX_BURST)
+            self._burst = min(2 * self._burst, MAX_BURST, self.pacer.stride)
         return 0
 
     def _end(self, finished: bool) -> None:
+        self._flush_partials()
         self._ended, self._finished = True, finished
         self.end(finished)
 
@@ -217,17 +223,15 @@ class SpoutExecutor(Executor[Spout]):
 
     def _send_barrier(self, request: Checkpoint) -> None:
         self._request, self._held = None, request.hold
+        self._flush_partials()
         self._follow_time(at_once=True)
         barrier = Barrier(request.number, request.committed, self._version)
         self.pass_barrier(barrier, self._share, self._ended or self._probation.passed())
 
     def _share(self) -> Share:
-        parts: dict[PartKind, bytes | None] = {}
+        parts = self.times_part(self._finished)
         if positions := self._pickled_positions():
             parts["positions"] = self.snapshots.small_part("positions", positions)
-        if times := self.collector.times:
-            data = self.snapshots.dumps({"A partition": times.save(self._finished)})
-            parts["times"] = self.snapshots.small_part("times", data)
         return Share(parts, self._finished)
 
     # Event time.
@@ -236,7 +240,9 @@ class SpoutExecutor(Executor[Spout]):
         times = self.collector.times
         if times is None or self._ended or not self._may_announce():
             return
-        if at_once or self.clock.now() >= self._next_watermark:
+        many = self.collector.emitted - self._followed >= self.pacer.stride
+        if at_once or many or self.clock.now() >= self._next_watermark:
+            self._followed = self.collector.emitted
             self._next_watermark = self.clock.now() + WATERMARK_INTERVAL
             newcomers, times.newcomers = times.newcomers, []
             if newcomers and self.spec.step.rewinds:
@@ -244,15 +250,16 @@ class SpoutExecutor(Executor[Spout]):
                 positions = self._positions()
                 if any(key in positions for key in newcomers):
                     times.expect(positions)
-            self.announce(times.watermark())
+            watermark = times.watermark()
+            if watermark.idle:
+                self._flush_partials()
+            elif self.collector.partials:
+                self.collector.partials.advance(watermark.micros)
+            self.announce(watermark)
+
+    def _flush_partials(self) -> None:
+        if self.collector.partials:
+            self.collector.partials.flush()
 
     def _may_announce(self) -> bool:
         return bool(self._version)
-
-    def _restore_times(self) -> None:
-        if times := self.collector.times:
-            parts = self.snapshots.load(self.opening.parts("times"))
-            owned = self._positions() if self.spec.step.rewinds and self.opening.saved else ()
-            times.restore(
-                [(p.index, p.tasks, saved) for p, (saved,) in parts], self.component.task, owned
-            )

@@ -2,6 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
+from rainband.topology.core.tuples cimport Tuple
+from rainband.topology.operators.feeds cimport Feed
 
 from . cimport event_time
 from .collector cimport Attention, OutputCollector
@@ -10,13 +12,15 @@ from .routes cimport Output
 from .trees cimport Anchor
 
 cdef int64_t NO_TIME
-cdef int NOT_DIRECT
+cdef int NOT_DIRECT, LATE
 
 @cython.final
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended
-    cdef readonly object log
+    cdef readonly object log, partials
+    cdef Feed _feed
+    cdef Tuple _spare
     cdef str _component
     cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended
     cdef object _attend
@@ -28,8 +32,10 @@ cdef class SpoutCollector(OutputCollector):
     cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
     @cython.locals(output=Output)
     cpdef int replay(self, Tree tree) except -1
-    @cython.locals(micros=int64_t)
+    @cython.locals(micros=int64_t, late=int, combined=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
+    @cython.locals(tup=Tuple, index=Py_ssize_t)
+    cdef int _combine(self, object values, int64_t micros, int late) except -1
     cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)
     cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree heir_to)

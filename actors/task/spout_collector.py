@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rainband.topology.core import raw, times
-from rainband.topology.core.graph import ERRORS
+from rainband.topology.core import raw, shipping, times
+from rainband.topology.core.errors import blame
+from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE
+from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
 
-from ..wire import codec
+from ..wire import batch, codec
 from ..wire.context import Clock
 from . import event_time, routes
 from .collector import OutputCollector
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 NO_TIME = times.NO_TIME
 NOT_DIRECT = routes.NOT_DIRECT
+LATE = batch.late_mark()
 
 
 class SpoutCollector(OutputCollector):
@@ -49,6 +52,14 @@ class SpoutCollector(OutputCollector):
         self._attended = False
         self._anchor = Anchor(b"", 0, 0)
         self._root = bytearray(8)
+        self.partials: Any = None
+        self._spare: Tuple | None = None
+        if spec.step.partials:
+            self.partials = shipping.loads(spec.step.partials)
+            self.partials.open(self._send_partial, self._send_late)
+            self._feed = self.partials.feed
+            fields = spec.step.streams[DEFAULT]
+            self._spare = make_tuple(tuple_type(fields, spec.step.name), fields, spec.task)
 
     def emit(
         self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
@@ -124,11 +135,39 @@ class SpoutCollector(OutputCollector):
             except ValueError as error:
                 self._untimely(output, values, id, error)
         if micros != NO_TIME or output.time_index < 0:
-            self._prepare(output, values, direct)
-            self.late = 0
+            combined = self._spare is not None and output is self._default
+            if combined and output.first is None:
+                self._check_thread()
+            else:
+                self._prepare(output, values, direct)
+            self.late = late = 0
             if micros != NO_TIME and self.times is not None:
-                self.late = self.times.observe(partition, micros)
+                self.late = late = self.times.observe(partition, micros)
             self._dispatch(output, direct, id, micros)
+            if combined:
+                self._combine(self._ordered(output, values), micros, late)
+
+    def _combine(self, values: Any, micros: int, late: int) -> None:
+        tup = self._spare
+        assert tup is not None
+        for index in range(raw.length(values)):
+            raw.set_slot(tup, index, raw.item(values, index))
+        tup._micros, tup._late = micros, late != 0
+        try:
+            self._feed.process(tup)
+        except Exception as error:
+            blame(error, self.partials.name, tup._asdict())
+            raise
+
+    def _send_partial(self, values: Any, stream: str = PARTIALS, micros: int = NO_TIME) -> None:
+        output = self._output(stream)
+        self._prepare(output, values, NOT_DIRECT)
+        self.late = 0 if stream == PARTIALS else LATE
+        self._send(output, self._anchor, micros)
+        self.emitted -= 1  # it is no tuple of the spout's own
+
+    def _send_late(self, tup: Tuple) -> None:
+        self._send_partial(tup, PARTIALS_LATE, tup._micros)
 
     def _untimely(self, output: Output, values: Any, id: Any, error: ValueError) -> None:
         record = dict(zip(output.fields, values, strict=True))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
-from contextlib import contextmanager
 from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -41,7 +40,8 @@ class ManagedState:
         self._clock = clock
         self.entries: dict[Any, Any] = {}
         self.shared: dict[Any, Any] = {}
-        self.timers = Timers(spec.step.name in spec.graph.timed, self._timer_set)
+        timed = any(source.component in spec.graph.timed for source in spec.step.inputs)
+        self.timers = Timers(timed, self._timer_set, self.entries)
         self._stray: str | None = None
         self._timer_key: Any = NO_KEY
         self._key_readers = [_key_reader(spec, index) for index in range(len(spec.step.inputs))]
@@ -74,13 +74,14 @@ class ManagedState:
         return self._expiring.next_expiry() - self._clock.wall()
 
     def grew(self, tup: Tuple, input: int, added: int) -> None:
-        self._check_growth(self._key_readers[input](tup), added)
+        key = self._key_readers[input](tup)
+        if added > 1 or next(reversed(self.entries)) is not key:
+            self._check_growth(key, added)
 
-    @contextmanager
-    def watching(self, key: Any = NO_KEY) -> Iterator[None]:
-        """Around a callback other than `process`."""
+    def watch(self, key: Any, call: Callable[..., None], *args: Any) -> None:
+        """Makes a call other than `process`. `key` is its timer's, or NO_KEY."""
         before, self._timer_key = len(self.entries), key
-        yield
+        call(*args)
         self._timer_key = NO_KEY
         if len(self.entries) > before:
             self._check_growth(key, len(self.entries) - before)
@@ -141,7 +142,7 @@ class ManagedState:
                     break
 
     def _timer_set(self, key: Any) -> None:
-        if self._stray is None and key not in self.entries:
+        if self._stray is None:
             tup = self._collector.current
             keys = [self._timer_key] if tup is None else self._keys_of(tup)
             if not any(_same(key, other) for other in keys):

@@ -98,7 +98,7 @@ class Worker:
         for batch in (self.batches | self.ack_batches).values():
             batch.reset()
         self._standing.clear()
-        self._peers = graph.peers(name)
+        self._peers = graph.peers(name) - {self._task}
         self.links.senders = len(graph.senders(name))
         batch_to = self.transfer.batch
         self.batches = {task: batch_to(task, Kind.TUPLES) for task in sorted(graph.receivers(name))}
@@ -158,6 +158,10 @@ class Worker:
         for target, batch in self.batches.items():
             self.transfer.seal(batch)
             self.transfer.send(target, marker, payload)
+
+    def watch(self, descriptor: int | None) -> bool:
+        """Has a wait also end when a file is readable. Returns whether it can."""
+        return self._inbox.watch(descriptor)
 
     def is_waiting(self) -> bool:
         return self._waits[1] is not None

@@ -15,7 +15,7 @@ from .pickling import Definitions, ValuePickler, define
 MAX_TUPLE = 128 << 20
 
 FIRST_TAG = 2  # the lower ones start the other records of a batch
-NONE = 2
+NONE = FIRST_TAG
 FALSE = 3
 TRUE = 4
 BYTE = 5
@@ -25,6 +25,7 @@ ASCII = 8
 TEXT = 9
 BYTES = 10
 PICKLE = 11
+TIME = 12  # plus its kind, 1 or 2
 SHORT_ASCII = 128  # plus the length
 
 # Short texts repeat: words, names, states. Reusing the object saves making it, and hashing it
@@ -109,6 +110,9 @@ class Row(Buffer):
             self._tag(TRUE if value else FALSE, 0)
         elif type(value) is bytes:
             self._blob(BYTES, value)
+        elif raw.time_kind(value):
+            at = self._tag(TIME + raw.time_kind(value), 8)
+            raw.put_i64(self.data, at, raw.time_micros(value))
         else:
             self._blob(PICKLE, self._pickle(value, field))
 
@@ -161,6 +165,8 @@ def read_value(reader: Reader) -> Any:
         return reader.blob().decode("utf-8", "surrogatepass")
     if tag == BYTES:
         return reader.blob()
+    if TIME < tag <= TIME + 2:
+        return raw.new_time(raw.get_i64(data, reader.skip(8)), tag - TIME)
     if tag == PICKLE:
         return _unpickle(reader.blob())
     raise ValueError(f"no value has the tag {tag}")

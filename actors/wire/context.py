@@ -12,6 +12,9 @@ class Inbox(Protocol):
     def receive(self, timeout: float) -> bytes | None:
         """The next message, or None after `timeout` seconds."""
 
+    def watch(self, descriptor: int | None) -> bool:
+        """Has `receive` also give None when a file is readable. Returns whether it can."""
+
 
 class Connection(Protocol):
     """Used by the transfer thread alone."""

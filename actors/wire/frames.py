@@ -29,6 +29,8 @@ class Kind(IntEnum):
     END = 6
     BARRIER = 7
     WATERMARK = 8
+    PACE = 9  # a watermark, for another source
+    RESTED = 10  # the sender has caught up, until its next tuples
 
 
 _KINDS = {kind.value: kind for kind in Kind}

@@ -36,6 +36,9 @@ class MemoryInbox:
             return None
         return message
 
+    def watch(self, descriptor: int | None) -> bool:
+        return False
+
 
 @dataclass
 class MemoryConnection:

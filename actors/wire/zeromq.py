@@ -27,9 +27,13 @@ class ZeroMqInbox:
         self.port = port
         self._socket = socket
         self._timeout_ms = -1
+        self._poller: zmq.Poller | None = None
 
     def receive(self, timeout: float) -> bytes | None:
         timeout_ms = math.ceil(timeout * 1000)
+        if self._poller and timeout_ms:
+            self._poller.poll(timeout_ms)
+            timeout_ms = 0
         if timeout_ms != self._timeout_ms:
             self._timeout_ms = timeout_ms
             self._socket.set(zmq.RCVTIMEO, timeout_ms)
@@ -37,6 +41,14 @@ class ZeroMqInbox:
             return self._socket.recv()
         except zmq.Again:
             return None
+
+    def watch(self, descriptor: int | None) -> bool:
+        self._poller = None
+        if descriptor is not None:
+            self._poller = zmq.Poller()
+            self._poller.register(self._socket, zmq.POLLIN)
+            self._poller.register(descriptor, zmq.POLLIN)
+        return True
 
 
 class ZeroMqConnection:

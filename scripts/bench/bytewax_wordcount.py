@@ -2,16 +2,17 @@
 
 "step" is a keyed operator that Bytewax calls for each word, as Rainband calls `process`.
 "batch" is its low-level operator: Bytewax sorts a whole batch by key, and calls once per key.
+"count" is its built-in count, which does combine.
 """
 
-import json
 import sys
 import time
 
 import bytewax.operators as op
 from bytewax.connectors.files import FileSource
 from bytewax.dataflow import Dataflow
-from bytewax.testing import TestingSink, run_main
+from bytewax.testing import TestingSink
+from bytewax_processes import report
 
 BATCH_SIZE = 10_000  # the fastest of 100, 1,000 (the default), 10,000 and 30,000
 times = {}
@@ -53,12 +54,14 @@ class Count(op.StatefulBatchLogic):
 
 flow = Dataflow("wordcount")
 lines = op.input("lines", flow, FileSource(sys.argv[1], batch_size=BATCH_SIZE))
-words = op.flat_map("split", op.flat_map_batch("began", lines, note_start), split)
+lines = op.flat_map_batch("began", lines, note_start)
 if sys.argv[2] == "step":
-    totals = op.fold_final("count", words, int, add)
+    totals = op.fold_final("count", op.flat_map("split", lines, split), int, add)
+elif sys.argv[2] == "batch":
+    totals = op.stateful_batch("count", op.flat_map("split", lines, split), Count)
 else:
-    totals = op.stateful_batch("count", words, Count)
+    words = op.flat_map("split", lines, lambda line: line.lower().split())
+    totals = op.count_final("count", words, str)
 counts = []
 op.output("out", op.flat_map_batch("ended", totals, note_end), TestingSink(counts))
-run_main(flow)
-json.dump(times | {"counts": dict(counts)}, sys.stdout)
+report(flow, times, lambda: dict(counts), int(sys.argv[3]) if sys.argv[3:] else 1)

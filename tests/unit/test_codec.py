@@ -1,12 +1,15 @@
 import dataclasses
 import struct
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rainband.actors.task.event_time import to_micros
 from rainband.actors.wire.codec import Row, decode
 from rainband.topology.core import shipping
+from rainband.topology.core.times import micros
 
 scalars = st.one_of(
     st.none(),
@@ -18,7 +21,7 @@ scalars = st.one_of(
     st.integers(0, 300).map(lambda size: "abcdefghijklmnopq"[size % 17 :] * (size // 17)),
     st.binary(),
     st.decimals(allow_nan=False),
-    st.datetimes(),
+    st.datetimes(timezones=st.sampled_from([None, UTC, timezone(timedelta(hours=2))])),
 )
 anything = st.recursive(
     scalars,
@@ -91,3 +94,11 @@ def test_a_row_is_usable_after_a_refusal():
     with pytest.raises(ValueError, match="cannot be pickled"):
         encoded([[1, (n for n in [])]], row)
     assert decode(*encoded([[1]], row)) == [[1]]
+
+
+def test_dates_from_all_over_the_calendar_cross():
+    row, days = Row(), range(1, datetime.max.toordinal() + 1, 37)
+    for day in [*days, *range(730_000, 732_000), days.stop - 1]:
+        value = datetime.fromordinal(day) + timedelta(0, day * 7919 % 86_400, day % 10**6)
+        row.encode([value], ("at",))
+        assert decode(row.contents(), None) == [value] and to_micros(value) == micros(value)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .components import Bolt, Component, Spout, overrides
+from .concurrent import AsyncBolt, BatchBolt
 from .errors import TopologyError
 from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand, Timing
 from .stateful import Sink, StatefulBolt
@@ -18,8 +19,10 @@ _CALLBACKS = {
     Bolt: ("process", "open", "close", "on_tick", "on_watermark", "flush", "finish"),
     StatefulBolt: ("on_timer",),
     Sink: ("prepare", "commit", "recover"),
+    BatchBolt: ("process_batch",),
 }
-_REQUIRED = ("next_tuple", "process", "prepare", "commit")
+_REQUIRED = ("next_tuple", "process", "process_batch", "prepare", "commit")
+_MAY_AWAIT = ("process", "open", "close")
 
 
 def choices(wrong: object, known: Iterable[str]) -> str:
@@ -52,15 +55,23 @@ def component(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
     cls = type(value).__name__
     callbacks = [c for kind, names in _CALLBACKS.items() if isinstance(value, kind) for c in names]
     for callback in callbacks:
+        if callback == "process" and isinstance(value, BatchBolt):
+            continue
         if callback in _REQUIRED and not overrides(value, callback):
             raise TopologyError(f"{step!r} does nothing: give {cls} a {callback}() method.")
         method = getattr(value, callback)
-        if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
-            raise TopologyError(f"{cls}.{callback} is async, and would never run. Use a plain def.")
-        if inspect.isgeneratorfunction(method):
+        may_await = isinstance(value, AsyncBolt) and callback in _MAY_AWAIT
+        if _is_async(method) and not may_await:
+            cure = ", or extend AsyncBolt" if base is Bolt and callback in _MAY_AWAIT else ""
+            raise TopologyError(
+                f"{cls}.{callback} is async, and would never run. Use a plain def{cure}."
+            )
+        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             raise TopologyError(f"{cls}.{callback} yields, and would never run. Call self.emit().")
         if not callable(method):
             raise TopologyError(f"{cls}.{callback} hides a callback; rename the attribute.")
+    if isinstance(value, BatchBolt | AsyncBolt):
+        _concurrent(value)
     if isinstance(value, StatefulBolt):
         _managed(value)
     for taken in ("task", "log"):
@@ -70,10 +81,48 @@ def component(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
         raise TopologyError(f"To rewind, {cls} needs both positions() and seek().")
 
 
+def _is_async(function: Any) -> bool:
+    both = function, type(function).__call__
+    return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in both)
+
+
+def function(method: str, value: Any, *, yields: bool = True) -> None:
+    if not callable(value):
+        raise TopologyError(f"{method}() takes a function, not {value!r}.")
+    if _is_async(value):
+        raise TopologyError(f"{method}() cannot await an async function. Extend AsyncBolt instead.")
+    if inspect.isgeneratorfunction(value) and not yields:
+        raise TopologyError(f"The function given to {method}() yields. Use flat_map().")
+
+
+def outputs(value: object) -> tuple[str, ...]:
+    return fields("outputs", [value] if isinstance(value, str) else value)
+
+
+def _concurrent(bolt: BatchBolt | AsyncBolt) -> None:
+    cls = type(bolt).__name__
+    if sum(isinstance(bolt, base) for base in (BatchBolt, AsyncBolt, StatefulBolt)) > 1:
+        raise TopologyError(
+            f"{cls} can be only one of BatchBolt, AsyncBolt and StatefulBolt. Make two bolts of it."
+        )
+    if not bolt.auto_ack:
+        raise TopologyError(f"Rainband acks the tuples of {cls}; leave auto_ack out.")
+    if isinstance(bolt, BatchBolt):
+        count(f"{cls}.batch_size", bolt.batch_size, least=1)
+        seconds(f"{cls}.max_wait", bolt.max_wait, zero=True)
+        return
+    count(f"{cls}.concurrency", bolt.concurrency, least=1)
+    if not _is_async(bolt.process):
+        raise TopologyError(f"{cls} is an AsyncBolt, so write `async def process`.")
+    if bolt.rate is not None and not (isinstance(bolt.rate, int | float) and bolt.rate > 0):
+        raise TopologyError(f"{cls}.rate must be calls a second, above 0, not {bolt.rate!r}.")
+
+
 def _managed(bolt: StatefulBolt) -> None:
     cls = type(bolt).__name__
     if bolt.state_ttl is not None:
         seconds(f"{cls}.state_ttl", bolt.state_ttl)
+    seconds(f"{cls}.watermark_delay", bolt.watermark_delay, zero=True)
     for taken in ("state", "shared"):
         if hasattr(bolt, taken):
             raise TopologyError(

@@ -18,7 +18,7 @@ from .tuples import Tuple
 
 Outputs = Sequence[str] | Mapping[str, Sequence[str]]
 
-_BASE_MODULES = (__name__, f"{__package__}.stateful")
+_BASE_MODULES = (__name__, f"{__package__}.stateful", f"{__package__}.concurrent")
 
 
 class _NotRunning:
@@ -187,6 +187,10 @@ class Bolt(Component):
         """Has the spout replay what `tup` came from. Under checkpoints, makes `tup` an error."""
         self._collector.fail(tup)
 
+    def reject(self, record: Any, error: Exception) -> None:
+        """Sends a record to `errors` and carries on, or raises `error` if nothing subscribes."""
+        self._collector.reject(record, error)
+
     def reset_timeout(self, tup: Tuple) -> None:
         """Gives a held tuple a whole `message_timeout` again."""
         self._collector.reset_timeout(tup)
@@ -206,6 +210,13 @@ class Bolt(Component):
 
     def finish(self) -> None:
         """Runs once, when all inputs have ended. It may emit."""
+
+    def _flows(self) -> list[int]:
+        """For the counts of fused steps: how many tuples each has passed to the next."""
+        return []
+
+    def _late_tuples(self) -> int:
+        return 0
 
 
 def overrides(component: Component, method: str) -> bool:

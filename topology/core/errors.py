@@ -11,6 +11,15 @@ class EmitError(ValueError):
     """A wrong call of `emit`, `emit_direct`, `ack` or `fail`. Nothing was sent."""
 
 
+def blame(error: BaseException, step: str, record: Any) -> None:
+    """Says which of several fused steps failed, and on what. The first to say so is right."""
+    vars(error).setdefault("_rainband_blame", (step, record))
+
+
+def blamed(error: BaseException) -> tuple[str, Any] | None:
+    return vars(error).get("_rainband_blame")
+
+
 class TopologyFailed(RuntimeError):
     """A run ended in failure.
 

@@ -12,6 +12,7 @@ Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 
 DEFAULT = "default"
 ERRORS = "errors"
+PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a spout's `partials`
 ERROR_FIELDS = ("component", "error_type", "message", "traceback", "attempts", "record")
 MAX_TASKS = 2**16 - 1
 
@@ -88,6 +89,12 @@ class Step:
     rewinds: bool = False
     stateful: bool = False
     commits: bool = False  # it is a Sink
+    batches: bool = False  # it is a BatchBolt
+    paces: bool = False
+    keeps_time: bool = True  # its output has event time if its input has
+    named: bool = True  # by the user
+    partials: bytes | None = None  # of a spout: the pickled first half of an aggregate
+    fused: tuple[str, ...] = ()  # the steps that run before it in its own tasks
     in_driver: bool = False  # it runs in the driver's process, not in an actor
 
     @property
@@ -128,8 +135,49 @@ class Graph:
         """The steps that send watermarks."""
         found: set[str] = set()
         for step in self.steps.values():
-            if step.timing or any(source.component in found for source in step.inputs):
+            inherits = step.keeps_time and any(i.component in found for i in step.inputs)
+            if step.timing or inherits:
                 found.add(step.name)
+        return found
+
+    @cached_property
+    def resting(self) -> set[str]:
+        """The steps that say when they have caught up, for a later bolt with `idle_after`."""
+        found: set[str] = set()
+        for step in reversed(list(self.steps.values())):
+            if step.name in found or (step.timing and step.timing.idle_after is not None):
+                found.update(source.component for source in step.inputs)
+        return found
+
+    @property
+    def mechanism(self) -> str:
+        return "checkpoints" if self.checkpointed else "tuple trees" if self.trees else "none"
+
+    def host(self, name: str) -> Step | None:
+        """The step that runs the one of that name."""
+        return next((s for s in self.steps.values() if name in (s.name, *s.fused)), None)
+
+    @cached_property
+    def pacers(self) -> dict[str, set[int]]:
+        """For each step where event time begins, the tasks that it must not outrun."""
+        begins: dict[str, set[str]] = {}
+        for step in self.steps.values():
+            earlier = (begins[i.component] for i in step.inputs if i.component in self.timed)
+            begins[step.name] = {step.name} if step.timing else set().union(*earlier)
+        groups = [begins[step.name] for step in self.steps.values() if step.paces]
+        members = set[str]().union(*groups)
+        # Waiting for a bolt that is fed by what waits would be a deadlock.
+        free = {
+            name
+            for name in members
+            if self.steps[name].is_spout
+            or all(self.origins[name].isdisjoint(self.origins[m]) for m in members - {name})
+        }
+        found: dict[str, set[int]] = {}
+        for group in groups:
+            for name in group & free:
+                others = group & free if self.steps[name].is_spout else group & free - {name}
+                found.setdefault(name, set()).update(t for m in others for t in self.steps[m].tasks)
         return found
 
     def resized(self, counts: Mapping[str, int]) -> "Graph":
@@ -169,9 +217,9 @@ class Graph:
         return found
 
     def peers(self, name: str) -> set[int]:
-        """The tasks that a step has links with: for tuples, credits or acks."""
+        """The tasks that a step has links with: for tuples, credits, acks or pacing."""
         step = self.steps[name]
-        peers = self.senders(name) | self.receivers(name)
+        peers = self.senders(name) | self.receivers(name) | self.pacers.get(name, set())
         if self.trees and step.is_spout:
             reached = (s for s in self.steps.values() if step.tasks[0] in self.origins[s.name])
             peers.update(task for bolt in reached if not bolt.is_spout for task in bolt.tasks)

@@ -16,6 +16,7 @@ class Rule(Enum):
     GLOBAL = "global_"
     DIRECT = "direct"
     CUSTOM = "custom"
+    FORWARD = "forward"  # a shuffle in which each task has one sender, so its tuples stay in order
 
 
 class Grouping(ABC):

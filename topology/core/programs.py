@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from . import checks, shipping
 from .components import Bolt, Component, Spout, overrides
+from .concurrent import AsyncBolt, BatchBolt
 from .errors import TopologyError
 from .graph import ERRORS, Graph, Program, Step, Storage
 from .groupings import Rule
@@ -20,6 +21,8 @@ def fitted(step: Step, component: Component, retry: Retry) -> Step:
             f"{step.name!r} is a StatefulBolt, so it takes no retries: a failed call's changes to "
             "state stand, and would be made twice. Do what may fail in a bolt before it."
         )
+    if step.timing and isinstance(component, BatchBolt | AsyncBolt):
+        raise TopologyError(f"{step.name!r} cannot take event_time=. Use with_time() on a stream.")
     return replace(
         step,
         finishes=not is_spout and overrides(component, "finish"),
@@ -28,6 +31,8 @@ def fitted(step: Step, component: Component, retry: Retry) -> Step:
         rewinds=is_spout and overrides(component, "positions"),
         stateful=isinstance(component, StatefulBolt),
         commits=isinstance(component, Sink),
+        batches=isinstance(component, BatchBolt),
+        paces=isinstance(component, StatefulBolt) and component.paces_sources,
     )
 
 
@@ -45,6 +50,11 @@ def build(graph: Graph, code: Mapping[str, tuple[Component, Retry]], storage: St
     for step in graph.steps.values():
         if step.is_spout and graph.checkpointed:
             _check_spout(step, graph, storage)
+        if step.stateful and not step.named and storage.location:
+            raise TopologyError(
+                f"The step {step.name!r} has state, which the next run will look for by its name. "
+                "Give it a name= of your own, which will not change when other steps are added."
+            )
     met: set[type] = set()
     pickled = {
         name: (

@@ -46,6 +46,61 @@ cdef inline uint64_t thread_id() noexcept:
 cdef inline int64_t nearest(double value) noexcept:
     return llrint(value)
 
+cdef extern from "datetime.h":
+    ctypedef struct PyDateTime_CAPI:
+        PyTypeObject *DateTimeType
+        PyObject *TimeZone_UTC
+        object (*DateTime_FromDateAndTime)(int, int, int, int, int, int, int, object, PyTypeObject *)
+    PyDateTime_CAPI *PyDateTimeAPI
+    void import_datetime "PyDateTime_IMPORT; (void)"(int)
+    PyObject *PyDateTime_DATE_GET_TZINFO(object)
+    int PyDateTime_GET_YEAR(object)
+    int PyDateTime_GET_MONTH(object)
+    int PyDateTime_GET_DAY(object)
+    int PyDateTime_DATE_GET_HOUR(object)
+    int PyDateTime_DATE_GET_MINUTE(object)
+    int PyDateTime_DATE_GET_SECOND(object)
+    int PyDateTime_DATE_GET_MICROSECOND(object)
+    int PyDateTime_DATE_GET_FOLD(object)
+
+cdef inline int time_kind(object value) noexcept:
+    if PyDateTimeAPI == NULL:
+        import_datetime(0)
+    if Py_TYPE(value) != PyDateTimeAPI.DateTimeType or PyDateTime_DATE_GET_FOLD(value):
+        return 0
+    cdef PyObject *zone = PyDateTime_DATE_GET_TZINFO(value)
+    return 1 if zone == <PyObject *>None else 2 if zone == PyDateTimeAPI.TimeZone_UTC else 0
+
+# Both count days from 1 March of the year 0, so that a leap day is the last of its year and nothing
+# is negative. The epoch is day 719,468, and 153 days make five months.
+
+cdef inline int64_t time_micros(object value) noexcept:
+    cdef int month = PyDateTime_GET_MONTH(value)
+    cdef int year = PyDateTime_GET_YEAR(value) - (month < 3)
+    cdef int64_t days = year * 365 + year // 4 - year // 100 + year // 400 - 719468
+    days += (153 * ((month + 9) % 12) + 2) // 5 + PyDateTime_GET_DAY(value) - 1
+    cdef int64_t minutes = (days * 24 + PyDateTime_DATE_GET_HOUR(value)) * 60
+    minutes += PyDateTime_DATE_GET_MINUTE(value)
+    cdef int64_t seconds = minutes * 60 + PyDateTime_DATE_GET_SECOND(value)
+    return seconds * 1000000 + PyDateTime_DATE_GET_MICROSECOND(value)
+
+cdef inline object new_time(int64_t micros, int kind):
+    if PyDateTimeAPI == NULL:
+        import_datetime(0)
+    cdef uint64_t since = <uint64_t>micros + <uint64_t>719468 * 86400 * 1000000
+    cdef uint64_t seconds = since // 1000000
+    cdef uint32_t second = seconds % 86400, days = seconds // 86400
+    cdef uint32_t century = (4 * days + 3) // 146097
+    days -= 146097 * century // 4
+    cdef uint32_t year = (4 * days + 3) // 1461
+    days -= 1461 * year // 4
+    cdef uint32_t month = (5 * days + 2) // 153
+    return PyDateTimeAPI.DateTime_FromDateAndTime(
+        100 * century + year + (month > 9), (month + 2) % 12 + 1, days - (153 * month + 2) // 5 + 1,
+        second // 3600, second // 60 % 60, second % 60, since % 1000000,
+        <object>PyDateTimeAPI.TimeZone_UTC if kind == 2 else None, PyDateTimeAPI.DateTimeType,
+    )
+
 cdef inline uint64_t wrap(uint64_t value) noexcept:
     return value
 
@@ -154,6 +209,13 @@ cdef inline void set_slot(object instance, Py_ssize_t index, object value) noexc
     Py_INCREF(value)
     slot[0] = <PyObject *>value
     Py_XDECREF(old)
+
+cdef inline object get_slot(object instance, Py_ssize_t index):
+    cdef char *start = <char *><PyObject *>instance + Py_TYPE(instance).tp_base.tp_basicsize
+    cdef PyObject *value = (<PyObject **>start)[index]
+    if value == NULL:
+        raise AttributeError("the tuple has lost a field")
+    return <object>value
 
 cdef inline bint has_other_owners(object instance, Py_ssize_t owners) noexcept:
     return Py_REFCNT(instance) > owners

@@ -5,12 +5,14 @@ Compiled modules get the inline C of raw.pxd in their place. Callers check bound
 
 import struct
 import threading
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 _U32 = struct.Struct("<I")
 _U64 = struct.Struct("<Q")
 _I64 = struct.Struct("<q")
 _F64 = struct.Struct("<d")
+_EPOCH = datetime(1970, 1, 1)
 
 
 def compiled() -> bool:
@@ -28,6 +30,21 @@ def wrap(value: int) -> int:
 
 def nearest(value: float) -> int:
     return round(value)
+
+
+def time_kind(value: Any) -> int:
+    """1 for a naive datetime and 2 for one in UTC, if microseconds say all about it. Else 0."""
+    if type(value) is not datetime or value.fold:
+        return 0
+    return 1 if value.tzinfo is None else 2 if value.tzinfo is UTC else 0
+
+
+def time_micros(value: datetime) -> int:
+    return (value.replace(tzinfo=None) - _EPOCH) // timedelta(0, 0, 1)
+
+
+def new_time(micros: int, kind: int) -> datetime:
+    return (_EPOCH + timedelta(0, 0, micros)).replace(tzinfo=UTC if kind == 2 else None)
 
 
 def fits_i64(value: int) -> bool:
@@ -128,6 +145,10 @@ def length(values: Any) -> int:
 def set_slot(instance: Any, index: int, value: object) -> None:
     """Sets a field of a Tuple."""
     type(instance)._slots[index].__set__(instance, value)
+
+
+def get_slot(instance: Any, index: int) -> Any:
+    return type(instance)._slots[index].__get__(instance)
 
 
 def has_other_owners(instance: object, owners: int) -> bool:

@@ -23,6 +23,12 @@ class StatefulBolt(Bolt):
     state_ttl: Duration | None = None
     """How long a key of `state` lasts after it was last read or written, by the wall clock."""
 
+    paces_sources = False
+    """Whether a source that is far ahead of this bolt's others in event time waits for them."""
+
+    watermark_delay: Duration = 0
+    """How far the next step's watermark stays behind, for a bolt that emits with earlier times."""
+
     _timers: Timers = NOT_RUNNING
 
     def set_timer(

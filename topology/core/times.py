@@ -13,6 +13,9 @@ NO_TIME = -(2**63)
 END_OF_TIME = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_FIRST, _LAST = (
+    (d.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND for d in (datetime.min, datetime.max)
+)
 
 
 def seconds(name: str, duration: Duration, *, zero: bool = False) -> float:
@@ -24,6 +27,37 @@ def seconds(name: str, duration: Duration, *, zero: bool = False) -> float:
         bound = "zero or more" if zero else "more than zero"
         raise TopologyError(f"{name} must be {bound}, not {duration!r}.")
     return float(value)
+
+
+def offset(name: str, duration: Duration) -> int:
+    """A setting that may be negative, in microseconds."""
+    negative = isinstance(duration, timedelta) and duration < timedelta(0)
+    negative |= isinstance(duration, Real) and duration < 0
+    return -span(name, -duration) if negative else span(name, duration, zero=True)
+
+
+def span(name: str, duration: Duration, *, zero: bool = False) -> int:
+    """The setting called `name`, in microseconds."""
+    value = seconds(name, duration, zero=zero)
+    whole = duration // _MICROSECOND if isinstance(duration, timedelta) else round(value * 1e6)
+    if value > 3.2e10 or not (whole or zero):
+        raise TopologyError(f"{name} must be from a microsecond to 1,000 years, not {duration!r}.")
+    return whole
+
+
+def check_range(least: int, greatest: int) -> None:
+    """That a datetime can hold both."""
+    if least < _FIRST or greatest > _LAST:
+        raise ValueError("its window would reach outside the years 1 to 9999")
+
+
+def to_datetime(micros: int) -> datetime:
+    check_range(micros, micros)
+    return _EPOCH + timedelta(0, 0, micros)
+
+
+def watermark_micros(time: float) -> int:
+    return round(time * 1e6) if math.isfinite(time) else END_OF_TIME if time > 0 else NO_TIME
 
 
 def from_micros(micros: int) -> float:

@@ -11,3 +11,9 @@ cdef class Tuple:
 
 @cython.locals(tup=Tuple, index=Py_ssize_t)
 cpdef Tuple make_tuple(object cls, object values, int task=*, int64_t micros=*)
+
+@cython.locals(index=Py_ssize_t, values=list)
+cpdef list values_of(Tuple tup)
+
+@cython.locals(tup=Tuple, index=Py_ssize_t, fields=tuple)
+cpdef Tuple derive(object cls, object values, Tuple parent, object stamp=*)

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import raw
 from .times import NO_TIME
+from .values import in_order
 
 
 class Tuple:
@@ -34,7 +35,7 @@ class Tuple:
         return len(self._fields)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([slot.__get__(self) for slot in self._slots])
+        return iter(values_of(self))
 
     def __getitem__(self, key: str | int | slice) -> Any:
         if not isinstance(key, str):
@@ -115,6 +116,28 @@ def make_tuple(
     tup._task = task
     tup._micros = micros
     tup._late = False
+    tup._hold = None
+    return tup
+
+
+def values_of(tup: Tuple) -> list[Any]:
+    values = []
+    for index in range(len(tup._fields)):
+        values.append(raw.get_slot(tup, index))
+    return values
+
+
+def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> Tuple:
+    """A tuple of `parent`'s origin, and of its time unless `stamp` gives that and the lateness."""
+    fields = cls._fields
+    if (type(values) is not tuple and type(values) is not list) or len(values) != len(fields):
+        values = in_order(values, fields, "outputs")
+    tup: Tuple = cls()
+    for index in range(len(fields)):
+        raw.set_slot(tup, index, raw.item(values, index))
+    tup._task, tup._micros, tup._late = parent._task, parent._micros, parent._late
+    if stamp is not None:
+        tup._micros, tup._late = stamp
     tup._hold = None
     return tup
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from . import checks
-from .errors import TopologyError
-from .graph import ERRORS, Input
-from .groupings import Grouping, Rule
-from .shipping import ship
+from .core import checks
+from .core.errors import TopologyError
+from .core.graph import ERRORS, Input
+from .core.groupings import Grouping, Rule
+from .core.shipping import ship
+from .fluent import Fluent, Groupable
 
 
 @dataclass(frozen=True)
-class Stream:
+class Stream(Fluent):
     """One output of a component. As a bolt's input, a bare stream is shuffled."""
 
     component: str
     name: str
-    _topology: object = field(repr=False)
+    _topology: Any = field(repr=False)
     _streams: Mapping[str, tuple[str, ...]] = field(repr=False, compare=False)
 
     @property
@@ -74,6 +76,9 @@ class Stream:
             raise TopologyError(f"custom() takes an instance of a Grouping, not {grouping!r}.")
         return self._subscribe(Rule.CUSTOM, custom=ship(type(grouping).__name__, grouping))
 
+    def _grouped(self) -> "tuple[Subscription, tuple[str, ...]]":
+        return self.global_(), ()
+
     def _key(self, fields: tuple[str, ...]) -> tuple[str, ...]:
         if not fields:
             raise TopologyError("Name at least one field to group by, or use global_().")
@@ -93,8 +98,15 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Subscription:
+class Subscription(Groupable):
     """A stream with a grouping, to be given as a bolt's `inputs`."""
 
     stream: Stream
     _input: Input = field(repr=False)
+
+    def _grouped(self) -> "tuple[Subscription, tuple[str, ...]]":
+        if self._input.rule not in (Rule.FIELDS, Rule.GLOBAL):
+            raise TopologyError(
+                f"After {self._input.rule.value}(), no one task has all of a key. Use by(...)."
+            )
+        return self, self._input.fields

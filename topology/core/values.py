@@ -1,0 +1,25 @@
+"""The values that users give for a tuple, put in the order of its fields."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .errors import EmitError
+
+
+def in_order(values: Any, fields: Sequence[str], what: str) -> list[Any]:
+    """`what` names whatever has these fields."""
+    names = list(fields)
+    if isinstance(values, (list, tuple)) or hasattr(type(values), "_slots"):
+        if len(values) != len(names):
+            raise EmitError(
+                f"{what} has {len(names)} field(s), {names}, but {len(values)} value(s) were given."
+            )
+        return list(values)
+    if not isinstance(values, Mapping):
+        raise EmitError(
+            f"values must be a list, a tuple or a mapping, not a {type(values).__name__}. For the "
+            f"fields {names}, give [{', '.join(names)}]."
+        )
+    if values.keys() != set(names):
+        raise EmitError(f"{what} has the fields {names}, but the mapping has {list(values)}.")
+    return [values[name] for name in names]

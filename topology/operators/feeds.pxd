@@ -1,0 +1,42 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..core cimport raw
+from ..core.tuples cimport Tuple
+
+cdef int COUNT, SUM, MEAN, MIN, MAX
+cdef dict _panes
+
+@cython.final
+cdef class Column:
+    cdef Py_ssize_t index, field
+    cdef int shortcut
+    cdef object read, add, check, new
+
+@cython.final
+cdef class Adder:
+    cdef list _columns, _checked
+
+    @cython.locals(column=Column)
+    cpdef list add(self, list acc, Tuple tup)
+
+@cython.final
+cdef class Feed:
+    cdef dict _state
+    cdef object _key_of, _otherwise, _pane
+    cdef Py_ssize_t _key_field
+    cdef Adder _adder
+    cdef int64_t _width, _start
+    cdef public int64_t closed
+
+    cpdef process(self, Tuple tup)
+    @cython.locals(panes=dict, micros=int64_t)
+    cdef bint _add(self, Tuple tup) except -1
+
+@cython.final
+@cython.no_gc
+cdef class Tally:
+    cdef readonly int64_t count
+
+@cython.locals(tally=Tally)
+cpdef int tally_all(dict tallies, list keys) except -1

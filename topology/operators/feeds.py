@@ -1,0 +1,130 @@
+"""What aggregates do for each tuple. Only the usual case is here; callers do the rest."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..core import raw
+from ..core.times import NO_TIME
+from ..core.tuples import Tuple
+from . import agg
+
+COUNT, SUM, MEAN, MIN, MAX = 1, 2, 3, 4, 5
+SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
+
+_panes: dict[int, int] = {}
+
+
+class Column:
+    """One aggregate. `field` is the index of its only field, or -1 if `read` is needed."""
+
+    def __init__(
+        self, index: int, field: int, shortcut: int, read: Any, add: Any, check: Any
+    ) -> None:
+        self.index, self.field, self.shortcut = index, field, shortcut
+        self.read, self.add, self.check = read, add, check
+        self.new: Any = None  # its accumulator, until every column has taken the tuple
+
+
+class Adder:
+    """Those that change in place are `checked`, and go last, so a bad tuple changes nothing."""
+
+    def __init__(self, plain: list[Column], checked: list[Column]) -> None:
+        self._columns = plain + checked
+        self._checked = checked
+
+    def add(self, acc: list[Any], tup: Tuple) -> list[Any]:
+        for column in self._checked:
+            value = column.read(tup)
+            if value is not None:
+                column.check(acc[column.index], value)
+        for column in self._columns:
+            if column.field >= 0:
+                value = raw.get_slot(tup, column.field)
+            else:
+                value = tup if column.shortcut == COUNT else column.read(tup)
+            column.new = old = raw.item(acc, column.index)
+            if value is None:
+                continue
+            if old is None:
+                column.new = column.add(old, value)
+            elif column.shortcut == COUNT:
+                column.new = old + 1
+            elif column.shortcut == SUM:
+                column.new = old + value
+            elif column.shortcut == MEAN:
+                column.new = old[0] + value, old[1] + 1
+            elif (column.shortcut == MIN and value >= old) or (
+                column.shortcut == MAX and value <= old
+            ):
+                continue
+            else:
+                column.new = column.add(old, value)
+        for column in self._columns:
+            acc[column.index] = column.new
+        return acc
+
+
+class Feed:
+    """Adds a tuple to a key, or with a `width` to a key's pane, that `state` already has."""
+
+    def __init__(
+        self,
+        state: Any,
+        key_of: Callable[[Tuple], Any],
+        key_field: int,
+        width: int,
+        adder: Adder,
+        otherwise: Callable[[Tuple], None],
+    ) -> None:
+        self._state = state
+        self._key_of, self._key_field = key_of, key_field
+        self._width = width
+        self._adder = adder
+        self._otherwise = otherwise
+        self._start = self._pane = 0
+        self.closed = NO_TIME  # a tuple before this time is late
+
+    def process(self, tup: Tuple) -> None:
+        if not self._add(tup):
+            self._otherwise(tup)
+
+    def _add(self, tup: Tuple) -> bool:
+        key = raw.get_slot(tup, self._key_field) if self._key_field >= 0 else self._key_of(tup)
+        kept = self._state.get(key)
+        if kept is None:
+            return False
+        if not self._width:
+            self._adder.add(kept, tup)
+            return True
+        micros, panes = tup._micros, kept
+        if tup._late or micros <= self.closed:
+            return False
+        if not self._start <= micros < self._start + self._width:
+            self._pane = pane_of(micros, self._width)
+            self._start = self._pane
+        acc = panes.get(self._pane)
+        if acc is None:
+            return False
+        self._adder.add(acc, tup)
+        return True
+
+
+def pane_of(micros: int, width: int) -> int:
+    """Where its pane starts. It is mostly the same object, which a dict finds sooner."""
+    if len(_panes) > 1000:
+        _panes.clear()
+    start = micros - micros % width
+    return _panes.setdefault(start, start)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.count = 0
+
+
+def tally_all(tallies: dict[Any, Tally], keys: list[Any]) -> None:
+    for key in keys:
+        tally = tallies.get(key)
+        if tally is None:
+            tally = tallies[key] = Tally()
+        tally.count += 1

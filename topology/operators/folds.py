@@ -1,0 +1,165 @@
+"""What a key or a window keeps of its tuples, and the rows that it makes of that."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from numbers import Number
+from operator import attrgetter, call
+from typing import Any
+
+from ..core import checks
+from ..core.errors import TopologyError
+from ..core.tuples import Tuple, slot_name
+from ..core.values import in_order
+from .agg import Aggregate, Count
+from .feeds import SHORTCUTS, Adder, Column, Feed
+
+
+class _NotANumber(float):
+    """NaN as a key: one group, as in SQL. Checkpoints name `NAN`, so it must keep its place."""
+
+    def __eq__(self, other: object) -> bool:
+        return other != other
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __reduce__(self) -> str:
+        return "NAN"
+
+
+NAN = _NotANumber("nan")
+
+
+def _findable(key: Any) -> Any:
+    return NAN if isinstance(key, Number) else key
+
+
+def slots(fields: Sequence[str], names: Iterable[str]) -> list[str]:
+    return [slot_name(fields.index(name)) for name in names]
+
+
+def key_reader(fields: Sequence[str], keys: Sequence[str]) -> Callable[[Tuple], Any]:
+    read = attrgetter(*slots(fields, keys)) if keys else lambda tup: ()
+    if len(keys) == 1:
+        return lambda tup: key if (key := read(tup)) == key else _findable(key)
+    return lambda tup: tuple([part if part == part else _findable(part) for part in read(tup)])
+
+
+def key_values(key: Any, count: int) -> Sequence[Any]:
+    if count == 1:
+        return (math.nan if key is NAN else key,)
+    return [math.nan if part is NAN else part for part in key]
+
+
+def _has(aggregate: Aggregate, method: str) -> bool:
+    return getattr(type(aggregate), method) is not getattr(Aggregate, method)
+
+
+class Accumulators:
+    """A list with an accumulator for each aggregate."""
+
+    def __init__(self, fields: Sequence[str], aggregates: Mapping[str, Aggregate]) -> None:
+        if not aggregates:
+            raise TopologyError("Name at least one aggregate, as in aggregate(n=agg.count()).")
+        for name, aggregate in aggregates.items():
+            _check(name, aggregate, fields)
+        self.outputs = tuple(aggregates)
+        self.unmergeable = [name for name, one in aggregates.items() if not _has(one, "merge")]
+        self._all = list(aggregates.values())
+        self.shape = [(name, type(one).__name__, one.fields) for name, one in aggregates.items()]
+        self.counts_rows = [(type(one), one.fields) for one in self._all] == [(Count, ())]
+        self.numeric = all(type(one) in SHORTCUTS for one in self._all)
+        self._fields = fields
+        self._starts = [one.start for one in self._all]
+        self._merges = [one.merge for one in self._all]
+        plain = not any(_has(one, "result") for one in self._all)
+        self._results = [] if plain else [one.result for one in self._all]
+
+    @cached_property
+    def adder(self) -> Adder:
+        """Made in the task, since it does not pickle."""
+        columns: dict[bool, list[Column]] = {False: [], True: []}
+        for index, one in enumerate(self._all):
+            shortcut, field = SHORTCUTS.get(type(one), 0), -1
+            if shortcut and one.fields:
+                field = self._fields.index(one.fields[0])
+            read = one._reader(slots(self._fields, one.fields))
+            column = Column(index, field, shortcut, read, one.add, one.check)
+            columns[_has(one, "check")].append(column)
+        return Adder(columns[False], columns[True])
+
+    def feed(self, state: Any, keys: Sequence[str], width: int, otherwise: Any) -> Feed:
+        field = self._fields.index(keys[0]) if len(keys) == 1 else -1
+        return Feed(state, key_reader(self._fields, keys), field, width, self.adder, otherwise)
+
+    def start(self) -> list[Any]:
+        return list(map(call, self._starts))
+
+    def add(self, acc: list[Any], tup: Tuple) -> list[Any]:
+        return self.adder.add(acc, tup)
+
+    def merge(self, acc: list[Any], later: Sequence[Any]) -> list[Any]:
+        return list(map(call, self._merges, acc, later))
+
+    def rows(self, acc: list[Any], key: Any, start: Any, end: Any) -> Iterable[Sequence[Any]]:
+        return [list(map(call, self._results, acc)) if self._results else acc]
+
+
+def _check(name: str, aggregate: Any, fields: Sequence[str]) -> None:
+    if not isinstance(aggregate, Aggregate) or not _has(aggregate, "add"):
+        raise TopologyError(
+            f"{name}= must be an aggregate, such as agg.count() or an agg.Aggregate with an add() "
+            f"method, not {aggregate!r}."
+        )
+    for field in aggregate.fields:
+        if field not in fields:
+            hint = checks.choices(field, fields)
+            raise TopologyError(f"{name}= reads {field!r}, which the stream lacks. {hint}")
+
+
+class Window(list[Tuple]):
+    """What `apply` is given: a window's tuples in order of time, with its key and bounds."""
+
+    def __init__(self, tuples: Iterable[Tuple], key: Any, start: datetime, end: datetime) -> None:
+        super().__init__(sorted(tuples, key=attrgetter("_micros")))
+        self.key, self.start, self.end = key, start, end
+
+
+class Applied:
+    """The tuples themselves, for a function of the whole window."""
+
+    unmergeable: Sequence[str] = ()
+    shape = "apply"
+
+    def __init__(self, function: Callable[[Window], Any], outputs: Any) -> None:
+        checks.function("apply", function)
+        self._function = function
+        self._bare = isinstance(outputs, str)
+        self.outputs = checks.outputs(outputs)
+
+    def start(self) -> list[Tuple]:
+        return []
+
+    def add(self, acc: list[Tuple], tup: Tuple) -> list[Tuple]:
+        acc.append(tup)
+        return acc
+
+    def merge(self, acc: list[Tuple], later: Sequence[Tuple]) -> list[Tuple]:
+        acc += later
+        return acc
+
+    def rows(self, acc: list[Tuple], key: Any, start: Any, end: Any) -> Iterable[Sequence[Any]]:
+        made = self._function(Window(acc, key, start, end))
+        if type(made) is list and not self._bare and all(type(v) in (list, tuple) for v in made):
+            raise TypeError(
+                "apply's function returned a list that may be several rows. To give several, yield "
+                "them; to give one, return a tuple."
+            )
+        rows = made if inspect.isgenerator(made) else [made]
+        return [(row,) if self._bare else in_order(row, self.outputs, "outputs") for row in rows]
+
+
+Fold = Accumulators | Applied

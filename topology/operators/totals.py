@@ -1,0 +1,61 @@
+"""`aggregate` without a window."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.tuples import Tuple
+from .folds import Accumulators, key_values
+from .keyed import Grouped
+
+
+class Totals(Grouped):
+    """State is key -> accumulators. With `every`, a key that has changed has a timer."""
+
+    fold: Accumulators
+
+    def __init__(
+        self, fields: Sequence[str], keys: Sequence[str], fold: Accumulators, every: int | None
+    ) -> None:
+        super().__init__(fields, keys, fold, False, None)
+        self.every = every
+
+    def open(self) -> None:
+        super().open()
+        self._armed: set[Any] = set()
+        if self.merges or not self.every:
+            self.speed_up(0)
+
+    def process(self, tup: Tuple) -> None:
+        key = self.key_of(tup)
+        self.state[key] = self.fold.add(self.state.get(key) or self.fold.start(), tup)
+        if self.every and key not in self._armed:
+            self._arm(key, self.every)
+
+    def merge(self, key: Any, pane: int, partial: Sequence[Any]) -> None:
+        acc = self.state.get(key)
+        self.state[key] = list(partial) if acc is None else self.fold.merge(acc, partial)
+        if self.every and key not in self._armed:
+            self._arm(key, self.every)
+
+    def _arm(self, key: Any, every: int) -> None:
+        self._armed.add(key)
+        self.wake(key, (round(self.now() * 1e6) // every + 1) * every)
+
+    def on_timer(self, key: Any, at: Any, name: str) -> None:
+        self._armed.discard(key)
+        self._emit_total(key, self.state[key])
+
+    def finish(self) -> None:
+        if not self.keys and not self.state:  # as in SQL, no rows still give one
+            self._emit_total((), self.fold.start())
+        elif not self.every:
+            for key, acc in self.state.items():
+                self._emit_total(key, acc)
+
+    def _emit_total(self, key: Any, acc: list[Any]) -> None:
+        head = key_values(key, len(self.keys))
+        try:
+            (row,) = self.fold.rows(acc, key, None, None)
+        except Exception as error:
+            return self.reject(dict(zip(self.keys, head, strict=True)), error)
+        return self.emit([*head, *row])
