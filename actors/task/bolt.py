@@ -1,6 +1,5 @@
-"""The loop of a bolt's task: batches, markers, ticks, timers, errors and the end of input."""
+"""The loop of a bolt's task: batches, markers, errors, checkpoints and the end of input."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,7 +9,7 @@ from rainband.topology.core.components import Bolt, overrides
 from rainband.topology.core.concurrent import AsyncBolt, BatchBolt
 from rainband.topology.core.retry import Retry
 from rainband.topology.core.stateful import Sink, StatefulBolt
-from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros, span
+from rainband.topology.core.times import NO_TIME
 from rainband.topology.core.tuples import Tuple, tuple_type
 
 from ..store.store import Share
@@ -41,11 +40,10 @@ from .protocol import (
     TaskSpec,
 )
 from .state import NO_KEY, ManagedState
-from .watermarks import Watermarks
+from .timekeeper import Timekeeper
 from .worker import Worker
 
 PACE_NAP = 0.05
-IDLE_CHECK = 0.1
 
 
 class BoltExecutor(Executor[Bolt]):
@@ -59,16 +57,10 @@ class BoltExecutor(Executor[Bolt]):
         self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
         self.retry: Retry = shipping.loads(spec.code[1]) if spec.code else Retry(0)
         self._driver = kind(self)
-        self._open_inputs = graph.senders(spec.step.name)
-        self.inputs = Inputs(len(self._open_inputs))
-        timed = [task for task in self._open_inputs if graph.tasks[task].name in graph.timed]
-        self._timed = bool(timed)
-        self._watermarks = Watermarks(timed)
-        self._rested: set[int] = set()
-        delay = bolt.watermark_delay if isinstance(bolt, StatefulBolt) else 0
-        self._delay = span("watermark_delay", delay, zero=True)
+        self.open_inputs = graph.senders(spec.step.name)
+        self.inputs = Inputs(len(self.open_inputs))
+        self._time = Timekeeper(self)
         self._in_hand: float | None = None  # seconds spent on the first batch, if it is begun
-        self._next_tick: float | None = None
         self._queries: deque[Query] = deque()
         self._dispatcher: Dispatcher | None = None
         self._going = False  # until every task is open, a sink may still abort what it is sent
@@ -105,14 +97,14 @@ class BoltExecutor(Executor[Bolt]):
             self.inputs.release()  # the fault has ended the checkpoint in hand
 
     def until_due(self) -> float:
-        waits = [self.collector.acker.time_left(), self._driver.until_due()]
-        over = self._ended or self._finished
-        if self._next_tick is not None and not over:
-            waits.append(self._next_tick - self.clock.now())
-        if self.state and not over:
-            timer = from_micros(self.state.timers.next("wall")) - self.clock.wall()
-            waits += [timer, self.state.until_expiry()]
-        return min(waits)
+        if self._committed or self._queries:  # they came while it waited in an emit
+            return 0
+        return min(
+            self.collector.acker.time_left(), self._driver.until_due(), self._time.until_due()
+        )
+
+    def is_over(self) -> bool:
+        return self._ended or self._finished
 
     def close(self) -> None:
         try:
@@ -129,7 +121,7 @@ class BoltExecutor(Executor[Bolt]):
 
     def _prepare(self) -> None:
         steps, bolt = self.spec.graph.steps, self.component
-        self._hears = {name for name in ("flush", "on_watermark") if overrides(bolt, name)}
+        self._flushes = overrides(bolt, "flush")
         types = [
             tuple_type(steps[i.component].streams[i.stream], i.component, i.stream, i.key)
             for i in self.spec.step.inputs
@@ -153,11 +145,11 @@ class BoltExecutor(Executor[Bolt]):
         if not self._going:
             return self.worker.wait_for_news()
         self._driver.work()
-        self._keep_time()
+        self._time.keep()
         self._answer_queries()
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
         # in whether a checkpoint has them finished.
-        ending = not self._open_inputs and not self._ended
+        ending = not self.open_inputs and not self._ended
         if ending and self.may_end:
             self._finish(self.may_end.finish)
         elif self.inputs.queue and not ending:
@@ -166,81 +158,11 @@ class BoltExecutor(Executor[Bolt]):
                 self.worker.poll()
         elif not self._write():
             start, acker = self.clock.now(), self.collector.acker
-            self._driver.wait(min(self.until_due(), self._rest_sources()))
+            self._driver.wait(min(self.until_due(), self._time.rest()))
             if acker.held:
                 self.collector.failed += acker.pass_time(self.clock.now() - start)
         if self._commits and self._commits.is_overdue():
             self._write()
-
-    # Time.
-
-    def _keep_time(self) -> None:
-        if self._ended or self._finished:
-            return
-        self._tick()
-        if self.state:
-            self.state.expire()
-            self._fire("wall", round(self.clock.wall() * 1e6))
-            self._fire("event", self.collector.watermark)
-        if self.spec.step.name in self.spec.graph.timed and self._open_inputs:
-            self._pass_time_on()
-
-    def _pass_time_on(self) -> None:
-        """What is yet to come of a held tuple or a timer must not be late for the next step."""
-        collector, ours = self.collector, self.collector.times
-        micros, idle = ours.watermark() if ours else self._watermarks.combined()
-        if idle and not self._announced.idle:
-            self._flush()
-        held = collector.acker.earliest_held()
-        timer = self.state.timers.next("event") if self.state else END_OF_TIME
-        micros = micros if ours else min(collector.watermark - self._delay, held)
-        idle = idle and held == timer == END_OF_TIME
-        self.announce(Watermark(max(micros, self._announced.micros), idle))
-
-    def _rest_sources(self) -> float:
-        """With nothing queued, notes who has caught up. Returns when to look again."""
-        timing, times = self.spec.step.timing, self.collector.times
-        rested = self._rested - self.inputs.senders_waiting() if self._rested else self._rested
-        if rested >= self._open_inputs and not self.collector.acker.held:
-            self.rest()
-        if times is None or timing is None or timing.idle_after is None:
-            return math.inf
-        for sender in self._open_inputs:
-            state = "caught_up" if sender in rested else "behind"
-            times.mark(self.collector.partitions[sender], state, self.clock.now())
-        self._keep_time()
-        return IDLE_CHECK
-
-    def _tick(self) -> None:
-        period, now = self.spec.step.tick, self.clock.now()
-        if period is None:
-            return
-        if self._next_tick is None:
-            self._next_tick = now + period
-        elif now >= self._next_tick:
-            self._between_tuples(self.component.on_tick)
-            now = self.clock.now()
-            # Missed ticks are not made up for, so that a slow one cannot crowd out the tuples.
-            on_time = self._next_tick + period > now
-            self._next_tick = (self._next_tick if on_time else now) + period
-
-    def _fire(self, clock: str, until: int) -> None:
-        bolt: Any = self.component
-        while self.state and (timer := self.state.timers.pop(clock, until)):
-            key, name, micros, at = timer
-            micros = micros if clock == "event" else NO_TIME
-            self._between_tuples(bolt.on_timer, key, at, name, micros=micros, key=key)
-
-    def _advance(self, micros: int) -> None:
-        if micros > self.collector.watermark and not self._ended and not self._finished:
-            self.collector.watermark = micros
-            if self.state:
-                # A timer that keeps setting a later one must not go on to the end of time.
-                at_end = micros == END_OF_TIME
-                self._fire("event", self.state.timers.last("event") if at_end else micros)
-            if "on_watermark" in self._hears:
-                stamp = NO_TIME if micros == END_OF_TIME else micros
-                self._between_tuples(self.component.on_watermark, from_micros(micros), micros=stamp)
 
     # Frames.
 
@@ -251,18 +173,17 @@ class BoltExecutor(Executor[Bolt]):
             return
         self.inputs.pop()
         if kind is Kind.TUPLES:
-            self._rested.discard(link.peer)
+            self._time.rested.discard(link.peer)
         elif kind is Kind.RESTED:
-            self._rested.add(link.peer)
+            self._time.rested.add(link.peer)
         elif kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
-            self._flush()  # the last of several will do
+            self.flush()  # the last of several will do
             self.worker.broadcast(Kind.FLUSH)
         elif kind is Kind.WATERMARK:
-            self._watermarks.hear(link.peer, Watermark.unpack(payload))
-            self._advance(self._watermarks.combined().micros)
+            self._time.hear(link.peer, Watermark.unpack(payload))
         elif kind is Kind.BARRIER:
             self._take_barrier(link.peer, Barrier.unpack(payload))
-        elif kind is Kind.END and link.peer in self._open_inputs:
+        elif kind is Kind.END and link.peer in self.open_inputs:
             self._take_end(link.peer, payload == markers.FINISHED)
 
     def _process(self, link: Link, payload: bytes) -> bool:
@@ -306,26 +227,20 @@ class BoltExecutor(Executor[Bolt]):
         self.collector.send_error(values)
 
     def _take_end(self, sender: int, finished: bool) -> None:
-        self._open_inputs.remove(sender)
+        self.open_inputs.remove(sender)
         self._cut_short |= not finished
         if finished:
-            if self.collector.times:
-                self.collector.times.mark(self.collector.partitions[sender], "ended", 0)
-            self._watermarks.finish(sender)
-            self._advance(self._watermarks.combined().micros)
-        if not self._open_inputs and self.spec.graph.checkpointed:
+            self._time.hear_the_last_of(sender)
+        if not self.open_inputs and self.spec.graph.checkpointed:
             self.may_end = MayEnd(finish=not self._cut_short)
-        elif not self._open_inputs:
+        elif not self.open_inputs:
             self.tell(Ending())
 
     def _finish(self, finish: bool) -> None:
-        self._flush()
+        self.flush()
         if finish and not self._finished:
-            if self._timed:
-                self._advance(END_OF_TIME)
-            if self.state:
-                self._fire("wall", self.state.timers.last("wall"))
-            self._between_tuples(self.component.finish)
+            self._time.run_out()
+            self.between_tuples(self.component.finish)
             self._finished = True
             if self.state:
                 self.state.timers.clear()
@@ -338,7 +253,7 @@ class BoltExecutor(Executor[Bolt]):
     def _take_barrier(self, sender: int, barrier: Barrier) -> None:
         assert self.worker.assignment
         if barrier.version == self.worker.assignment.version and self.inputs.align(sender):
-            self._flush()
+            self.flush()
             self._write()
             if self.spec.graph.checkpointed and (held := len(self.collector.acker.held)):
                 raise Fatal(
@@ -373,7 +288,7 @@ class BoltExecutor(Executor[Bolt]):
         """Without checkpoints, a sink commits what it has, then acks. Returns whether it did."""
         if not self._commits or self.spec.graph.checkpointed or self._written == self._callbacks:
             return False
-        self._flush()
+        self.flush()
         self._commits.write_now()
         self.collector.acker.send_withheld()
         self._written = self._callbacks
@@ -389,12 +304,12 @@ class BoltExecutor(Executor[Bolt]):
 
     # Callbacks.
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         self._driver.drain()
-        if "flush" in self._hears and not self._ended and not self._finished:
-            self._between_tuples(self.component.flush)
+        if self._flushes and not self.is_over():
+            self.between_tuples(self.component.flush)
 
-    def _between_tuples(
+    def between_tuples(
         self, callback: Callable[..., None], *args: Any, micros: int = NO_TIME, key: Any = NO_KEY
     ) -> None:
         self.collector.rest_at(micros)

@@ -75,7 +75,7 @@ class Executor(ABC, Generic[C]):
         self.pacer = Pacer(spec, worker)
         self._shell = shell
         self._committed: Committed | None = None
-        self._announced = Watermark(NO_TIME, False)
+        self.announced = Watermark(NO_TIME, False)
         self._rested_at = -1  # tuples emitted by then
         self._callback: str | None = None
         self._callbacks = 0
@@ -125,8 +125,8 @@ class Executor(ABC, Generic[C]):
         self.tell(Snapshot(barrier.checkpoint, share(), self.clock.now() - began, proven))
 
     def announce(self, watermark: Watermark) -> None:
-        if watermark != self._announced:
-            self._announced = watermark
+        if watermark != self.announced:
+            self.announced = watermark
             self.worker.broadcast(Kind.WATERMARK, watermark.pack())
             self.pacer.announce(watermark, self.collector.emitted)
 
@@ -140,7 +140,7 @@ class Executor(ABC, Generic[C]):
     def end(self, finished: bool) -> None:
         """Tells the next steps that nothing more will come."""
         self.worker.broadcast(Kind.END, markers.FINISHED if finished else markers.CUT_SHORT)
-        self.pacer.announce(Watermark(self._announced.micros, True), self.collector.emitted)
+        self.pacer.announce(Watermark(self.announced.micros, True), self.collector.emitted)
         self.tell(Ended(cut_short=not finished))
 
     def report(self, frame: FrameType | None) -> Report:
@@ -216,7 +216,7 @@ class Executor(ABC, Generic[C]):
         self.spec = replace(self.spec, graph=opening.graph)
         self.pacer = Pacer(self.spec, self.worker)
         self.may_end = None
-        self._announced = Watermark(NO_TIME, False)
+        self.announced = Watermark(NO_TIME, False)
         for output in self.collector.outputs.values():
             output.wire(opening.graph, self.spec.task, self.worker.batches)
         self._attach(opening)

@@ -33,7 +33,7 @@ class Inputs:
 
     def put(self, link: Link, kind: Kind, payload: bytes) -> None:
         newest = self._newest.get(link)
-        if kind is Kind.WATERMARK and newest and newest.kind is kind:
+        if kind in (Kind.WATERMARK, Kind.RESTED) and newest and newest.kind is kind:
             newest.payload = payload
             return
         if kind is Kind.FLUSH:

@@ -166,9 +166,9 @@ def test_counted_windows(case, rows, size, every):
     (windows,) = case.run(windowed.aggregate(**case.ours, tasks=case.tasks))
     same(
         windows,
-        f"select k, min(ms), max(ms), {case.theirs} from (select *, place - back as s from (select *, "
-        f"row_number() over (partition by k order by i) - 1 as place from e_all), range({size}) "
-        f"r(back)) where s >= 0 and s % {every or size} = 0 group by k, s",
+        f"select k, min(ms), max(ms), {case.theirs} from (select *, place - back as s "
+        "from (select *, row_number() over (partition by k order by i) - 1 as place from e_all), "
+        f"range({size}) r(back)) where s >= 0 and s % {every or size} = 0 group by k, s",
     )
 
 
