@@ -160,8 +160,8 @@ def test_mistakes_are_named():
     for bolt, cause in [
         (Plain(), "extend AsyncBolt"),
         (Blocking(), "async def process"),
-        (Await(print, concurrency=0), "1 or more"),
-        (Await(print, rate=0), "above 0"),
+        (Await(max, concurrency=0), "1 or more"),
+        (Await(max, rate=0), "above 0"),
     ]:
         with pytest.raises(TopologyError, match=cause):
             topology.bolt("call", bolt, inputs=source)

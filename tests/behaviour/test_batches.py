@@ -127,7 +127,7 @@ def test_a_wrong_emit_batch_is_named(columns, rows, cause):
 
 def test_bad_settings_are_refused():
     topology, source = numbers(1)
-    for bolt, cause in [(Each(print, batch_size=0), "1 or more"), (BatchBolt(), "process_batch")]:
+    for bolt, cause in [(Each(max, batch_size=0), "1 or more"), (BatchBolt(), "process_batch")]:
         with pytest.raises(TopologyError, match=cause):
             topology.bolt("b", bolt, inputs=source)
 

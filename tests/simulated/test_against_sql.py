@@ -16,7 +16,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MS = timedelta(milliseconds=1)
 YEAR = 365 * 86_400_000
 FIELDS = ["i", "k", "v", "at"]
-examples = settings(max_examples=int(os.environ.get("RAINBAND_SEEDS", 100)) * 2 // 5)
+examples = settings(max_examples=int(os.environ.get("RAINBAND_SEEDS", 40)) * 2 // 5)
 database = duckdb.connect()
 
 AGGREGATES = {

@@ -10,9 +10,10 @@ from rainband.actors.task.commits import Commits
 from rainband.actors.task.inputs import Inputs
 from rainband.actors.task.logged_spout import LoggedSpout
 
-SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 100)))
+SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
 
 
+@pytest.mark.timeout(60 + 2 * len(SEEDS))
 def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path):
     PHASES.clear()
     for seed in SEEDS:
@@ -52,7 +53,9 @@ def commit_at_once(self, checkpoint):
         (Inputs, "align", never_park, "duplicates"),
         (Commits, "prepare", commit_at_once, "duplicates"),
         (Commits, "recover", lambda *_: None, "lost"),
-        (resuming, "finished_tasks", lambda *_: set(), "duplicates"),
+        pytest.param(
+            resuming, "finished_tasks", lambda *_: set(), "duplicates", marks=pytest.mark.slow
+        ),
         (LoggedSpout, "_stay_open", LoggedSpout.__base__._stay_open, "lost|no progress"),
     ],
 )

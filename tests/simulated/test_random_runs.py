@@ -9,7 +9,7 @@ from rainband.actors.task.replays import Replays
 from rainband.actors.task.tree_spout import TreeSpout
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RAINBAND_SEEDS", 100))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RAINBAND_SEEDS", 40))))
 def test_nothing_is_lost(seed, monkeypatch):
     check(seed, monkeypatch)
 

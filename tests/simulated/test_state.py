@@ -222,7 +222,7 @@ def test_event_timers_run_in_order_and_one_that_repeats_stops_at_the_end():
             r"state\['k'\] cannot",
         ),
         (Keep(lambda b, t: b.shared.update({"k": (n for n in "")})), r"shared\['k'\] cannot"),
-        (Keep(print, open=lambda b: setattr(b, "state", {})), "assigned to self.state"),
+        (Keep(max, open=lambda b: setattr(b, "state", {})), "assigned to self.state"),
         (Keep(lambda b, t: b.set_timer(1, 5)), "no input of this bolt has event time"),
         (Keep(lambda b, t: b.set_timer(1, 5, clock="cpu")), "'event' or 'wall'"),
         (Keep(lambda b, t: b.set_timer(1, math.nan, clock="wall")), "a time is a datetime"),
@@ -344,7 +344,9 @@ def test_a_bolt_that_has_finished_stays_so_through_a_rollback():
     once = topology.spout("once", ListSpout([[5]], fields=["n"]), event_time="n")
     bolt = Keep(lambda b, t: b.set_timer(t.n, 6), on_timer=on_timer)
     out = topology.bolt("repeats", bolt, inputs=once.by("n"))
-    ticks = topology.bolt("ticks", Do(print, on_tick=lambda b: b.emit([0])), inputs=out, tick=1)
+    ticks = topology.bolt(
+        "ticks", Do(lambda *_: None, on_tick=lambda b: b.emit([0])), inputs=out, tick=1
+    )
     sim = Simulation(topology, collect=[out, ticks], feed=["live"])
     assert sim.take(out) == [(6,)]
     sim.crash("live")

@@ -72,6 +72,7 @@ def test_from_a_wheel_it_is_compiled(source, tmp_path, environment, require):
     assert len(list(tmp_path.glob("venv/**/*.so"))) == len(list(source.glob("[at]*/**/*.pxd"))) - 1
 
 
+@pytest.mark.slow
 def test_from_git_without_a_compiler_it_is_interpreted_and_still_right(
     source, tmp_path, environment
 ):

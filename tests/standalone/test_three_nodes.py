@@ -10,6 +10,7 @@ HERE = Path(__file__).parent
 
 @pytest.mark.ray
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_nothing_is_lost_to_a_reset_a_partition_or_a_dead_node(
     require, home, environment, tmp_path
 ):

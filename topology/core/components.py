@@ -28,8 +28,8 @@ class _NotRunning:
         if instance is None:
             return self
         raise AttributeError(
-            f"this {owner.__name__} is not running in a task. Use self.task, self.log, self.state "
-            "and emit from open() onwards, and test a component with simulate()."
+            f"this {owner.__name__} is not running in a task. Use self.task, self.log and emit "
+            "from open() onwards, and test a component with simulate()."
         )
 
 

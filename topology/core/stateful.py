@@ -14,7 +14,8 @@ class StatefulBolt(Bolt):
     They are restored before `open`. Other attributes start afresh.
     """
 
-    state: MutableMapping[Any, Any] = NOT_RUNNING
+    # With a stand-in on the class, the interpreter would take its slow way at every use.
+    state: MutableMapping[Any, Any]
     """Anything that pickles. Key it by the bolt's `.by` key, and it can be rescaled and queried."""
 
     shared: MutableMapping[Any, Any] = NOT_RUNNING
