@@ -89,6 +89,7 @@ class TaskRecord:
             queued_bytes=report.queued_bytes,
             call=report.call,
             silent_for=now - self.life.heard if self.life else 0.0,
+            problem=report.problem,
         )
 
 

@@ -47,7 +47,7 @@ class Recovery:
         self._unconfirmed: set[int] = set()
         self._in_turn: dict[str, deque[tuple[TaskRecord, Refresh]]] = {}
         self._unplaced_since: float | None = None
-        self._claimed = False
+        self._claimed = self._under_way = False
         self._reopening = True  # every task needs an opening
         self._resized: set[str] = set()
         self.lives: dict[int, TaskRecord] = {}
@@ -131,7 +131,7 @@ class Recovery:
 
     def go(self) -> None:
         self.stable, self.stored, self.since = True, None, None
-        self._resized = set()
+        self._resized, self._under_way = set(), True
 
     def _unsettle(self, now: float, *, reopen: bool) -> None:
         self.stable = self.verified = False
@@ -237,4 +237,5 @@ class Recovery:
             stray=was.stray if was else None,
             ended=record.finished or ended,
             together=stored is not None,
+            reopened=self._under_way,
         )

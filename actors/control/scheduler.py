@@ -38,8 +38,8 @@ class _Room:
         self.gpus = [1.0] * math.floor(node.total.get("GPU", 0))
 
     def suits(self, step: Step) -> bool:
-        wanted = step.demand.labels.items()
-        return wanted <= self.node.labels.items() and (self.node.has_driver or not step.in_driver)
+        labelled = step.demand.labels.items() <= self.node.labels.items()
+        return labelled and (self.node.has_driver or not (step.in_driver or step.on_driver_node))
 
     def lacks(self, step: Step) -> list[str]:
         needs = step.demand.resources
@@ -129,6 +129,8 @@ def _first_port(rooms: list[_Room], ports: range) -> tuple[_Room, int]:
 def _explain(step: Step, task: int, rooms: list[_Room]) -> str:
     start = f"Task {step.tasks.index(task) + 1} of {len(step.tasks)} of {step.name!r} does not fit"
     suitable = [room for room in rooms if room.suits(step)]
+    if step.on_driver_node:
+        start += " on the driver's node, which has its files (if every node has, say shared=True)"
     if not suitable:
         wanted = f"the labels {dict(step.demand.labels)}" if step.demand.labels else "room"
         return f"{start}: no live node has {wanted}. Add such a node, or change the request."

@@ -16,7 +16,10 @@ State = Literal[
 
 @dataclass(frozen=True)
 class TaskStatus:
-    """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter."""
+    """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter.
+
+    `problem` is what the component gave to `set_problem`, such as a server that is down.
+    """
 
     component: str
     counts: Counts
@@ -27,6 +30,7 @@ class TaskStatus:
     queued_bytes: int
     call: Call | None
     silent_for: float
+    problem: str | None
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,11 @@ class Status:
         return add_up(
             *({**task.fused, task.component: task.counts} for task in self.tasks.values())
         )
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """By component: what hinders one of its tasks."""
+        return {task.component: task.problem for task in self.tasks.values() if task.problem}
 
     @property
     def restarts(self) -> dict[str, int]:

@@ -27,6 +27,7 @@ cdef class OutputCollector:
     cdef uint64_t _random, _edge, _thread
     cdef int64_t _serial
     cdef public int64_t emitted, failed, errors
+    cdef readonly object problem
 
     @cython.final
     cdef uint64_t new_edge(self) noexcept

@@ -13,7 +13,7 @@ from ..wire.batch import Batch
 from ..wire.codec import Row
 from ..wire.context import Clock
 from .event_time import EventTime
-from .protocol import TaskSpec
+from .protocol import Crowded, TaskSpec
 from .routes import Output, Route
 from .trees import Anchor
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .worker import Worker
 
 GOLDEN = 0x9E3779B97F4A7C15
+MAX_PROBLEM = 2000
 
 
 class Attention:
@@ -53,9 +54,19 @@ class OutputCollector:
         self.emitted = 0
         self.failed = 0
         self.errors = 0
+        self.problem: str | None = None
 
     def now(self) -> float:
         return self._clock.wall()
+
+    def sleep(self, seconds: float) -> None:
+        self._worker.sleep(seconds)
+
+    def set_problem(self, problem: str | None) -> None:
+        self.problem = None if problem is None else str(problem)[:MAX_PROBLEM]
+
+    def ask_for_checkpoint(self) -> None:
+        self._worker.tell(Crowded())
 
     def allow_emits(self, allowed: bool) -> None:
         self._thread = raw.thread_id() if allowed else 0

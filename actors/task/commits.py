@@ -35,7 +35,8 @@ class Commits:
 
     def commit(self, checkpoint: int) -> None:
         while self._prepared and self._prepared[0][0] <= checkpoint:
-            self._call(self._sink.commit, self._prepared.popleft()[1])
+            self._call(self._sink.commit, self._prepared[0][1])
+            self._prepared.popleft()  # not before, so that no later one overtakes it
 
     def tokens(self) -> list[Any]:
         return [token for _, token in self._prepared]

@@ -145,7 +145,8 @@ class Executor(ABC, Generic[C]):
 
     def report(self, frame: FrameType | None) -> Report:
         """`frame` is where the task's thread is now."""
-        return replace(self._report(), call=self._current_call(frame))
+        call = self._current_call(frame)
+        return replace(self._report(), call=call, problem=self.collector.problem)
 
     def on_command(self, command: Command) -> None:
         if isinstance(command, MayEnd):
@@ -209,7 +210,8 @@ class Executor(ABC, Generic[C]):
         spec, step = self.spec, self.spec.step
         tasks = {name: other.tasks for name, other in spec.graph.steps.items()}
         index, count = step.tasks.index(spec.task), len(step.tasks)
-        task = Task(spec.task, index, count, step.name, opening.incarnation, tasks)
+        run = opening.incarnation, spec.graph.name, opening.reopened
+        task = Task(spec.task, index, count, step.name, *run, tasks)
         attach(self.component, task, self.collector)
 
     def _stay_open(self, opening: Opening) -> None:

@@ -71,6 +71,7 @@ class Opening:
     stray: str | None
     ended: bool
     together: bool  # every task is opening, so no sink has anything in hand
+    reopened: bool
 
     def parts(self, kind: PartKind) -> list[Saved]:
         return [part for part in self.saved if part.kind == kind]
@@ -273,6 +274,7 @@ class Report:
     queued_bytes: int = 0
     fused: Mapping[str, Counts] = field(default_factory=dict)  # of the steps before it in the task
     call: Call | None = None
+    problem: str | None = None
     silent: tuple[Gap, ...] = ()  # links that have said nothing for `link_timeout`
     positions: bytes | None = None  # a spout's newly saved positions
     settled: int = 0  # a spout has completed trees up to some moment after this version's `Go`

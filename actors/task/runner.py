@@ -38,7 +38,7 @@ class Runner:
         while not self._failed and not self.worker.stopped:
             self._guard(self._run_a_copy)
             if not self._failed and not self.worker.stopped:
-                self._state = (self._report(None), None)
+                self._state = (replace(self._report(None), problem=None), None)
                 self.worker.forget_component()
                 self._shell.tell(Halted())
                 self._shell.on_halt()

@@ -1,5 +1,7 @@
 """A task's connection to the rest of the run: its port, its links and its transfer thread."""
 
+import contextlib
+import queue
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
@@ -28,6 +30,7 @@ from .protocol import (
 )
 
 FOREVER = 60.0
+UNOPENED_NAP = 0.05
 MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the task
 
 
@@ -60,7 +63,7 @@ class Worker:
         self._link_timeout = graph.settings.link_timeout
         self._context = context
         self._clock = clock
-        self._tell = tell
+        self.tell = tell
         self._listener: Listener | None = None
         self._opening: Refresh | None = None
         self._commands: deque[Command] = deque()
@@ -80,7 +83,7 @@ class Worker:
 
     def bind(self) -> None:
         self._inbox = self._context.bind(self._task)
-        self._tell(Bound(self._inbox.port))
+        self.tell(Bound(self._inbox.port))
 
     def forget_component(self) -> None:
         self._listener, self._halted = None, False
@@ -116,7 +119,7 @@ class Worker:
         for marker, payload in self._standing.items():
             for peer in self.batches.keys() & changed:
                 self.transfer.send(peer, marker, payload)
-        self._tell(Confirmed(assignment.version))
+        self.tell(Confirmed(assignment.version))
 
     def command(self, command: Command) -> None:
         self._commands.append(command)
@@ -146,7 +149,10 @@ class Worker:
     def sleep(self, seconds: float) -> None:
         deadline = self._clock.now() + seconds
         while (left := deadline - self._clock.now()) > 0:
-            self.poll(left)
+            if self._listener:
+                self.poll(left)
+            else:
+                self._sleep_unopened(min(left, UNOPENED_NAP))
 
     def wait_for_news(self) -> None:
         self.poll(FOREVER)
@@ -177,6 +183,17 @@ class Worker:
         silent = self.links.silent_since(until - self._link_timeout)
         return tuple(Gap(link.peer, link.ends) for link in silent)
 
+    def _sleep_unopened(self, seconds: float) -> None:
+        """Frames and commands are for a component that is open, so they stay where they are."""
+        if self.stopped or self._halted:
+            raise Unwind
+        if ending := next(filter(_unwinds, tuple(self._commands)), None):
+            while self._commands.popleft() is not ending:
+                pass
+            self._obey(ending)
+        with contextlib.suppress(queue.Empty):
+            self._clock.queue().get(timeout=seconds)
+
     def _wait(self, timeout: float) -> bytes | None:
         # What came during a long call is read first, so that its links do not look silent.
         if self._clock.now() - self._read_until > self._link_timeout / 4:
@@ -196,14 +213,11 @@ class Worker:
             self._listener.on_frame(link, kind, payload)
 
     def _gap(self, link: Link) -> None:
-        self._tell(Gap(link.peer, link.ends))
+        self.tell(Gap(link.peer, link.ends))
 
     def _obey(self, command: Command) -> None:
-        if isinstance(command, Stop):
-            self.stopped = True
-            raise Unwind
-        if isinstance(command, Halt) and not command.stay_open:
-            self._halted = True
+        if _unwinds(command):
+            self.stopped, self._halted = isinstance(command, Stop), isinstance(command, Halt)
             raise Unwind
         if self._listener is None:
             self._opening = command if isinstance(command, Refresh) else None
@@ -213,3 +227,7 @@ class Worker:
             self.refresh(command, self._listener)
         else:
             self._listener.on_command(command)
+
+
+def _unwinds(command: Command) -> bool:
+    return isinstance(command, Stop) or (isinstance(command, Halt) and not command.stay_open)

@@ -1,14 +1,12 @@
 """Checkpoints in a real S3-compatible server: SeaweedFS, on loopback."""
 
-import contextlib
 import json
-import socket
-import subprocess
 import time
 
 import pytest
 import s3fs
 from parts import Count, until
+from servers import Server, free_ports
 
 from rainband.actors import run, start
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
@@ -16,14 +14,6 @@ from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
 
 KEYS = {"key": "rainband", "secret": "not-a-secret"}
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [bound.getsockname()[1] for bound in sockets]
 
 
 @pytest.fixture
@@ -43,20 +33,9 @@ def s3(tmp_path, require):
     ]
     options = KEYS | {"endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
 
-    def is_up():
-        assert server.poll() is None, (tmp_path / "log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
-
-    with (tmp_path / "log").open("w") as log:
-        server = subprocess.Popen(command, cwd=tmp_path, stdout=log, stderr=log)
-    try:
-        until(is_up)
+    with Server(command, ports["s3.port"], tmp_path):
         s3fs.S3FileSystem(**options).mkdir("bucket")
         yield options
-    finally:
-        server.kill()
-        server.wait()
 
 
 class Paced(ListSpout):

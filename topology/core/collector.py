@@ -18,7 +18,8 @@ class Task:
     """Which task a component is running as: number `index` of the `count` in `component`.
 
     `incarnation` grows each time the task is opened, from run to run too. A sink can give it to
-    the system that it writes to, to fence off its predecessors.
+    the system that it writes to, to fence off its predecessors. `reopened` says that the run was
+    already under way, so a server that does not answer is down rather than misnamed.
     """
 
     id: int
@@ -26,6 +27,8 @@ class Task:
     count: int
     component: str
     incarnation: int
+    topology: str
+    reopened: bool
     _tasks: Mapping[str, Sequence[int]] = field(repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:
@@ -39,6 +42,10 @@ class Collector(Protocol):
     """Storm's output collector. Call it only from the component's own callbacks."""
 
     def now(self) -> float: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def set_problem(self, problem: str | None) -> None: ...
 
 
 class SpoutCollector(Collector, Protocol):
@@ -89,6 +96,8 @@ class BoltCollector(Collector, Protocol):
     def reject(self, record: Any, error: Exception) -> None: ...
 
     def current_watermark(self) -> float: ...
+
+    def ask_for_checkpoint(self) -> None: ...
 
 
 class Timers(Protocol):

@@ -46,6 +46,9 @@ class Component:
     outputs: Outputs = ()
     """The fields of the default stream, or `{"stream": [fields]}`."""
 
+    on_driver_node = False
+    """Whether its tasks must run on the driver's node, as for files that only it has."""
+
     task: Task = NOT_RUNNING
     log: logging.Logger = NOT_RUNNING
     _collector: Collector = NOT_RUNNING
@@ -62,6 +65,14 @@ class Component:
     def now(self) -> float:
         """Seconds since the epoch; in a simulation, by the virtual clock."""
         return self._collector.now()
+
+    def sleep(self, seconds: float) -> None:
+        """Waits. Unlike `time.sleep`, it is cut short by a stop or a rollback."""
+        self._collector.sleep(seconds)
+
+    def set_problem(self, problem: str | None) -> None:
+        """Has the status show what hinders this task, such as a server that is down, until None."""
+        self._collector.set_problem(problem)
 
 
 class Spout(Component):

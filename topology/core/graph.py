@@ -95,6 +95,7 @@ class Step:
     named: bool = True  # by the user
     partials: bytes | None = None  # of a spout: the pickled first half of an aggregate
     fused: tuple[str, ...] = ()  # the steps that run before it in its own tasks
+    on_driver_node: bool = False
     in_driver: bool = False  # it runs in the driver's process, not in an actor
 
     @property

@@ -25,6 +25,7 @@ def fitted(step: Step, component: Component, retry: Retry) -> Step:
         raise TopologyError(f"{step.name!r} cannot take event_time=. Use with_time() on a stream.")
     return replace(
         step,
+        on_driver_node=component.on_driver_node is True,
         finishes=not is_spout and overrides(component, "finish"),
         closes=overrides(component, "close"),
         acks=is_spout and overrides(component, "ack"),

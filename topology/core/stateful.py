@@ -73,3 +73,7 @@ class Sink(Bolt):
         """
         for token in tokens:
             self.commit(token)
+
+    def ask_for_checkpoint(self) -> None:
+        """Has the next checkpoint begin as soon as it can, for a sink that is holding much."""
+        self._collector.ask_for_checkpoint()
