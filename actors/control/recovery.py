@@ -47,7 +47,7 @@ class Recovery:
         self._unconfirmed: set[int] = set()
         self._in_turn: dict[str, deque[tuple[TaskRecord, Refresh]]] = {}
         self._unplaced_since: float | None = None
-        self._claimed = self._under_way = False
+        self._claimed = self._under_way = self._resumed = False
         self._reopening = True  # every task needs an opening
         self._resized: set[str] = set()
         self.lives: dict[int, TaskRecord] = {}
@@ -98,6 +98,7 @@ class Recovery:
         return False
 
     def loaded(self, stored: Stored) -> None:
+        self._resumed |= not self._claimed and stored.manifest.checkpoint > 0
         self._claimed, self.stored = True, stored
         finished = resuming.finished_tasks(stored.manifest, self._roster.graph)
         for record in self._roster:
@@ -238,4 +239,5 @@ class Recovery:
             ended=record.finished or ended,
             together=stored is not None,
             reopened=self._under_way,
+            resumed=self._resumed,
         )

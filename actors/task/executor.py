@@ -210,7 +210,7 @@ class Executor(ABC, Generic[C]):
         spec, step = self.spec, self.spec.step
         tasks = {name: other.tasks for name, other in spec.graph.steps.items()}
         index, count = step.tasks.index(spec.task), len(step.tasks)
-        run = opening.incarnation, spec.graph.name, opening.reopened
+        run = opening.incarnation, spec.graph.name, opening.reopened, opening.resumed
         task = Task(spec.task, index, count, step.name, *run, tasks)
         attach(self.component, task, self.collector)
 

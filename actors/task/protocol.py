@@ -72,6 +72,7 @@ class Opening:
     ended: bool
     together: bool  # every task is opening, so no sink has anything in hand
     reopened: bool
+    resumed: bool
 
     def parts(self, kind: PartKind) -> list[Saved]:
         return [part for part in self.saved if part.kind == kind]

@@ -65,13 +65,13 @@ def test_retries_then_dead_letters_and_a_failed_call_emits_nothing(execute):
 
 
 def test_an_unreadable_line_goes_to_errors_or_fails_the_run(execute, tmp_path):
-    (tmp_path / "mixed.txt").write_bytes(b"good\ncaf\xe9\nfine\n")
+    (tmp_path / "mixed.txt").write_bytes(b"\xef\xbb\xbfgood\ncaf\xe9\nfine\n")
     topology = Topology("text")
     lines = topology.spout("lines", TextSpout(tmp_path / "mixed.txt"))
     result = execute(topology, lines, lines.errors)
     assert values(result, lines) == ["fine", "good"]
     assert [letter.record for letter in result[lines.errors]] == [b"caf\xe9"]
-    with pytest.raises(TopologyFailed, match=r"mixed.txt, line 2, is not UTF-8"):
+    with pytest.raises(TopologyFailed, match=r"mixed.txt, line 2: it is not UTF-8"):
         execute(topology, lines)
 
 

@@ -283,7 +283,7 @@ def test_a_position_that_is_gone_is_an_error(tmp_path):
     with pytest.raises(TopologyFailed, match=r"a\.txt has shrunk"):
         simulate(reading())
     (tmp_path / "a.txt").unlink()
-    with pytest.raises(TopologyFailed, match=r"a\.txt was read up to line"):
+    with pytest.raises(TopologyFailed, match=r"a\.txt was read in part"):
         simulate(reading())
 
 

@@ -1,5 +1,17 @@
-"""Spouts for data outside the topology."""
+"""Spouts and sinks for data outside the topology."""
 
-from .text import TextSpout
+from .files.csv_spout import CsvSpout
+from .files.json_spout import JsonLinesSpout
+from .files.sinks import CsvSink, JsonLinesSink, TextSink
+from .files.text_spout import TextSpout
+from .printing import PrintSink
 
-__all__ = ["TextSpout"]
+__all__ = [
+    "CsvSink",
+    "CsvSpout",
+    "JsonLinesSink",
+    "JsonLinesSpout",
+    "PrintSink",
+    "TextSink",
+    "TextSpout",
+]

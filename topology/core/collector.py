@@ -19,7 +19,8 @@ class Task:
 
     `incarnation` grows each time the task is opened, from run to run too. A sink can give it to
     the system that it writes to, to fence off its predecessors. `reopened` says that the run was
-    already under way, so a server that does not answer is down rather than misnamed.
+    already under way, so a server that does not answer is down rather than misnamed. `resumed`
+    says that the run began from a checkpoint or a savepoint.
     """
 
     id: int
@@ -29,6 +30,7 @@ class Task:
     incarnation: int
     topology: str
     reopened: bool
+    resumed: bool
     _tasks: Mapping[str, Sequence[int]] = field(repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:

@@ -1,0 +1,1 @@
+"""Spouts and sinks for text, CSV and JSON Lines files."""

@@ -1,0 +1,189 @@
+"""Rows of CSV files."""
+
+import csv
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ...core.errors import TopologyError
+from ..values.fields import NULLS, Column, Fields, FieldSpec
+from . import csv_layout
+from .csv_layout import Table
+from .cursor import MAX_LINE, Cursor
+from .decoding import Garbled
+from .locations import Options, Path, shown
+from .spout import FileSpout
+
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+_AFTER_TOTAL = 20  # blank lines
+
+
+@dataclass(frozen=True)
+class _Layout:
+    table: Table
+    places: list[Any]  # each field's column
+    columns: list[Column]
+
+
+class CsvSpout(FileSpout):
+    """Emits a tuple for each row of CSV files, as people and spreadsheets save them.
+
+    `fields` picks columns by name, whatever their case and spaces, and `{name: type}` converts
+    them; then an empty cell and the `nulls` are None. Without it, all columns are emitted as text.
+    Each file's `delimiter`, `header` line, `decimal` mark and order of day and month are found
+    from its first rows, and what they leave open is refused. The rest are `TextSpout`'s.
+
+    Guarantee: it rewinds, so it is exactly once under checkpoints, while its files are kept.
+    """
+
+    _splits = False
+
+    def __init__(
+        self,
+        paths: Path | Iterable[Path],
+        *,
+        fields: FieldSpec | None = None,
+        nulls: Iterable[str] = NULLS,
+        delimiter: str | None = None,
+        header: bool | int = True,
+        decimal: Literal[".", ","] | None = None,
+        day_first: bool | None = None,
+        strip: bool = True,
+        totals: Literal["refuse", "skip", "keep"] = "refuse",
+        follow: bool = False,
+        encoding: str | None = None,
+        shared: bool = False,
+        storage_options: Options = None,
+    ) -> None:
+        super().__init__(
+            paths, follow=follow, encoding=encoding, shared=shared, storage_options=storage_options
+        )
+        one = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter not in '"\r\n'
+        if delimiter is not None and not one:
+            raise TopologyError(f"delimiter must be one character, like ';', not {delimiter!r}.")
+        if not isinstance(header, int) or (header is not False and header < 1):
+            raise TopologyError(f"header must be True, False or a line from 1, not {header!r}.")
+        if totals not in ("refuse", "skip", "keep"):
+            raise TopologyError(f"totals must be 'refuse', 'skip' or 'keep', not {totals!r}.")
+        if header is False and fields is None:
+            raise TopologyError("With header=False, give the columns' names, in order, in fields=.")
+        self._delimiter, self._header, self._strip, self._totals = delimiter, header, strip, totals
+        self._wanted = None if fields is None else Fields(fields).names
+        _allow_long_cells()
+        table = self._first_layout(self._find_table)
+        if fields is None and table is None:
+            raise TopologyError("There is no header yet to take the fields from. Give fields=.")
+        self._fields = Fields(table.names if fields is None else fields, nulls, decimal, day_first)
+        self._wanted = self._fields.names
+        self._all_columns = fields is None
+        self.outputs = list(self._wanted)
+
+    def open(self) -> None:
+        _allow_long_cells()
+        super().open()
+
+    def _find_table(self, cursor: Cursor) -> Table | None:
+        lines, complete = cursor.head()
+        try:
+            table = csv_layout.find_table(lines, self._wanted, self._delimiter, self._header)
+            if table and (twice := csv_layout.repeated(self._wanted or table.names, table.names)):
+                raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
+        except (ValueError, csv.Error) as error:
+            if not complete and len(lines) < 5:
+                return None  # the header may be yet to come
+            why = next((line.why for line in lines[:5] if isinstance(line, Garbled)), error)
+            raise ValueError(f"{shown(cursor.path)}: {why}") from None
+        if table is None and lines and complete and type(self._header) is int:
+            raise ValueError(f"{shown(cursor.path)} has no line {self._header}. Correct header=.")
+        return table
+
+    def _lay_out(self, cursor: Cursor) -> _Layout | None:
+        if (table := self._find_table(cursor)) is None:
+            return None
+        places: list[Any] = csv_layout.positions(self._fields.names, table.names)
+        if self._all_columns and len(table.names) > len(places):
+            extra = [name for at, name in enumerate(table.names) if at not in places]
+            raise ValueError(
+                f"{shown(cursor.path)} has columns that the first file lacks, {extra}. Name the "
+                "ones to read in fields=."
+            )
+        rows = [[row[at] for at in places] for row in table.sample if len(row) > max(places)]
+        columns = self._fields.columns(rows, prefer_point=table.delimiter != ";")
+        layout = _Layout(table, places, columns)
+        # A file that is just begun is looked at again, since more rows may settle more.
+        cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
+        return layout
+
+    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
+        layout: _Layout | None = cursor.layout or self._lay_out(cursor)
+        if layout is None:
+            return len(lines) if cursor.final else 0
+        if cursor.taken < layout.table.start:
+            return min(len(lines), layout.table.start - cursor.taken)
+        rows, origins, used = self._parse(lines, cursor, layout.table, last=last)
+        if rows:
+            by_column = list(zip(*rows, strict=False))
+            cells: list[Any] = [by_column[at] for at in layout.places]
+            if self._strip:
+                cells = [list(map(str.strip, column)) for column in cells]
+            self._emit_rows(layout.columns, cells, origins, cursor, partition)
+        return used
+
+    def _parse(
+        self, lines: list[str], cursor: Cursor, table: Table, *, last: bool
+    ) -> tuple[list[list[str]], list[tuple[int, str]], int]:
+        """The sound rows, where each is from, and how many lines were dealt with."""
+        reader = csv.reader(
+            [line + "\n" for line in lines],
+            delimiter=table.delimiter,
+            skipinitialspace=self._strip,
+            strict=True,
+        )
+        rows, origins, used, width = [], [], 0, len(table.names)
+        try:
+            for row in reader:
+                first, used = used, reader.line_num
+                text = lines[first] if used == first + 1 else _joined(lines[first:used])
+                if type(text) is not str:
+                    self._refuse(cursor, first, text)
+                elif not (row and row[0].strip()) and not "".join(row).strip():
+                    pass
+                elif len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+                    self._refuse(cursor, first, text, _misfit(len(row), table))
+                elif len(row[0]) < 16 and _TOTAL.fullmatch(row[0]) and self._is_total(cursor, used):
+                    if self._totals == "refuse":
+                        why = "it looks like a row of totals. Give totals='skip' or totals='keep'."
+                        self._refuse(cursor, first, text, why)
+                else:
+                    rows.append(row)
+                    origins.append((first, text))
+        except csv.Error as error:
+            # Only its first line is refused, so that a stray quote takes no other row with it.
+            if last or "unexpected end" not in str(error):
+                why = "a quote is not closed where its cell ends. Inside a cell, write it twice."
+                self._refuse(cursor, used, lines[used], why)
+                used += 1
+        return rows, origins, used
+
+    def _is_total(self, cursor: Cursor, end: int) -> bool:
+        """Whether the row that ends there is the file's last."""
+        if self._totals == "keep" or not cursor.final or cursor.taken + end < 4:
+            return False
+        lines = cursor.peek(end + _AFTER_TOTAL)
+        return cursor.ends_after(len(lines)) and not "".join(lines[end:]).strip(' \t,;|"')
+
+
+def _joined(lines: list[str]) -> str:
+    return next((line for line in lines if isinstance(line, Garbled)), None) or "\n".join(lines)
+
+
+def _misfit(cells: int, table: Table) -> str:
+    cure = f"Put quotes round a cell that holds {table.delimiter!r}."
+    cure = cure if cells > len(table.names) else "Complete the row, or remove it."
+    return f"it has {cells} cell(s), and the table has {len(table.names)} columns. {cure}"
+
+
+def _allow_long_cells() -> None:
+    # The limit is the whole process's, and ours is kept by the cursor.
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))

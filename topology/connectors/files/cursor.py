@@ -1,0 +1,224 @@
+"""Reading a file's lines a block at a time, in a way that can be taken up again."""
+
+import zlib
+from collections import deque
+from gzip import BadGzipFile
+from typing import Any, NamedTuple
+
+import xxhash
+
+from .decoding import Decoding, garbled
+from .locations import Opened, shown
+
+MAX_LINE = 32 * 2**20
+HEAD = 2**16  # the bytes from which a file's encoding and layout are judged
+_BLOCK = 2**16
+_MARK_HEAD, _MARK_TAIL = 64, 1024
+
+
+class Marks(NamedTuple):
+    """Knows a file by what was read of it: its first bytes, and a hash of those before `end`."""
+
+    head: bytes = b""
+    end: int = 0
+    length: int = 0
+    digest: int = 0
+
+    def fit(self, file: Opened) -> bool:
+        return file.read(0, len(self.head)) == self.head and self.digest == _digest(
+            file.read(self.end - self.length, self.length)
+        )
+
+
+class Cursor:
+    """Reads the lines that begin from byte `start` and before byte `stop`, if there is one.
+
+    Its place is the offset of a block, and the lines before that block and before the next line.
+    All are counted from `start`.
+    """
+
+    def __init__(self, path: str, start: int = 0, stop: int | None = None) -> None:
+        self.path = path
+        self.marks = Marks()
+        self.taken = 0
+        self.final = True  # the file will not grow, so its last line needs no ending
+        self.changed = False  # it is not the file that was read before
+        self.layout: Any = None  # what the format has found out about it
+        self.file: Opened | None = None
+        self._start, self._stop = start, stop
+        self._offset = start  # of `_rest`
+        self._rest = bytearray()
+        self._lines: list[str] = []
+        self._next = 0  # in `_lines`
+        self._read = 0  # lines
+        self._blocks: deque[tuple[int, int]] = deque()  # offset, and lines before
+        self._skipping = False  # through the rest of a line that is not ours or is too long
+        self._begun = self._at_end = False
+        self._earlier: int | None = None if start else 0
+        self._decoding: Decoding | None = None
+        self._encoding: str | None = None
+
+    def place(self) -> tuple[Any, ...]:
+        offset, before = self._blocks[0] if self._blocks else (self._offset, self._read)
+        return offset, before, self.taken, tuple(self.marks)
+
+    def restore(self, place: tuple[Any, ...]) -> None:
+        self._offset, self._read, self.taken, marks = place
+        self.marks = Marks(*marks)
+
+    def attach(self, file: Opened, encoding: str | None) -> None:
+        self.detach()
+        self.file, self._encoding, self.changed = file, encoding, False
+
+    def detach(self) -> None:
+        """Closes the file, and forgets all that can be read again."""
+        if self.file:
+            self.file.close()
+            self.restore(self.place())
+            self.file = self.layout = self._decoding = None
+            self._rest, self._lines, self._next = bytearray(), [], 0
+            self._blocks.clear()
+            self._begun = self._skipping = self._at_end = False
+
+    def head(self) -> tuple[list[str], bool]:
+        """The file's first whole lines, and whether they are all that will be looked at."""
+        assert self.file
+        size, decoding = HEAD, self._decode()
+        while True:
+            data = self._bytes(decoding.start, size)
+            end = len(data) if self.final and len(data) < size else decoding.last_end(data, 0)
+            if end or len(data) < size or size > MAX_LINE:
+                return decoding.lines(data[:end]), self.final or len(data) == size
+            size *= 4
+
+    def peek(self, count: int) -> list[str]:
+        """The next lines. They are fewer only if there are no more for now, or they are huge."""
+        self._at_end = False
+        while len(self._lines) - self._next <= count and not self._at_end:
+            if len(self._lines) > self._next and self.is_full():
+                break
+            self._load()
+        return self._lines[self._next : self._next + count]
+
+    def take(self, count: int) -> None:
+        self._next += count
+        self.taken += count
+        blocks = self._blocks
+        while len(blocks) > 1 and blocks[1][1] <= self.taken:
+            blocks.popleft()
+        if self.taken == self._read and not self._skipping:
+            blocks.clear()
+
+    def is_full(self) -> bool:
+        return bool(self._blocks) and self._offset - self._blocks[0][0] > MAX_LINE + 2 * _BLOCK
+
+    def ends_after(self, count: int) -> bool:
+        """Whether, by the last `peek`, the file has no more lines than that for now."""
+        return self._at_end and self._next + count >= len(self._lines)
+
+    def unfinished(self) -> bool:
+        """Whether it has read what is not yet a whole line, or has not been taken."""
+        return self._decoding is None or bool(self._rest) or self._next < len(self._lines)
+
+    def where(self, index: int) -> str:
+        """Names the line `index` after the last one taken."""
+        if self._earlier is None:  # counted only now, since it means reading the file's start
+            other = Cursor(self.path, 0, self._start)
+            other.file, other._decoding = self.file, self._decode()
+            while lines := other.peek(10_000):
+                other.take(len(lines))
+            self._earlier = other.taken
+        return f"{shown(self.path)}, line {self._earlier + self.taken + index + 1}"
+
+    def _decode(self) -> Decoding:
+        if self._decoding is None:
+            head = self._bytes(0, HEAD)
+            try:
+                decoding = Decoding(head, self._encoding)
+            except ValueError as error:
+                raise ValueError(f"{shown(self.path)} cannot be read: {error}") from None
+            if len(head) < 4 and b"\n" not in head and not self.final:
+                return decoding  # its mark may be half written
+            self._decoding = decoding
+        return self._decoding
+
+    def _bytes(self, offset: int, size: int) -> bytes:
+        assert self.file
+        try:
+            return self.file.read(offset, size)
+        except (BadGzipFile, zlib.error) as error:
+            raise OSError(f"{shown(self.path)} is damaged ({error}). Replace it.") from None
+
+    def _load(self) -> None:
+        decoding = self._decode()
+        if self._decoding is None:
+            self._at_end = True
+            return
+        if self._offset == self._start and not self._begun:
+            # A line that spans `start` belongs to the piece before.
+            self._begun, self._skipping = True, self._start > 0
+            self._offset = self._start - 1 if self._start else decoding.start
+            self._blocks.extend([(self._start, 0)] * self._skipping)
+        if self._stop is not None and self._offset >= self._stop:
+            self._at_end = True
+            return
+        searched = max(len(self._rest) - 2 * decoding.unit, 0)
+        if not self._read_more():
+            self._at_end = True
+            end = len(self._rest) if self.final and not self.changed else 0
+        else:
+            end = decoding.last_end(self._rest, searched)
+        if self._skipping and end:
+            skipped = decoding.first_end(self._rest[:end]) or end
+            self._drop(skipped)
+            self._skipping, end = False, end - skipped
+        if self._stop is not None and self._offset + end > self._stop:
+            inside = self._stop - self._offset - 1
+            end = 0 if inside < 0 else decoding.first_end(self._rest[:end], inside) or end
+        if end > MAX_LINE or (not end and len(self._rest) > MAX_LINE and not self._skipping):
+            first = decoding.first_end(self._rest[:end])
+            if not first or first > MAX_LINE:
+                why = f"it is over {MAX_LINE >> 20} MiB. Is this a file of lines?"
+                self._add([garbled(bytes(self._rest[:1000]), why)])
+                self._drop(first)
+                self._skipping, end = not first, max(end - first, 0) if first else 0
+        if end:
+            self._add(decoding.lines(bytes(self._rest[:end])))
+            self._drop(end)
+        elif self._skipping:
+            self._drop(max(len(self._rest) // decoding.unit - 2, 0) * decoding.unit)
+
+    def _read_more(self) -> bool:
+        assert self.file
+        at, marks = self._offset + len(self._rest), self.marks
+        data = self._bytes(at, _BLOCK)
+        # Checked after the read, so that none of a file that was just emptied is taken for ours.
+        if not self.final and not self.file.packed and not marks.fit(self.file):
+            self.changed = True
+            return False
+        if not data and self.final and self.file.cut_off:
+            raise OSError(f"{shown(self.path)} is gzip that is cut off. Replace it.")
+        if data and at + len(data) > marks.end:
+            tail = data[-_MARK_TAIL:]
+            self.marks = Marks(
+                marks.head or self._first(at, data), at + len(data), len(tail), _digest(tail)
+            )
+        self._rest += data
+        return bool(data)
+
+    def _first(self, at: int, data: bytes) -> bytes:
+        return self._bytes(0, _MARK_HEAD) if at else data[:_MARK_HEAD]
+
+    def _add(self, lines: list[str]) -> None:
+        again = max(self.taken - self._read, 0)  # after `restore`, these were taken before
+        self._blocks.append((self._offset, self._read))
+        self._read += len(lines)
+        self._lines, self._next = self._lines[self._next :] + lines[again:], 0
+
+    def _drop(self, size: int) -> None:
+        del self._rest[:size]
+        self._offset += size
+
+
+def _digest(data: bytes) -> int:
+    return xxhash.xxh3_64_intdigest(data) if data else 0

@@ -1,0 +1,121 @@
+"""From a file's bytes to its lines."""
+
+import codecs
+import re
+
+from ...core.errors import TopologyError
+
+_MARKS = {  # the longer first, since one begins with another
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip file or a workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1\x15": "Parquet",
+    b"%PDF-": "a PDF",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    b"\xfd7zXZ": "packed with xz",
+}
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # Western words never have so many accents in a row
+
+
+class Garbled(str):
+    """Stands for a line that cannot be read."""
+
+    raw: bytes
+    why: str
+
+
+def garbled(raw: bytes, why: str) -> Garbled:
+    line = Garbled(raw.decode(errors="replace"))
+    line.raw, line.why = raw, why
+    return line
+
+
+def check_encoding(name: str | None) -> str | None:
+    try:
+        return None if name is None else "".encode(name).decode(name) + codecs.lookup(name).name
+    except (LookupError, TypeError):
+        raise TopologyError(f"encoding must be a name such as 'cp1252', not {name!r}.") from None
+
+
+class Decoding:
+    """How the file that begins with `head` is written.
+
+    A byte-order mark overrules `encoding`. With neither, it is UTF-8; but unless `head` proves
+    that, a line that is not UTF-8 is tried as Windows-1252.
+    """
+
+    def __init__(self, head: bytes, encoding: str | None) -> None:
+        for magic, kind in _NOT_TEXT.items():
+            if head.startswith(magic):
+                raise ValueError(f"it is {kind}. Save it as text, plain or gzip.")
+        mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
+        name = _MARKS.get(mark) or encoding or _unmarked_utf16(head)
+        named = {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8", None: "utf-8"}
+        self.name = named.get(name, name or "")
+        self.start = len(mark)
+        self._lenient = name is None and not _proves_utf8(head)
+        self._feed, self._return = "\n".encode(self.name), "\r".encode(self.name)
+        self.unit = len(self._feed)
+        endings = (self._return + self._feed, self._return, self._feed)
+        self._ending = re.compile(b"|".join(map(re.escape, endings)))
+
+    def last_end(self, data: bytes | bytearray, since: int) -> int:
+        """Where the last whole line ends, or 0. A final CR may yet be followed by its LF."""
+        for ending, limit in (self._feed, len(data)), (self._return, len(data) - self.unit):
+            at = data.rfind(ending, since, max(limit, 0))
+            while at > 0 and at % self.unit:
+                at = data.rfind(ending, since, at + self.unit - 1)
+            if at >= 0:
+                return at + self.unit
+        return 0
+
+    def first_end(self, data: bytes | bytearray, since: int = 0) -> int:
+        """Where the first line ends, or 0."""
+        while (found := self._ending.search(data, since)) and found.start() % self.unit:
+            since = found.start() + 1
+        return found.end() if found else 0
+
+    def lines(self, data: bytes) -> list[str]:
+        try:
+            text = data.decode(self.name)
+        except UnicodeError:
+            lines, start = [], 0
+            while start < len(data):
+                end = self.first_end(data, start) or len(data)
+                lines.append(self._line(data[start:end]))
+                start = end
+            return lines
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        return text.removesuffix("\n").split("\n") if text else []
+
+    def _line(self, raw: bytes) -> str:
+        raw = raw.removesuffix(self._feed).removesuffix(self._return)
+        western = self._lenient and not _OTHER_SCRIPT.search(raw)
+        for name in (self.name, "cp1252") if western else (self.name,):
+            try:
+                return raw.decode(name)
+            except UnicodeError:
+                pass
+        tried = self.name.upper() + (" or Windows-1252" if self._lenient else "")
+        return garbled(raw, f"it is not {tried}. Save the file as UTF-8, or give its encoding=.")
+
+
+def _unmarked_utf16(head: bytes) -> str | None:
+    even, odd = head[0:200:2], head[1:200:2]
+    for name, low, high in ("utf-16-le", even, odd), ("utf-16-be", odd, even):
+        if 2 * high.count(0) > len(high) > 1 and 10 * low.count(0) < len(low):
+            return name
+    return None
+
+
+def _proves_utf8(head: bytes) -> bool:
+    """Whether more of its other characters are sound than are broken."""
+    text = head.decode(errors="replace")
+    return len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd")

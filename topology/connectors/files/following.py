@@ -1,0 +1,281 @@
+"""Files that grow, appear and are rotated while they are read."""
+
+from collections import defaultdict, deque
+from dataclasses import replace
+from typing import Any
+
+import xxhash
+
+from ...core.components import Spout
+from ..outages import Outage, Unreachable
+from . import logs, rotation
+from .cursor import Cursor, Marks
+from .locations import Entry, Locations, is_url, shown
+from .logs import Member
+from .rotation import Findings, Followed
+
+MAX_FILES = 50_000  # for each task
+MAX_OPEN = 128
+LOOK, LOOK_REMOTE = 0.1, 2.0  # seconds between listings, at least
+SETTLE = 5.0  # a file that was rotated or is missing may be written to for so long yet
+_PAST = "past"
+_AWAY = "away"  # a partition that holds back the watermark while a store cannot be listed
+
+Past = dict[str, tuple[int, int | str | None]]
+
+
+def past_rotations(locations: Locations) -> Past:
+    """By log: when its last rotated file was written, and the inode of its live one."""
+    found = logs.members(locations)
+    past: Past = {}
+    for member in sorted(found.values(), key=lambda member: member.entry.modified):
+        if not member.named:
+            live = found.get(member.log)
+            past[member.log] = member.entry.modified, live.entry.inode if live else None
+    return past
+
+
+class Following:
+    """A log belongs to one task, which reads its files oldest first. Logs take turns."""
+
+    def __init__(
+        self, spout: Spout, locations: Locations, past: Past, encoding: str | None
+    ) -> None:
+        self._spout, self._locations, self._past = spout, locations, past
+        self._encoding = encoding
+        self._logs: dict[str, list[Followed]] = {}
+        self._ready: deque[deque[Followed]] = deque()
+        self._open: dict[Followed, None] = {}  # the one last read is last
+        self._look_at = 0.0
+        urls = [shown(pattern) for pattern in locations.patterns if is_url(pattern)]
+        self._interval = LOOK_REMOTE if urls else LOOK
+        self._outage = Outage(spout, ", ".join(urls), float("inf"))
+
+    def seek(self, positions: dict[Any, Any]) -> None:
+        self._past = positions.get(_PAST, self._past)
+        if positions and _PAST not in positions:
+            raise ValueError(
+                "The saved positions are not of follow=True. Drop it, or start afresh."
+            )
+        for key in sorted(positions.keys() - {_PAST}):
+            if self._owns(key[0]):
+                entry, place, read_to_end = positions[key]
+                followed = self._add(key, Entry(*entry))
+                followed.cursor.restore(place)
+                followed.read_to_end = read_to_end
+
+    def positions(self) -> dict[Any, Any]:
+        saved: dict[Any, Any] = {_PAST: self._past}
+        for files in self._logs.values():
+            for f in files:
+                saved[f.key] = tuple(vars(f.entry).values()), f.cursor.place(), f.read_to_end
+        return saved
+
+    def current(self) -> tuple[Any, Cursor] | None:
+        if self._spout.now() >= self._look_at and self._outage.is_due():
+            self._look()
+        self._ready.rotate(-1)
+        while self._ready:
+            followed = self._ready[0][0]
+            if self._attach(followed):
+                return followed.key, followed.cursor
+            self._ready.popleft()  # it has moved, and the next look will find it
+        return None
+
+    def exhausted(self) -> None:
+        followed = self._ready[0].popleft()
+        if followed.cursor.changed:
+            self._ready[0].clear()
+        else:
+            followed.waiting = followed.cursor.unfinished()
+            followed.read_to_end = not followed.waiting
+            self._mark(followed)
+        if not self._ready[0]:
+            self._ready.popleft()
+
+    def close(self) -> None:
+        for followed in list(self._open):
+            self._detach(followed)
+
+    def _owns(self, log: str) -> bool:
+        task = self._spout.task
+        return xxhash.xxh3_64_intdigest(log.encode(errors="replace")) % task.count == task.index
+
+    def _add(self, key: tuple[str, int], entry: Entry) -> Followed:
+        followed = Followed(key, Cursor(entry.path), entry, changed_at=self._spout.now())
+        followed.cursor.final = False
+        self._logs.setdefault(key[0], []).append(followed)
+        return followed
+
+    # Looking for changes.
+
+    def _look(self) -> None:
+        began = self._spout.now()
+        try:
+            listed = self._list()
+        except Exception as error:  # each store has its own
+            if self._interval == LOOK:
+                raise
+            self._spout.mark_partition(_AWAY, "behind")
+            return self._outage.failed(Unreachable(f"{type(error).__name__}: {error}"))
+        self._outage.answered()
+        if self._interval != LOOK:
+            self._spout.mark_partition(_AWAY, "ended")
+        news = self._trace(listed)
+        for log, findings in news.items():
+            self._apply(log, findings, any(member.is_live for member in listed.get(log, ())))
+        self._line_up()
+        now = self._spout.now()
+        self._look_at = now + max(self._interval, 10 * (now - began))
+        return None
+
+    def _list(self) -> dict[str, list[Member]]:
+        listed = defaultdict(list)
+        for member in logs.members(self._locations).values():
+            if self._owns(member.log):
+                listed[member.log].append(member)
+        if sum(map(len, listed.values())) > MAX_FILES:
+            raise MemoryError(
+                f"A task follows at most {MAX_FILES:,} files. Move old ones away, or add tasks."
+            )
+        return dict(listed)
+
+    def _trace(self, listed: dict[str, list[Member]]) -> dict[str, Findings]:
+        """Leaves out the logs whose names changed meanwhile."""
+        news = {}
+        for log in sorted(listed.keys() | self._logs.keys()):
+            try:
+                news[log] = rotation.trace(
+                    self._locations, self._logs.get(log, ()), listed.get(log, ())
+                )
+            except FileNotFoundError:
+                continue
+        if self._locations.local:
+            again = self._list()
+            news = {log: n for log, n in news.items() if _names(listed, log) == _names(again, log)}
+        return news
+
+    def _apply(self, log: str, findings: Findings, has_live: bool) -> None:
+        now, files = self._spout.now(), self._logs.get(log, [])
+        number = max((followed.key[1] for followed in files), default=0)
+        for followed in list(files):
+            if member := findings.kept.get(followed) or findings.outran.get(followed):
+                followed.rotated |= has_live and not member.is_live
+                self._update(followed, member.entry, outran=followed in findings.outran)
+            elif followed in findings.emptied:
+                if not followed.read_to_end:
+                    path = followed.entry.path
+                    self._spout.log.warning("%s was emptied before all of it was read", path)
+                self._forget(followed)
+            else:
+                self._miss(followed, now)
+        for member in filter(self._is_wanted, findings.new):
+            followed = self._add((log, number := number + 1), member.entry)
+            followed.rotated = has_live and not member.is_live
+
+    def _is_wanted(self, member: Member) -> bool:
+        written, live = self._past.get(member.log, (-1, None))
+        recent = member.entry.modified > written or member.entry.inode == live
+        return member.named or (member.has_suffix and recent)
+
+    def _update(self, followed: Followed, entry: Entry, *, outran: bool) -> None:
+        cursor, was = followed.cursor, followed.entry
+        if entry.inode != was.inode or cursor.changed or (entry != was and _reopens(followed)):
+            self._detach(followed)
+        if outran:
+            cursor.marks = Marks(cursor.marks.head[: entry.size])
+        if replace(entry, path=was.path) != was:
+            followed.changed_at = self._spout.now()
+            followed.read_to_end = followed.waiting = False
+        followed.entry, cursor.path, followed.missing_since = entry, entry.path, None
+        cursor.changed = False
+
+    def _miss(self, followed: Followed, now: float) -> None:
+        """One that is still open can be read to its end, wherever it has gone."""
+        if followed.missing_since is None:
+            followed.missing_since = followed.changed_at = now
+        elif now - followed.missing_since < SETTLE:
+            return
+        elif followed.cursor.file is None or followed.cursor.changed or _reopens(followed):
+            self._forget(followed)
+            if not followed.read_to_end:
+                path = shown(followed.entry.path)
+                problem = f"{path} was removed before all of it was read. Keep such files longer."
+                self._spout.reject(path, FileNotFoundError(problem))
+        elif followed.cursor.final and followed.read_to_end:
+            self._forget(followed)
+
+    def _forget(self, followed: Followed) -> None:
+        self._detach(followed)
+        self._spout.mark_partition(followed.key, "ended")
+        files = self._logs[followed.key[0]]
+        files.remove(followed)
+        if not files:
+            del self._logs[followed.key[0]]
+
+    def _line_up(self) -> None:
+        now, turn = self._spout.now(), self._ready[0][0].key[0] if self._ready else ""
+        self._ready.clear()
+        problem = None
+        for log in sorted(self._logs, key=lambda log: (log < turn, log)):
+            queue: deque[Followed] = deque()
+            for followed in self._logs[log]:
+                cursor, settled = followed.cursor, now - followed.changed_at >= SETTLE
+                gone = followed.missing_since is not None
+                cursor.final = is_url(cursor.path) or (settled and (followed.rotated or gone))
+                if gone:
+                    queue.extend([followed] if cursor.file and not _reopens(followed) else [])
+                elif followed.read_to_end or (followed.waiting and not cursor.final):
+                    self._mark(followed)
+                    if followed.waiting and settled:
+                        problem = f"the last line of {cursor.path} is waiting for its ending"
+                else:
+                    queue.append(followed)
+                    followed.ended = False
+                    self._spout.mark_partition(followed.key, "behind")
+            self._ready.extend([queue] if queue else [])
+        if not self._logs:
+            self._spout.mark_partition(None, "ended")
+        self._spout.set_problem(problem)
+
+    def _mark(self, followed: Followed) -> None:
+        over = followed.cursor.final and followed.read_to_end
+        if over and followed.missing_since is None:
+            self._detach(followed)
+        if not over or not followed.ended:
+            self._spout.mark_partition(followed.key, "ended" if over else "caught_up")
+        followed.ended = over
+
+    # Open files.
+
+    def _attach(self, followed: Followed) -> bool:
+        if followed.cursor.file is None:
+            try:
+                file = self._locations.open(followed.entry.path)
+            except FileNotFoundError:
+                return False
+            ours = is_url(followed.entry.path) or file.inode() == followed.entry.inode
+            if not ours or not followed.cursor.marks.fit(file):
+                file.close()
+                followed.cursor.changed = True
+                return False
+            followed.cursor.attach(file, self._encoding)
+        self._open.pop(followed, None)
+        self._open[followed] = None
+        if len(self._open) > MAX_OPEN:
+            self._detach(next(iter(self._open)))
+        return True
+
+    def _detach(self, followed: Followed) -> None:
+        followed.cursor.detach()
+        self._open.pop(followed, None)
+
+
+def _reopens(followed: Followed) -> bool:
+    """Whether what is added to it shows only in a fresh handle."""
+    file = followed.cursor.file
+    return file is not None and (file.packed or is_url(followed.entry.path))
+
+
+def _names(listed: dict[str, list[Member]], log: str) -> set[tuple[str, int | str]]:
+    return {(member.entry.path, member.entry.inode) for member in listed.get(log, ())}

@@ -1,0 +1,141 @@
+"""Objects of JSON Lines files."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from ...core.errors import TopologyError
+from ..values.fields import NULLS, Column, Fields, FieldSpec, plain_name
+from .cursor import Cursor
+from .locations import Options, Path, shown
+from .spout import FileSpout
+
+_decode = msgspec.json.Decoder().decode
+
+
+@dataclass(frozen=True)
+class _Layout:
+    keys: list[str]  # as this file spells the fields
+    columns: list[Column]
+
+
+class JsonLinesSpout(FileSpout):
+    """Emits a tuple for each line, which is a JSON object. A key that it lacks is None.
+
+    `fields` is a list of keys, or `{key: type}`. Without it, they are the keys of the first lines,
+    and a later object with another key is an error. The other arguments are `CsvSpout`'s.
+
+    Guarantee: it rewinds, so it is exactly once under checkpoints, while its files are kept.
+    """
+
+    def __init__(
+        self,
+        paths: Path | Iterable[Path],
+        *,
+        fields: FieldSpec | None = None,
+        nulls: Iterable[str] = NULLS,
+        decimal: Literal[".", ","] | None = None,
+        day_first: bool | None = None,
+        follow: bool = False,
+        encoding: str | None = None,
+        shared: bool = False,
+        storage_options: Options = None,
+    ) -> None:
+        super().__init__(
+            paths, follow=follow, encoding=encoding, shared=shared, storage_options=storage_options
+        )
+        self._all_keys = fields is None
+        if fields is None and not (fields := self._first_layout(_first_keys)):
+            raise TopologyError(
+                "There is no JSON object yet to take the fields from. Give fields=."
+            )
+        self._fields = Fields(fields, nulls, decimal, day_first)
+        self.outputs = list(self._fields.names)
+
+    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
+        layout: _Layout = cursor.layout or self._lay_out(cursor)
+        records, origins, keys = [], [], set(layout.keys)
+        for origin in enumerate(lines):
+            line = origin[1]
+            try:
+                record = _parse(line)
+            except ValueError as error:
+                if line.strip():
+                    self._refuse(cursor, *origin, str(error))
+                continue
+            if self._all_keys and not record.keys() <= keys:
+                extra = min(record.keys() - keys)
+                self._refuse(
+                    cursor, *origin, f"the first lines had no key {extra!r}. Give fields=."
+                )
+            elif record and keys.isdisjoint(record):
+                why = f"it has none of the fields {self.outputs}, but {list(record)[:20]}."
+                self._refuse(cursor, *origin, why)
+            else:
+                records.append(record)
+                origins.append(origin)
+        cells = [[record.get(key) for record in records] for key in layout.keys]
+        if Decimal in self._fields.kinds:  # a float would lose digits
+            exact = [json.loads(line, parse_float=Decimal) for _, line in origins]
+            for index, (key, kind) in enumerate(zip(layout.keys, self._fields.kinds, strict=True)):
+                cells[index] = [r.get(key) for r in exact] if kind is Decimal else cells[index]
+        self._emit_rows(layout.columns, cells, origins, cursor, partition)
+        return len(lines)
+
+    def _lay_out(self, cursor: Cursor) -> _Layout:
+        sample = _sample(cursor)
+        seen = {key for record in sample for key in record}
+        spellings = {plain_name(key): key for key in sorted(seen - set(self._fields.names))}
+        keys = [n if n in seen else spellings.get(plain_name(n), n) for n in self._fields.names]
+        if sample and (absent := [key for key in keys if key not in seen]) and not cursor.taken:
+            self.log.warning("The first lines of %s have no %s", shown(cursor.path), absent)
+        rows = [[record.get(key) for key in keys] for record in sample]
+        cursor.layout = layout = _Layout(keys, self._fields.columns(rows, text=False))
+        return layout
+
+
+def _parse(line: str) -> dict[str, Any]:
+    if type(line) is not str:
+        raise ValueError
+    try:
+        record = _decode(line)
+    except (msgspec.DecodeError, RecursionError):
+        try:
+            record = json.loads(line)  # it also takes the NaN that Python writes
+        except json.JSONDecodeError as error:
+            raise ValueError(
+                f"it is not JSON ({error.msg.lower()} at column {error.colno}). Each line must be "
+                "one whole object; `jq -c '.[]'` turns an array into such lines."
+            ) from None
+        except RecursionError:
+            raise ValueError("it is nested too deeply.") from None
+    if type(record) is not dict:
+        raise ValueError(
+            "it is JSON, but not an object. `jq -c '.[]'` turns an array into lines of objects."
+        )
+    return record
+
+
+def _sample(cursor: Cursor) -> list[dict[str, Any]]:
+    records = []
+    for line in cursor.head()[0]:
+        try:
+            records.append(_parse(line))
+        except ValueError:
+            continue  # it is refused when it is read
+    return records
+
+
+def _first_keys(cursor: Cursor) -> list[str] | None:
+    keys = list(dict.fromkeys(key for record in _sample(cursor) for key in record))
+    for number, line in enumerate([] if keys else cursor.head()[0], 1):
+        try:
+            _parse(line if line.strip() else "{}")
+        except ValueError as error:
+            why = getattr(line, "why", error)
+            raise ValueError(f"{shown(cursor.path)}, line {number}: {why}") from None
+    return keys or None

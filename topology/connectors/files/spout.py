@@ -1,0 +1,131 @@
+"""What the file spouts share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ...core.components import Spout
+from ...core.errors import TopologyError
+from ..values.fields import Column
+from .cursor import Cursor
+from .decoding import Garbled, check_encoding
+from .following import Following, past_rotations
+from .locations import Locations, Options, Path
+from .pieces import Pieces, can_split
+
+_LONG_CALL = 0.05
+_MAX_STRIDE = 256
+
+
+class FileSpout(Spout):
+    """Finds files and their lines. A subclass turns the lines into tuples."""
+
+    _splits = True  # each line is a record of its own
+
+    def __init__(
+        self,
+        paths: Path | Iterable[Path],
+        *,
+        follow: bool = False,
+        encoding: str | None = None,
+        shared: bool = False,
+        storage_options: Options = None,
+    ) -> None:
+        self._locations = locations = Locations(paths, storage_options)
+        self._follow, self._encoding = follow, check_encoding(encoding)
+        self.on_driver_node = locations.local and not shared
+        self._past = past_rotations(locations) if follow else {}
+        self._files = [
+            (entry, self._splits and can_split(locations, entry, self._encoding))
+            for entry in ([] if follow else locations.all_files())
+        ]
+
+    def open(self) -> None:
+        self._stride = 1
+        self._source = (
+            Following(self, self._locations, self._past, self._encoding)
+            if self._follow
+            else Pieces(self, self._locations, self._files, self._encoding)
+        )
+
+    def positions(self) -> dict[Any, Any]:
+        return self._source.positions()
+
+    def seek(self, positions: dict[Any, Any]) -> None:
+        self._source.seek(positions)
+
+    def next_tuple(self) -> None:
+        """Few at a time if the next step is slow, since a checkpoint waits for the call to end."""
+        began = self.now()
+        self._emitted = False
+        while not self._emitted and self.now() - began <= _LONG_CALL:
+            if (current := self._source.current()) is None:
+                return
+            self._read(*current)
+            slow = self.now() - began > _LONG_CALL
+            self._stride = max(self._stride // 4, 1) if slow else min(2 * self._stride, _MAX_STRIDE)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _read(self, partition: Any, cursor: Cursor) -> None:
+        count, used = self._stride, 0
+        while lines := cursor.peek(count):
+            whole = len(lines) < count or cursor.ends_after(len(lines))
+            used = self._emit_lines(lines, cursor, partition, last=whole and _is_stuck(cursor))
+            if used or whole:
+                break
+            count *= 4  # a record of several lines
+        cursor.take(used)
+        if not used or cursor.ends_after(0):
+            self._source.exhausted()
+
+    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
+        """Returns how many lines it has dealt with. `last` says that it will get no more."""
+        raise NotImplementedError
+
+    def _emit_rows(
+        self,
+        columns: Sequence[Column],
+        cells: Sequence[Sequence[Any]],
+        origins: Sequence[tuple[int, str]],
+        cursor: Cursor,
+        partition: Any,
+    ) -> None:
+        """Takes the cells by column, and each row's index among the lines and its text."""
+        failures: dict[int, ValueError] = {}
+        values = [
+            column.read_all(own, failures) for column, own in zip(columns, cells, strict=True)
+        ]
+        emit = self.emit
+        for index, row in enumerate(zip(*values, strict=True)):
+            if failures and index in failures:
+                self._refuse(cursor, *origins[index], str(failures[index]))
+            else:
+                emit(row, partition=partition)
+                self._emitted = True
+
+    def _refuse(self, cursor: Cursor, index: int, text: str, why: str = "") -> None:
+        record, why = (text.raw, text.why) if isinstance(text, Garbled) else (text, why)
+        self.reject(record, ValueError(f"{cursor.where(index)}: {why}"))
+        self._emitted = True
+
+    def _first_layout(self, find: Any) -> Any:
+        """What `find` makes of the first file that has a layout, while the topology is built."""
+        locations = self._locations
+        listed = (e for pattern in locations.patterns for e in locations.matches(pattern))
+        for entry in listed if self._follow else (entry for entry, _ in self._files):
+            cursor = Cursor(entry.path)
+            cursor.final = not self._follow
+            try:
+                cursor.attach(locations.open(entry.path), self._encoding)
+                if (layout := find(cursor)) is not None:
+                    return layout
+            except (OSError, ValueError) as error:
+                raise TopologyError(str(error)) from None
+            finally:
+                cursor.detach()
+        return None
+
+
+def _is_stuck(cursor: Cursor) -> bool:
+    return cursor.final or cursor.is_full()

@@ -1,0 +1,1 @@
+"""From the text that people and programs write to typed values."""
