@@ -1,0 +1,5 @@
+"""Tables of SQLite and PostgreSQL."""
+
+from .sink import SqlSink
+
+__all__ = ["SqlSink"]

@@ -1,0 +1,43 @@
+"""Which database a user means."""
+
+import os
+import re
+
+from ...core.errors import TopologyError
+from ..extras import require
+from ..urls import Url
+
+_EXAMPLE = "postgresql://user:password@host:5432/database"
+_POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")
+
+
+def locate(url: object, *, shared: bool) -> Url | str:
+    """The URL of a PostgreSQL server, or the absolute path of a SQLite file."""
+    text = os.fspath(url) if isinstance(url, os.PathLike) else url
+    # Such text is a mistyped address rather than a path, and may hold a password.
+    mistyped = r"(^|\s)(host|dbname|user|password)=|^(postgres\w*|sqlite):(?!//)|:[^/]*@"
+    if not isinstance(text, str) or ("://" not in text and re.search(mistyped, text)):
+        raise TopologyError(f"SqlSink takes the path of a SQLite file, or a URL like {_EXAMPLE}.")
+    scheme, is_url, rest = text.partition("://")
+    if is_url and scheme in _POSTGRES:
+        require("sqlalchemy", "postgres", "SqlSink")
+        require("psycopg", "postgres", "SqlSink")
+        return Url.parse(text, _EXAMPLE)
+    if is_url and (scheme != "sqlite" or rest[:1] not in ("", "/") or "?" in rest):
+        raise TopologyError(
+            "SqlSink writes to SQLite and, with psycopg 3, to PostgreSQL. Give it a path, or a URL "
+            f"like sqlite:///out.db or {_EXAMPLE}."
+        )
+    require("sqlalchemy", "sql", "SqlSink")
+    return _file(rest[1:] if is_url else text, shared)
+
+
+def _file(path: str, shared: bool) -> str:
+    if path in ("", ":memory:"):
+        raise TopologyError("A database in memory would end with its task. Name a file.")
+    path = os.path.abspath(os.path.expanduser(path))
+    if os.path.isdir(path):
+        raise TopologyError(f"{path} is a folder. Name a file in it, such as out.db.")
+    if not shared and not os.path.isdir(os.path.dirname(path)):
+        raise TopologyError(f"The folder of {path} does not exist. Create it, or check the path.")
+    return path

@@ -1,0 +1,63 @@
+"""The order in which rows are written, and finding those that the database refuses."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from .database import Refused
+from .values import Plain
+
+Fields = tuple[str, ...]
+Row = tuple[Plain, ...]
+Record = tuple[Fields, Row]
+
+BATCH = 2_000
+
+
+def in_key_order(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
+    """Tasks that lock rows in the same order cannot deadlock. A key's rows keep their order."""
+
+    def rank(record: Record) -> list[str]:
+        fields, row = record
+        return [_rank(row[fields.index(name)]) for name in key if name in fields]
+
+    return sorted(records, key=rank)
+
+
+def _rank(value: Plain) -> str:
+    """The same for values that the database may take for one, such as 1 and 1.0."""
+    try:
+        return repr(float(value or 0) + 0.0)
+    except ValueError:
+        return str(value).casefold().rstrip()
+
+
+def last_of_each(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
+    """Without the upserts that a later one would overwrite."""
+    last: dict[object, Record] = {}
+    for number, (fields, row) in enumerate(records):
+        found = [row[fields.index(name)] for name in key if name in fields]
+        # A run may be resumed with another key than its saved rows have.
+        identity = (fields, *found) if len(found) == len(key) else number
+        last.pop(identity, None)
+        last[identity] = fields, row
+    return list(last.values())
+
+
+def batches(records: Sequence[Record]) -> Iterator[tuple[Fields, list[Row]]]:
+    for fields, alike in itertools.groupby(records, lambda record: record[0]):
+        rows = [row for _, row in alike]
+        for start in range(0, len(rows), BATCH):
+            yield fields, rows[start : start + BATCH]
+
+
+def refusals(insert: Callable[[list[Row]], None], rows: list[Row]) -> Iterator[tuple[Row, str]]:
+    """Inserts what it can, by halves, and gives each other row with its cause."""
+    try:
+        return insert(rows)
+    except Refused as refused:
+        cause = str(refused)
+    if len(rows) == 1:
+        yield rows[0], cause
+    else:
+        yield from refusals(insert, rows[: len(rows) // 2])
+        yield from refusals(insert, rows[len(rows) // 2 :])

@@ -1,0 +1,206 @@
+"""What the sink needs of a database, and the SQL that is the same in all."""
+
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .values import Plain
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection, Engine
+
+MARKS = "rainband_marks"
+_MARK_COLUMNS = (
+    "(writer TEXT PRIMARY KEY, sink TEXT NOT NULL, checkpoint BIGINT NOT NULL, "
+    "written_at BIGINT NOT NULL)"
+)
+
+# The usual cause is a table that was dropped or changed while a checkpoint held rows for it.
+PUT_RIGHT = "Put the table right and run again, or delete the checkpoints to start afresh."
+
+
+class Busy(Exception):
+    """Another client holds a lock. The transaction was rolled back, and can be tried again."""
+
+
+class Refused(Exception):
+    """The database will not take a row."""
+
+
+@dataclass(frozen=True)
+class Column:
+    type: str
+    convert: Callable[[Any], Plain]  # takes a simplified value, or raises Misfit
+    nullable: bool
+    required: bool  # an insert must name it
+    generated: bool
+    provisional: bool = False  # the sink guessed its type, and may widen it
+
+
+class Database(ABC):
+    """One table, and the marks beside it. Names are quoted and values are bound, always."""
+
+    placeholder: str
+    max_name: int | None = None
+
+    def __init__(self, engine: "Engine", name: str, table: str, schema: str | None) -> None:
+        self.name = name
+        self._engine = engine
+        self._table, self._schema = table, schema
+        self.target = self._qualified(table)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator["Connection"]:
+        from sqlalchemy.exc import DBAPIError
+
+        connected = False
+        try:
+            with self._engine.begin() as connection:
+                connected = True
+                self._begin(connection)
+                yield connection
+        except DBAPIError as error:
+            self.close()  # after a failed COMMIT, the connection may still hold its locks
+            # SQLAlchemy's own text has the statement's values.
+            raise self._explain(error.orig, connected) from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def create(
+        self, connection: "Connection", row: Mapping[str, Any], key: Sequence[str]
+    ) -> dict[str, Column]:
+        """Makes the table for such a row, unless another task just has."""
+        self._lock_definitions(connection)
+        if not self.columns(connection):
+            parts = [f"{self.quote(name)} {self.type_for(value)}" for name, value in row.items()]
+            parts += [f"PRIMARY KEY ({self._list(key)})"] if key else []
+            connection.exec_driver_sql(f"CREATE TABLE {self.target} ({', '.join(parts)})")
+            self._created(connection, row)
+        return self.columns(connection)
+
+    def insert(
+        self,
+        connection: "Connection",
+        fields: Sequence[str],
+        key: Sequence[str],
+        rows: Sequence[tuple[Plain, ...]],
+    ) -> None:
+        """Raises `Refused` with the transaction as it was before the call."""
+        from sqlalchemy.exc import DBAPIError
+
+        places = ", ".join([self.placeholder] * len(fields))
+        # With an alias, the table itself may be called "excluded".
+        statement = f"INSERT INTO {self.target} AS target ({self._list(fields)}) VALUES ({places})"
+        if key:
+            others = [self.quote(name) for name in fields if name not in key]
+            changes = ", ".join(f"{name} = excluded.{name}" for name in others)
+            action = f"UPDATE SET {changes}" if others else "NOTHING"
+            statement += f" ON CONFLICT ({self._list(key)}) DO {action}"
+        connection.exec_driver_sql("SAVEPOINT batch")
+        try:
+            connection.exec_driver_sql(statement, list(rows))
+        except DBAPIError as error:
+            if (cause := self._refusal(error.orig)) is None:
+                raise
+            connection.exec_driver_sql("ROLLBACK TO batch")
+            connection.exec_driver_sql("RELEASE batch")
+            raise Refused(cause) from None
+        connection.exec_driver_sql("RELEASE batch")
+
+    def index_statement(self, key: Sequence[str]) -> str:
+        """For the user to run."""
+        index = self.quote("_".join([self._table, *key]))
+        return self._literally(f"CREATE UNIQUE INDEX {index} ON {self.target} ({self._list(key)})")
+
+    def create_marks(self, connection: "Connection") -> None:
+        # Asked first, so that a user who may not create tables can be given this one.
+        if not self._exists(connection, MARKS):
+            self._lock_definitions(connection)
+            marks = self._qualified(MARKS)
+            connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS {marks} {_MARK_COLUMNS}")
+
+    def move_mark(self, connection: "Connection", writer: str, sink: str, checkpoint: int) -> bool:
+        """Returns False if it is that far already. A rival waits here for the row's lock."""
+        places = ", ".join([self.placeholder] * 4)
+        moved = connection.exec_driver_sql(
+            f"INSERT INTO {self._qualified(MARKS)} AS mark (writer, sink, checkpoint, written_at) "
+            f"VALUES ({places}) ON CONFLICT (writer) DO UPDATE "
+            "SET checkpoint = excluded.checkpoint, written_at = excluded.written_at "
+            "WHERE mark.checkpoint < excluded.checkpoint",
+            (writer, sink, checkpoint, int(time.time())),
+        )
+        return moved.rowcount == 1
+
+    def forget(self, connection: "Connection", sink: str, before: int, needed: set[str]) -> None:
+        place = self.placeholder
+        connection.exec_driver_sql(
+            f"DELETE FROM {self._qualified(MARKS)} WHERE sink = {place} AND written_at < {place}"
+            + f" AND writer <> {place}" * len(needed),
+            (sink, before, *needed),
+        )
+
+    def quote(self, name: str) -> str:
+        return self._engine.dialect.identifier_preparer.quote_identifier(name)
+
+    @classmethod
+    def name_problem(cls, name: str) -> str | None:
+        if "\0" in name:
+            return "holds a NUL character"
+        if cls.max_name and len(name.encode()) > cls.max_name:
+            return f"is over the database's limit of {cls.max_name} bytes"
+        return None
+
+    def fold(self, name: str) -> str:
+        """The same for all names that mean one column."""
+        return name
+
+    def _literally(self, sql: str) -> str:
+        """`quote` doubles percent signs for a driver that would take them for placeholders."""
+        return sql.replace("%%", "%") if "%" in self.placeholder else sql
+
+    def _list(self, names: Sequence[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+    def _qualified(self, table: str) -> str:
+        return ".".join(map(self.quote, [self._schema, table] if self._schema else [table]))
+
+    @abstractmethod
+    def columns(self, connection: "Connection") -> dict[str, Column]:
+        """By folded name. None at all if there is no such table."""
+
+    @abstractmethod
+    def unique_keys(self, connection: "Connection") -> list[set[str]]:
+        """The folded columns of each index that ON CONFLICT can use."""
+
+    @abstractmethod
+    def type_for(self, value: Any) -> str:
+        """Of a new column, from a simplified value."""
+
+    @abstractmethod
+    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
+        """Has a column take `value`, if it is still provisional. Returns all the columns."""
+
+    @abstractmethod
+    def _exists(self, connection: "Connection", table: str) -> bool: ...
+
+    @abstractmethod
+    def _begin(self, connection: "Connection") -> None: ...
+
+    @abstractmethod
+    def _lock_definitions(self, connection: "Connection") -> None:
+        """Has other tasks that would create something wait for this transaction."""
+
+    @abstractmethod
+    def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None: ...
+
+    @abstractmethod
+    def _refusal(self, error: Any) -> str | None:
+        """The cause, if the driver's error is the fault of a row."""
+
+    @abstractmethod
+    def _explain(self, error: Any, connected: bool) -> Exception:
+        """`Busy`, `Unreachable`, or an error that names its cure."""

@@ -1,0 +1,165 @@
+"""PostgreSQL, through psycopg 3."""
+
+import logging
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from ..outages import Unreachable
+from ..urls import Url
+from . import postgres_types
+from .database import PUT_RIGHT, Busy, Column, Database
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+# The comments on columns whose type was guessed from too little.
+UNTYPED = "Rainband: only nulls so far; the first value decides the type"
+WHOLE = "Rainband: only 64-bit integers so far; any other number makes it numeric"
+
+_DEFAULTS = {
+    "connect_timeout": "3",
+    "tcp_user_timeout": "10000",  # a rollback waits for them
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "application_name": "rainband",
+}
+# For the transaction alone, which suits a pooler too. A task that froze inside one would hold the
+# lock on its mark, and so its successor, for ever.
+_BEGIN = (
+    "SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
+    "SET CONSTRAINTS ALL IMMEDIATE"
+)
+_DEFINITIONS_LOCK = int.from_bytes(b"rainband")
+_COLUMNS = """
+SELECT attname, format_type(atttypid, atttypmod), attnotnull, atthasdef OR attidentity <> '',
+       attgenerated <> '' OR attidentity = 'a', col_description(attrelid, attnum)
+FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped
+ORDER BY attnum"""
+_UNIQUE_KEYS = """
+SELECT array(SELECT attname::text FROM pg_attribute
+             WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]))
+FROM pg_index WHERE indrelid = to_regclass(%s) AND indisunique AND indisvalid AND indimmediate
+AND indpred IS NULL AND indexprs IS NULL"""
+
+# By the start of the SQLSTATE.
+_ROW_FAULTS = ("22", "23", "27", "44", "54000", "P0")
+_BUSY = ("40001", "40P01", "55P03", "57014")
+_PASSING = ("08", "53", "57P", "25006", "25P03")
+# A failure to connect has no SQLSTATE.
+_LOGIN_CURES = {
+    "authentication failed": "Check the user and password in the URL.",
+    "no password supplied": "Put the password in the URL, or in PGPASSWORD on every node.",
+    "pg_hba.conf": "Allow this user and host in the server's pg_hba.conf.",
+    "does not exist": "Check the user and database in the URL, or create them.",
+    "permission denied for database": "GRANT CONNECT on it to the user in the URL.",
+    "invalid connection option": "Correct the URL's options.",
+}
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """psycopg warns of each batch with a refused row, besides raising, and a search makes many."""
+    return not record.getMessage().endswith(": pipeline aborted")
+
+
+class Postgres(Database):
+    placeholder = "%s"
+    max_name = 63  # it would cut a longer one short without a word
+
+    def __init__(self, url: Url, table: str, schema: str | None) -> None:
+        import sqlalchemy
+
+        logging.getLogger("psycopg").addFilter(_is_news)
+        self._url = url
+        parsed = sqlalchemy.make_url(url.whole).set(drivername="postgresql+psycopg")
+        engine = sqlalchemy.create_engine(
+            parsed.set(query={**_DEFAULTS, **parsed.query, "client_encoding": "utf8"}),
+            isolation_level="READ COMMITTED",
+            connect_args={"prepare_threshold": None},  # a prepared insert outlives a column's type
+        )
+        super().__init__(engine, f"PostgreSQL at {url.shown}", table, schema)
+
+    def columns(self, connection: "Connection") -> dict[str, Column]:
+        found = connection.exec_driver_sql(_COLUMNS, self._bound(self._table))
+        columns = {}
+        for name, declared, not_null, has_default, generated, comment in found.all():
+            untyped = (declared, comment) == ("text", UNTYPED)
+            columns[name] = Column(
+                declared,
+                postgres_types.nothing if untyped else postgres_types.converter(declared),
+                nullable=not not_null,
+                required=not_null and not has_default,
+                generated=generated,
+                provisional=untyped or (declared, comment) == ("bigint", WHOLE),
+            )
+        return columns
+
+    def unique_keys(self, connection: "Connection") -> list[set[str]]:
+        found = connection.exec_driver_sql(_UNIQUE_KEYS, self._bound(self._table))
+        return [set(names) for names in found.scalars()]
+
+    def type_for(self, value: Any) -> str:
+        return postgres_types.type_for(value)
+
+    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
+        self._lock_definitions(connection)
+        column, quoted = self.columns(connection).get(name), self.quote(name)
+        if column and column.provisional:
+            untyped, wanted = column.type == "text", self.type_for(value)
+            if not untyped and (wanted == "bigint" or type(value) not in (int, float, Decimal)):
+                return self.columns(connection)
+            wanted = wanted if untyped else "numeric"  # which loses no integer
+            if wanted != column.type:
+                connection.exec_driver_sql(
+                    f"ALTER TABLE {self.target} ALTER {quoted} TYPE {wanted} "
+                    f"USING {quoted}::{wanted}"
+                )
+            self._comment(connection, name, WHOLE if wanted == "bigint" else "")
+        return self.columns(connection)
+
+    def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None:
+        for name, value in row.items():
+            if value is None or self.type_for(value) == "bigint":
+                self._comment(connection, name, UNTYPED if value is None else WHOLE)
+
+    def _comment(self, connection: "Connection", name: str, comment: str) -> None:
+        column = f"{self.target}.{self.quote(name)}"
+        connection.exec_driver_sql(f"COMMENT ON COLUMN {column} IS '{comment}'")
+
+    def _bound(self, table: str) -> tuple[str]:
+        return (self._literally(self._qualified(table)),)
+
+    def _exists(self, connection: "Connection", table: str) -> bool:
+        found = connection.exec_driver_sql("SELECT to_regclass(%s)", self._bound(table))
+        return found.scalar() is not None
+
+    def _begin(self, connection: "Connection") -> None:
+        connection.exec_driver_sql(_BEGIN)
+
+    def _lock_definitions(self, connection: "Connection") -> None:
+        # IF NOT EXISTS alone fails when two run at once.
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_DEFINITIONS_LOCK})")
+        query = "SELECT 1 FROM pg_namespace WHERE nspname = %s"
+        if self._schema and not connection.exec_driver_sql(query, (self._schema,)).first():
+            connection.exec_driver_sql(f"CREATE SCHEMA {self.quote(self._schema)}")
+
+    def _refusal(self, error: Any) -> str | None:
+        if not (error.sqlstate or "").startswith(_ROW_FAULTS):
+            return None
+        return str(error.diag.message_primary)
+
+    def _explain(self, error: Any, connected: bool) -> Exception:
+        import psycopg
+
+        said, state = self._url.scrub(error), error.sqlstate or ""
+        cure = next((cure for sign, cure in _LOGIN_CURES.items() if sign in str(error)), None)
+        if cure and not connected:
+            return ConnectionError(f"{self.name} refused the connection: {said}. {cure}")
+        if state.startswith(_BUSY):
+            return Busy(error.diag.message_primary)
+        lost = not state and isinstance(error, psycopg.OperationalError)
+        if lost or state.startswith(_PASSING):
+            return Unreachable(said)
+        cure = "Grant that to the user in the URL." if state == "42501" else PUT_RIGHT
+        said = error.diag.message_primary or said
+        return RuntimeError(f"{self.name} refused a statement: {said}. {cure}")

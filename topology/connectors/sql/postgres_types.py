@@ -1,0 +1,198 @@
+"""Values as the text that PostgreSQL reads, checked against their column's type.
+
+Text is plain data for checkpoints, and the server reads it as whatever the column is. It also
+refuses what does not fit, where a bound float would be rounded into an integer column.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from .values import INT64, Json, Misfit, as_float, as_text, simplify
+
+_TYPES = {
+    bool: "boolean",
+    int: "bigint",
+    float: "double precision",
+    Decimal: "numeric",
+    bytes: "bytea",
+    datetime: "timestamptz",
+    date: "date",
+    time: "time",
+    timedelta: "interval",
+    UUID: "uuid",
+    Json: "jsonb",
+}
+_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
+_BOOLEANS = {"true", "false", "t", "f", "yes", "no", "y", "n", "on", "off", "1", "0"}
+_ESCAPED_NUL = re.compile(r"(?<!\\)(\\\\)*\\u0000")
+
+
+def type_for(value: Any) -> str:
+    if type(value) is int and value not in INT64:
+        return "numeric"
+    return "timetz" if type(value) is time and value.tzinfo else _TYPES.get(type(value), "text")
+
+
+def converter(declared: str) -> Callable[[Any], str]:
+    """`declared` is as format_type gives it. Types that are not known here take any text."""
+    if declared.endswith("[]"):
+        return partial(_array, converter(declared.removesuffix("[]")))
+    limits = re.search(r"\(([-\d,]+)\)", declared)
+    sizes = [int(size) for size in limits[1].split(",")] if limits else []
+    name = declared.partition("(")[0].removesuffix(" varying")
+    if name in _BITS:
+        return partial(_integer, 2 ** (_BITS[name] - 1))
+    if name == "numeric":
+        return partial(_numeric, sizes)
+    if name == "character" and sizes:
+        return partial(_limited, sizes[0])
+    if name in ("timestamp", "timestamp with time zone", "timestamp without time zone"):
+        return _timestamp
+    return _CONVERTERS.get(name, _text)
+
+
+def nothing(value: Any) -> str:
+    raise Misfit("it has no type yet")
+
+
+def _text(value: Any) -> str:
+    text = value if type(value) is str else as_text(value)
+    if "\0" in text:
+        raise Misfit("PostgreSQL's text holds no NUL character")
+    return text
+
+
+def _limited(length: int, value: Any) -> str:
+    text = _text(value)
+    if len(text.rstrip(" ")) > length:
+        raise Misfit("the text is too long for it")
+    return text
+
+
+def _number(value: Any) -> Decimal:
+    if type(value) is bool:
+        return Decimal(value)
+    try:
+        if type(value) in (int, float, Decimal, str):
+            number = Decimal(repr(value) if type(value) is float else value)
+            return Decimal("NaN") if number.is_nan() else number
+    except InvalidOperation:
+        pass
+    raise Misfit("it holds numbers")
+
+
+def _integer(limit: int, value: Any) -> str:
+    if type(value) is not int:
+        value = _number(value)
+        if not value.is_finite() or value != value.to_integral_value():
+            raise Misfit("it holds whole numbers")
+    if not -limit <= value < limit:
+        raise Misfit("the number is too large for it")
+    return str(int(value))
+
+
+def _numeric(sizes: list[int], value: Any) -> str:
+    number = _number(value)
+    if sizes and not number.is_nan():
+        precision, scale = sizes
+        try:
+            number.quantize(Decimal(1).scaleb(-scale), ROUND_HALF_UP, Context(prec=precision))
+        except InvalidOperation:
+            raise Misfit("the number is too large for it") from None
+    return str(number)
+
+
+def _double(value: Any) -> str:
+    return repr(as_float(value if type(value) in (int, float) else _number(value)))
+
+
+def _real(value: Any) -> str:
+    text = _double(value)
+    if 3.4028235e38 < abs(float(text)) < math.inf:
+        raise Misfit("the number is too large for it")
+    return "0" if abs(float(text)) < 1e-45 else text  # the server calls an underflow an error
+
+
+def _boolean(value: Any) -> str:
+    text = _text(value).strip().lower()
+    if text not in _BOOLEANS:
+        raise Misfit("it holds True or False")
+    return text
+
+
+def _bytes(value: Any) -> str:
+    if type(value) not in (bytes, str):
+        raise Misfit("it holds bytes")
+    return "\\x" + bytes.hex(value if type(value) is bytes else value.encode())
+
+
+def _parsed(kind: Any, value: Any, holds: str) -> str:
+    try:
+        return as_text(value if type(value) is kind else simplify(kind.fromisoformat(value)))
+    except (TypeError, ValueError):
+        raise Misfit(f"it holds {holds}, or their text in ISO 8601") from None
+
+
+def _timestamp(value: Any) -> str:
+    """In UTC, which is also what a column without a zone then keeps."""
+    return _parsed(datetime, as_text(value) if type(value) is date else value, "datetimes")
+
+
+def _interval(value: Any) -> str:
+    if type(value) is timedelta:
+        return f"{value.days:+} days {value.seconds:+}.{value.microseconds:06} seconds"
+    return _text(value)
+
+
+def _uuid(value: Any) -> str:
+    try:
+        return str(UUID(_text(value)))
+    except ValueError:
+        raise Misfit("it holds UUIDs") from None
+
+
+def _json(value: Any) -> str:
+    """A string is a JSON string, even if it looks like a document."""
+    return (value if type(value) is Json else Json(value)).text
+
+
+def _jsonb(value: Any) -> str:
+    text = _json(value)
+    if "\\u0000" in text and _ESCAPED_NUL.search(text):
+        raise Misfit("it holds no NUL character")
+    return text
+
+
+def _array(convert: Callable[[Any], str], value: Any) -> str:
+    items = value.value if type(value) is Json else None
+    items = items.tolist() if hasattr(items, "tolist") else items  # type: ignore[union-attr]
+    if not isinstance(items, list | tuple):
+        raise Misfit("it holds lists")
+    parts = []
+    for item in map(simplify, items):
+        if item is None:
+            parts.append("NULL")
+        elif type(item) is Json and convert not in (_json, _jsonb):
+            parts.append(_array(convert, item))
+        else:
+            parts.append('"' + convert(item).replace("\\", "\\\\").replace('"', '\\"') + '"')
+    return "{" + ",".join(parts) + "}"
+
+
+_CONVERTERS: dict[str, Callable[[Any], str]] = {
+    "double precision": _double,
+    "real": _real,
+    "boolean": _boolean,
+    "bytea": _bytes,
+    "date": partial(_parsed, date, holds="dates"),
+    "interval": _interval,
+    "uuid": _uuid,
+    "json": _json,
+    "jsonb": _jsonb,
+}

@@ -1,0 +1,158 @@
+"""Writing a table."""
+
+import contextlib
+import os
+import reprlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ...core import checks
+from ...core.errors import TopologyError
+from ...core.times import Duration, seconds
+from ...core.tuples import Tuple
+from ..marked import MarkedSink
+from ..outages import Outage
+from .addresses import locate
+from .batches import Record, batches, in_key_order, last_of_each, refusals
+from .database import MARKS, Busy, Database, Refused
+from .postgres import Postgres
+from .sqlite import Sqlite
+from .table import Table
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+T = TypeVar("T")
+
+_LOCK_NAP = 0.05
+_brief = reprlib.Repr()
+_brief.maxstring, _brief.maxdict = 200, 50
+
+
+class SqlSink(MarkedSink):
+    """Writes each tuple as a row of a SQLite or PostgreSQL table, which it creates if need be.
+
+    Under checkpoints each is written exactly once, when its checkpoint has committed. Under tuple
+    trees each is written at least once.
+
+    Args:
+        url: the path of a SQLite file, or `postgresql://user:password@host/database`.
+        key: a field or several. A tuple then replaces the values of the row with its key.
+        schema: PostgreSQL's schema, if not the first on the search path.
+        shared: every node sees the SQLite file, so tasks need not be on the driver's.
+        skip_refused: log a row that the database refuses at a commit, and go on without it.
+        connect_timeout: how long to wait for a server that has never answered.
+    """
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        table: str,
+        *,
+        key: str | Sequence[str] | None = None,
+        schema: str | None = None,
+        shared: bool = False,
+        skip_refused: bool = False,
+        connect_timeout: Duration = 10,
+    ) -> None:
+        self._address = locate(url, shared=shared)
+        is_file = isinstance(self._address, str)
+        if is_file and schema is not None:
+            raise TopologyError("SQLite has no schemas. Leave schema out.")
+        kind = Sqlite if is_file else Postgres
+        self.table = _checked_name("table", table, kind)
+        self.schema = None if schema is None else _checked_name("schema", schema, kind)
+        if self.table.lower() == MARKS:
+            raise TopologyError(f"The table {MARKS} is the sink's own. Name another.")
+        self.key = (
+            () if key is None else checks.fields("key", [key] if isinstance(key, str) else key)
+        )
+        self.on_driver_node = is_file and not shared
+        self._skip_refused = skip_refused
+        self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
+
+    def open(self) -> None:
+        super().open()
+        self._database = database = (
+            Sqlite(self._address, self.table)
+            if isinstance(self._address, str)
+            else Postgres(self._address, self.table, self.schema)
+        )
+        self._outage = Outage(self, database.name, self._connect_timeout)
+        self._table = Table(database, self.table, self.key, self._transact)
+        try:
+            self._table.inspect()
+            self._transact(database.create_marks)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    def process(self, tup: Tuple) -> None:
+        row = self._table.row(tup)
+        size = sum(len(value) for value in row if isinstance(value, str | bytes))
+        self._hold((tup._fields, row), size + 32 * len(row))
+
+    def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
+        ordered = in_key_order(records, self.key) if self.key else records
+
+        def write(insert: Callable[..., None], connection: "Connection") -> None:
+            if self._database.move_mark(connection, writer, self._owner, checkpoint):
+                insert(connection, ordered)
+
+        with contextlib.suppress(Refused):
+            return self._transact(partial(write, self._insert_all))
+        self._transact(partial(write, self._insert_what_fits))
+
+    def _insert_all(self, connection: "Connection", records: list[Record]) -> None:
+        for fields, rows in batches(last_of_each(records, self.key) if self.key else records):
+            self._database.insert(connection, fields, self.key, rows)
+
+    def _insert_what_fits(self, connection: "Connection", records: list[Record]) -> None:
+        """Every upsert counts here, since the last of a key may be the one that is refused."""
+        for fields, rows in batches(records):
+            insert = partial(self._database.insert, connection, fields, self.key)
+            for row, cause in refusals(insert, rows):
+                shown = _brief.repr(dict(zip(fields, row, strict=True)))
+                refusal = f"{self._table.name} refused the row {shown}: {cause}."
+                if not self._skip_refused:
+                    raise ValueError(
+                        f"{refusal} A resumed run will meet it again. Change the table so that it "
+                        "takes the row, or pass skip_refused=True to log and skip such rows."
+                    )
+                self.log.warning("%s It is skipped.", refusal)  # first, or a crash might hide it
+
+    def _forget(self, before: int, needed: set[str]) -> None:
+        self._transact(lambda c: self._database.forget(c, self._owner, before, needed))
+
+    def _transact(self, action: Callable[["Connection"], T]) -> T:
+        """Tries until it commits. If the reply to COMMIT is lost, `action` runs once more."""
+
+        def attempt() -> T:
+            with self._database.transaction() as connection:
+                return action(connection)
+
+        waited = False
+        while True:
+            try:
+                result = self._outage.persist(attempt)
+            except Busy as busy:
+                self._outage.answered()
+                self.set_problem(f"{self._database.name} is busy with another client: {busy}")
+                waited = True
+            else:
+                if waited:
+                    self.set_problem(None)
+                return result
+            self.sleep(_LOCK_NAP)
+
+
+def _checked_name(setting: str, name: object, kind: type[Database]) -> str:
+    if not isinstance(name, str) or not name:
+        raise TopologyError(f"{setting} must be a name, not {name!r}.")
+    if problem := kind.name_problem(name):
+        raise TopologyError(f"The {setting} {name!r} {problem}. Choose another name.")
+    return str.__str__(name)

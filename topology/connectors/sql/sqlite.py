@@ -1,0 +1,139 @@
+"""SQLite, which has one writer at a time and takes nearly any value."""
+
+import math
+import string
+from collections.abc import Mapping
+from datetime import timedelta
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..outages import Unreachable
+from .database import PUT_RIGHT, Busy, Column, Database
+from .values import INT64, Misfit, Plain, as_float, as_text
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+LOCK_WAIT = 1.0  # inside SQLite, where a stop cannot reach
+
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+# An INTEGER key would be the rowid. A column with no type keeps each value as it comes.
+_TYPES = {type(None): "", bool: "BOOLEAN", float: "REAL", timedelta: "REAL", bytes: "BLOB"}
+_AFFINITIES = {
+    "INT": "numeric",
+    "CHAR": "text",
+    "CLOB": "text",
+    "TEXT": "text",
+    "BLOB": "any",
+    "REAL": "real",
+    "FLOA": "real",
+    "DOUB": "real",
+}
+
+
+class Sqlite(Database):
+    placeholder = "?"
+
+    def __init__(self, path: str, table: str) -> None:
+        import sqlalchemy
+
+        url = sqlalchemy.URL.create("sqlite", database=path)
+        options = {"timeout": LOCK_WAIT, "isolation_level": None}
+        super().__init__(sqlalchemy.create_engine(url, connect_args=options), path, table, None)
+
+    def fold(self, name: str) -> str:
+        return name.translate(_LOWER)
+
+    def columns(self, connection: "Connection") -> dict[str, Column]:
+        found = self._describe(connection)
+        keys = [declared.upper() for _, declared, _, _, in_key, _ in found if in_key]
+        columns = {}
+        for name, declared, not_null, default, in_key, hidden in found:
+            nullable = not not_null or bool(in_key and keys == ["INTEGER"])
+            required = not nullable and default is None and not hidden
+            convert = partial(_convert, _affinity(declared))
+            columns[self.fold(name)] = Column(declared, convert, nullable, required, bool(hidden))
+        return columns
+
+    def unique_keys(self, connection: "Connection") -> list[set[str]]:
+        keys = {"": {self.fold(row.name) for row in self._describe(connection) if row.pk}}
+        for index, name in connection.exec_driver_sql(
+            "SELECT list.name, info.name FROM pragma_index_list(?) AS list, "
+            'pragma_index_info(list.name) AS info WHERE list."unique" AND NOT list.partial',
+            (self._table,),
+        ):
+            keys.setdefault(index, set()).add(self.fold(name or ""))
+        return list(keys.values())
+
+    def type_for(self, value: Any) -> str:
+        return (
+            "BIGINT" if type(value) is int and value in INT64 else _TYPES.get(type(value), "TEXT")
+        )
+
+    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
+        return self.columns(connection)  # none is provisional
+
+    def _describe(self, connection: "Connection") -> list[Any]:
+        query = 'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)'
+        return list(connection.exec_driver_sql(query, (self._table,)))
+
+    def _exists(self, connection: "Connection", table: str) -> bool:
+        query = "SELECT 1 FROM pragma_table_info(?)"
+        return connection.exec_driver_sql(query, (table,)).first() is not None
+
+    def _begin(self, connection: "Connection") -> None:
+        # A reader that later wants to write would fail at once, instead of waiting its turn.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def _lock_definitions(self, connection: "Connection") -> None:
+        """Every transaction has the whole file."""
+
+    def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None:
+        """No type is a guess that could refuse a later fraction."""
+
+    def _refusal(self, error: Any) -> str | None:
+        return str(error) if _code(error) in ("CONSTRAINT", "MISMATCH", "TOOBIG") else None
+
+    def _explain(self, error: Any, connected: bool) -> Exception:
+        code = _code(error)
+        if code in ("BUSY", "LOCKED"):
+            return Busy(str(error))
+        if code == "FULL":
+            return Unreachable(str(error))
+        if code in ("CANTOPEN", "NOTADB", "READONLY", "PERM"):
+            return OSError(
+                f"{self.name} cannot be written: {error}. Check that it is a SQLite file, and that "
+                "its folder exists and may be written to."
+            )
+        return RuntimeError(f"{self.name} refused a statement: {error}. {PUT_RIGHT}")
+
+
+def _code(error: Any) -> str:
+    return str(getattr(error, "sqlite_errorname", "_")).split("_")[1]
+
+
+def _affinity(declared: str) -> str:
+    """By SQLite's own rules."""
+    found = (kind for part, kind in _AFFINITIES.items() if part in declared.upper())
+    return next(found, "numeric" if declared else "any")
+
+
+def _convert(affinity: str, value: Any) -> Plain:
+    kind = type(value)
+    if kind is str or kind is bytes:
+        return value  # type: ignore[no-any-return]
+    if kind is float and math.isnan(value):
+        return None  # as SQLite would make it
+    if affinity == "text" or kind not in (int, float, bool, Decimal, timedelta):
+        return as_text(value)
+    if kind is timedelta:
+        return float(value.total_seconds())
+    if kind is float or affinity == "real":
+        return as_float(value)
+    if kind is bool or (kind is int and value in INT64):
+        return int(value)
+    # Even as text, a numeric column would round it to a float.
+    if affinity == "numeric" and Decimal(repr(float(Decimal(value)))) != value:
+        raise Misfit("it would round the number, which a TEXT column would not")
+    return as_text(value)

@@ -1,0 +1,104 @@
+"""Fitting tuples to the table, so that a bad one is found before it is in a checkpoint."""
+
+import reprlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ...core import checks
+from ...core.tuples import Tuple
+from .batches import Fields, Row
+from .database import Column, Database
+from .values import Misfit, Plain, simplify
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+Transact = Callable[[Callable[["Connection"], Any]], Any]
+
+
+class Table:
+    """`transact` calls a function in a transaction, until that commits."""
+
+    def __init__(self, database: Database, name: str, key: Fields, transact: Transact) -> None:
+        self._database = database
+        self._key = key
+        self._transact = transact
+        self._columns: dict[str, Column] = {}
+        self._layouts: dict[Fields, list[Column]] = {}  # one for each input
+        self.name = f"The table {name!r} of {database.name}"
+
+    def inspect(self) -> None:
+        """The table need not exist yet."""
+        self._learn(self._database.columns)
+
+    def row(self, tup: Tuple) -> Row:
+        fields, values = tup._fields, []
+        for name, value in zip(fields, tup, strict=True):
+            try:
+                values.append(simplify(value))
+            except (TypeError, ValueError, OverflowError) as error:
+                raise ValueError(f"The field {name!r} cannot be written: {error}") from None
+        columns = self._layouts.get(fields) or self._layout(fields, values)
+        return tuple(map(self._fit, fields, columns, values))
+
+    def _learn(self, describe: Callable[["Connection"], dict[str, Column]]) -> None:
+        database = self._database
+        columns, keys = self._transact(lambda c: (describe(c), database.unique_keys(c)))
+        if columns and self._key and set(map(database.fold, self._key)) not in keys:
+            raise ValueError(
+                f"{self.name} has no unique index on exactly the key, and an upsert needs one. "
+                f"Correct the key, or run: {database.index_statement(self._key)}"
+            )
+        self._columns, self._layouts = columns, {}
+
+    def _layout(self, fields: Fields, values: list[Any]) -> list[Column]:
+        database, row = self._database, dict(zip(fields, values, strict=True))
+        for name in self._key:
+            if name not in row:
+                hint = checks.choices(name, fields)
+                raise ValueError(f"The key names {name!r}, which the tuple lacks. {hint}")
+        folded = [database.fold(name) for name in fields]
+        if len(set(folded)) < len(folded):
+            raise ValueError(f"To {database.name}, two of {fields} are one name. Rename one.")
+        for name in fields:
+            if problem := database.name_problem(name):
+                raise ValueError(f"The field {name!r} {problem}. Rename it.")
+        if not self._columns:
+            self._learn(lambda connection: database.create(connection, row, self._key))
+        for name, column in zip(fields, map(self._columns.get, folded), strict=True):
+            if column is None or column.generated:
+                usable = [known for known, other in self._columns.items() if not other.generated]
+                raise ValueError(
+                    f"{self.name} has no column {name!r} that can be written. "
+                    f"{checks.choices(name, usable)} Add the column, or drop the field with map()."
+                )
+        for name, column in self._columns.items():
+            if column.required and name not in folded:
+                raise ValueError(
+                    f"{self.name} needs a value for {name!r}, and the tuple has only {fields}. "
+                    "Add the field, or give the column a default."
+                )
+        self._layouts[fields] = [self._columns[name] for name in folded]
+        return self._layouts[fields]
+
+    def _fit(self, name: str, column: Column, value: Any) -> Plain:
+        try:
+            plain = None if value is None else column.convert(value)
+        except Misfit as misfit:
+            if column.provisional:
+                self._learn(lambda connection: self._database.widen(connection, name, value))
+                wider = self._columns.get(name)
+                if wider and (wider.type, wider.provisional) != (column.type, True):
+                    return self._fit(name, wider, value)
+            shown = reprlib.repr(getattr(value, "value", value))
+            raise ValueError(
+                f"{self.name} cannot take {shown} in its {column.type} column {name!r}: {misfit}. "
+                "Convert the value in a step before the sink, or change the column's type."
+            ) from None
+        if plain is None and (name in self._key or not column.nullable):
+            why = "is in the key" if name in self._key else "is NOT NULL"
+            raise ValueError(
+                f"{self.name} cannot take {value} in {name!r}, which {why}. Filter such tuples "
+                "out, or give them a value."
+            )
+        return plain

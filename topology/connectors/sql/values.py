@@ -1,0 +1,84 @@
+"""The few kinds of value that a table can hold, whatever the database."""
+
+import enum
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from ..json_values import to_json
+
+Plain = str | bytes | int | float | None
+
+INT64 = range(-(2**63), 2**63)
+
+_AS_THEY_ARE = {type(None), bool, int, float, bytes, Decimal, date, time, timedelta, UUID}
+
+
+class Misfit(ValueError):
+    """A column cannot hold a value as it is."""
+
+
+class Json:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.text = to_json(value).decode()
+
+
+def simplify(value: Any) -> Any:
+    """One of `_AS_THEY_ARE`, a `str`, a `datetime` in UTC, or `Json`; never a subclass."""
+    kind = type(value)
+    if kind in _AS_THEY_ARE:
+        return value
+    if isinstance(value, enum.Enum):
+        return simplify(value.value)
+    if isinstance(value, str):
+        value.encode()  # a lone surrogate would fail in the driver, at the commit
+        return str.__str__(value)
+    if isinstance(value, datetime):
+        if value != value:  # pandas' NaT
+            return None
+        utc = value if value.utcoffset() is None else value.astimezone(UTC)
+        return datetime.combine(utc.date(), utc.time(), UTC)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if getattr(value, "shape", None) == () and hasattr(value, "dtype"):
+        return _from_numpy(value)
+    for base in (int, float, Decimal):
+        if isinstance(value, base):
+            return base(value)
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)
+    return Json(value)
+
+
+def _from_numpy(value: Any) -> Any:
+    kind = value.dtype.kind
+    if kind in "Mm" and not str(value.dtype).endswith("[D]"):
+        value = value.astype(f"{kind}8[us]")  # in nanoseconds, its item would be an int
+    return float(value) if kind == "f" else simplify(value.item())
+
+
+def as_text(value: Any) -> str:
+    """Of a simplified value that is not None."""
+    kind = type(value)
+    if kind is bytes:
+        raise Misfit("it holds no bytes")
+    if kind is Json:
+        return str(value.text)
+    if kind is bool:
+        return "true" if value else "false"
+    if kind is timedelta:
+        return str(value.total_seconds())
+    return str(value.isoformat() if kind in (datetime, date, time) else value)
+
+
+def as_float(value: int | float | Decimal) -> float:
+    """A fraction may be rounded, but a whole number may be an id."""
+    try:
+        number = float(value)
+    except OverflowError:
+        raise Misfit("the number is too large for it") from None
+    if type(value) is int and number != value:
+        raise Misfit("it would round the number")
+    return number
