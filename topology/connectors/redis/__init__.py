@@ -1,0 +1,6 @@
+"""Redis Streams."""
+
+from .sink import RedisStreamSink
+from .spout import RedisStreamSpout
+
+__all__ = ["RedisStreamSink", "RedisStreamSpout"]

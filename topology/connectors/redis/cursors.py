@@ -1,0 +1,76 @@
+"""How far a stream has been read, and whether entries have gone from it unread.
+
+Ids are sparse and trimming leaves no trace of them, so a gap shows only by counting. Redis counts
+the entries ever added, and a cursor counts those that it has passed. Once the oldest entry lies
+beyond the cursor, the entries that are gone must be exactly those.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+Id = tuple[int, int]
+
+ORIGIN = (0, 0)
+
+
+def parse_id(text: str | bytes) -> Id:
+    millis, sequence = (text if isinstance(text, str) else text.decode()).split("-")
+    return int(millis), int(sequence)
+
+
+def show_id(entry: Id) -> str:
+    return f"{entry[0]}-{entry[1]}"
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What a stream holds. By default, one that does not exist."""
+
+    first: Id | None = None
+    last: Id = ORIGIN  # the last that was added, even if it is gone
+    added: int = 0
+    removed: int = 0
+
+    @classmethod
+    def parse(cls, reply: list[Any]) -> "Extent":
+        """From XINFO STREAM."""
+        info = dict(zip(reply[::2], reply[1::2], strict=True))
+        if b"entries-added" not in info:
+            raise RuntimeError("This Redis cannot tell what was trimmed. Use Redis 7 or newer.")
+        first, added = info[b"first-entry"], info[b"entries-added"]
+        last = parse_id(info[b"last-generated-id"])
+        return cls(parse_id(first[0]) if first else None, last, added, added - info[b"length"])
+
+
+@dataclass
+class Cursor:
+    after: Id
+    passed: int
+    until: Id | None  # of a bounded read
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Cursor":
+        until = saved["until"] and parse_id(saved["until"])
+        return cls(parse_id(saved["after"]), saved["passed"], until)
+
+    def save(self) -> dict[str, Any]:
+        until = self.until and show_id(self.until)
+        return {"after": show_id(self.after), "passed": self.passed, "until": until}
+
+    def has_ended(self) -> bool:
+        return self.until is not None and self.after >= self.until
+
+    def loss(self, extent: Extent) -> str | None:
+        """What has become of the stream, if it cannot be read on from here."""
+        overtaken = extent.first is None or extent.first > self.after
+        if extent.last < self.after or (overtaken and extent.removed < self.passed):
+            return (
+                f"was read up to {show_id(self.after)}, and has since been deleted, replaced or "
+                "lost in a restart"
+            )
+        if overtaken and extent.removed > self.passed:
+            return (
+                f"has lost {extent.removed - self.passed:,} entries that were not yet read: they "
+                f"were trimmed or deleted while the spout was at {show_id(self.after)}"
+            )
+        return None

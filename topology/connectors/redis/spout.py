@@ -1,0 +1,206 @@
+"""Reading Redis Streams."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from ...core import checks
+from ...core.components import Spout
+from ...core.errors import TopologyError
+from ...core.times import Duration, seconds
+from ..outages import Outage, Unreachable
+from .client import Client, Command, checked_stream, checked_url
+from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
+from .entries import Decoder, Fields
+
+BATCH = 512  # entries in one round trip, over all the task's streams
+MIN_BATCH = 16  # of each
+
+
+class RedisStreamSpout(Spout):
+    """Emits the entries of Redis streams, which its tasks share out.
+
+    It rewinds by entry id, so it loses nothing, and counts exactly once under checkpoints, as long
+    as Redis keeps the entries. If some were trimmed before they were read, the run fails.
+
+    Args:
+        fields: the names to read as text, or a type for each. One that an entry lacks is None.
+        start: where a stream with no saved position begins.
+        follow: if False, it ends after the entries that were there when it first started.
+        id_field, stream_field: further fields, for the entry's id and its stream's name.
+        skip_lost: log that entries are gone, and go on from the oldest that is left.
+        connect_timeout: how long to wait for a server that has never answered.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        streams: str | Iterable[str],
+        *,
+        fields: Fields,
+        start: Literal["beginning", "latest"] = "beginning",
+        follow: bool = True,
+        id_field: str | None = None,
+        stream_field: str | None = None,
+        skip_lost: bool = False,
+        connect_timeout: Duration = 10,
+    ) -> None:
+        self._url = checked_url(url, "RedisStreamSpout")
+        several = isinstance(streams, Iterable) and not isinstance(streams, str | bytes)
+        self.streams = sorted(set(map(checked_stream, streams if several else [streams])))
+        if not self.streams:
+            raise TopologyError("The list of streams is empty. Name at least one.")
+        if start not in ("beginning", "latest"):
+            raise TopologyError(f"start must be 'beginning' or 'latest', not {start!r}.")
+        if start == "latest" and not follow:
+            raise TopologyError("start='latest' with follow=False would read nothing. Drop one.")
+        self._decoder = Decoder(fields)
+        extra = [name for name in (id_field, stream_field) if name is not None]
+        self.outputs = checks.fields("fields", [*self._decoder.names, *extra])
+        self._with_id, self._with_stream = id_field is not None, stream_field is not None
+        self._start, self._follow, self._skip_lost = start, follow, skip_lost
+        self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
+
+    def open(self) -> None:
+        self._mine = self.streams[self.task.index :: self.task.count]
+        self._unended = list(self._mine)
+        self._cursors: dict[str, Cursor] = {}
+        self._entries: deque[tuple[str, bytes, list[bytes]]] = deque()
+        self._older: dict[str, int] = {}  # of streams yet unread: entries added before the start
+        self._begun = False
+        self._client = Client(self._url)
+        self._outage = Outage(self, self._client.name, self._connect_timeout)
+        if not self.task.reopened:  # else `seek` will tell, and a recovery need not wait for Redis
+            self._locate()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def positions(self) -> dict[Any, Any]:
+        self._locate()
+        return {stream: cursor.save() for stream, cursor in self._cursors.items()}
+
+    def seek(self, positions: dict[Any, Any]) -> None:
+        for stream in self._mine:
+            if stream in positions:
+                saved, fresh = Cursor.restore(positions[stream]), self._cursors.get(stream)
+                if self._follow or saved.until is None:  # the last run may have had another mode
+                    saved.until = fresh.until if fresh else None
+                self._cursors[stream] = saved
+                self._older.pop(stream, None)
+
+    def next_tuple(self) -> None:
+        if not self._begun:
+            self._begin()
+        if not self._entries:
+            self._refill()
+        if self._entries:
+            self._emit(*self._entries.popleft())
+
+    def _locate(self) -> None:
+        """Gives a cursor to each stream that has none."""
+        new = [stream for stream in self._mine if stream not in self._cursors]
+        if not new:
+            return
+        if self.task.reopened and self._start == "latest":
+            self.log.warning("A fault came before %s had a saved position; it starts anew.", new)
+        asked: list[Command] = [("XINFO", "STREAM", stream) for stream in new]
+        replies = self._outage.persist(lambda: self._client.atomically(asked))
+        for stream, reply in zip(new, replies, strict=True):
+            extent = self._extent(stream, reply)
+            until = None if self._follow else extent.last
+            if self._start == "latest":
+                self._cursors[stream] = Cursor(extent.last, extent.added, until)
+            else:
+                self._cursors[stream] = Cursor(ORIGIN, extent.removed, until)
+                self._older[stream] = extent.added
+
+    def _begin(self) -> None:
+        self._locate()
+        self._begun = True
+        self._hold_time_back()
+        if not self._mine:
+            self.mark_partition(None, "ended")
+
+    def _hold_time_back(self) -> None:
+        for stream in self._unended:
+            self.mark_partition(stream, "behind")
+
+    def _refill(self) -> None:
+        """Returns with entries in hand, unless there are none to be had just now."""
+        while not self._entries and self._outage.is_due():
+            for stream in [s for s in self._unended if self._cursors[s].has_ended()]:
+                self._unended.remove(stream)
+                self.mark_partition(stream, "ended")
+            if not self._unended:
+                return self.end()
+            try:
+                replies = self._client.atomically(self._requests())
+            except Unreachable as error:
+                self._outage.failed(error)
+                return self._hold_time_back()
+            self._outage.answered()
+            for stream, info, entries in zip(
+                self._unended, replies[::2], replies[1::2], strict=True
+            ):
+                self._take(stream, self._extent(stream, info), entries)
+            if self._follow:
+                break
+
+    def _requests(self) -> list[Command]:
+        count = max(BATCH // len(self._unended), MIN_BATCH)
+        commands: list[Command] = []
+        for stream in self._unended:
+            cursor = self._cursors[stream]
+            after, until = show_id(cursor.after), show_id(cursor.until) if cursor.until else "+"
+            commands.append(("XINFO", "STREAM", stream))
+            commands.append(("XRANGE", stream, f"({after}", until, "COUNT", count))
+        return commands
+
+    def _extent(self, stream: str, reply: Any) -> Extent:
+        if not isinstance(reply, Exception):
+            return Extent.parse(reply)
+        if "no such key" in str(reply):
+            return Extent()
+        raise self._client.explain(reply, stream)
+
+    def _take(self, stream: str, extent: Extent, entries: Any) -> None:
+        if isinstance(entries, Exception):
+            raise self._client.explain(entries, stream)
+        cursor = self._cursors[stream]
+        if stream in self._older:  # a capped stream's beginning has moved on since `open`
+            cursor.passed = min(extent.removed, self._older.pop(stream))
+        if loss := cursor.loss(extent):
+            loss = f"The stream {stream!r} of {self._client.name} {loss}."
+            if not self._skip_lost:
+                raise RuntimeError(
+                    f"{loss} Have Redis keep more of it. To go on from the oldest entry that is "
+                    "left, pass skip_lost=True."
+                )
+            self.log.warning("%s Going on from the oldest entry that is left.", loss)
+            cursor.after, cursor.passed = ORIGIN, extent.removed
+            self.mark_partition(stream, "behind")
+        elif entries:
+            self._entries.extend((stream, entry_id, flat) for entry_id, flat in entries)
+            self.mark_partition(stream, "behind")
+        elif cursor.until is not None:
+            cursor.after = cursor.until  # the last ones were deleted
+        else:
+            cursor.after, cursor.passed = extent.last, extent.added  # deleted ones are passed too
+            self.mark_partition(stream, "caught_up")
+
+    def _emit(self, stream: str, raw_id: bytes, flat: list[bytes]) -> None:
+        entry_id, entry = raw_id.decode(), dict(zip(flat[::2], flat[1::2], strict=True))
+        try:
+            values = self._decoder.decode(entry)
+        except ValueError as error:
+            record = {"stream": stream, "id": entry_id, "fields": entry}
+            self.reject(record, ValueError(f"The entry {entry_id} of {stream!r}: {error}"))
+        else:
+            if self._with_id:
+                values.append(entry_id)
+            if self._with_stream:
+                values.append(stream)
+            self.emit(values, partition=stream)
+        cursor = self._cursors[stream]
+        cursor.after, cursor.passed = parse_id(entry_id), cursor.passed + 1
