@@ -144,12 +144,18 @@ class Coordinator:
             self.started_at = self._now
         took = self._now - (self._now if recovery.since is None else recovery.since)
         self.checkpoints.restored(recovery.stored, took, self._now, first=first)
+        # A spout that starts from "the latest" must find the same place after a fault.
+        saved = recovery.stored.manifest.steps if recovery.stored else {}
+        unsaved = any(r.step.rewinds and r.step.name not in saved for r in self.roster)
+        hold = unsaved and self.roster.graph.checkpointed
         recovery.go()
         self.last_committed = False
         for record in self.roster:
-            self.roster.send(record, Go())
+            self.roster.send(record, Go(hold))
             self._let_end(record)
         self._questions.resume()
+        if hold:
+            self.checkpoints.begin(self._now, recovery.version, hold=True)
 
     # News from the store.
 

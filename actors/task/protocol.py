@@ -97,6 +97,8 @@ class Halt:
 class Go:
     """Every task has confirmed: all carry on, and spouts replay what is pending."""
 
+    hold: bool = False  # spouts emit nothing until the next one
+
 
 @dataclass(frozen=True)
 class Checkpoint:

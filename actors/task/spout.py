@@ -64,10 +64,10 @@ class SpoutExecutor(Executor[Spout]):
                 self._version, self._request = 0, None
                 if isinstance(command, Halt):
                     self._halting = self.collector.dropping = True
-            case Go():
+            case Go(hold=hold):
                 assert self.worker.assignment
                 self._version = self.worker.assignment.version
-                self._held = self.collector.dropping = False
+                self._held, self.collector.dropping = hold, False
             case Checkpoint():
                 self._request = command
             case SetActive(active):

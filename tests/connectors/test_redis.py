@@ -374,7 +374,7 @@ def test_a_wrong_address_names_its_cure_and_no_password(server, caplog, kind):
         ({"streams": []}, "Name at least one"),
         ({"streams": [1]}, "A stream's name"),
         ({"fields": "n"}, "must be a list"),
-        ({"fields": {"n": "int"}}, "needs a type or a function"),
+        ({"fields": {"n": "int"}}, "The type of field 'n' must be"),
         ({"id_field": "n"}, "twice"),
         ({"start": "$"}, "'beginning' or 'latest'"),
         ({"start": "latest", "follow": False}, "would read nothing"),

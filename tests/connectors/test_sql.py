@@ -39,7 +39,7 @@ from servers import free_ports
 
 from rainband.actors import Faults, simulate, start
 from rainband.topology import Topology, TopologyError, TopologyFailed, agg
-from rainband.topology.connectors import TextSpout
+from rainband.topology.connectors import CsvSpout
 from rainband.topology.connectors.sql import SqlSink
 from rainband.topology.core.collector import Task
 from rainband.topology.core.components import attach
@@ -160,7 +160,7 @@ def together(count, url, work, **options):
 
     def one(index):
         sink = SqlSink(url, "t", **options)
-        attach(sink, Task(index, index, count, "sink", 1, "test", False, {}), Threaded())
+        attach(sink, Task(index, index, count, "sink", 1, "test", False, False, {}), Threaded())
         try:
             barrier.wait()
             sink.open()
@@ -509,22 +509,14 @@ for build in (
 # On Ray.
 
 
-def read_sales(topology, path):
-    def split(tup):
-        number, shop, amount = tup.line.split(",")
-        return int(number), shop, int(amount)
-
-    lines = topology.spout("lines", TextSpout(path))
-    return lines.map(split, outputs=["number", "shop", "amount"], name="split")
-
-
 @pytest.mark.ray
 def test_csv_to_postgres_through_kills_and_a_restart(cluster, postgres, tmp_path):
     sales = [(n, f"shop {n * n % 37}", n % 101) for n in range(60_000)]
     with (tmp_path / "sales.csv").open("w", newline="") as file:
         csv.writer(file).writerows(sales)
     topology = Topology("sales", checkpoint_interval=0.2)
-    source = read_sales(topology, tmp_path / "sales.csv")
+    fields = {"number": int, "shop": str, "amount": int}
+    source = topology.spout("lines", CsvSpout(tmp_path / "sales.csv", fields=fields, header=False))
     rows = topology.bolt("throttle", Throttle(tmp_path / "released", source.fields), inputs=source)
     totals = rows.by("shop").aggregate(
         every=0.1, n=agg.count(), total=agg.sum("amount"), name="sum"

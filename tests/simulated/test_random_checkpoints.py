@@ -1,6 +1,7 @@
 """Set RAINBAND_SEEDS=1000 for a longer search."""
 
 import os
+import re
 
 import pytest
 from random_checkpoints import PHASES, check
@@ -61,6 +62,10 @@ def commit_at_once(self, checkpoint):
 )
 def test_the_checker_catches_a_broken_engine(owner, name, broken, complaint, monkeypatch, tmp_path):
     monkeypatch.setattr(owner, name, broken)
-    with pytest.raises(AssertionError, match=complaint):
-        for seed in range(100):
+    for seed in range(100):
+        try:
             check(seed, monkeypatch, tmp_path, deadline=100)
+        except AssertionError as error:  # some seeds meet another of the break's effects first
+            if re.search(complaint, str(error)):
+                return
+    pytest.fail(f"no seed gave {complaint!r}")

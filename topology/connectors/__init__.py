@@ -5,6 +5,8 @@ from .files.json_spout import JsonLinesSpout
 from .files.sinks import CsvSink, JsonLinesSink, TextSink
 from .files.text_spout import TextSpout
 from .printing import PrintSink
+from .redis import RedisStreamSink, RedisStreamSpout
+from .sql import SqlSink
 
 __all__ = [
     "CsvSink",
@@ -12,6 +14,9 @@ __all__ = [
     "JsonLinesSink",
     "JsonLinesSpout",
     "PrintSink",
+    "RedisStreamSink",
+    "RedisStreamSpout",
+    "SqlSink",
     "TextSink",
     "TextSpout",
 ]

@@ -11,7 +11,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Tuple):
         return value._asdict()
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        return value.tolist()
+        is_time = getattr(getattr(value, "dtype", None), "kind", "") == "M"
+        return (value.astype("datetime64[us]") if is_time else value).tolist()
     for base in (str, float, int):
         if isinstance(value, base):
             return base(value)

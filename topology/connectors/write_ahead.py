@@ -9,6 +9,10 @@ _CROWDED = 16 * 2**20
 _OVERHEAD = 64  # bytes for each record, so that empty ones count too
 
 
+class Overfull(BaseException):
+    """No Exception, since it is no fault of the tuple, which must not become a dead letter."""
+
+
 class WriteAheadSink(Sink):
     """Holds records until a checkpoint, stores them in it, and writes them when it has committed.
 
@@ -50,7 +54,7 @@ class WriteAheadSink(Sink):
         """`record` is plain data, since it is stored in checkpoints."""
         before, size = self._size, size + _OVERHEAD
         if before + size + self._waiting > self.max_held:
-            raise MemoryError(
+            raise Overfull(
                 f"over {self.max_held:,} bytes are waiting for a checkpoint to commit. See whether "
                 "checkpoints fail, give the sink more tasks, or raise its max_held."
             )

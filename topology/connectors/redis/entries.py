@@ -1,33 +1,22 @@
 """Between the values of a tuple and the fields of an entry."""
 
-from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from ...core import checks
-from ...core.errors import TopologyError
 from ...core.tuples import Tuple
 from ..json_values import to_json
-
-Fields = Sequence[str] | Mapping[str, Callable[[str], Any]]
-
-
-def _converter(name: str, kind: Any) -> Callable[[bytes], Any]:
-    """Typed conversion: the one place where a field's type becomes a function."""
-    if not callable(kind):
-        raise TopologyError(
-            f"The field {name!r} needs a type or a function, such as float, not {kind!r}."
-        )
-    return bytes if kind is bytes else lambda raw: kind(raw.decode())
+from ..values.fields import Column, Fields, FieldSpec
 
 
 class Decoder:
-    def __init__(self, fields: Fields) -> None:
-        kinds = fields if isinstance(fields, Mapping) else {}
-        self.names = checks.fields("fields", list(kinds) if kinds else fields)
-        self._converters = [
-            (name.encode(), _converter(name, kinds.get(name, str))) for name in self.names
+    def __init__(self, spec: FieldSpec) -> None:
+        fields = Fields(spec)
+        self.names = fields.names
+        self._converters: list[tuple[bytes, Any]] = [
+            (name.encode(), bytes if kind is bytes else partial(_read_text, column))
+            for name, kind, column in zip(self.names, fields.kinds, fields.columns(), strict=True)
         ]
 
     def decode(self, entry: dict[bytes, bytes]) -> list[Any]:
@@ -38,11 +27,15 @@ class Decoder:
             found = found or raw is not None
             try:
                 values.append(None if raw is None else convert(raw))
-            except Exception as error:
-                raise ValueError(f"its field {name.decode()!r} cannot be read: {error}") from error
+            except UnicodeError:
+                raise ValueError(f"field {name.decode()!r} is not UTF-8. Make it bytes") from None
         if not found:
             raise ValueError(f"it has none of the fields {list(self.names)}")
         return values
+
+
+def _read_text(column: Column, raw: bytes) -> Any:
+    return column.read(raw.decode())
 
 
 def encode(tup: Tuple) -> list[bytes]:

@@ -9,9 +9,10 @@ from ...core.components import Spout
 from ...core.errors import TopologyError
 from ...core.times import Duration, seconds
 from ..outages import Outage, Unreachable
+from ..values.fields import FieldSpec
 from .client import Client, Command, checked_stream, checked_url
 from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
-from .entries import Decoder, Fields
+from .entries import Decoder
 
 BATCH = 512  # entries in one round trip, over all the task's streams
 MIN_BATCH = 16  # of each
@@ -37,7 +38,7 @@ class RedisStreamSpout(Spout):
         url: str,
         streams: str | Iterable[str],
         *,
-        fields: Fields,
+        fields: FieldSpec,
         start: Literal["beginning", "latest"] = "beginning",
         follow: bool = True,
         id_field: str | None = None,
@@ -102,8 +103,6 @@ class RedisStreamSpout(Spout):
         new = [stream for stream in self._mine if stream not in self._cursors]
         if not new:
             return
-        if self.task.reopened and self._start == "latest":
-            self.log.warning("A fault came before %s had a saved position; it starts anew.", new)
         asked: list[Command] = [("XINFO", "STREAM", stream) for stream in new]
         replies = self._outage.persist(lambda: self._client.atomically(asked))
         for stream, reply in zip(new, replies, strict=True):
