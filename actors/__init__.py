@@ -3,6 +3,7 @@
 from .cluster.driver import run, start
 from .cluster.handle import Handle
 from .cluster.local import LocalCluster
+from .cluster.submitting import attach, submit
 from .control.status import Result, Status
 from .simulation.faults import Faults
 from .simulation.simulate import simulate
@@ -15,7 +16,9 @@ __all__ = [
     "Result",
     "Simulation",
     "Status",
+    "attach",
     "run",
     "simulate",
     "start",
+    "submit",
 ]

@@ -1,195 +1,215 @@
-"""The coordinator's process: carries out its instructions on Ray, and brings it the events.
+"""The coordinator's process, as its driver, its tasks and operators call it.
 
-It owns the task actors, so Ray ends them if it dies, and the driver owns it in the same way.
+It owns the task actors, so Ray ends them if it dies. The driver owns it in the same way, unless it
+was submitted.
 """
 
 import asyncio
-import itertools
+import contextlib
 import logging
 import os
 import secrets
 import sys
 import time
 from collections.abc import Coroutine
-from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
-from ray.exceptions import RayError
 
-from rainband.topology.core.errors import TopologyFailed
+from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import MAX_TASKS, Program
 
-from ..control import messages
-from ..control.coordinator import Coordinator
-from ..control.messages import (
-    TICK_INTERVAL,
-    Ask,
-    Died,
-    Event,
-    Heard,
-    Launch,
-    Nodes,
-    Question,
-    Reply,
-    Tick,
-)
+from ..control.messages import Abort, Event, Heard, Question, Reply
 from ..control.status import Outcome, Status
-from ..store.store import Store, StoreRequest
-from ..task.failures import user_traceback
-from ..task.protocol import Command, Stop
+from ..store.manifest import Manifest
+from ..store.store import Stored
+from ..task.protocol import Command, Drain
 from ..wire.assignment import Slot
-from ..wire.frames import RunKey
-from . import placement
-from .mail import Mail, Mailbag, Print, Started
+from . import fitness, placement, sources, succession
+from .directory import NAMESPACE, Entry
+from .journal import Journal, Line, Point
+from .mail import Mail, Mailbag, Print
 from .output import Printed
-from .remote import RayCoordinator, cause
+from .shell import Shell
 from .task_actor import Driver
+from .watching import Watch
 
-EXIT_WAIT = 5.0
+T = TypeVar("T")
+
+LINGER = 24 * 3600  # a submitted topology that has ended can be asked why for so long
 
 
 class CoordinatorActor:
-    def __init__(self, program: Program, driver: Driver) -> None:
-        key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
-        self._run = key.run.hex()
-        epoch = time.time() - time.monotonic()
-        self._logic = Coordinator(program, key, secrets.randbits(64), epoch)
-        self._store = Store(program.storage, self._run)
-        self._questions: dict[int, asyncio.Future[Reply]] = {}
-        self._asked = itertools.count()
-        self._driver = driver
+    def __init__(self, version: str, submitted: bool) -> None:
+        fitness.require_version(version)
         self._self = ray.get_runtime_context().current_actor
-        self._actors: dict[int, Any] = {}
-        self._commands: dict[int, asyncio.Queue[Command]] = {}
-        self._watchers: set[asyncio.Task[None]] = set()
-        self._jobs: set[asyncio.Task[None]] = set()
-        self._mailbag = Mailbag()
-        self._started = False
+        self._mailbag = None if submitted else Mailbag()
+        self._journal = Journal()
+        self._prepared = asyncio.Event()
+        self._jobs: set[asyncio.Task[Any]] = set()
+        self._begun = False
+        if submitted:  # its driver may die before it says what to run
+            self._self.abandon_unless_begun.remote()
+
+    # For the driver.
+
+    async def prepare(self, program: Program, driver: Driver) -> None:
+        self._program, self._driver = program, driver
+        self._shell = self._new_shell(None)
+        self._prepared.set()
 
     async def begin(self) -> None:
-        self._spawn(self._tick())
-
-    async def handle(self, event: Event) -> None:
-        self._handle(event)
-
-    async def ask(self, question: Question) -> Reply:
-        number = next(self._asked)
-        reply = self._questions[number] = asyncio.Future[Reply]()
-        self._handle(Ask(number, question))
-        return await reply
-
-    async def hear(self, heard: Heard, printed: Printed) -> None:
-        if printed:
-            await self._mailbag.put_when_there_is_room(Print(printed))
-        self._handle(heard)
-
-    async def command(self, life: int) -> Command:
-        """Waits for a task's next command. It asks for one at a time, which keeps their order."""
-        return await self._commands[life].get() if life in self._commands else Stop()
+        await self._prepared.wait()
+        self._shell.begin()
 
     async def mail(self) -> list[Mail]:
         """Waits until there is something for the driver."""
+        assert self._mailbag
         return await self._mailbag.take()
 
+    async def take_over(self, old: Any | None, resume: bool) -> Exception | None:
+        """Starts a submitted topology, in place of `old`. It goes on if its caller dies."""
+        self._begun = True
+        await self._prepared.wait()
+        return await asyncio.shield(self._spawn(self._take_over(old, resume)))
+
+    async def abandon_unless_begun(self) -> None:
+        await asyncio.sleep(fitness.PATIENCE)
+        if not self._begun:
+            ray.kill(self._self)
+
+    # For tasks.
+
+    async def hear(self, heard: Heard, printed: Printed) -> None:
+        if printed and (origin := self._shell.origin(heard.life)):
+            self._journal.write(*origin, "".join(text for _, text in printed))
+        if printed and self._mailbag:
+            await self._mailbag.put_when_there_is_room(Print(printed))
+        self._shell.handle(heard)
+
+    async def command(self, life: int) -> Command | Watch:
+        return await self._shell.next_command(life)
+
+    # For operators.
+
+    async def version(self) -> str:
+        await self._prepared.wait()
+        return fitness.version()
+
+    async def handle(self, event: Event) -> None:
+        await self._prepared.wait()
+        self._shell.handle(event)
+
+    async def ask(self, question: Question) -> Reply:
+        return await self._shell.ask(question)
+
     async def status(self) -> Status:
-        return self._logic.status(time.monotonic())
+        await self._prepared.wait()
+        outcome = self._shell.outcome
+        return outcome.status if outcome else self._shell.logic.status(time.monotonic())
 
     async def assignment(self) -> dict[int, Slot]:
-        return self._logic.assignment()
+        return {} if self._shell.outcome else self._shell.logic.assignment()
 
-    def _handle(self, event: Event) -> None:
-        for instruction in self._logic.handle(event, time.monotonic()):
-            match instruction:
-                case messages.Survey():
-                    self._spawn(self._survey())
-                case messages.Launch():
-                    self._launch(instruction)
-                case messages.Send(life=life, command=command):
-                    self._commands[life].put_nowait(command)
-                case messages.Kill(life=life):
-                    self._kill(life)
-                case messages.Wake(after=after):
-                    self._spawn(self._wake(after))
-                case Reply(number=number):
-                    self._questions.pop(number).set_result(instruction)
-                case messages.Finish(outcome=outcome):
-                    self._spawn(self._finish(outcome))
-                case _:
-                    self._spawn(self._use_store(instruction))
-        if not self._started and self._logic.started_at is not None:
-            self._started = True
-            self._mailbag.put(Started(self._logic.assignment()))
+    async def outcome(self, patience: float | None) -> Outcome | None:
+        shell = self._shell
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(shell.over.wait(), patience)
+        return shell.outcome
 
-    async def _tick(self) -> None:
-        while self._logic.outcome is None:
-            self._handle(Tick())
-            await asyncio.sleep(TICK_INTERVAL)
+    async def stop(self, drain: bool) -> Outcome | None:
+        self._shell.handle(Drain() if drain else Abort())
+        return await self.outcome(None)
 
-    async def _wake(self, after: float) -> None:
-        await asyncio.sleep(after)
-        self._handle(Tick())
+    async def watch(self, watch: Watch) -> int | None:
+        return self._shell.forward(watch)
 
-    async def _use_store(self, request: StoreRequest) -> None:
-        self._handle(await asyncio.to_thread(self._store.perform, request))
+    async def lines(self, after: int) -> list[Line]:
+        return self._journal.lines(after)
 
-    async def _survey(self) -> None:
-        self._handle(Nodes(await asyncio.to_thread(placement.survey, self._run, self._driver.node)))
+    async def points(self, after: float) -> list[Point]:
+        return self._journal.points(after)
 
-    def _launch(self, launch: Launch) -> None:
-        self._commands[launch.life] = asyncio.Queue()
-        if launch.spec.step.in_driver:
-            return self._mailbag.put(launch)
-        actor = self._actors[launch.life] = placement.new_actor(launch)
-        watcher = self._spawn(self._watch(launch, actor))
-        self._watchers.add(watcher)
-        watcher.add_done_callback(self._watchers.discard)
+    # For the coordinator that replaces this one.
 
-    def _kill(self, life: int) -> None:
-        self._commands.pop(life).put_nowait(Stop())  # ends the call that waits for one
-        if life in self._actors:
-            ray.kill(self._actors.pop(life))
+    async def manifest(self) -> Manifest | None:
+        return self._shell.logic.checkpoints.manifest
 
-    async def _watch(self, launch: Launch, actor: Any) -> None:
+    async def bequeath(self, location: str | None) -> Stored | None:
+        """Its last checkpoint, unless the heir will find that at its own `location`."""
+        if location is not None and location == self._program.storage.location:
+            return None
+        return await self._shell.load()
+
+    async def restart(self) -> Exception | None:
+        """The heir could not start, so this carries on from where it was drained."""
+        stored = await self.bequeath(self._program.storage.location)
+        self._shell = self._new_shell(stored)
+        return await self._start()
+
+    def _new_shell(self, inherited: Stored | None) -> Shell:
+        around = self._self, self._journal, self._mailbag
+        return Shell(self._program, self._driver, inherited, *around)
+
+    async def _take_over(self, old: Any | None, resume: bool) -> Exception | None:
+        async def start(inherited: Stored | None) -> Exception | None:
+            self._shell = self._new_shell(inherited)
+            return await self._start()
+
         try:
-            await actor.run.remote(launch, self._self, self._driver)
-        except RayError as error:
-            self._handle(Died(launch.life, f"its process died ({cause(error)})"))
+            if old is not None and resume:
+                error = await succession.replace(old, self._program, self._driver, start)
+            else:
+                error = await start(None)
+        except Exception as unforeseen:
+            error = RuntimeError(f"The topology could not be submitted: {unforeseen!r}")
+        if error:
+            asyncio.get_running_loop().call_later(1, ray.kill, self._self)  # after the reply
+        elif old is not None:
+            ray.kill(old)
+        return error
 
-    async def _finish(self, outcome: Outcome) -> None:
-        if self._watchers:  # each ends when its actor is gone
-            await asyncio.wait(self._watchers, timeout=EXIT_WAIT)
-        for job in self._jobs - {asyncio.current_task()}:
-            job.cancel()
-        self._mailbag.put(outcome)
+    async def _start(self) -> Exception | None:
+        shell = self._shell
+        shell.begin()
+        await shell.under_way.wait()
+        if shell.logic.started_at is None:
+            assert shell.outcome
+            return shell.outcome.error or TopologyError("It was killed before it had started.")
+        self._spawn(self._linger(shell))
+        return None
 
-    def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    async def _linger(self, shell: Shell) -> None:
+        await shell.over.wait()
+        await asyncio.sleep(LINGER)
+        if shell is self._shell:
+            ray.kill(self._self)
+
+    def _spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         job = asyncio.create_task(coroutine)
         self._jobs.add(job)
-        job.add_done_callback(self._job_done)
+        job.add_done_callback(self._jobs.discard)
         return job
-
-    def _job_done(self, job: asyncio.Task[None]) -> None:
-        self._jobs.discard(job)
-        if not job.cancelled() and (error := job.exception()):
-            failure = TopologyFailed(
-                f"The coordinator failed: {error!r}", traceback=user_traceback(error)
-            )
-            status = replace(self._logic.status(time.monotonic()), state="failed")
-            self._mailbag.put(Outcome(status, failure))
 
 
 _CoordinatorActor: Any = ray.remote(CoordinatorActor)
 
 
-def start_coordinator(program: Program) -> RayCoordinator:
+def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool) -> Any:
+    """With an `entry`, it is submitted under that name."""
     # Beside the driver, whose death ends the run anyway, so that any other node may be lost.
     node = ray.get_runtime_context().get_node_id()
-    options = _CoordinatorActor.options(
+    named = entry or Entry(program.graph.name, True, secrets.randbits(48))
+    actor = _CoordinatorActor.options(
+        name=named.actor_name,
+        namespace=NAMESPACE,
+        lifetime="detached" if entry else None,
         num_cpus=0,
         max_concurrency=2 * MAX_TASKS + 1000,  # each task has two calls open at most
         enable_task_events=False,
         **placement.on_node(node),
-    )
-    driver = Driver(node, [os.path.abspath(entry) for entry in sys.path], logging.root.level)
-    return RayCoordinator(options.remote(program, driver))
+    ).remote(fitness.version(), entry is not None)
+    path = [os.path.abspath(folder) for folder in sys.path]
+    modules = sources.gather() if with_sources else {}
+    actor.prepare.remote(program, Driver(node, path, logging.root.level, modules))
+    return actor

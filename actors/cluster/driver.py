@@ -11,6 +11,7 @@ from ..task.collect import Collect
 from ..wire import codec
 from . import session
 from .handle import Handle
+from .owned import OwnedHandle
 
 
 def run(
@@ -51,10 +52,26 @@ def start(
 
 def _launch(
     topology: Topology, collect: Iterable[Stream], address: str | None, timeout: Duration | None
-) -> Handle:
+) -> OwnedHandle:
     limit = None if timeout is None else seconds("timeout", timeout)
     sink = Collect(collect)
     program = sink.compile(topology)
+    warn_if_uncompiled()
+    lease = session.acquire(address)
+    try:
+        from .coordinator_actor import new_coordinator
+        from .remote import RayCoordinator
+
+        actor = new_coordinator(program, None, with_sources=not session.is_private())
+        handle = OwnedHandle(topology.name, RayCoordinator(actor), sink, limit, lease.release)
+    except BaseException:
+        lease.release()
+        raise
+    lease.on_revoke = handle._abort
+    return handle
+
+
+def warn_if_uncompiled() -> None:
     if codec.__file__.endswith(".py"):
         warnings.warn(
             "Rainband was installed without a C compiler, and runs several times slower than it "
@@ -62,13 +79,3 @@ def _launch(
             RuntimeWarning,
             stacklevel=1,  # the same place each time, so that it is shown once
         )
-    lease = session.acquire(address)
-    try:
-        from .coordinator_actor import start_coordinator
-
-        handle = Handle(topology.name, start_coordinator(program), sink, limit, lease.release)
-    except BaseException:
-        lease.release()
-        raise
-    lease.on_revoke = handle._abort
-    return handle

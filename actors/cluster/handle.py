@@ -1,98 +1,76 @@
-"""The driver's end of a running topology."""
+"""A running topology, as its operator has it."""
 
 import contextlib
+import dataclasses
 import math
 import os
-import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self
 
-from rainband.topology import Stream, TopologyFailed
+from rainband.topology import Stream, TopologyError, TopologyFailed
 from rainband.topology.core import checks
+from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import Duration, seconds
 
-from ..control.messages import Abort, Event, Launch, Question, Reply, Savepoint
+from ..control.messages import Event, Question, Reply, Savepoint
 from ..control.questions import decode, lookup, rebalance
 from ..control.status import Outcome, Result, Status
-from ..task.collect import Collect
-from ..task.protocol import Drain, SetActive
+from ..task.protocol import SetActive
 from ..wire.assignment import Slot
-from .clock import SystemClock
-from .host import TaskHost
-from .mail import CoordinatorGone, Mail, Print, RemoteCoordinator, Started
-from .output import show
-from .signals import signals
+from .journal import Line, Point
+from .mail import CoordinatorGone, RemoteCoordinator
+from .watching import Watch, Watcher
+
+WATCH_RATE = 1000
 
 
 class Handle:
-    """A topology that `start` started. Leaving its `with` drains it, or on an error kills it."""
+    """From `submit` or `attach`, leaving its `with` only lets go of the topology.
+
+    From `start`, that drains it, or on an error kills it.
+    """
 
     def __init__(
-        self,
-        name: str,
-        coordinator: RemoteCoordinator,
-        collect: Collect,
-        timeout: float | None,
-        release: Callable[[], None],
+        self, name: str, coordinator: RemoteCoordinator, release: Callable[[], None]
     ) -> None:
+        self.name = name
         self._coordinator = coordinator
-        self._collect = collect
         self._release = release
         self._status = Status(name, "starting", "", 0.0, {})
         self._assignment: dict[int, Slot] = {}
-        self._sink: TaskHost | None = None
         self._outcome: Outcome | None = None
-        self._timed_out: TimeoutError | None = None
-        self._interrupted = False
-        self._started = threading.Event()
-        self._over = threading.Event()
-        self._closing = threading.Lock()
-        self._timer = threading.Timer(timeout or 0, self._time_out, [timeout])
-        self._timer.daemon = True
-        if timeout is not None:
-            self._timer.start()
-        threading.Thread(target=self._fetch_mail, name="rainband-mail", daemon=True).start()
 
     def status(self) -> Status:
-        """The state of the run and of each task. Counts lag by up to two seconds."""
+        """The state of the run, of each step and of each task. It lags by up to two seconds."""
         if self._outcome is None:
-            with contextlib.suppress(CoordinatorGone):
-                self._status = self._coordinator.call("status")
+            self._status = self._call("status") or self._status
         return self._outcome.status if self._outcome else self._status
 
     def assignment(self) -> dict[int, Slot]:
         """Task id -> `component`, `node`, `host` and `port`. A task between lives is absent."""
-        if self._outcome is None:
-            with contextlib.suppress(CoordinatorGone):
-                self._assignment = self._coordinator.call("assignment")
+        if self._outcome is None and (found := self._call("assignment")) is not None:
+            self._assignment = found
         return self._assignment
 
     def wait(self, timeout: Duration | None = None) -> Result:
-        """Waits for the end. After `timeout` it raises `TimeoutError`, and the run goes on.
-
-        On the main thread, Ctrl-C or SIGTERM drains the run, and a second one aborts the drain.
-        """
+        """Waits for the end. After `timeout` it raises `TimeoutError`, and the run goes on."""
         limit = math.inf if timeout is None else seconds("timeout", timeout, zero=True)
-        deadline = time.monotonic() + limit
-        with signals() as received:
-            while not self._over.wait(min(0.1, max(deadline - time.monotonic(), 0))):
-                if received:
-                    received.pop()
-                    self._interrupt()
-                elif time.monotonic() >= deadline:
-                    break
-        if not self._over.is_set():
-            for _ in received:  # one that came just as the time ran out
-                self._interrupt()
-            raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
-        self._close()
-        assert self._outcome
-        if self._timed_out and self._outcome.status.state == "killed":
-            raise self._timed_out
-        return Result(self._outcome, self._collect.committed())
+        deadline, outcome = time.monotonic() + limit, self._outcome
+        while outcome is None:
+            left = max(deadline - time.monotonic(), 0)
+            outcome = self._call("outcome", min(left, 10)) or self._outcome
+            if outcome is None and not left:
+                raise TimeoutError(f"{self.name!r} is still running after {limit:g} s.")
+        return Result(outcome, {})
+
+    def watch(self, stream: str | Stream, *, rate: float = WATCH_RATE) -> Watcher:
+        """A stream's tuples from now on, of which it drops any rather than slow the topology.
+
+        A stream is named "step" or "step.stream". Each task gives up to `rate` tuples a second.
+        """
+        return self._watch(stream, rate, previews=False)
 
     def deactivate(self) -> None:
         """Pauses the spouts. Tuples in flight go on, and so do replays."""
@@ -115,8 +93,11 @@ class Handle:
 
     def kill(self, drain: bool = True) -> Result:
         """Ends the run. A drain first completes the tuples in flight, but calls no `finish()`."""
-        self._request(Drain() if drain else Abort())
-        return self.wait()
+        if self._outcome is None:
+            self._outcome = self._call("stop", drain) or self._outcome
+            self._coordinator.dismiss()
+        assert self._outcome
+        return Result(self._outcome, {})
 
     def __enter__(self) -> Self:
         return self
@@ -124,77 +105,68 @@ class Handle:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        try:
-            if error is None and not self._closing.locked():
-                self.kill()
-            elif isinstance(error, KeyboardInterrupt) and not self._over.is_set():
-                self._interrupt()
-                self.wait()
-        finally:
-            self._abort()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        self._coordinator.forget()
+        self._release()
+
+    def _lines(self, after: int) -> list[Line]:
+        return self._call("lines", after) or []
+
+    def _points(self, after: float) -> list[Point]:
+        return self._call("points", after) or []
+
+    def _watch(self, stream: str | Stream, rate: float, *, previews: bool) -> Watcher:
+        if not isinstance(rate, (int, float)) or not 0 < rate < math.inf:
+            raise TopologyError(f"rate must be a number of tuples a second, not {rate!r}.")
+        status = self.status()
+        if status.is_over or status.graph is None:
+            raise RuntimeError("The topology is no longer running.")
+        known: dict[str, tuple[str, str]] = {}
+        for step in status.steps.values():
+            known |= {name: (name, DEFAULT) for name in step.fused}
+            for name in step.streams:
+                known[f"{step.name}.{name}"] = step.name, name
+                known |= {step.name: (step.name, name)} if name == DEFAULT else {}
+        if isinstance(stream, Stream):
+            stream = stream.component + ("" if stream.name == DEFAULT else f".{stream.name}")
+        if stream not in known:
+            names = [name for name in known if not name.endswith(f".{DEFAULT}")]
+            raise TopologyError(f"There is no stream {stream!r}. {checks.choices(stream, names)}")
+        coordinator = self._coordinator
+
+        def renew(watch: Watch) -> Any:
+            with contextlib.suppress(CoordinatorGone):
+                return coordinator.call("watch", watch)
+
+        settings = status.graph.settings
+        return Watcher(known[stream], rate, previews, coordinator.own_host(), settings, renew)
 
     def _ask(self, question: Question) -> bytes | None:
-        try:
-            reply: Reply = self._coordinator.call("ask", question)
-        except CoordinatorGone:
-            raise RuntimeError("The topology is no longer running.") from None
+        reply: Reply | None = self._call("ask", question)
+        if reply is None:
+            raise RuntimeError("The topology is no longer running.")
         if reply.error:
             raise reply.error
         return reply.value
 
-    def _interrupt(self) -> None:
-        if not self._interrupted:
-            show([("stderr", "Draining. Interrupt again to stop at once.\n")])
-        self._request(Abort() if self._interrupted else Drain())
-        self._interrupted = True
-
-    def _abort(self) -> None:
-        """Ends whatever is left, and raises nothing."""
-        self._request(Abort())
-        self._over.wait()
-        self._close()
-
-    def _close(self) -> None:
-        if self._closing.acquire(blocking=False):
-            self._release()
-
     def _request(self, event: Event) -> None:
         if self._outcome is None:
-            with contextlib.suppress(CoordinatorGone):
-                self._coordinator.call("handle", event)
+            self._call("handle", event)
 
-    def _time_out(self, timeout: float) -> None:
-        self._timed_out = TimeoutError(f"{self._status.name!r} did not end in {timeout:g} s.")
-        self._request(Abort())
-
-    def _fetch_mail(self) -> None:
+    def _call(self, method: str, *args: Any) -> Any:
+        """None if the coordinator is gone."""
         try:
-            self._coordinator.call("begin")
-            while self._outcome is None:
-                for mail in self._coordinator.call("mail"):
-                    self._read(mail)
-        except Exception as error:
-            gone = isinstance(error, CoordinatorGone)
-            failure = TopologyFailed(f"{error} Its tasks have ended too.") if gone else error
-            self._outcome = Outcome(replace(self._status, state="failed"), failure)
-        finally:
-            self._timer.cancel()
-            self._coordinator.kill()
-            if self._sink:
-                self._sink.stop()
-                self._join_sink()
-            self._over.set()
-            self._started.set()
+            return self._coordinator.call(method, *args)
+        except CoordinatorGone as gone:
+            self._lose(gone)
+            return None
 
-    def _read(self, mail: Mail) -> None:
-        match mail:
-            case Started():
-                self._assignment = mail.assignment
-                self._started.set()
-            case Print(parts=parts):
-                show(parts)
-            case Launch():
-                self._sink = TaskHost(mail, self._coordinator, component=self._collect)
-                self._join_sink = SystemClock().spawn(self._sink.run, "collect")
-            case Outcome():
-                self._outcome = mail
+    def _lose(self, gone: CoordinatorGone) -> None:
+        if self._outcome is None and gone.dismissed:
+            state = self._status.state if self._status.is_over else "killed"
+            self._outcome = Outcome(dataclasses.replace(self._status, state=state), None)
+        elif self._outcome is None:
+            failure = TopologyFailed(f"{gone} Its tasks have ended too.")
+            self._outcome = Outcome.of(self._status, "failed", failure)

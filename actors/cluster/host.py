@@ -2,8 +2,11 @@
 
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
+
+import psutil
 
 from rainband.topology.core.components import Component
 
@@ -15,8 +18,13 @@ from ..wire.zeromq import ZeroMqContext
 from .clock import SystemClock
 from .mail import CoordinatorGone, RemoteCoordinator
 from .output import Output
+from .watching import Senders, Watch
 
 PRINT_DELAY = 0.05  # to gather what is printed together
+
+
+def _usage() -> tuple[float, int]:
+    return time.process_time(), psutil.Process().memory_info().rss
 
 
 class TaskHost:
@@ -44,8 +52,9 @@ class TaskHost:
             spec.key, launch.slot.host, spec.ports, encrypt=spec.graph.settings.encrypt
         )
         components = {spec.step.name: component} if component else {}
-        shell = Shell(context, self._clock, self._tell, on_open, on_halt, components)
+        shell = Shell(context, self._clock, self._tell, on_open, on_halt, _usage, components)
         self._runner = Runner(spec, shell)
+        self._watchers = Senders(spec.task, self._runner.worker.command)
 
     def run(self) -> None:
         """Returns when the task has closed."""
@@ -68,7 +77,10 @@ class TaskHost:
 
     def _fetch_commands(self) -> None:
         while not isinstance(command := self._coordinator.call("command", self._life), Stop):
-            self._runner.worker.command(command)
+            if isinstance(command, Watch):
+                self._watchers.renew(command)
+            else:
+                self._runner.worker.command(command)
             del command  # it may carry a checkpoint, and the next may be long in coming
         self.stop()
 

@@ -13,7 +13,9 @@ MAX_PRINTS = 16
 
 
 class CoordinatorGone(Exception):
-    pass
+    def __init__(self, reason: str, *, dismissed: bool = False) -> None:
+        super().__init__(reason)
+        self.dismissed = dismissed  # it did not die, but was ended on purpose
 
 
 class RemoteCoordinator(Protocol):
@@ -21,6 +23,17 @@ class RemoteCoordinator(Protocol):
         """Calls a method of the `CoordinatorActor`, or raises `CoordinatorGone`."""
 
     def kill(self) -> None: ...
+
+    def dismiss(self) -> None:
+        """After its run: frees its name, if it was submitted."""
+
+    def forget(self) -> None: ...
+
+    def why_unfit(self) -> str | None:
+        """Why it cannot run on this node, if that is why it died."""
+
+    def own_host(self) -> str:
+        """The address at which tasks can reach this process."""
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,18 @@ from ray._private.state import available_resources_per_node
 
 from ..control.messages import Launch
 from ..control.scheduler import Node
+from . import fitness
+from .directory import NAMESPACE, actor_names
 from .task_actor import TaskActor
-
-# A task's name in this namespace says where it is, so topologies can count each other's.
-NAMESPACE = "rainband"
 
 _TaskActor: Any = ray.remote(TaskActor)
 
 
 def survey(run: str, driver_node: str) -> list[Node]:
     ports = defaultdict(list)
-    for actor in ray.util.list_named_actors(all_namespaces=True):
-        match actor["namespace"], actor["name"].split("/"):
-            case space, ["task", other, _, node, port] if space == NAMESPACE and other != run:
+    for name in actor_names():
+        match name.split("/"):
+            case ["task", other, _, node, port] if other != run:
                 ports[node].append(int(port))
     free = available_resources_per_node()
     return [
@@ -40,7 +39,7 @@ def survey(run: str, driver_node: str) -> list[Node]:
 
 def on_node(node: str) -> dict[str, Any]:
     """Options for an actor that Ray must neither move nor restart: Rainband does that."""
-    return {"label_selector": {"ray.io/node-id": node}, "max_restarts": 0}
+    return fitness.on_node(node) | {"max_restarts": 0}
 
 
 def new_actor(launch: Launch) -> Any:
@@ -55,4 +54,4 @@ def new_actor(launch: Launch) -> Any:
         resources=resources,
         enable_task_events=False,
         **on_node(slot.node),
-    ).remote()
+    ).remote(fitness.version())

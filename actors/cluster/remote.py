@@ -1,19 +1,23 @@
 """Calls to the coordinator's actor, from the driver or a task."""
 
 import threading
+import time
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 
+from . import fitness
+from .directory import Entry, entries
+from .fitness import cause
 from .mail import CoordinatorGone
 
-_SHUT_DOWN = "Ray was shut down while the topology ran."
+_SHUT_DOWN = "This program's connection to Ray was closed."
 
 
 class RayCoordinator:
-    def __init__(self, actor: Any) -> None:
-        self._actor = actor
+    def __init__(self, actor: Any, entry: Entry | None = None) -> None:
+        self._actor, self._entry = actor, entry
 
     def call(self, method: str, *args: Any) -> Any:
         actor = self._actor
@@ -23,7 +27,8 @@ class RayCoordinator:
         try:
             return ray.get(getattr(actor, method).remote(*args))
         except RayError as error:
-            raise CoordinatorGone(f"The coordinator died ({cause(error)}).") from None
+            reason = f"The coordinator died ({cause(error)})."
+            raise CoordinatorGone(reason, dismissed="`ray.kill`" in str(error)) from None
         except SystemExit:  # how Ray ends a call that is waiting when it shuts down
             if threading.current_thread() is threading.main_thread():
                 raise
@@ -34,8 +39,19 @@ class RayCoordinator:
         if actor is not None and ray.is_initialized():
             ray.kill(actor)
 
+    def dismiss(self) -> None:
+        if self._entry and not self._entry.started and self._actor is not None:
+            self.kill()
+            deadline = time.monotonic() + 10
+            while self._entry in entries() and time.monotonic() < deadline:
+                time.sleep(0.02)
 
-def cause(error: RayError) -> str:
-    """Why an actor is gone. Ray's last line says; those before it identify the actor."""
-    reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
-    return f"Ray: {reason[:400].rstrip('.')}"
+    def forget(self) -> None:
+        self._actor = None
+
+    def why_unfit(self) -> str | None:
+        here = ray.is_initialized() and ray.get_runtime_context().get_node_id()
+        return fitness.why_unfit(here) if here else None
+
+    def own_host(self) -> str:
+        return str(ray.util.get_node_ip_address())

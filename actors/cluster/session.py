@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,6 +17,8 @@ _lock = threading.RLock()
 _leases: list["Lease"] = []
 _cleanup = contextlib.ExitStack()  # empty while the connection is the user's own
 _address: str | None = None
+_private = False
+_CURE = "Start a cluster with `ray start --head`, or give the address of one."
 
 
 class Lease:
@@ -33,11 +36,13 @@ class Lease:
                     _cleanup.close()
 
 
-def acquire(address: str | None) -> Lease:
-    """Uses the Ray that is initialised, or the one named, or else a new private one."""
+def acquire(address: str | None, otherwise: str = "local") -> Lease:
+    """Uses the Ray that is initialised, or the one named. "local" is a new private one."""
     with _lock:
         if not is_connected():
-            address = address or os.environ.get("RAY_ADDRESS") or "local"
+            address = address or os.environ.get("RAY_ADDRESS") or otherwise
+            if address == "local" != otherwise:
+                raise ValueError(f"A private Ray would end with this program. {_CURE}")
             if address == "local":
                 return start_private([{}])[0]
             _join(address)
@@ -61,6 +66,8 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
         stack.enter_context(private.driver_settings())
         stack.enter_context(_connection(ray, private.address(), logging_level=logging.ERROR))
         _cleanup.push(stack.pop_all())
+        global _private
+        _private = True
         return Lease(), private
 
 
@@ -74,18 +81,41 @@ def is_connected() -> bool:
     return "ray" in sys.modules and bool(_ray().is_initialized())
 
 
+def is_private() -> bool:
+    """If so, all nodes have the driver's disk."""
+    return _private
+
+
 def _join(address: str) -> None:
     if "://" in address:
         raise ValueError(
             f"{address!r} is not a cluster's own address. Run the driver on one of its nodes, for "
             "example by `ray job submit`, and give host:port or 'auto'."
         )
-    _cleanup.enter_context(_connection(_ray(), address))
+    if address != "auto":
+        _knock(address)
+    try:
+        _cleanup.enter_context(_connection(_ray(), address, logging_level=logging.ERROR))
+    except ConnectionError as error:
+        if address != "auto":
+            raise
+        raise ConnectionError(f"No Ray cluster runs on this machine. {_CURE}") from error
+
+
+def _knock(address: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"{address!r} is no address. Give the head's host:port, or 'auto'.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise ConnectionError(f"No Ray answers at {address} ({error}). {_CURE}") from None
 
 
 @contextlib.contextmanager
 def _connection(ray: Any, address: str, **options: Any) -> Iterator[None]:
-    global _address
+    global _address, _private
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address=address, **options)
@@ -95,7 +125,7 @@ def _connection(ray: Any, address: str, **options: Any) -> Iterator[None]:
         atexit.register(revoke_after, None)  # after Ray's own hook, so that it runs before it
         yield
     finally:
-        _address = None
+        _address, _private = None, False
         atexit.unregister(revoke_after)
         ray.shutdown()
 

@@ -6,10 +6,11 @@ import logging
 import os
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..control.messages import Launch
+from . import fitness, sources
 from .host import TaskHost
 from .remote import RayCoordinator
 
@@ -24,16 +25,24 @@ class Driver:
     node: str
     path: list[str]
     log_level: int
+    modules: dict[str, sources.Source] = field(repr=False)
+
+    def adopt(self) -> None:
+        """Has this process find the modules that the driver found."""
+        sys.path += [entry for entry in self.path if entry not in sys.path]
+        sources.install(self.modules)
 
 
 class TaskActor:
+    def __init__(self, version: str) -> None:
+        fitness.require_version(version)
+
     def run(self, launch: Launch, coordinator: Any, driver: Driver) -> None:
         """The actor's only call, which fails at once if the process dies.
 
         It keeps the main thread from Ray's own loop, which takes the GIL a hundred times a second.
         """
-        # Where the nodes share the driver's disk, its modules are found as it found them.
-        sys.path += [entry for entry in driver.path if entry not in sys.path]
+        driver.adopt()
         sys.setswitchinterval(SWITCH_INTERVAL)
         # On a busy node, the threads made from here on wait their turn rather than cut in.
         with contextlib.suppress(AttributeError, OSError):

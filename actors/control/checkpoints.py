@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from rainband.topology.core.graph import Storage
 
 from ..store.folders import show
+from ..store.manifest import Manifest
 from ..store.store import Save, Share, Stored, StoreFailed, StoreRequest
 from ..task.protocol import Checkpoint, Committed, Snapshot
 from .lives import Roster, TaskRecord
@@ -23,6 +24,7 @@ from .status import CheckpointStatus
 INTERVAL = 1.0
 PAUSE_SHARE = 0.1  # of a task's time, at most, unless the user has set the interval
 RETRY = 1.0
+CROSSINGS = 10
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Checkpoints:
         self._woken_for = -math.inf
         self._status = CheckpointStatus(storage.location and show(storage.location))
         self.lasting = storage.location is not None
+        self.kept = self.lasting or storage.handed_on  # even under tuple trees
+        self.manifest: Manifest | None = None  # the last that committed
         self.round: Round | None = None
         self.request: StoreRequest | None = None  # that the store is working on
         self.wanted = False
@@ -90,13 +94,15 @@ class Checkpoints:
         self.round = Round(self.stamp(now), now, version)
         for record in self._roster:
             share = Share({"positions": record.positions} if record.positions else {})
-            self.hear(record, Snapshot(self.round.number, share, 0.0, proven=False))
+            self.hear(record, Snapshot(self.round.number, share, 0.0, proven=False), now)
 
-    def hear(self, record: TaskRecord, snapshot: Snapshot) -> None:
+    def hear(self, record: TaskRecord, snapshot: Snapshot, now: float) -> None:
         taking, roster = self.round, self._roster
         if taking and taking.number == snapshot.checkpoint:
             taking.snapshots[record.id] = snapshot
             if len(taking.snapshots) == len(roster.tasks):
+                crossings = (*self._status.barrier_seconds, now - taking.began)[-CROSSINGS:]
+                self._status = replace(self._status, barrier_seconds=crossings)
                 steps = {
                     name: [taking.snapshots[task].share for task in step.tasks]
                     for name, step in roster.graph.steps.items()
@@ -118,7 +124,7 @@ class Checkpoints:
         else:
             self.failing_since = None
             self._stamp = max(self._stamp, reply.manifest.checkpoint)
-            self._committed = reply.manifest.checkpoint
+            self._committed, self.manifest = reply.manifest.checkpoint, reply.manifest
             if taken:
                 self._commit(taken, reply, now)
         return taken
@@ -140,7 +146,7 @@ class Checkpoints:
             seconds=now - taken.began,
             pause=max(snapshot.pause for snapshot in taken.snapshots.values()),
         )
-        # However long they take, half of the time is free of them.
+        # A rest follows each, as long as it took or a second.
         self._due = max(taken.began + self._interval(), now + min(now - taken.began, INTERVAL))
         graph = self._roster.graph
         for record in self._roster:

@@ -33,6 +33,7 @@ class Coordinator:
 
     def __init__(self, program: Program, key: RunKey, seed: int, epoch: float) -> None:
         self._settings = program.graph.settings
+        self._epoch = epoch
         self.roster = Roster(program.graph)
         self.checkpoints = Checkpoints(self.roster, program.storage, epoch)
         self.recovery = Recovery(program, self.roster, self.checkpoints, key, seed)
@@ -84,6 +85,8 @@ class Coordinator:
             0.0 if self.started_at is None else until - self.started_at,
             {record.id: record.status(now) for record in self.roster if not record.step.in_driver},
             self.checkpoints.status(now),
+            graph=graph,
+            at=self._epoch + now,
         )
 
     def _take(self, event: Event) -> None:
@@ -97,6 +100,8 @@ class Coordinator:
                 self._take_from_store(event)
             case Heard(life=life) if life in lives:
                 self._hear(lives[life], event)
+            case Died(cause=cause, unfit=True) if self.started_at is None:
+                self._end("failed", TopologyError(cause))
             case Died(life=life, cause=cause) if life in lives:
                 self._bury(lives[life], cause)
             case SetActive(active=active):
@@ -135,7 +140,7 @@ class Coordinator:
             pass
         elif self.roster.graph.checkpointed and checkpoints.is_due(self._now):
             checkpoints.begin(self._now, recovery.version)
-        elif checkpoints.lasting and checkpoints.is_due(self._now):
+        elif checkpoints.kept and checkpoints.is_due(self._now):
             checkpoints.save_positions(self._now, recovery.version)
 
     def _go(self) -> None:
@@ -152,6 +157,8 @@ class Coordinator:
         self.last_committed = False
         for record in self.roster:
             self.roster.send(record, Go(hold))
+            if record.life:
+                record.life.window.restart()
             self._let_end(record)
         self._questions.resume()
         if hold:
@@ -229,7 +236,7 @@ class Coordinator:
             case protocol.Halted():
                 life.halt()
             case protocol.Snapshot() if not self._ending:
-                self.checkpoints.hear(record, notice)
+                self.checkpoints.hear(record, notice, self._now)
             case protocol.Crowded():
                 self.checkpoints.wanted = True
             case protocol.Answer():
@@ -301,6 +308,7 @@ class Coordinator:
     def _recover(self, record: TaskRecord, cause: str) -> None:
         if self._ending is None:
             self.recovery.disturb(record, self._now)
+            record.note_fault(cause, self._epoch + self._now)
             if failure := supervision.strike(self.roster, record, cause, self.recovery.version):
                 self._end("failed", failure)
 
@@ -311,7 +319,7 @@ class Coordinator:
         checkpoints = self.checkpoints
         lives = [record.life for record in self.roster if record.life]
         cut_short = self._cut_short or any(life.cut_short for life in lives)
-        if self.roster.graph.checkpointed or checkpoints.lasting:
+        if self.roster.graph.checkpointed or checkpoints.kept:
             if not self.last_committed:
                 if self._now >= checkpoints.retry_at:
                     checkpoints.begin(self._now, self.recovery.version, last=True)
@@ -348,5 +356,5 @@ class Coordinator:
             reason = f"close() took over drain_timeout ({self._settings.drain_timeout:g} s)."
             state, error = "failed", TopologyFailed(reason, record.step.name, record.id)
         self.roster.out += [Kill(life.number) for life in lives]
-        self.outcome = Outcome(replace(self.status(self._now), state=state), error)
+        self.outcome = Outcome.of(self.status(self._now), state, error)
         self.roster.out.append(Finish(self.outcome))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from rainband.topology.core.graph import Graph, Step
 
+from ..task.measures import ErrorNote, Measures
 from ..task.protocol import Command, Counts, Report
 from ..wire.assignment import Slot
 from .messages import Instruction, Send
+from .rates import Recent, Window
 from .status import TaskStatus
 
 
@@ -19,6 +21,7 @@ class Life:
     steady_since: float  # it has answered without a pause since then
     bound: bool = False
     report: Report = field(default_factory=Report)
+    window: Window = field(default_factory=Window)
     confirmations: list[tuple[int, float]] = field(default_factory=list)  # version, and when
     opened: bool = False  # it has been sent an opening, and has not halted since
     halting: bool = False
@@ -42,6 +45,7 @@ class Life:
             self.steady_since = now
         self.heard = now
         self.report = report
+        self.window.add(report)
         while len(self.confirmations) > 1 and self.confirmations[1][1] < now - link_timeout:
             del self.confirmations[0]
 
@@ -77,6 +81,12 @@ class TaskRecord:
             self.earlier = self.life.report.after(self.earlier)
         self.life = None
 
+    def note_fault(self, cause: str, at: float) -> None:
+        self.restarts += 1
+        self.last_death = cause
+        note = ErrorNote(at, self.step.name, self.id, "restart", "Restart", cause)
+        self.earlier = Report(measures=Measures(errors=(note,))).after(self.earlier)
+
     def status(self, now: float) -> TaskStatus:
         report = (self.life.report if self.life else Report()).after(self.earlier)
         return TaskStatus(
@@ -90,6 +100,8 @@ class TaskRecord:
             call=report.call,
             silent_for=now - self.life.heard if self.life else 0.0,
             problem=report.problem,
+            measures=report.measures,
+            recent=self.life.window.until(self.life.report) if self.life else Recent(),
         )
 
 

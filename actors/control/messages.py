@@ -39,6 +39,7 @@ class Heard:
 class Died:
     life: int
     cause: str
+    unfit: bool = False  # no task can run on its node
 
 
 @dataclass(frozen=True)

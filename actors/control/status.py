@@ -1,12 +1,19 @@
 """What users see of a run, while it goes and when it is over."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from rainband.topology import Stream, Tuple
+from rainband.topology.core.graph import Graph
 
+from ..task.measures import ErrorNote, Measures
 from ..task.protocol import Call, Counts, add_up
+from . import overview
+from .bottleneck import Bottleneck, diagnose
+from .overview import Edge, StepStatus
+from .rates import Recent
 
 State = Literal[
     "starting", "running", "paused", "recovering", "draining", "stopping",
@@ -31,6 +38,8 @@ class TaskStatus:
     call: Call | None
     silent_for: float
     problem: str | None
+    measures: Measures = field(repr=False)
+    recent: Recent = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,8 @@ class CheckpointStatus:
 
     `seconds` runs from its start to its commit, and `pause` is the longest that it held up a task.
     `error` is why the last one failed, until one succeeds. `restore_seconds` runs from the last
-    fault, or the start, until tuples could flow.
+    fault, or the start, until tuples could flow. `barrier_seconds` is how long the last few
+    barriers took to cross the topology.
     """
 
     location: str | None = None
@@ -52,11 +62,12 @@ class CheckpointStatus:
     pause: float = 0.0
     resumed: bool = False
     restore_seconds: float = 0.0
+    barrier_seconds: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
 class Status:
-    """`seconds` counts from when tuples could first flow."""
+    """`seconds` counts from when tuples could first flow, and `at` is when it was taken."""
 
     name: str
     state: State
@@ -64,6 +75,34 @@ class Status:
     seconds: float
     tasks: Mapping[int, TaskStatus]
     checkpoints: CheckpointStatus = CheckpointStatus()
+    graph: Graph | None = field(default=None, repr=False)
+    at: float = 0.0
+    failure: str | None = None
+
+    @cached_property
+    def steps(self) -> dict[str, StepStatus]:
+        """By name, each after those that it reads from. Fused steps stand under their host's."""
+        steps = self.graph.steps.values() if self.graph else ()
+        return {step.name: overview.step_status(self, step) for step in steps if not step.in_driver}
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        return overview.edges(self, self.graph) if self.graph else []
+
+    @cached_property
+    def bottleneck(self) -> Bottleneck | None:
+        """What holds the topology back, or None if it keeps up."""
+        return diagnose(self, self.graph) if self.graph else None
+
+    @property
+    def errors(self) -> list[ErrorNote]:
+        """The last few of each task, the newest first."""
+        notes = (note for task in self.tasks.values() for note in task.measures.errors)
+        return sorted(notes, key=lambda note: -note.at)
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("finished", "drained", "killed", "failed")
 
     @property
     def counts(self) -> dict[str, Counts]:
@@ -91,6 +130,10 @@ class Status:
 class Outcome:
     status: Status
     error: Exception | None
+
+    @classmethod
+    def of(cls, last: Status, state: State, error: Exception | None) -> "Outcome":
+        return cls(replace(last, state=state, failure=None if error is None else str(error)), error)
 
 
 class Result:

@@ -39,8 +39,6 @@ def strike(roster: Roster, record: TaskRecord, cause: str, version: int) -> Topo
     progressed = spouts and all(spout.settled > record.struck_at for spout in spouts)
     record.strikes = 1 if progressed else record.strikes + 1
     record.struck_at = version
-    record.restarts += 1
-    record.last_death = cause
     finishing = next((other for other in roster if other.finishing), None)
     if finishing and roster.graph.trees:
         reason = (

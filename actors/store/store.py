@@ -13,6 +13,8 @@ from .log import MAX_RACES, Log
 from .manifest import SAVEPOINT, Manifest, Part, PartKind, SavedStep, StoreError
 from .resuming import adopt
 
+REPLACED = "The running topology"
+
 
 @dataclass(frozen=True)
 class Share:
@@ -78,7 +80,9 @@ class StoreFailed:
 class Store:
     """It blocks, so a shell gives it a thread."""
 
-    def __init__(self, storage: Storage, run: str) -> None:
+    def __init__(self, storage: Storage, run: str, inherited: Stored | None = None) -> None:
+        """`inherited`, from a topology that this one replaces, stands in for `restore_from`."""
+        self._inherited = inherited
         self._storage = storage
         self._run = run
 
@@ -118,19 +122,24 @@ class Store:
         for _ in range(MAX_RACES):
             manifest = log.newest() or Manifest(graph.name, self._run, 0, False, {})
             _refuse_to_resume(manifest, graph.name, log.folder.shown)
-            origin = None if manifest.checkpoint else self._storage.restore_from
-            restored = self._restore(origin, graph) if origin else None
+            restored = None if manifest.checkpoint else self._origin(graph)
             if log.claim(adopt(manifest, graph, self._storage.drop, log.folder.shown)):
                 break
         else:
             raise StoreError(f"Other runs keep writing to {log.folder.shown}. Stop them first.")
+        self._inherited = None
         if restored is None:
             return Stored(log.current, log.read_parts(log.current))
         copy = _renamed(restored, log.generation, self._run)
         log.commit(copy.manifest, copy.contents)
         return copy
 
-    def _restore(self, location: str, graph: Graph) -> Stored:
+    def _origin(self, graph: Graph) -> Stored | None:
+        if self._inherited and self._inherited.manifest.checkpoint:
+            manifest = adopt(self._inherited.manifest, graph, self._storage.drop, REPLACED)
+            return Stored(manifest, self._inherited.contents)
+        if not (location := self._storage.restore_from):
+            return None
         origin = self._open(location)
         saved = origin.saved()
         if saved is None:

@@ -19,6 +19,7 @@ from rainband.topology.core.tuples import Tuple
 
 from .driver import Driver
 from .event_loop import SteppedLoop
+from .meter import Doing
 
 if TYPE_CHECKING:
     from .bolt import BoltExecutor
@@ -31,6 +32,7 @@ CANCEL_GRACE = 2.0
 @dataclass(eq=False)
 class Call:
     tup: Tuple
+    began: float
     staged: tuple[list[Any], int] = field(default_factory=lambda: ([], 0))
     attempts: int = 0
     done: bool = False
@@ -120,19 +122,19 @@ class AsyncDriver(Driver):
     def _has_room(self) -> bool:
         return len(self._calls) < self._bolt.concurrency and self._clock.now() >= self._next_slot
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float, why: Doing) -> None:
         with self._loop.attended():
             self.executor.worker.watch(self._loop.descriptor)
             try:
-                super().wait(seconds)
+                super().wait(seconds, why)
             finally:  # elsewhere nothing would read it, and every wait would end at once
                 self.executor.worker.watch(None)
 
     def _wait(self, longest: float) -> None:
-        self.wait(min(self.until_due(), longest))
+        self.wait(min(self.until_due(), longest), Doing.BUSY)
 
     def _take(self, tup: Tuple) -> None:
-        call = Call(tup)
+        call = Call(tup, self._clock.now())
         self._book()
         task = self._calls[call] = self._loop.create_task(self._run(call))
         task.add_done_callback(partial(self._ended, call))
@@ -163,6 +165,7 @@ class AsyncDriver(Driver):
                     error.args = (f"process() ran past its timeout of {limit:g} s",)
                 if call.attempts > retry.times or not isinstance(error, retry.on):
                     raise
+                self.executor.note_retry(call.tup, error)
             await asyncio.sleep(retry.delay(call.attempts))
             await asyncio.sleep(self._book())
 
@@ -170,6 +173,7 @@ class AsyncDriver(Driver):
         cancelled = RuntimeError("process() was cancelled, or awaited something that was")
         call.done, call.error = True, cancelled if task.cancelled() else task.exception()
         self._done.append(call)
+        self.executor.worker.meter.execute.observe(self._clock.now() - call.began)
 
     def _finish(self, call: Call) -> None:
         del self._calls[call]

@@ -65,6 +65,8 @@ class BatchDriver(Driver):
             self._waiting.append(Slice(tup, 0, len(first)))
             self._size += len(first) - 1
             self.extra += len(first) - 1
+            assert self.executor.dispatcher
+            self.executor.dispatcher.count_more(len(first) - 1)
             self._fields = ()
         elif tup._fields is self._fields and self._waiting:
             self._waiting[-1].carriers.append(tup)
@@ -111,6 +113,8 @@ class BatchDriver(Driver):
         collector.enter_all([tup for part in parts for tup in part.carriers], *max(stamps))
         self._in_hand, self._more_rows = batch, 0
         collector.staging, batch._in_hand = True, collector.turn_to
+        meter = self.executor.worker.meter
+        began = meter.stopwatch.busy()
         try:
             self.executor.call(self._bolt.process_batch, batch)
         except Exception as error:
@@ -119,6 +123,7 @@ class BatchDriver(Driver):
             return error
         finally:
             collector.staging, self._in_hand, batch._in_hand = False, None, None
+            meter.execute.observe(meter.stopwatch.busy() - began)
         collector.settle()
         collector.emitted += self._more_rows
         collector.leave_all()

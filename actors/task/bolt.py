@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rainband.topology.core import shipping
@@ -26,6 +27,8 @@ from .driver import Driver
 from .executor import Executor, Shell
 from .failures import Fatal, error_values
 from .inputs import Inputs
+from .measures import Measures
+from .meter import Doing
 from .protocol import (
     Answer,
     Command,
@@ -39,6 +42,7 @@ from .protocol import (
     Report,
     TaskSpec,
 )
+from .sampler import Sampler
 from .state import NO_KEY, ManagedState
 from .timekeeper import Timekeeper
 from .worker import Worker
@@ -62,7 +66,10 @@ class BoltExecutor(Executor[Bolt]):
         self._time = Timekeeper(self)
         self._in_hand: float | None = None  # seconds spent on the first batch, if it is begun
         self._queries: deque[Query] = deque()
-        self._dispatcher: Dispatcher | None = None
+        self.dispatcher: Dispatcher | None = None
+        self._sampler = Sampler(
+            spec.step, worker.meter, self.clock, spec.seed, timed=not kind.holds
+        )
         self._going = False  # until every task is open, a sink may still abort what it is sent
         self._cut_short = False
         self._ended = False
@@ -128,15 +135,15 @@ class BoltExecutor(Executor[Bolt]):
         ]
         staging = self.retry.times > 0 or self.collector.has_error_subscriber()
         attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._driver.holds
-        self._dispatcher = Dispatcher(
-            self._driver.taker(), self.recover, self.collector, attention, types, auto_ack, staging
-        )
+        calling = self._driver.taker(), self.recover, self.collector, attention, types
+        measuring = self._sampler, self.worker.meter.taken
+        self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
         if self.collector.times:
             self.restore_times(self.collector.partitions.values())
             self.collector.times.expect(self.collector.partitions.values())
         if self.state:
             self.state.check_in_place()
-            self._dispatcher.watch(self.state.entries, self.state.grew)
+            self.dispatcher.watch(self.state.entries, self.state.grew)
         if self._commits:
             self._commits.recover(self.opening, self.snapshots)
         self._written = self._callbacks
@@ -158,7 +165,7 @@ class BoltExecutor(Executor[Bolt]):
                 self.worker.poll()
         elif not self._write():
             start, acker = self.clock.now(), self.collector.acker
-            self._driver.wait(min(self.until_due(), self._time.rest()))
+            self._driver.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
             if acker.held:
                 self.collector.failed += acker.pass_time(self.clock.now() - start)
         if self._commits and self._commits.is_overdue():
@@ -188,22 +195,25 @@ class BoltExecutor(Executor[Bolt]):
 
     def _process(self, link: Link, payload: bytes) -> bool:
         """Works on a batch for a few milliseconds. Returns whether it is done."""
-        assert self._dispatcher
+        assert self.dispatcher
         if self._in_hand is None:
             self._in_hand = 0.0
-            self._dispatcher.load(payload, link.peer)
+            self.dispatcher.load(payload, link.peer)
         self.worker.transfer.rouse()
         start = self.clock.now()
         if self.pacer.is_ahead(self.collector.emitted, start, self.component.log):
-            self.worker.sleep(PACE_NAP)  # it counts as work, so credit dwindles but barriers pass
+            # It counts as work, so credit dwindles but barriers pass.
+            self.worker.sleep(PACE_NAP, Doing.HELD)
+        if self._sampler.is_stale():
+            self.dispatcher.until_sample = 1
         self._driver.make_room()
-        done: bool = self.call(self._dispatcher.run, name="process")
+        done: bool = self.call(self.dispatcher.run, name="process")
         self._driver.make_room()
         self._in_hand += self.clock.now() - start
         if done:
             rivals = self.inputs.links_waiting() - 1
             grant = link.account.settle(
-                len(payload), self._dispatcher.in_batch(), self._in_hand, rivals
+                len(payload), self.dispatcher.in_batch(), self._in_hand, rivals
             )
             self._in_hand = None
             if grant and link.usable:
@@ -213,10 +223,15 @@ class BoltExecutor(Executor[Bolt]):
     def recover(self, tup: Tuple, error: Exception, attempts: int) -> bool:
         """Waits and returns True for a retry, or sends a dead letter, or raises."""
         if attempts <= self.retry.times and isinstance(error, self.retry.on):
+            self.note_retry(tup, error)
             self.worker.sleep(self.retry.delay(attempts))
             return True
         self.give_up(tup, error, attempts)
         return False
+
+    def note_retry(self, tup: Tuple, error: Exception) -> None:
+        if self.worker.meter.is_note_due():
+            self.worker.meter.note("retried", error_values(self.spec.step.name, error, 1, tup))
 
     def give_up(self, tup: Tuple, error: Exception, attempts: int) -> None:
         if not self.collector.has_error_subscriber():
@@ -319,8 +334,15 @@ class BoltExecutor(Executor[Bolt]):
             self.call(callback, *args)
         self.collector.settle()
 
+    def gauge(self, measures: Measures) -> Measures:
+        queued, hot_key = dict(self.inputs.bytes), self._sampler.hot_key()
+        return replace(super().gauge(measures), queued=queued, hot_key=hot_key)
+
+    def _watermark(self) -> int:
+        return self.announced.micros if self.collector.times else self.collector.watermark
+
     def _calls(self) -> int:
-        return super()._calls() + (self._dispatcher.attempts if self._dispatcher else 0)
+        return super()._calls() + (self.dispatcher.attempts if self.dispatcher else 0)
 
     def record_in_hand(self) -> Mapping[str, Any] | None:
         tup = self.collector.current
@@ -328,7 +350,7 @@ class BoltExecutor(Executor[Bolt]):
 
     def _report(self) -> Report:
         collector = self.collector
-        executed = self._driver.extra + (self._dispatcher.executed if self._dispatcher else 0)
+        executed = self._driver.extra + (self.dispatcher.executed if self.dispatcher else 0)
         fused, flows = {}, self.component._flows()
         for name, passed in zip(self.spec.step.fused, flows, strict=False):
             fused[name] = Counts(emitted=passed, executed=executed, acked=executed)
@@ -343,4 +365,6 @@ class BoltExecutor(Executor[Bolt]):
             errors=collector.errors,
             late=late,
         )
-        return Report(counts, len(collector.acker.held), self.inputs.bytes, fused)
+        return Report(
+            counts, len(collector.acker.held), sum(self.inputs.bytes.copy().values()), fused
+        )

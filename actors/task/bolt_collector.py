@@ -119,6 +119,7 @@ class BoltCollector(OutputCollector):
             raise error
         values = error_values(self._component, error, 1, record)
         if self.staging:
+            self.note_error(values)
             self._emit(self._output(ERRORS), values, NOT_DIRECT, None, None)
         else:
             self.send_error(values)
@@ -211,6 +212,7 @@ class BoltCollector(OutputCollector):
 
     def send_error(self, values: list[Any]) -> None:
         """It is anchored to the input in hand."""
+        self.note_error(values)
         output = self._output(ERRORS)
         self._prepare(output, values, NOT_DIRECT)
         self.late = self.input_late

@@ -68,6 +68,11 @@ class OutputCollector:
     def ask_for_checkpoint(self) -> None:
         self._worker.tell(Crowded())
 
+    def note_error(self, values: list[Any]) -> None:
+        """Shows a dead letter in the status."""
+        if self._worker.meter.is_note_due():
+            self._worker.meter.note("dead letter", values)
+
     def allow_emits(self, allowed: bool) -> None:
         self._thread = raw.thread_id() if allowed else 0
 
@@ -141,7 +146,7 @@ class OutputCollector:
             batch = route.instead_of(batch)
             if batch.has_credit() or self.dropping:
                 return batch
-            self._worker.wait_for_news()
+            self._worker.wait_for_news(self._worker.step_of[batch.target])
 
 
 # What is rare stands apart, which keeps the compiled methods above small and quick.

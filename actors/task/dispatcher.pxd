@@ -15,11 +15,11 @@ cdef int ACK, FIRST_VALUE_TAG
 
 @cython.final
 cdef class Dispatcher:
-    cdef object _process, _recover, _on_growth, _newest
+    cdef object _process, _recover, _on_growth, _newest, _sampler
     cdef dict _state
     cdef BoltCollector _collector
     cdef Attention _attention
-    cdef list _types
+    cdef list _types, _taken
     cdef bint _auto_ack, _staging
     cdef Reader _reader
     cdef int _source, _input
@@ -27,7 +27,8 @@ cdef class Dispatcher:
     cdef Anchor _anchor
     cdef Py_ssize_t _width, _keys, _keys_at_first
     cdef Tuple _spare
-    cdef int64_t _before
+    cdef int64_t _before, _counted
+    cdef public int64_t until_sample
     cdef readonly int64_t executed, attempts
 
     @cython.locals(reader=Reader, collector=BoltCollector)
@@ -39,6 +40,8 @@ cdef class Dispatcher:
     cdef inline int _dispatch(self, Reader reader, BoltCollector collector) except -1
     @cython.locals(added=Py_ssize_t, first=bint)
     cdef int _resized(self, Tuple tup) except -1
+    cdef object _sample(self, Tuple tup)
+    cdef int _count(self) except -1
     cdef inline object _attempt(self, Tuple tup)
     cdef int _retry(self, object error, Py_ssize_t start, Hold hold) except -1
     @cython.locals(index=Py_ssize_t)

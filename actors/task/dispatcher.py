@@ -30,6 +30,8 @@ class Dispatcher:
         types: list[type[Tuple]],
         auto_ack: bool,
         staging: bool,
+        sampler: Any,
+        taken: list[int],
     ) -> None:
         self._process = process
         self._recover = recover
@@ -49,6 +51,10 @@ class Dispatcher:
         self.attempts = 0
         self._state: dict[Any, Any] = {}
         self._keys = 0
+        self._sampler = sampler
+        self.until_sample = 1
+        self._taken = taken  # by input
+        self._counted = 0
 
     def watch(self, state: dict[Any, Any], on_growth: Callable[[Tuple, int, int], None]) -> None:
         """Reports each call that adds keys to `state`, with its input and how many it added."""
@@ -63,6 +69,10 @@ class Dispatcher:
     def in_batch(self) -> int:
         """How many tuples of the loaded batch have been processed."""
         return self.executed - self._before
+
+    def count_more(self, rows: int) -> None:
+        """The tuple in hand stands for more rows than one."""
+        self._counted -= rows
 
     def run(self) -> bool:
         """Processes tuples until attention is asked. Returns whether the batch is done."""
@@ -81,6 +91,7 @@ class Dispatcher:
                 self._begin_run()
         collector.leave()
         collector.staging = False
+        self._count()
         if reader.at < reader.end:
             return False
         self._end_run()
@@ -93,6 +104,7 @@ class Dispatcher:
         # Untracked tuples share one serial, so that what they emit can share a run.
         anchor.serial = self._collector.new_serial() if run.roots else 0
         if run.input != self._input:
+            self._count()
             self._input, self._spare = run.input, None
             self._width = len(self._types[run.input]._fields)
 
@@ -113,7 +125,8 @@ class Dispatcher:
         collector.anchor = self._anchor if hold is None else hold
         collector.micros = self._run.micros
         collector.input_late = self._run.late
-        error = self._attempt(tup)
+        self.until_sample -= 1
+        error = self._attempt(tup) if self.until_sample else self._sample(tup)
         if error is not None:
             self._retry(error, start, hold)
         if collector.unsettled:
@@ -121,6 +134,17 @@ class Dispatcher:
         if len(self._state) != self._keys:
             self._resized(tup)
         self.executed += 1
+
+    def _sample(self, tup: Tuple) -> Exception | None:
+        self._sampler.before(tup, self._input)
+        error = self._attempt(tup)
+        self.until_sample = self._sampler.after(self.executed + 1)
+        return error
+
+    def _count(self) -> None:
+        if self.executed != self._counted:
+            self._taken[self._input] += self.executed - self._counted
+            self._counted = self.executed
 
     def _resized(self, tup: Tuple) -> None:
         first = self._keys < 0

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from rainband.topology.core.tuples import Tuple
 
+from .meter import Doing
+
 if TYPE_CHECKING:
     from .bolt import BoltExecutor
 
@@ -39,8 +41,8 @@ class Driver:
     def until_due(self) -> float:
         return math.inf
 
-    def wait(self, seconds: float) -> None:
-        self.executor.worker.poll(max(seconds, 1e-6))
+    def wait(self, seconds: float, why: Doing) -> None:
+        self.executor.worker.poll(max(seconds, 1e-6), why)
 
     def is_calling(self) -> bool:
         return False

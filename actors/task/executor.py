@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from rainband.topology.core import shipping
 from rainband.topology.core.collector import Task
-from rainband.topology.core.components import Component, attach
-from rainband.topology.core.times import NO_TIME
+from rainband.topology.core.components import Bolt, Component, attach
+from rainband.topology.core.graph import DEFAULT
+from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
 from ..store.manifest import PartKind
 from ..store.pickles import Pickles
@@ -21,6 +22,8 @@ from ..wire.frames import Kind
 from ..wire.links import Link
 from ..wire.markers import Barrier, Watermark
 from . import failures
+from .measures import Measures
+from .meter import Doing, Usage
 from .pacing import Pacer
 from .protocol import (
     Call,
@@ -32,11 +35,13 @@ from .protocol import (
     Opening,
     Refresh,
     Report,
+    SetTaps,
     Settled,
     Snapshot,
     TaskSpec,
 )
 from .snapshots import Snapshots
+from .taps import Tap
 from .worker import Worker
 
 C = TypeVar("C", bound=Component)
@@ -51,6 +56,7 @@ class Shell:
     tell: Callable[[Notice], None]
     on_open: Callable[[], None] = lambda: None
     on_halt: Callable[[], None] = lambda: None
+    usage: Usage = lambda: (0.0, 0)
     components: Mapping[str, Component] = field(default_factory=dict)  # of steps without code
     own_exceptions: tuple[type[BaseException], ...] = ()  # the shell's, not failures of the task
 
@@ -92,6 +98,7 @@ class Executor(ABC, Generic[C]):
         self._shell.on_open()
         self.worker.refresh(Refresh(assignment), self)
         self.collector.allow_emits(True)
+        self.worker.meter.stopwatch.switch(Doing.BUSY)
         while True:
             self.settle()
             self._turn()
@@ -148,8 +155,15 @@ class Executor(ABC, Generic[C]):
         call = self._current_call(frame)
         return replace(self._report(), call=call, problem=self.collector.problem)
 
+    def gauge(self, measures: Measures) -> Measures:
+        """Adds how the task stands now. It runs on the thread of `report`."""
+        micros = self._watermark()
+        return replace(measures, watermark=micros / 1e6 if NO_TIME < micros < END_OF_TIME else None)
+
     def on_command(self, command: Command) -> None:
-        if isinstance(command, MayEnd):
+        if isinstance(command, SetTaps):
+            self._place_taps()
+        elif isinstance(command, MayEnd):
             self.may_end = command
         elif isinstance(command, Committed):
             self._committed = command
@@ -160,6 +174,7 @@ class Executor(ABC, Generic[C]):
             for output in self.collector.outputs.values():
                 for route in output.routes:
                     route.refresh(command.assignment, self.spec.task)
+            self._place_taps()
 
     def is_calling(self) -> bool:
         return self._callback is not None
@@ -203,6 +218,19 @@ class Executor(ABC, Generic[C]):
         saved = [(part.index, part.tasks, times) for part, (times,) in parts]
         self.collector.times.restore(saved, self.component.task, owned)
 
+    def _watermark(self) -> int:
+        return self.announced.micros
+
+    def _place_taps(self) -> None:
+        def of(step: str, stream: str) -> list[Tap]:
+            return [tap for *place, tap in self.worker.taps.taps if place == [step, stream]]
+
+        step = self.spec.step
+        for name, output in self.collector.outputs.items():
+            output.tap(of(step.name, name))
+        if step.fused and isinstance(self.component, Bolt):
+            self.component._tap_flows({n: of(name, DEFAULT) for n, name in enumerate(step.fused)})
+
     def _calls(self) -> int:
         return self._callbacks
 
@@ -212,7 +240,7 @@ class Executor(ABC, Generic[C]):
         index, count = step.tasks.index(spec.task), len(step.tasks)
         run = opening.incarnation, spec.graph.name, opening.reopened, opening.resumed
         task = Task(spec.task, index, count, step.name, *run, tasks)
-        attach(self.component, task, self.collector)
+        attach(self.component, task, self.collector, self.worker.meter.metrics)
 
     def _stay_open(self, opening: Opening) -> None:
         self.spec = replace(self.spec, graph=opening.graph)

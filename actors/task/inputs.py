@@ -29,7 +29,7 @@ class Inputs:
         self._newest: dict[Link, Entry] = {}
         self.queue: deque[Entry] = deque()
         self.flushes: set[int] = set()  # the senders that have one queued
-        self.bytes = 0
+        self.bytes: dict[int, int] = {}  # by sender
 
     def put(self, link: Link, kind: Kind, payload: bytes) -> None:
         newest = self._newest.get(link)
@@ -43,11 +43,11 @@ class Inputs:
         entry = self._newest[link] = Entry(link, kind, payload)
         (self._parked if link.peer in self._blocked else self.queue).append(entry)
         self._backlog[link] += 1
-        self.bytes += len(payload)
+        self.bytes[link.peer] = self.bytes.get(link.peer, 0) + len(payload)
 
     def pop(self) -> None:
         entry = self.queue.popleft()
-        self.bytes -= len(entry.payload)
+        self.bytes[entry.link.peer] -= len(entry.payload)
         self._backlog[entry.link] -= 1
         if not self._backlog[entry.link]:
             del self._backlog[entry.link], self._newest[entry.link]

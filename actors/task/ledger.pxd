@@ -25,6 +25,7 @@ cdef class Tree:
     cdef readonly dict definitions
     cdef int64_t micros
     cdef int late
+    cdef double born
     cdef public int64_t replays
     cdef readonly uint64_t root
     cdef uint64_t xor
@@ -39,6 +40,7 @@ cdef class Ledger:
     cdef list _marked
     cdef readonly int64_t pending, completed
     cdef readonly object acked_ids, failures
+    cdef public object on_timed
 
     cpdef bint is_full(self) noexcept
     @cython.locals(segment=Segment)

@@ -37,6 +37,7 @@ class Tree:
         self.row = row
         self.definitions = definitions
         self.micros = self.late = 0
+        self.born = -1.0  # if it is one of the few that are timed
         self.replays = 0
         self.root = 0
         self.xor = 0
@@ -56,6 +57,7 @@ class Ledger:
         self._bytes = 0
         self.pending = 0  # in flight, or waiting for a replay
         self.completed = 0
+        self.on_timed: Any = None  # gets when a timed tree was born, as it completes
         self.acked_ids: deque[Any] = deque()
         self.failures: deque[tuple[Tree, int, int]] = deque()  # with the verdict, and its sender
 
@@ -91,6 +93,8 @@ class Ledger:
                 self._ring[self._index(root)] = None
                 self.retire(tree)
                 self.completed += 1
+                if tree.born >= 0:
+                    self.on_timed(tree.born)
                 if tree.id is not None:
                     self.acked_ids.append(tree.id)
 

@@ -11,6 +11,8 @@ from ..store.manifest import PartKind
 from ..store.store import Share
 from ..wire.assignment import Assignment
 from ..wire.frames import RunKey
+from .measures import Measures
+from .taps import Tap
 
 
 @dataclass(frozen=True)
@@ -139,11 +141,21 @@ class MayEnd:
 
 
 @dataclass(frozen=True)
+class SetTaps:
+    """From the task's own shell: all the taps that it now has, by step and stream."""
+
+    taps: Sequence[tuple[str, str, Tap]]
+
+
+@dataclass(frozen=True)
 class Stop:
     """Unwind, close the component, and answer `Closed`."""
 
 
-Command = Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd | Stop
+Command = (
+    Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd | SetTaps
+    | Stop
+)  # fmt: skip
 
 
 # Notices, from a task.
@@ -278,6 +290,7 @@ class Report:
     fused: Mapping[str, Counts] = field(default_factory=dict)  # of the steps before it in the task
     call: Call | None = None
     problem: str | None = None
+    measures: Measures = field(default_factory=Measures)
     silent: tuple[Gap, ...] = ()  # links that have said nothing for `link_timeout`
     positions: bytes | None = None  # a spout's newly saved positions
     settled: int = 0  # a spout has completed trees up to some moment after this version's `Go`
@@ -285,4 +298,5 @@ class Report:
     def after(self, earlier: "Report") -> "Report":
         """With the counts of an earlier copy of the component, or of an earlier life."""
         fused = add_up(earlier.fused, self.fused)
-        return replace(self, counts=earlier.counts + self.counts, fused=fused)
+        measures = self.measures.after(earlier.measures)
+        return replace(self, counts=earlier.counts + self.counts, fused=fused, measures=measures)

@@ -47,6 +47,11 @@ cdef class Custom(Route):
 
     cdef int choose(self, object values, int direct) except -1
 
+cdef class Tapped(Route):
+    cdef object _tap
+
+    cdef int choose(self, object values, int direct) except -1
+
 @cython.final
 cdef class Output:
     cdef readonly str name

@@ -131,6 +131,18 @@ class Custom(Route):
             ) from None
 
 
+class Tapped(Route):
+    """Sends to no task, and shows some tuples to a watcher."""
+
+    def __init__(self, tap: Any) -> None:
+        Route.__init__(self, 0, [])
+        self._tap = tap
+
+    def choose(self, values: Any, direct: int) -> None:
+        if self._tap.open:
+            self._tap.offer(values)
+
+
 class Output:
     """One stream of the task's component."""
 
@@ -176,6 +188,14 @@ class Output:
                 self.routes[-1].next = route
             self.routes.append(route)
         self.first = self.routes[0] if self.routes else None
+
+    def tap(self, taps: list[Any]) -> None:
+        """They join the chain alone, so that nothing takes them for subscribers."""
+        self.first = self.routes[0] if self.routes else None
+        for tap in taps:
+            route = Tapped(tap)
+            route.next, self.first = self.first, route
+            tap.fields = self.fields
 
     def check_target(self, task: Any) -> int:
         if task not in self.direct_targets:

@@ -12,6 +12,7 @@ from . import failures
 from .bolt import BoltExecutor
 from .executor import Executor, Shell
 from .logged_spout import LoggedSpout
+from .meter import Doing
 from .protocol import Closed, Failed, Halted, Report, TaskSpec
 from .tree_spout import TreeSpout
 from .worker import Unwind, Worker
@@ -22,7 +23,7 @@ class Runner:
 
     def __init__(self, spec: TaskSpec, shell: Shell) -> None:
         self.spec = spec
-        self.worker = Worker(spec, shell.context, shell.clock, shell.tell)
+        self.worker = Worker(spec, shell.context, shell.clock, shell.tell, shell.usage)
         self._shell = shell
         # The counts of earlier copies, and the one in use. Swapped together, for `report`.
         self._state: tuple[Report, Executor[Any] | None] = (Report(), None)
@@ -51,7 +52,9 @@ class Runner:
         """`frame` is where the task's thread is now."""
         report = self._report(frame)
         counts = replace(report.counts, dropped_frames=self.worker.links.dropped)
-        return replace(report, counts=counts, silent=self.worker.silent_links())
+        executor, measures = self.executor, self.worker.meter.read()
+        measures = executor.gauge(measures) if executor else measures
+        return replace(report, counts=counts, silent=self.worker.silent_links(), measures=measures)
 
     def _report(self, frame: FrameType | None) -> Report:
         earlier, executor = self._state
@@ -71,6 +74,7 @@ class Runner:
         self._state = (self._state[0], executor)
         executor.open()
         self._guard(lambda: executor.work(assignment))
+        self.worker.meter.stopwatch.switch(Doing.IDLE)
         if not self._failed:
             self._guard(executor.settle)
         executor.close()

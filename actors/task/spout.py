@@ -5,14 +5,17 @@ How it keeps its tuples safe is left to tree_spout.py and logged_spout.py.
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
-from rainband.topology.core.components import Spout
+from rainband.topology.core.components import Spout, overrides
 
 from ..store.store import Share
 from ..wire.markers import Barrier
 from .executor import Executor, Shell
 from .failures import Fatal
+from .measures import Measures
+from .meter import Doing
 from .progress import MARK_INTERVAL, Probation
 from .protocol import (
     Checkpoint,
@@ -33,6 +36,7 @@ MAX_BURST = 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
 MIN_NAP, MAX_NAP = 0.001, 0.1
 WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
+BACKLOG_INTERVAL = 1.0
 MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
 
 
@@ -56,6 +60,9 @@ class SpoutExecutor(Executor[Spout]):
         self._burst = 1
         self._followed = 0  # tuples emitted at the last watermark
         self._last_tuple = self._next_watermark = self.clock.now()
+        self._backlog: float | None = None
+        has_backlog = overrides(self.component, "backlog") and callable(self.component.backlog)
+        self._next_backlog = self._last_tuple if has_backlog else math.inf
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
@@ -114,7 +121,7 @@ class SpoutExecutor(Executor[Spout]):
         self._answer_halt()
         if not self._version:
             return self.worker.wait_for_news()
-        version, wait = self._version, self._keep_up(in_call=False)
+        version, wait, why = self._version, self._keep_up(in_call=False), Doing.IDLE
         self._call_back()
         if self._version != version:
             return None
@@ -125,21 +132,25 @@ class SpoutExecutor(Executor[Spout]):
         elif self.collector.ended or self._draining:
             self._follow_time(at_once=True)
             wait = min(wait, self._wind_down())
-        elif self._active and not self.collector.ledger.is_full() and not self._is_ahead():
+        elif self._active and (self.collector.ledger.is_full() or self._is_ahead()):
+            why = Doing.HELD
+        elif self._active:
             wait = min(wait, self._pull())
+        self._measure()
         if self._unheard() or self._halting:
             wait = 0  # they came while the spout waited in emit
         self._follow_time(at_once=wait > 0)
-        return self.worker.poll(min(wait, MARK_INTERVAL))
+        return self.worker.poll(min(wait, MARK_INTERVAL), why)
 
     def _attend(self) -> None:
         """Runs inside `emit`, so that even a `next_tuple` that never returns loses nothing."""
         wait = 0.0
         while wait == 0 or self.collector.dropping or self._held or self._must_wait():
             self._answer_halt()
-            self.worker.poll(wait)
+            self.worker.poll(wait, Doing.HELD if self._version else Doing.IDLE)
             wait = self._keep_up(in_call=True) if self._version else math.inf
             wait = 0 if self._halting else max(wait, 1e-6)
+        self.collector.time_next = self.spec.graph.trees
         if not self.spec.step.rewinds:
             self._follow_time(at_once=False)
         waiting = self._unheard() + len(self.collector.log)
@@ -148,6 +159,16 @@ class SpoutExecutor(Executor[Spout]):
                 f"over {MAX_UNHEARD:,} ids are waiting for ack() or fail(), which run only between "
                 "calls of next_tuple(). Emit a few tuples per call, and return."
             )
+
+    def gauge(self, measures: Measures) -> Measures:
+        return replace(super().gauge(measures), backlog=self._backlog)
+
+    def _measure(self) -> None:
+        self.collector.time_next = self.spec.graph.trees
+        if self.clock.now() >= self._next_backlog:
+            self._next_backlog = self.clock.now() + BACKLOG_INTERVAL
+            backlog = self.call(self.component.backlog)
+            self._backlog = None if backlog is None else float(backlog)
 
     def _is_ahead(self) -> bool:
         return self.pacer.is_ahead(self.collector.emitted, self.clock.now(), self.component.log)
@@ -182,7 +203,7 @@ class SpoutExecutor(Executor[Spout]):
     def _pull(self) -> float:
         """Returns how long to wait before the next call."""
         worker, start = self.worker, self.clock.now()
-        worked = worker.worked()
+        worked, busy = worker.worked(), worker.meter.stopwatch.busy()
         calls: int = self.call(
             self.collector.pull,
             self.component.next_tuple,
@@ -198,6 +219,7 @@ class SpoutExecutor(Executor[Spout]):
             self.rest()
             return min(max((start - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
         self._last_tuple = self.clock.now()
+        worker.meter.execute.observe((worker.meter.stopwatch.busy() - busy) / calls, calls)
         if worker.worked() - worked > calls * SLOW_CALL:
             self._burst = 1
             worker.transfer.seal_all()

@@ -40,6 +40,8 @@ class SpoutCollector(OutputCollector):
         OutputCollector.__init__(self, spec, worker, clock)
         settings = spec.graph.settings
         self.ledger = Ledger(spec.task, spec.seed, settings.max_pending)
+        self.ledger.on_timed = self._completed
+        self.time_next = False  # the next tree, for the complete latency
         self.ended = False
         self.log: deque[Tree] = deque()
         self._component = spec.step.name
@@ -81,8 +83,7 @@ class SpoutCollector(OutputCollector):
         if not self.has_error_subscriber():
             error.add_note("To carry on past such records, subscribe to the spout's errors stream.")
             raise error
-        self.emit(error_values(self._component, error, 1, record), None, ERRORS)
-        self.errors += 1
+        self._emit_error(error, record, None)
 
     def mark_partition(self, partition: Any, state: str) -> None:
         if self.times is not None:
@@ -114,6 +115,7 @@ class SpoutCollector(OutputCollector):
 
     def dead_letter(self, tree: Tree, values: list[Any]) -> None:
         """Replaces a tree with one for its error, which inherits its id and its segment."""
+        self.note_error(values)
         output = self._output(ERRORS)
         self._prepare(output, values, NOT_DIRECT)
         self.late = 0
@@ -145,7 +147,11 @@ class SpoutCollector(OutputCollector):
                 self.late = late = self.times.observe(partition, micros)
             self._dispatch(output, direct, id, micros)
             if combined:
-                self._combine(self._ordered(output, values), micros, late)
+                ordered = values if output.time_index >= 0 else self._ordered(output, values)
+                self._combine(ordered, micros, late)
+
+    def _completed(self, born: float) -> None:
+        self._worker.meter.complete.observe(self._clock.now() - born)
 
     def _combine(self, values: Any, micros: int, late: int) -> None:
         tup = self._spare
@@ -174,7 +180,12 @@ class SpoutCollector(OutputCollector):
         problem = ValueError(f"field {output.fields[output.time_index]!r} holds no time: {error}")
         if not self.has_error_subscriber():
             raise Fatal(f"{problem}. To carry on, subscribe to the spout's errors stream.", record)
-        self.emit(error_values(self._component, problem, 1, record), id, ERRORS)
+        self._emit_error(problem, record, id)
+
+    def _emit_error(self, error: Exception, record: Any, id: Any) -> None:
+        values = error_values(self._component, error, 1, record)
+        self.note_error(values)
+        self.emit(values, id, ERRORS)
         self.errors += 1
 
     def _dispatch(self, output: Output, direct: int, id: Any, micros: int) -> None:
@@ -194,6 +205,8 @@ class SpoutCollector(OutputCollector):
         tree = Tree(id, output.name, direct, row, self._row.definitions)
         tree.micros, tree.late = micros, self.late
         self.ledger.admit(tree, heir_to)
+        if self.time_next:
+            self.time_next, tree.born = False, self._clock.now()
         return tree
 
     def _launch(self, output: Output, tree: Tree) -> None:

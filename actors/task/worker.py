@@ -16,6 +16,7 @@ from ..wire.frames import Kind, Signer
 from ..wire.links import Link, Links
 from ..wire.transfer import Transfer
 from .collector import Attention
+from .meter import Activity, Doing, Meter, Usage
 from .protocol import (
     Bound,
     Command,
@@ -24,6 +25,7 @@ from .protocol import (
     Halt,
     Notice,
     Refresh,
+    SetTaps,
     Stop,
     TaskSpec,
     heartbeat_interval,
@@ -55,6 +57,7 @@ class Worker:
         context: Context,
         clock: Clock,
         tell: Callable[[Notice], None],
+        usage: Usage,
     ) -> None:
         graph = spec.graph
         signer = Signer(spec.key)
@@ -74,6 +77,10 @@ class Worker:
         self._waits: tuple[float, float | None] = (0.0, None)  # seconds so far; waiting since
         self.assignment: Assignment | None = None
         self.attention = Attention()
+        sources = [(source.component, source.stream) for source in spec.step.inputs]
+        self.meter = Meter(spec.task, sources, clock, usage)
+        self.taps = SetTaps(())
+        self.step_of: dict[int, str] = {}
         self.links = Links(spec.task, 0, signer, self._deliver, self._gap)
         self.transfer = Transfer(
             spec.task, signer, context, clock, heartbeat_interval(graph), self.attention.ask
@@ -101,6 +108,7 @@ class Worker:
         for batch in (self.batches | self.ack_batches).values():
             batch.reset()
         self._standing.clear()
+        self.step_of = {task: graph.tasks[task].name for task in graph.receivers(name)}
         self._peers = graph.peers(name) - {self._task}
         self.links.senders = len(graph.senders(name))
         batch_to = self.transfer.batch
@@ -126,13 +134,13 @@ class Worker:
         self.attention.ask()
         self._context.wake(self._task)
 
-    def poll(self, timeout: float = 0) -> None:
+    def poll(self, timeout: float = 0, why: Activity = Doing.BUSY) -> None:
         """Takes in the frames and commands that have come, waiting `timeout` for the first."""
         if self.stopped or self._halted:
             raise Unwind  # again, in case the user's code swallowed it
         self.attention.asked = False
         self.transfer.give_way()
-        message = self._wait(timeout) if timeout > 0 else self._inbox.receive(0)
+        message = self._wait(timeout, why) if timeout > 0 else self._inbox.receive(0)
         now = self._clock.now()
         reads = 0
         while message is not None:
@@ -146,16 +154,16 @@ class Worker:
         while self._commands and self._opening is None:
             self._obey(self._commands.popleft())
 
-    def sleep(self, seconds: float) -> None:
+    def sleep(self, seconds: float, why: Activity = Doing.BUSY) -> None:
         deadline = self._clock.now() + seconds
         while (left := deadline - self._clock.now()) > 0:
             if self._listener:
-                self.poll(left)
+                self.poll(left, why)
             else:
                 self._sleep_unopened(min(left, UNOPENED_NAP))
 
-    def wait_for_news(self) -> None:
-        self.poll(FOREVER)
+    def wait_for_news(self, why: Activity = Doing.IDLE) -> None:
+        self.poll(FOREVER, why)
 
     def broadcast(self, marker: Kind, payload: bytes = b"") -> None:
         """Sends a marker downstream, behind all that was emitted before it."""
@@ -194,16 +202,18 @@ class Worker:
         with contextlib.suppress(queue.Empty):
             self._clock.queue().get(timeout=seconds)
 
-    def _wait(self, timeout: float) -> bytes | None:
+    def _wait(self, timeout: float, why: Activity) -> bytes | None:
         # What came during a long call is read first, so that its links do not look silent.
         if self._clock.now() - self._read_until > self._link_timeout / 4:
             return self._inbox.receive(0)
         self.transfer.seal_all()
         waited, start = self._waits[0], self._clock.now()
         self._waits = (waited, start)
+        before = self.meter.stopwatch.switch(why)
         try:
             return self._inbox.receive(0 if self._commands else min(timeout, FOREVER))
         finally:
+            self.meter.stopwatch.switch(before)
             self._waits = (waited + self._clock.now() - start, None)
 
     def _deliver(self, link: Link, kind: Kind, payload: bytes) -> None:
@@ -219,6 +229,8 @@ class Worker:
         if _unwinds(command):
             self.stopped, self._halted = isinstance(command, Stop), isinstance(command, Halt)
             raise Unwind
+        if isinstance(command, SetTaps):
+            self.taps = command
         if self._listener is None:
             self._opening = command if isinstance(command, Refresh) else None
         elif isinstance(command, Refresh):

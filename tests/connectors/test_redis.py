@@ -123,7 +123,9 @@ def test_fields_are_typed_and_unreadable_entries_go_to_errors(server):
         server.client.xadd("in", entry, id=f"{n}-0")
     fields = {"n": int, "raw": bytes, "s": str}
     options = {"fields": fields, "id_field": "id", "stream_field": "stream", "follow": False}
-    with pytest.raises(TopologyFailed, match="The entry 2-0 of 'in': its field 'n' cannot be read"):
+    with pytest.raises(
+        TopologyFailed, match="The entry 2-0 of 'in': field 'n': 'x' is not a number"
+    ):
         simulate(reading(server, **options)[0])
     topology, source = reading(server, **options)
     result = simulate(topology, collect=[source, source.errors])

@@ -43,6 +43,7 @@ from rainband.topology.connectors import CsvSpout
 from rainband.topology.connectors.sql import SqlSink
 from rainband.topology.core.collector import Task
 from rainband.topology.core.components import attach
+from rainband.topology.core.metrics import Metrics
 from rainband.topology.core.tuples import make_tuple, tuple_type
 
 
@@ -160,7 +161,12 @@ def together(count, url, work, **options):
 
     def one(index):
         sink = SqlSink(url, "t", **options)
-        attach(sink, Task(index, index, count, "sink", 1, "test", False, False, {}), Threaded())
+        attach(
+            sink,
+            Task(index, index, count, "sink", 1, "test", False, False, {}),
+            Threaded(),
+            Metrics(),
+        )
         try:
             barrier.wait()
             sink.open()

@@ -13,6 +13,7 @@ from .collector import (
     Task,
     Values,
 )
+from .metrics import Metrics
 from .times import Instant
 from .tuples import Tuple
 
@@ -51,6 +52,7 @@ class Component:
 
     task: Task = NOT_RUNNING
     log: logging.Logger = NOT_RUNNING
+    metrics: Metrics = NOT_RUNNING
     _collector: Collector = NOT_RUNNING
 
     def open(self) -> None:
@@ -148,6 +150,10 @@ class Spout(Component):
         """Where to resume each partition that this task owns, just after what it has emitted."""
         return {}
 
+    def backlog(self) -> float | None:
+        """How much of this task's input is yet to be read, in records or bytes, for the status."""
+        return None
+
     def seek(self, positions: dict[Any, Any]) -> None:
         """Runs after `open`, with the saved positions of all the component's tasks.
 
@@ -226,6 +232,9 @@ class Bolt(Component):
         """For the counts of fused steps: how many tuples each has passed to the next."""
         return []
 
+    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
+        """Has fused steps, by their number, show what they pass on to those who watch them."""
+
     def _late_tuples(self) -> int:
         return 0
 
@@ -237,10 +246,12 @@ def overrides(component: Component, method: str) -> bool:
     return function is None or all(function is not vars(cls).get(method) for cls in bases)
 
 
-def attach(component: Component, task: Task, collector: Collector) -> None:
+def attach(component: Component, task: Task, collector: Collector, metrics: Metrics) -> None:
     """Joins a component to the task that runs it."""
     attributes = {"task": task, "_collector": collector}
     attributes["log"] = logging.getLogger(f"rainband.{task.component}.{task.index}")
+    if not hasattr(component, "metrics"):  # or the name is in use for something of the user's
+        attributes["metrics"] = metrics
     for method in ("emit", "emit_direct"):
         attached = "_collector" in vars(component) and method in vars(component)
         if attached or not overrides(component, method):

@@ -52,4 +52,4 @@ class TopologyFailed(RuntimeError):
         return "\n".join(lines)
 
     def __reduce__(self) -> Any:
-        return type(self), (self.reason, self.component, self.task, self.tuple, self.traceback)
+        return type(self), (self.reason,), vars(self)

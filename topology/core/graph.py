@@ -39,6 +39,7 @@ class Storage:
     restore_from: str | None = None
     drop: frozenset[str] = frozenset()
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    handed_on: bool = False  # a topology that replaces this one starts from its last checkpoint
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The bolt that runs stateless stages, one after another, in one task."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..core.components import Bolt
@@ -28,8 +28,20 @@ class Passing:
 
     def __init__(self, stage: Stage, take: Take) -> None:
         self._type = tuple_type(stage.outputs, stage.name)
-        self._take = take
+        self._take = self._next = take
         self.passed = 0
+        self.taps: Sequence[Any] = ()
+
+    def tap(self, taps: Sequence[Any]) -> None:
+        for tap in taps:
+            tap.fields = self._type._fields
+        self.taps, self._take = taps, self._show if taps else self._next
+
+    def _show(self, tup: Tuple) -> None:
+        for tap in self.taps:
+            if tap.open:
+                tap.offer(tup)
+        self._next(tup)
 
     def forward(self, tup: Tuple) -> None:
         self.passed += 1
@@ -68,3 +80,7 @@ class Chain(Bolt):
 
     def _flows(self) -> list[int]:
         return [link.passed for link in self._links]
+
+    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
+        for index, link in enumerate(self._links):
+            link.tap(taps.get(index, ()))

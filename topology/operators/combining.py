@@ -36,6 +36,11 @@ class Counting(Passing):
         except TypeError:  # the run ends, and the slow way names the value
             return super().send_bare(values, parent)
         self.passed += len(values)
+        for tap in self.taps:
+            for value in values:
+                if not tap.open:
+                    break
+                tap.offer((value,))
         return self._partials.flush() if len(counts) >= MAX_PARTIALS else None
 
 

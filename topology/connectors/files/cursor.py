@@ -109,6 +109,11 @@ class Cursor:
         if self.taken == self._read and not self._skipping:
             blocks.clear()
 
+    def progress(self) -> int:
+        """Roughly how many of the file's bytes, as they are stored, lie behind it."""
+        packed = self.file and self.file.packed
+        return self.file.stored_offset() if self.file and packed else self._offset - self._start
+
     def is_full(self) -> bool:
         return bool(self._blocks) and self._offset - self._blocks[0][0] > MAX_LINE + 2 * _BLOCK
 

@@ -71,6 +71,10 @@ class Following:
                 saved[f.key] = tuple(vars(f.entry).values()), f.cursor.place(), f.read_to_end
         return saved
 
+    def backlog(self) -> int:
+        unread = (f for files in self._logs.values() for f in files if not f.read_to_end)
+        return sum(max(f.entry.size - f.cursor.progress(), 0) for f in unread)
+
     def current(self) -> tuple[Any, Cursor] | None:
         if self._spout.now() >= self._look_at and self._outage.is_due():
             self._look()

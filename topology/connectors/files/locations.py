@@ -150,6 +150,9 @@ class Opened:
             self.cut_off = True
         return b"".join(parts)
 
+    def stored_offset(self) -> int:
+        return self._raw.tell()
+
     def inode(self) -> int:
         return os.fstat(self._raw.fileno()).st_ino
 

@@ -70,6 +70,10 @@ class Pieces:
             self._save(self._cursor.place(), done=False)
         return dict(self._saved)
 
+    def backlog(self) -> int:
+        total = sum(self._saved[key][1] // self._saved[key][0] for key in self._unread)
+        return max(total - (self._cursor.progress() if self._cursor else 0), 0)
+
     def current(self) -> tuple[Key, Cursor] | None:
         if not self._unread:
             self._spout.end()

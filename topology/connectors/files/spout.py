@@ -50,6 +50,10 @@ class FileSpout(Spout):
     def positions(self) -> dict[Any, Any]:
         return self._source.positions()
 
+    def backlog(self) -> float:
+        """In bytes."""
+        return self._source.backlog()
+
     def seek(self, positions: dict[Any, Any]) -> None:
         self._source.seek(positions)
 

@@ -7,16 +7,16 @@ import msgspec
 
 from ...core.tuples import Tuple
 from ..json_values import to_json
-from ..values.fields import Column, Fields, FieldSpec
+from ..values.fields import Column, Fields
 
 
 class Decoder:
-    def __init__(self, spec: FieldSpec) -> None:
-        fields = Fields(spec)
+    def __init__(self, fields: Fields) -> None:
+        columns = fields.columns(text=False)  # so that text is never taken for a null
         self.names = fields.names
         self._converters: list[tuple[bytes, Any]] = [
             (name.encode(), bytes if kind is bytes else partial(_read_text, column))
-            for name, kind, column in zip(self.names, fields.kinds, fields.columns(), strict=True)
+            for name, kind, column in zip(self.names, fields.kinds, columns, strict=True)
         ]
 
     def decode(self, entry: dict[bytes, bytes]) -> list[Any]:

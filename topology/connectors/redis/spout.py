@@ -9,7 +9,7 @@ from ...core.components import Spout
 from ...core.errors import TopologyError
 from ...core.times import Duration, seconds
 from ..outages import Outage, Unreachable
-from ..values.fields import FieldSpec
+from ..values.fields import NULLS, Fields, FieldSpec
 from .client import Client, Command, checked_stream, checked_url
 from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
 from .entries import Decoder
@@ -39,6 +39,9 @@ class RedisStreamSpout(Spout):
         streams: str | Iterable[str],
         *,
         fields: FieldSpec,
+        nulls: Iterable[str] = NULLS,
+        decimal: Literal[".", ","] | None = None,
+        day_first: bool | None = None,
         start: Literal["beginning", "latest"] = "beginning",
         follow: bool = True,
         id_field: str | None = None,
@@ -55,7 +58,7 @@ class RedisStreamSpout(Spout):
             raise TopologyError(f"start must be 'beginning' or 'latest', not {start!r}.")
         if start == "latest" and not follow:
             raise TopologyError("start='latest' with follow=False would read nothing. Drop one.")
-        self._decoder = Decoder(fields)
+        self._decoder = Decoder(Fields(fields, nulls, decimal, day_first))
         extra = [name for name in (id_field, stream_field) if name is not None]
         self.outputs = checks.fields("fields", [*self._decoder.names, *extra])
         self._with_id, self._with_stream = id_field is not None, stream_field is not None
