@@ -21,6 +21,7 @@ class LoggedSpout(SpoutExecutor):
         self._replayed = 0
         self._must_replay = False
         self._crowded = False
+        self._offered: tuple[int, bytes | None] = (0, None)  # the last barrier, and its positions
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
         self.pacer.hear(link.peer, payload)
@@ -74,8 +75,21 @@ class LoggedSpout(SpoutExecutor):
         return super()._may_announce() and not self._must_replay
 
     def _offer_barrier(self, request: Checkpoint) -> float:
+        if self._hears_commits:
+            self._confirm(request.committed)
+            self._offered = request.number, self._pickled_positions()
         self._send_barrier(request)
+        if self._hears_commits and self._told is None:
+            self.tell(Crowded())  # it may be waiting for the first, which the second tells it of
         return 0
+
+    def _commit(self, checkpoint: int) -> None:
+        super()._commit(checkpoint)
+        self._confirm(checkpoint)
+
+    def _confirm(self, checkpoint: int) -> None:
+        if checkpoint == self._offered[0]:
+            self._tell_committed(self._offered[1])
 
     def _send_barrier(self, request: Checkpoint) -> None:
         self._barriers.append((request.number, self._retired + len(self.collector.log)))

@@ -7,7 +7,7 @@ import math
 from abc import abstractmethod
 from typing import Any
 
-from rainband.topology.core.components import Spout
+from rainband.topology.core.components import Spout, overrides
 
 from ..store.store import Share
 from ..wire.markers import Barrier
@@ -53,6 +53,8 @@ class SpoutExecutor(Executor[Spout]):
         self._draining = False
         self._ended = False
         self._finished = opening.ended  # even in a barrier that comes before its END
+        self._hears_commits = spec.step.rewinds and overrides(self.component, "committed")
+        self._told: bytes | None = None  # the positions that `committed` last had
         self._burst = 1
         self._followed = 0  # tuples emitted at the last watermark
         self._last_tuple = self._next_watermark = self.clock.now()
@@ -220,6 +222,11 @@ class SpoutExecutor(Executor[Spout]):
         if not self.spec.step.rewinds:
             return None
         return self.snapshots.dumps({"positions()": self._positions()})
+
+    def _tell_committed(self, positions: bytes | None) -> None:
+        if self._hears_commits and positions and positions != self._told:
+            self._told = positions
+            self.call(self.component.committed, *self.pickles.loads(positions))
 
     def _send_barrier(self, request: Checkpoint) -> None:
         self._request, self._held = None, request.hold

@@ -68,6 +68,7 @@ class TreeSpout(SpoutExecutor):
             self.call(self.component.fail, failed.popleft())
             if self.collector.emitted == emitted:
                 self.collector.ended = False  # it may have queued the tuple for next_tuple
+        self._tell_committed(self._progress.saved[0])
         super()._call_back()
 
     def _urge(self) -> float:

@@ -154,6 +154,12 @@ class Spout(Component):
         A partition that is absent has no saved position: start it from its beginning.
         """
 
+    def committed(self, positions: dict[Any, Any]) -> None:
+        """No fault in this run can now rewind the task to before these, its earlier `positions()`.
+
+        It runs between calls of `next_tuple`, up to a checkpoint late, and may skip some.
+        """
+
 
 class Bolt(Component):
     """A step that takes tuples, and may emit others."""
