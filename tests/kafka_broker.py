@@ -1,0 +1,153 @@
+"""A real Kafka broker on loopback, from the jars that scripts/servers/kafka installs."""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+)
+from parts import until
+from servers import Server, free_ports
+
+JARS = Path(sys.prefix) / "servers" / "kafka"
+JAVA = [
+    *("java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),
+    *("-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"),
+    *("-cp", f"{JARS}/*"),
+]
+PASSWORD = "not-a-secret"
+PROPERTIES = """
+process.roles=broker,controller
+node.id=1
+log.dirs=data
+controller.quorum.voters=1@127.0.0.1:{control}
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:{plain},LOGIN://127.0.0.1:{login},CONTROLLER://127.0.0.1:{control}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,LOGIN:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+sasl.enabled.mechanisms=PLAIN
+listener.name.login.plain.sasl.jaas.config=\
+org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="{password}";
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+log.cleaner.dedupe.buffer.size=4000000
+log.cleaner.backoff.ms=100
+log.retention.ms=-1
+broker.heartbeat.interval.ms=300
+broker.session.timeout.ms=3000
+"""
+
+
+class Broker(Server):
+    def __init__(self, folder):
+        plain, login, control = free_ports(3)
+        (folder / "server.properties").write_text(
+            PROPERTIES.format(plain=plain, login=login, control=control, password=PASSWORD)
+        )
+        storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c"]
+        subprocess.run([*JAVA, *storage, "server.properties"], cwd=folder, check=True)
+        super().__init__([*JAVA, "kafka.Kafka", "server.properties"], plain, folder)
+        self.address, self.login_address = f"127.0.0.1:{plain}", f"127.0.0.1:{login}"
+        self.config = {"bootstrap.servers": self.address, "log_level": 0}
+        self._numbers = itertools.count()
+
+    def start(self):
+        super().start()
+        self.admin = AdminClient(self.config)
+        self.producer = Producer(self.config)
+        until(lambda: self.admin.list_topics(timeout=60).brokers)
+
+    def kill(self):
+        self.admin = self.producer = None
+        super().kill()
+
+    def topic(self, partitions=1, **settings):
+        """Makes a new one, and returns its name."""
+        name = f"topic-{next(self._numbers)}"
+        config = {key.replace("_", "."): str(value) for key, value in settings.items()}
+        self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
+        self._await_partitions(name, partitions)
+        return name
+
+    def grow(self, topic, count):
+        self.admin.create_partitions([NewPartitions(topic, count)])[topic].result()
+        self._await_partitions(topic, count)
+        self.producer.list_topics(topic, timeout=60)
+
+    def configure(self, topic, name, value):
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+        describe = self.admin.describe_configs
+        until(lambda: describe([resource])[resource].result()[name].value == value)
+
+    def _await_partitions(self, topic, count):
+        def known():
+            found = self.admin.list_topics(timeout=60).topics.get(topic)
+            return found and len(found.partitions) == count
+
+        until(known)
+
+    def send(self, topic, values, partition=0, producer=None, **options):
+        """What is not bytes or None goes as JSON."""
+        producer, errors = self.producer if producer is None else producer, []
+        for value in values:
+            data = value if isinstance(value, bytes | None) else json.dumps(value)
+            options["on_delivery"] = lambda error, _: error and errors.append(error)
+            producer.produce(topic, data, partition=partition, **options)
+        assert producer.flush(60) == 0 and not errors
+
+    def transactional(self, name):
+        producer = Producer(self.config | {"transactional.id": name})
+        producer.list_topics(timeout=60)
+        producer.init_transactions(60)
+        return producer
+
+    def read(self, topic, isolation="read_committed"):
+        """Every message up to the end, or to the first open transaction."""
+        settings = {"group.id": "test", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        settings |= {"enable.partition.eof": True, "isolation.level": isolation}
+        consumer = Consumer(self.config | settings)
+        unread = set(consumer.list_topics(topic, timeout=60).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, number, 0) for number in unread])
+        messages = []
+        while unread:
+            message = consumer.poll(60)
+            if message.error() is None:
+                messages.append(message)
+            elif message.error().name() == "_PARTITION_EOF":
+                unread.discard(message.partition())
+        consumer.close()
+        return messages
+
+    def rows(self, topic, count):
+        """The JSON values, once there are `count`: readers see a commit just after its writer."""
+        found = until(lambda: len(messages := self.read(topic)) >= count and [messages])[0]
+        return [json.loads(message.value()) for message in found]
+
+    def offsets(self, group):
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        return {place.partition: place.offset for place in asked[group].result().topic_partitions}
+
+
+def running_broker(folder):
+    """Skips a test that lacks Java or the jars, except in CI, where that is a failure."""
+    missing = [] if shutil.which("java") else ["java"]
+    missing += [] if JARS.is_dir() else ["Kafka's jars: run scripts/servers/kafka"]
+    if missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
+    return Broker(folder)
