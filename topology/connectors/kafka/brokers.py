@@ -1,0 +1,193 @@
+"""A task's clients: making them, asking the cluster questions, and telling its errors apart."""
+
+import concurrent.futures
+import importlib
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from ...core.components import Component
+from ..outages import Outage, Unreachable
+from .settings import Settings
+
+K = TypeVar("K")
+Key = tuple[str, int]  # a topic and one of its partitions
+
+SLICE = 0.1  # the longest that a call blocks, and so holds up a stop or a rollback
+_REQUEST_TIMEOUT = 5.0
+_RECENT = 60.0  # the client repeats an error every 30 s
+_LOGIN = "Check sasl.username, sasl.password and sasl.mechanism in config."
+_RECORDS = "Its settings may have changed since the records were taken; change them back."
+# The errors that waiting does not cure.
+_CURES = {
+    "_AUTHENTICATION": _LOGIN,
+    "SASL_AUTHENTICATION_FAILED": _LOGIN,
+    "TOPIC_AUTHORIZATION_FAILED": "Give this user access to the topic.",
+    "GROUP_AUTHORIZATION_FAILED": "Give this user Read on the group.",
+    "TRANSACTIONAL_ID_AUTHORIZATION_FAILED": "Give this user Write on the transactional id.",
+    "CLUSTER_AUTHORIZATION_FAILED": "Give this user IdempotentWrite on the cluster.",
+    "INVALID_TRANSACTION_TIMEOUT": "Lower transaction.timeout.ms in config.",
+    "OFFSET_METADATA_TOO_LARGE": "Raise the brokers' offset.metadata.max.bytes to 1,024.",
+    "_UNSUPPORTED_FEATURE": "It needs brokers of version 2.5 or newer.",
+    "MSG_SIZE_TOO_LARGE": "Raise the topic's max.message.bytes.",
+    "RECORD_LIST_TOO_LARGE": "Raise the topic's segment.bytes, or lower batch.size in config.",
+    "INVALID_RECORD": _RECORDS,
+    "INVALID_TIMESTAMP": "Widen the topic's message.timestamp.before.max.ms or after.max.ms.",
+}
+
+
+class Brokers:
+    """Questions return futures, so that a spout can ask without waiting.
+
+    Never ask the admin client about a group: after a broker's restart, that aborts the process.
+    """
+
+    def __init__(self, component: Component, settings: Settings) -> None:
+        from confluent_kafka.admin import AdminClient
+
+        self._component = component
+        self._settings = settings
+        self.name = f"Kafka at {settings.servers}"
+        self.outage = Outage(component, self.name, settings.connect_timeout)
+        self.timeout = min(_REQUEST_TIMEOUT, max(settings.connect_timeout, 1))
+        self._events = _Events(component, settings)
+        self.admin: Any = self.client(AdminClient, {}, {})
+
+    def client(
+        self, kind: Callable[..., Any], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> Any:
+        """The user's settings override `defaults`, and `fixed` overrides those."""
+        from confluent_kafka import KafkaException
+
+        task, settings = self._component.task, self._settings
+        config = {
+            "client.id": f"rainband.{task.topology}.{task.component}.{task.index}",
+            "reconnect.backoff.max.ms": max(1000, _number(settings, "reconnect.backoff.ms")),
+            "socket.keepalive.enable": True,
+            **defaults,
+            **settings.config,
+            **fixed,
+            "bootstrap.servers": settings.servers,
+            "allow.auto.create.topics": False,
+            "error_cb": self._events.error,
+            "logger": self._events,
+        }
+        try:
+            return kind(config)
+        except KafkaException as error:
+            text = settings.scrub(error.args[0].str())
+            raise ValueError(f"The Kafka client cannot start: {text}. Check config.") from None
+
+    def close(self) -> None:
+        self.admin = None  # it has no close(), and ends with its last reference
+
+    def listen(self) -> None:
+        """Takes in the client's news, and raises if the brokers have refused the login."""
+        self.admin.poll(0)
+        if self._events.refusal is not None:
+            raise self.explain(self._events.refusal)
+
+    def was_cut_off(self) -> bool:
+        """Whether a connection has failed since the last call."""
+        cut_off, self._events.cut_off = self._events.cut_off, False
+        return cut_off
+
+    def explain(self, error: Any, subject: str = "") -> Exception:
+        """A `KafkaError` as `Unreachable` if it may pass, else as an error with its cure."""
+        text = self._settings.scrub(error.str()).rstrip(".")
+        if cure := _CURES.get(error.name()):
+            refused = subject or ("the login" if cure is _LOGIN else "a request")
+            return RuntimeError(f"{self.name} refuses {refused}: {text}. {cure}")
+        return self.silence(text)
+
+    def silence(self, text: str) -> Unreachable:
+        """A timeout says little, so this adds why the last connection failed."""
+        at, cause = self._events.last_failure
+        return Unreachable(f"{text} ({cause})" if time.monotonic() - at < _RECENT else text)
+
+    def pause(self) -> None:
+        """Between two blocking calls: lets a stop or a rollback in."""
+        self.listen()
+        self._component.sleep(0.001)
+
+    def wait(self, futures: Mapping[K, Future[Any]]) -> Mapping[K, Future[Any]]:
+        """Every request has a timeout, so this ends."""
+        while concurrent.futures.wait(futures.values(), SLICE).not_done:
+            self.pause()
+        self.listen()
+        return futures
+
+    def result(self, future: Future[Any], subject: str) -> Any:
+        if error := future.exception():
+            raise self.explain(error.args[0], subject)
+        return future.result()
+
+    def ask_topics(self, topics: Iterable[str]) -> Mapping[str, Future[Any]]:
+        from confluent_kafka import TopicCollection
+
+        names = TopicCollection(list(topics))
+        return dict(self.admin.describe_topics(names, request_timeout=self.timeout))
+
+    def partitions(self, answers: Mapping[str, Future[Any]]) -> list[Key]:
+        """From the answers to `ask_topics`."""
+        keys = []
+        for topic, answer in answers.items():
+            if (error := answer.exception()) and error.args[0].name() == "UNKNOWN_TOPIC_OR_PART":
+                raise LookupError(
+                    f"{self.name} has no topic {topic!r}. Check the name, or create the topic."
+                )
+            described = self.result(answer, f"the topic {topic!r}")
+            keys += [(topic, number) for number in range(len(described.partitions))]
+        return keys
+
+    def ask_offsets(
+        self, keys: Iterable[Key], *, first: bool = False, stable: bool = False
+    ) -> Mapping[Key, Future[Any]]:
+        """Where partitions end or begin. A `stable` end is before any open transaction."""
+        from confluent_kafka import IsolationLevel, TopicPartition
+
+        specs = admin_class("OffsetSpec")
+        spec = specs.earliest() if first else specs.latest()
+        wanted = {TopicPartition(*key): spec for key in keys}
+        if not wanted:
+            return {}
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        asked = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=self.timeout)
+        return {(place.topic, place.partition): future for place, future in asked.items()}
+
+    def offsets(self, answers: Mapping[Key, Future[Any]]) -> dict[Key, int]:
+        """From the answers to `ask_offsets`."""
+        return {k: self.result(a, f"the topic {k[0]!r}").offset for k, a in answers.items()}
+
+
+class _Events:
+    """The clients' callbacks. They hold no client, so that one ends as soon as it is dropped."""
+
+    def __init__(self, component: Component, settings: Settings) -> None:
+        self._log = component.log
+        self._scrub = settings.scrub
+        self.refusal: Any = None
+        self.cut_off = False
+        self.last_failure = (-_RECENT, "")
+
+    def error(self, error: Any) -> None:
+        text = self._scrub(error.str())
+        # A broker that goes down during a login is reported with the same code.
+        broke = any(word in text.lower() for word in ("disconnect", "transport", "timed out"))
+        if error.name() == "_AUTHENTICATION" and not broke:
+            self.refusal = error
+        elif error.name() != "_ALL_BROKERS_DOWN":
+            self.cut_off, self.last_failure = True, (time.monotonic(), text)
+
+    def log(self, _level: int, template: str, *args: Any) -> None:
+        self._log.debug("%s", self._scrub(template % args))
+
+
+def admin_class(name: str) -> Any:
+    """The client's type hints do not export these."""
+    return getattr(importlib.import_module("confluent_kafka.admin"), name)
+
+
+def _number(settings: Settings, name: str) -> int:
+    return int(settings.config.get(name, 0))

@@ -1,0 +1,65 @@
+"""Which partitions a task reads, and from where to where."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...core.collector import PartitionState, Task
+from .brokers import Key
+
+ENDLESS = 2**63
+
+# The next offset, the one to stop at if any, and how many partitions the topic had at the start.
+Position = tuple[int, int | None, int]
+
+
+@dataclass(slots=True)
+class Partition:
+    key: Key
+    offset: int  # of the next record to emit
+    stop: int
+    originals: int  # a partition with this number or a higher one came after the start
+    end: int  # as the brokers last gave it
+    state: PartitionState = "behind"
+
+    def position(self) -> Position:
+        return self.offset, None if self.stop == ENDLESS else self.stop, self.originals
+
+
+@dataclass(frozen=True)
+class Extent:
+    """`stable` is before any open transaction."""
+
+    first: int
+    stable: int
+    end: int
+
+
+def owned(keys: Sequence[Key], topics: Sequence[str], task: Task) -> list[Key]:
+    """A partition keeps its owner when others are added."""
+    return [key for key in keys if (topics.index(key[0]) + key[1]) % task.count == task.index]
+
+
+def plan(
+    keys: Sequence[Key],
+    extents: Mapping[Key, Extent],
+    saved: Mapping[Key, Position],
+    *,
+    latest: bool,
+    bounded: bool,
+) -> dict[Key, Partition]:
+    """`keys` are all the partitions that there are, and `extents` has the task's own."""
+    counts = {topic: number + 1 for topic, number in keys}
+    kin = {topic: position for (topic, _), position in saved.items()}
+    planned = {}
+    for key, extent in extents.items():
+        topic, number = key
+        originals = kin[topic][2] if topic in kin else counts[topic]
+        if key in saved:
+            offset, stop, _ = saved[key]
+        elif number >= originals:  # all of it is after the start, and after a bounded run's end
+            offset, stop = 0, None if kin[topic][1] is None else 0
+        else:
+            offset, stop = extent.stable if latest else extent.first, None
+        stop = ENDLESS if not bounded else extent.stable if stop is None else stop
+        planned[key] = Partition(key, offset, stop, originals, extent.end)
+    return planned

@@ -1,0 +1,111 @@
+"""From a record to the values of a tuple."""
+
+from collections.abc import Callable, Mapping, Sequence
+from operator import methodcaller
+from typing import Any, Literal
+
+import msgspec
+
+from ...core import checks
+from ...core.errors import TopologyError
+from ...core.values import in_order
+
+Format = Literal["json", "text", "bytes"] | Callable[[Any], Any]
+Fields = Sequence[str] | Mapping[str, Any]
+Decode = Callable[[bytes], Any]
+
+_EXTRAS = ("key", "topic", "partition", "offset", "timestamp", "headers", "tombstone")
+
+
+def check_format(setting: str, format: object) -> None:
+    if callable(format):
+        checks.function(setting, format, yields=False)
+    elif format not in ("json", "text", "bytes"):
+        raise TopologyError(
+            f"{setting} must be 'json', 'text', 'bytes' or a function, not {format!r}."
+        )
+
+
+class Reading:
+    def __init__(
+        self,
+        format: Format,
+        fields: Fields | None,
+        include: Sequence[str] | Mapping[str, str],
+        key_format: Format,
+    ) -> None:
+        check_format("format", format)
+        check_format("key_format", key_format)
+        self._format, self._key_format = format, key_format
+        self._types = dict(fields) if isinstance(fields, Mapping) else {}
+        self._fields: tuple[str, ...] = ()
+        if fields is not None:
+            self._fields = checks.fields("fields", list(self._types) or fields)
+            if format in ("text", "bytes"):
+                raise TopologyError(f"{format!r} gives the one field 'value'; leave fields out.")
+            if self._types and format != "json":
+                raise TopologyError("Only JSON is converted to types. Give fields as a list.")
+        if not isinstance(include, Mapping):
+            names = checks.fields("include", include) if include else ()
+            include = {name: name for name in names}
+        self._extras = list(include.values())
+        for extra in self._extras:
+            if extra not in _EXTRAS:
+                raise TopologyError(f"include has no {extra!r}. {checks.choices(extra, _EXTRAS)}")
+        own = self._fields or ("value",)
+        if twice := next((name for name in include if name in own), None):
+            raise TopologyError(
+                f"{twice!r} is both a field and included. Rename the second, like "
+                f"include={{'kafka_{twice}': {include[twice]!r}}}."
+            )
+        self.outputs = checks.fields("fields and include", [*own, *include])
+        try:
+            self._values()
+        except TypeError as error:
+            raise TopologyError(f"fields has a type that JSON cannot give: {error}") from None
+
+    def reader(self) -> Callable[[Any, bytes | None], Sequence[Any]]:
+        """A function of a message and its value. It is made in the task: decoders do not pickle."""
+        values, blank = self._values(), (None,) * (len(self._fields) or 1)
+        getters = [self._getter(extra) for extra in self._extras]
+
+        def plain(_: Any, data: bytes | None) -> Sequence[Any]:
+            return blank if data is None else values(data)
+
+        def extended(message: Any, data: bytes | None) -> Sequence[Any]:
+            row = list(blank if data is None else values(data))
+            for get in getters:
+                row.append(get(message))
+            return row
+
+        return extended if getters else plain
+
+    def _values(self) -> Callable[[bytes], Sequence[Any]]:
+        fields, decode = self._fields, _decoder(self._format)
+        if not fields:
+            return lambda data: (decode(data),)
+        if self._format != "json":
+            return lambda data: in_order(decode(data), fields, "the spout's format")
+        # Numbered, since a field's name need not be an identifier.
+        names = {f"f{index}": field for index, field in enumerate(fields)}
+        columns = [(name, self._types.get(f, Any) | None, None) for name, f in names.items()]
+        record = msgspec.defstruct("Record", columns, rename=names, gc=False)
+        parse, astuple = msgspec.json.Decoder(record, strict=False).decode, msgspec.structs.astuple
+        return lambda data: astuple(parse(data))
+
+    def _getter(self, extra: str) -> Callable[[Any], Any]:
+        decode = _decoder(self._key_format)
+        special: dict[str, Callable[[Any], Any]] = {
+            "key": lambda message: None if (key := message.key()) is None else decode(key),
+            "timestamp": lambda message: None if (at := message.timestamp()[1]) < 0 else at / 1000,
+            "headers": lambda message: message.headers() or [],
+            "tombstone": lambda message: message.value() is None,
+        }
+        return special.get(extra) or methodcaller(extra)
+
+
+def _decoder(format: Format) -> Decode:
+    if callable(format):
+        return format
+    named: dict[str, Decode] = {"json": msgspec.json.decode, "text": bytes.decode, "bytes": bytes}
+    return named[format]

@@ -1,0 +1,89 @@
+"""Where the brokers are, and the client settings that users pass through."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core.errors import TopologyError
+from ...core.times import Duration, seconds
+from ..extras import require
+
+_ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_SECRET = re.compile(r"password|passphrase|secret|token$|key\.pem|jaas|oauthbearer\.config")
+_NO_SUCH_SETTING = "rainband.end"
+_OURS = {
+    "bootstrap.servers": "the first argument names the brokers",
+    "metadata.broker.list": "the first argument names the brokers",
+    "error_cb": "Rainband shows the client's errors in the status",
+    "logger": "the client logs to the task's own logger, at level DEBUG",
+    "default.topic.config": "topic settings go straight into config",
+    "allow.auto.create.topics": "a mistyped topic must be an error",
+}
+
+
+class Settings:
+    """`refused` has the reason why each setting that a connector relies on cannot be given."""
+
+    def __init__(
+        self,
+        user: str,
+        servers: str | Sequence[str],
+        config: Mapping[str, Any] | None,
+        refused: Mapping[str, str],
+        connect_timeout: Duration,
+    ) -> None:
+        require("confluent_kafka", "kafka", user)
+        self.servers = _servers(servers)
+        self.connect_timeout = seconds("connect_timeout", connect_timeout)
+        config = {} if config is None else config
+        if not isinstance(config, Mapping) or not all(isinstance(name, str) for name in config):
+            raise TopologyError("config must be a dict, like {'security.protocol': 'SSL'}.")
+        self.config = dict(config)
+        for name in config:
+            # The client also takes a topic's settings with this prefix.
+            if reason := (_OURS | dict(refused)).get(name.removeprefix("topic.")):
+                raise TopologyError(f"{user} cannot take {name!r}: {reason}. Leave it out.")
+        self._check_with_client()
+
+    def scrub(self, text: str) -> str:
+        """What the client says may quote a setting."""
+        secrets = [str(v) for name, v in self.config.items() if v and _SECRET.search(name)]
+        for secret in sorted(secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def _check_with_client(self) -> None:
+        from confluent_kafka import KafkaException, Producer
+
+        # It reads settings in order, so a bad last one stops it before it connects or opens files.
+        try:
+            Producer(self.config | {_NO_SUCH_SETTING: ""})
+        except (KafkaException, TypeError, ValueError) as error:
+            text = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+            if _NO_SUCH_SETTING not in text:
+                raise TopologyError(
+                    f"The Kafka client refuses config: {self.scrub(text)}. It takes librdkafka's "
+                    "names and values."
+                ) from None
+
+
+def topic_name(topic: object) -> str:
+    if not isinstance(topic, str) or not _TOPIC.fullmatch(topic):
+        raise TopologyError(
+            f"A topic's name has only letters, digits, '.', '_' and '-', unlike {topic!r}."
+        )
+    return topic
+
+
+def _servers(servers: object) -> str:
+    parts = servers.split(",") if isinstance(servers, str) else servers
+    if isinstance(parts, list | tuple) and parts:
+        addresses = [part.strip() if isinstance(part, str) else "" for part in parts]
+        if all(_ADDRESS.fullmatch(address) for address in addresses):
+            return ",".join(addresses)
+    # What was given is not shown, since it may be a URL with a password.
+    raise TopologyError(
+        "servers must be like 'host:9092' or 'one:9092,two:9092'. A protocol, user or password "
+        "goes in config."
+    )

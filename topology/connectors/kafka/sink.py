@@ -1,0 +1,130 @@
+"""Tuples into a Kafka topic."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core import checks
+from ...core.times import Duration
+from ...core.tuples import Tuple
+from ..write_ahead import MAX_HELD, WriteAheadSink
+from .brokers import Brokers, admin_class
+from .reading import Format
+from .settings import Settings, topic_name
+from .transactions import Transactions
+from .writing import Limits, Writing
+
+_ALL_REPLICAS = "a transaction needs every replica in sync to have its records"
+_REFUSED = {
+    "transactional.id": "each task needs one of its own; transactional_id= gives their prefix",
+    "enable.idempotence": "without it a retry would repeat records",
+    "acks": _ALL_REPLICAS,
+    "request.required.acks": _ALL_REPLICAS,
+}
+
+
+class KafkaSink(WriteAheadSink):
+    """Writes a record for each tuple to a Kafka topic, in transactions.
+
+    Under checkpoints, a `read_committed` consumer sees each record exactly once, after its
+    checkpoint has committed. Under tuple trees it sees each at least once. A tuple that cannot be
+    encoded, or that the topic would refuse, goes to `errors`.
+
+    Args:
+        format: "json", "text", "bytes", or a function that returns bytes or text.
+        value: the field to write; None in it makes a tombstone. By default JSON and a function
+            take the whole tuple, and the others the one field that no other argument names.
+        key, headers, timestamp: the fields that hold these.
+        transactional_id: the prefix of the tasks' ids, and of the groups that keep their marks;
+            by default `rainband.topology.step.topic`. No other running sink may have it.
+        max_held: how many bytes a task may hold for checkpoints that have yet to commit.
+        config: librdkafka's settings.
+        connect_timeout: how long to wait for brokers that have not yet answered in this run.
+    """
+
+    def __init__(
+        self,
+        servers: str | Sequence[str],
+        topic: str,
+        *,
+        format: Format = "json",
+        value: str | None = None,
+        key: str | None = None,
+        headers: str | None = None,
+        timestamp: str | None = None,
+        transactional_id: str | None = None,
+        max_held: int = MAX_HELD,
+        config: Mapping[str, Any] | None = None,
+        connect_timeout: Duration = 30,
+    ) -> None:
+        self._settings = Settings("KafkaSink", servers, config, _REFUSED, connect_timeout)
+        self.topic = topic_name(topic)
+        self._writing = Writing(format, value, key, headers, timestamp)
+        if transactional_id is not None:
+            transactional_id = checks.name("a transactional id", transactional_id)
+        self._prefix = transactional_id
+        self.max_held = checks.count("max_held", max_held, least=1)
+
+    def __repr__(self) -> str:
+        return f"KafkaSink({self._settings.servers!r}, {self.topic!r})"
+
+    def open(self) -> None:
+        super().open()
+        self._brokers = Brokers(self, self._settings)
+        self._writers: dict[int, Transactions] = {}
+        try:
+            self._brokers.outage.persist(self._connect)
+        except BaseException:
+            self.close()  # the engine does not, and the clients would go on connecting
+            raise
+
+    def process(self, tup: Tuple) -> None:
+        self._hold(*self._writing.record(tup, self._limits))
+
+    def prepare(self, checkpoint: int) -> dict[str, Any] | None:
+        self._writer(self.task.index).poll()  # or an idle client's news would pile up
+        self._brokers.listen()
+        return super().prepare(checkpoint)
+
+    def recover(self, tokens: list[Any]) -> None:
+        super().recover(tokens)
+        for task in self._writers.keys() - {self.task.index}:
+            self._writers.pop(task).close()
+
+    def close(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
+        self._brokers.close()
+
+    def _write(self, task: int, incarnation: int, checkpoint: int, records: list[Any]) -> None:
+        writer = self._writer(task)
+        self._brokers.outage.persist(lambda: writer.write(incarnation, checkpoint, records))
+
+    def _connect(self) -> None:
+        brokers = self._brokers
+        brokers.partitions(brokers.wait(brokers.ask_topics([self.topic])))
+        self._limits = Limits.of(self._topic_settings(), self._settings.config)
+        self._writer(self.task.index).claim()
+
+    def _topic_settings(self) -> dict[str, str]:
+        brokers, resource = self._brokers, admin_class("ConfigResource")("topic", self.topic)
+        asked = brokers.admin.describe_configs([resource], request_timeout=brokers.timeout)
+        (answer,) = brokers.wait(asked).values()
+        if (error := answer.exception()) and error.args[0].name() == "TOPIC_AUTHORIZATION_FAILED":
+            self.log.warning(
+                "Without DescribeConfigs on %r, a record that the topic refuses fails the run "
+                "instead of going to errors.",
+                self.topic,
+            )
+            return {}
+        entries = brokers.result(answer, f"the topic {self.topic!r}")
+        return {name: entry.value for name, entry in entries.items() if entry.value is not None}
+
+    def _writer(self, index: int) -> Transactions:
+        """The first task also writes what the others had prepared, under their ids."""
+        if index not in self._writers:
+            task = self.task
+            prefix = self._prefix or f"rainband.{task.topology}.{task.component}.{self.topic}"
+            self._writers[index] = Transactions(
+                self._brokers, f"{prefix}.{index}", self.topic, task.incarnation, self._limits.size
+            )
+        return self._writers[index]

@@ -1,0 +1,207 @@
+"""Writing each prepared batch exactly once.
+
+Each task number has a transactional id, and a private group of the same name. The metadata of that
+group's one offset is the mark: for each opening of the task, the last checkpoint that it wrote.
+The mark changes in the same transaction as the records.
+
+A new producer fences all earlier ones with its id, and the brokers settle the transaction that
+they left. So the mark that it then reads is the truth, and stays so until it is fenced itself.
+Every doubt is resolved that way: drop the producer, make another, and read the mark.
+"""
+
+import contextlib
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .brokers import SLICE, Brokers
+from .writing import Record
+
+_REMEMBERED = 32  # openings
+_PATIENCE = 2.0  # seconds for a mark, with brokers that have been quick
+_SLOW = 3.0  # seconds without progress before the status says so
+_STUCK = 30.0  # and before the producer is replaced
+_STRIDE = 8192  # records between two looks at the client and the engine
+_DEFAULTS = {
+    "partitioner": "murmur2_random",  # so that a key goes where Java's producers put it
+    "queue.buffering.max.kbytes": 64 * 1024,
+    "retry.backoff.ms": 10,  # a transaction's first request often finds the last one still ending
+}
+
+
+@dataclass(frozen=True)
+class Mark:
+    owner: int  # the incarnation that wrote it
+    written: dict[int, int]  # incarnation -> checkpoint, the most recent last
+
+    def dumps(self) -> str:
+        written = list(self.written.items())[-_REMEMBERED:]
+        return json.dumps([self.owner, written], separators=(",", ":"))
+
+    @classmethod
+    def loads(cls, text: str | None) -> "Mark":
+        owner, written = json.loads(text) if text else (0, [])
+        return cls(owner, dict(written))
+
+
+class Transactions:
+    """`incarnation` is that of the task that uses it, which need not be the one that `name`s it."""
+
+    def __init__(
+        self, brokers: Brokers, name: str, topic: str, incarnation: int, max_size: int
+    ) -> None:
+        self._brokers = brokers
+        self._name = name
+        self._topic = topic
+        self._incarnation = incarnation
+        self._max_size = max_size
+        self._producer: Any = None
+        self._mark = Mark(0, {})
+        self._group: Any = None
+        self._claimed = False
+        self._patience = _PATIENCE
+
+    def claim(self) -> None:
+        """Takes the id over. Simulated runs repeat incarnations, so it forgets any namesake."""
+        with self._attempt():
+            written = {k: v for k, v in self._mark.written.items() if k != self._incarnation}
+            self._commit([], written)
+        self._claimed = True
+
+    def write(self, incarnation: int, checkpoint: int, records: Sequence[Record]) -> None:
+        """After `Unreachable` the outcome is unknown, and the cure is to call it again."""
+        with self._attempt():
+            written = dict(self._mark.written)
+            if written.pop(incarnation, 0) < checkpoint:
+                self._commit(records, written | {incarnation: checkpoint})
+
+    def poll(self) -> None:
+        if self._producer is not None:
+            self._producer.poll(0)
+
+    def close(self) -> None:
+        self._producer = None  # it ends with its last reference
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
+        from confluent_kafka import KafkaException
+
+        try:
+            if self._producer is None:
+                self._connect()
+            yield
+        except KafkaException as error:
+            self._abandon()
+            subject = f"a write to {self._topic!r} by {self._name!r}"
+            raise self._brokers.explain(error.args[0], subject) from None
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _abandon(self) -> None:
+        """An open transaction holds up readers until it times out, so it is worth one try."""
+        from confluent_kafka import KafkaException
+
+        if self._producer is not None:
+            with contextlib.suppress(KafkaException):
+                self._producer.abort_transaction(5 * SLICE)
+        self.close()
+
+    def _connect(self) -> None:
+        from confluent_kafka import Producer
+
+        # It also bounds a batch, which the client does not split if the topic refuses it.
+        size = min(max(self._max_size, 1000), 10**9)
+        fixed = {"transactional.id": self._name, "message.max.bytes": size}
+        self._producer = self._brokers.client(Producer, _DEFAULTS, fixed)
+        self._resume("start transactions", lambda: self._producer.init_transactions(SLICE))
+        self._mark = self._read_mark()
+        if self._claimed and self._mark.owner > self._incarnation:
+            raise RuntimeError(
+                f"A newer task has taken over the transactional id {self._name!r}. If another "
+                "topology of this name writes to this topic, give one of them transactional_id=."
+            )
+
+    def _read_mark(self) -> Mark:
+        from confluent_kafka import Consumer, TopicPartition
+
+        fixed = {
+            "group.id": self._name,
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",  # so it waits for a mark that is being committed
+        }
+        with contextlib.closing(self._brokers.client(Consumer, {}, fixed)) as consumer:
+            self._group = consumer.consumer_group_metadata()
+            with self._patiently() as timeout:
+                (found,) = consumer.committed([TopicPartition(self._topic, 0)], timeout)
+        if found.error is not None:
+            raise self._brokers.explain(found.error, f"the group {self._name!r}")
+        return Mark.loads(found.metadata)
+
+    def _commit(self, records: Sequence[Record], written: dict[int, int]) -> None:
+        text = Mark(self._incarnation, written).dumps()
+        self._producer.begin_transaction()
+        for start in range(0, len(records), _STRIDE):
+            if start:
+                self.poll()
+                self._brokers.pause()
+            self._produce(records[start : start + _STRIDE])
+        self._resume("take records", lambda: self._producer.flush(SLICE))
+        self._send_mark(text)
+        self._resume("commit", lambda: self._producer.commit_transaction(SLICE))
+        self._mark = Mark.loads(text)
+
+    def _send_mark(self, text: str) -> None:
+        """It is not repeated after a timeout: the first could arrive in the next transaction."""
+        from confluent_kafka import TopicPartition
+
+        offsets = [TopicPartition(self._topic, 0, 0, text)]
+        with self._patiently() as timeout:
+            self._producer.send_offsets_to_transaction(offsets, self._group, timeout)
+
+    @contextlib.contextmanager
+    def _patiently(self) -> Iterator[float]:
+        """For a call that cannot be resumed: a timeout ends the attempt, and the next is longer."""
+        began = time.monotonic()
+        try:
+            yield self._patience
+        except BaseException:
+            self._patience = min(max(2 * (time.monotonic() - began), self._patience), _STUCK)
+            raise
+
+    def _produce(self, records: Sequence[Record]) -> None:
+        topic = self._topic
+        for record in records:
+            value, key, at, headers = record
+            try:
+                self._producer.produce(topic, value, key, timestamp=at, headers=headers)
+            except BufferError:
+                self._resume("take records", lambda: self._producer.flush(SLICE))
+                self._producer.produce(topic, value, key, timestamp=at, headers=headers)
+
+    def _resume(self, what: str, call: Callable[[], int | None]) -> None:
+        """Repeats a short call until it is done. It may return how many records are left."""
+        from confluent_kafka import KafkaException
+
+        since = told = time.monotonic()
+        left = None
+        while True:
+            before = left
+            try:
+                if not (left := call()):
+                    return
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise
+            self.poll()
+            self._brokers.pause()
+            now = time.monotonic()
+            if left != before:
+                since = told = now
+            elif now - told >= _SLOW:
+                told, silence = now, self._brokers.silence(f"it does not {what}")
+                if now - since >= _STUCK:
+                    raise silence
+                self._brokers.outage.failed(silence)

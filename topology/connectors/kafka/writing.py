@@ -1,0 +1,147 @@
+"""From a tuple to a record that the topic will take."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...core import checks
+from ...core.errors import TopologyError
+from ...core.times import micros
+from ...core.tuples import Tuple
+from ..json_values import to_json
+from .reading import Format, check_format
+
+Headers = list[tuple[str, bytes | None]]
+Record = tuple[bytes | None, bytes | None, int, Headers | None]  # value, key, milliseconds or 0
+
+_FRAMING = 128  # the most that a batch of one record adds to it
+_HEADER_FRAMING = 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a topic refuses. At a commit it would be too late to find out."""
+
+    size: int
+    needs_key: bool
+    before: float  # how many milliseconds a timestamp may be from the brokers' clock
+    after: float
+
+    @classmethod
+    def of(cls, topic: Mapping[str, str], client: Mapping[str, Any]) -> "Limits":
+        """`topic` is its settings, which are empty if this user may not see them."""
+        sizes = [topic.get("max.message.bytes"), client.get("message.max.bytes")]
+        stamped = topic.get("message.timestamp.type") == "LogAppendTime"
+        times = {} if stamped else topic
+        either = times.get("message.timestamp.difference.max.ms", "inf")
+        return cls(
+            min((int(size) for size in sizes if size), default=1_000_000),
+            "compact" in topic.get("cleanup.policy", ""),
+            float(times.get("message.timestamp.before.max.ms", either)),
+            float(times.get("message.timestamp.after.max.ms", either)),
+        )
+
+
+class Writing:
+    def __init__(
+        self,
+        format: Format,
+        value: str | None,
+        key: str | None,
+        headers: str | None,
+        timestamp: str | None,
+    ) -> None:
+        check_format("format", format)
+        self._named = {"value": value, "key": key, "headers": headers, "timestamp": timestamp}
+        for setting, field in self._named.items():
+            if field is not None and not (isinstance(field, str) and field):
+                raise TopologyError(f"{setting} must be the name of a field, not {field!r}.")
+        self._format, self._value, self._key = format, value, key
+        self._headers, self._timestamp = headers, timestamp
+        self._checked: type | None = None
+
+    def record(self, tup: Tuple, limits: Limits) -> tuple[Record, int]:
+        """Also returns its size."""
+        if type(tup) is not self._checked:
+            self._check_fields(tup)
+        value = self._encode(tup)
+        key = None if self._key is None else _bytes(tup[self._key])
+        size = len(value or b"") + len(key or b"")
+        headers = None if self._headers is None else _headers(tup[self._headers])
+        if headers:
+            size += sum(len(n.encode()) + len(v or b"") + _HEADER_FRAMING for n, v in headers)
+        if size + _FRAMING > limits.size:
+            raise ValueError(
+                f"a record of {size:,} bytes is over the limit of {limits.size - _FRAMING:,}. Make "
+                "it smaller, or raise the topic's max.message.bytes."
+            )
+        if key is None and limits.needs_key:
+            raise ValueError("the topic is compacted, so each record needs a key. Give key=.")
+        at = 0 if self._timestamp is None else _milliseconds(tup[self._timestamp], limits)
+        return (value, key, at, headers), size
+
+    def _check_fields(self, tup: Tuple) -> None:
+        for setting, field in self._named.items():
+            if field is not None and field not in tup._fields:
+                hint = checks.choices(field, tup._fields)
+                raise LookupError(f"{setting}= names {field!r}, which the tuple lacks. {hint}")
+        self._rest = [field for field in tup._fields if field not in self._named.values()]
+        if self._format in ("text", "bytes") and self._value is None and len(self._rest) != 1:
+            raise LookupError(f"Say which of {list(tup._fields)} to write, with value=.")
+        self._checked = type(tup)
+
+    def _encode(self, tup: Tuple) -> bytes | None:
+        format, field = self._format, self._value
+        if field is None and format == "json":
+            members = tup._asdict()
+            if self._headers is not None:
+                del members[self._headers]
+            return to_json(members)
+        value = tup if field is None and callable(format) else tup[field or self._rest[0]]
+        if value is not None and callable(format):
+            value = format(value)
+        if value is None:
+            return None
+        if format == "json":
+            return to_json(value)
+        if isinstance(value, str) and format != "bytes":
+            return value.encode()
+        if isinstance(value, bytes | bytearray | memoryview) and format != "text":
+            return bytes(value)
+        wanted = "bytes or text from the function" if callable(format) else format
+        raise TypeError(f"expected {wanted}, not a {type(value).__name__}. Check format=.")
+
+
+def _bytes(value: Any) -> bytes | None:
+    """A key, or the value of a header."""
+    if isinstance(value, str):
+        return value.encode()
+    if isinstance(value, bytes | bytearray):
+        return bytes(value)
+    return None if value is None else to_json(value)
+
+
+def _headers(given: Any) -> Headers | None:
+    pairs = list(given.items()) if isinstance(given, Mapping) else [] if given is None else given
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+        for pair in pairs
+    ):
+        raise TypeError("headers must be a dict by name, or a list of (name, value) pairs.")
+    return [(str(name), _bytes(value)) for name, value in pairs] or None
+
+
+def _milliseconds(instant: Any, limits: Limits) -> int:
+    if instant is None:
+        return 0
+    at = micros(instant) // 1000
+    if at <= 0:
+        raise ValueError(f"a record's timestamp must be after the start of 1970, not {instant!r}.")
+    ahead = at - time.time() * 1000
+    if not -limits.before <= ahead <= limits.after:
+        setting = f"message.timestamp.{'after' if ahead > 0 else 'before'}.max.ms"
+        raise ValueError(
+            f"the timestamp {instant!r} is too far from now for the topic's {setting}."
+        )
+    return at
