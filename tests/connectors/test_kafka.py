@@ -375,13 +375,15 @@ def feed(sim, source, rows):
     sim.take(source)  # a checkpoint
 
 
-def test_a_refusal_at_the_commit_fails_the_run_with_its_cure(broker):
+@pytest.mark.parametrize("queue", [5, 1000])  # it comes amid the records, or after them
+def test_a_refusal_at_the_commit_fails_the_run_with_its_cure(broker, caplog, queue):
     topic = broker.topic()
-    sim, source = feeding(broker, topic)
+    sim, source = feeding(broker, topic, config={"queue.buffering.max.messages": queue})
     with sim:
         broker.configure(topic, "max.message.bytes", "500")
         with pytest.raises(TopologyFailed, match=r"Raise the topic's max\.message\.bytes"):
-            feed(sim, source, ["x" * 600] * 10_000)
+            feed(sim, source, ["x" * 600] * 20)
+    assert "not answering" not in caplog.text
 
 
 class Forgetful(KafkaSink):

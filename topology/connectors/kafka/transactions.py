@@ -93,12 +93,24 @@ class Transactions:
                 self._connect()
             yield
         except KafkaException as error:
+            cause = self._cause(error.args[0])
             self._abandon()
             subject = f"a write to {self._topic!r} by {self._name!r}"
-            raise self._brokers.explain(error.args[0], subject) from None
+            raise self._brokers.explain(cause, subject) from None
         except BaseException:
             self._abandon()
             raise
+
+    def _cause(self, error: Any) -> Any:
+        """`produce` says only that the transaction has failed. Any call on that says why."""
+        from confluent_kafka import KafkaException
+
+        if error.name() == "_STATE":
+            try:
+                self._producer.begin_transaction()
+            except KafkaException as reason:
+                return reason.args[0]
+        return error
 
     def _abandon(self) -> None:
         """An open transaction holds up readers until it times out, so it is worth one try."""
