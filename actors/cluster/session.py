@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 from .private_ray import PrivateRay
 
@@ -79,6 +80,19 @@ def revoke_after(lease: Lease | None) -> None:
 
 def is_connected() -> bool:
     return "ray" in sys.modules and bool(_ray().is_initialized())
+
+
+def job_client(url: str) -> Any:
+    from ray.job_submission import JobSubmissionClient
+
+    logging.getLogger("ray").setLevel(logging.ERROR)
+    logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+    # Ray would let these overrule the argument.
+    with mock.patch.dict(os.environ, {"RAY_ADDRESS": url, "RAY_API_SERVER_ADDRESS": url}):
+        try:
+            return JobSubmissionClient(url)
+        except ConnectionError:
+            raise ConnectionError(f"No Jobs API answers at {url}. Check the address.") from None
 
 
 def is_private() -> bool:

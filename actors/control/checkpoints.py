@@ -151,7 +151,7 @@ class Checkpoints:
         graph = self._roster.graph
         for record in self._roster:
             step = record.step
-            logs = step.is_spout and (step.acks or not step.rewinds)
+            logs = step.is_spout and (step.acks or step.hears_commits or not step.rewinds)
             if taken.last or (graph.checkpointed and (step.commits or logs)):
                 self._roster.send(record, Committed(taken.number, taken.last))
             if step.is_spout and taken.snapshots[record.id].proven:

@@ -52,6 +52,7 @@ class Lookup:
     bolt: str
     key: bytes
     hashed: int
+    as_text: bool
 
 
 @dataclass(frozen=True)

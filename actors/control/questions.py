@@ -22,9 +22,9 @@ from .scheduler import Node, schedule
 MAX_OPEN = 64
 
 
-def lookup(bolt: str | Stream, key: Any) -> Lookup:
+def lookup(bolt: str | Stream, key: Any, *, as_text: bool = False) -> Lookup:
     name = bolt.component if isinstance(bolt, Stream) else bolt
-    return Lookup(name, shipping.dumps(key), keyhash.key_hash(key))
+    return Lookup(name, shipping.dumps(key), keyhash.key_hash(key), as_text)
 
 
 def decode(value: bytes | None, default: Any) -> Any:
@@ -150,7 +150,7 @@ class Questions:
     def _forward(self, number: int, lookup: Lookup) -> None:
         records = self._roster.of(lookup.bolt)
         owner = records[keyhash.owner(lookup.hashed, len(records))]
-        self._roster.send(owner, Query(number, lookup.key))
+        self._roster.send(owner, Query(number, lookup.key, lookup.as_text))
 
     def _step(self, name: str) -> Step:
         step = self._roster.graph.host(name)

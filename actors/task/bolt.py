@@ -314,7 +314,9 @@ class BoltExecutor(Executor[Bolt]):
             query = self._queries.popleft()
             key = shipping.loads(query.key)
             found = key in state.entries and state.stray is None
-            value = self.snapshots.shipped(key, state.entries[key]) if found else None
+            kept = state.entries.get(key)
+            kept = repr(kept) if query.as_text else kept
+            value = self.snapshots.shipped(key, kept) if found else None
             self.tell(Answer(query.request, value, state.stray))
 
     # Callbacks.

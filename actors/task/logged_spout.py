@@ -75,19 +75,13 @@ class LoggedSpout(SpoutExecutor):
         return super()._may_announce() and not self._must_replay
 
     def _offer_barrier(self, request: Checkpoint) -> float:
-        if self._hears_commits:
-            self._confirm(request.committed)
+        if self.spec.step.hears_commits:
             self._offered = request.number, self._pickled_positions()
         self._send_barrier(request)
-        if self._hears_commits and self._told is None:
-            self.tell(Crowded())  # it may be waiting for the first, which the second tells it of
         return 0
 
     def _commit(self, checkpoint: int) -> None:
         super()._commit(checkpoint)
-        self._confirm(checkpoint)
-
-    def _confirm(self, checkpoint: int) -> None:
         if checkpoint == self._offered[0]:
             self._tell_committed(self._offered[1])
 

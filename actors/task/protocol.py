@@ -121,6 +121,7 @@ class Committed:
 class Query:
     request: int
     key: bytes
+    as_text: bool
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,6 @@ class SpoutExecutor(Executor[Spout]):
         self._draining = False
         self._ended = False
         self._finished = opening.ended  # even in a barrier that comes before its END
-        self._hears_commits = spec.step.rewinds and overrides(self.component, "committed")
         self._told: bytes | None = None  # the positions that `committed` last had
         self._burst = 1
         self._followed = 0  # tuples emitted at the last watermark
@@ -246,7 +245,7 @@ class SpoutExecutor(Executor[Spout]):
         return self.snapshots.dumps({"positions()": self._positions()})
 
     def _tell_committed(self, positions: bytes | None) -> None:
-        if self._hears_commits and positions and positions != self._told:
+        if self.spec.step.hears_commits and positions and positions != self._told:
             self._told = positions
             self.call(self.component.committed, *self.pickles.loads(positions))
 

@@ -4,6 +4,7 @@ from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
 from .files.sinks import CsvSink, JsonLinesSink, TextSink
 from .files.text_spout import TextSpout
+from .kafka import KafkaSink, KafkaSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
 from .sql import SqlSink
@@ -13,6 +14,8 @@ __all__ = [
     "CsvSpout",
     "JsonLinesSink",
     "JsonLinesSpout",
+    "KafkaSink",
+    "KafkaSpout",
     "PrintSink",
     "RedisStreamSink",
     "RedisStreamSpout",

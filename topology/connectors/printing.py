@@ -1,5 +1,7 @@
 """Tuples on the driver's terminal."""
 
+from datetime import date
+
 from ..core.components import Bolt
 from ..core.tuples import Tuple
 
@@ -14,5 +16,9 @@ class PrintSink(Bolt):
         self._label = f"{label} " if label else ""
 
     def process(self, tup: Tuple) -> None:
-        # By repr, so that text cannot drive the terminal.
-        print(self._label + " ".join(f"{name}={value!r}" for name, value in tup._asdict().items()))
+        print(self._label + " ".join(map(_shown, tup._fields, tup)))
+
+
+def _shown(name: str, value: object) -> str:
+    """By repr, so that text cannot drive the terminal."""
+    return f"{name}={value.isoformat() if isinstance(value, date) else repr(value)}"

@@ -163,7 +163,7 @@ class Spout(Component):
     def committed(self, positions: dict[Any, Any]) -> None:
         """No fault in this run can now rewind the task to before these, its earlier `positions()`.
 
-        It runs between calls of `next_tuple`, up to a checkpoint late, and may skip some.
+        It runs between calls of `next_tuple`, and may skip some.
         """
 
 

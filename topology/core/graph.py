@@ -88,6 +88,7 @@ class Step:
     closes: bool = False  # or a close()
     acks: bool = False  # or, as a spout, an ack()
     rewinds: bool = False
+    hears_commits: bool = False  # it rewinds, and has a committed()
     stateful: bool = False
     commits: bool = False  # it is a Sink
     batches: bool = False  # it is a BatchBolt

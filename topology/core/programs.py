@@ -23,18 +23,24 @@ def fitted(step: Step, component: Component, retry: Retry) -> Step:
         )
     if step.timing and isinstance(component, BatchBolt | AsyncBolt):
         raise TopologyError(f"{step.name!r} cannot take event_time=. Use with_time() on a stream.")
+    rewinds = is_spout and overrides(component, "positions")
     return replace(
         step,
         on_driver_node=component.on_driver_node is True,
         finishes=not is_spout and overrides(component, "finish"),
         closes=overrides(component, "close"),
         acks=is_spout and overrides(component, "ack"),
-        rewinds=is_spout and overrides(component, "positions"),
+        rewinds=rewinds,
+        hears_commits=rewinds and _is_method(component, "committed"),
         stateful=isinstance(component, StatefulBolt),
         commits=isinstance(component, Sink),
         batches=isinstance(component, BatchBolt),
         paces=isinstance(component, StatefulBolt) and component.paces_sources,
     )
+
+
+def _is_method(component: Component, name: str) -> bool:
+    return overrides(component, name) and callable(getattr(component, name))
 
 
 def stand_in(step: Step, component: Component, retry: Retry) -> Step:

@@ -141,6 +141,9 @@ class KafkaSpout(Spout):
         """For each (topic, partition) of this task, its end offset less the spout's position."""
         return {k: max(min(p.end, p.stop) - p.offset, 0) for k, p in self._partitions.items()}
 
+    def backlog(self) -> int:
+        return sum(self.lag().values())
+
     def next_tuple(self) -> None:
         began = time.monotonic()
         if began >= self._next_chores:

@@ -1,0 +1,1 @@
+"""For operators: the command line, the JSON API and the page."""

@@ -1,0 +1,73 @@
+"""From FILE[:NAME] to a `Topology`."""
+
+import importlib.machinery
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import NoReturn
+from unittest import mock
+
+import cloudpickle
+
+from rainband.topology import Topology, TopologyError
+
+from ..cluster import session
+
+
+def split(target: str) -> tuple[Path, str]:
+    file, colon, name = target.rpartition(":")
+    named = colon and name.isidentifier() and not Path(target).is_file()
+    path = Path(file if named else target)
+    if not path.is_file():
+        raise TopologyError(f"There is no file {str(path)!r}. Give a Python file, as FILE[:NAME].")
+    return path.absolute(), name if named else "topology"
+
+
+def load(target: str, arguments: tuple[str, ...] = ()) -> Topology:
+    """NAME is a `Topology`, or a function that returns one. `arguments` become `sys.argv`."""
+    path, name = split(target)
+    sys.argv = [str(path), *arguments]
+    sys.path.insert(0, str(path.parent))
+
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise TopologyError(
+            f"{path.name} runs a topology as it is imported. Put that call under "
+            '`if __name__ == "__main__":`.'
+        )
+
+    try:
+        with mock.patch.object(session, "acquire", refuse):
+            names = vars(_import(path))
+            found = names[name]() if callable(names.get(name)) else names.get(name)
+    except Exception as error:
+        raise TopologyError(_blame(error, path)) from None
+    if not isinstance(found, Topology):
+        others = [key for key, value in names.items() if isinstance(value, Topology)]
+        hint = f"Try {path.name}:{others[0]}." if others else "Give its name as FILE:NAME."
+        raise TopologyError(f"{path.name} has no Topology called {name!r}. {hint}")
+    return found
+
+
+def _import(path: Path) -> ModuleType:
+    """Under its own name if tasks can import it by that; or else its classes travel whole."""
+    importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.modules
+    name = path.stem if importable else "rainband_script"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    if not importable:
+        cloudpickle.register_pickle_by_value(module)
+    return module
+
+
+def _blame(error: Exception, path: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if f.filename.startswith(str(path.parent))]
+    own = [f for f in own if "site-packages" not in f.filename and "/rainband/" not in f.filename]
+    where = f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own else ""
+    kind = "" if isinstance(error, TopologyError) else f"{type(error).__name__}: "
+    return f"{where}{kind}{error}"

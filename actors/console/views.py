@@ -1,0 +1,95 @@
+"""A status as JSON, for the API and for `--json`."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from rainband.topology.core.metrics import Histogram, Metric, Series
+
+from ..control.overview import StepStatus, latency
+from ..control.status import Status, TaskStatus
+from ..wire.assignment import Slot
+
+
+def summary(status: Status) -> dict[str, Any]:
+    return {
+        "name": status.name,
+        "state": status.state,
+        "mechanism": status.mechanism,
+        "seconds": status.seconds,
+        "task_count": len(status.tasks),
+        "rate": sum(step.rate_out for step in status.steps.values() if step.kind == "spout"),
+        "restarts": sum(task.restarts for task in status.tasks.values()),
+        "bottleneck": plain(status.bottleneck),
+    }
+
+
+def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
+    return summary(status) | {
+        "at": status.at,
+        "failure": status.failure,
+        "steps": [_step(step) for step in status.steps.values()],
+        "edges": plain(status.edges),
+        "tasks": [_task(id, task, slots.get(id)) for id, task in status.tasks.items()],
+        "checkpoints": plain(status.checkpoints),
+        "errors": plain(status.errors[:20]),
+    }
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses as dicts, and what JSON has no number for as None."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(part) for key, part in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    return json.dumps(plain(value), indent=indent, default=repr)
+
+
+def _step(step: StepStatus) -> dict[str, Any]:
+    described = {f.name: plain(getattr(step, f.name)) for f in fields(step) if f.name != "metrics"}
+    return described | {"metrics": [_metric(*pair) for pair in sorted(step.metrics.items())]}
+
+
+def _metric(series: Series, metric: Metric) -> dict[str, Any]:
+    named = {"name": series[0], "labels": dict(series[1]), "kind": type(metric).__name__.lower()}
+    if isinstance(metric, Histogram):
+        quantiles = {"p50": metric.quantile(0.5), "p99": metric.quantile(0.99)}
+        return named | {"count": metric.count, "sum": metric.sum, **quantiles}
+    return named | {"value": metric.value}
+
+
+def _task(id: int, task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
+    recent, measures = task.recent, task.measures
+    return {
+        "id": id,
+        "component": task.component,
+        "node": slot and slot.node,
+        "host": slot and slot.host,
+        "port": slot and slot.port,
+        "counts": plain(task.counts),
+        "rate_in": sum(recent.taken.values()),
+        "rate_out": recent.emitted,
+        "busy": recent.busy,
+        "blocked": recent.waiting,
+        "execute": plain(latency([recent.execute])),
+        "complete": plain(latency([recent.complete])),
+        "cpu": recent.cpu,
+        "memory": measures.memory,
+        "pending": task.pending,
+        "queued_bytes": task.queued_bytes,
+        "watermark": measures.watermark,
+        "backlog": measures.backlog,
+        "restarts": task.restarts,
+        "last_death": task.last_death,
+        "problem": task.problem,
+        "call": plain(task.call),
+        "silent_for": task.silent_for,
+    }
