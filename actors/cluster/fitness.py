@@ -43,7 +43,7 @@ def why_unfit(node: str) -> str | None:
     hosts = {n["NodeID"]: n["NodeManagerAddress"] for n in ray.nodes() if n["Alive"]}
     try:
         python, found = _call(installed, node) if node in hosts else ("", "")
-    except RayError:
+    except (RayError, TimeoutError):
         return None
     if found in ("", f"Rainband {version()}"):
         return None
@@ -69,6 +69,8 @@ def why_unloadable(code: Mapping[str, bytes], driver: Any) -> str | None:
         found: str | None = _call(load, driver.node)
     except RayError as error:
         return f"Its code cannot be loaded on the cluster ({cause(error)})."
+    except TimeoutError:
+        return f"Its code did not load on the cluster within {PATIENCE:g} s."
     return found
 
 
@@ -81,4 +83,4 @@ def cause(error: RayError) -> str:
 def _call(function: Any, node: str) -> Any:
     remote: Any = ray.remote
     task = remote(num_cpus=0, max_calls=1, max_retries=0, **on_node(node))(function)
-    return ray.get(task.remote(), timeout=PATIENCE)
+    return task.remote().future().result(PATIENCE)  # ray.get would warn, in an async actor

@@ -46,7 +46,7 @@ def acquire(address: str | None, otherwise: str = "local") -> Lease:
                 raise ValueError(f"A private Ray would end with this program. {_CURE}")
             if address == "local":
                 return start_private([{}])[0]
-            _join(address)
+            _join(address, quiet=otherwise != "local")
         elif address not in (None, "auto", _address, _ray().get_runtime_context().gcs_address):
             raise ValueError(
                 f"This process is connected to another Ray, so it cannot use {address!r}. Leave "
@@ -100,7 +100,8 @@ def is_private() -> bool:
     return _private
 
 
-def _join(address: str) -> None:
+def _join(address: str, *, quiet: bool) -> None:
+    """`quiet` is for a program that runs no topology itself, and so wants no worker's output."""
     if "://" in address:
         raise ValueError(
             f"{address!r} is not a cluster's own address. Run the driver on one of its nodes, for "
@@ -109,7 +110,8 @@ def _join(address: str) -> None:
     if address != "auto":
         _knock(address)
     try:
-        _cleanup.enter_context(_connection(_ray(), address, logging_level=logging.ERROR))
+        options = {"logging_level": logging.ERROR, "log_to_driver": not quiet}
+        _cleanup.enter_context(_connection(_ray(), address, **options))
     except ConnectionError as error:
         if address != "auto":
             raise

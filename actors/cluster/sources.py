@@ -66,12 +66,12 @@ def _candidates() -> Iterator[tuple[str, Path]]:
                 if spec.submodule_search_locations:
                     folders.append((name + ".", Path(next(iter(spec.submodule_search_locations)))))
     # These may be imported later, as in open().
-    beside = Path(sys.path[0] or ".").absolute()
-    if not os.path.join(os.path.realpath(beside), "").startswith(skipped):
-        for name, path in _modules_in(beside, ""):
-            top = name.partition(".")[0]
-            if top not in sys.modules and top not in sys.builtin_module_names:
-                yield name, path
+    searched = (os.path.join(os.path.realpath(entry), "") for entry in sys.path)
+    beside = next((f for f in searched if os.path.isdir(f) and not f.startswith(skipped)), None)
+    for name, path in _modules_in(Path(beside), "") if beside else ():
+        top = name.partition(".")[0]
+        if top not in sys.modules and top not in sys.builtin_module_names:
+            yield name, path
     for prefix, folder in folders:
         yield from _modules_in(folder, prefix)
 

@@ -1,47 +1,16 @@
-"""Faults on three real Ray nodes. test_three_nodes.py runs this in namespaces of its own.
-
-Each node has its own network namespace on one bridge, and none has a default route.
-"""
+"""Faults on three real Ray nodes. test_in_namespaces.py runs this in namespaces of its own."""
 
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numbered
+from namespaces import ADDRESS, HOSTS, on, start_node
 
 from rainband.actors import start
 
 COUNT, RATE = 120_000, 3000
-HOSTS = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
-RAY = Path(sys.executable).with_name("ray")
 folder = sys.argv[1]
-
-
-def on(node, command):
-    prefix = f"ip netns exec node{node} " if node else ""
-    return subprocess.run(prefix + command, shell=True, check=True, stdout=subprocess.PIPE).stdout
-
-
-def start_cluster():
-    on(0, "mount -t tmpfs none /run && ip link set lo up && ip link add wires type bridge")
-    on(0, f"ip address add {HOSTS[0]}/24 dev wires && ip link set wires up")
-    for node in (1, 2):
-        on(0, f"ip netns add node{node}")
-        on(0, f"ip link add to{node} up master wires type veth peer name wire netns node{node}")
-        for step in (
-            f"address add {HOSTS[node]}/24 dev wire",
-            "link set wire up",
-            "link set lo up",
-        ):
-            on(node, f"ip {step}")
-    for node, host in enumerate(HOSTS):
-        role = f"--address {HOSTS[0]}:6379" if node else "--head --include-dashboard false"
-        size = "--num-cpus 1 --object-store-memory 100000000 --resources '{\"TPU\": 0}'"
-        on(
-            node,
-            f"{RAY} start {role} --node-ip-address {host} {size} >&2",
-        )
 
 
 def block(rule, seconds):
@@ -75,13 +44,14 @@ def kill_node():
         subprocess.run(["kill", "-9", pid], stderr=subprocess.DEVNULL)
 
 
-start_cluster()
+for node in range(3):
+    start_node(node)
 topology = numbered.build(folder, COUNT, RATE, tasks=3, link_timeout=3, encrypt=True)
-with start(topology, address=f"{HOSTS[0]}:6379") as handle:
+with start(topology, address=ADDRESS) as handle:
     for slot in handle.assignment().values():
         listening = on(HOSTS.index(slot.host), f"ss -Hltn sport = :{slot.port}").decode().split()
         assert listening[3::5] == [f"{slot.host}:{slot.port}"], listening
-    assert {slot.host for slot in handle.assignment().values()} == set(HOSTS)
+    assert {slot.host for slot in handle.assignment().values()} == set(HOSTS[:3])
     recovers("reset", lambda: block("tcp dport 6700-7699 reject with tcp reset", 0.3))
     recovers("partition", lambda: block("drop", 8))
     recovers("dead node", kill_node)

@@ -1,0 +1,115 @@
+"""The JSON API and /metrics."""
+
+import contextlib
+import json
+import urllib.error
+import urllib.request
+
+import pytest
+from operated import summing
+from parts import until
+from prometheus_client.parser import text_string_to_metric_families
+from servers import Server, free_ports
+
+from rainband.actors import submit
+from rainband.actors.console.fleet import Fleet
+from rainband.actors.console.server import listen, serving
+
+pytestmark = pytest.mark.ray
+
+NAME = 'odd/"name"'
+PATH = "/api/topologies/odd%2F%22name%22"
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(scope="module")
+def handle(cluster):
+    with submit(summing(NAME)) as submitted:
+        until(lambda: submitted.status().steps["sum"].execute)
+        yield submitted
+        submitted.kill()
+
+
+@contextlib.contextmanager
+def server(token=None):
+    with listen("127.0.0.1", 0) as listener, serving(Fleet(), listener, token):
+        yield listener.getsockname()[1]
+
+
+def ask(port, path, body=None, headers=None):
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", data, headers or JSON)
+    try:
+        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+    except urllib.error.HTTPError as refusal:
+        response = refusal
+    with response:
+        text = response.read().decode()
+    return response.status, json.loads(text) if "json" in response.headers["Content-Type"] else text
+
+
+def test_it_shows_and_drives_a_topology(handle, tmp_path):
+    with server() as port:
+        assert [found["name"] for found in ask(port, "/api/topologies")[1]] == [NAME]
+        status = ask(port, PATH)[1]
+        assert [task["port"] for task in status["tasks"]] == [
+            slot.port for slot in handle.assignment().values()
+        ]
+        assert status["edges"][0]["grouping"] == "by(key)" and status["edges"][0]["rate"] > 0
+        assert "ticker" in ask(port, PATH + "/history")[1][0]["steps"]
+        assert "first" in ask(port, PATH + "/logs")[1][0]["text"]
+        assert until(lambda: ask(port, PATH + "/sample?stream=ticker")[1]["fields"]) == ["n", "key"]
+        assert ask(port, PATH + "/deactivate", {}) == (200, {"state": "paused"})
+        assert ask(port, PATH + "/activate", {}) == (200, {"state": "running"})
+        assert ask(port, PATH + "/savepoint", {"path": str(tmp_path)})[0] == 200
+        for path, body, code, said in [
+            ("/api/topologies/none", None, 404, "no topology 'none'"),
+            (PATH + "/sample?stream=x", None, 400, "no stream 'x'"),
+            (PATH + "/logs?after=nan", None, 400, "must be a number"),
+            (PATH + "/rebalance", {"tasks": {"sum": 0}}, 400, "whole number"),
+            (PATH + "/rebalance", [], 400, "JSON object"),
+            (PATH + "/kill", {"drain": "no"}, 400, "The actions are"),
+            (PATH + "/savepoint", {"path": str(tmp_path)}, 409, "not empty"),
+        ]:
+            found, refusal = ask(port, path, body)
+            assert found == code and said in refusal["error"]
+
+
+def test_other_sites_and_those_without_the_token_are_refused(handle):
+    with server() as port:
+        for headers, code in [
+            (JSON | {"Origin": "http://other.example"}, 403),
+            (JSON | {"Origin": "null"}, 403),
+            (JSON | {"Sec-Fetch-Site": "same-site"}, 403),
+            (JSON | {"Host": f"rebound.example:{port}"}, 403),
+            ({"Content-Type": "text/plain"}, 415),
+        ]:
+            assert ask(port, PATH + "/kill", {}, headers)[0] == code
+        assert (
+            ask(port, PATH, None, {"Host": "localhost:1", "Origin": "http://localhost:1"})[0] == 200
+        )
+    with server("secret") as port:
+        assert [ask(port, path)[0] for path in ("/", "/metrics", PATH)] == [200, 401, 401]
+        assert ask(port, PATH + "/kill", {}, JSON | {"Authorization": "Bearer wrong"})[0] == 401
+        assert ask(port, PATH, None, {"Authorization": "Bearer secret"})[1]["state"] == "running"
+
+
+def test_prometheus_scrapes_it(handle, tmp_path, require):
+    require("prometheus")
+    (own,) = free_ports(1)
+    with server() as port:
+        names = {family.name for family in text_string_to_metric_families(ask(port, "/metrics")[1])}
+        assert {"rainband_edge_tuples", "rainband_execute_seconds", "rainband_user_n"} <= names
+        job = {"job_name": "rainband", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+        settings = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
+        (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
+
+        def query(expression):
+            code, answer = ask(own, f"/api/v1/query?query={expression}")
+            return code == 200 and answer["data"]["result"]
+
+        with Server(["prometheus", f"--web.listen-address=127.0.0.1:{own}"], own, tmp_path):
+            assert until(lambda: query("up"))[0]["value"][1] == "1"
+            (counted, *_) = query("rainband_user_n_count")
+            assert (counted["metric"]["topology"], counted["metric"]["kind"]) == (NAME, 'a "b"\n')
+            assert float(query("sum(rainband_user_summed_total)")[0]["value"][1]) > 0

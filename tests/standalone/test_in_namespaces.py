@@ -1,0 +1,42 @@
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(400), pytest.mark.slow]
+
+
+@pytest.fixture
+def in_namespaces(require, home, environment, tmp_path):
+    """Runs a script that is beside this file, and gives what it printed."""
+    require("unshare", "ip", "ss", "nft", root=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray probes for a cloud's metadata
+    environment |= {
+        "PYTHONPATH": f"{HERE.parents[1] / 'scripts' / 'faults'}:{HERE.parent}",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "off",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_health_check_period_ms": "1000",
+    }
+    # Every process in the new pid namespace ends with the script.
+    sealed = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+    def run(script):
+        command = [*sealed, sys.executable, HERE / script, tmp_path]
+        return subprocess.check_output(command, env=environment, text=True, timeout=380)
+
+    return run
+
+
+def test_nothing_is_lost_to_a_reset_a_partition_or_a_dead_node(in_namespaces):
+    printed = in_namespaces("three_nodes.py")
+    assert printed.count("recovered after") == 3 and " 0 missing" in printed
+
+
+def test_a_submitted_topology_is_operated_upgraded_and_killed(in_namespaces):
+    assert in_namespaces("deployment.py").count("passed:") == 6
