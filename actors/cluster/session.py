@@ -85,8 +85,6 @@ def is_connected() -> bool:
 def job_client(url: str) -> Any:
     from ray.job_submission import JobSubmissionClient
 
-    logging.getLogger("ray").setLevel(logging.ERROR)
-    logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
     # Ray would let these overrule the argument.
     with mock.patch.dict(os.environ, {"RAY_ADDRESS": url, "RAY_API_SERVER_ADDRESS": url}):
         try:

@@ -1,6 +1,7 @@
 """Running a command as a Ray job, for an address that is a Jobs URL."""
 
 import asyncio
+import logging
 import os
 import shlex
 import sys
@@ -29,6 +30,7 @@ def run(url: str, arguments: Sequence[str], working_dir: Path | None) -> int:
     environment: dict[str, Any] = {"env_vars": {"RAINBAND_IN_JOB": "1", "PYTHONUNBUFFERED": "1"}}
     environment |= {"working_dir": str(working_dir)} if working_dir else {}
     command = shlex.join(["python", "-P", "-m", __package__, *arguments])
+    logging.disable(logging.INFO)  # the client's notes on its progress
     client = job_client(url)
     job = client.submit_job(entrypoint=command, runtime_env=environment)
     try:

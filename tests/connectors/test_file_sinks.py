@@ -50,7 +50,7 @@ def test_rows_are_written_once_through_faults(tmp_path, name, guarantee, seed):
     assert any(simulate(topology, seed=seed, faults=faults).restarts.values())
     found = numbers_in(path.replace("{part}", "[0-9]*"))
     assert (found if guarantee == "exactly_once" else sorted(set(found))) == [*range(600)]
-    assert not list(tmp_path.glob("new/.*"))
+    assert not list(tmp_path.glob("new/.*-*"))  # nothing is left staged
 
 
 def test_a_reader_sees_only_what_is_committed_and_a_new_run_carries_on(tmp_path):
@@ -105,7 +105,30 @@ def test_a_file_that_exists_is_kept_unless_told_otherwise(tmp_path):
     with pytest.raises(TopologyFailed, match="exists, and this run did not write it"):
         simulate(writing(CsvSink(tmp_path / "{part}.csv"), [[4]]))
     simulate(writing(CsvSink(tmp_path / "{part}.csv", if_exists="replace"), [[5]]))
-    assert numbers_in(f"{tmp_path}/*.csv") == [2, 5]
+    assert numbers_in(f"{tmp_path}/[0-9a]*.csv") == [2, 5]
+
+
+@pytest.mark.parametrize("guarantee", ["exactly_once", "at_least_once"])
+def test_a_resumed_run_knows_its_file_from_another(tmp_path, guarantee):
+    def topology(name):
+        return writing(
+            TextSink(tmp_path / name), checkpoints=tmp_path / "saved", guarantee=guarantee
+        )
+
+    with Stepped(topology("a")) as world:
+        world.advance(1)
+    for name in "ab":
+        (tmp_path / name).write_text("mine\n")
+        with pytest.raises(TopologyFailed, match="this run did not write it"):
+            simulate(topology(name))
+        assert (tmp_path / name).read_text() == "mine\n"
+
+
+def test_two_sinks_can_share_a_folder_of_parts(tmp_path):
+    topology = writing(CsvSink(tmp_path / "{part}.csv"), [[1]])
+    topology.spout("more", ListSpout([[2]], fields=["n"])).into(CsvSink(tmp_path / "{part}.csv"))
+    simulate(topology)
+    assert numbers_in(f"{tmp_path}/[0-9]*.csv") == [1, 2]
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text(tmp_path):

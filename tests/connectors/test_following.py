@@ -66,7 +66,7 @@ def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(tmp
     logs = [Log(tmp_path / name) for name in ("app.log", "web.log")]
     for log in logs:
         log.write(3)
-    patterns = ["*.log"] if how == "dated" else rng.choice([["*"], ["app.log", "web.log"]])
+    patterns = rng.choice([["*"], ["app.log", "web.log"]])
     with Followed(TextSpout([tmp_path / p for p in patterns], follow=True), tasks=2) as run:
         while min(log.rotations for log in logs) < 20:
             log, luck = rng.choice(logs), rng.random()
@@ -129,9 +129,50 @@ def test_old_rotations_are_left_alone_and_a_moved_log_is_read_to_its_end(tmp_pat
     with Followed(TextSpout(log.path, follow=True)) as run:
         (tmp_path / "app-2.log").write_text("another program's\n")
         assert run.new() == ["one"]
+        (tmp_path / "app.log.1").unlink()
+        (tmp_path / "app.log.1.gz").write_bytes(gzip.compress(b"history\n"))
         log.append("two\n")
         log.path.rename(tmp_path / "elsewhere")
         assert run.new(12) == ["two"]
+
+
+@pytest.mark.parametrize(
+    "name", ["app-2025-03-14-1.log.gz", "app-20250314.log", "app.log.prev", "app.log.1.xz"]
+)
+def test_a_rotation_under_another_name_is_not_read_again(tmp_path, name):
+    log = Log(tmp_path / "app.log")
+    log.write(2)
+    with Followed(TextSpout(tmp_path / "app*", follow=True), tasks=3) as run:
+        assert run.new() == log.written
+        log.write(1)
+        with fsspec.open(tmp_path / name, "wb", compression="infer") as copy:
+            copy.write(log.path.read_bytes())
+        log.path.write_text("new\n")
+        assert run.new(8) == [log.written[2], "new"]
+
+
+def test_a_numbered_log_is_live_and_an_emptied_one_holds_the_watermark(tmp_path):
+    one, two = Log(tmp_path / "app.log"), Log(tmp_path / "app-2.log")
+    one.append('{"at": 1}\n')
+    two.append('{"at": 25}\n{"at"')
+    topology = Topology("timed")
+    rows = topology.spout("rows", JsonLinesSpout(tmp_path / "*", follow=True), event_time="at")
+    with Simulation(topology, collect=[rows]) as run:
+        one.path.write_text("")
+        run.advance(10)
+        one.append('{"at": 3}\n')
+        two.append(": 26}\n")
+        run.advance(1)
+        assert sorted((t.at, t._late) for t in run.take(rows)) == [
+            (n, False) for n in (1, 3, 25, 26)
+        ]
+
+
+def test_a_wrong_header_or_a_stray_quote_does_not_stall_a_table(tmp_path):
+    for text, said in ("other\n1\n", "no column is called"), ('n\n"1\n' + "2\n" * 30, "a quote"):
+        (tmp_path / "a.csv").write_text(text)
+        with pytest.raises(TopologyFailed, match=said):
+            Followed(CsvSpout(tmp_path / "a.csv", fields=["n"], follow=True)).new(10)
 
 
 def test_new_files_are_read_even_with_the_same_contents_or_inode(tmp_path):
@@ -164,8 +205,8 @@ def test_a_url_is_followed():
         memory.pipe({"/drop/a": b'{"n": 1}', "/drop/b": gzip.compress(b'{"n": 2}\n')})
         assert sorted(run.new(3)) == [1, 2]
         run.crash("rows")
-        memory.pipe("/drop/c", b'{"n": 3}')
-        assert run.new(3) == [3]
+        memory.pipe({"/drop/c": b'{"n": 3}', "/drop/a": b'{"n": 4}'})
+        assert sorted(run.new(3)) == [3, 4]
 
 
 def test_windows_close_though_a_task_has_no_log_and_files_are_rotated_away(tmp_path):

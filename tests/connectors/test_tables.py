@@ -42,6 +42,7 @@ SAME_TEXT = {
     "padded title": "Flights,,,,\nExported,2025-04-01,,,\n,,,,\n" + CLEAN,
     "group names": "Where,,Size,,\n" + CLEAN,
     "trailing delimiter": CLEAN.replace("note", "note,").replace('e"', 'e",').replace("NA", "NA,"),
+    "joined files": CLEAN.replace("Oslo", CLEAN.partition("\n")[0] + "\nOslo"),
     "no last ending": CLEAN.rstrip(),
 }
 SAME_VALUES = {
@@ -83,6 +84,7 @@ def test_a_variant_gives_the_clean_files_tuples(tmp_path, variant):
         ("1,234", float, "decimal=", {"decimal": ","}, 1.234),
         ("1.234", Decimal, "decimal=", {"decimal": ","}, Decimal(1234)),
         ("1.000", int, "decimal=", {"decimal": "."}, 1),
+        ("12.000", int, "decimal=", {"decimal": ","}, 12000),
         ("-", float, "nulls=", {"nulls": ["-"]}, None),
     ],
 )
@@ -116,6 +118,12 @@ MOMENT = datetime(2025, 3, 14, 21, 30)
         ("YES", bool, True),
         ("na", str, "na"),
         ("a b", str.split, ["a", "b"]),
+        ("202503142130", datetime, MOMENT),
+        ("01-Mar-70", date, date(1970, 3, 1)),
+        ("2025031421", datetime, "may be epoch seconds"),
+        ("2025-03-14 09.30", datetime, "no colon"),
+        ("12.000", int, "decimal="),
+        ("10²", int, "not a number"),
         ("45730", date, "serial date"),
         ("March 2025", date, "lacks a year, a month or a day"),
         ("14 Mar 2025 9:30 CST", datetime, "time zone CST"),
@@ -145,6 +153,33 @@ def test_bad_rows_go_to_errors_with_their_lines_and_take_no_others(tmp_path):
     assert found == {4: "x,bad", 5: "3", 6: "4,a,b", 7: '5,"open', 10: "Total,"}
     assert len(read_with_errors(CsvSpout(path, totals="skip"))[1]) == 3
     assert read_with_errors(CsvSpout(path, totals="keep"))[0][-1] == ("Total", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("Name;Preis, EUR\nApfel;1,5\nBirne;2,5", ("Apfel", "1,5")),
+        ("Sales report, March\ncity,n,m\nOslo,1,2", ("Oslo", "1", "2")),
+        ("city,n\nOslo,NA\nRome,1", ("Oslo", "NA")),
+        ("country,2020,2021\nPeru,1,2", ("Peru", "1", "2")),
+        ("Sales report, March\ncity,n\nOslo,1", "line 1 or line 2"),
+        ("Account,123\nCurrency,EUR\n\nday,amount\n2025-01-01,5", "line 1 or line 4"),
+        ("name\nSmith, John\nDoe, Jane\nRoe, Rick", "line 1 or line 2"),
+        (",,name,city\na,x,Ann,Oslo\nb,y,Bob,Rome", "line 1 or line 2"),
+    ],
+)
+def test_a_header_is_found_or_else_asked_for(tmp_path, text, first):
+    if isinstance(first, str):
+        with pytest.raises(TopologyError, match=f"{first}. Say which with header="):
+            CsvSpout(table(tmp_path, text))
+    else:
+        assert read(CsvSpout(table(tmp_path, text)))[0] == first
+
+
+def test_quotes_can_be_plain_text_and_dots_may_have_the_month_first(tmp_path):
+    path = table(tmp_path, 'a\tb\n03.04.2025\t"Hello\n03.14.2025\tdisk 5"\n')
+    rows = read(CsvSpout(path, fields={"a": date, "b": str}, quote=None))
+    assert rows == [(date(2025, 3, 4), '"Hello'), (date(2025, 3, 14), 'disk 5"')]
 
 
 def test_each_file_has_its_own_layout(tmp_path):
@@ -187,7 +222,7 @@ def test_json_lines_are_typed_and_bad_ones_go_to_errors(tmp_path):
     lines = [
         '{"Price": 0.10000000000000000001, "at": "14 Mar 2025", "n": 1, "tags": ["a"], "s": "NA"}',
         "",
-        '{"Price": "2.50", "at": null, "n": 2.0, "tags": NaN, "more": 1}',
+        '{"PRICE": "2.50", "at": null, "n": 2.0, "tags": NaN, "more": 1}',
         '{"n": true}',
         "[1, 2]",
         '{"n": 1,}',

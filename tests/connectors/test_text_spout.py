@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import time
 
 import fsspec
@@ -82,8 +84,10 @@ def test_tasks_share_the_files_and_each_is_read_once(tmp_path):
         (tmp_path / f"{name}.txt").write_text(name)
     (tmp_path / "empty.txt").touch()
     (tmp_path / "packed.txt").write_bytes(gzip.compress(b"d\n") + gzip.compress(b"e"))
+    (tmp_path / "x.txt").write_bytes(lzma.compress(b"x"))
+    (tmp_path / "z.txt").write_bytes(bz2.compress(b"z"))
     paths = [tmp_path / "**/*.txt", tmp_path / "a.txt", tmp_path / "deep [x]/*"]
-    assert sorted(lines(paths, tasks=7)) == ["a", "b", "d", "deep [x]/c", "e"]
+    assert sorted(lines(paths, tasks=7)) == ["a", "b", "d", "deep [x]/c", "e", "x", "z"]
 
 
 def test_urls_are_read_and_run_on_any_node(tmp_path):
@@ -167,12 +171,12 @@ def test_bad_paths_and_files_are_named(tmp_path):
     with pytest.raises(TopologyError, match="is a folder"):
         TextSpout(tmp_path)
     with pytest.raises(TopologyError, match="cannot be reached") as refused:
-        TextSpout("nowhere://me:hunter2@host/file")
+        TextSpout("nowhere://me:a/b@hunter2@host/file")
     assert "hunter2" not in str(refused.value)
     with pytest.raises(TopologyError, match="encoding must be"):
         TextSpout(tmp_path / "*", encoding="klingon")
     (tmp_path / "cut.gz").write_bytes(gzip.compress(b"some lines\n" * 100)[:-12])
-    with pytest.raises(TopologyFailed, match="is gzip that is cut off"):
+    with pytest.raises(TopologyFailed, match="is packed, and cut off"):
         lines(tmp_path / "cut.gz")
     (tmp_path / "book.txt").write_bytes(b"PK\x03\x04rest")
     with pytest.raises(TopologyFailed, match="a zip file or a workbook"):

@@ -3,15 +3,17 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..values.fields import plain_name
 
-DELIMITERS = ",;\t|"
+DELIMITERS = "\t;|,"  # of two that are as regular, a comma is the likelier to be part of the text
 MAX_ROWS = 200  # that are looked at
 _DECLARED = re.compile(r'"?sep=(.)"?', re.IGNORECASE)  # Excel's first line
-_NUMBER = re.compile(r"[\d\s.,:/+-]*")
+_BLANKS = ("", "-", "?", "na", "n/a", "nan", "null", "none", "unknown", "missing")
+_NUMBER = re.compile(r"[\d\s.,:/+-]*(?:T[\d:.+-]+Z?)?")
 
 
 @dataclass(frozen=True)
@@ -38,25 +40,30 @@ class Table:
 
 
 def find_table(
-    lines: Sequence[str], wanted: Sequence[str] | None, delimiter: str | None, header: bool | int
+    lines: Sequence[str],
+    wanted: Sequence[str] | None,
+    delimiter: str | None,
+    header: bool | int,
+    quote: str | None,
 ) -> Table | None:
     """None if there are no rows. `header` is whether there is one, or the line that it is on."""
     declared = _DECLARED.fullmatch(lines[0].strip(" ")) if lines else None
     skip = header - 1 if type(header) is int else 1 if declared else 0
     delimiters = delimiter or (declared[1] if declared else DELIMITERS)
-    tables = {mark: rows for mark in delimiters if (rows := _rows(lines, skip, mark))}
+    tables = {mark: rows for mark in delimiters if (rows := _rows(lines, skip, mark, quote))}
     if not tables:
         return None
-    ranked = sorted(tables, key=lambda mark: _regularity(tables[mark]), reverse=True)
+    ranked = sorted(tables, key=lambda mark: _rank(tables[mark], mark))
     if header is False:
         assert wanted
+        ranked.sort(key=lambda mark: len(tables[mark][0].cells) != len(wanted))
         return Table(ranked[0], skip, list(wanted), [row.cells for row in tables[ranked[0]]])
     for mark in ranked if wanted else ():
         for row in tables[mark][: 1 if type(header) is int else None]:
             if wanted and None not in positions(wanted, row.cells):
                 return _below(row, tables[mark], mark)
     rows = tables[ranked[0]]
-    row = rows[0] if type(header) is int else _header(rows)
+    row = rows[0] if type(header) is int else _header(rows, sure=not wanted)
     table = _below(row, rows, ranked[0])
     if wanted:
         found = positions(wanted, table.names)
@@ -90,39 +97,74 @@ def repeated(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
     return [n for n in wanted if (names.count(n) or plain[plain_name(n)]) > 1]
 
 
-def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[Row]:
-    reader = csv.reader(
-        (line + "\n" for line in lines[skip:]), delimiter=delimiter, skipinitialspace=True
-    )
+def reader(lines: Iterable[str], delimiter: str, quote: str | None, **options: Any) -> Any:
+    ended = [line + "\n" for line in lines]
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    return csv.reader(ended, delimiter=delimiter, quotechar=quote, quoting=quoting, **options)
+
+
+def _rows(lines: Sequence[str], skip: int, delimiter: str, quote: str | None) -> list[Row]:
+    parsed = reader(lines[skip:], delimiter, quote, skipinitialspace=True)
     rows = []
-    for cells in reader:
+    for cells in parsed:
         if any(cell.strip() for cell in cells):
-            rows.append(Row(skip + reader.line_num, [cell.strip() for cell in cells]))
+            rows.append(Row(skip + parsed.line_num, [cell.strip() for cell in cells]))
         if len(rows) == MAX_ROWS:
             break
     return rows
 
 
-def _regularity(rows: Sequence[Row]) -> tuple[int, int]:
-    """How many rows have the commonest count of cells above one, and that count."""
-    counts = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    return max(((times, cells) for cells, times in counts.items()), default=(0, 1))
+def _regularity(rows: Sequence[Row]) -> int:
+    """How many rows have the commonest count of cells above one."""
+    return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _header(rows: Sequence[Row]) -> Row:
-    """The first row that is not a title, a note or a row of group names."""
-    times, _ = _regularity(rows)
-    if 2 * times < min(len(rows), 20) or len(rows) == 1:
+def _rank(rows: Sequence[Row], delimiter: str) -> tuple[int, bool]:
+    regular = _regularity(rows)
+    return -regular, not regular and delimiter != ","
+
+
+def _header(rows: Sequence[Row], *, sure: bool) -> Row:
+    """The first row that is not a title, a note or a row of group names.
+
+    With `sure`, it raises where another row is as likely.
+    """
+    if 2 * _regularity(rows) < min(len(rows), 20) or len(rows) == 1:
         return rows[0]  # one column, with a delimiter here and there
     widths = Counter(row.width for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
-    for row, below in zip(rows, [*rows[1:], None], strict=True):
-        apart = below is not None and below.end > row.end + 1
-        note = row.width < width and (row.filled == 1 or (row.filled == 2 and (apart or width > 3)))
-        names_below = below and not any(_NUMBER.fullmatch(c) for c in below.cells[: below.width])
-        if not note and not (names_below and 3 * row.filled <= 2 * width and width > 3):
-            return row
-    return rows[0]
+
+    def is_note(row: Row) -> bool:
+        sparse = width > 3 and 3 * row.filled <= 2 * width
+        return sparse or (row.width < width and row.filled <= 2)
+
+    def is_apart(at: int) -> bool:
+        return rows[at].end > rows[at - 1].end + 1
+
+    first = next((at for at, row in enumerate(rows) if not is_note(row)), 0)
+    rival = 0 if first and not is_apart(first) and not _heads_numbers(rows, first) else None
+    for at in range(first + 1, min(first + 10, len(rows))):
+        fresh = rows[at].cells != rows[first].cells and not is_note(rows[at])
+        if fresh and (at == first + 1 or is_apart(at)) and _heads_numbers(rows, at):
+            rival = at
+    if sure and rival is not None:
+        one, other = sorted([rows[first].end, rows[rival].end])
+        raise ValueError(
+            f"its header may be line {one} or line {other}. Say which with header={one} or "
+            f"header={other}; or give delimiter='\\t' if it has a single column."
+        )
+    return rows[first]
+
+
+def _heads_numbers(rows: Sequence[Row], at: int) -> bool:
+    """Whether there are columns of numbers below the row, and it has a word above each."""
+    words = []
+    for index, cell in enumerate(rows[at].cells):
+        below = [c for row in rows[at + 1 : at + 20] for c in row.cells[index : index + 1]]
+        filled = [c for c in below if c.casefold() not in _BLANKS]
+        if filled and 5 * sum(bool(_NUMBER.fullmatch(c)) for c in filled) >= 4 * len(filled):
+            words.append(cell.casefold() not in _BLANKS and not _NUMBER.fullmatch(cell))
+    return bool(words) and all(words)
 
 
 def _below(header: Row, rows: Sequence[Row], delimiter: str) -> Table:

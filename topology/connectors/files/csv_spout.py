@@ -46,6 +46,7 @@ class CsvSpout(FileSpout):
         fields: FieldSpec | None = None,
         nulls: Iterable[str] = NULLS,
         delimiter: str | None = None,
+        quote: str | None = '"',
         header: bool | int = True,
         decimal: Literal[".", ","] | None = None,
         day_first: bool | None = None,
@@ -62,6 +63,8 @@ class CsvSpout(FileSpout):
         one = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter not in '"\r\n'
         if delimiter is not None and not one:
             raise TopologyError(f"delimiter must be one character, like ';', not {delimiter!r}.")
+        if quote is not None and not (isinstance(quote, str) and len(quote) == 1):
+            raise TopologyError(f"quote must be one character or None, not {quote!r}.")
         if not isinstance(header, int) or (header is not False and header < 1):
             raise TopologyError(f"header must be True, False or a line from 1, not {header!r}.")
         if totals not in ("refuse", "skip", "keep"):
@@ -69,6 +72,7 @@ class CsvSpout(FileSpout):
         if header is False and fields is None:
             raise TopologyError("With header=False, give the columns' names, in order, in fields=.")
         self._delimiter, self._header, self._strip, self._totals = delimiter, header, strip, totals
+        self._quote = quote
         self._wanted = None if fields is None else Fields(fields).names
         _allow_long_cells()
         table = self._first_layout(self._find_table)
@@ -86,11 +90,13 @@ class CsvSpout(FileSpout):
     def _find_table(self, cursor: Cursor) -> Table | None:
         lines, complete = cursor.head()
         try:
-            table = csv_layout.find_table(lines, self._wanted, self._delimiter, self._header)
+            table = csv_layout.find_table(
+                lines, self._wanted, self._delimiter, self._header, self._quote
+            )
             if table and (twice := csv_layout.repeated(self._wanted or table.names, table.names)):
                 raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
         except (ValueError, csv.Error) as error:
-            if not complete and len(lines) < 5:
+            if not complete and not cursor.quiet and len(lines) < 5:
                 return None  # the header may be yet to come
             why = next((line.why for line in lines[:5] if isinstance(line, Garbled)), error)
             raise ValueError(f"{shown(cursor.path)}: {why}") from None
@@ -134,12 +140,8 @@ class CsvSpout(FileSpout):
         self, lines: list[str], cursor: Cursor, table: Table, *, last: bool
     ) -> tuple[list[list[str]], list[tuple[int, str]], int]:
         """The sound rows, where each is from, and how many lines were dealt with."""
-        reader = csv.reader(
-            [line + "\n" for line in lines],
-            delimiter=table.delimiter,
-            skipinitialspace=self._strip,
-            strict=True,
-        )
+        options = {"skipinitialspace": self._strip, "strict": True}
+        reader = csv_layout.reader(lines, table.delimiter, self._quote, **options)
         rows, origins, used, width = [], [], 0, len(table.names)
         try:
             for row in reader:
@@ -151,6 +153,8 @@ class CsvSpout(FileSpout):
                     pass
                 elif len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
                     self._refuse(cursor, first, text, _misfit(len(row), table))
+                elif row[-1] == table.names[-1] and self._repeats_header(row, table):
+                    pass
                 elif len(row[0]) < 16 and _TOTAL.fullmatch(row[0]) and self._is_total(cursor, used):
                     if self._totals == "refuse":
                         why = "it looks like a row of totals. Give totals='skip' or totals='keep'."
@@ -161,10 +165,15 @@ class CsvSpout(FileSpout):
         except csv.Error as error:
             # Only its first line is refused, so that a stray quote takes no other row with it.
             if last or "unexpected end" not in str(error):
-                why = "a quote is not closed where its cell ends. Inside a cell, write it twice."
+                why = "a quote is not closed where its cell ends. Double it, or give quote=None."
                 self._refuse(cursor, used, lines[used], why)
                 used += 1
         return rows, origins, used
+
+    def _repeats_header(self, row: list[str], table: Table) -> bool:
+        """As files that were joined end to end do."""
+        cells = [cell.strip(' \ufeff"') for cell in row]
+        return self._header is not False and len(row) > 1 and cells == table.names
 
     def _is_total(self, cursor: Cursor, end: int) -> bool:
         """Whether the row that ends there is the file's last."""

@@ -1,5 +1,6 @@
 """Reading a file's lines a block at a time, in a way that can be taken up again."""
 
+import lzma
 import zlib
 from collections import deque
 from gzip import BadGzipFile
@@ -42,6 +43,7 @@ class Cursor:
         self.marks = Marks()
         self.taken = 0
         self.final = True  # the file will not grow, so its last line needs no ending
+        self.quiet = False  # it may grow, but has not for a while
         self.changed = False  # it is not the file that was read before
         self.layout: Any = None  # what the format has found out about it
         self.file: Opened | None = None
@@ -151,7 +153,7 @@ class Cursor:
         assert self.file
         try:
             return self.file.read(offset, size)
-        except (BadGzipFile, zlib.error) as error:
+        except (BadGzipFile, zlib.error, lzma.LZMAError) as error:
             raise OSError(f"{shown(self.path)} is damaged ({error}). Replace it.") from None
 
     def _load(self) -> None:
@@ -202,7 +204,7 @@ class Cursor:
             self.changed = True
             return False
         if not data and self.final and self.file.cut_off:
-            raise OSError(f"{shown(self.path)} is gzip that is cut off. Replace it.")
+            raise OSError(f"{shown(self.path)} is packed, and cut off. Replace it.")
         if data and at + len(data) > marks.end:
             tail = data[-_MARK_TAIL:]
             self.marks = Marks(

@@ -18,7 +18,6 @@ _NOT_TEXT = {
     b"PAR1\x15": "Parquet",
     b"%PDF-": "a PDF",
     b"\x28\xb5\x2f\xfd": "packed with Zstandard",
-    b"\xfd7zXZ": "packed with xz",
 }
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # Western words never have so many accents in a row
 
@@ -54,6 +53,8 @@ class Decoding:
         for magic, kind in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise ValueError(f"it is {kind}. Save it as text, plain or gzip.")
+        if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
+            raise ValueError("it is a tar archive. Unpack it first.")
         mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
         name = _MARKS.get(mark) or encoding or _unmarked_utf16(head)
         named = {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8", None: "utf-8"}

@@ -10,8 +10,9 @@ from ...core.components import Spout
 from ..outages import Outage, Unreachable
 from . import logs, rotation
 from .cursor import Cursor, Marks
-from .locations import Entry, Locations, is_url, shown
+from .locations import Entry, Locations, is_url, scrubbed, shown
 from .logs import Member
+from .past import Past, is_past
 from .rotation import Findings, Followed
 
 MAX_FILES = 50_000  # for each task
@@ -20,19 +21,6 @@ LOOK, LOOK_REMOTE = 0.1, 2.0  # seconds between listings, at least
 SETTLE = 5.0  # a file that was rotated or is missing may be written to for so long yet
 _PAST = "past"
 _AWAY = "away"  # a partition that holds back the watermark while a store cannot be listed
-
-Past = dict[str, tuple[int, int | str | None]]
-
-
-def past_rotations(locations: Locations) -> Past:
-    """By log: when its last rotated file was written, and the inode of its live one."""
-    found = logs.members(locations)
-    past: Past = {}
-    for member in sorted(found.values(), key=lambda member: member.entry.modified):
-        if not member.named:
-            live = found.get(member.log)
-            past[member.log] = member.entry.modified, live.entry.inode if live else None
-    return past
 
 
 class Following:
@@ -47,6 +35,7 @@ class Following:
         self._ready: deque[deque[Followed]] = deque()
         self._open: dict[Followed, None] = {}  # the one last read is last
         self._look_at = 0.0
+        self._empty: set[str] = set()  # logs whose live file has nothing in it yet
         urls = [shown(pattern) for pattern in locations.patterns if is_url(pattern)]
         self._interval = LOOK_REMOTE if urls else LOOK
         self._outage = Outage(spout, ", ".join(urls), float("inf"))
@@ -121,13 +110,13 @@ class Following:
             if self._interval == LOOK:
                 raise
             self._spout.mark_partition(_AWAY, "behind")
-            return self._outage.failed(Unreachable(f"{type(error).__name__}: {error}"))
+            return self._outage.failed(Unreachable(scrubbed(error, self._locations.patterns)))
         self._outage.answered()
         if self._interval != LOOK:
             self._spout.mark_partition(_AWAY, "ended")
         news = self._trace(listed)
         for log, findings in news.items():
-            self._apply(log, findings, any(member.is_live for member in listed.get(log, ())))
+            self._apply(log, findings, next((m for m in listed.get(log, ()) if m.is_live), None))
         self._line_up()
         now = self._spout.now()
         self._look_at = now + max(self._interval, 10 * (now - began))
@@ -135,7 +124,7 @@ class Following:
 
     def _list(self) -> dict[str, list[Member]]:
         listed = defaultdict(list)
-        for member in logs.members(self._locations).values():
+        for member in logs.members(self._locations, self._locations.patterns).values():
             if self._owns(member.log):
                 listed[member.log].append(member)
         if sum(map(len, listed.values())) > MAX_FILES:
@@ -147,7 +136,7 @@ class Following:
     def _trace(self, listed: dict[str, list[Member]]) -> dict[str, Findings]:
         """Leaves out the logs whose names changed meanwhile."""
         news = {}
-        for log in sorted(listed.keys() | self._logs.keys()):
+        for log in sorted(listed.keys() | self._logs.keys() | self._empty):
             try:
                 news[log] = rotation.trace(
                     self._locations, self._logs.get(log, ()), listed.get(log, ())
@@ -159,28 +148,32 @@ class Following:
             news = {log: n for log, n in news.items() if _names(listed, log) == _names(again, log)}
         return news
 
-    def _apply(self, log: str, findings: Findings, has_live: bool) -> None:
+    def _apply(self, log: str, findings: Findings, live: Member | None) -> None:
         now, files = self._spout.now(), self._logs.get(log, [])
         number = max((followed.key[1] for followed in files), default=0)
         for followed in list(files):
             if member := findings.kept.get(followed) or findings.outran.get(followed):
-                followed.rotated |= has_live and not member.is_live
+                moved = followed.entry.path == log and not member.is_live
+                followed.rotated |= moved or (live is not None and member.is_rotation)
                 self._update(followed, member.entry, outran=followed in findings.outran)
             elif followed in findings.emptied:
                 if not followed.read_to_end:
-                    path = followed.entry.path
+                    path = shown(followed.entry.path)
                     self._spout.log.warning("%s was emptied before all of it was read", path)
                 self._forget(followed)
             else:
                 self._miss(followed, now)
-        for member in filter(self._is_wanted, findings.new):
-            followed = self._add((log, number := number + 1), member.entry)
-            followed.rotated = has_live and not member.is_live
-
-    def _is_wanted(self, member: Member) -> bool:
-        written, live = self._past.get(member.log, (-1, None))
-        recent = member.entry.modified > written or member.entry.inode == live
-        return member.named or (member.has_suffix and recent)
+        for member in findings.new:
+            if member.named or (member.is_rotation and not is_past(self._locations, self._past, member)):
+                followed = self._add((log, number := number + 1), member.entry)
+                followed.rotated, followed.met = live is not None and member.is_rotation, True
+        # An empty file has no partition, but the watermark must wait for what it will hold.
+        if live and not live.entry.size:
+            self._empty.add(log)
+            self._spout.mark_partition((log, 0), "caught_up")
+        elif log in self._empty:
+            self._empty.remove(log)
+            self._spout.mark_partition((log, 0), "ended")
 
     def _update(self, followed: Followed, entry: Entry, *, outran: bool) -> None:
         cursor, was = followed.cursor, followed.entry
@@ -192,7 +185,7 @@ class Following:
             followed.changed_at = self._spout.now()
             followed.read_to_end = followed.waiting = False
         followed.entry, cursor.path, followed.missing_since = entry, entry.path, None
-        cursor.changed = False
+        cursor.changed, followed.met = False, True
 
     def _miss(self, followed: Followed, now: float) -> None:
         """One that is still open can be read to its end, wherever it has gone."""
@@ -206,6 +199,9 @@ class Following:
                 path = shown(followed.entry.path)
                 problem = f"{path} was removed before all of it was read. Keep such files longer."
                 self._spout.reject(path, FileNotFoundError(problem))
+            elif not followed.met and followed.entry.path == followed.key[0]:
+                lost = "%s went away while it was not followed. Lines added before that are unread."
+                self._spout.log.warning(lost, shown(followed.entry.path))
         elif followed.cursor.final and followed.read_to_end:
             self._forget(followed)
 
@@ -226,13 +222,16 @@ class Following:
             for followed in self._logs[log]:
                 cursor, settled = followed.cursor, now - followed.changed_at >= SETTLE
                 gone = followed.missing_since is not None
+                was, cursor.quiet = (cursor.final, cursor.quiet), settled
                 cursor.final = is_url(cursor.path) or (settled and (followed.rotated or gone))
                 if gone:
                     queue.extend([followed] if cursor.file and not _reopens(followed) else [])
-                elif followed.read_to_end or (followed.waiting and not cursor.final):
+                elif followed.read_to_end or (followed.waiting and was == (cursor.final, settled)):
                     self._mark(followed)
                     if followed.waiting and settled:
-                        problem = f"the last line of {cursor.path} is waiting for its ending"
+                        problem = (
+                            f"the last record of {shown(cursor.path)} is waiting for its ending"
+                        )
                 else:
                     queue.append(followed)
                     followed.ended = False

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -17,10 +16,7 @@ from .spout import FileSpout
 _decode = msgspec.json.Decoder().decode
 
 
-@dataclass(frozen=True)
-class _Layout:
-    keys: list[str]  # as this file spells the fields
-    columns: list[Column]
+_MAX_KEYS = 10_000  # that are remembered
 
 
 class JsonLinesSpout(FileSpout):
@@ -55,10 +51,13 @@ class JsonLinesSpout(FileSpout):
             )
         self._fields = Fields(fields, nulls, decimal, day_first)
         self.outputs = list(self._fields.names)
+        self._by_plain_name = {plain_name(name): name for name in self.outputs}
+        self._unaliased = set(self.outputs)  # keys that are no other spelling of a field
 
     def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
-        layout: _Layout = cursor.layout or self._lay_out(cursor)
-        records, origins, keys = [], [], set(layout.keys)
+        columns: list[Column] = cursor.layout or self._lay_out(cursor)
+        records, origins, names = [], [], self._fields.names
+        keys = set(names)
         for origin in enumerate(lines):
             line = origin[1]
             try:
@@ -67,6 +66,8 @@ class JsonLinesSpout(FileSpout):
                 if line.strip():
                     self._refuse(cursor, *origin, str(error))
                 continue
+            if not record.keys() <= self._unaliased:
+                record = self._respelled(record)
             if self._all_keys and not record.keys() <= keys:
                 extra = min(record.keys() - keys)
                 self._refuse(
@@ -78,24 +79,30 @@ class JsonLinesSpout(FileSpout):
             else:
                 records.append(record)
                 origins.append(origin)
-        cells = [[record.get(key) for record in records] for key in layout.keys]
+        cells = [[record.get(key) for record in records] for key in names]
         if Decimal in self._fields.kinds:  # a float would lose digits
-            exact = [json.loads(line, parse_float=Decimal) for _, line in origins]
-            for index, (key, kind) in enumerate(zip(layout.keys, self._fields.kinds, strict=True)):
+            exact = [self._respelled(json.loads(line, parse_float=Decimal)) for _, line in origins]
+            for index, (key, kind) in enumerate(zip(names, self._fields.kinds, strict=True)):
                 cells[index] = [r.get(key) for r in exact] if kind is Decimal else cells[index]
-        self._emit_rows(layout.columns, cells, origins, cursor, partition)
+        self._emit_rows(columns, cells, origins, cursor, partition)
         return len(lines)
 
-    def _lay_out(self, cursor: Cursor) -> _Layout:
-        sample = _sample(cursor)
-        seen = {key for record in sample for key in record}
-        spellings = {plain_name(key): key for key in sorted(seen - set(self._fields.names))}
-        keys = [n if n in seen else spellings.get(plain_name(n), n) for n in self._fields.names]
-        if sample and (absent := [key for key in keys if key not in seen]) and not cursor.taken:
+    def _respelled(self, record: dict[str, Any]) -> dict[str, Any]:
+        for key in sorted(record.keys() - self._unaliased):
+            if name := self._by_plain_name.get(plain_name(key)):
+                record.setdefault(name, record.pop(key))
+            elif len(self._unaliased) < _MAX_KEYS:
+                self._unaliased.add(key)
+        return record
+
+    def _lay_out(self, cursor: Cursor) -> list[Column]:
+        sample, names = list(map(self._respelled, _sample(cursor))), self._fields.names
+        absent = [name for name in names if not any(name in record for record in sample)]
+        if sample and absent and not cursor.taken:
             self.log.warning("The first lines of %s have no %s", shown(cursor.path), absent)
-        rows = [[record.get(key) for key in keys] for record in sample]
-        cursor.layout = layout = _Layout(keys, self._fields.columns(rows, text=False))
-        return layout
+        rows = [[record.get(name) for name in names] for record in sample]
+        cursor.layout = columns = self._fields.columns(rows, text=False)
+        return columns
 
 
 def _parse(line: str) -> dict[str, Any]:

@@ -1,28 +1,37 @@
 """Paths, globs and URLs: listing the files that they name, and opening them."""
 
+import bz2
 import glob
 import gzip
+import lzma
 import os
 import re
 import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import fsspec
+import xxhash
 
 from ...core.errors import TopologyError
 
 Path = str | os.PathLike[str]
 Options = Mapping[str, Any] | None
 
-_GZIP = b"\x1f\x8b"
-_CREDENTIALS = re.compile(r"(?<=://)[^/@]*@|(?<=\?)[^/]*=.*$")
+PACKED = (".gz", ".bz2", ".xz")
+_UNPACKERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+_SECRETS = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:.*)@|(?<=\?).*=.*$")
+_VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "created")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A file as it was when it was listed. One that is not local has its path as `inode`."""
+    """A file as it was when it was listed. At a URL, that is its `inode`, and `modified` a hash."""
 
     path: str
     size: int
@@ -44,14 +53,24 @@ def resolve(path: Path) -> str:
 
 def shown(path: str) -> str:
     """Without the password or signature that a URL may hold."""
-    return _CREDENTIALS.sub("", path) if is_url(path) else path
+    if path.startswith("http"):
+        path = path.partition("?")[0]
+    return _SECRETS.sub("", path) if is_url(path) else path
+
+
+def scrubbed(error: Exception, urls: Iterable[str]) -> str:
+    text = f"{type(error).__name__}: {error}"
+    for url in filter(is_url, urls):
+        for secret in _SECRETS.findall(url):
+            text = text.replace(secret, "")
+    return text
 
 
 def filesystem(url: str, options: Options) -> tuple[Any, str]:
     try:
         found: tuple[Any, str] = fsspec.url_to_fs(url, **(options or {}))
     except (ImportError, ValueError) as error:
-        raise TopologyError(f"{shown(url)} cannot be reached: {error}") from None
+        raise TopologyError(f"{shown(url)} cannot be reached: {scrubbed(error, [url])}") from None
     return found
 
 
@@ -62,6 +81,11 @@ def local_entry(path: str) -> Entry | None:
         return None
     regular = stat.S_ISREG(info.st_mode)
     return Entry(path, info.st_size, info.st_mtime_ns, info.st_ino) if regular else None
+
+
+def _remote_entry(url: str, info: Mapping[str, Any]) -> Entry:
+    version = repr([info.get(key) for key in _VERSIONS]).encode()
+    return Entry(url, info.get("size") or 0, xxhash.xxh32_intdigest(version), url)
 
 
 class Locations:
@@ -83,13 +107,12 @@ class Locations:
         system, inner = filesystem(pattern, self._options)
         system.invalidate_cache()
         if not glob.has_magic(shown(pattern).rstrip("?")):
-            size = system.info(inner).get("size") if system.isfile(inner) else -1
-            return [] if size == -1 else [Entry(pattern, size or 0, inode=pattern)]
+            return [_remote_entry(pattern, system.info(inner))] if system.isfile(inner) else []
         found = []
         for name, info in sorted(system.glob(inner, detail=True).items()):
             if info["type"] == "file" and not name.rpartition("/")[2].startswith("."):
                 url = _with_path(pattern, inner, name) or system.unstrip_protocol(name)
-                found.append(Entry(url, info.get("size") or 0, inode=url))
+                found.append(_remote_entry(url, info))
         return found
 
     def all_files(self) -> list[Entry]:
@@ -102,7 +125,8 @@ class Locations:
                 raise
             except Exception as error:  # each store has its own
                 raise TopologyError(
-                    f"{shown(pattern)} cannot be listed: {error}. Check it and storage_options."
+                    f"{shown(pattern)} cannot be listed: {scrubbed(error, [pattern])}. Check it "
+                    "and storage_options."
                 ) from None
             if not matches:
                 raise TopologyError(
@@ -121,14 +145,16 @@ class Locations:
 
 
 class Opened:
-    """A file's contents by offset, unpacked if they are gzip."""
+    """A file's contents by offset, unpacked if need be."""
 
     def __init__(self, raw: IO[bytes]) -> None:
         self._raw = raw
-        self.packed = raw.read(len(_GZIP)) == _GZIP
+        head = raw.read(10)
+        unpack = next((how for magic, how in _UNPACKERS.items() if head.startswith(magic)), None)
+        self.packed = unpack is not None
         self.cut_off = False
         raw.seek(0)
-        self._file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if self.packed else raw
+        self._file: Any = unpack(raw) if unpack else raw
 
     def __enter__(self) -> "Opened":
         return self
@@ -142,7 +168,7 @@ class Opened:
         try:
             if self._file.tell() != offset:
                 self._file.seek(offset)
-            read = self._file.read1 if isinstance(self._file, gzip.GzipFile) else self._file.read
+            read = self._file.read1 if self.packed else self._file.read
             while size and (part := read(size)):
                 parts.append(part)
                 size -= len(part)

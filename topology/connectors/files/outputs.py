@@ -56,6 +56,14 @@ class Output:
         if not is_url(self.path):
             os.makedirs(self._folder or "/", exist_ok=True)
 
+    def claim(self, owner: str) -> None:
+        """Leaves a note by which a resumed run knows the output for its own."""
+        self._system.pipe_file(self._staged(owner), self._head())
+
+    def is_claimed(self, owner: str) -> bool:
+        noted = self.is_staged(owner)
+        return noted and self._head().startswith(self._system.cat_file(self._staged(owner)))
+
     def existing(self) -> list[str]:
         """The names of the output's files that hold something."""
         raise NotImplementedError
@@ -69,6 +77,9 @@ class Output:
 
     def mend(self) -> None:
         """Completes what a dead task was publishing."""
+
+    def _head(self) -> bytes:
+        return b""
 
     def _pack(self, data: bytes) -> bytes:
         return gzip.compress(data, mtime=0) if self.packed and data else data
@@ -102,7 +113,7 @@ class Parts(Output):
         return file
 
     def existing(self) -> list[str]:
-        ours = re.compile(r"\d{13,}-\d+".join(map(re.escape, self._name.split(PART))))
+        ours = re.compile(r"\d{13,}-\d+-\w{8}".join(map(re.escape, self._name.split(PART))))
         return sorted(filter(ours.fullmatch, self._names()))
 
     def publish(self, staged: str, part: str, header: bytes) -> None:
@@ -152,6 +163,11 @@ class OneFile(Output):
             os.rename(self._staged(staged), self._staged(self._CURRENT))
             self._sync_folder()
             self._complete(file)
+
+    def _head(self) -> bytes:
+        with contextlib.suppress(FileNotFoundError), open(self.path, "rb") as file:
+            return file.read(256)
+        return b""
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[IO[bytes]]:

@@ -7,7 +7,7 @@ from typing import Any
 from ...core.components import Spout
 from .cursor import HEAD, Cursor
 from .decoding import Decoding
-from .locations import Entry, Locations, shown
+from .locations import PACKED, Entry, Locations, shown
 
 MIN_PIECE = 4 * 2**20
 
@@ -16,7 +16,7 @@ Key = str | tuple[str, int]  # a path, with the piece's number if there are seve
 
 def can_split(locations: Locations, entry: Entry, encoding: str | None) -> bool:
     """Whether a line can be found from any offset."""
-    if entry.size < 2 * MIN_PIECE or entry.path.endswith(".gz"):
+    if entry.size < 2 * MIN_PIECE or entry.path.endswith(PACKED):
         return False
     with locations.open(entry.path) as file:
         try:
@@ -59,6 +59,9 @@ class Pieces:
         for entry, splittable in self._files:
             wanted = min(task.count, entry.size // MIN_PIECE) if splittable else 1
             count, size = splits.get(entry.path, (wanted, entry.size))
+            if size != entry.size and task.index == 0 and not task.reopened:
+                changed = "%s has changed in size since it was first read. What is read stays so."
+                self._spout.log.warning(changed, shown(entry.path))
             keys: list[Key] = [(entry.path, n) for n in range(count)] if count > 1 else [entry.path]
             every |= {key: positions.get(key, (count, size, None, False)) for key in keys}
         self._saved = dict(list(every.items())[task.index :: task.count])

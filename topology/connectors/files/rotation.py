@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from .cursor import Cursor, Marks
-from .locations import Entry, Locations, Opened
+from .locations import PACKED, Entry, Locations, Opened
 from .logs import Member
 
 _COMPARED = 1024
@@ -22,6 +22,7 @@ class Followed:
     entry: Entry  # as it was last listed
     read_to_end: bool = False  # as `entry` has it
     rotated: bool = False
+    met: bool = False  # it has been listed since the task opened
     waiting: bool = False  # for the end of its last line
     ended: bool = False  # as a partition
     changed_at: float = 0.0
@@ -45,12 +46,12 @@ def trace(locations: Locations, known: Sequence[Followed], listed: Sequence[Memb
 
     paths = {member.entry.path for member in listed}
     # A packed file is not whole until its original is gone.
-    whole = [m for m in listed if not (m.entry.path.endswith(".gz") and m.entry.path[:-3] in paths)]
+    whole = [m for m in listed if not (_is_packed(m) and _unpacked(m) in paths)]
     free = {member.entry.inode: member for member in whole}
     inodes = {followed.entry.inode for followed in known}
     # Copies are looked for first: if the log is emptied after that, they wait for the next look.
     live = next((member for member in whole if member.is_live), None)
-    strangers = [m for m in free.values() if m.has_suffix and m.entry.inode not in inodes]
+    strangers = [m for m in free.values() if m.is_rotation and m.entry.inode not in inodes]
     copies = [m for m in strangers if live and _is_copy(locations, m.entry, live.entry)]
     found, lost = Findings(), []
     for followed in known:
@@ -77,15 +78,23 @@ def trace(locations: Locations, known: Sequence[Followed], listed: Sequence[Memb
 
 def _age(member: Member) -> tuple[object, ...]:
     """Oldest first. Of app.log.2 and app.log.1 with one time, that is the first."""
-    number = member.entry.path.removesuffix(".gz").rpartition(".")[2]
+    number = _unpacked(member).rpartition(".")[2]
     counted = member.has_suffix and number.isdecimal() and len(number) < 6
     return member.is_live, member.entry.modified, -int(number) if counted else 0, member.entry.path
 
 
 def _may_inherit(member: Member, followed: Followed) -> bool:
-    was, path = followed.entry.path, member.entry.path
-    copied = member.has_suffix and (was == member.log or path.endswith(".gz"))
-    return copied or path in (was, was + ".gz")
+    was = followed.entry.path
+    copied = member.is_rotation and (was == member.log or _is_packed(member))
+    return copied or was in (member.entry.path, _unpacked(member))
+
+
+def _is_packed(member: Member) -> bool:
+    return member.entry.path.endswith(PACKED)
+
+
+def _unpacked(member: Member) -> str:
+    return member.entry.path.rpartition(".")[0] if _is_packed(member) else member.entry.path
 
 
 def _is_copy(locations: Locations, entry: Entry, live: Entry) -> bool:
@@ -99,7 +108,7 @@ def _is_copy(locations: Locations, entry: Entry, live: Entry) -> bool:
 def _shorter_copy(locations: Locations, heirs: Sequence[Member], marks: Marks) -> Member | None:
     """Lines that came between a copy and the truncation may have been read."""
     for member in heirs:
-        if member.has_suffix and 0 < member.entry.size < marks.end:
+        if member.is_rotation and 0 < member.entry.size < marks.end:
             with locations.open(member.entry.path) as file:
                 if not file.packed and marks.head.startswith(file.read(0, len(marks.head))):
                     return member

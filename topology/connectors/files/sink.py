@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import secrets
 from typing import IO, Any, Literal
 
 import xxhash
@@ -62,34 +63,37 @@ class FileSink(Sink):
         self._file: IO[bytes] | None = None
         self._count = 0  # of staged files
         self._prepared: set[str] = set()
-        self._tidy = False
+        self._tidy = self._claimed = False
 
     def process(self, tup: Tuple) -> None:
         self._buffer += self._line(tup)
         if len(self._buffer) >= _BUFFER:
             self._spill()
 
-    def prepare(self, checkpoint: int) -> dict[str, Any]:
+    def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         if not self._tidy:  # under tuple trees, a task that is replaced alone does not recover
             self._tidy = True
             self._abort_earlier(f"{self._owner}-{self.task.index}-")
         self._spill()
         if self._file is None:
-            return {"path": self._path, "staged": None}
+            return None
         self._output.seal(self._file)
         staged, self._file = self._staged(), None
         self._prepared.add(staged)
         self._count += 1
-        part = f"{checkpoint:013}-{self.task.index}"
+        part = f"{checkpoint:013}-{self.task.index}-{secrets.token_hex(4)}"
         return {"path": self._path, "staged": staged, "part": part, "header": self._header}
 
-    def commit(self, token: dict[str, Any]) -> None:
-        if not (staged := token["staged"]):
+    def commit(self, token: dict[str, Any] | None) -> None:
+        if token is None:
             return
-        same = token["path"] == self._path
+        staged, same = token["staged"], token["path"] == self._path
         target = self._output if same else output(token["path"], self._options)
         if target.is_staged(staged):
             target.publish(staged, token["part"], token["header"])
+            if same and not self._claimed:
+                self._claimed = True
+                target.claim(self._owner)
         elif staged in self._prepared:
             raise FileNotFoundError(
                 f"What was staged for {shown(self._path)} is gone. Is another run writing to it?"
@@ -99,8 +103,8 @@ class FileSink(Sink):
     def recover(self, tokens: list[Any]) -> None:
         if self.task.index:
             return  # the first task has done it for all
-        resumed = self.task.resumed and all(token["path"] == self._path for token in tokens)
-        if not resumed and not self.task.reopened and (existing := self._output.existing()):
+        ours = self.task.reopened or (self.task.resumed and self._output.is_claimed(self._owner))
+        if not ours and (existing := self._output.existing()):
             if self._if_exists == "refuse":
                 raise FileExistsError(
                     f"{shown(self._path).rpartition('/')[0]}/{existing[0]} exists, and this run "
@@ -109,8 +113,9 @@ class FileSink(Sink):
             if self._if_exists == "replace":
                 self._output.clear()
         self._output.mend()
+        self._output.claim(self._owner)
         super().recover(tokens)
-        self._abort_earlier(self._owner)
+        self._abort_earlier(f"{self._owner}-")
 
     def close(self) -> None:
         if self._file is not None:

@@ -8,8 +8,9 @@ from ...core.errors import TopologyError
 from ..values.fields import Column
 from .cursor import Cursor
 from .decoding import Garbled, check_encoding
-from .following import Following, past_rotations
+from .following import Following
 from .locations import Locations, Options, Path
+from .past import past_rotations
 from .pieces import Pieces, can_split
 
 _LONG_CALL = 0.05
@@ -75,7 +76,9 @@ class FileSpout(Spout):
         count, used = self._stride, 0
         while lines := cursor.peek(count):
             whole = len(lines) < count or cursor.ends_after(len(lines))
-            used = self._emit_lines(lines, cursor, partition, last=whole and _is_stuck(cursor))
+            used = self._emit_lines(
+                lines, cursor, partition, last=whole and _is_stuck(cursor, lines)
+            )
             if used or whole:
                 break
             count *= 4  # a record of several lines
@@ -131,5 +134,6 @@ class FileSpout(Spout):
         return None
 
 
-def _is_stuck(cursor: Cursor) -> bool:
-    return cursor.final or cursor.is_full()
+def _is_stuck(cursor: Cursor, lines: list[str]) -> bool:
+    """Whether a record that these lines begin has been waited for long enough."""
+    return cursor.final or cursor.is_full() or len(lines) > (20 if cursor.quiet else 10_000)

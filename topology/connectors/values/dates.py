@@ -9,6 +9,8 @@ from dateutil import parser
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _YEAR_FIRST = re.compile(r"\d{4}([/.-])\d\d?\1\d")
+_COMPACT = re.compile(r"(19|20)\d\d(0\d|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
+_ODD_TIME = re.compile(r"^\d{4}-\d\d-\d\d[+-]|\d[T ]\d\d?[.-]\d\d(?:[.-]\d\d)?(?: ?[AP]M|Z)?$")
 _NAMED_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WEB_LOG = re.compile(r"(/\d{4}):(?=\d\d:)")
 _NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC) ?(?=[+-]\d)")  # dateutil would turn its sign round
@@ -18,11 +20,26 @@ _CURE = "Write it like 2025-03-14 09:30, add it to nulls=, or read it with a fun
 MAX_LENGTH = 100
 
 
+class _Years(parser.parserinfo):
+    """Two digits mean what they do to strptime, whatever year it is now."""
+
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        return year if century_specified or year > 99 else year + (1900 if year >= 69 else 2000)
+
+
+_YEARS = _Years()
+
+
 def read_datetime(text: str, day_first: bool | None) -> datetime:
     if len(text) > MAX_LENGTH:
         raise ValueError(f"is not a date. {_CURE}")
-    if _NUMBER.fullmatch(text) and not (len(text) in (8, 14) and text.isdigit()):
+    compact = _COMPACT.fullmatch(text)
+    if compact and len(text) == 10:
+        raise ValueError(f"may be epoch seconds, or a date and an hour. {_CURE}")
+    if _NUMBER.fullmatch(text) and not compact:
         return from_epoch(float(text))
+    if _ODD_TIME.search(text):
+        raise ValueError(f"has no colon in its time. {_CURE}")
     try:
         return datetime.fromisoformat(text[:8] + "T" + text[8:] if text[8:].isdigit() else text)
     except ValueError:
@@ -33,7 +50,7 @@ def read_datetime(text: str, day_first: bool | None) -> datetime:
         raise ValueError(f"is not a date. {_CURE}")
     text = _NAMED_OFFSET.sub("", _WEB_LOG.sub(r"\1 ", text))
     try:
-        found, again = (parser.parse(text, default=day, tzinfos=_zone) for day in _UNLIKE)
+        found, again = (parser.parse(text, _YEARS, default=day, tzinfos=_zone) for day in _UNLIKE)
     except (parser.ParserError, OverflowError):
         raise ValueError(f"is not a date. {_CURE}") from None
     if found != again:
@@ -58,15 +75,17 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 
 
 def _own_order(date: re.Match[str]) -> bool | None:
-    first, gap, second, year = date.groups()
+    first, _, second, year = date.groups()
     if len(year) == 2:
         return None  # the year might be first
-    return False if int(second) > 12 else True if int(first) > 12 or gap == "." else None
+    return False if int(second) > 12 else True if int(first) > 12 else None
 
 
 def _year_first(date: re.Match[str], day_first: bool | None) -> str:
-    first, _, second, year = date.groups()
+    first, gap, second, year = date.groups()
     order = _own_order(date) if day_first is None else day_first
+    if order is None and gap == "." and len(year) == 4:
+        order = True  # as nearly all who write dots do
     if order is None and (int(first) != int(second) or len(year) == 2):
         raise ValueError(
             "may have its day or its month first. Say which with day_first=True or day_first=False"
@@ -74,9 +93,7 @@ def _year_first(date: re.Match[str], day_first: bool | None) -> str:
     day, month = (first, second) if order else (second, first)
     if int(month) > 12:
         raise ValueError(f"has no month {month} with day_first={order}. Correct one or the other")
-    if len(year) == 2:
-        year = ("19" if int(year) >= 69 else "20") + year
-    return f"{year}-{month:0>2}-{day:0>2}"
+    return f"{_YEARS.convertyear(int(year), len(year) == 4):04}-{month:0>2}-{day:0>2}"
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:

@@ -21,7 +21,7 @@ _NUMERIC = (int, float, Decimal)
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], False)
 _PLAIN_NUMBERS = re.compile(r"[0-9+\-.\n]*")
-_ISO_DATES = re.compile(r"(?:\d{4}-[^\n]*\n)*+")
+_ISO_DATES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:[^\n]*)?\n)*+")
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
@@ -35,6 +35,7 @@ class Habits:
     decimal: str | None
     day_first: bool | None
     prefer_point: bool = True
+    decimal_given: bool = False
 
 
 class Fields:
@@ -62,7 +63,7 @@ class Fields:
             raise TopologyError(f"decimal must be '.' or ',', not {decimal!r}.")
         if day_first not in (True, False, None):
             raise TopologyError(f"day_first must be True or False, not {day_first!r}.")
-        self._habits = Habits(markers | {""}, decimal, day_first)
+        self._habits = Habits(markers | {""}, decimal, day_first, True, decimal is not None)
 
     def columns(
         self, sample: Sequence[Sequence[Any]] = (), *, text: bool = True, prefer_point: bool = True
@@ -164,6 +165,8 @@ def _decimal(cell: Any, habits: Habits) -> Decimal:
 
 
 def _int(cell: Any, habits: Habits) -> int:
+    if type(cell) is str and "," not in cell and habits.decimal != "," and not habits.decimal_given:
+        habits = replace(habits, decimal=None, prefer_point=False)  # 12.000 is seldom twelve
     number = _decimal(cell, habits)
     if not number.is_finite() or number != number.to_integral_value():
         raise ValueError("is not a whole number. Correct it, or make the field a float")

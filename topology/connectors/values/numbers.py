@@ -1,7 +1,6 @@
 """Numbers as they are written in tables."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -13,7 +12,8 @@ _WRITTEN_WITH = {
     ".": re.compile(_GROUPED.format(",", ".")),
     ",": re.compile(_GROUPED.format(".", ",")),
 }
-_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
+_PLAIN = str.maketrans("\u2212\u2013\u2019\xa0\u2009\u202f", "--'   ")
+_PLAIN |= {code + 0xFEE0: code for code in range(33, 127)}  # the full-width forms
 MAX_LENGTH = 1000
 
 
@@ -47,7 +47,7 @@ def _readings(text: str) -> dict[str, Decimal]:
     """What the text means with each decimal mark that it could have."""
     if len(text) > MAX_LENGTH:
         return {}
-    text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = text.translate(_PLAIN)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-"):
