@@ -278,5 +278,10 @@ class Topology:
                 for index, stream in enumerate(collect)
             )
             steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
-        graph, code = plans.plan(Graph(self.name, self._settings, steps), code)
-        return programs.build(graph, code, self._storage)
+        graph = Graph(self.name, self._settings, steps)
+        components = {name: component for name, (component, _) in code.items()}
+        for name, spout in components.items():
+            if isinstance(spout, Spout):
+                graph, arranged = spout._arrange(name, graph, components)
+                code[name] = arranged, code[name][1]
+        return programs.build(*plans.plan(graph, code), self._storage)

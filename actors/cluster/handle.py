@@ -14,6 +14,7 @@ from rainband.topology.core import checks
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import Duration, seconds
 
+from ..control import calls
 from ..control.messages import Event, Question, Reply, Savepoint
 from ..control.questions import decode, lookup, rebalance
 from ..control.status import Outcome, Result, Status
@@ -82,6 +83,10 @@ class Handle:
     def query(self, bolt: str | Stream, key: Any, default: Any = None) -> Any:
         """A copy of `self.state[key]` of a `StatefulBolt` as it is now, which may yet roll back."""
         return decode(self._ask(lookup(bolt, key)), default)
+
+    def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
+        """The result of a `DrpcSpout`'s function. Raises `RequestFailed` or `TimeoutError`."""
+        return calls.result(self._ask(calls.invocation(function, args, timeout)))
 
     def savepoint(self, path: str | os.PathLike[str]) -> None:
         """Takes a checkpoint, and copies it to a new folder or URL for `restore_from=`."""

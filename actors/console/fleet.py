@@ -70,6 +70,18 @@ class Fleet:
                 self._handles[name] = submitting.attach(name)
             return self._handles[name]
 
+    def serving(self, function: str) -> Handle:
+        def serves(status: Status) -> bool:
+            steps = status.graph.steps.values() if status.graph and not status.is_over else ()
+            return any(step.serves == function for step in steps)
+
+        names = [status.name for status in self.statuses() if serves(status)]
+        if not names:
+            raise NoSuchTopology(f"No topology that runs has the function {function!r}.")
+        if len(names) > 1:
+            raise RuntimeError(f"The topologies {names} all serve {function!r}. Rename one's.")
+        return self.handle(names[0])
+
     def changed(self, name: str) -> None:
         self._statuses.pop(name, None)
 

@@ -52,7 +52,7 @@ def _refuse(request: web.Request, token: str | None) -> web.StreamResponse | Non
     name = request.host.rpartition(":")[0] if request.host[-1:].isdigit() else ""
     if token is None and not is_loopback((name or request.host).strip("[]")):
         return refusal(403, "Without a token, it answers only as localhost or 127.0.0.1.")
-    if not request.path.startswith(("/api/", "/metrics")):
+    if not request.path.startswith(("/api/", "/metrics", "/drpc/")):
         return None  # the page itself holds no data
     if token is not None:
         given = headers.get("Authorization", "").encode(errors="replace")
@@ -62,6 +62,7 @@ def _refuse(request: web.Request, token: str | None) -> web.StreamResponse | Non
     foreign = headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
     if foreign or headers.get("Origin", f"//{request.host}").partition("//")[2] != request.host:
         return refusal(403, "Other sites may not use it.")
-    if request.method == "POST" and request.content_type != "application/json":
+    posted = request.method == "POST" and request.path.startswith("/api/")
+    if posted and request.content_type != "application/json":
         return refusal(415, "Send a JSON object, with `Content-Type: application/json`.")
     return None

@@ -5,13 +5,14 @@ import contextlib
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import resources
 from typing import Any
 
 from aiohttp import web
 
 from rainband.topology import TopologyFailed
+from rainband.topology.core.errors import RequestFailed
 
 from ..cluster.handle import Handle
 from . import prometheus, views
@@ -34,6 +35,7 @@ def serving(fleet: Fleet, listener: socket.socket, token: str | None) -> Iterato
         await runner.setup()
         await web.SockSite(runner, listener).start()
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop.set_default_executor(ThreadPoolExecutor(MAX_WAITING + 4))  # so that none queues
         started.set_result(lambda: loop.call_soon_threadsafe(stop.set))
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
@@ -79,6 +81,7 @@ class Api:
                 web.get(one + "/logs", self._json(self._logs)),
                 web.get(one + "/sample", self._json(self._sample)),
                 web.post(one + "/{action}", self._json(self._act)),
+                web.route("*", "/drpc/{function:[^/]+}{slash:/?}{args:.*}", self._json(self._call)),
                 web.get("/{file:[^/]*}", self._file),
             ]
         )
@@ -103,13 +106,19 @@ class Api:
                 return refusal(503, "Too many requests are waiting. Try again later.")
             self._waiting += 1
             try:
-                given = await _body(request) if request.method == "POST" else dict(request.query)
+                given = await _given(request)
                 found = await asyncio.to_thread(answer, {**given, **request.match_info})
+                if isinstance(found, str):
+                    return web.Response(text=found)
                 return web.json_response(found, dumps=views.dumps)
             except NoSuchTopology as error:
                 return refusal(404, str(error))
             except ValueError as error:
                 return refusal(400, str(error))
+            except RequestFailed as error:
+                return refusal(502, str(error))
+            except TimeoutError as error:
+                return refusal(504, str(error))
             except (RuntimeError, OSError) as error:
                 return refusal(409, str(error))
             finally:
@@ -132,6 +141,10 @@ class Api:
 
     def _sample(self, given: dict[str, Any]) -> Any:
         return self._fleet.sample(given["name"], given.get("stream", ""))
+
+    def _call(self, given: dict[str, Any]) -> Any:
+        handle, timeout = self._fleet.serving(given["function"]), _number(given, "timeout") or 30
+        return handle.call(given["function"], given.get("body") or given["args"], timeout=timeout)
 
     def _act(self, given: dict[str, Any]) -> Any:
         handle = self._handle(given)
@@ -160,7 +173,13 @@ class Api:
         return self._fleet.handle(given["name"])
 
 
-async def _body(request: web.Request) -> dict[str, Any]:
+async def _given(request: web.Request) -> dict[str, Any]:
+    if request.path.startswith("/drpc/"):
+        if request.method not in ("GET", "POST"):
+            raise ValueError("Call a function by GET or POST.")
+        return {**request.query, "body": (await request.read()).decode()}
+    if request.method != "POST":
+        return dict(request.query)
     try:
         body = await request.json() if request.can_read_body else {}
     except (ValueError, RecursionError, LookupError):

@@ -16,9 +16,10 @@ from ..task.protocol import Drain, Gap, Go, MayEnd, SetActive, Stop
 from ..wire.assignment import Slot
 from ..wire.frames import RunKey
 from . import supervision
+from .calls import Calls
 from .checkpoints import Checkpoints
 from .lives import Life, Roster, TaskRecord
-from .messages import Abort, Ask, Died, Event, Finish, Heard, Instruction, Kill, Nodes, Tick
+from .messages import Abort, Ask, Died, Event, Finish, Heard, Instruction, Invoke, Kill, Nodes, Tick
 from .questions import Questions
 from .recovery import LAUNCH, Recovery
 from .status import Outcome, State, Status
@@ -38,6 +39,7 @@ class Coordinator:
         self.checkpoints = Checkpoints(self.roster, program.storage, epoch)
         self.recovery = Recovery(program, self.roster, self.checkpoints, key, seed)
         self._questions = Questions(self.roster, self.checkpoints)
+        self._calls = Calls(self.roster)
         self._active = True
         self._draining = False
         self._cut_short = False
@@ -53,12 +55,17 @@ class Coordinator:
 
     def handle(self, event: Event, now: float) -> list[Instruction]:
         self._now = now
-        if isinstance(event, Ask):
+        if isinstance(event, Ask) and isinstance(event.question, Invoke):
+            takes = self._active and not self._draining and self._ending is None
+            refusal = None if takes else f"The topology is {self.status(now).state}."
+            self._calls.ask(event.number, event.question, now, refusal)
+        elif isinstance(event, Ask):
             self._questions.ask(event, stable=self.recovery.stable, over=self._ending is not None)
         if self.outcome is None:
             self._take(event)
             if self._ending is None:
                 self._advance(event)
+                self._calls.advance(now, self.recovery.version if self.recovery.stable else None)
             if self._ending is not None:
                 self._wind_up()
         instructions, self.roster.out = self.roster.out, []
@@ -241,6 +248,8 @@ class Coordinator:
                 self.checkpoints.wanted = True
             case protocol.Answer():
                 self._questions.answer(record.step, notice)
+            case protocol.Response():
+                self._calls.hear(notice)
             case protocol.Ending(cut_short=cut_short):
                 life.asks_to_end, life.cut_short = True, cut_short
                 self._let_end(record)
@@ -336,6 +345,7 @@ class Coordinator:
             self._stopped_at = self._now
             self._deadline = self._now + self._settings.drain_timeout
             self._questions.close()
+            self._calls.close()
             for record in self.roster:
                 self.roster.send(record, Stop())
         if state not in ORDERLY:

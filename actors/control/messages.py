@@ -65,7 +65,14 @@ class Rebalance:
     tasks: Mapping[str, int]
 
 
-Question = Lookup | Savepoint | Rebalance
+@dataclass(frozen=True)
+class Invoke:
+    function: str
+    args: bytes
+    timeout: float
+
+
+Question = Lookup | Savepoint | Rebalance | Invoke
 
 
 @dataclass(frozen=True)

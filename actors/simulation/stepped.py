@@ -14,7 +14,7 @@ from rainband.topology.core.graph import Step
 from rainband.topology.core.times import Duration
 from rainband.topology.core.times import seconds as to_seconds
 
-from ..control import questions
+from ..control import calls, questions
 from ..control.messages import Ask, Question, Tick
 from ..control.status import Result, Status
 from ..task.bolt import BoltExecutor
@@ -150,6 +150,10 @@ class Simulation:
     def query(self, bolt: Named, key: Any, default: Any = None) -> Any:
         """As `Handle.query`."""
         return questions.decode(self._ask(questions.lookup(bolt, key)), default)
+
+    def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
+        """As `Handle.call`."""
+        return calls.result(self._ask(calls.invocation(function, args, timeout)))
 
     def rebalance(self, tasks: Mapping[str, int]) -> None:
         """As `Handle.rebalance`."""

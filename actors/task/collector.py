@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rainband.topology.core import checks, keyhash, raw, tuples
+from rainband.topology.core import checks, keyhash, raw, shipping, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERRORS
 from rainband.topology.core.tuples import Tuple
@@ -13,7 +13,7 @@ from ..wire.batch import Batch
 from ..wire.codec import Row
 from ..wire.context import Clock
 from .event_time import EventTime
-from .protocol import Crowded, TaskSpec
+from .protocol import MAX_CALL_BYTES, Crowded, Response, TaskSpec
 from .routes import Output, Route
 from .trees import Anchor
 
@@ -67,6 +67,13 @@ class OutputCollector:
 
     def ask_for_checkpoint(self) -> None:
         self._worker.tell(Crowded())
+
+    def respond(
+        self, request: int, results: list[Any], error: str | None, many: bool = False
+    ) -> None:
+        if len(pickled := shipping.dumps(results)) > MAX_CALL_BYTES:
+            pickled, error = b"", f"its result takes over {MAX_CALL_BYTES >> 20} MiB"
+        self._worker.tell(Response(request, pickled, error, many))
 
     def note_error(self, values: list[Any]) -> None:
         """Shows a dead letter in the status."""

@@ -14,6 +14,8 @@ from ..wire.frames import RunKey
 from .measures import Measures
 from .taps import Tap
 
+MAX_CALL_BYTES = 4 << 20  # of a call's arguments, and of each task's results
+
 
 @dataclass(frozen=True)
 class TaskSpec:
@@ -125,6 +127,14 @@ class Query:
 
 
 @dataclass(frozen=True)
+class Request:
+    """To a spout that serves a function."""
+
+    request: int
+    args: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class SetActive:
     active: bool
 
@@ -155,7 +165,7 @@ class Stop:
 
 Command = (
     Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd | SetTaps
-    | Stop
+    | Request | Stop
 )  # fmt: skip
 
 
@@ -225,6 +235,16 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Response:
+    """To a `Request`: a pickled list of results, or why it has failed."""
+
+    request: int
+    results: bytes = field(repr=False)
+    error: str | None
+    many: bool
+
+
+@dataclass(frozen=True)
 class Failed:
     error: TopologyFailed
 
@@ -236,7 +256,7 @@ class Closed:
 
 Notice = (
     Bound | Confirmed | Gap | Ending | Ended | Halted | Snapshot | Crowded | Settled | Answer
-    | Failed | Closed
+    | Response | Failed | Closed
 )  # fmt: skip
 
 

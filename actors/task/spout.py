@@ -8,6 +8,7 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
+from rainband.topology.core import shipping
 from rainband.topology.core.components import Spout, overrides
 
 from ..store.store import Share
@@ -26,6 +27,7 @@ from .protocol import (
     Halted,
     Opening,
     Refresh,
+    Request,
     SetActive,
     TaskSpec,
 )
@@ -78,6 +80,11 @@ class SpoutExecutor(Executor[Spout]):
                 self._held, self.collector.dropping = hold, False
             case Checkpoint():
                 self._request = command
+            case Request(request, args):
+                try:
+                    self.component._take_request(request, shipping.loads(args))
+                except Exception as error:
+                    self.collector.respond(request, [], f"its args cannot be loaded: {error!r}")
             case SetActive(active):
                 self._wanted = active
             case Drain():

@@ -1,25 +1,20 @@
 """The JSON API and /metrics."""
 
-import contextlib
 import json
-import urllib.error
-import urllib.request
 
 import pytest
 from operated import summing
 from parts import until
 from prometheus_client.parser import text_string_to_metric_families
 from servers import Server, free_ports
+from web import JSON, ask, server
 
 from rainband.actors import submit
-from rainband.actors.console.fleet import Fleet
-from rainband.actors.console.server import listen, serving
 
 pytestmark = pytest.mark.ray
 
 NAME = 'odd/"name"'
 PATH = "/api/topologies/odd%2F%22name%22"
-JSON = {"Content-Type": "application/json"}
 
 
 @pytest.fixture(scope="module")
@@ -28,24 +23,6 @@ def handle(cluster):
         until(lambda: submitted.status().steps["sum"].execute)
         yield submitted
         submitted.kill()
-
-
-@contextlib.contextmanager
-def server(token=None):
-    with listen("127.0.0.1", 0) as listener, serving(Fleet(), listener, token):
-        yield listener.getsockname()[1]
-
-
-def ask(port, path, body=None, headers=None):
-    data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", data, headers or JSON)
-    try:
-        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
-    except urllib.error.HTTPError as refusal:
-        response = refusal
-    with response:
-        text = response.read().decode()
-    return response.status, json.loads(text) if "json" in response.headers["Content-Type"] else text
 
 
 def test_it_shows_and_drives_a_topology(handle, tmp_path):

@@ -49,6 +49,12 @@ class Collector(Protocol):
 
     def set_problem(self, problem: str | None) -> None: ...
 
+    def ask_for_checkpoint(self) -> None: ...
+
+    def respond(
+        self, request: int, results: list[Any], error: str | None, many: bool = False
+    ) -> None: ...
+
 
 class SpoutCollector(Collector, Protocol):
     def emit(
@@ -98,8 +104,6 @@ class BoltCollector(Collector, Protocol):
     def reject(self, record: Any, error: Exception) -> None: ...
 
     def current_watermark(self) -> float: ...
-
-    def ask_for_checkpoint(self) -> None: ...
 
 
 class Timers(Protocol):

@@ -1,7 +1,7 @@
 """Spouts and bolts: the classes that users extend."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .collector import (
@@ -13,6 +13,7 @@ from .collector import (
     Task,
     Values,
 )
+from .graph import Graph
 from .metrics import Metrics
 from .times import Instant
 from .tuples import Tuple
@@ -166,6 +167,13 @@ class Spout(Component):
         It runs between calls of `next_tuple`, and may skip some.
         """
 
+    def _arrange(self, name: str, graph: Graph, code: dict[str, Any]) -> tuple[Graph, Component]:
+        """Lets a spout add streams of its own to the graph. Returns the component to run, too."""
+        return graph, self
+
+    def _take_request(self, request: int, args: Any) -> None:
+        """For one that serves a function. It may run inside `emit`, so it only takes note."""
+
 
 class Bolt(Component):
     """A step that takes tuples, and may emit others."""
@@ -233,6 +241,10 @@ class Bolt(Component):
 
     def finish(self) -> None:
         """Runs once, when all inputs have ended. It may emit."""
+
+    def _taker(self) -> Callable[[Tuple], object]:
+        """What gets each tuple."""
+        return self.process
 
     def _flows(self) -> list[int]:
         """For the counts of fused steps: how many tuples each has passed to the next."""

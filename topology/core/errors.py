@@ -11,6 +11,10 @@ class EmitError(ValueError):
     """A wrong call of `emit`, `emit_direct`, `ack` or `fail`. Nothing was sent."""
 
 
+class RequestFailed(RuntimeError):
+    """A call of a topology's function has no result. The topology itself goes on."""
+
+
 def blame(error: BaseException, step: str, record: Any) -> None:
     """Says which of several fused steps failed, and on what. The first to say so is right."""
     vars(error).setdefault("_rainband_blame", (step, record))

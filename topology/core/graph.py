@@ -15,6 +15,7 @@ ERRORS = "errors"
 PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a spout's `partials`
 ERROR_FIELDS = ("component", "error_type", "message", "traceback", "attempts", "record")
 MAX_TASKS = 2**16 - 1
+MAX_REQUESTS = 500  # calls of a topology's functions that may wait at once
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class Step:
     named: bool = True  # by the user
     partials: bytes | None = None  # of a spout: the pickled first half of an aggregate
     fused: tuple[str, ...] = ()  # the steps that run before it in its own tasks
+    serves: str | None = None  # of a spout: the function whose calls it emits
+    reply: str | None = None  # and the step that answers them
     on_driver_node: bool = False
     in_driver: bool = False  # it runs in the driver's process, not in an actor
 

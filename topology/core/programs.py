@@ -55,7 +55,7 @@ def stand_in(step: Step, component: Component, retry: Retry) -> Step:
 def build(graph: Graph, code: Mapping[str, tuple[Component, Retry]], storage: Storage) -> Program:
     _refuse_mixed_direct(graph)
     for step in graph.steps.values():
-        if step.is_spout and graph.checkpointed:
+        if step.is_spout and graph.checkpointed and not step.serves:  # a caller hears of a fault
             _check_spout(step, graph, storage)
         if step.stateful and not step.named and storage.location:
             raise TopologyError(

@@ -164,7 +164,9 @@ class Following:
             else:
                 self._miss(followed, now)
         for member in findings.new:
-            if member.named or (member.is_rotation and not is_past(self._locations, self._past, member)):
+            if member.named or (
+                member.is_rotation and not is_past(self._locations, self._past, member)
+            ):
                 followed = self._add((log, number := number + 1), member.entry)
                 followed.rotated, followed.met = live is not None and member.is_rotation, True
         # An empty file has no partition, but the watermark must wait for what it will hold.
