@@ -431,3 +431,19 @@ def test_a_window_that_cannot_be_merged_is_a_dead_letter():
     out = topology.spout("s", rows, event_time="at").window(Sliding(2, 1)).aggregate(x=agg.max("v"))
     result = simulate(topology, collect=[out, out.errors])
     assert [tup.x for tup in result[out]] == [1, "n/a", 2, 2] and len(result[out.errors]) == 1
+
+
+def test_a_partial_aggregate_keeps_no_value_that_its_spout_may_change():
+    class Reusing(ListSpout):
+        box = None
+
+        def emit(self, values):
+            self.box = self.box or [0]
+            self.box[0] = values[0]
+            super().emit([self.box])
+
+    topology = Topology("reuse")
+    source = topology.spout("source", Reusing([[2], [1], [3], [2]], fields=["n"]))
+    both = source.aggregate(least=agg.min("n"), most=agg.max("n"))
+    assert "a partial aggregate" in topology.describe()
+    assert simulate(topology, collect=[both])[both] == [([1], [3])]

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
@@ -11,13 +10,11 @@ from ..core.graph import DEFAULT
 from ..core.times import watermark_micros
 from ..core.tuples import Tuple, derive, slot_name
 from .chains import Chain, Passing
-from .feeds import tally_all
+from .feeds import IMMUTABLE, tally_all
 from .folds import key_reader
 from .keyed import LATE
 from .partials import MAX_PARTIALS, Partials, Splittable
 from .stages import Stage
-
-_IMMUTABLE = {str, int, float, bool, bytes, type(None), datetime}
 
 
 class Counting(Passing):
@@ -57,7 +54,7 @@ class Combiner(Chain):
 
     def take(self, tup: Tuple) -> None:
         try:
-            if self.partials.keeps_values and not _IMMUTABLE.issuperset(map(type, tup)):
+            if self.partials.keeps_values and not IMMUTABLE.issuperset(map(type, tup)):
                 tup = derive(type(tup), copy.deepcopy(list(tup)), tup)  # as an emit would capture
             self.partials.feed.process(tup)
         except Exception as error:

@@ -40,3 +40,5 @@ cdef class Tally:
 
 @cython.locals(tally=Tally)
 cpdef int tally_all(dict tallies, list keys) except -1
+
+cdef object _captured(Column column, object value)

@@ -1,6 +1,8 @@
 """What aggregates do for each tuple. Only the usual case is here; callers do the rest."""
 
+import copy
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from ..core import raw
@@ -12,6 +14,9 @@ COUNT, SUM, MEAN, MIN, MAX = 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
 
 _panes: dict[int, int] = {}
+
+
+IMMUTABLE = {str, int, float, bool, bytes, type(None), datetime}
 
 
 class Column:
@@ -46,7 +51,7 @@ class Adder:
             if value is None:
                 continue
             if old is None:
-                column.new = column.add(old, value)
+                column.new = column.add(old, _captured(column, value))
             elif column.shortcut == COUNT:
                 column.new = old + 1
             elif column.shortcut == SUM:
@@ -58,10 +63,16 @@ class Adder:
             ):
                 continue
             else:
-                column.new = column.add(old, value)
+                column.new = column.add(old, _captured(column, value))
         for column in self._columns:
             acc[column.index] = column.new
         return acc
+
+
+def _captured(column: Column, value: Any) -> Any:
+    """A value that may be kept as it is. Before a shuffle, its owner could yet change it."""
+    safe = not column.shortcut or column.shortcut == COUNT or type(value) in IMMUTABLE
+    return value if safe else copy.deepcopy(value)
 
 
 class Feed:
