@@ -10,7 +10,7 @@ from rainband.topology import Bolt, Topology
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, TextSpout
 
 FIELDS = {"origin": str, "delay": float, "seats": int, "at": datetime, "note": str}
-NOTE = "a note that makes the row about a hundred bytes long, like many"
+NOTE = "a note that makes the row about a hundred bytes long like many"
 CSV_ROW = "A{0},{0}.5,{0},2025-03-14T09:30:00," + NOTE + "\n"
 JSON_ROW = '{{"origin":"A{0}","delay":{0}.5,"seats":{0},"at":"2025-03-14T09:30:00","note":"a"}}\n'
 TOLERANCE = 1.05
