@@ -1,0 +1,1 @@
+"""Runs streamparse topologies, with their components hosted inside the tasks."""
