@@ -150,6 +150,16 @@ class BoltCollector(OutputCollector):
         output = self._output(stream)
         self._emit(output, values, output.check_target(task_id), anchors, time)
 
+    def last_targets(self, stream: str | None) -> list[int]:
+        """A tuple that is kept back is bound to the answer, even if a shuffle then lacks credit."""
+        output = self._output(stream)
+        for staged in reversed(self._staged):
+            if staged[2] is output:
+                targets = staged[3]
+                targets[:] = [(route.pinned(batch), batch) for route, batch in targets]
+                return [batch.target for _, batch in targets]
+        return OutputCollector.last_targets(self, stream)
+
     def ack(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "ack")
         if hold is not None:

@@ -68,6 +68,10 @@ class OutputCollector:
     def ask_for_checkpoint(self) -> None:
         self._worker.tell(Crowded())
 
+    def last_targets(self, stream: str | None) -> list[int]:
+        """The tasks that the last tuple on a stream went to."""
+        return [batch.target for _, batch in self._output(stream).chosen()]
+
     def note_error(self, values: list[Any]) -> None:
         """Shows a dead letter in the status."""
         if self._worker.meter.is_note_due():
@@ -145,6 +149,8 @@ class OutputCollector:
         while True:
             batch = route.instead_of(batch)
             if batch.has_credit() or self.dropping:
+                if route.one is not None:
+                    route.one = batch  # for `last_targets`
                 return batch
             self._worker.wait_for_news(self._worker.step_of[batch.target])
 

@@ -239,7 +239,7 @@ class Executor(ABC, Generic[C]):
         tasks = {name: other.tasks for name, other in spec.graph.steps.items()}
         index, count = step.tasks.index(spec.task), len(step.tasks)
         run = opening.incarnation, spec.graph.name, opening.reopened, opening.resumed
-        task = Task(spec.task, index, count, step.name, *run, tasks)
+        task = Task(spec.task, index, count, step.name, *run, tasks, spec.graph)
         attach(self.component, task, self.collector, self.worker.meter.metrics)
 
     def _stay_open(self, opening: Opening) -> None:

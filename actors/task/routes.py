@@ -37,6 +37,10 @@ class Route:
         """Where a tuple may go when the batch chosen for it has no credit."""
         return batch
 
+    def pinned(self, batch: Batch) -> "Route":
+        """The same subscription, with no other place to go."""
+        return Route(self.input, [batch])
+
     def refresh(self, assignment: Assignment, task: int) -> None:
         pass
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from .graph import Graph
 from .times import Instant
 from .tuples import Tuple
 
@@ -32,6 +33,7 @@ class Task:
     reopened: bool
     resumed: bool
     _tasks: Mapping[str, Sequence[int]] = field(repr=False, compare=False)
+    _graph: Graph | None = field(default=None, repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:
         """The ids of a component's tasks, in order."""
@@ -48,6 +50,8 @@ class Collector(Protocol):
     def sleep(self, seconds: float) -> None: ...
 
     def set_problem(self, problem: str | None) -> None: ...
+
+    def last_targets(self, stream: str | None) -> list[int]: ...
 
 
 class SpoutCollector(Collector, Protocol):

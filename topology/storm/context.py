@@ -1,0 +1,60 @@
+"""What Storm tells a component about its place in the topology."""
+
+from typing import Any
+
+from ..core.components import Component
+from ..core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Input
+from ..core.groupings import Rule
+
+_ENGINE_STREAMS = (ERRORS, PARTIALS, PARTIALS_LATE)
+_GROUPINGS = {
+    Rule.SHUFFLE: "SHUFFLE",
+    Rule.FORWARD: "SHUFFLE",
+    Rule.LOCAL_OR_SHUFFLE: "LOCAL_OR_SHUFFLE",
+    Rule.ALL: "ALL",
+    Rule.DIRECT: "DIRECT",
+}
+
+
+def storm_context(component: Component) -> dict[str, Any]:
+    """The `context` of Storm's handshake, for a component that is open. JSON can carry it."""
+    task = component.task
+    graph = task._graph
+    assert graph is not None
+    step = graph.steps[task.component]
+    streams = {name: list(f) for name, f in step.streams.items() if name not in _ENGINE_STREAMS}
+    targets: dict[str, dict[str, Any]] = {}
+    for bolt, index in graph.subscribers(step.name):
+        source = bolt.inputs[index]
+        if source.stream in streams:
+            targets.setdefault(source.stream, {})[bolt.name] = _grouping(source)
+    groupings: dict[str, dict[str, Any]] = {}
+    fields: dict[str, dict[str, list[str]]] = {}
+    for source in step.inputs:
+        groupings.setdefault(source.component, {})[source.stream] = _grouping(source)
+        declared = graph.steps[source.component].streams[source.stream]
+        fields.setdefault(source.component, {})[source.stream] = list(declared)
+    return {
+        "taskid": task.id,
+        "componentid": step.name,
+        "task->component": {str(id): owner.name for id, owner in graph.tasks.items()},
+        "streams": list(streams),
+        "stream->outputfields": streams,
+        "stream->target->grouping": targets,
+        "source->stream->grouping": groupings,
+        "source->stream->fields": fields,
+    }
+
+
+def last_targets(component: Component, stream: str | None = None) -> list[int]:
+    """The ids of the tasks that the component's last emit on `stream` went to.
+
+    Call it right after that emit.
+    """
+    return component._collector.last_targets(stream)
+
+
+def _grouping(source: Input) -> dict[str, Any]:
+    if source.rule in (Rule.FIELDS, Rule.GLOBAL):  # to Storm, global is by no fields
+        return {"type": "FIELDS", "fields": list(source.fields)}
+    return {"type": _GROUPINGS.get(source.rule, "CUSTOM_SERIALIZED")}
