@@ -233,6 +233,8 @@ class Coordinator:
                     self.recovery.confirmed(record, version)
             case protocol.Gap():
                 self._mend(record, notice, "lost a frame")
+            case protocol.Crashed(cause=cause) if record not in self.roster.leaving:
+                self._recover(record, cause)
             case protocol.Halted():
                 life.halt()
             case protocol.Snapshot() if not self._ending:

@@ -8,6 +8,7 @@ from typing import Any
 from rainband.topology.core import shipping
 from rainband.topology.core.components import Bolt, overrides
 from rainband.topology.core.concurrent import AsyncBolt, BatchBolt
+from rainband.topology.core.piped import PipedBolt
 from rainband.topology.core.retry import Retry
 from rainband.topology.core.stateful import Sink, StatefulBolt
 from rainband.topology.core.times import NO_TIME
@@ -29,6 +30,7 @@ from .failures import Fatal, error_values
 from .inputs import Inputs
 from .measures import Measures
 from .meter import Doing
+from .pipe_driver import PipeDriver
 from .protocol import (
     Answer,
     Command,
@@ -58,6 +60,7 @@ class BoltExecutor(Executor[Bolt]):
         graph, bolt = spec.graph, self.component
         kind = BatchDriver if isinstance(bolt, BatchBolt) else Driver
         kind = AsyncDriver if isinstance(bolt, AsyncBolt) else kind
+        kind = PipeDriver if isinstance(bolt, PipedBolt) else kind
         self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
         self.retry: Retry = shipping.loads(spec.code[1]) if spec.code else Retry(0)
         self._driver = kind(self)
@@ -325,6 +328,9 @@ class BoltExecutor(Executor[Bolt]):
         self._driver.drain()
         if self._flushes and not self.is_over():
             self.between_tuples(self.component.flush)
+
+    def tick(self) -> None:
+        self._time.tick()
 
     def between_tuples(
         self, callback: Callable[..., None], *args: Any, micros: int = NO_TIME, key: Any = NO_KEY

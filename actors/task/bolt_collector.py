@@ -160,6 +160,15 @@ class BoltCollector(OutputCollector):
                 return [batch.target for _, batch in targets]
         return OutputCollector.last_targets(self, stream)
 
+    def report_crash(self, cause: str) -> None:
+        """Waits for the recovery, which replays what is held. A rollback unwinds the wait."""
+        self.settle()
+        assignment = self._worker.assignment
+        OutputCollector.report_crash(self, cause)
+        while self._worker.assignment is assignment:
+            self._worker.wait_for_news()
+        self.acker.held.clear()
+
     def ack(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "ack")
         if hold is not None:

@@ -13,7 +13,7 @@ from ..wire.batch import Batch
 from ..wire.codec import Row
 from ..wire.context import Clock
 from .event_time import EventTime
-from .protocol import Crowded, TaskSpec
+from .protocol import Crashed, Crowded, TaskSpec
 from .routes import Output, Route
 from .trees import Anchor
 
@@ -61,6 +61,13 @@ class OutputCollector:
 
     def sleep(self, seconds: float) -> None:
         self._worker.sleep(seconds)
+
+    def wait_for(self, descriptor: int, seconds: float) -> None:
+        self._worker.wait_for(descriptor, seconds)
+
+    def report_crash(self, cause: str) -> None:
+        """Starts the recovery that the task's own death would."""
+        self._worker.tell(Crashed(cause))
 
     def set_problem(self, problem: str | None) -> None:
         self.problem = None if problem is None else str(problem)[:MAX_PROBLEM]

@@ -181,6 +181,13 @@ class Gap:
 
 
 @dataclass(frozen=True)
+class Crashed:
+    """The process that does the component's work is lost, though the task's own is sound."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
 class Ending:
     """Asks to end. The coordinator must know first, to judge any death that follows."""
 
@@ -236,7 +243,7 @@ class Closed:
 
 Notice = (
     Bound | Confirmed | Gap | Ending | Ended | Halted | Snapshot | Crowded | Settled | Answer
-    | Failed | Closed
+    | Crashed | Failed | Closed
 )  # fmt: skip
 
 

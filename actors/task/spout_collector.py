@@ -89,6 +89,13 @@ class SpoutCollector(OutputCollector):
         if self.times is not None:
             self.times.mark(partition, state, self._clock.now())
 
+    def wait_for(self, descriptor: int, seconds: float) -> None:
+        """Like `emit`, it does the chores, so that a rollback need not wait for the call."""
+        self._worker.wait_for(descriptor, seconds)
+        if self._thread and (self._attention.asked or self.dropping):
+            self._attended = True
+            self._attend()
+
     def end(self) -> None:
         self.ended = True
 

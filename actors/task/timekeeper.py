@@ -46,7 +46,7 @@ class Timekeeper:
         """Does what is due."""
         if self._executor.is_over():
             return
-        self._tick()
+        self.tick()
         if state := self._executor.state:
             state.expire()
             self._fire("wall", round(self._clock.wall() * 1e6))
@@ -97,7 +97,7 @@ class Timekeeper:
         idle = idle and held == timer == END_OF_TIME
         executor.announce(Watermark(max(micros, executor.announced.micros), idle))
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         period, now = self._step.tick, self._clock.now()
         if period is None:
             return

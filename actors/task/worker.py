@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import select
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
@@ -33,6 +34,7 @@ from .protocol import (
 
 FOREVER = 60.0
 UNOPENED_NAP = 0.05
+OUTSIDE_NAP = 0.005
 MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the task
 
 
@@ -176,6 +178,19 @@ class Worker:
     def watch(self, descriptor: int | None) -> bool:
         """Has a wait also end when a file is readable. Returns whether it can."""
         return self._inbox.watch(descriptor)
+
+    def wait_for(self, descriptor: int, seconds: float, why: Activity = Doing.BUSY) -> None:
+        """Waits at most that long for a file to be readable. It may return sooner."""
+        if self._listener and self.watch(descriptor):
+            try:
+                return self.poll(seconds, why)
+            finally:  # elsewhere nothing would read it, and every wait would end at once
+                self.watch(None)
+        # Real time passes first, so that a virtual clock cannot outrun another process.
+        nap, poller = min(seconds, OUTSIDE_NAP), select.poll()
+        poller.register(descriptor, select.POLLIN)
+        ready = poller.poll(nap * 1000)
+        return self.poll(0 if ready else nap, why) if self._listener else self._sleep_unopened(0)
 
     def is_waiting(self) -> bool:
         return self._waits[1] is not None

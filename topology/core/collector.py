@@ -53,6 +53,10 @@ class Collector(Protocol):
 
     def last_targets(self, stream: str | None) -> list[int]: ...
 
+    def wait_for(self, descriptor: int, seconds: float) -> None: ...
+
+    def report_crash(self, cause: str) -> None: ...
+
 
 class SpoutCollector(Collector, Protocol):
     def emit(
@@ -104,6 +108,8 @@ class BoltCollector(Collector, Protocol):
     def current_watermark(self) -> float: ...
 
     def ask_for_checkpoint(self) -> None: ...
+
+    def has_error_subscriber(self) -> bool: ...
 
 
 class Timers(Protocol):
