@@ -1,0 +1,206 @@
+"""A bolt in another process. Tuples are written ahead of its answers, which come in any order."""
+
+import math
+import time
+from collections import OrderedDict, deque
+
+from ...core.errors import EmitError
+from ...core.piped import PipedBolt
+from ...core.tuples import Tuple, values_of
+from .messages import Fault, Message, encode, plain
+from .shell import Shell, ShellError
+from .window import Window
+
+HEARTBEAT = 1.0
+MAX_HELD = 100_000
+MAX_UNWRITTEN = 1 << 20
+MAX_UNREAD_TICKS = 8
+
+_TUPLE = b'{"id":"%d",%b,"task":%d,"tuple":%b}'
+_SYSTEM = b'{"id":"-%d","comp":"__system","stream":"%b","task":-1,"tuple":%b}'
+
+
+class ShellBolt(Shell, PipedBolt):
+    """Runs `command` beside each task, and speaks Storm's multilang protocol with it.
+
+    Args:
+        command: the program and its arguments. It sees no shell.
+        outputs: the fields that the child emits, or `{"stream": [fields]}`.
+        cwd: the child's working directory.
+        conf: what the handshake gives it as Storm's configuration.
+        env: variables to add to its environment.
+        timeout: how long it may be silent while it owes an answer. By default
+            `topology.subprocess.timeout.secs` in `conf`, or 30 seconds.
+        max_message: the most bytes in one message, either way.
+    """
+
+    def open(self) -> None:
+        self._sources: dict[type[Tuple], bytes] = {}
+        self._sent = 0  # the last tuple's id; ticks and heartbeats have negative ones
+        self._signals = 0
+        self._idle = 0.0  # a clock that stands still while an emit waits
+        self._left_at = self.now()
+        self._of_held: bool | None = None  # None but in a drain
+        self._start(again=self.task.reopened)
+
+    def process(self, tup: Tuple) -> None:
+        if (source := self._sources.get(type(tup))) is None:
+            source = encode({"comp": tup._component, "stream": tup._stream})[1:-1]
+            self._sources[type(tup)] = source
+        try:
+            values = encode(plain(values_of(tup)))
+        except (ValueError, RecursionError) as error:
+            raise ValueError(
+                f"the tuple cannot go to the child: {error}. Convert it in an earlier step."
+            ) from None
+        if len(values) > self.max_message:
+            raise ValueError(f"the tuple is {len(values):,} bytes of JSON; raise max_message.")
+        self._sent += 1
+        self._held[str(self._sent)] = tup
+        self._channel.send(_TUPLE % (self._sent, source, tup._task, values))
+
+    def on_tick(self) -> None:
+        period = self._graph.steps[self.task.component].tick or 0
+        if len(self._beats) < MAX_UNREAD_TICKS:
+            self._signal(b"__tick", [period if period % 1 else int(period)])
+            self._beat()  # its answer says that the tick has been read
+
+    def _start(self, *, again: bool) -> None:
+        self._held: OrderedDict[str, Tuple] = OrderedDict()
+        self._read = self._expired = self._sent  # the child has read, and we gave up on, up to here
+        self._beats: deque[int] = deque()  # for each unanswered heartbeat, the id before it
+        self._beats_to_drain = 0
+        self._reads: deque[tuple[float, int]] = deque()  # by then, it had read up to there
+        self._window = Window()
+        self._next_beat = time.monotonic() + HEARTBEAT
+        super()._start(again=again)
+
+    def _descriptor(self) -> int:
+        return self._channel.descriptor
+
+    def _until_due(self) -> float:
+        if self._channel.inbox:
+            return 0
+        return min(HEARTBEAT, self._patience) / 4 if self._beats else HEARTBEAT / 2
+
+    def _is_behind(self) -> bool:
+        return self._read < self._sent or bool(self._beats)
+
+    def _begin_drain(self, *, of_held: bool) -> None:
+        self._of_held = of_held
+        self._beat()
+        self._beats_to_drain = len(self._beats)
+
+    def _must_wait(self) -> bool:
+        if self._of_held is not None:
+            if self._beats_to_drain or (self._of_held and self._held):
+                return True
+            self._of_held = None
+        full = self._window.is_full(self._sent - self._read)
+        return full or len(self._channel.unwritten) > MAX_UNWRITTEN or len(self._held) > MAX_HELD
+
+    def _attend(self) -> None:
+        self._idle += self.now() - self._left_at
+        try:
+            self._converse()
+            self._expire()
+        except Fault as fault:
+            self._replace(fault)
+        self._left_at = self.now()
+
+    def _converse(self) -> None:
+        channel = self._channel
+        # A child that holds its tuples shows what it has read only by answering a heartbeat.
+        wanted = self._window.is_full(self._sent - self._read)
+        if not self._beats and (wanted or time.monotonic() >= self._next_beat):
+            self._beat()
+        channel.exchange()
+        if channel.inbox:
+            while channel.inbox:
+                self._take(channel.inbox.popleft())
+            channel.write()
+            self._heard = time.monotonic()
+        elif self._beats:
+            self._check_silence("a heartbeat")
+
+    def _beat(self) -> None:
+        now = time.monotonic()
+        if not self._beats:
+            self._heard = now
+        self._next_beat = now + HEARTBEAT
+        self._beats.append(self._sent)
+        self._signal(b"__heartbeat", [])
+
+    def _signal(self, stream: bytes, values: list[float]) -> None:
+        self._signals += 1
+        self._channel.send(_SYSTEM % (self._signals, stream, encode(values)))
+
+    def _take(self, message: Message) -> None:
+        command = message.command
+        if command == "emit":
+            values, anchors = self._values(message), self._anchors(message.anchors)
+            if message.task:  # 0 is a spout's id, and to Storm means no task
+                self.emit_direct(
+                    message.task, values, stream=message.stream or None, anchors=anchors
+                )
+            else:
+                self.emit(values, stream=message.stream or None, anchors=anchors)
+                self._tell_targets(message)
+        elif command == "ack" or command == "fail":
+            # An unknown id is a tick's, or that of a tuple which timed out or was settled twice.
+            if (tup := self._held.pop(str(message.id), None)) is not None:
+                self._read = max(self._read, int(message.id))
+                self.ack(tup) if command == "ack" else self._fail(tup)
+        elif command == "sync":
+            if self._beats:  # pystorm also sends one after an error
+                self._read = max(self._read, self._beats.popleft())
+                self._beats_to_drain = max(self._beats_to_drain - 1, 0)
+        elif not self._take_aside(message):
+            raise Fault(f"sent the command {command!r}, which a bolt does not have")
+
+    def _anchors(self, ids: list[str | int] | str | int | None) -> list[Tuple]:
+        found = []
+        for id in ids if isinstance(ids, list) else () if ids is None else [ids]:
+            if (tup := self._held.get(str(id))) is not None:
+                found.append(tup)
+            elif not str(id).removeprefix("-").isdecimal() or int(id) > self._expired:
+                raise EmitError(
+                    f"the child anchored a tuple to {id!r}, which it does not hold. It must emit "
+                    "first, and then ack or fail."
+                )
+        return found
+
+    def _fail(self, tup: Tuple) -> None:
+        if self._graph.checkpointed and not self._collector.has_error_subscriber():
+            raise Fault(f"failed {tup!r}, which under checkpoints takes a rollback")
+        self.fail(tup)
+
+    def _expire(self) -> None:
+        """A tuple's `message_timeout` starts once the child has read it."""
+        limit, reads = self._graph.settings.message_timeout, self._reads
+        if not self._held:
+            return reads.clear()
+        since, read = reads[-1] if reads else (-math.inf, 0)
+        if read < self._read and self._idle - since > limit / 32:
+            reads.append((self._idle, self._read))
+        overdue = 0
+        while reads and self._idle - reads[0][0] > limit:
+            overdue = reads.popleft()[1]
+        given_up = 0
+        while self._held:
+            oldest = int(next(iter(self._held)))
+            if oldest > overdue and len(self._held) <= MAX_HELD:
+                break
+            if self._graph.checkpointed:
+                raise ShellError(self._why_given_up() + " Have it ack or fail every tuple.")
+            self._expired, given_up = oldest, given_up + 1
+            self.fail(self._held.popitem(last=False)[1])
+        if given_up and overdue and self._graph.trees:
+            self.log.warning("%s", self._why_given_up())
+        return None
+
+    def _why_given_up(self) -> str:
+        if len(self._held) > MAX_HELD:
+            return f"the child holds over {MAX_HELD:,} tuples."
+        limit = self._graph.settings.message_timeout
+        return f"the child held a tuple past message_timeout ({limit:g} s)."

@@ -1,0 +1,155 @@
+"""A spout in another process. It answers each command with its emits, and then `sync`."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ...core import checks
+from ...core.components import Outputs, Spout
+from ...core.times import Duration
+from .messages import Fault, Message, encode
+from .shell import MAX_MESSAGE, Command, Shell
+
+QUICK = 0.02  # a round of `next` commands that may be doubled
+
+
+class Emitted(NamedTuple):
+    """The id that the engine gets. It has the tuple too, in case the child is gone by a failure."""
+
+    child: int
+    message: Message
+
+
+class ShellSpout(Shell, Spout):
+    """Runs `command` beside each task, and speaks Storm's multilang protocol with it.
+
+    Args:
+        finite: whether the child's exit with status 0 is the end of its input, and not a fault.
+        pipeline: how many commands may await their `sync`. Storm sends one at a time; more are
+            much faster, for a child that finishes each command before it begins the next.
+
+    The other arguments are those of `ShellBolt`.
+    """
+
+    def __init__(
+        self,
+        command: Command,
+        *,
+        outputs: Outputs,
+        cwd: str | os.PathLike[str] | None = None,
+        conf: Mapping[str, Any] | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: Duration | None = None,
+        max_message: int = MAX_MESSAGE,
+        finite: bool = False,
+        pipeline: int = 1,
+    ) -> None:
+        super().__init__(
+            command,
+            outputs=outputs,
+            cwd=cwd,
+            conf=conf,
+            env=env,
+            timeout=timeout,
+            max_message=max_message,
+        )
+        self.finite = finite
+        self.pipeline = checks.count("pipeline", pipeline, least=1)
+
+    def open(self) -> None:
+        self._child = 0  # how many have come before this one
+        self._asked: deque[tuple[str, Emitted | None]] = deque()
+        self._active = self._over = False
+        self._burst = 1
+        self._start(again=self.task.reopened)
+
+    def next_tuple(self) -> None:
+        if self._over:
+            return self.end()
+        began = time.monotonic()
+        if len(self._asked) >= self.pipeline:  # a new child has yet to answer `activate`
+            self._settle()
+            return None
+        for _ in range(self._burst):
+            self._ask("next")
+        brisk = self._settle() >= self._burst and time.monotonic() - began < QUICK
+        self._burst = min(2 * self._burst, self.pipeline) if brisk else max(self._burst // 2, 1)
+        return None
+
+    def ack(self, id: Emitted) -> None:
+        if id.child == self._child:
+            self._ask("ack", id)
+            if len(self._asked) >= self.pipeline or not self._active:
+                self._settle()
+
+    def fail(self, id: Emitted) -> None:
+        if id.child == self._child:
+            self._ask("fail", id)
+            self._settle()
+        else:
+            self._send(id)
+
+    def activate(self) -> None:
+        self._switch(active=True)
+
+    def deactivate(self) -> None:
+        self._switch(active=False)
+
+    def _switch(self, *, active: bool) -> None:
+        self._active = active
+        if not self._over:
+            self._ask("activate" if active else "deactivate")
+            self._settle()
+
+    def _ask(self, command: str, about: Emitted | None = None) -> None:
+        self._asked.append((command, about))
+        self._channel.send(encode({"command": command, "id": about.message.id if about else None}))
+
+    def _settle(self) -> int:
+        """Waits for the answers to all that was asked. Returns how many tuples they had."""
+        emitted = 0
+        while self._asked:
+            try:
+                emitted += self._take(self._await(repr(self._asked[0][0])))
+            except Fault as fault:
+                self._lose(fault)
+                break  # the engine must hear of its recovery, even if every child dies at once
+        return emitted
+
+    def _take(self, message: Message) -> bool:
+        """Returns whether it was an emit."""
+        if message.command == "emit":
+            self._send(Emitted(self._child, message))
+            if not message.task:
+                self._tell_targets(message)
+            return True
+        if message.command == "sync":
+            self._asked.popleft()
+        elif not self._take_aside(message):
+            raise Fault(f"sent the command {message.command!r}, which a spout does not have")
+        return False
+
+    def _send(self, emitted: Emitted) -> None:
+        message = emitted.message
+        values, id = self._values(message), None if message.id is None else emitted
+        if message.task:  # 0 is a spout's id, and to Storm means no task
+            self.emit_direct(message.task, values, id=id, stream=message.stream or None)
+        else:
+            self.emit(values, id=id, stream=message.stream or None)
+
+    def _lose(self, fault: Fault) -> None:
+        unheard = [about for command, about in self._asked if command == "fail" and about]
+        self._asked.clear()
+        self._child += 1
+        if self.finite and self._channel.process.child.returncode == 0:
+            self._over = True
+            self._channel.close()
+            self.end()
+        else:
+            self._replace(fault)
+            if self._active:
+                self._ask("activate")
+        for emitted in unheard:
+            self._send(emitted)
