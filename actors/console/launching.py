@@ -16,11 +16,15 @@ from .fleet import Fleet
 
 target = click.argument("target", metavar="FILE[:NAME]")
 arguments = click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
+properties = click.option(
+    "--filter", "properties", metavar="FILE", help="Properties, for ${name} in a Flux file."
+)
 
 
 @click.command()
 @target
 @arguments
+@properties
 @click.option("--ui", is_flag=True, help="Also serve the page.")
 @options.server
 @options.as_json
@@ -28,6 +32,7 @@ arguments = click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 def run(
     target: str,
     arguments: tuple[str, ...],
+    properties: str | None,
     ui: bool,
     host: str,
     port: int,
@@ -36,10 +41,11 @@ def run(
 ) -> None:
     """Run a topology to the end of its input.
 
-    NAME is a Topology in FILE, or a function that returns one; by default, `topology`. With no
-    address, it starts a private Ray. Ctrl-C drains it.
+    NAME is a Topology in FILE, or a function that returns one; by default, `topology`. FILE may
+    also be Flux's YAML, or a streamparse topology. With no address, it starts a private Ray.
+    Ctrl-C drains it.
     """
-    topology = loading.load(target, arguments)
+    topology = loading.load(target, arguments, properties)
     console = options.console(stderr=True)
     with contextlib.ExitStack() as stack:
         serve = stack.enter_context(options.page(host, port)) if ui else None
@@ -70,11 +76,18 @@ def run(
 @click.command()
 @target
 @arguments
+@properties
 @click.option("--replace", is_flag=True, help="Take over from the topology of the same name.")
 @options.address
-def submit(target: str, arguments: tuple[str, ...], replace: bool, address: str | None) -> None:
+def submit(
+    target: str,
+    arguments: tuple[str, ...],
+    properties: str | None,
+    replace: bool,
+    address: str | None,
+) -> None:
     """Leave a topology running on a cluster."""
-    topology = loading.load(target, arguments)
+    topology = loading.load(target, arguments, properties)
     with submitting.submit(topology, address=address, replace=replace) as handle:
         slots = handle.assignment().values()
         nodes = len({slot.node for slot in slots})
@@ -84,12 +97,15 @@ def submit(target: str, arguments: tuple[str, ...], replace: bool, address: str 
 @click.command()
 @click.argument("target", metavar="FILE[:NAME] | TOPOLOGY")
 @click.option("--format", "form", type=click.Choice(["text", "dot", "mermaid"]), default="text")
+@properties
 @options.as_json
 @options.address
-def graph(target: str, form: str, as_json: bool, address: str | None) -> None:
+def graph(
+    target: str, form: str, properties: str | None, as_json: bool, address: str | None
+) -> None:
     """Print the steps of a file's topology, or of one that runs."""
-    if options.is_file(target) or target.partition(":")[0].endswith(".py"):
-        found = Collect(()).compile(loading.load(target)).graph
+    if options.is_file(target) or target.partition(":")[0].endswith((".py", *loading.FLUX)):
+        found = Collect(()).compile(loading.load(target, (), properties)).graph
     else:
         with submitting.attach(target, address=address) as handle:
             running = handle.status().graph

@@ -12,8 +12,13 @@ from unittest import mock
 import cloudpickle
 
 from rainband.topology import Topology, TopologyError
+from rainband.topology.storm.flux import from_flux
+from rainband.topology.storm.streamparse.loading import is_project_file, load_project
 
 from ..cluster import session
+
+FLUX = (".yaml", ".yml")
+DEFAULT_NAME = "topology"
 
 
 def split(target: str) -> tuple[Path, str]:
@@ -21,15 +26,22 @@ def split(target: str) -> tuple[Path, str]:
     named = colon and name.isidentifier() and not Path(target).is_file()
     path = Path(file if named else target)
     if not path.is_file():
-        raise TopologyError(f"There is no file {str(path)!r}. Give a Python file, as FILE[:NAME].")
-    return path.absolute(), name if named else "topology"
+        raise TopologyError(
+            f"There is no file {str(path)!r}. Give a Python file, as FILE[:NAME], or a Flux file."
+        )
+    return path.absolute(), name if named else DEFAULT_NAME
 
 
-def load(target: str, arguments: tuple[str, ...] = ()) -> Topology:
+def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = None) -> Topology:
     """NAME is a `Topology`, or a function that returns one. `arguments` become `sys.argv`."""
     path, name = split(target)
     sys.argv = [str(path), *arguments]
-    sys.path.insert(0, str(path.parent))
+    if path.suffix.lower() in FLUX:
+        if name != DEFAULT_NAME:
+            raise TopologyError(f"A Flux file has one topology. Leave out ':{name}'.")
+        return from_flux(path, properties=properties)
+    if properties:
+        raise TopologyError(f"--filter is for Flux files, and {path.name} is not one.")
 
     def refuse(*_: object, **__: object) -> NoReturn:
         raise TopologyError(
@@ -39,6 +51,10 @@ def load(target: str, arguments: tuple[str, ...] = ()) -> Topology:
 
     try:
         with mock.patch.object(session, "acquire", refuse):
+            wanted = None if name == DEFAULT_NAME else name
+            if is_project_file(path) and (project := load_project(path, wanted)):
+                return project
+            sys.path.insert(0, str(path.parent))
             names = vars(_import(path))
             found = names[name]() if callable(names.get(name)) else names.get(name)
     except Exception as error:

@@ -44,6 +44,11 @@ def address(command: Command) -> Command:
             path, name = loading.split(given["target"])
             folder = Path.cwd() if path.is_relative_to(Path.cwd()) else path.parent
             given["target"] = f"{path.relative_to(folder)}:{name}"
+            if given["properties"]:
+                properties = Path(given["properties"]).absolute()
+                if not properties.is_relative_to(folder):
+                    raise TopologyError(f"A job gets only {folder}. Put the --filter file in it.")
+                given["properties"] = str(properties.relative_to(folder))
         sys.exit(jobs.run(where, _arguments(given | {"address": None}), folder))
 
     help = "The cluster's HOST:PORT, or its Jobs URL. By default, RAY_ADDRESS."

@@ -1,0 +1,182 @@
+"""From Flux's definitions to a `Topology`."""
+
+import graphlib
+import inspect
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...builder import Topology
+from ...core import checks
+from ...core.graph import DEFAULT
+from ...streams import Stream, Subscription
+from .. import config
+from ..multilang.shell import Shell, checked_conf
+from . import substitution
+from .objects import Objects, method
+from .places import Place
+from .reading import Document, Reader, read_text
+
+Location = str | os.PathLike[str]
+
+OWN = "rainband."  # before the keys of `config` that are arguments of `Topology`
+
+_PLAIN = {
+    "SHUFFLE": Stream.shuffle,
+    "NONE": Stream.shuffle,
+    "LOCAL_OR_SHUFFLE": Stream.local_or_shuffle,
+    "ALL": Stream.all,
+    "GLOBAL": Stream.global_,
+    "DIRECT": Stream.direct,
+}
+_KEYED = {"FIELDS": Stream.by, "PARTIAL_KEY": Stream.partial_key}
+_STEP_KEYS = ("parallelism", "numTasks", "cpuLoad", "onHeapMemoryLoad", "offHeapMemoryLoad")
+
+
+def from_flux(
+    path: Location, *, properties: Location | Mapping[str, object] | None = None
+) -> Topology:
+    """Reads a Flux file. Its folder joins `sys.path`, so that `className` finds what is beside it.
+
+    `properties` has the values for `${name}`: a mapping, or the path of a `.properties` file.
+    """
+    path = Path(path)
+    if not isinstance(properties, Mapping | None):
+        properties = substitution.read_properties(Path(properties), read_text(Path(properties)))
+    document = Reader(properties or {}).read(path)
+    folder = path.absolute().parent
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    return _Builder(document, folder).build()
+
+
+class _Builder:
+    def __init__(self, document: Document, folder: Path) -> None:
+        self._document = document
+        self._objects = Objects(document.components)
+        self._conf = {key: place.value for key, place in document.config.items()}
+        resources = folder / "resources"  # where Storm has a child start
+        self._cwd = str(resources if resources.is_dir() else folder)
+        self._streams: dict[str, Stream] = {}
+
+    def build(self) -> Topology:
+        document = self._document
+        for definition in document.components.values():
+            self._objects.component(definition["id"])
+        if document.source:
+            return self._from_source(document.source)
+        topology = self._empty()
+        if not document.spouts:
+            Place(document.name.file, "spouts", None).refuse("A topology needs at least one.")
+        for id, definition in document.spouts.items():
+            spout = self._component(definition)
+            with definition.blamed():
+                self._streams[id] = topology.spout(id, spout, tasks=_tasks(definition))
+        for id, streams in self._inputs().items():
+            definition = document.bolts[id]
+            bolt = self._component(definition)
+            inputs = [self._subscription(stream) for stream in streams]
+            with definition.blamed():
+                tick = config.tick(bolt.conf if isinstance(bolt, Shell) else self._conf)
+                tasks = _tasks(definition)
+                self._streams[id] = topology.bolt(id, bolt, inputs=inputs, tasks=tasks, tick=tick)
+        return topology
+
+    def _empty(self) -> Topology:
+        known = list(inspect.signature(Topology).parameters)[1:]
+        own: dict[str, Any] = {}
+        for key, place in self._document.config.items():
+            with place.blamed():  # one at a time, to know which is wrong
+                config.settings({key: place.value})
+                config.tick({key: place.value})
+                if str(key).startswith(OWN):
+                    if (name := key.removeprefix(OWN)) not in known:
+                        place.refuse(f"Topology has no such setting. {checks.choices(name, known)}")
+                    own[name] = place.value
+                    Topology("trial", **{name: own[name]})
+        with self._document.name.blamed():
+            return Topology(self._document.name.text(), **config.settings(self._conf) | own)
+
+    def _from_source(self, source: Place) -> Topology:
+        document = self._document
+        if document.spouts or document.bolts or document.streams:
+            source.refuse("Give either this, or spouts, bolts and streams.")
+        made = self._objects.make(source, ["methodName"])
+        get_topology = method(made, source["methodName"], "getTopology")
+        with source.blamed():
+            topology = get_topology(self._conf)
+        if not isinstance(topology, Topology):
+            source.refuse(f"Its method must return a Topology, not {type(topology).__name__}.")
+        if document.name:
+            with document.name.blamed():
+                topology.name = checks.name("a topology", document.name.value)
+        return topology
+
+    def _component(self, definition: Place) -> Any:
+        component = self._objects.make(definition, _STEP_KEYS)
+        if isinstance(component, Shell):
+            conf: dict[str, Any] = {}
+            for key, place in self._document.config.items():
+                if not str(key).startswith(OWN):  # those may hold the store's secrets
+                    with place.blamed():
+                        conf |= checked_conf({key: place.value})
+            component.conf = conf | component.conf
+            component.cwd = os.path.normpath(os.path.join(self._cwd, component.cwd or ""))
+        return component
+
+    def _inputs(self) -> dict[str, list[Place]]:
+        """Each bolt's streams, with every bolt after those that it reads."""
+        spouts, bolts = self._document.spouts, self._document.bolts
+        inputs: dict[str, list[Place]] = {id: [] for id in bolts}
+        for stream in self._document.streams:
+            stream.only(("name", "from", "to", "grouping"))
+            for end, kind, known in (
+                ("from", "spout or bolt", spouts | bolts),
+                ("to", "bolt", bolts),
+            ):
+                if (id := stream[end].text()) not in known:
+                    stream[end].refuse(
+                        f"The file has no {kind} {id!r}. {checks.choices(id, known)}"
+                    )
+            inputs[stream["to"].value].append(stream)
+        for id, streams in inputs.items():
+            if id in spouts:
+                bolts[id]["id"].refuse(f"{id!r} is also a spout. Rename one.")
+            if not streams:
+                bolts[id].refuse(f"No stream leads to {id!r}. Add one under streams.")
+        sources = {id: [stream["from"].value for stream in inputs[id]] for id in bolts}
+        try:
+            order = list(graphlib.TopologicalSorter(sources).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            culprit = next(s for s in inputs[cycle[1]] if s["from"].value == cycle[0])
+            culprit.refuse(
+                f"The streams form a cycle, {' > '.join(cycle)}, which would deadlock under "
+                "backpressure. Remove one, or close the loop through a queue."
+            )
+        return {id: inputs[id] for id in order if id in bolts}
+
+    def _subscription(self, definition: Place) -> Subscription:
+        grouping = definition["grouping"].only(("type", "streamId", "args", "customClass"))
+        kind, name = grouping["type"].text(), grouping["streamId"]
+        with name.blamed():
+            stream = self._streams[definition["from"].value][name.text() if name else DEFAULT]
+        if kind in _PLAIN:
+            return _PLAIN[kind](stream)
+        if kind in _KEYED:
+            with grouping["args"].blamed():
+                return _KEYED[kind](stream, *(field.text() for field in grouping["args"].items()))
+        if kind != "CUSTOM":
+            kinds = checks.choices(kind, [*_PLAIN, *_KEYED, "CUSTOM"])
+            grouping["type"].refuse(f"Flux has no grouping {kind!r}. {kinds}")
+        with grouping["customClass"].blamed():
+            return stream.custom(self._objects.make(grouping["customClass"]))
+
+
+def _tasks(definition: Place) -> int:
+    """In Storm `numTasks`, if given, is how many copies there are."""
+    key = "numTasks" if definition["numTasks"] else "parallelism"
+    with definition[key].blamed():
+        return checks.count(key, definition[key].value, least=1) if definition[key] else 1

@@ -1,0 +1,55 @@
+"""The classes that Flux itself brings, with the names of their methods in Java."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core.components import Bolt
+from ...core.graph import DEFAULT
+from ...core.tuples import Tuple
+from ..multilang import ShellBolt, ShellSpout
+from ..multilang.shell import Command, Shell, checked_conf, checked_env
+
+
+class _Wrapper(Shell):
+    outputs: dict[str, Sequence[str]]
+
+    def __init__(
+        self, command: Command, fields: Sequence[str] | None = None, **options: Any
+    ) -> None:
+        super().__init__(command, outputs={DEFAULT: fields} if fields else {}, **options)
+
+    def setDefaultStream(self, fields: Sequence[str]) -> None:
+        self.setNamedStream(DEFAULT, fields)
+
+    def setNamedStream(self, name: str, fields: Sequence[str]) -> None:
+        self.outputs[name] = fields
+
+    def addComponentConfig(self, key: str, value: Any) -> None:
+        self.conf |= checked_conf({key: value})
+
+    def setEnv(self, env: Mapping[str, str]) -> None:
+        self.env = checked_env(env)
+
+
+class FluxShellBolt(_Wrapper, ShellBolt):
+    pass
+
+
+class FluxShellSpout(_Wrapper, ShellSpout):
+    pass
+
+
+class LogInfoBolt(Bolt):
+    def process(self, tup: Tuple) -> None:
+        self.log.info("%r", tup)
+
+
+WRAPPERS: dict[str, type] = {
+    f"{package}.flux.wrappers.{name}": cls
+    for package in ("org.apache.storm", "backtype.storm")
+    for name, cls in (
+        ("bolts.FluxShellBolt", FluxShellBolt),
+        ("spouts.FluxShellSpout", FluxShellSpout),
+        ("bolts.LogInfoBolt", LogInfoBolt),
+    )
+}
