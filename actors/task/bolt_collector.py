@@ -150,6 +150,25 @@ class BoltCollector(OutputCollector):
         output = self._output(stream)
         self._emit(output, values, output.check_target(task_id), anchors, time)
 
+    def last_targets(self, stream: str | None) -> list[int]:
+        """A tuple that is kept back is bound to the answer, even if a shuffle then lacks credit."""
+        output = self._output(stream)
+        for staged in reversed(self._staged):
+            if staged[2] is output:
+                targets = staged[3]
+                targets[:] = [(route.pinned(batch), batch) for route, batch in targets]
+                return [batch.target for _, batch in targets]
+        return OutputCollector.last_targets(self, stream)
+
+    def report_crash(self, cause: str) -> None:
+        """Waits for the recovery, which replays what is held. A rollback unwinds the wait."""
+        self.settle()
+        assignment = self._worker.assignment
+        OutputCollector.report_crash(self, cause)
+        while self._worker.assignment is assignment:
+            self._worker.wait_for_news()
+        self.acker.held.clear()
+
     def ack(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "ack")
         if hold is not None:

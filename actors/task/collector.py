@@ -13,7 +13,7 @@ from ..wire.batch import Batch
 from ..wire.codec import Row
 from ..wire.context import Clock
 from .event_time import EventTime
-from .protocol import MAX_CALL_BYTES, Crowded, Response, TaskSpec
+from .protocol import MAX_CALL_BYTES, Crashed, Crowded, Response, TaskSpec
 from .routes import Output, Route
 from .trees import Anchor
 
@@ -62,6 +62,13 @@ class OutputCollector:
     def sleep(self, seconds: float) -> None:
         self._worker.sleep(seconds)
 
+    def wait_for(self, descriptor: int, seconds: float) -> None:
+        self._worker.wait_for(descriptor, seconds)
+
+    def report_crash(self, cause: str) -> None:
+        """Starts the recovery that the task's own death would."""
+        self._worker.tell(Crashed(cause))
+
     def set_problem(self, problem: str | None) -> None:
         self.problem = None if problem is None else str(problem)[:MAX_PROBLEM]
 
@@ -74,6 +81,10 @@ class OutputCollector:
         if len(pickled := shipping.dumps(results)) > MAX_CALL_BYTES:
             pickled, error = b"", f"its result takes over {MAX_CALL_BYTES >> 20} MiB"
         self._worker.tell(Response(request, pickled, error, many))
+
+    def last_targets(self, stream: str | None) -> list[int]:
+        """The tasks that the last tuple on a stream went to."""
+        return [batch.target for _, batch in self._output(stream).chosen()]
 
     def note_error(self, values: list[Any]) -> None:
         """Shows a dead letter in the status."""
@@ -152,6 +163,8 @@ class OutputCollector:
         while True:
             batch = route.instead_of(batch)
             if batch.has_credit() or self.dropping:
+                if route.one is not None:
+                    route.one = batch  # for `last_targets`
                 return batch
             self._worker.wait_for_news(self._worker.step_of[batch.target])
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from .graph import Graph
 from .times import Instant
 from .tuples import Tuple
 
@@ -32,6 +33,7 @@ class Task:
     reopened: bool
     resumed: bool
     _tasks: Mapping[str, Sequence[int]] = field(repr=False, compare=False)
+    _graph: Graph | None = field(default=None, repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:
         """The ids of a component's tasks, in order."""
@@ -54,6 +56,12 @@ class Collector(Protocol):
     def respond(
         self, request: int, results: list[Any], error: str | None, many: bool = False
     ) -> None: ...
+
+    def last_targets(self, stream: str | None) -> list[int]: ...
+
+    def wait_for(self, descriptor: int, seconds: float) -> None: ...
+
+    def report_crash(self, cause: str) -> None: ...
 
 
 class SpoutCollector(Collector, Protocol):
@@ -104,6 +112,8 @@ class BoltCollector(Collector, Protocol):
     def reject(self, record: Any, error: Exception) -> None: ...
 
     def current_watermark(self) -> float: ...
+
+    def has_error_subscriber(self) -> bool: ...
 
 
 class Timers(Protocol):
