@@ -1,0 +1,169 @@
+"""From a streamparse `Topology` class to a Rainband `Topology`."""
+
+import graphlib
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...builder import Topology
+from ...connectors.extras import require
+from ...core import checks
+from ...core.components import Bolt, Spout
+from ...core.errors import TopologyError
+from ...core.graph import DEFAULT
+from ...streams import Stream, Subscription
+from .. import config as storm_config
+from ..multilang import ShellBolt, ShellSpout
+from . import java
+from . import project as projects
+from .bolts import host_bolt
+from .host import can_host
+from .renaming import to_rainband
+from .spouts import host_spout
+
+_PENDING = "topology.max.spout.pending"
+# Storm always has these, so components read them without a default.
+_DEFAULTS = {"topology.debug": False, "topology.message.timeout.secs": 30, "topology.workers": 1}
+_GROUPINGS = {
+    "shuffle": Stream.shuffle,
+    "none": Stream.shuffle,
+    "local_or_shuffle": Stream.local_or_shuffle,
+    "all": Stream.all,
+    "direct": Stream.direct,
+}
+
+
+def from_streamparse(
+    cls: type,
+    *,
+    name: str | None = None,
+    project: str | os.PathLike[str] | None = None,
+    environment: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    replace: Mapping[str, Spout | Bolt] | None = None,
+    hosted: bool = True,
+    **settings: Any,
+) -> Topology:
+    """Reads a subclass of `streamparse.Topology`.
+
+    Args:
+        name: by default, that of the class.
+        project: the folder with config.json and src/.
+        environment: one of config.json's `envs`, and the key into a `par` that is a dict.
+        config: Storm settings, which outrank those of the environment and of the class.
+        replace: Rainband components to stand in for some of the topology's, by name.
+        hosted: if False, Python components run as child processes, through multilang.
+        settings: arguments of `Topology`, which outrank all Storm settings.
+    """
+    require("streamparse", "streamparse", "from_streamparse")
+    specs = _specs(cls)
+    replace = replace or {}
+    if unknown := replace.keys() - specs.keys():
+        wrong = min(unknown)
+        raise TopologyError(
+            f"{cls.__name__} has no {wrong!r} to replace. {checks.choices(wrong, specs)}"
+        )
+    home = projects.read(None if project is None else Path(project).absolute(), environment)
+    name = cls.__name__ if name is None else name
+    shared = {**_DEFAULTS, **home.options, **vars(cls)["config"], **(config or {})}
+    shared["topology.name"] = name
+    confs = {key: shared | json.loads(spec.config) for key, spec in specs.items()}
+    chosen = storm_config.settings(shared)
+    # Storm has this limit for each spout, and Rainband has one for all.
+    limits = [{_PENDING: confs[key].get(_PENDING)} for key in specs if not specs[key].inputs]
+    if pending := [found["max_pending"] for found in map(storm_config.settings, limits) if found]:
+        chosen["max_pending"] = min(pending)
+    topology = Topology(name, **chosen | settings)
+
+    for key in _in_order(specs):
+        spec, conf = specs[key], confs[key]
+        component: Any
+        if key in replace:
+            component, tick = replace[key], storm_config.tick(conf)
+        else:
+            component, tick = _component(spec, conf, home, hosted)
+        tasks = _tasks(spec, home.environment)
+        if spec.inputs:
+            inputs = [_subscription(topology, key, *pair) for pair in spec.inputs.items()]
+            topology.bolt(key, component, inputs=inputs, tasks=tasks, tick=tick)
+        else:
+            topology.spout(key, component, tasks=tasks)
+    return topology
+
+
+def stream_of(topology: Topology, component: str, stream: str = DEFAULT) -> Stream:
+    """A stream by the names that streamparse has for it, to collect or to add steps to."""
+    if component not in topology._steps:
+        known = checks.choices(component, topology._steps)
+        raise TopologyError(f"{topology.name!r} has no component {component!r}. {known}")
+    found = Stream(component, DEFAULT, topology, topology._steps[component].streams)
+    renamed = to_rainband(stream)
+    return found if stream == DEFAULT else found[renamed if renamed in found._streams else stream]
+
+
+def _specs(cls: Any) -> dict[str, Any]:
+    import streamparse
+
+    if not isinstance(cls, type(streamparse.Topology)) or not cls.specs:
+        raise TopologyError(f"Expected a subclass of streamparse.Topology, not {cls!r}.")
+    return {spec.name: spec for spec in cls.specs}
+
+
+def _in_order(specs: Mapping[str, Any]) -> list[str]:
+    """Each component after those that it reads."""
+    sources = {key: [source.componentId for source in spec.inputs] for key, spec in specs.items()}
+    try:
+        return list(graphlib.TopologicalSorter(sources).static_order())
+    except graphlib.CycleError as error:
+        raise TopologyError(
+            f"The topology has a cycle, {' > '.join(error.args[1])}, which would deadlock under "
+            "backpressure. Break it, or send those tuples round through Kafka or Redis."
+        ) from None
+
+
+def _component(
+    spec: Any, conf: dict[str, Any], home: projects.Project, hosted: bool
+) -> tuple[Spout | Bolt, float | None]:
+    """It, and the period of its ticks."""
+    import pystorm
+
+    cls, shell = spec.component_cls, spec.component_object.shell
+    if shell is None:
+        raise java.refusal(spec)
+    outputs = {stream: list(info.output_fields) for stream, info in spec.outputs.items()}
+    if hosted and issubclass(cls, pystorm.Bolt | pystorm.Spout) and can_host(cls):
+        outputs = {to_rainband(stream): fields for stream, fields in outputs.items()}
+        if spec.inputs:
+            return host_bolt(cls, outputs, conf)
+        return host_spout(cls, outputs, conf), None
+    command = [shell.execution_command, *([shell.script] if shell.script else [])]
+    if command[0] == "streamparse_run":
+        command[:1] = [sys.executable, "-m", "streamparse.run"]
+    kind = ShellBolt if spec.inputs else ShellSpout
+    return kind(command, outputs=outputs, cwd=home.sources, conf=conf), storm_config.tick(conf)
+
+
+def _tasks(spec: Any, environment: str | None) -> int:
+    if isinstance(spec.par, dict) and environment is None:
+        raise TopologyError(
+            f"The par of {spec.name!r} depends on the environment. Choose one of "
+            f"{', '.join(spec.par)}: end the command with `-- -e NAME`, or pass environment=."
+        )
+    count: int = spec.par.get(environment, 1) if isinstance(spec.par, dict) else spec.par
+    return count
+
+
+def _subscription(topology: Topology, bolt: str, source: Any, grouping: Any) -> Subscription:
+    stream = stream_of(topology, source.componentId, source.streamId)
+    if grouping.fields is not None:
+        return stream.by(*grouping.fields) if grouping.fields else stream.global_()
+    for kind, subscribe in _GROUPINGS.items():
+        if getattr(grouping, kind) is not None:
+            return subscribe(stream)
+    raise TopologyError(
+        f"{bolt!r} reads {source.componentId!r} with a Java grouping, and Rainband runs no JVM. "
+        "Use one of streamparse's own, or Grouping.DIRECT and choose the task in emit()."
+    )

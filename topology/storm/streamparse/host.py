@@ -1,0 +1,157 @@
+"""What hosted spouts and bolts share: a pystorm component, made without its pipes.
+
+pystorm says everything to Storm by giving a dict to its serializer. Here the host takes the
+serializer's place, so pystorm's own methods, and whatever overrides them, work as they are.
+"""
+
+import inspect
+import logging
+import re
+import threading
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+from ...core.components import Component, Outputs
+from ..context import last_targets, storm_context
+from .renaming import to_rainband, to_storm
+
+# A class that replaces one of these reads the pipe in its own way, so it needs a real one.
+_PIPE_METHODS = (
+    "run",
+    "_run",
+    "_setup_component",
+    "read_command",
+    "read_handshake",
+    "read_message",
+    "read_tuple",
+)
+_LEVELS_BY_NUMBER = (logging.DEBUG, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
+
+
+def replaces(guest: Any, *methods: str) -> bool:
+    """Whether a class or an instance has its own version of any of pystorm's `methods`."""
+    found = (getattr(guest, name) for name in methods if hasattr(guest, name))
+    return not all(map(_is_original, found))
+
+
+def _is_original(method: object) -> bool:
+    module = str(getattr(method, "__module__", ""))
+    return module.startswith("pystorm.") and not hasattr(method, "__wrapped__")
+
+
+def can_host(cls: type) -> bool:
+    return not replaces(cls, *_PIPE_METHODS)
+
+
+class Host(Component):
+    """`guest` is the user's streamparse component, from `open` on."""
+
+    guest: Any
+
+    def __init__(self, cls: type, outputs: Outputs, conf: Mapping[str, Any]) -> None:
+        self.outputs = outputs
+        self._class = cls
+        self._conf = dict(conf)
+
+    def open(self) -> None:
+        self._last_stream: str | None = None
+        self.guest = guest = self._construct()
+        conf, context = self._conf, to_storm(storm_context(self))
+        guest.topology_name = self.task.topology
+        guest.task_id = self.task.id
+        guest.component_name = self.task.component
+        guest.debug = conf.get("topology.debug", False)
+        guest.storm_conf, guest.context = conf, context
+        guest.logger = self.log
+        level = "debug" if guest.debug else str(conf.get("pystorm.log.level", "info"))
+        levels = logging.getLevelNamesMapping() | {"TRACE": logging.DEBUG}
+        self.log.setLevel(levels.get(level.upper(), logging.INFO))
+        if not replaces(guest, "emit", "send_message"):
+            guest.emit = self._quick_emit(guest.emit)
+        guest.initialize(conf, context)
+
+    def _construct(self) -> Any:
+        """The constructors would take over stdin and stdout, trap a signal and start a thread."""
+        import pystorm
+
+        def nothing(*_: object, **__: object) -> SimpleNamespace:
+            return SimpleNamespace(start=lambda: None)
+
+        signals = SimpleNamespace(signal=nothing, SIGUSR1=None)
+        threads = SimpleNamespace(RLock=threading.RLock, Thread=nothing, current_thread=nothing)
+        serializers = pystorm.component._SERIALIZERS
+        arguments = {"serializer": "json"}  # as streamparse passes it, if the class takes it
+        try:
+            inspect.signature(self._class).bind(**arguments)
+        except TypeError:
+            arguments = {}
+        with (
+            mock.patch.dict(serializers, dict.fromkeys(serializers, lambda *_: self)),
+            mock.patch.object(pystorm.component, "signal", signals),
+            mock.patch.multiple(pystorm.bolt, signal=signals, threading=threads),
+        ):
+            return self._class(**arguments)
+
+    def _quick_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
+        """An `emit` that takes the usual calls straight to the collector, and others to `full`."""
+        raise NotImplementedError
+
+    def _obey(self, message: dict[str, Any]) -> None:
+        """Carries out an emit, an ack or a fail."""
+        raise NotImplementedError
+
+    def _survive(self, error: Exception, tup: Any = None) -> None:
+        """Deals with an exception of the guest's, or raises it if the guest would have exited."""
+        guest = self.guest
+        if not guest.exit_on_exception:
+            guest._handle_run_exception(error)
+            return
+        if replaces(guest, "raise_exception"):  # to report it to a service, say
+            guest.raise_exception(error, tup)
+        error.add_note(
+            "To log such errors and carry on, set exit_on_exception = False on "
+            f"{self._class.__name__}."
+        )
+        raise error
+
+    def _guarded(self, method: Callable[..., object], *args: Any) -> None:
+        try:
+            method(*args)
+        except Exception as error:
+            self._survive(error)
+
+    # As pystorm's serializer.
+
+    def send_message(self, message: dict[str, Any]) -> None:
+        command = message.get("command")
+        if command == "emit":
+            message["stream"] = self._last_stream = to_rainband(message.get("stream"))
+        if command in ("emit", "ack", "fail"):
+            self._obey(message)
+        elif command == "log":
+            self.log.log(_LEVELS_BY_NUMBER[message.get("level", 2)], "%s", message["msg"])
+        elif command == "error":
+            self.log.error("%s", message["msg"])
+        elif command == "metrics":
+            self._record(message["name"], message["params"])
+
+    def read_message(self) -> list[int]:
+        """pystorm reads only after an emit that wants its task ids."""
+        return last_targets(self, self._last_stream)
+
+    def _record(self, name: str, value: Any) -> None:
+        """As through multilang: a report does not name its kind, so each is a histogram."""
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        try:
+            if isinstance(value, dict):
+                for key, part in value.items():
+                    self.metrics.histogram(name, key=key).observe(part)
+            else:
+                self.metrics.histogram(name).observe(1 if value is None else value)
+        except (TypeError, ValueError, OverflowError) as error:
+            dropped = self.metrics.counter("shell_metrics_dropped")
+            if not dropped.value:
+                self.log.warning("The metric %r is dropped: %s", name, error)
+            dropped.inc()
