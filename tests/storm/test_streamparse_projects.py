@@ -13,7 +13,7 @@ import streamparse
 from streamparse import Bolt, Grouping, JavaBolt, JavaSpout, ShellBolt, ShellSpout, Spout
 from streamparse.thrift import GlobalStreamId
 
-from rainband.actors import simulate
+from rainband.actors import run, simulate
 from rainband.actors.cluster import sources
 from rainband.topology import ListSpout, TopologyError
 from rainband.topology.storm import config, multilang
@@ -93,7 +93,6 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.mark.ray
-@pytest.mark.slow
 def test_the_quickstart_project_runs_as_it_is():
     with tempfile.TemporaryDirectory(prefix="h", dir="/tmp") as home:  # short, for Ray's sockets
         environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
@@ -102,17 +101,17 @@ def test_the_quickstart_project_runs_as_it_is():
         subprocess.run(quickstart, cwd=home, env=environment, check=True, timeout=60)
         command = [BIN / "rainband", "run", "topologies/wordcount.py", "--json"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, cwd=f"{home}/wordcount", env=environment, **pipes) as run:
+        with subprocess.Popen(command, cwd=f"{home}/wordcount", env=environment, **pipes) as job:
             try:
                 log = []
                 while not log or "counted [" not in log[-1]:
-                    log.append(run.stderr.readline())
+                    log.append(job.stderr.readline())
                     assert log[-1], "".join(log)
-                run.send_signal(signal.SIGINT)
-                output, rest = run.communicate(timeout=60)
+                job.send_signal(signal.SIGINT)
+                output, rest = job.communicate(timeout=60)
             finally:
-                run.kill()
-    assert run.returncode == 0, rest
+                job.kill()
+    assert job.returncode == 0, rest
     status = json.loads(output)
     spout, bolt = (step["counts"] for step in status["steps"])
     assert (status["name"], status["state"]) == ("wordcount", "drained")
@@ -188,8 +187,9 @@ def test_without_streamparse_the_install_line_is_given(project):
     assert done.returncode == 1 and 'pip install ".[streamparse]"' in done.stderr
 
 
+@pytest.mark.ray
 @pytest.mark.parametrize("hosted", [True, False])
-def test_what_is_not_hosted_runs_through_multilang(project, hosted):
+def test_what_is_not_hosted_runs_through_multilang(cluster, project, hosted):
     sys.argv += ["-e", "beta"]
     load_project(project, None)
     topology = from_streamparse(
@@ -203,7 +203,7 @@ def test_what_is_not_hosted_runs_through_multilang(project, hosted):
     )
     assert isinstance(topology._code["shout"][0], multilang.ShellBolt) != hosted
     shout, reads = stream_of(topology, "shout"), stream_of(topology, "reads")
-    result = simulate(topology, collect=[shout, reads])
+    result = run(topology, collect=[shout, reads], timeout=120)
     assert (result[shout], result[reads]) == ([("a!",)], [("read!",)])
 
 
