@@ -13,7 +13,7 @@ import streamparse
 from streamparse import Bolt, Grouping, JavaBolt, JavaSpout, ShellBolt, ShellSpout, Spout
 from streamparse.thrift import GlobalStreamId
 
-from rainband.actors import run, simulate
+from rainband.actors import simulate
 from rainband.actors.cluster import sources
 from rainband.topology import ListSpout, TopologyError
 from rainband.topology.storm import config, multilang
@@ -187,9 +187,8 @@ def test_without_streamparse_the_install_line_is_given(project):
     assert done.returncode == 1 and 'pip install ".[streamparse]"' in done.stderr
 
 
-@pytest.mark.ray
 @pytest.mark.parametrize("hosted", [True, False])
-def test_what_is_not_hosted_runs_through_multilang(cluster, project, hosted):
+def test_what_is_not_hosted_runs_through_multilang(execute, project, hosted):
     sys.argv += ["-e", "beta"]
     load_project(project, None)
     topology = from_streamparse(
@@ -203,7 +202,7 @@ def test_what_is_not_hosted_runs_through_multilang(cluster, project, hosted):
     )
     assert isinstance(topology._code["shout"][0], multilang.ShellBolt) != hosted
     shout, reads = stream_of(topology, "shout"), stream_of(topology, "reads")
-    result = run(topology, collect=[shout, reads], timeout=120)
+    result = execute(topology, shout, reads)
     assert (result[shout], result[reads]) == ([("a!",)], [("read!",)])
 
 

@@ -1,6 +1,19 @@
-"""For those who come from Apache Storm."""
+"""For those who come from Apache Storm: streamparse, multilang, Flux and DRPC."""
 
 from ..core.errors import RequestFailed
 from .drpc import DrpcReply, DrpcSpout, RequestBolt
+from .flux import from_flux
+from .multilang import ShellBolt, ShellSpout
+from .streamparse import from_streamparse, stream_of
 
-__all__ = ["DrpcReply", "DrpcSpout", "RequestBolt", "RequestFailed"]
+__all__ = [
+    "DrpcReply",
+    "DrpcSpout",
+    "RequestBolt",
+    "RequestFailed",
+    "ShellBolt",
+    "ShellSpout",
+    "from_flux",
+    "from_streamparse",
+    "stream_of",
+]

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import select
 import shutil
 import signal
 import subprocess
 import tempfile
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 
@@ -53,13 +55,19 @@ class Process:
 
     def fate(self, patience: float) -> str | None:
         """How it ended, if it does within that many seconds."""
-        try:
-            status = self.child.wait(patience)
-        except subprocess.TimeoutExpired:
+        if (status := _wait(self.child, patience)) is None:
             return None
         if status >= 0:
             return f"exited with status {status}"
         return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def _wait(process: "subprocess.Popen[bytes]", patience: float) -> int | None:
+    """Popen's own naps by `time.sleep`, which in a simulation lets no real time pass."""
+    deadline = time.monotonic() + patience
+    while process.poll() is None and time.monotonic() < deadline:
+        select.select([], [], [], 0.002)
+    return process.returncode
 
 
 def _kill(child: "subprocess.Popen[bytes]") -> None:
@@ -76,8 +84,10 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
 
 def _dismiss(warden: "subprocess.Popen[bytes]") -> None:
     """It leaves by itself, since a kill would orphan its subshell."""
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        warden.communicate(b"\n", timeout=1)
+    assert warden.stdin
+    with contextlib.suppress(BrokenPipeError), warden.stdin:
+        warden.stdin.write(b"\n")
+    _wait(warden, 1)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(warden.pid, signal.SIGKILL)
     warden.wait()
