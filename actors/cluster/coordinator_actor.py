@@ -22,8 +22,8 @@ from rainband.topology.core.graph import MAX_TASKS, Program
 from ..control.messages import Abort, Event, Heard, Question, Reply
 from ..control.status import Outcome, Status
 from ..store.manifest import Manifest
-from ..store.store import Stored
-from ..task.protocol import Command, Drain
+from ..store.store import Inheritance, Stored
+from ..task.protocol import Command, Drain, SetActive
 from ..wire.assignment import Slot
 from . import fitness, placement, sources, succession
 from .directory import NAMESPACE, Entry
@@ -48,6 +48,7 @@ class CoordinatorActor:
         self._prepared = asyncio.Event()
         self._jobs: set[asyncio.Task[Any]] = set()
         self._begun = False
+        self._bequest: Stored | None = None
         if submitted:  # its driver may die before it says what to run
             self._self.abandon_unless_begun.remote()
 
@@ -137,24 +138,27 @@ class CoordinatorActor:
 
     async def bequeath(self, location: str | None) -> Stored | None:
         """Its last checkpoint, unless the heir will find that at its own `location`."""
-        if location is not None and location == self._program.storage.location:
-            return None
-        return await self._shell.load()
+        self._bequest = await self._shell.load()
+        same = location is not None and location == self._program.storage.location
+        return None if same else self._bequest
 
-    async def restart(self) -> Exception | None:
+    async def restart(self, active: bool) -> Exception | None:
         """The heir could not start, so this carries on from where it was drained."""
-        stored = await self.bequeath(self._program.storage.location)
-        self._shell = self._new_shell(stored)
+        stored, self._bequest = self._bequest or await self._shell.load(), None
+        self._shell = self._new_shell(Inheritance(stored, overrules=True))
+        self._shell.handle(SetActive(active))
         return await self._start()
 
-    def _new_shell(self, inherited: Stored | None) -> Shell:
+    def _new_shell(self, inherited: Inheritance | None) -> Shell:
         around = self._self, self._journal, self._mailbag
         return Shell(self._program, self._driver, inherited, *around)
 
     async def _take_over(self, old: Any | None, resume: bool) -> Exception | None:
         async def start(inherited: Stored | None) -> Exception | None:
-            self._shell = self._new_shell(inherited)
-            return await self._start()
+            self._shell = self._new_shell(Inheritance(inherited) if inherited else None)
+            if error := await self._start():
+                await self._shell.withdraw()
+            return error
 
         try:
             if old is not None and resume:
@@ -163,7 +167,7 @@ class CoordinatorActor:
                 error = await start(None)
         except Exception as unforeseen:
             error = RuntimeError(f"The topology could not be submitted: {unforeseen!r}")
-        if error:
+        if error and not isinstance(error, Warning):
             asyncio.get_running_loop().call_later(1, ray.kill, self._self)  # after the reply
         elif old is not None:
             ray.kill(old)

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterable
 
-from rainband.topology import Stream, Topology
+from rainband.topology import Stream, Topology, TopologyError
+from rainband.topology.core.graph import Program
 from rainband.topology.core.times import Duration, seconds
 
 from ..control.status import Result
@@ -56,7 +57,7 @@ def _launch(
     limit = None if timeout is None else seconds("timeout", timeout)
     sink = Collect(collect)
     program = sink.compile(topology)
-    warn_if_uncompiled()
+    check_surroundings(program)
     lease = session.acquire(address)
     try:
         from .coordinator_actor import new_coordinator
@@ -71,7 +72,12 @@ def _launch(
     return handle
 
 
-def warn_if_uncompiled() -> None:
+def check_surroundings(program: Program) -> None:
+    if "/runtime_resources/working_dir_files/" in (program.storage.location or ""):
+        raise TopologyError(
+            "checkpoints= is in a Ray job's working directory, which the next job will not have. "
+            "Give an absolute path on this node, or a URL."
+        )
     if codec.__file__.endswith(".py"):
         warnings.warn(
             "Rainband was installed without a C compiler, and runs several times slower than it "

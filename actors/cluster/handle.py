@@ -99,6 +99,8 @@ class Handle:
     def kill(self, drain: bool = True) -> Result:
         """Ends the run. A drain first completes the tuples in flight, but calls no `finish()`."""
         if self._outcome is None:
+            if self._coordinator.has_heir():
+                raise RuntimeError(f"{self.name!r} is being replaced. Kill it after that.")
             self._outcome = self._call("stop", drain) or self._outcome
             self._coordinator.dismiss()
         assert self._outcome

@@ -27,6 +27,8 @@ class RemoteCoordinator(Protocol):
     def dismiss(self) -> None:
         """After its run: frees its name, if it was submitted."""
 
+    def has_heir(self) -> bool: ...
+
     def forget(self) -> None: ...
 
     def why_unfit(self) -> str | None:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -45,6 +46,10 @@ class RayCoordinator:
             deadline = time.monotonic() + 10
             while self._entry in entries() and time.monotonic() < deadline:
                 time.sleep(0.02)
+
+    def has_heir(self) -> bool:
+        entry = self._entry if self._actor is not None and ray.is_initialized() else None
+        return entry is not None and replace(entry, number=entry.number + 1) in entries()
 
     def forget(self) -> None:
         self._actor = None

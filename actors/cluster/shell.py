@@ -27,7 +27,7 @@ from ..control.messages import (
     Tick,
 )
 from ..control.status import Outcome
-from ..store.store import Load, Store, Stored, StoreFailed, StoreRequest
+from ..store.store import Inheritance, Load, Store, Stored, StoreFailed, StoreRequest, Withdraw
 from ..task.failures import user_traceback
 from ..task.protocol import Command, Stop
 from ..wire.frames import RunKey
@@ -48,7 +48,7 @@ class Shell:
         self,
         program: Program,
         driver: Driver,
-        inherited: Stored | None,
+        inherited: Inheritance | None,
         actor: Any,
         journal: Journal,
         mailbag: Mailbag | None,
@@ -76,6 +76,8 @@ class Shell:
 
     async def ask(self, question: Question) -> Reply:
         number = next(self._asked)
+        if self.outcome:
+            return Reply(number, error=RuntimeError("The topology is no longer running."))
         reply = self._questions[number] = asyncio.Future[Reply]()
         self.handle(Ask(number, question))
         return await reply
@@ -103,6 +105,9 @@ class Shell:
             raise OSError(reply.reason)
         return reply
 
+    async def withdraw(self) -> None:
+        await self._perform(Withdraw())
+
     def handle(self, event: Event) -> None:
         for instruction in self.logic.handle(event, time.monotonic()):
             match instruction:
@@ -117,7 +122,8 @@ class Shell:
                 case messages.Wake(after=after):
                     self._spawn(self._wake(after))
                 case Reply(number=number):
-                    self._questions.pop(number).set_result(instruction)
+                    if waiting := self._questions.pop(number, None):
+                        waiting.set_result(instruction)
                 case messages.Finish(outcome=outcome):
                     self._spawn(self._finish(outcome))
                 case _:
@@ -207,4 +213,7 @@ class Shell:
             self.logic.outcome = Outcome.of(self.logic.status(time.monotonic()), "failed", failure)
             for life in list(self._commands):
                 self._kill(life)
+            while self._questions:
+                number, reply = self._questions.popitem()
+                reply.set_result(Reply(number, error=failure))
             self._conclude(self.logic.outcome)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from rainband.topology.core import checks
 
 from ..task.collect import Collect
 from . import session
-from .driver import warn_if_uncompiled
+from .driver import check_surroundings
 from .handle import Handle
 from .mail import CoordinatorGone
 
@@ -28,7 +29,7 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
     program = Collect(()).compile(topology)
     storage = dataclasses.replace(program.storage, handed_on=True)
     program = dataclasses.replace(program, storage=storage)
-    warn_if_uncompiled()
+    check_surroundings(program)
     with _joined(address) as lease:
         from . import directory
         from .coordinator_actor import new_coordinator
@@ -52,7 +53,9 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
         except CoordinatorGone as gone:
             unfit = coordinator.why_unfit()
             failure = TopologyError(unfit) if unfit else TopologyFailed(str(gone))
-        if failure:
+        if isinstance(failure, Warning):
+            warnings.warn(failure, stacklevel=2)
+        elif failure:
             coordinator.dismiss()
             raise failure
         if old:

@@ -20,7 +20,7 @@ Start = Callable[[Stored | None], Awaitable[Exception | None]]
 
 
 async def replace(old: Any, program: Program, driver: Driver, start: Start) -> Exception | None:
-    """Returns why it could not, and then the old one is as it was."""
+    """Returns why it could not, and then the old one is as it was; or else perhaps a warning."""
     status: Status = await old.status.remote()
     if refusal := await _check(old, status, program, driver):
         return TopologyError(f"{refusal} The topology that was there is untouched.")
@@ -33,11 +33,16 @@ async def replace(old: Any, program: Program, driver: Driver, start: Start) -> E
     except Exception as failure:
         error = OSError(f"Its last checkpoint could not be handed over: {failure}")
     if error and not status.is_over:
-        again = await old.restart.remote()
+        again = await old.restart.remote(status.state != "paused")
         error.add_note(
             f"The old topology could not be started again either: {again}"
             if again
             else "The old topology is running again, from where it was drained."
+        )
+    if not error and not status.is_over and outcome.status.state in ("killed", "failed"):
+        return RuntimeWarning(
+            "The old topology did not drain in time. The new one began from its last checkpoint, "
+            "so a spout that cannot rewind has lost what was in flight."
         )
     return error
 

@@ -67,7 +67,8 @@ class _Families:
         self._sample_names |= dict.fromkeys(names, name + kind)
         family = self._by_name.setdefault(name, Family(name, help, kind))
         for suffix, labels, value in samples:
-            family.add_sample(name + suffix, dict(labels), value)
+            sound = {k: v.encode(errors="backslashreplace").decode() for k, v in labels.items()}
+            family.add_sample(name + suffix, sound, value)
 
 
 def render(statuses: Iterable[Status]) -> bytes:

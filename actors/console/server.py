@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from typing import Any
 from aiohttp import web
 
 from rainband.topology import TopologyFailed
+from rainband.topology.connectors.json_values import to_json
 from rainband.topology.core.errors import RequestFailed
 
 from ..cluster.handle import Handle
@@ -35,7 +37,7 @@ def serving(fleet: Fleet, listener: socket.socket, token: str | None) -> Iterato
         await runner.setup()
         await web.SockSite(runner, listener).start()
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        loop.set_default_executor(ThreadPoolExecutor(MAX_WAITING + 4))  # so that none queues
+        loop.set_default_executor(ThreadPoolExecutor(8 * MAX_WAITING))  # so that none queues
         started.set_result(lambda: loop.call_soon_threadsafe(stop.set))
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
@@ -65,7 +67,6 @@ def listen(host: str, port: int) -> socket.socket:
 class Api:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._waiting = 0
         folder = resources.files(__package__) / "page"
         self._page = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
@@ -101,16 +102,21 @@ class Api:
     def _json(self, answer: Callable[[dict[str, Any]], Any]) -> Handler:
         """`answer` gets the query or the body, and the parts of the path."""
 
+        waiting = 0  # by route, so that slow calls of a function leave room for a kill
+
         async def handler(request: web.Request) -> web.Response:
-            if self._waiting >= MAX_WAITING:
+            nonlocal waiting
+            if waiting >= MAX_WAITING:
                 return refusal(503, "Too many requests are waiting. Try again later.")
-            self._waiting += 1
+            waiting += 1
             try:
                 given = await _given(request)
                 found = await asyncio.to_thread(answer, {**given, **request.match_info})
                 if isinstance(found, str):
                     return web.Response(text=found)
                 return web.json_response(found, dumps=views.dumps)
+            except web.HTTPException as error:
+                return refusal(error.status, error.text or error.reason)
             except NoSuchTopology as error:
                 return refusal(404, str(error))
             except ValueError as error:
@@ -121,8 +127,10 @@ class Api:
                 return refusal(504, str(error))
             except (RuntimeError, OSError) as error:
                 return refusal(409, str(error))
+            except Exception as error:
+                return refusal(500, f"{type(error).__name__}: {error}")
             finally:
-                self._waiting -= 1
+                waiting -= 1
 
         return handler
 
@@ -144,7 +152,12 @@ class Api:
 
     def _call(self, given: dict[str, Any]) -> Any:
         handle, timeout = self._fleet.serving(given["function"]), _number(given, "timeout") or 30
-        return handle.call(given["function"], given.get("body") or given["args"], timeout=timeout)
+        args = given.get("body") or given["args"]
+        try:
+            result = handle.call(given["function"], args, timeout=timeout)
+            return result if isinstance(result, str) else json.loads(to_json(result))
+        except (ImportError, AttributeError, TypeError) as error:
+            raise RequestFailed(f"The result is no plain data: {error}") from None
 
     def _act(self, given: dict[str, Any]) -> Any:
         handle = self._handle(given)

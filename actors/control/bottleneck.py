@@ -12,6 +12,7 @@ from rainband.topology.core.graph import Graph, Step
 from rainband.topology.core.groupings import Rule
 
 from .overview import latency, tasks_of
+from .rates import WINDOW
 
 if TYPE_CHECKING:
     from .status import Status, TaskStatus
@@ -55,7 +56,7 @@ def diagnose(status: "Status", graph: Graph) -> Bottleneck | None:
             return _hindered(step, worst, tasks[worst]) or _overloaded(status, graph, step, worst)
     spouts = [id for id in tasks if graph.tasks[id].is_spout]
     for id in spouts:
-        if found := _hindered(graph.tasks[id], id, tasks[id]) if tasks[id].problem else None:
+        if found := _hindered(graph.tasks[id], id, tasks[id]):
             return found
         if tasks[id].recent.held >= BUSY:
             return _pending(graph, id, tasks[id])
@@ -75,9 +76,11 @@ def _hindered(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
         summary = f"{name} has been in one {task.call.name}() for {task.call.seconds:.0f} s{where}."
     elif task.silent_for > STUCK:
         summary = f"{name} has given no answer for {task.silent_for:.0f} s."
+    elif step.awaits and task.recent.seconds >= WINDOW and not task.recent.execute.count:
+        summary = f"{name} has finished no call in {task.recent.seconds:.0f} s."
     else:
         return None
-    advice = "If it should not take so long, give what it calls a timeout, or the bolt timeout=."
+    advice = "If it should not take so long, give what it calls a timeout, or a bolt timeout=."
     return Bottleneck(step.name, "stuck", summary, advice, id)
 
 
@@ -98,21 +101,36 @@ def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottlene
     if uneven:
         advice = "Spread its input with shuffle(), or by a key with more values; or see whether "
         advice += "that task's node is slow."
-        if any(source.rule is Rule.GLOBAL for source in step.inputs):
-            advice = "global_() sends everything to one task. Do the heavy part in a step before."
-        return Bottleneck(step.name, "skew", f"{name} is unevenly loaded: {load}.", advice, id)
+        summary = f"{name} is unevenly loaded: {load}."
+        return Bottleneck(step.name, "skew", summary, _undivided(step, task) or advice, id)
     calls = latency([other.recent.execute for other in tasks_of(status, step)])
     each = f", at {duration(calls.p50)} a call" if calls else ""
     summary = f"{name} is the bottleneck: it is busy {task.recent.busy:.0%} of the time{each}."
     more = f"Give it more tasks (rainband rebalance {graph.name} {step.name}={2 * len(step.tasks)})"
-    if task.recent.cpu >= 0.7 * task.recent.busy:
+    if step.awaits and task.recent.cpu < 0.7 * task.recent.busy:
+        advice = "Its calls are at their limit. Raise its concurrency, or its rate if it has one."
+    elif task.recent.cpu >= 0.7 * task.recent.busy:
         advice = f"{more}, or make its code cheaper, for example with a BatchBolt."
     else:
         advice = (
             f"{more}. It uses little CPU: if it waits for I/O, overlap the calls in an AsyncBolt; "
             "if its node is full, add one."
         )
-    return Bottleneck(step.name, "slow", summary, advice)
+    return Bottleneck(step.name, "slow", summary, _undivided(step, task) or advice)
+
+
+def _undivided(step: Step, task: "TaskStatus") -> str | None:
+    """Advice for a step whose main input no number of tasks would share."""
+    main = max(step.inputs, key=lambda i: task.recent.taken.get((i.component, i.stream), 0))
+    reach = {
+        Rule.GLOBAL: "global_() sends it all to one task",
+        Rule.ALL: "all() sends it all to each",
+    }
+    if main.rule not in reach:
+        return None
+    return (
+        f"More tasks will not help, since {reach[main.rule]}. Do the heavy part in a step before."
+    )
 
 
 def _pending(graph: Graph, id: int, task: "TaskStatus") -> Bottleneck:

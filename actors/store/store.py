@@ -60,7 +60,12 @@ class Export:
     location: str
 
 
-StoreRequest = Claim | Load | Verify | Save | Complete | Export
+@dataclass(frozen=True)
+class Withdraw:
+    """The run never started, so the copy that it began from must not pass for its progress."""
+
+
+StoreRequest = Claim | Load | Verify | Save | Complete | Export | Withdraw
 
 
 @dataclass(frozen=True)
@@ -77,12 +82,20 @@ class StoreFailed:
     lasting: bool  # trying again will not help
 
 
+@dataclass(frozen=True)
+class Inheritance:
+    """The last checkpoint of a topology that is replaced. It stands in for `restore_from`."""
+
+    stored: Stored
+    overrules: bool = False  # what the location holds, which an heir that failed may have changed
+
+
 class Store:
     """It blocks, so a shell gives it a thread."""
 
-    def __init__(self, storage: Storage, run: str, inherited: Stored | None = None) -> None:
-        """`inherited`, from a topology that this one replaces, stands in for `restore_from`."""
+    def __init__(self, storage: Storage, run: str, inherited: Inheritance | None = None) -> None:
         self._inherited = inherited
+        self._copied = False  # the location held nothing, until the claim put a copy there
         self._storage = storage
         self._run = run
 
@@ -100,6 +113,8 @@ class Store:
                     self._save(request)
                 case Complete():
                     self._log.commit(replace(self._log.current, complete=True), {})
+                case Withdraw() if self._copied:
+                    self._log.commit(replace(self._log.current, checkpoint=0, steps={}), {})
                 case Export(location=location):
                     self._export(location)
             return Stored(self._log.current)
@@ -122,8 +137,11 @@ class Store:
         for _ in range(MAX_RACES):
             manifest = log.newest() or Manifest(graph.name, self._run, 0, False, {})
             _refuse_to_resume(manifest, graph.name, log.folder.shown)
-            restored = None if manifest.checkpoint else self._origin(graph)
-            if log.claim(adopt(manifest, graph, self._storage.drop, log.folder.shown)):
+            overruled = self._inherited is not None and self._inherited.overrules
+            restored = self._origin(graph) if overruled or not manifest.checkpoint else None
+            self._copied = restored is not None and not manifest.checkpoint
+            drop = set(manifest.steps) if overruled else self._storage.drop
+            if log.claim(adopt(manifest, graph, drop, log.folder.shown)):
                 break
         else:
             raise StoreError(f"Other runs keep writing to {log.folder.shown}. Stop them first.")
@@ -135,9 +153,8 @@ class Store:
         return copy
 
     def _origin(self, graph: Graph) -> Stored | None:
-        if self._inherited and self._inherited.manifest.checkpoint:
-            manifest = adopt(self._inherited.manifest, graph, self._storage.drop, REPLACED)
-            return Stored(manifest, self._inherited.contents)
+        if self._inherited and (last := self._inherited.stored).manifest.checkpoint:
+            return Stored(adopt(last.manifest, graph, self._storage.drop, REPLACED), last.contents)
         if not (location := self._storage.restore_from):
             return None
         origin = self._open(location)

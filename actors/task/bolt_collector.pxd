@@ -22,6 +22,7 @@ cdef class BoltCollector(OutputCollector):
     cdef int64_t micros, _joint_micros, _staged_bytes
     cdef int input_late
     cdef str _component
+    cdef bint _in_requests
     cdef readonly dict partitions
     cdef public bint staging
     cdef bint checkpointed, keeps_holds, unsettled

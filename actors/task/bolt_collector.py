@@ -38,6 +38,8 @@ class BoltCollector(OutputCollector):
         self.acker = Acker(worker.ack_batches, timeout)
         self.watermark = NO_TIME
         self._component = spec.step.name
+        origins = spec.graph.origins[spec.step.name]
+        self._in_requests = any(spec.graph.tasks[task].serves for task in origins)
         senders = spec.graph.senders(spec.step.name) if spec.step.timing else ()
         steps = {task: spec.graph.tasks[task] for task in senders}
         self.partitions = {
@@ -117,6 +119,11 @@ class BoltCollector(OutputCollector):
         if not self.has_error_subscriber():
             blame(error, self._component, record)
             raise error
+        if self._in_requests and self.current is not None and "request" in self.current._fields:
+            record = {
+                "request": self.current["request"],
+                "record": record,
+            }  # so that its call fails
         values = error_values(self._component, error, 1, record)
         if self.staging:
             self.note_error(values)

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+from rainband.topology.core import keyhash
 from rainband.topology.core.graph import Step
 from rainband.topology.core.groupings import Rule
 from rainband.topology.core.tuples import Tuple
@@ -19,6 +20,8 @@ KEY_WINDOW = 5.0
 MAX_KEYS = 2000  # in a window
 MIN_SAMPLES = 12
 SLOW_CALL = 0.001  # below this, a call's time says more about the machine than about its key
+
+Key = tuple[str, int] | None  # as it is shown, and its hash; None for an input with no key
 
 
 class Sampler:
@@ -38,7 +41,8 @@ class Sampler:
 
     def before(self, tup: Tuple, input: int) -> None:
         key = [tup[field] for field in self._keys[input]]
-        self._key = failures.show(key[0] if len(key) == 1 else tuple(key)) if key else None
+        whole = key[0] if len(key) == 1 else tuple(key)
+        self._key = (failures.show(whole), keyhash.key_hash(whole)) if key else None
         self._began = self._meter.stopwatch.busy()
 
     def after(self, calls: int) -> int:
@@ -47,7 +51,7 @@ class Sampler:
         weight, self._calls = calls - self._calls, calls
         if self._timed:
             self._meter.execute.observe(seconds, weight)
-        if self._key is not None:
+        if any(self._keys):
             if now - self._windows[1].began > KEY_WINDOW:
                 self._windows = self._windows[1], _Window(now)
             self._windows[1].add(self._key, weight, seconds)
@@ -62,22 +66,22 @@ class Sampler:
         windows = [window for window in self._windows if now - window.began < 3 * KEY_WINDOW]
         if sum(window.samples for window in windows) < MIN_SAMPLES:
             return None
-        calls, seconds = Counter[str](), Counter[str]()
+        calls, seconds = Counter[Key](), Counter[Key]()
         for window in windows:
             calls.update(window.calls.copy())
             seconds.update(window.seconds.copy())
         work = seconds if seconds.total() >= SLOW_CALL * calls.total() else calls
         ((key, amount),) = work.most_common(1)
-        return HotKey(key, amount / work.total())
+        return None if key is None else HotKey(key[0], amount / work.total())
 
 
 class _Window:
     def __init__(self, began: float) -> None:
         self.began, self.samples = began, 0
-        self.calls: dict[str, int] = {}
-        self.seconds: dict[str, float] = {}
+        self.calls: dict[Key, int] = {}
+        self.seconds: dict[Key, float] = {}
 
-    def add(self, key: str, calls: int, seconds: float) -> None:
+    def add(self, key: Key, calls: int, seconds: float) -> None:
         if len(self.calls) < MAX_KEYS:
             self.calls[key] = self.calls.get(key, 0) + calls
             self.seconds[key] = self.seconds.get(key, 0.0) + calls * seconds

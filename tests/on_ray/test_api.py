@@ -33,8 +33,8 @@ def test_it_shows_and_drives_a_topology(handle, tmp_path):
             slot.port for slot in handle.assignment().values()
         ]
         assert status["edges"][0]["grouping"] == "by(key)" and status["edges"][0]["rate"] > 0
-        assert "ticker" in ask(port, PATH + "/history")[1][0]["steps"]
-        assert "first" in ask(port, PATH + "/logs")[1][0]["text"]
+        assert "ticker" in until(lambda: ask(port, PATH + "/history")[1])[0]["steps"]
+        assert "first" in until(lambda: ask(port, PATH + "/logs")[1])[0]["text"]
         assert until(lambda: ask(port, PATH + "/sample?stream=ticker")[1]["fields"]) == ["n", "key"]
         assert ask(port, PATH + "/deactivate", {}) == (200, {"state": "paused"})
         assert ask(port, PATH + "/activate", {}) == (200, {"state": "running"})

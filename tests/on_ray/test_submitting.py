@@ -71,6 +71,25 @@ def test_a_replacement_is_checked_first_and_carries_the_state_on(cluster):
         attach("a/b")
 
 
+@pytest.mark.parametrize("heirs", ["same", "other"])
+def test_a_failed_replacement_leaves_the_checkpoints_as_they_were(tmp_path, heirs):
+    with submit(summing("kept", checkpoints=tmp_path / "same")) as handle:
+        until(lambda: exact_count(handle) > 10)
+        handle.deactivate()
+        drop = {"step": "renamed", "drop_state": ["sum"]} if heirs == "same" else {}
+        with pytest.raises(TopologyFailed, match="no model"):
+            submit(
+                summing("kept", CannotOpen(), checkpoints=tmp_path / heirs, **drop), replace=True
+            )
+        assert handle.status().state == "paused"
+        before = exact_count(handle)
+        handle.activate()
+        reached = until(lambda: (count := exact_count(handle)) > before + 60 and count)
+    with submit(summing("kept", checkpoints=tmp_path / heirs), replace=True) as handle:
+        assert before > 10 and exact_count(handle) >= reached
+        handle.kill()
+
+
 def test_one_that_failed_says_why_and_is_mended_without_loss():
     with (
         submit(summing("buggy", FailsAt())) as handle,

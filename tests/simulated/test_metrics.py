@@ -92,8 +92,11 @@ def test_a_hot_key_is_named(tasks, value, cost):
 class Waits(AsyncBolt):
     concurrency = 4
 
+    def __init__(self, seconds):
+        self.seconds = seconds
+
     async def process(self, tup):
-        await asyncio.sleep(0.04)
+        await asyncio.sleep(self.seconds)
 
 
 class Batches(BatchBolt):
@@ -115,7 +118,9 @@ def wait_for_a_server(bolt, tup):
 @pytest.mark.parametrize(
     ("bolt", "grouping", "cause", "said"),
     [
-        (Waits(), "shuffle", "slow", "ms a call"),
+        (Waits(0.04), "shuffle", "slow", "Raise its concurrency"),
+        (Waits(1000), "shuffle", "stuck", "finished no call"),
+        (taking(0.01), "all", "slow", "More tasks will not help"),
         (Batches(0.1), "shuffle", "slow", "ms a call"),
         (taking(0.01), "global_", "skew", "global_()"),
         (taking(1000), "shuffle", "stuck", "test_metrics.py"),
@@ -129,6 +134,17 @@ def test_other_causes_are_told_apart(bolt, grouping, cause, said):
     topology.bolt("bolt", bolt, inputs=getattr(source, grouping)(), tasks=2)
     found = status_after(topology, 15).bottleneck
     assert found.cause == cause and said in str(found)
+
+
+def test_a_trickle_of_one_key_is_not_hot_and_a_spout_can_be_stuck():
+    topology = Topology("mixed")
+    rules = topology.spout("rules", Source(0.2, lambda n: "rule"))
+    topology.bolt("b", taking(0.01), inputs=[topology.spout("source", Source()), rules.by("n")])
+    assert status_after(topology).bottleneck.cause == "slow"
+
+    topology = Topology("hung")
+    topology.spout("source", Source(1000)).into(forward())
+    assert status_after(topology, 15).bottleneck.cause == "stuck"
 
 
 def test_one_that_keeps_up_has_no_bottleneck_and_its_figures_are_right():
@@ -187,6 +203,7 @@ def test_bad_metrics_are_refused():
     metrics.counter("a")
     for mistake, said in [
         (lambda: metrics.gauge("a"), "is a Counter"),
+        (lambda: metrics.counter("a_total"), "the same with or without"),
         (lambda: metrics.counter("a b"), "cannot name a metric"),
         (lambda: metrics.counter("a", task=1), "Rainband's own"),
         (lambda: metrics.counter("a").inc(-1), "only grows"),

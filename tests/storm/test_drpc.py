@@ -130,6 +130,32 @@ def test_a_call_can_read_state_and_other_errors_still_fail_the_run():
             run.send(rows, [[0]])
 
 
+def test_odd_args_a_rejected_record_and_a_retried_finish():
+    class Shaky(Total):
+        tried = False
+
+        def process(self, tup):
+            return self.reject(tup.n, ValueError("odd")) if tup.n < 0 else super().process(tup)
+
+        def finish_request(self, request):
+            self.tried = not self.tried
+            assert not self.tried
+            super().finish_request(request)
+
+    topology = Topology("shaky")
+    numbers = topology.spout("calls", DrpcSpout("f")).by("args")
+    pairs = Do(lambda b, t: [b.emit([t.request, n]) for n in t.args], ["request", "n"])
+    shaky = topology.bolt(
+        "shaky", Shaky(), inputs=topology.bolt("n", pairs, inputs=numbers), retries=1
+    )
+    shaky.into(DrpcReply())
+    with Simulation(topology, collect=[shaky.errors]) as run:
+        for args, said in ({"a": 1}, "cannot be emitted"), ((1, -1), "ValueError: odd"):
+            with pytest.raises(RequestFailed, match=said):
+                run.call("f", args)
+        assert run.call("f", (1, 3)) == 4
+
+
 def test_mistakes_are_refused_before_the_start():
     with pytest.raises(TopologyError, match="Use at_least_once"):
         simulate(totals(guarantee="at_most_once"))

@@ -93,6 +93,7 @@ class Step:
     stateful: bool = False
     commits: bool = False  # it is a Sink
     batches: bool = False  # it is a BatchBolt
+    awaits: bool = False  # it is an AsyncBolt
     paces: bool = False
     keeps_time: bool = True  # its output has event time if its input has
     named: bool = True  # by the user

@@ -139,6 +139,8 @@ class Metrics:
                     f"{word!r} cannot name a metric or a label. Use a letter, then letters, "
                     "digits and underscores."
                 )
+        if self._kinds.keys() & {name.removesuffix("_total"), f"{name}_total"} - {name}:
+            raise ValueError(f"to Prometheus, {name!r} is the same with or without '_total'.")
         if taken := labels.keys() & RESERVED_LABELS:
             raise ValueError(f"the label {min(taken)!r} is Rainband's own. Choose another name.")
         if self._kinds.get(name, kind) is not kind:

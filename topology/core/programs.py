@@ -35,6 +35,7 @@ def fitted(step: Step, component: Component, retry: Retry) -> Step:
         stateful=isinstance(component, StatefulBolt),
         commits=isinstance(component, Sink),
         batches=isinstance(component, BatchBolt),
+        awaits=isinstance(component, AsyncBolt),
         paces=isinstance(component, StatefulBolt) and component.paces_sources,
     )
 

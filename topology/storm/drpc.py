@@ -9,12 +9,13 @@ import copy
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from ..core import checks
 from ..core.components import Bolt, Component, Spout
 from ..core.concurrent import AsyncBolt, BatchBolt
-from ..core.errors import TopologyError
+from ..core.errors import EmitError, TopologyError
 from ..core.graph import ERRORS, MAX_REQUESTS, Graph, Input
 from ..core.groupings import Rule
 from ..core.tuples import Tuple
@@ -50,7 +51,10 @@ class DrpcSpout(Spout):
                 self.emit([request, round is not None], id=id, stream=f"{_FINISH}{number}")
         elif self._calls:
             request, args = self._calls.popleft()
-            self.emit([request, args], id=(request, 0))
+            try:
+                self.emit([request, args], id=(request, 0))
+            except EmitError as error:
+                self._collector.respond(request, [], f"its args cannot be emitted: {error}")
         else:
             return
         if self._checkpointed:
@@ -121,11 +125,9 @@ class RequestBolt(Bolt):
         return take
 
     def _signal(self, tup: Tuple) -> None:
-        try:
-            if tup.finished:
-                self.finish_request(tup.request)
-        finally:
-            self.requests.pop(tup.request, None)
+        if tup.finished:
+            self.finish_request(tup.request)
+        self.requests.pop(tup.request, None)  # not after an exception, since that may be retried
         if not self.auto_ack:
             self.ack(tup)
         if self.now() - self._swept > FORGET_AFTER:  # tuples may come after their request's failure
@@ -162,8 +164,8 @@ class DrpcReply(RequestBolt):
     def _pass_error_on(self, letter: Tuple) -> None:
         said = f"{letter.component!r} raised {letter.error_type}: {letter.message}"
         request = letter.record.get("request") if isinstance(letter.record, dict) else None
-        if type(request) is int:
-            self._collector.respond(request, [], f"{said}\n\n{letter.traceback}".rstrip())
+        if isinstance(request, Integral):
+            self._collector.respond(int(request), [], f"{said}\n\n{letter.traceback}".rstrip())
         elif letter._input == _ERROR:  # it is of no request, and nobody else will hear of it
             raise RuntimeError(f"{said}\n\n{letter.traceback}")
 
