@@ -1,0 +1,65 @@
+// The JSON API, the token, and the URL's fragment.
+
+const TOKEN = "rainband-token";
+const PATIENCE = 15000; // ms, for a read. An action may take as long as a drain does.
+
+/** `status` is 0 if no answer came. */
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+
+export const setToken = (token) => sessionStorage.setItem(TOKEN, token);
+
+export const link = (name) => `#topology=${encodeURIComponent(name)}`;
+
+/** Gives the chosen topology's name or null, and moves a token out of the URL. */
+export function readFragment() {
+  const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  const name = given.get("topology");
+  if (given.has("token")) {
+    setToken(given.get("token"));
+    history.replaceState(null, "", name ? link(name) : location.pathname);
+  }
+  return name || null;
+}
+
+const path = (name) => `api/topologies/${encodeURIComponent(name)}`;
+
+export const list = () => read("api/topologies");
+export const status = (name) => read(path(name));
+export const points = (name, after) => read(`${path(name)}/history?after=${after}`);
+export const lines = (name, after) => read(`${path(name)}/logs?after=${after}`);
+export const sample = (name, stream) =>
+  read(`${path(name)}/sample?stream=${encodeURIComponent(stream)}`);
+
+export const act = (name, action, body = {}) =>
+  request(`${path(name)}/${action}`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  });
+
+const read = (url) => request(url, { signal: AbortSignal.timeout(PATIENCE) });
+
+async function request(url, init) {
+  const headers = { ...init.headers };
+  if (hasToken()) {
+    // A header holds bytes, and the server reads them as UTF-8.
+    const token = new TextEncoder().encode(sessionStorage.getItem(TOKEN));
+    headers.Authorization = `Bearer ${String.fromCharCode(...token.filter((byte) => byte >= 32))}`;
+  }
+  let response;
+  try {
+    response = await fetch(url, { ...init, headers });
+    if (response.ok) return await response.json();
+  } catch {
+    throw new Refusal(0, "The server does not answer.");
+  }
+  const body = await response.json().catch(() => null);
+  throw new Refusal(response.status, body?.error ?? `The server answered ${response.status}.`);
+}

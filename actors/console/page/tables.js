@@ -1,0 +1,117 @@
+// Steps, tasks, checkpoints and the components' own metrics.
+
+import { $, blank, h, render, table } from "./dom.js";
+import { bytes, duration, fullName, number, percent, rate, span } from "./format.js";
+
+const MAX_METRICS = 200;
+const SLOW = 2; // seconds of a call, or of silence, that are worth a mention
+
+export function drawTables(status) {
+  render($("steps"), status.steps.length ? steps(status) : blank("No steps."));
+  render($("tasks"), status.tasks.length ? tasks(status) : blank("No tasks."));
+  render($("checkpoints"), checkpoints(status));
+  render($("metrics"), metrics(status));
+}
+
+const figure = (title, cell) => [title, cell, "number"];
+const unlessZero = (format, value) => (value ? format(value) : null);
+
+const FLOW = [
+  figure("In", (row) => (row.kind === "spout" ? null : rate(row.rate_in))),
+  figure("Out", (row) => rate(row.rate_out)),
+  figure("Busy", (row) => percent(row.busy)),
+  figure("Blocked", (row) => percent(row.blocked)),
+];
+
+function steps({ steps, at, bottleneck }) {
+  const count = (title, name) => figure(title, (step) => unlessZero(number, step.counts[name]));
+  const columns = [
+    ["Step", fullName, "name"],
+    figure("Tasks", (step) => step.tasks.length),
+    ...FLOW,
+    figure("Execute p50", (step) => duration(step.execute?.p50)),
+    figure("p99", (step) => duration(step.execute?.p99)),
+    figure("Queued", (step) => bytes(step.queued_bytes)),
+    figure("Watermark lag", (step) => (step.watermark == null ? null : span(at - step.watermark))),
+    figure("Backlog", (step) => number(step.backlog)),
+    count("Errors", "errors"),
+    count("Failed", "failed"),
+    count("Replayed", "replayed"),
+    count("Late", "late"),
+  ];
+  return table(columns, steps, (step) => step.name, (s) => s.name === bottleneck?.step && "hot");
+}
+
+function tasks({ tasks, steps, bottleneck }) {
+  const kinds = new Map(steps.map((step) => [step.name, step.kind]));
+  const node = ({ node }) => node && h("code", { title: node }, node.slice(0, 8));
+  const address = ({ host, port }) =>
+    host && h("code", null, `${host.includes(":") ? `[${host}]` : host}:${port}`);
+  const columns = [
+    figure("Task", (task) => task.id),
+    ["Step", (task) => task.component, "name"],
+    ["Node", node],
+    ["Address", address],
+    ...FLOW,
+    figure("CPU", (task) => percent(task.cpu)),
+    figure("Memory", (task) => unlessZero(bytes, task.memory)),
+    figure("Pending", (task) => unlessZero(number, task.pending)),
+    figure("Restarts", (task) => task.restarts),
+    ["Note", note, "prose"],
+  ];
+  const rows = tasks.map((task) => ({ ...task, kind: kinds.get(task.component) }));
+  return table(columns, rows, (task) => task.id, (task) => task.id === bottleneck?.task && "hot");
+}
+
+function note({ problem, call, silent_for, last_death }) {
+  const where = call?.where ? `, at ${call.where}` : "";
+  const notes = [
+    problem,
+    call?.seconds >= SLOW && `In ${call.name}() for ${span(call.seconds)}${where}`,
+    silent_for >= SLOW && `Silent for ${span(silent_for)}`,
+    last_death && `Last restart: ${last_death.split("\n")[0]}`,
+  ];
+  return notes.filter(Boolean).join(" · ") || null;
+}
+
+function checkpoints({ checkpoints: taken, mechanism }) {
+  if (!taken.completed && !taken.failed && !taken.resumed) {
+    return blank(mechanism === "checkpoints" ? "None yet." : "None has been taken.");
+  }
+  const facts = [
+    ["Age", span(taken.age)],
+    ["Size", bytes(taken.bytes)],
+    ["Took", `${duration(taken.seconds)}, and held a task up for ${duration(taken.pause)}`],
+    ["Count", `${number(taken.completed)} completed, ${number(taken.failed)} failed`],
+    ["Location", taken.location],
+    ["Resumed", taken.resumed && `yes, in ${duration(taken.restore_seconds)}`],
+    ["Error", taken.error],
+  ];
+  return h("dl", { class: "facts" }, facts.map(([name, value]) =>
+    value && h("div", { key: name }, h("dt", null, name), h("dd", null, value))));
+}
+
+function metrics({ steps }) {
+  const all = steps.flatMap((step) => step.metrics.map((one) => ({ ...one, step: step.name })));
+  if (!all.length) {
+    return blank("None. A component adds one with ",
+      h("code", null, 'self.metrics.counter("name")'), ".");
+  }
+  const labels = (one) => Object.entries(one.labels).map((pair) => pair.join("=")).join(", ");
+  const rough = (value) => (value == null ? "–" : number(Number(value.toPrecision(3))));
+  const value = (one) =>
+    one.kind === "histogram"
+      ? `p50 ${rough(one.p50)} · p99 ${rough(one.p99)} · n ${number(one.count)}`
+      : number(one.value);
+  const columns = [
+    ["Step", (one) => one.step],
+    ["Metric", (one) => h("span", { title: one.kind }, one.name), "name"],
+    ["Labels", (one) => labels(one) || null],
+    figure("Value", value),
+  ];
+  const key = (one) => JSON.stringify([one.step, one.name, one.labels]);
+  return [
+    table(columns, all.slice(0, MAX_METRICS), key),
+    all.length > MAX_METRICS && blank(`${number(all.length - MAX_METRICS)} more are at /metrics.`),
+  ];
+}
