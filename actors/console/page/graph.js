@@ -130,7 +130,7 @@ function box(step, { x, y, height }, status, chosen, choose) {
     h("text", { class: classes("load end", step.blocked >= PRESSED && "wait"), x: WIDTH - PAD,
       y: top + 71 }, load[1]),
     isBottleneck && tag("verdict", "Bottleneck", 0),
-    trouble && tag("trouble", trouble, height + 3));
+    trouble && tag("trouble", trouble, height + 5));
 }
 
 function tag(name, text, y) {

@@ -5,12 +5,13 @@
 // edges between two steps stay apart.
 
 export const WIDTH = 168; // of a step
-const GAP = 120;
+const GAP = 148;
 const MARGIN = 14;
 const LABEL = 52; // heights: of a label, and of a stop without one
 const LANE = 16;
 const CLEARANCE = 30; // between steps, for the tags on their borders
-const FLAT = 24; // half the level stretch under a label
+const FLAT = 34; // half the level stretch under a label
+const LEAN = 24; // how far a label moves away from a fork
 const SWEEPS = 12;
 
 /** Each of `steps` has a `name` and a `height`, and comes after those that it reads from. */
@@ -41,11 +42,15 @@ export function layout(steps, edges) {
   });
   untangle(columns);
   straighten(columns);
+  for (const column of columns.filter((_, at) => at % 2)) {
+    pack(column, (stop) => [stop.before[0], stop, stop.after[0]][lean(stop) + 1].y);
+  }
 
   const items = columns.flat();
   const top = Math.min(...items.map((item) => item.y - item.room / 2));
   for (const item of items) {
     item.x = MARGIN + WIDTH / 2 + (item.column * (WIDTH + GAP)) / 2;
+    if (item.column % 2) item.x += LEAN * lean(item);
     item.y = Math.round(item.y - top + MARGIN / 2);
   }
   return {
@@ -69,6 +74,9 @@ function layered(steps, edges) {
   }
   return layers;
 }
+
+/** 1 at a fan-out and -1 at a fan-in. A label keeps to the end that has fewer edges. */
+const lean = (stop) => Math.sign(stop.before[0].after.length - stop.after[0].before.length);
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
