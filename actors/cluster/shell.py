@@ -136,7 +136,8 @@ class Shell:
     async def _tick(self) -> None:
         while self.logic.outcome is None:
             self.handle(Tick())
-            if self.under_way.is_set() and self._journal.is_point_due():
+            since = self.logic.started_at  # until then, there is nothing to take a rate of
+            if since and time.monotonic() - since > 1 and self._journal.is_point_due():
                 self._journal.add_point(self.logic.status(time.monotonic()))
             await asyncio.sleep(TICK_INTERVAL)
 

@@ -1,6 +1,7 @@
 """The commands that take a file: run, submit, graph, and new, which makes one."""
 
 import contextlib
+import time
 from pathlib import Path
 
 import click
@@ -55,6 +56,7 @@ def run(
             if serve:
                 visitor = Handle(handle.name, handle._coordinator, lambda: None)
                 shown.enter_context(serve(Fleet(visitor)))
+                shown.callback(_show_the_end, handle, visitor)
             if console.is_terminal:
                 live = Live(
                     console=console,
@@ -71,6 +73,11 @@ def run(
         console.print(tables.report(handle.status()))
     if result.state == "killed":
         raise RuntimeError("It was cut short, with tuples still in flight.")
+
+
+def _show_the_end(handle: Handle, visitor: Handle) -> None:
+    visitor._outcome = handle._outcome
+    time.sleep(2)  # for an open page to ask once more
 
 
 @click.command()

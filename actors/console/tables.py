@@ -118,7 +118,7 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
         yield f"{ago} ago, {note.component!r} (task {note.task}, {note.fate}): {said}", "red"
     if status.bottleneck:
         yield str(status.bottleneck), "bold yellow"
-    elif status.state == "running":
+    elif status.state == "running" and status.seconds > 3:
         yield "No bottleneck: it keeps up with its sources.", "green"
 
 
