@@ -195,7 +195,8 @@ class SpoutExecutor(Executor[Spout]):
 
     def _call_back(self) -> None:
         self._ack()
-        wanted = self._wanted and not self._draining
+        # An emit from activate() would wait for the hold to end, and the barrier for the call.
+        wanted = self._wanted and not self._draining and (self._active or not self._held)
         if wanted != self._active and not self.collector.ended:
             self._active = wanted
             self.call(self.component.activate if wanted else self.component.deactivate)

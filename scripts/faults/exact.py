@@ -29,8 +29,8 @@ class Lines(TextSpout):
         self.pause = seconds / (folder / "text.txt").read_bytes().count(b"\n")
         self.owed = 0
 
-    def emit(self, values):
-        super().emit(values)
+    def emit(self, values, **options):
+        super().emit(values, **options)
         self.owed += self.pause
         if self.owed > 0.005:
             time.sleep(0 if self.hurry.exists() else self.owed)

@@ -179,11 +179,9 @@ def test_latest_emits_nothing_while_the_first_checkpoint_is_under_way(broker):
     def hold_up_the_checkpoint(bolt):
         if send := Watched.states.pop("send", None):
             send()
-            spout = Watched.tasks[0]
-            while spout.lag() == {(topic, 0): 0} and spout.positions()[topic, 0][0] == 0:
-                bolt.sleep(1)
             bolt.sleep(10)
-            Watched.states["held"] = spout.positions()[topic, 0][0]
+            assert 0 not in Watched.states, "it has begun to read"
+            Watched.states["held"] = Watched.tasks[0].positions()[topic, 0][0]
 
     topology.bolt("slow", Do(lambda *_: None, flush=hold_up_the_checkpoint), inputs=stream)
     with Simulation(topology, collect=[stream]) as sim:

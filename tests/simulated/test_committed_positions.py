@@ -4,7 +4,7 @@ import pytest
 from parts import Do, values
 
 from rainband.actors import Faults, simulate
-from rainband.topology import Spout, Topology
+from rainband.topology import ListSpout, Spout, Topology
 
 GUARANTEES = ["exactly_once", "at_least_once"]
 
@@ -81,3 +81,14 @@ def test_under_trees_it_hears_of_nothing_past_the_oldest_unacked_tuple():
     before = Careful.events[: Careful.events.index(("released", 50))]
     assert 0 < max(position for _, position in before) <= 50
     assert Careful.events[-1] == ("committed", 200)
+
+
+@pytest.mark.parametrize("guarantee", GUARANTEES)
+def test_an_emit_from_activate_does_not_hold_up_the_first_checkpoint(guarantee):
+    class Greeting(ListSpout):
+        def activate(self):
+            self.emit([-1])
+
+    topology = Topology("test", guarantee=guarantee)
+    stream = topology.spout("in", Greeting([[0]], fields=["n"]))
+    assert values(simulate(topology, collect=[stream], timeout=60), stream) == [-1, 0]
