@@ -13,7 +13,7 @@ from .core.times import Duration, span
 from .core.tuples import Tuple
 from .operators import joins, stages
 from .operators.agg import Aggregate
-from .operators.chains import Chain
+from .operators.chains import Chain, Stage
 from .operators.counted import CountedWindows
 from .operators.folds import Accumulators, Applied, Fold, Window
 from .operators.sessions import Sessions
@@ -151,7 +151,7 @@ class Fluent(Groupable):
                     f"union() needs the same fields in the same order, and has {self.fields} and "
                     f"{other.fields}. Use map() on one first."
                 )
-        return _add_stage("union", stages.Stage, [self, *others], None, self.fields, name, tasks)
+        return _add_stage("union", stages.Forward, [self, *others], None, self.fields, name, tasks)
 
     def with_time(
         self: Any,
@@ -168,7 +168,7 @@ class Fluent(Groupable):
             raise TopologyError(f"with_time() takes the name of a field, not {field!r}.")
         timing = {"lag": lag, "idle_after": idle_after, "advance_when_idle": advance_when_idle}
         return _add_stage(
-            "with_time", stages.Stage, [self], None, self.fields, name, tasks,
+            "with_time", stages.Forward, [self], None, self.fields, name, tasks,
             event_time=field, **timing,
         )  # fmt: skip
 
@@ -227,7 +227,7 @@ def _add(
 
 def _add_stage(
     kind: str,
-    stage: type[stages.Stage],
+    stage: type[stages.Forward],
     sources: "list[Stream]",
     function: Any,
     outputs: Outputs,
@@ -236,7 +236,9 @@ def _add_stage(
     **settings: Any,
 ) -> "Stream":
     def make(name: str) -> Bolt:
-        return Chain([stage(name, checks.outputs(outputs), function, isinstance(outputs, str))])
+        return Chain(
+            [Stage(stage, name, checks.outputs(outputs), function, isinstance(outputs, str))]
+        )
 
     inputs = dict(enumerate(sources)) if len(sources) > 1 else sources
     return _add(sources[0], kind, name, make, inputs, tasks, **settings)

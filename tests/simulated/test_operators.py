@@ -425,6 +425,15 @@ def test_a_fused_aggregate_keeps_values_as_they_were():
     assert simulate(topology, collect=[out])[out] == [([["a"], ["a", "b"], ["a", "b", "c"]],)]
 
 
+def test_a_fused_step_may_keep_the_tuples_that_it_is_given():
+    kept = []
+    topology = Topology("test")
+    source = topology.spout("in", ListSpout([[1], [2], [3]], fields=["n"]))
+    doubled = source.map(lambda tup: 2 * tup.n, outputs="n")
+    sums = doubled.map(lambda tup: kept.append(tup) or sum(t.n for t in kept), outputs="n")
+    assert [tup.n for tup in simulate(topology, collect=[sums])[sums]] == [2, 6, 12]
+
+
 def test_a_window_that_cannot_be_merged_is_a_dead_letter():
     topology = Topology("test")
     rows = ListSpout([[1, 0], ["n/a", 1], [2, 5]], fields=["v", "at"])

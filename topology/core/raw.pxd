@@ -19,6 +19,9 @@ cdef extern from "Python.h":
     object PyUnicode_New(Py_ssize_t, Py_UCS4)
     void *PyUnicode_DATA(object)
     bint PyUnicode_IS_ASCII(object)
+    bint PyUnicode_IS_COMPACT_ASCII(object)
+    Py_ssize_t PyUnicode_GET_LENGTH(object)
+    PyObject *PyList_GET_ITEM(object, Py_ssize_t)
     uint32_t PyUnicode_READ_CHAR(object, Py_ssize_t)
     unsigned long PyThread_get_thread_ident()
 
@@ -170,19 +173,62 @@ cdef inline object get_ascii(bytes data, Py_ssize_t at, Py_ssize_t size):
     _copy(<char *>PyUnicode_DATA(text), PyBytes_AS_STRING(data) + at, size)
     return text
 
+# A text of 1 to 15 characters is known by two words: the 16 bytes that end with it, with its length
+# in place of what is not its own. Those bytes are there, since an object's header comes before.
+
+cdef inline uint64_t _low(const char *end, Py_ssize_t size) noexcept:
+    cdef uint64_t word = 0
+    memcpy(&word, end - 8, 8)
+    return word >> (64 - 8 * size if size < 8 else 0)
+
+cdef inline uint64_t _high(const char *end, Py_ssize_t size) noexcept:
+    cdef uint64_t word = 0
+    memcpy(&word, end - 16, 8)
+    return word >> 1 >> (127 - 8 * size if size > 8 else 63) << 8 | size
+
+cdef inline Py_ssize_t _home(uint64_t low, uint64_t high, Py_ssize_t slots) noexcept:
+    cdef uint64_t mixed = low ^ high * 0xBF58476D1CE4E5B9ULL
+    return ((mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL >> 40) & (slots - 1)
+
 cdef inline object get_recent_ascii(
     bytes data, Py_ssize_t at, Py_ssize_t size, bytearray keys, list recent
 ):
-    if size == 0 or size > 7 or at < 8:
+    if size == 0 or size > 15:
         return get_ascii(data, at, size)
-    # The key is the text itself, read as the eight bytes that end with it, and its length.
-    cdef uint64_t key = (get_u64(data, at + size - 8) >> (64 - 8 * size)) << 8 | size
-    cdef Py_ssize_t slot = (key * 0x9E3779B97F4A7C15ULL >> 48) & (Py_SIZE(recent) - 1)
-    cdef uint64_t *kept = <uint64_t *>PyByteArray_AS_STRING(keys) + slot
-    if kept[0] != key:
+    cdef const char *end = PyBytes_AS_STRING(data) + at + size
+    cdef uint64_t low = _low(end, size), high = _high(end, size)
+    cdef Py_ssize_t slot = _home(low, high, Py_SIZE(recent))
+    cdef uint64_t *kept = <uint64_t *>PyByteArray_AS_STRING(keys) + 2 * slot
+    if (kept[0] ^ low) | (kept[1] ^ high):
         recent[slot] = get_ascii(data, at, size)
-        kept[0] = key
-    return recent[slot]
+        kept[0], kept[1] = low, high
+    return <object>PyList_GET_ITEM(recent, slot)
+
+cdef inline Py_ssize_t slot_size() noexcept:
+    return 24
+
+cdef inline Py_ssize_t seat(str text, bytearray table, Py_ssize_t slots, Py_ssize_t probes) noexcept:
+    cdef Py_ssize_t size = PyUnicode_GET_LENGTH(text)
+    if size == 0 or size > 15 or not PyUnicode_IS_COMPACT_ASCII(text):
+        return -1
+    cdef const char *end = <char *>PyUnicode_DATA(text) + size
+    cdef uint64_t low = _low(end, size), high = _high(end, size)
+    cdef Py_ssize_t slot = _home(low, high, slots)
+    cdef uint64_t *kept
+    for _ in range(probes):
+        kept = <uint64_t *>PyByteArray_AS_STRING(table) + 3 * slot
+        if not (kept[0] ^ low) | (kept[1] ^ high):
+            return slot
+        if not kept[1]:
+            kept[0], kept[1] = low, high
+            return slot
+        slot = (slot + 1) & (slots - 1)
+    return -1
+
+cdef inline int64_t count_in(bytearray table, Py_ssize_t slot, int64_t more) noexcept:
+    cdef int64_t *count = <int64_t *>PyByteArray_AS_STRING(table) + 3 * slot + 2
+    count[0] += more
+    return count[0]
 
 cdef inline bint is_ascii(str text) noexcept:
     return PyUnicode_IS_ASCII(text)

@@ -120,8 +120,23 @@ def get_ascii(data: bytes, at: int, size: int) -> str:
 
 
 def get_recent_ascii(data: bytes, at: int, size: int, keys: bytearray, recent: list[str]) -> str:
-    """May reuse a text in `recent`, whose length is a power of two, with 8 bytes of `keys` each."""
+    """May reuse a text in `recent`, of a length that is a power of 2, with 16 bytes of `keys`."""
     return get_ascii(data, at, size)
+
+
+def slot_size() -> int:
+    """Of a table that counts texts. Interpreted, a dict is quicker, so it seats none."""
+    return 0
+
+
+def seat(text: str, table: bytearray, slots: int, probes: int) -> int:
+    """The text's slot, which it takes if one of those it may have is free. Else -1."""
+    return -1
+
+
+def count_in(table: bytearray, slot: int, more: int) -> int:
+    """Adds to a slot's count, and returns that."""
+    raise IndexError("no text has a slot")
 
 
 def is_ascii(text: str) -> bool:

@@ -15,5 +15,8 @@ cpdef Tuple make_tuple(object cls, object values, int task=*, int64_t micros=*)
 @cython.locals(index=Py_ssize_t, values=list)
 cpdef list values_of(Tuple tup)
 
-@cython.locals(tup=Tuple, index=Py_ssize_t, fields=tuple)
+@cython.locals(index=Py_ssize_t)
+cdef int fill(Tuple tup, tuple fields, object values, Tuple parent) except -1
+
+@cython.locals(tup=Tuple)
 cpdef Tuple derive(object cls, object values, Tuple parent, object stamp=*)

@@ -127,18 +127,24 @@ def values_of(tup: Tuple) -> list[Any]:
     return values
 
 
-def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> Tuple:
-    """A tuple of `parent`'s origin, and of its time unless `stamp` gives that and the lateness."""
-    fields = cls._fields
-    if (type(values) is not tuple and type(values) is not list) or len(values) != len(fields):
+def fill(tup: Tuple, fields: tuple[str, ...], values: Any, parent: Tuple) -> None:
+    """Gives a tuple with these `fields` its values, and `parent`'s origin and time."""
+    if (type(values) is not tuple and type(values) is not list) or raw.length(values) != len(
+        fields
+    ):
         values = in_order(values, fields, "outputs")
-    tup: Tuple = cls()
     for index in range(len(fields)):
         raw.set_slot(tup, index, raw.item(values, index))
     tup._task, tup._micros, tup._late = parent._task, parent._micros, parent._late
+    tup._hold = None
+
+
+def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> Tuple:
+    """A tuple of `parent`'s origin, and of its time unless `stamp` gives that and the lateness."""
+    tup: Tuple = cls()
+    fill(tup, cls._fields, values, parent)
     if stamp is not None:
         tup._micros, tup._late = stamp
-    tup._hold = None
     return tup
 
 

@@ -1,61 +1,24 @@
 """The bolt that runs stateless stages, one after another, in one task."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..core.components import Bolt
-from ..core.tuples import Tuple, derive, tuple_type
-from .stages import Outlet, Stage, Take
+from ..core.tuples import Tuple
+from .stages import Forward, Outlet, Passing
 
 
-class Emitting:
-    """The outlet of the last stage."""
+@dataclass(frozen=True)
+class Stage:
+    kind: type[Forward]
+    name: str
+    outputs: tuple[str, ...]
+    function: Any
+    bare: bool
 
-    def __init__(self, bolt: Bolt) -> None:
-        self.forward = self._emit = bolt.emit
-
-    def send(self, values: Any, parent: Tuple) -> None:
-        self._emit(values)
-
-    def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
-        emit = self._emit
-        for value in values:
-            emit((value,))
-
-
-class Passing:
-    """The outlet of a stage that is fused with the next."""
-
-    def __init__(self, stage: Stage, take: Take) -> None:
-        self._type = tuple_type(stage.outputs, stage.name)
-        self._take = self._next = take
-        self.passed = 0
-        self.taps: Sequence[Any] = ()
-
-    def tap(self, taps: Sequence[Any]) -> None:
-        for tap in taps:
-            tap.fields = self._type._fields
-        self.taps, self._take = taps, self._show if taps else self._next
-
-    def _show(self, tup: Tuple) -> None:
-        for tap in self.taps:
-            if tap.open:
-                tap.offer(tup)
-        self._next(tup)
-
-    def forward(self, tup: Tuple) -> None:
-        self.passed += 1
-        self._take(tup)
-
-    def send(self, values: Any, parent: Tuple) -> None:
-        self.passed += 1
-        self._take(derive(self._type, values, parent))
-
-    def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
-        cls, take = self._type, self._take
-        for value in values:
-            self.passed += 1
-            take(derive(cls, (value,), parent))
+    def bind(self, outlet: Outlet) -> Forward:
+        return self.kind(self.name, self.function, self.bare, outlet)
 
 
 class Chain(Bolt):
@@ -65,18 +28,19 @@ class Chain(Bolt):
         self._links: list[Passing] = []
 
     def open(self) -> None:
-        self._join(Emitting(self))
+        self._join(Outlet(self.emit))
 
     def process(self, tup: Tuple) -> None:
-        self._take(tup)
+        self._first.take(tup)
 
     def _join(self, last: Outlet) -> None:
-        take, links = self.stages[-1].bind(last), []
+        first, links = self.stages[-1].bind(last), []
         for stage in reversed(self.stages[:-1]):
-            links.append(Passing(stage, take))
-            take = stage.bind(links[-1])
+            links.append(Passing(stage.name, stage.outputs, first))
+            first = stage.bind(links[-1])
         self._links = links[::-1] + ([last] if isinstance(last, Passing) else [])
-        self._take = self.process = take  # type: ignore[method-assign, assignment]
+        self._first = first
+        vars(self)["process"] = first.take
 
     def _flows(self) -> list[int]:
         return [link.passed for link in self._links]

@@ -1,44 +1,20 @@
 """An aggregate in two halves: a chain that ends in the first, and the merging in the second."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any
 
-from ..core.errors import blame
 from ..core.graph import DEFAULT
 from ..core.times import watermark_micros
-from ..core.tuples import Tuple, derive, slot_name
-from .chains import Chain, Passing
-from .feeds import IMMUTABLE, tally_all
+from ..core.tuples import Tuple, slot_name
+from .chains import Chain, Stage
+from .feeds import Combining, Feed
 from .folds import key_reader
 from .keyed import LATE
 from .partials import MAX_PARTIALS, Partials, Splittable
-from .stages import Stage
-
-
-class Counting(Passing):
-    """For counting the rows of each value, a whole list at a time."""
-
-    def __init__(self, stage: Stage, combiner: "Combiner") -> None:
-        super().__init__(stage, combiner.take)
-        self._partials = combiner.partials
-
-    def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
-        if type(values) is not list:
-            return super().send_bare(values, parent)
-        counts = self._partials.counts
-        try:
-            tally_all(counts, values)
-        except TypeError:  # the run ends, and the slow way names the value
-            return super().send_bare(values, parent)
-        self.passed += len(values)
-        for tap in self.taps:
-            for value in values:
-                if not tap.open:
-                    break
-                tap.offer((value,))
-        return self._partials.flush() if len(counts) >= MAX_PARTIALS else None
+from .stages import Passing
+from .tallies import Counting
+from .totals import Totals
 
 
 class Combiner(Chain):
@@ -48,18 +24,15 @@ class Combiner(Chain):
         self.outputs = {DEFAULT: partials.fields, LATE: stages[-1].outputs}
 
     def open(self) -> None:
-        self.partials.open(self.emit, lambda tup: self.emit(tup, stream=LATE))
-        last = self.stages[-1]
-        self._join(Counting(last, self) if self.partials.only_counts else Passing(last, self.take))
-
-    def take(self, tup: Tuple) -> None:
-        try:
-            if self.partials.keeps_values and not IMMUTABLE.issuperset(map(type, tup)):
-                tup = derive(type(tup), copy.deepcopy(list(tup)), tup)  # as an emit would capture
-            self.partials.feed.process(tup)
-        except Exception as error:
-            blame(error, self.partials.name, tup)
-            raise
+        partials, last = self.partials, self.stages[-1]
+        partials.open(self.emit, lambda tup: self.emit(tup, stream=LATE))
+        link = (
+            last.name,
+            last.outputs,
+            Combining(partials.name, partials.feed, partials.keeps_values),
+        )
+        counting = partials.tallies, MAX_PARTIALS, partials.flush
+        self._join(Counting(*link, *counting) if partials.only_counts else Passing(*link))
 
     def on_watermark(self, time: float) -> None:
         self.partials.advance(watermark_micros(time))
@@ -78,7 +51,14 @@ class _Merging:
         rest = range(len(partials.keys), len(partials.fields))
         self._rest = attrgetter(*[slot_name(index) for index in rest])
 
-    def __call__(self, tup: Tuple) -> None:
+    def __call__(self) -> Callable[[Tuple], None]:
+        whole, keys = self._whole, len(self._whole.keys)
+        if not isinstance(whole, Totals) or whole.every or not whole.fold.numeric:
+            return self._merge
+        state, merger = whole.state, whole.fold.merger(keys + 1)
+        return Feed(state, self._key_of, 0 if keys == 1 else -1, 0, merger, self._merge).process
+
+    def _merge(self, tup: Tuple) -> None:
         if tup._input == LATE:
             return self._whole.turn_away(tup)
         pane, *partial = self._rest(tup)

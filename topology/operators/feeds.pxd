@@ -1,8 +1,9 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ..core cimport raw
+from ..core cimport raw, tuples
 from ..core.tuples cimport Tuple
+from .stages cimport Taker
 
 cdef int COUNT, SUM, MEAN, MIN, MAX
 cdef dict _panes
@@ -33,12 +34,11 @@ cdef class Feed:
     @cython.locals(panes=dict, micros=int64_t)
     cdef bint _add(self, Tuple tup) except -1
 
-@cython.final
-@cython.no_gc
-cdef class Tally:
-    cdef readonly int64_t count
+cdef class Combining(Taker):
+    cdef object _name
+    cdef Feed _feed
+    cdef bint _captures
 
-@cython.locals(tally=Tally)
-cpdef int tally_all(dict tallies, list keys) except -1
+    cpdef take(self, Tuple tup)
 
 cdef object _captured(Column column, object value)

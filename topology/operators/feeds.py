@@ -5,13 +5,16 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from ..core import raw
+from ..core import raw, tuples
+from ..core.errors import blame
 from ..core.times import NO_TIME
 from ..core.tuples import Tuple
 from . import agg
+from .stages import Taker
 
 COUNT, SUM, MEAN, MIN, MAX = 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
+MERGE_SHORTCUTS = {agg.Count: SUM, agg.Sum: SUM, agg.Min: MIN, agg.Max: MAX}
 
 _panes: dict[int, int] = {}
 
@@ -120,22 +123,25 @@ class Feed:
         return True
 
 
+class Combining(Taker):
+    """The end of a chain that begins an aggregate. With `captures`, that keeps what it is given."""
+
+    def __init__(self, name: str, feed: Feed, captures: bool) -> None:
+        self._name, self._feed, self._captures = name, feed, captures
+
+    def take(self, tup: Tuple) -> None:
+        try:
+            if self._captures and not IMMUTABLE.issuperset(map(type, tup)):
+                tup = tuples.derive(type(tup), copy.deepcopy(list(tup)), tup)  # as an emit would
+            self._feed.process(tup)
+        except Exception as error:
+            blame(error, self._name, tup)
+            raise
+
+
 def pane_of(micros: int, width: int) -> int:
     """Where its pane starts. It is mostly the same object, which a dict finds sooner."""
     if len(_panes) > 1000:
         _panes.clear()
     start = micros - micros % width
     return _panes.setdefault(start, start)
-
-
-class Tally:
-    def __init__(self) -> None:
-        self.count = 0
-
-
-def tally_all(tallies: dict[Any, Tally], keys: list[Any]) -> None:
-    for key in keys:
-        tally = tallies.get(key)
-        if tally is None:
-            tally = tallies[key] = Tally()
-        tally.count += 1

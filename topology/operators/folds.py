@@ -14,7 +14,7 @@ from ..core.errors import TopologyError
 from ..core.tuples import Tuple, slot_name
 from ..core.values import in_order
 from .agg import Aggregate, Count
-from .feeds import SHORTCUTS, Adder, Column, Feed
+from .feeds import MERGE_SHORTCUTS, SHORTCUTS, Adder, Column, Feed
 
 
 class _NotANumber(float):
@@ -90,6 +90,14 @@ class Accumulators:
             column = Column(index, field, shortcut, read, one.add, one.check)
             columns[_has(one, "check")].append(column)
         return Adder(columns[False], columns[True])
+
+    def merger(self, first: int) -> Adder:
+        """Of `numeric` ones: merges the accumulators that a tuple has from its field `first` on."""
+        columns = []
+        for index, one in enumerate(self._all):
+            shortcut = MERGE_SHORTCUTS.get(type(one), 0)
+            columns.append(Column(index, first + index, shortcut, None, one.merge, None))
+        return Adder(columns, [])
 
     def feed(self, state: Any, keys: Sequence[str], width: int, otherwise: Any) -> Feed:
         field = self._fields.index(keys[0]) if len(keys) == 1 else -1

@@ -93,13 +93,13 @@ class Grouped(Operator):
             raise TopologyError(f"The result would have two fields {twice!r}; rename one.")
         self.outputs = {DEFAULT: outputs, LATE: fields} if window else outputs
 
-    merges: Callable[[Tuple], None] | None = None
+    merges: Callable[[], Callable[[Tuple], None]] | None = None  # gives what does
 
     def speed_up(self, width: int) -> Feed | None:
         """Puts the compiled short cut before `process`, or the merging of partials in its place."""
         feed = None
         if self.merges:
-            vars(self)["process"] = self.merges
+            vars(self)["process"] = self.merges()
         elif isinstance(self.fold, Accumulators) and (self.timed or not width):
             feed = self.fold.feed(self.state, self.keys, width, self.process)
             vars(self)["process"] = feed.process

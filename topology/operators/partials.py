@@ -6,10 +6,11 @@ from typing import Any
 from ..core.errors import blame
 from ..core.times import END_OF_TIME, NO_TIME
 from ..core.tuples import Tuple
-from .feeds import Tally, pane_of
+from .feeds import pane_of
 from .folds import Accumulators, key_values
 from .keyed import untimed
 from .sliding import GridWindows
+from .tallies import Tallies
 from .totals import Totals
 
 MAX_PARTIALS = 100_000
@@ -31,7 +32,7 @@ class Partials:
 
     def open(self, send: Callable[[Any], None], send_late: Callable[[Tuple], None]) -> None:
         self._send, self._send_late = send, send_late
-        self.counts: dict[Any, Tally] = {}
+        self.tallies = Tallies()
         self._kept: dict[Any, Any] = {}  # laid out as the whole's state is
         self._size = 0
         width = self._grid.pane if self._grid else 0
@@ -48,10 +49,9 @@ class Partials:
             self._send_panes(END_OF_TIME)
         for key, acc in self._kept.items():
             self._emit((*key_values(key, len(self.keys)), 0, *acc))
-        for key, tally in self.counts.items():
-            self._emit((key, 0, tally.count))
+        for key, count in self.tallies.drain():
+            self._emit((key, 0, count))
         self._kept.clear()
-        self.counts.clear()
         self._size = 0
 
     def _begin(self, tup: Tuple) -> None:

@@ -1,96 +1,108 @@
 """The stateless operators. Each hands its results to an outlet, so that they can be fused."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
+from ..core import raw, tuples
 from ..core.errors import EmitError, blame
-from ..core.tuples import Tuple
-
-Take = Callable[[Tuple], None]
+from ..core.tuples import Tuple, tuple_type
 
 
-class Outlet(Protocol):
-    """`parent` is the tuple that the values came of, and has their time."""
+class Taker:
+    def take(self, tup: Tuple) -> None:
+        raise NotImplementedError
 
-    def forward(self, tup: Tuple) -> None: ...
 
-    def send(self, values: Any, parent: Tuple) -> None: ...
+class Outlet:
+    """This one emits. `parent` is the tuple that the values came of, and has their time."""
+
+    def __init__(self, emit: Any) -> None:
+        self._emit = emit
+
+    def forward(self, tup: Tuple) -> None:
+        self._emit(tup)
+
+    def send(self, values: Any, parent: Tuple) -> None:
+        self._emit(values)
 
     def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
         """Each value is a tuple of one field."""
+        for value in values:
+            self.send((value,), parent)
 
 
-@dataclass(frozen=True)
-class Stage:
+class Passing(Outlet):
+    """The outlet of a stage that is fused with the next."""
+
+    def __init__(self, name: str, fields: tuple[str, ...], next: Taker) -> None:
+        self._type = tuple_type(fields, name)
+        self._fields = fields
+        self._next = next
+        self._spare: Tuple | None = None
+        self.passed = 0
+        self.taps: list[Any] = []
+
+    def tap(self, taps: Sequence[Any]) -> None:
+        for tap in taps:
+            tap.fields = self._fields
+        self.taps = list(taps)
+
+    def forward(self, tup: Tuple) -> None:
+        self.passed += 1
+        for tap in self.taps:
+            if tap.open:
+                tap.offer(tup)
+        self._next.take(tup)
+
+    def send(self, values: Any, parent: Tuple) -> None:
+        tup = self._spare
+        if tup is None or raw.has_other_owners(tup, 2):  # or it is filled again
+            tup = self._spare = self._type()
+        tuples.fill(tup, self._fields, values, parent)
+        self.forward(tup)
+
+
+class Forward(Taker):
     """This one passes every tuple on."""
 
-    name: str
-    outputs: tuple[str, ...]
-    function: Any = None
-    bare: bool = False
+    def __init__(
+        self, name: str, function: Callable[[Tuple], Any], bare: bool, outlet: Outlet
+    ) -> None:
+        self._name, self._function, self._bare, self._outlet = name, function, bare, outlet
 
-    def bind(self, outlet: Outlet) -> Take:
-        forward = outlet.forward
+    def take(self, tup: Tuple) -> None:
+        try:
+            self._apply(tup)
+        except Exception as error:
+            blame(error, self._name, tup)
+            raise
 
-        def take(tup: Tuple) -> None:
-            try:
-                forward(tup)
-            except Exception as error:
-                blame(error, self.name, tup)
-                raise
-
-        return take
+    def _apply(self, tup: Tuple) -> None:
+        self._outlet.forward(tup)
 
 
-class Filter(Stage):
-    def bind(self, outlet: Outlet) -> Take:
-        function, forward = self.function, outlet.forward
-
-        def take(tup: Tuple) -> None:
-            try:
-                if function(tup):
-                    forward(tup)
-            except Exception as error:
-                blame(error, self.name, tup)
-                raise
-
-        return take
+class Filter(Forward):
+    def _apply(self, tup: Tuple) -> None:
+        if self._function(tup):
+            self._outlet.forward(tup)
 
 
-class Map(Stage):
-    def bind(self, outlet: Outlet) -> Take:
-        function, send, bare = self.function, outlet.send, self.bare
-
-        def take(tup: Tuple) -> None:
-            try:
-                send((function(tup),) if bare else function(tup), tup)
-            except Exception as error:
-                blame(error, self.name, tup)
-                raise
-
-        return take
+class Map(Forward):
+    def _apply(self, tup: Tuple) -> None:
+        made = self._function(tup)
+        self._outlet.send((made,) if self._bare else made, tup)
 
 
-class FlatMap(Stage):
-    def bind(self, outlet: Outlet) -> Take:
-        function, send, send_bare, bare = self.function, outlet.send, outlet.send_bare, self.bare
-
-        def take(tup: Tuple) -> None:
-            try:
-                made = function(tup)
-                if type(made) is not list:
-                    _check_many(made)
-                if bare:
-                    send_bare(made, tup)
-                else:
-                    for values in made:
-                        send(values, tup)
-            except Exception as error:
-                blame(error, self.name, tup)
-                raise
-
-        return take
+class FlatMap(Forward):
+    def _apply(self, tup: Tuple) -> None:
+        made = self._function(tup)
+        if type(made) is not list:
+            _check_many(made)
+        if self._bare:
+            self._outlet.send_bare(made, tup)
+        else:
+            for values in made:
+                self._outlet.send(values, tup)
 
 
 def _check_many(made: Any) -> None:

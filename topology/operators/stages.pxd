@@ -1,0 +1,44 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..core cimport raw, tuples
+from ..core.tuples cimport Tuple
+
+cdef class Taker:
+    cpdef take(self, Tuple tup)
+
+cdef class Outlet:
+    cdef object _emit
+
+    cdef int forward(self, Tuple tup) except -1
+    cdef int send(self, object values, Tuple parent) except -1
+    cdef int send_bare(self, object values, Tuple parent) except -1
+
+cdef class Passing(Outlet):
+    cdef object _type
+    cdef tuple _fields
+    cdef Taker _next
+    cdef Tuple _spare
+    cdef readonly int64_t passed
+    cdef list taps
+
+    cdef int forward(self, Tuple tup) except -1
+    @cython.locals(tup=Tuple)
+    cdef int send(self, object values, Tuple parent) except -1
+
+cdef class Forward(Taker):
+    cdef object _name, _function
+    cdef bint _bare
+    cdef Outlet _outlet
+
+    cpdef take(self, Tuple tup)
+    cdef int _apply(self, Tuple tup) except -1
+
+cdef class Filter(Forward):
+    cdef int _apply(self, Tuple tup) except -1
+
+cdef class Map(Forward):
+    cdef int _apply(self, Tuple tup) except -1
+
+cdef class FlatMap(Forward):
+    cdef int _apply(self, Tuple tup) except -1
