@@ -1,9 +1,11 @@
 """The process of one task."""
 
 import contextlib
+import ctypes
 import gc
 import logging
 import os
+import platform
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -16,6 +18,8 @@ from .remote import RayCoordinator
 
 # The transfer thread needs the interpreter for a moment per frame, and waits this long to get it.
 SWITCH_INTERVAL = 0.001
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+KEPT_MEMORY = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class TaskActor:
         with contextlib.suppress(AttributeError, OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         gc.set_threshold(50_000, 20, 100)
+        _keep_freed_memory()
         host = TaskHost(
             launch,
             RayCoordinator(coordinator),
@@ -61,6 +66,14 @@ class TaskActor:
         logging.getLogger("rainband").setLevel(min(driver.log_level, logging.INFO))
         host.run()
         threading.Event().wait()  # for the coordinator to kill it
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each large frame's pages back, and faulting them in costs several copies."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY // 2)
+        libc.mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY)
 
 
 def _free_the_component() -> None:

@@ -173,7 +173,7 @@ class _Inbox:
 
     def fill(
         self,
-        receive: Callable[[float], bytes | None],
+        receive: Callable[[float], bytes | memoryview | None],
         renew: Callable[[], Any],
         end: Callable[[], None],
     ) -> None:

@@ -36,7 +36,7 @@ cdef class Batch(Buffer):
     ) except -1
     @cython.locals(at=Py_ssize_t)
     cpdef int add_verdict(self, int verdict, uint64_t root, uint64_t xor) except -1
-    cpdef bytes take(self)
+    cpdef object take(self)
     cdef int _added(self, Py_ssize_t before) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _record(self, int tag, Py_ssize_t fixed, bytes blob) except -1

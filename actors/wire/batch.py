@@ -14,6 +14,7 @@ runs Python code, so the interpreter's lock makes each atomic. Interpreted, they
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from rainband.topology.core import raw
 
@@ -121,12 +122,11 @@ class Batch(Buffer):
         raw.put_u64(self.data, at + 9, xor)
         self._added(at)
 
-    def take(self) -> bytes:
+    def take(self) -> Any:
         """Empties the batch, and returns what it held."""
         if not raw.compiled():
             self._lock.acquire()
-        payload = self.contents()
-        self.clear()
+        payload = self.drain()
         self._serial = -1
         self._defined.clear()
         if not raw.compiled():

@@ -2,7 +2,7 @@ cimport cython
 
 from rainband.topology.core cimport raw
 
-cdef Py_ssize_t FIRST_CAPACITY, KEPT_CAPACITY
+cdef Py_ssize_t FIRST_CAPACITY, KEPT_CAPACITY, LARGE, SLACK
 
 cdef class Buffer:
     cdef bytearray data
@@ -15,6 +15,7 @@ cdef class Buffer:
     @cython.final
     cdef int clear(self) except -1
     cpdef bytes contents(self)
+    cdef object drain(self)
     cdef int _resize(self, Py_ssize_t capacity) except -1
 
 @cython.final
@@ -26,3 +27,5 @@ cdef class Reader:
     cdef Py_ssize_t skip(self, Py_ssize_t count) except -1
     @cython.locals(size=Py_ssize_t)
     cdef bytes blob(self)
+    @cython.locals(size=Py_ssize_t, at=Py_ssize_t)
+    cdef object view(self)

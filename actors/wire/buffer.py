@@ -1,9 +1,18 @@
 """Bytes being written, and bytes being read."""
 
+from typing import Any
+
 from rainband.topology.core import raw
 
 FIRST_CAPACITY = 256
 KEPT_CAPACITY = 1 << 21
+LARGE = 1 << 19
+SLACK = 128  # so that a frame's header fits behind a large payload
+
+
+def large() -> int:
+    """From this size, bytes change hands rather than being copied."""
+    return LARGE
 
 
 class Buffer:
@@ -18,7 +27,7 @@ class Buffer:
         """Adds `count` bytes for the caller to fill, and returns where they start."""
         at = self.size
         if at + count > self.capacity:
-            self._resize(max(at + count, 2 * self.capacity))
+            self._resize(max(at + count + SLACK, 2 * self.capacity))
         self.size = at + count
         return at
 
@@ -29,6 +38,17 @@ class Buffer:
 
     def contents(self) -> bytes:
         return raw.prefix(self.data, self.size)
+
+    def drain(self) -> Any:
+        """Returns the contents, as bytes or a bytearray, and is empty after that."""
+        if self.size < LARGE:
+            contents: Any = self.contents()
+        else:
+            self._resize(self.size)
+            contents, self.data = self.data, bytearray(FIRST_CAPACITY)
+            self.capacity = FIRST_CAPACITY
+        self.clear()
+        return contents
 
     def _resize(self, capacity: int) -> None:
         raw.resize(self.data, capacity)
@@ -55,3 +75,9 @@ class Reader:
         """Bytes that follow their length."""
         size = raw.get_u32(self.data, self.skip(4))
         return raw.get_bytes(self.data, self.skip(size), size)
+
+    def view(self) -> memoryview:
+        """As `blob`, without the copy."""
+        size = raw.get_u32(self.data, self.skip(4))
+        at = self.skip(size)
+        return memoryview(self.data)[at : at + size]

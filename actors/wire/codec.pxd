@@ -35,7 +35,11 @@ cdef class Row(Buffer):
     cdef int _integer(self, int64_t value) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _blob(self, int tag, bytes blob) except -1
-    cdef bytes _pickle(self, object value, object field)
+    cdef int _check_room(self, Py_ssize_t size) except -1
+    @cython.locals(start=Py_ssize_t)
+    cdef int _pickle(self, object value, object field) except -1
+    @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
+    cpdef write(self, object part)
 
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t)
 cdef object read_value(Reader reader)

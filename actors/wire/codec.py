@@ -31,7 +31,7 @@ SHORT_ASCII = 128  # plus the length
 # Short texts repeat: words, names, states. Reusing the object saves making it, and hashing it
 # again when the bolt uses it as a key. A larger table loses more to the CPU's cache than it gains.
 _recent = [""] * 1024
-_recent_keys = bytearray(8 * len(_recent))
+_recent_keys = bytearray(16 * len(_recent))
 
 
 def max_tuple() -> int:
@@ -45,7 +45,7 @@ class Row(Buffer):
     def __init__(self) -> None:
         Buffer.__init__(self)
         self.definitions: Definitions | None = None
-        self._pickler = ValuePickler()
+        self._pickler = ValuePickler(self)
 
     def encode(self, values: Any, fields: tuple[str, ...]) -> None:
         """Replaces the contents with a list or tuple of as many values as `fields`."""
@@ -72,12 +72,15 @@ class Row(Buffer):
         raw.put_u8(self.data, at, tag)
         return at + 1
 
-    def _sized(self, tag: int, size: int) -> int:
+    def _check_room(self, size: int) -> None:
         if self.size + size > MAX_TUPLE:
             raise EmitError(
                 f"the tuple takes at least {self.size + size:,} bytes, and the limit is "
                 f"{MAX_TUPLE >> 20} MiB. Split it, or store the data and emit its address."
             )
+
+    def _sized(self, tag: int, size: int) -> int:
+        self._check_room(size)
         at = self._tag(tag, 4 + size)
         raw.put_u32(self.data, at, size)
         return at + 4
@@ -114,7 +117,7 @@ class Row(Buffer):
             at = self._tag(TIME + raw.time_kind(value), 8)
             raw.put_i64(self.data, at, raw.time_micros(value))
         else:
-            self._blob(PICKLE, self._pickle(value, field))
+            self._pickle(value, field)
 
     def _integer(self, value: int) -> None:
         if 0 <= value < 256:
@@ -128,20 +131,37 @@ class Row(Buffer):
         at = self._sized(tag, len(blob))
         raw.put_bytes(self.data, at, blob)
 
-    def _pickle(self, value: object, field: str) -> bytes:
-        used = self.definitions or {}
+    def _pickle(self, value: object, field: str) -> None:
+        used, start = self.definitions or {}, self._sized(PICKLE, 0)
         try:
-            pickled = self._pickler.pickle(value, used)
+            self._pickler.pickle(value, used)
+        except EmitError:
+            raise
         except Exception as error:
             raise EmitError(
                 f"field {field!r} holds a {type(value).__name__} that cannot be pickled: {error}. "
                 "Emit plain data instead."
             ) from error
+        if self.size < start:
+            raise EmitError(f"field {field!r} holds a value that emits while it is pickled.")
+        raw.put_u32(self.data, start - 4, self.size - start)
         if used:
-            if self.size + len(pickled) + sum(map(len, used.values())) > MAX_TUPLE:
+            if self.size + sum(map(len, used.values())) > MAX_TUPLE:
                 raise EmitError(f"with its classes, field {field!r} is over the limit of a tuple.")
             self.definitions = used
-        return pickled
+
+    def write(self, part: Any) -> None:
+        """The row is the pickler's file, so that an array is copied once."""
+        if type(part) is not bytes:
+            part = pickle.PickleBuffer(part).raw()
+        size = len(part)
+        self._check_room(size)
+        at = self.claim(size)
+        if type(part) is bytes:
+            raw.put_bytes(self.data, at, part)
+        else:
+            with memoryview(self.data) as view:
+                view[at : at + size] = part
 
 
 def read_value(reader: Reader) -> Any:
@@ -168,11 +188,11 @@ def read_value(reader: Reader) -> Any:
     if TIME < tag <= TIME + 2:
         return raw.new_time(raw.get_i64(data, reader.skip(8)), tag - TIME)
     if tag == PICKLE:
-        return _unpickle(reader.blob())
+        return _unpickle(reader.view())
     raise ValueError(f"no value has the tag {tag}")
 
 
-def _unpickle(pickled: bytes) -> Any:
+def _unpickle(pickled: memoryview) -> Any:
     try:
         return pickle.loads(pickled)
     except Exception as error:

@@ -9,7 +9,7 @@ class Inbox(Protocol):
 
     port: int
 
-    def receive(self, timeout: float) -> bytes | None:
+    def receive(self, timeout: float) -> bytes | memoryview | None:
         """The next message, or None after `timeout` seconds."""
 
     def watch(self, descriptor: int | None) -> bool:

@@ -1,18 +1,27 @@
-"""A frame is a header, a payload, and an HMAC-SHA256 of both under the run's key.
+"""A frame is a payload, a header, and an AES-GMAC of both under the run's key.
 
 Payloads hold pickles, and unpickling runs code, so nothing is read before the signature is checked.
+GMAC is five times as quick as HMAC-SHA256, but no nonce may sign two messages. The header is the
+nonce, so it has a serial that each signer counts up from 127 random bits. It comes after
+the payload, so that a large one need not move.
 """
 
-import hashlib
 import hmac
+import itertools
+import secrets
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-# run, kind, source task, target task (the virtual port), their incarnations, number on the link
-_HEADER = struct.Struct("<8sBHHIIQ")
-_SIGNATURE = hashlib.sha256().digest_size
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+# run, the serial's two halves, kind, source task, target task (the virtual port), their
+# incarnations, number on the link
+_HEADER = struct.Struct("<8s8sQBHHIIQ")
+_SIGNATURE = 16
+_TAIL = _HEADER.size + _SIGNATURE
 
 # Credit that each takes besides its bytes. The first bounds the count of frames too. The second
 # keeps the headers of a frame with one tiny tuple from earning credit for dozens.
@@ -43,7 +52,7 @@ class Frame(NamedTuple):
     source_incarnation: int
     target_incarnation: int
     number: int
-    payload: bytes
+    payload: bytes  # or a bytearray, which signing uses up
 
 
 @dataclass(frozen=True)
@@ -60,25 +69,26 @@ class RunKey:
 class Signer:
     def __init__(self, key: RunKey) -> None:
         self._run = key.run
-        self._keyed = hmac.new(key.derive("frames"), digestmod="sha256")
+        self._gcm = AESGCM(key.derive("frames"))
+        self._high, self._low = secrets.token_bytes(8), itertools.count(secrets.randbits(63))
 
     def sign(self, frame: Frame) -> bytes:
-        header = _HEADER.pack(self._run, *frame[:-1])
-        mac = self._keyed.copy()
-        mac.update(header)
-        mac.update(frame.payload)
-        return b"".join((header, frame.payload, mac.digest()))
+        header = _HEADER.pack(self._run, self._high, next(self._low), *frame[:-1])
+        data = frame.payload
+        data += header + self._gcm.encrypt(header, b"", data)
+        return data
 
-    def verify(self, data: bytes) -> Frame | None:
+    def verify(self, data: bytes | memoryview) -> Frame | None:
         """The frame, or None unless a task of this run made exactly these bytes."""
-        if len(data) < _HEADER.size + _SIGNATURE or not data.startswith(self._run):
+        header = bytes(data[-_TAIL:-_SIGNATURE])
+        if len(data) < _TAIL or not header.startswith(self._run):
             return None
-        mac = self._keyed.copy()
-        mac.update(memoryview(data)[:-_SIGNATURE])
-        if not hmac.compare_digest(mac.digest(), data[-_SIGNATURE:]):
+        payload = bytes(data[:-_TAIL])
+        try:
+            self._gcm.decrypt(header, data[-_SIGNATURE:], payload)
+        except InvalidTag:
             return None
-        _, kind, source, target, sender, receiver, number = _HEADER.unpack_from(data)
+        _, _, _, kind, source, target, sender, receiver, number = _HEADER.unpack(header)
         if kind not in _KINDS:
             return None
-        payload = data[_HEADER.size : -_SIGNATURE]
         return Frame(_KINDS[kind], source, target, sender, receiver, number, payload)

@@ -64,7 +64,7 @@ class Links:
         for frame in early:
             self._admit(frame, now)
 
-    def receive(self, data: bytes, now: float) -> None:
+    def receive(self, data: bytes | memoryview, now: float) -> None:
         frame = self._signer.verify(data)
         if frame is None or frame.target != self._task:
             self.dropped += 1

@@ -47,7 +47,7 @@ class MemoryConnection:
     target: Address
 
     def send(self, frame: bytes) -> None:
-        deliver = partial(self.network.deliver, self.target, frame)
+        deliver = partial(self.network.deliver, self.target, bytes(frame))
         self.network.carry(self.source, self.target, deliver)
 
     def close(self) -> None:

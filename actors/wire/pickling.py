@@ -4,7 +4,6 @@ A class that cannot be imported, such as one of the driver's `__main__`, has to 
 That is slow and bulky, so a value names it by a key, and its definition goes once per batch.
 """
 
-import io
 import threading
 from functools import lru_cache
 from typing import Any
@@ -41,21 +40,17 @@ def _definition(cls: type) -> tuple[int, bytes] | None:
 
 
 class ValuePickler(shipping.Pickler):
-    def __init__(self) -> None:
-        self._file = io.BytesIO()
+    def __init__(self, file: Any) -> None:
         self._used: Definitions = {}
-        super().__init__(self._file, protocol=5)
+        super().__init__(file, protocol=5)
 
-    def pickle(self, value: object, used: Definitions) -> bytes:
-        """Also adds to `used` the definitions that the result needs."""
+    def pickle(self, value: object, used: Definitions) -> None:
+        """Also adds to `used` the definitions that the pickle needs."""
         self._used = used
         try:
             self.dump(value)
-            return self._file.getvalue()
         finally:
             self.clear_memo()
-            self._file.seek(0)
-            self._file.truncate()
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type) and (found := _definition(obj)):

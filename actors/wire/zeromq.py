@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import zmq
 from zmq.utils import z85
 
+from .buffer import large
 from .codec import max_tuple
 from .frames import RunKey
 
@@ -18,6 +19,9 @@ LINGER_MS = 100
 SEND_LIMIT = 1 << 18
 # Linux's abstract sockets leave no file behind, even after a kill. Elsewhere tcp serves for both.
 HAS_IPC = sys.platform == "linux"
+
+SMALL, LARGE = 16 << 10, large()
+DONTWAIT = int(zmq.DONTWAIT)
 
 Socket = zmq.Socket[bytes]
 
@@ -29,18 +33,19 @@ class ZeroMqInbox:
         self._timeout_ms = -1
         self._poller: zmq.Poller | None = None
 
-    def receive(self, timeout: float) -> bytes | None:
+    def receive(self, timeout: float) -> bytes | memoryview | None:
         timeout_ms = math.ceil(timeout * 1000)
         if self._poller and timeout_ms:
             self._poller.poll(timeout_ms)
             timeout_ms = 0
-        if timeout_ms != self._timeout_ms:
+        if timeout_ms and timeout_ms != self._timeout_ms:
             self._timeout_ms = timeout_ms
             self._socket.set(zmq.RCVTIMEO, timeout_ms)
         try:
-            return self._socket.recv()
+            message = self._socket.recv(0 if timeout_ms else DONTWAIT, copy=False)
         except zmq.Again:
             return None
+        return message.bytes if len(message) < SMALL else memoryview(message)  # type: ignore[arg-type]
 
     def watch(self, descriptor: int | None) -> bool:
         self._poller = None
@@ -57,7 +62,8 @@ class ZeroMqConnection:
 
     def send(self, frame: bytes) -> None:
         with contextlib.suppress(zmq.Again):
-            self._socket.send(frame, zmq.DONTWAIT)
+            # pyzmq takes a lent buffer back through a thread, which only a large one is worth.
+            self._socket.send(frame, DONTWAIT, copy=len(frame) < LARGE)
 
     def close(self) -> None:
         self._socket.close()

@@ -3,10 +3,10 @@
 Only a frame with a good signature may be delivered, and nothing may raise.
 """
 
-import hmac
 import sys
 
 import atheris
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 with atheris.instrument_imports(include=["rainband.actors.wire"]):
     from rainband.actors.wire.assignment import Assignment
@@ -16,6 +16,7 @@ with atheris.instrument_imports(include=["rainband.actors.wire"]):
 KEY = RunKey(b"this run", b"secret")
 SIGNER = Signer(KEY)
 GOOD = SIGNER.sign(Frame(Kind.TUPLES, 1, 0, 1, 1, 0, b"payload"))
+HEADER = len(GOOD) - 16 - len(b"payload")
 
 
 def one_input(data):
@@ -28,8 +29,9 @@ def one_input(data):
         noise = source.ConsumeBytes(source.ConsumeIntInRange(0, 100))
         spliced = GOOD[:at] + noise + GOOD[at + len(noise) :]
         if how == 4:
-            body = spliced[: max(at + len(noise), 8)]
-            links.receive(body + hmac.digest(KEY.derive("frames"), body, "sha256"), 0)
+            payload, header = spliced[: -HEADER - 16], spliced[-HEADER - 16 : -16]
+            signature = AESGCM(KEY.derive("frames")).encrypt(header, b"", payload)
+            links.receive(payload + header + signature, 0)
         elif (message := [noise, GOOD[:at] + noise, spliced, KEY.run + noise][how]) != GOOD:
             before = len(delivered), links.dropped + 1
             links.receive(message, 0)

@@ -1,7 +1,9 @@
+import copy
 import dataclasses
 import struct
 from datetime import UTC, datetime, timedelta, timezone
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,7 +45,7 @@ def test_values_come_back_equal_and_of_the_same_type(rows):
         assert repr(decode(*encoded(values, row))) == repr(values)
 
 
-@given(st.lists(st.text("a\0\x7f", max_size=9), min_size=1, max_size=200))
+@given(st.lists(st.text("a\0\x7f", max_size=17), min_size=1, max_size=200))
 def test_short_texts_that_repeat_or_nearly_do_are_not_confused(texts):
     assert decode(*encoded(texts * 2)) == texts * 2
 
@@ -94,6 +96,24 @@ def test_a_row_is_usable_after_a_refusal():
     with pytest.raises(ValueError, match="cannot be pickled"):
         encoded([[1, (n for n in [])]], row)
     assert decode(*encoded([[1]], row)) == [[1]]
+
+
+@pytest.mark.parametrize("size", [4, 1000])  # the large go past the pickler's own buffer
+def test_arrays_of_any_layout_are_captured_and_arrive_with_memory_of_their_own(size):
+    grid = np.arange(size * size, dtype=float).reshape(size, size)
+    frozen = np.frombuffer(grid.tobytes())
+    values = [grid, grid.T, grid[::2, 1:], frozen, bytearray(grid.tobytes()), "after"]
+    expected, contents = copy.deepcopy(values), encoded(values)
+    grid[:] = 0
+    first, second = decode(*contents), decode(*contents)
+    assert all(map(np.array_equal, first, expected)) and not first[3].flags.writeable
+    first[0][:] = -1
+    assert np.array_equal(second[0], expected[0])
+
+
+def test_a_value_that_pickles_past_the_limit_is_refused_before_it_is_copied():
+    with pytest.raises(ValueError, match="the limit is 128 MiB"):
+        encoded([np.zeros(129 << 20, np.uint8)])
 
 
 def test_dates_from_all_over_the_calendar_cross():

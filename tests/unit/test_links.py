@@ -39,6 +39,12 @@ def test_any_change_to_a_frame_is_caught(payload, data):
     assert receiver.got == [payload] and receiver.links.dropped == 5
 
 
+def test_no_two_frames_share_a_nonce_however_alike():
+    signers = [Signer(KEY), Signer(KEY)]
+    same = Frame(Kind.TUPLES, 1, 0, 1, 1, 0, b"")
+    assert len({signer.sign(same)[:-16] for signer in signers * 50}) == 100
+
+
 def test_frames_of_another_run_task_or_life_and_repeats_are_dropped():
     receiver = Receiver().take(
         frame(0, key=RunKey(b"this run", b"guess")),
