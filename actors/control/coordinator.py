@@ -141,7 +141,7 @@ class Coordinator:
             self._go()
         if not recovery.stable or checkpoints.busy:
             return
-        if all(record.life and record.life.ended for record in self.roster):
+        if self.roster.every(lambda record: record.life and record.life.ended):
             self._conclude()
         elif self._questions.serve(self._now, recovery.version):
             pass

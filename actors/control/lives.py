@@ -1,6 +1,7 @@
 """What the coordinator knows of each task, and of the process that runs it now."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from rainband.topology.core.graph import Graph, Step
@@ -113,9 +114,18 @@ class Roster:
         self.tasks = {task: TaskRecord(task, step) for task, step in graph.tasks.items()}
         self.leaving: list[TaskRecord] = []  # not in the graph any more, but yet to close
         self.out: list[Instruction] = []
+        self._ring = deque(self)
 
     def __iter__(self) -> Iterator[TaskRecord]:
         return iter(self.tasks.values())
+
+    def every(self, holds: Callable[[TaskRecord], object]) -> bool:
+        """It goes on from the task that last failed, so it may be asked after each task's news."""
+        for _ in range(len(self._ring)):
+            if not holds(self._ring[0]):
+                return False
+            self._ring.rotate(-1)
+        return True
 
     def of(self, step: str) -> list[TaskRecord]:
         host = self.graph.host(step)
@@ -136,6 +146,7 @@ class Roster:
         self.leaving += [record for record in self if record.id not in graph.tasks]
         self.graph = graph
         self.tasks = {t: self.tasks.get(t) or TaskRecord(t, s) for t, s in graph.tasks.items()}
+        self._ring = deque(self)
         for record in self:
             record.step = graph.tasks[record.id]
 

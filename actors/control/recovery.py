@@ -49,7 +49,9 @@ class Recovery:
         self._unplaced_since: float | None = None
         self._claimed = self._under_way = self._resumed = False
         self._reopening = True  # every task needs an opening
+        self._halts_sent = self._placed = self._published = False  # since the last disturbance
         self._resized: set[str] = set()
+        self._rebalanced: dict[str, tuple[int, ...]] = {}  # all the steps that ever were
         self.lives: dict[int, TaskRecord] = {}
         self.stored: Stored | None = None  # what the tasks open from, until `Go`
         self._incarnation = 0
@@ -69,6 +71,7 @@ class Recovery:
     def resize(self, graph: Graph, now: float) -> None:
         old = self._roster.graph.steps
         self._resized = {name for name in old if old[name].tasks != graph.steps[name].tasks}
+        self._rebalanced = self._rebalanced | {n: graph.steps[n].tasks for n in self._resized}
         self._roster.resize(graph)
         for record in self._roster.leaving:
             self._roster.send(record, Stop())
@@ -83,18 +86,16 @@ class Recovery:
             self._take_stock(now)
         if not self._claimed or roster.leaving:
             return False
-        if any(record.life is None for record in roster):
+        self._placed = self._placed or roster.every(lambda record: record.life)
+        if not self._placed:
             # After a refusal, only a tick asks again.
             if not self.surveying and (self._unplaced_since is None or tick):
                 self.surveying = True
                 roster.out.append(Survey())
-        elif any(record.incarnation is None for record in roster):
-            lives = [record.life for record in roster if record.life]
-            halted = self.stored and not any(life.opened for life in lives)
-            if all(life.bound for life in lives) and (halted or not self._reopening):
-                self._publish_if_ours(now)
-        else:
+        elif self._published:
             return not self._unconfirmed
+        elif (self.stored or not self._reopening) and roster.every(self._is_ready):
+            self._publish_if_ours(now)
         return False
 
     def loaded(self, stored: Stored) -> None:
@@ -136,6 +137,7 @@ class Recovery:
 
     def _unsettle(self, now: float, *, reopen: bool) -> None:
         self.stable = self.verified = False
+        self._halts_sent = self._placed = self._published = False
         self.since = now if self.since is None else self.since
         self._in_turn.clear()
         self._checkpoints.abandon()
@@ -144,15 +146,20 @@ class Recovery:
             for record in self._roster:
                 record.incarnation = None
 
+    def _is_ready(self, record: TaskRecord) -> bool:
+        life = record.life
+        return life is not None and life.bound and not (self._reopening and life.opened)
+
     def _take_stock(self, now: float) -> None:
         if self._checkpoints.busy:
             return  # a checkpoint that is being saved counts, and tasks should hear of it first
-        for record in self._roster:
+        for record in () if self._halts_sent else self._roster:
             life, step = record.life, record.step
             if life and life.opened and not life.halting:
                 life.halting = True
                 stays = step.is_spout and not step.rewinds and step.name not in self._resized
                 self._roster.send(record, Halt(stay_open=stays))
+        self._halts_sent = True
         if self.stored is None and now >= self._checkpoints.retry_at:
             self._checkpoints.ask(Load() if self._claimed else Claim(self._roster.graph))
 
@@ -193,16 +200,19 @@ class Recovery:
     def _publish(self) -> None:
         self.version += 1
         self.verified = False
-        self._reopening = False
+        self._reopening, self._published = False, True
         slots, incarnations = {}, {}
         for record in self._roster:
             assert record.life
             record.incarnation = incarnations[record.id] = record.incarnation or self.version
             slots[record.id] = record.life.slot
         self._unconfirmed = set(slots)
-        assignment = Assignment(self.version, slots, incarnations)
+        whole, graph = Assignment(self.version, slots, incarnations), self._roster.graph
+        # A task hears only of its peers, or what is sent would grow with the square of the tasks.
+        parts = {name: whole.of(graph.peers(name) | {*s.tasks}) for name, s in graph.steps.items()}
         for record in self._roster:
             assert record.life
+            assignment = parts[record.step.name]
             opening = None if record.life.opened else self._opening(record)
             # A sink's tasks recover one after another, so that they need not guard against that.
             if opening and opening.together and record.step.commits:
@@ -231,7 +241,7 @@ class Recovery:
         ended = step.is_spout and record.allowed_to_end and Drain not in self.standing
         was = stored.manifest.steps.get(step.name) if stored else None
         return Opening(
-            self._roster.graph,
+            self._rebalanced,
             self._incarnation,
             stored.manifest.checkpoint if stored else 0,
             saved,

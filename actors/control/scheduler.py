@@ -1,5 +1,6 @@
 """From a topology, the nodes and the assignment in force, to task -> node+port."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -55,6 +56,9 @@ class _Room:
         for device in self._devices(needs.get("GPU", 0)) or ():
             self.gpus[device] -= min(needs["GPU"], 1)
 
+    def free_port(self, ports: range) -> int | None:
+        return next((port for port in ports if port not in self.ports), None)
+
     def load(self) -> float:
         tasks = self.tasks.total() + len(self.node.other_ports)
         return (tasks + 1) / max(self.node.total.get("CPU", 0), 0.1)
@@ -78,25 +82,35 @@ def _place(
     graph: Graph, nodes: Sequence[Node], live: Mapping[int, Slot], *, spread: bool
 ) -> dict[int, Slot]:
     rooms = _rooms(graph, nodes, live)
-    slots = dict(live)
+    slots, ports = dict(live), graph.settings.ports
+
+    def fitting(step: Step) -> list[_Room]:
+        return [room for room in rooms if room.suits(step) and not room.lacks(step)]
 
     def difficulty(step: Step) -> tuple[float, ...]:
-        places = sum(room.suits(step) and not room.lacks(step) for room in rooms)
         needs = step.demand.resources
-        return places, -needs.get("GPU", 0), -needs.get("CPU", 0), -sum(needs.values())
+        return len(fitting(step)), -needs.get("GPU", 0), -needs.get("CPU", 0), -sum(needs.values())
 
-    for step in sorted(graph.steps.values(), key=difficulty):
-        for task in step.tasks:
-            if task in slots:
-                continue
-            options = [room for room in rooms if room.suits(step) and not room.lacks(step)]
-            if not options:
-                raise TopologyError(_explain(step, task, rooms))
-            if spread:
-                options.sort(key=lambda room: (room.tasks[step.name], room.load()))
-            room, port = _first_port(options, graph.settings.ports)
+    def rank(room: _Room, step: Step) -> tuple[float, ...]:
+        return (room.tasks[step.name], room.load()) if spread else ()
+
+    unplaced = [step for step in graph.steps.values() if not slots.keys() >= set(step.tasks)]
+    for step in sorted(unplaced, key=difficulty):
+        options = [(rank(room, step), order, room) for order, room in enumerate(fitting(step))]
+        heapq.heapify(options)
+        for task in [task for task in step.tasks if task not in slots]:
+            port = None
+            while options and port is None:
+                _, order, room = heapq.heappop(options)
+                port = room.free_port(ports)
+            if port is None:
+                raise TopologyError(
+                    _no_port(ports) if fitting(step) else _explain(step, task, rooms)
+                )
             room.take(step, port)
             slots[task] = Slot(step.name, room.node.id, room.node.host, port)
+            if not room.lacks(step):
+                heapq.heappush(options, (rank(room, step), order, room))
     return dict(sorted(slots.items()))
 
 
@@ -115,12 +129,8 @@ def _rooms(graph: Graph, nodes: Sequence[Node], live: Mapping[int, Slot]) -> lis
     return list(rooms.values())
 
 
-def _first_port(rooms: list[_Room], ports: range) -> tuple[_Room, int]:
-    for room in rooms:
-        for port in ports:
-            if port not in room.ports:
-                return room, port
-    raise TopologyError(
+def _no_port(ports: range) -> str:
+    return (
         f"Each task needs a port, and all of {ports} are taken on the nodes that could hold it. "
         "Widen Topology(ports=...), or lower tasks=."
     )

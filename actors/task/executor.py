@@ -243,12 +243,12 @@ class Executor(ABC, Generic[C]):
         attach(self.component, task, self.collector, self.worker.meter.metrics)
 
     def _stay_open(self, opening: Opening) -> None:
-        self.spec = replace(self.spec, graph=opening.graph)
+        self.spec = replace(self.spec, graph=self.worker.graph)
         self.pacer = Pacer(self.spec, self.worker)
         self.may_end = None
         self.announced = Watermark(NO_TIME, False)
         for output in self.collector.outputs.values():
-            output.wire(opening.graph, self.spec.task, self.worker.batches)
+            output.wire(self.spec.graph, self.spec.task, self.worker.batches)
         self._attach(opening)
 
     def _current_call(self, frame: FrameType | None) -> Call | None:

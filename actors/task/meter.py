@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from enum import Enum
+from enum import IntEnum
 from typing import Any
 
 from rainband.topology.core.metrics import Histogram, Metrics
@@ -16,7 +16,7 @@ MAX_NOTE = 4000  # characters of a message or a traceback
 Usage = Callable[[], tuple[float, int]]  # the process's seconds of CPU, and its bytes of memory
 
 
-class Doing(Enum):
+class Doing(IntEnum):  # a plain Enum is hashed in Python, at every wait
     BUSY = 1
     IDLE = 2
     HELD = 3

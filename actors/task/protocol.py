@@ -68,7 +68,7 @@ class Saved:
 class Opening:
     """What a fresh copy of the component starts from."""
 
-    graph: Graph
+    resized: Mapping[str, tuple[int, ...]]  # the tasks of each step that a rebalance has changed
     incarnation: int
     checkpoint: int
     saved: Sequence[Saved]  # the newest last

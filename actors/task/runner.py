@@ -65,9 +65,9 @@ class Runner:
         refresh = self.worker.await_opening()
         assignment, opening = refresh.assignment, refresh.opening
         assert opening
-        self.spec = replace(self.spec, graph=opening.graph, seed=keyhash.mix(self.spec.seed))
-        self.worker.rewire(opening.graph)
-        spout = LoggedSpout if opening.graph.checkpointed else TreeSpout
+        self.worker.rewire(opening)
+        self.spec = replace(self.spec, graph=self.worker.graph, seed=keyhash.mix(self.spec.seed))
+        spout = LoggedSpout if self.spec.graph.checkpointed else TreeSpout
         kind = spout if self.spec.step.is_spout else BoltExecutor
         executor: Executor[Any] = kind(self.spec, self._shell, self.worker, opening)
         del refresh, opening  # what they carry may be large

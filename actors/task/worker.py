@@ -7,8 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from rainband.topology.core.graph import Graph
-
 from ..wire.assignment import Assignment
 from ..wire.batch import Batch
 from ..wire.context import Clock, Context
@@ -25,6 +23,7 @@ from .protocol import (
     Gap,
     Halt,
     Notice,
+    Opening,
     Refresh,
     SetTaps,
     Stop,
@@ -61,7 +60,7 @@ class Worker:
         tell: Callable[[Notice], None],
         usage: Usage,
     ) -> None:
-        graph = spec.graph
+        graph = self.graph = spec.graph
         signer = Signer(spec.key)
         self._task = spec.task
         self._peers: set[int] = set()
@@ -104,8 +103,9 @@ class Worker:
         refresh, self._opening = self._opening, None
         return refresh
 
-    def rewire(self, graph: Graph) -> None:
+    def rewire(self, opening: Opening) -> None:
         """Forgets all that was sent. A `refresh` that renews every link must follow."""
+        graph = self.graph = self.graph.with_tasks(opening.resized)
         name = graph.tasks[self._task].name
         for batch in (self.batches | self.ack_batches).values():
             batch.reset()
@@ -217,7 +217,7 @@ class Worker:
         with contextlib.suppress(queue.Empty):
             self._clock.queue().get(timeout=seconds)
 
-    def _wait(self, timeout: float, why: Activity) -> bytes | None:
+    def _wait(self, timeout: float, why: Activity) -> bytes | memoryview | None:
         # What came during a long call is read first, so that its links do not look silent.
         if self._clock.now() - self._read_until > self._link_timeout / 4:
             return self._inbox.receive(0)
@@ -250,7 +250,7 @@ class Worker:
             self._opening = command if isinstance(command, Refresh) else None
         elif isinstance(command, Refresh):
             if command.opening:
-                self.rewire(command.opening.graph)
+                self.rewire(command.opening)
             self.refresh(command, self._listener)
         else:
             self._listener.on_command(command)

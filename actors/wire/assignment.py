@@ -1,6 +1,6 @@
 """Where each task is: Storm's task -> node+port."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 
@@ -19,6 +19,11 @@ class Assignment:
     version: int
     slots: Mapping[int, Slot]
     incarnations: Mapping[int, int]
+
+    def of(self, tasks: Collection[int]) -> "Assignment":
+        """The part of it that concerns these tasks."""
+        slots = {task: self.slots[task] for task in tasks}
+        return Assignment(self.version, slots, {task: self.incarnations[task] for task in tasks})
 
     def ends(self, task: int, peer: int) -> tuple[int, int]:
         """What identifies the link between two tasks."""

@@ -162,7 +162,8 @@ class Graph:
 
     def host(self, name: str) -> Step | None:
         """The step that runs the one of that name."""
-        return next((s for s in self.steps.values() if name in (s.name, *s.fused)), None)
+        fusing = (step for step in self.steps.values() if name in step.fused)
+        return self.steps.get(name) or next(fusing, None)
 
     @cached_property
     def pacers(self) -> dict[str, set[int]]:
@@ -190,21 +191,30 @@ class Graph:
     def resized(self, counts: Mapping[str, int]) -> "Graph":
         """With other task counts. The tasks that stay keep their ids."""
         free = (task for task in itertools.count() if task not in self.tasks)
-        steps = dict(self.steps)
+        tasks = {}
         for name, count in counts.items():
-            kept = steps[name].tasks[:count]
-            added = tuple(itertools.islice(free, count - len(kept)))
-            steps[name] = replace(steps[name], tasks=kept + added)
-        return replace(self, steps=steps)
+            kept = self.steps[name].tasks[:count]
+            tasks[name] = kept + tuple(itertools.islice(free, count - len(kept)))
+        return self.with_tasks(tasks)
+
+    def with_tasks(self, tasks: Mapping[str, tuple[int, ...]]) -> "Graph":
+        changed = {name: replace(self.steps[name], tasks=ids) for name, ids in tasks.items()}
+        return replace(self, steps={**self.steps, **changed}) if changed else self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (self.name, self.settings, self.steps)  # without what it has worked out
 
     def subscribers(self, name: str) -> list[tuple[Step, int]]:
         """Each subscription to a step, as the bolt and an index into its inputs."""
-        return [
-            (step, index)
-            for step in self.steps.values()
-            for index, source in enumerate(step.inputs)
-            if source.component == name
-        ]
+        return self._subscribers.get(name, [])
+
+    @cached_property
+    def _subscribers(self) -> dict[str, list[tuple[Step, int]]]:
+        found: dict[str, list[tuple[Step, int]]] = {}
+        for step in self.steps.values():
+            for index, source in enumerate(step.inputs):
+                found.setdefault(source.component, []).append((step, index))
+        return found
 
     def senders(self, name: str) -> set[int]:
         """The tasks that send tuples to a step."""
