@@ -241,6 +241,23 @@ def test_json_lines_are_typed_and_bad_ones_go_to_errors(tmp_path):
         assert f"a.jsonl, line {number}: " in message and cause in message
 
 
+@pytest.mark.parametrize("fields", [["n", "a b"], {"n": int, "a b": str}])
+def test_an_odd_json_line_amid_many_plain_ones_is_read_as_it_would_be_alone(tmp_path, fields):
+    odd = {
+        600: b'{"N": 600, "a_b": "x"}',
+        1200: b'{"n": 1200}',
+        1800: b"",
+        2400: b'{"n": 2400, "a b": "\x81\xff\xfe\x8d"}',
+        3000: b"[3000]",
+    }
+    lines = [odd.get(n, b'{"a b": "x", "n": %d}' % n) for n in range(3600)]
+    (tmp_path / "rows").write_bytes(b"\n".join(lines))
+    rows, errors = read_with_errors(JsonLinesSpout(tmp_path / "rows", fields=fields))
+    expected = [(n, None if n == 1200 else "x") for n in range(3600) if n not in (1800, 2400, 3000)]
+    assert rows == expected
+    assert [error.message.split("line ")[1][:4] for error in errors] == ["2401", "3001"]
+
+
 def test_json_lines_without_fields_take_the_first_keys_and_drop_none(tmp_path):
     text = '{"a": 1}\n{"b": 2}\n' + '{"a": 3}\n' * 10_000 + '{"a": 4, "c": 5}\n'
     rows, (error,) = read_with_errors(JsonLinesSpout(table(tmp_path, text)))

@@ -94,7 +94,10 @@ class Decoding:
             return lines
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
-        return text.removesuffix("\n").split("\n") if text else []
+        lines = text.split("\n")
+        if not lines[-1]:
+            lines.pop()
+        return lines
 
     def _line(self, raw: bytes) -> str:
         raw = raw.removesuffix(self._feed).removesuffix(self._return)

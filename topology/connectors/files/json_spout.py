@@ -1,7 +1,7 @@
 """Objects of JSON Lines files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -54,8 +54,35 @@ class JsonLinesSpout(FileSpout):
         self._by_plain_name = {plain_name(name): name for name in self.outputs}
         self._unaliased = set(self.outputs)  # keys that are no other spelling of a field
 
+    def open(self) -> None:
+        super().open()
+        self._decode_plain = _plain_decoder(self._fields, self._all_keys)
+
     def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
         columns: list[Column] = cursor.layout or self._lay_out(cursor)
+        if not (rows := self._plain_rows(lines)):
+            self._emit_each(lines, columns, cursor, partition)
+        elif any(self._fields.kinds):
+            cells = list(zip(*rows, strict=True))
+            self._emit_rows(columns, cells, list(enumerate(lines)), cursor, partition)
+        else:
+            emit, self._emitted = self.emit, True
+            for row in rows:
+                emit(row, partition=partition)
+        return len(lines)
+
+    def _plain_rows(self, lines: list[str]) -> list[tuple[Any, ...]] | None:
+        """Objects that all have every field, spelt as it is here, need no Python call each."""
+        if self._decode_plain is None or set(map(type, lines)) != {str}:
+            return None
+        try:
+            return list(map(msgspec.structs.astuple, map(self._decode_plain, lines)))
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return None
+
+    def _emit_each(
+        self, lines: list[str], columns: list[Column], cursor: Cursor, partition: Any
+    ) -> None:
         records, origins, names = [], [], self._fields.names
         keys = set(names)
         for origin in enumerate(lines):
@@ -85,7 +112,6 @@ class JsonLinesSpout(FileSpout):
             for index, (key, kind) in enumerate(zip(names, self._fields.kinds, strict=True)):
                 cells[index] = [r.get(key) for r in exact] if kind is Decimal else cells[index]
         self._emit_rows(columns, cells, origins, cursor, partition)
-        return len(lines)
 
     def _respelled(self, record: dict[str, Any]) -> dict[str, Any]:
         for key in sorted(record.keys() - self._unaliased):
@@ -103,6 +129,18 @@ class JsonLinesSpout(FileSpout):
         rows = [[record.get(name) for name in names] for record in sample]
         cursor.layout = columns = self._fields.columns(rows, text=False)
         return columns
+
+
+def _plain_decoder(fields: Fields, all_keys: bool) -> Callable[[str], Any] | None:
+    # Numbered, since a key need not be an identifier.
+    names = {f"f{index}": name for index, name in enumerate(fields.names)}
+    try:
+        record = msgspec.defstruct(
+            "Record", names, rename=names, forbid_unknown_fields=all_keys, gc=False
+        )
+    except ValueError:  # a key has a quote or a backslash
+        return None
+    return None if Decimal in fields.kinds else msgspec.json.Decoder(record).decode
 
 
 def _parse(line: str) -> dict[str, Any]:

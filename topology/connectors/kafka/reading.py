@@ -5,6 +5,7 @@ from operator import methodcaller
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import astuple
 
 from ...core import checks
 from ...core.errors import TopologyError
@@ -80,18 +81,30 @@ class Reading:
 
         return extended if getters else plain
 
+    def bulk_reader(self) -> Callable[[list[Any]], list[Any]] | None:
+        """For a format with no code of the user's: all the messages' rows, or an exception."""
+        if self._format != "json" or not self._fields or self._extras:
+            return None
+        parse = self._record_parser()
+        return lambda messages: list(
+            map(astuple, map(parse, map(type(messages[0]).value, messages)))
+        )
+
     def _values(self) -> Callable[[bytes], Sequence[Any]]:
         fields, decode = self._fields, _decoder(self._format)
         if not fields:
             return lambda data: (decode(data),)
         if self._format != "json":
             return lambda data: in_order(decode(data), fields, "the spout's format")
+        parse = self._record_parser()
+        return lambda data: astuple(parse(data))
+
+    def _record_parser(self) -> Decode:
         # Numbered, since a field's name need not be an identifier.
-        names = {f"f{index}": field for index, field in enumerate(fields)}
+        names = {f"f{index}": field for index, field in enumerate(self._fields)}
         columns = [(name, self._types.get(f, Any) | None, None) for name, f in names.items()]
         record = msgspec.defstruct("Record", columns, rename=names, gc=False)
-        parse, astuple = msgspec.json.Decoder(record, strict=False).decode, msgspec.structs.astuple
-        return lambda data: astuple(parse(data))
+        return msgspec.json.Decoder(record, strict=False).decode
 
     def _getter(self, extra: str) -> Callable[[Any], Any]:
         decode = _decoder(self._key_format)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from operator import countOf
 from typing import Any, Literal
 
 from ...core import checks
@@ -101,7 +102,7 @@ class KafkaSpout(Spout):
         return f"KafkaSpout({self._settings.servers!r}, {self.topics!r})"
 
     def open(self) -> None:
-        self._read = self._reading.reader()
+        self._read, self._read_all = self._reading.reader(), self._reading.bulk_reader()
         self._messages: list[Any] = []
         self._stride = 1
         self._started = self._down = False
@@ -220,7 +221,35 @@ class KafkaSpout(Spout):
     def _emit_some(self) -> bool:
         """Few at a time if the next step is slow, since a checkpoint waits for the call to end."""
         messages, self._messages = self._messages[: self._stride], self._messages[self._stride :]
-        emit, read, tombstones, began = self.emit, self._read, self._tombstones, self.now()
+        began = self.now()
+        emitted = self._emit_plain(messages) or self._emit_each(messages)
+        slow = self.now() - began > _LONG_CALL
+        self._stride = max(self._stride // 4, 1) if slow else min(2 * self._stride, _BATCH)
+        return emitted
+
+    def _emit_plain(self, messages: list[Any]) -> bool:
+        """Sound records of one partition, short of its end, need no Python call each."""
+        last, kind = messages[-1], type(messages[-1])
+        wanted = (kind.partition, last.partition()), (kind.topic, last.topic())
+        alike = (countOf(map(part, messages), value) == len(messages) for part, value in wanted)
+        if not self._read_all or any(map(kind.error, messages)) or not all(alike):
+            return False
+        partition = self._partitions[last.topic(), last.partition()]
+        if last.offset() + 1 >= partition.stop:
+            return False
+        try:
+            rows = self._read_all(messages)
+        except Exception:
+            return False
+        self._mark(partition, "behind")
+        emit, key = self.emit, partition.key
+        for row in rows:
+            emit(row, partition=key)
+        partition.offset = last.offset() + 1
+        return True
+
+    def _emit_each(self, messages: list[Any]) -> bool:
+        emit, read, tombstones = self.emit, self._read, self._tombstones
         topic, number, emitted = "", -1, False
         for message in messages:
             if message.error() is not None:
@@ -247,8 +276,6 @@ class KafkaSpout(Spout):
             partition.offset = offset = offset + 1
             if offset == stop:
                 self._finish(partition)
-        slow = self.now() - began > _LONG_CALL
-        self._stride = max(self._stride // 4, 1) if slow else min(2 * self._stride, _BATCH)
         return emitted
 
     def _refuse(self, message: Any, cause: Exception) -> None:
