@@ -12,6 +12,14 @@ settings.register_profile(
 settings.load_profile("rainband")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For -n: tests on Ray share ports, so one process takes them all. Others go by the file."""
+    for item in items:
+        shares_ports = item.get_closest_marker("ray") and item.path.stem != "test_in_namespaces"
+        item.add_marker(pytest.mark.xdist_group("ray" if shares_ports else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """One Ray of two nodes for all tests, so that every run crosses both ipc and tcp."""
