@@ -1,5 +1,6 @@
 """Runs a Bytewax flow in one process, or in several joined on loopback, and prints its report."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -16,6 +17,8 @@ def _free_address():
 
 def report(flow, times, results, processes):
     """`times` and `results()` are what the flow has noted, in each process."""
+    gc.freeze()  # as Rainband does after open()
+    gc.set_threshold(100_000)
     if processes == 1:
         run_main(flow)
         return json.dump(times | {"counts": results()}, sys.stdout)

@@ -1,6 +1,5 @@
 """Bytewax's side of the window benchmark: `fold_window` by event time, without sorting."""
 
-import gc
 import sys
 import time
 
@@ -10,11 +9,10 @@ from bytewax.dataflow import Dataflow
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 from bytewax.operators.windowing import EventClock, TumblingWindower, fold_window
 from bytewax.testing import TestingSink
-from bytewax_processes import report
+from processes import report
 
 BATCH_SIZE = int(sys.argv[3]) if sys.argv[3:] else 100_000
 ROWS = events.make(int(sys.argv[1]))
-gc.freeze()  # as Rainband does after open()
 times = {}
 
 

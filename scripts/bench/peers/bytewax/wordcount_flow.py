@@ -12,7 +12,7 @@ import bytewax.operators as op
 from bytewax.connectors.files import FileSource
 from bytewax.dataflow import Dataflow
 from bytewax.testing import TestingSink
-from bytewax_processes import report
+from processes import report
 
 BATCH_SIZE = 10_000  # the fastest of 100, 1,000 (the default), 10,000 and 30,000
 times = {}
