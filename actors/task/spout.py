@@ -5,6 +5,8 @@ How it keeps its tuples safe is left to tree_spout.py and logged_spout.py.
 
 import math
 from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +36,7 @@ from .protocol import (
 from .spout_collector import SpoutCollector
 from .worker import Worker
 
-MAX_BURST = 4096  # calls of next_tuple between two polls
+FIRST_BURST, MAX_BURST = 2, 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
 MIN_NAP, MAX_NAP = 0.001, 0.1
 WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
@@ -203,8 +205,8 @@ class SpoutExecutor(Executor[Spout]):
 
     def _ack(self) -> None:
         acked = self.collector.ledger.acked_ids
-        for _ in range(len(acked)):
-            self.call(self.component.ack, acked.popleft())
+        if acked:
+            self.call(_drain_into, self.component.ack, acked, name="ack")
 
     def _commit(self, checkpoint: int) -> None:
         self._ack()
@@ -219,22 +221,27 @@ class SpoutExecutor(Executor[Spout]):
             self._burst,
             name="next_tuple",
         )
-        if not calls:
-            self._burst = 1
-            if self.collector.ended:
-                return 0
-            if self.collector.times:
-                self.collector.times.rest(self.clock.now())
-            self.rest()
-            return min(max((start - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
-        self._last_tuple = self.clock.now()
-        worker.meter.execute.observe((worker.meter.stopwatch.busy() - busy) / calls, calls)
+        if calls:
+            self._last_tuple = self.clock.now()
+            worker.meter.execute.observe((worker.meter.stopwatch.busy() - busy) / calls, calls)
+        if self.collector.ran_dry:
+            return self._nap(start)
         if worker.worked() - worked > calls * SLOW_CALL:
             self._burst = 1
             worker.transfer.seal_all()
         else:
             self._burst = min(2 * self._burst, MAX_BURST, self.pacer.stride)
         return 0
+
+    def _nap(self, now: float) -> float:
+        """The spout has caught up, so its batches leave as it waits."""
+        self._burst = FIRST_BURST
+        if self.collector.ended:
+            return 0
+        if self.collector.times:
+            self.collector.times.rest(self.clock.now())
+        self.rest()
+        return min(max((now - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
 
     def _end(self, finished: bool) -> None:
         self._flush_partials()
@@ -299,3 +306,8 @@ class SpoutExecutor(Executor[Spout]):
 
     def _may_announce(self) -> bool:
         return bool(self._version)
+
+
+def _drain_into(callback: Callable[[Any], object], ids: deque[Any]) -> None:
+    for _ in range(len(ids)):
+        callback(ids.popleft())

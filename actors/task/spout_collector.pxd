@@ -17,7 +17,7 @@ cdef int NOT_DIRECT, LATE
 @cython.final
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
-    cdef public bint ended, time_next
+    cdef public bint ended, ran_dry, time_next
     cdef readonly object log, partials
     cdef Feed _feed
     cdef Tuple _spare

@@ -43,6 +43,7 @@ class SpoutCollector(OutputCollector):
         self.ledger.on_timed = self._completed
         self.time_next = False  # the next tree, for the complete latency
         self.ended = False
+        self.ran_dry = False  # the last `pull` ended in a call that emitted nothing
         self.log: deque[Tree] = deque()
         self._component = spec.step.name
         self._tracked = spec.graph.trees
@@ -101,11 +102,12 @@ class SpoutCollector(OutputCollector):
 
     def pull(self, next_tuple: Callable[[], object], limit: int) -> int:
         """Calls the spout while it has tuples, up to `limit` times. Returns how many had some."""
-        self._attended = False
+        self._attended = self.ran_dry = False
         for calls in range(limit):
             before = self.emitted
             next_tuple()
             if self.emitted == before:
+                self.ran_dry = True
                 return calls
             if self.ended or self._attended or self.ledger.is_full():
                 return calls + 1
