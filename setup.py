@@ -24,12 +24,17 @@ DIRECTIVES = {
 
 
 def stage() -> None:
+    changed = False
     markers = [path for package in PACKAGES for path in Path(package).rglob("__init__.py")]
     for source in HOT + DECLARATIONS + markers:
         copy = STAGE / "rainband" / source
         if not copy.exists() or copy.read_bytes() != source.read_bytes():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)
+            changed |= source.suffix == ".pxd"
+    # Cython misses some changes to what a module cimports, and would keep C of the old layout.
+    for translated in list(STAGE.rglob("*.c")) if changed else ():
+        translated.unlink()
     (STAGE / "rainband" / "__init__.py").touch()
 
 

@@ -23,7 +23,7 @@ from .core.graph import (
 )
 from .core.groupings import Rule
 from .core.retry import Retry
-from .core.times import Duration, seconds
+from .core.times import Duration, TimeUnit, seconds
 from .operators import plans
 from .streams import Stream, Subscription
 
@@ -110,6 +110,7 @@ class Topology:
         *,
         tasks: int = 1,
         event_time: str | None = None,
+        time_unit: TimeUnit = "s",
         lag: Duration = 0,
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
@@ -121,9 +122,10 @@ class Topology:
     ) -> Stream:
         """Adds a source and returns its default stream.
 
-        `event_time` names the field that holds a tuple's time. A partition's watermark is its
-        greatest time less `lag`. One that has been caught up for `idle_after` stops holding the
-        others back; when all are idle, `advance_when_idle` lets time go on with the clock.
+        `event_time` names the field that holds a tuple's time: a datetime, or so many `time_unit`
+        since the epoch. A partition's watermark is its greatest time less `lag`. One that has been
+        caught up for `idle_after` stops holding the others back; when all are idle,
+        `advance_when_idle` lets time go on with the clock.
 
         Each task reserves `cpus`, `gpus`, `memory` (in bytes) and Ray's custom `resources`, on a
         node that has all the `labels`.
@@ -131,7 +133,9 @@ class Topology:
         checks.component(name, spout, Spout)
         demand = checks.demand(cpus, gpus, memory, resources, labels)
         streams = checks.streams(name, spout)
-        timing = checks.timing(name, streams, event_time, lag, idle_after, advance_when_idle)
+        timing = checks.timing(
+            name, streams, event_time, time_unit, lag, idle_after, advance_when_idle
+        )
         return self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
 
     def bolt(
@@ -145,6 +149,7 @@ class Topology:
         retries: int | Retry = 0,
         timeout: Duration | None = None,
         event_time: str | None = None,
+        time_unit: TimeUnit = "s",
         lag: Duration = 0,
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
@@ -172,7 +177,9 @@ class Topology:
             demand=checks.demand(cpus, gpus, memory, resources, labels),
             tick=None if tick is None else seconds("tick", tick),
             timeout=None if timeout is None else seconds("timeout", timeout),
-            timing=checks.timing(name, streams, event_time, lag, idle_after, advance_when_idle),
+            timing=checks.timing(
+                name, streams, event_time, time_unit, lag, idle_after, advance_when_idle
+            ),
         )
 
     def describe(self) -> str:
@@ -197,7 +204,8 @@ class Topology:
         count = len(self._steps[after.component].tasks) if tasks is None else tasks
         stream = self.bolt(chosen, make(chosen), inputs=inputs, tasks=count, **settings)
         step = self._steps[chosen]
-        self._steps[chosen] = replace(step, named=name is not None, keeps_time=keeps_time)
+        named, sized = name is not None, tasks is not None
+        self._steps[chosen] = replace(step, named=named, sized=sized, keeps_time=keeps_time)
         return stream
 
     def _graph(self) -> Graph:

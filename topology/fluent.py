@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .core import checks
 from .core.components import Bolt
 from .core.errors import TopologyError
-from .core.times import Duration, span
+from .core.times import Duration, TimeUnit, span
 from .core.tuples import Tuple
 from .operators import joins, stages
 from .operators.agg import Aggregate
@@ -157,6 +157,7 @@ class Fluent(Groupable):
         self: Any,
         field: str,
         *,
+        time_unit: TimeUnit = "s",
         lag: Duration = 0,
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
@@ -169,7 +170,7 @@ class Fluent(Groupable):
         timing = {"lag": lag, "idle_after": idle_after, "advance_when_idle": advance_when_idle}
         return _add_stage(
             "with_time", stages.Forward, [self], None, self.fields, name, tasks,
-            event_time=field, **timing,
+            event_time=field, time_unit=time_unit, **timing,
         )  # fmt: skip
 
     def join(

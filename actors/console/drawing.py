@@ -43,7 +43,7 @@ def mermaid(graph: Graph) -> str:
 
 
 def _title(step: Step) -> str:
-    return f"{' > '.join([*step.fused, step.name])} ({len(step.tasks)})"
+    return f"{' > '.join(step.names)} ({len(step.tasks)})"
 
 
 def _label(edge: Edge) -> str:

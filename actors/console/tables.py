@@ -58,9 +58,10 @@ def report(status: Status, slots: Mapping[int, Slot] | None = None) -> Renderabl
 def _step(status: Status, step: StepStatus) -> dict[str, str]:
     live = not status.is_over
     taken = (status.counts[step.fused[0]] if step.fused else step.counts).executed
+    names = [step.name, *step.fused] if step.kind == "spout" else [*step.fused, step.name]
     lag = None if step.watermark is None or not live else status.at - step.watermark
     return {
-        "step": " > ".join([*step.fused, step.name]),
+        "step": " > ".join(names),
         "tasks": str(len(step.tasks)),
         "in": "" if step.kind == "spout" else _amount(taken) if live else f"{taken:,}",
         "out": _amount(step.counts.emitted) if live else f"{step.counts.emitted:,}",

@@ -151,11 +151,13 @@ def _source(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
     summary = f"{_name(step)} sets the pace: it is busy {task.recent.busy:.0%} of the time, and "
     summary += "the steps after it keep up."
     advice = "Give it more tasks, or move its parsing to a bolt."
+    if step.fused:
+        advice = f"Give it more tasks, or give {step.fused[0]!r} a tasks= of its own in the code."
     return Bottleneck(step.name, "source", summary, advice, id)
 
 
 def _name(step: Step) -> str:
-    return repr(" > ".join([*step.fused, step.name]))
+    return repr(" > ".join(step.names))
 
 
 def duration(seconds: float) -> str:

@@ -156,7 +156,7 @@ class Questions:
         step = self._roster.graph.host(name)
         if step is None or step.in_driver:
             steps = (step for step in self._roster.graph.steps.values() if not step.in_driver)
-            names = [name for step in steps for name in (*step.fused, step.name)]
+            names = [name for step in steps for name in step.names]
             raise TopologyError(f"The topology has no step {name!r}. {checks.choices(name, names)}")
         return step
 

@@ -30,7 +30,7 @@ class TaskStatus:
 
     component: str
     counts: Counts
-    fused: Mapping[str, Counts]  # of the steps that run before it in the same task
+    fused: Mapping[str, Counts]  # of the steps that run in the same task
     restarts: int
     last_death: str | None
     pending: int

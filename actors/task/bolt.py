@@ -1,7 +1,7 @@
 """The loop of a bolt's task: batches, markers, errors, checkpoints and the end of input."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,6 +43,7 @@ from .protocol import (
     Refresh,
     Report,
     TaskSpec,
+    fused_counts,
 )
 from .sampler import Sampler
 from .state import NO_KEY, ManagedState
@@ -346,6 +347,9 @@ class BoltExecutor(Executor[Bolt]):
         queued, hot_key = dict(self.inputs.bytes), self._sampler.hot_key()
         return replace(super().gauge(measures), queued=queued, hot_key=hot_key)
 
+    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
+        self.component._tap_flows(taps)
+
     def _watermark(self) -> int:
         return self.announced.micros if self.collector.times else self.collector.watermark
 
@@ -359,10 +363,9 @@ class BoltExecutor(Executor[Bolt]):
     def _report(self) -> Report:
         collector = self.collector
         executed = self._driver.extra + (self.dispatcher.executed if self.dispatcher else 0)
-        fused, flows = {}, self.component._flows()
-        for name, passed in zip(self.spec.step.fused, flows, strict=False):
-            fused[name] = Counts(emitted=passed, executed=executed, acked=executed)
-            executed = passed
+        flows = self.component._flows()
+        fused = fused_counts(self.spec.step.fused, executed, flows)
+        executed = flows[-1] if flows else executed
         acked = executed - collector.failed if self.component.auto_ack else collector.acked
         late = self.component._late_tuples() + (collector.times.late if collector.times else 0)
         counts = Counts(

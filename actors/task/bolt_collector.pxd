@@ -12,6 +12,8 @@ from .trees cimport Acker, Anchor, Hold
 cdef int64_t NO_TIME
 cdef int NOT_DIRECT, LATE
 
+cdef int64_t _micros(object time, event_time.EventTime times) except? -1
+
 @cython.final
 cdef class BoltCollector(OutputCollector):
     cdef readonly Acker acker

@@ -253,11 +253,11 @@ class BoltCollector(OutputCollector):
             if self._joint_micros != NO_TIME:
                 micros = self._joint_micros
         if time is not None:
-            micros = _micros(time)
+            micros = _micros(time, None)
             self.late = 0
         if output.time_index >= 0:
             values = self._ordered(output, values)
-            micros = _micros(values[output.time_index])
+            micros = _micros(values[output.time_index], self.times)
         self._prepare(output, values, direct)
         if self.staging:
             self._stage(output, anchor, micros, anchors is not None)
@@ -320,8 +320,8 @@ class BoltCollector(OutputCollector):
         return hold
 
 
-def _micros(time: Any) -> int:
+def _micros(time: Any, times: event_time.EventTime | None) -> int:
     try:
-        return event_time.to_micros(time)
+        return event_time.to_micros(time) if times is None else times.micros_of(time)
     except ValueError as error:
         raise EmitError(f"{error}.") from None

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw
 
-cdef int64_t NO_TIME
+cdef int64_t NO_TIME, MAX_SECONDS
 cdef int LATE
 
 @cython.locals(seconds=double)
@@ -19,11 +19,13 @@ cdef class Partition:
 @cython.final
 cdef class EventTime:
     cdef object _timing, _last_key, _ended
-    cdef int64_t _lag, _spent
+    cdef int64_t _lag, _spent, _per_second
     cdef dict _partitions, _saved
     cdef Partition _last
     cdef public int64_t announced, late
     cdef public list newcomers
 
+    @cython.locals(count=int64_t, seconds=int64_t, part=int64_t, micros=int64_t)
+    cpdef int64_t micros_of(self, object value) except? -1
     @cython.locals(partition=Partition)
     cpdef int observe(self, object key, int64_t micros) except -1

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any, get_args
 
 from rainband.topology.core import raw, times
@@ -14,6 +15,7 @@ from ..wire.markers import Watermark
 from .watermarks import combine
 
 MAX_PARTITIONS = 100_000
+MAX_SECONDS = 250_000_000_000
 NO_TIME = times.NO_TIME
 LATE = batch.late_mark()
 
@@ -51,6 +53,7 @@ class EventTime:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
+        self._per_second = timing.per_second
         self._lag = round(timing.lag * 1e6)
         self._partitions: dict[Any, Partition] = {None: Partition(NO_TIME)}
         self._saved: dict[Any, int] = {}
@@ -61,6 +64,19 @@ class EventTime:
         self.newcomers: list[Any] = []  # partitions that were first met in an emit
         self.announced = NO_TIME
         self.late = 0
+
+    def micros_of(self, value: Any) -> int:
+        """What the time field holds."""
+        if self._per_second == 1:
+            return to_micros(value)
+        if type(value) is int and raw.fits_i64(value):
+            count = value
+            seconds, part = count // self._per_second, count % self._per_second
+            if count >= 0 and seconds < MAX_SECONDS:
+                micros: int = seconds * 1_000_000 + part * 1_000_000 // self._per_second
+                return micros
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        return to_micros(value / self._per_second if is_number else value)
 
     def observe(self, key: Any, micros: int) -> int:
         """Takes in a tuple's time, and returns its mark: LATE or 0."""

@@ -1,14 +1,14 @@
 """One copy of a component, from `open` to `close`: what spouts and bolts have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from rainband.topology.core import shipping
 from rainband.topology.core.collector import Task
-from rainband.topology.core.components import Bolt, Component, attach
+from rainband.topology.core.components import Component, attach
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
@@ -201,6 +201,10 @@ class Executor(ABC, Generic[C]):
     def _commit(self, checkpoint: int) -> None: ...
 
     @abstractmethod
+    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
+        """Has fused steps, by their number, show what they pass on."""
+
+    @abstractmethod
     def _report(self) -> Report: ...
 
     def _call_to_the_end(self, callback: Callable[[], Any]) -> None:
@@ -228,8 +232,8 @@ class Executor(ABC, Generic[C]):
         step = self.spec.step
         for name, output in self.collector.outputs.items():
             output.tap(of(step.name, name))
-        if step.fused and isinstance(self.component, Bolt):
-            self.component._tap_flows({n: of(name, DEFAULT) for n, name in enumerate(step.fused)})
+        if step.fused:
+            self._tap_flows({n: of(name, DEFAULT) for n, name in enumerate(step.fused)})
 
     def _calls(self) -> int:
         return self._callbacks

@@ -24,6 +24,13 @@ class Fatal(BaseException):
         self.record = record
 
 
+class Escaped(BaseException):
+    """A fused step's error, on its way through a spout that must not take it for its own."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 def _is_engine(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith(_ENGINE)
 

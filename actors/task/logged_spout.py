@@ -6,7 +6,17 @@ from collections import deque
 from ..wire.frames import Kind
 from ..wire.links import Link
 from .executor import Shell
-from .protocol import Checkpoint, Command, Committed, Counts, Crowded, Opening, Report, TaskSpec
+from .protocol import (
+    Checkpoint,
+    Command,
+    Committed,
+    Counts,
+    Crowded,
+    Opening,
+    Report,
+    TaskSpec,
+    fused_counts,
+)
 from .spout import SpoutExecutor
 from .worker import Worker
 
@@ -104,4 +114,6 @@ class LoggedSpout(SpoutExecutor):
             errors=collector.errors,
             late=collector.times.late if collector.times else 0,
         )
-        return Report(counts, collector.ledger.pending)
+        flows = collector.line.flows() if collector.line else []
+        fused = fused_counts(self.spec.step.fused, collector.combined, flows)
+        return Report(counts, collector.ledger.pending, fused=fused)

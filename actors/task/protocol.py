@@ -308,6 +308,12 @@ class Call:
     where: str | None
 
 
+def fused_counts(names: Sequence[str], taken: int, flows: Sequence[int]) -> dict[str, Counts]:
+    """Of steps in a line, from what the first has taken and each has passed on."""
+    steps = zip(names, [taken, *flows], flows, strict=False)
+    return {name: Counts(emitted=out, executed=got, acked=got) for name, got, out in steps}
+
+
 @dataclass(frozen=True)
 class Report:
     """Sent a few times a second at most, and ahead of any notices."""
@@ -315,7 +321,7 @@ class Report:
     counts: Counts = Counts()
     pending: int = 0  # a spout's open trees, or the tuples that a bolt holds
     queued_bytes: int = 0
-    fused: Mapping[str, Counts] = field(default_factory=dict)  # of the steps before it in the task
+    fused: Mapping[str, Counts] = field(default_factory=dict)  # of the other steps in the task
     call: Call | None = None
     problem: str | None = None
     measures: Measures = field(default_factory=Measures)

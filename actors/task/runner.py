@@ -89,7 +89,8 @@ class Runner:
             self._fail(self.spec.step.name, fatal.reason, fatal.record, None)
         except self._shell.own_exceptions:
             raise
-        except BaseException as error:
+        except BaseException as raised:
+            error = raised.error if isinstance(raised, failures.Escaped) else raised
             reason = f"{type(error).__name__}: {failures.message(error)}"
             record = self.executor.record_in_hand() if self.executor else None
             step, record = blamed(error) or (self.spec.step.name, record)

@@ -6,7 +6,7 @@ How it keeps its tuples safe is left to tree_spout.py and logged_spout.py.
 import math
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -188,6 +188,9 @@ class SpoutExecutor(Executor[Spout]):
         if self._halting:
             self._halting = False
             self.tell(Halted())
+
+    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
+        self.collector.line.tap(taps)
 
     def _calls(self) -> int:
         return super()._calls() + self.collector.emitted

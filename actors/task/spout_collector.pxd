@@ -3,9 +3,9 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
 from rainband.topology.core.tuples cimport Tuple
-from rainband.topology.operators.feeds cimport Feed
+from rainband.topology.operators.stages cimport Taker
 
-from . cimport event_time
+from ..wire cimport codec
 from .collector cimport Attention, OutputCollector
 from .ledger cimport Ledger, Tree
 from .routes cimport Output
@@ -18,11 +18,14 @@ cdef int NOT_DIRECT, LATE
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended, ran_dry, time_next
-    cdef readonly object log, partials
-    cdef Feed _feed
+    cdef readonly object log, partials, line
+    cdef readonly int64_t combined
+    cdef Taker _first
+    cdef object _type
+    cdef int _task
     cdef Tuple _spare
     cdef str _component
-    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended
+    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended, _captures
     cdef object _attend
     cdef Attention _attention
     cdef Anchor _anchor
@@ -36,6 +39,7 @@ cdef class SpoutCollector(OutputCollector):
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
     @cython.locals(tup=Tuple, index=Py_ssize_t)
     cdef int _combine(self, object values, int64_t micros, int late) except -1
+    cdef object _copy(self, object value, object field)
     cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)
     cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree heir_to)

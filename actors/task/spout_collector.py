@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.core import raw, shipping, times
-from rainband.topology.core.errors import blame
 from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE
-from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
+from rainband.topology.core.tuples import Tuple, tuple_type
+from rainband.topology.operators.combining import line_into
 
 from ..wire import batch, codec
 from ..wire.context import Clock
-from . import event_time, routes
+from . import routes
 from .collector import OutputCollector
-from .failures import Fatal, error_values
+from .failures import Escaped, Fatal, error_values
 from .ledger import Ledger, Tree
 from .protocol import TaskSpec
 from .routes import Output
@@ -56,13 +56,16 @@ class SpoutCollector(OutputCollector):
         self._anchor = Anchor(b"", 0, 0)
         self._root = bytearray(8)
         self.partials: Any = None
+        self.line: Any = None  # the steps that are fused with the spout, which end in `partials`
+        self.combined = 0
         self._spare: Tuple | None = None
+        self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
+        self._task = spec.task
         if spec.step.partials:
-            self.partials = shipping.loads(spec.step.partials)
+            self.partials, stages = shipping.loads(spec.step.partials)
             self.partials.open(self._send_partial, self._send_late)
-            self._feed = self.partials.feed
-            fields = spec.step.streams[DEFAULT]
-            self._spare = make_tuple(tuple_type(fields, spec.step.name), fields, spec.task)
+            self.line = line_into(self.partials, stages)
+            self._first, self._captures = self.line.first, bool(stages)
 
     def emit(
         self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
@@ -140,13 +143,14 @@ class SpoutCollector(OutputCollector):
             self._attend()
         micros = NO_TIME
         if output.time_index >= 0:
+            assert self.times is not None
             values = self._ordered(output, values)
             try:
-                micros = event_time.to_micros(raw.item(values, output.time_index))
+                micros = self.times.micros_of(raw.item(values, output.time_index))
             except ValueError as error:
                 self._untimely(output, values, id, error)
         if micros != NO_TIME or output.time_index < 0:
-            combined = self._spare is not None and output is self._default
+            combined = self.line is not None and output is self._default
             if combined and output.first is None:
                 self._check_thread()
             else:
@@ -164,15 +168,25 @@ class SpoutCollector(OutputCollector):
 
     def _combine(self, values: Any, micros: int, late: int) -> None:
         tup = self._spare
-        assert tup is not None
+        if tup is None or raw.has_other_owners(tup, 2):  # or it is filled again
+            tup = self._spare = self._type()
+            tup._task, tup._hold = self._task, None
         for index in range(raw.length(values)):
-            raw.set_slot(tup, index, raw.item(values, index))
+            value = raw.item(values, index)
+            if self._captures and not codec.is_immutable(value):
+                value = self._copy(value, self._type._fields[index])
+            raw.set_slot(tup, index, value)
         tup._micros, tup._late = micros, late != 0
+        self.combined += 1
         try:
-            self._feed.process(tup)
+            self._first.take(tup)
         except Exception as error:
-            blame(error, self.partials.name, tup._asdict())
-            raise
+            raise Escaped(error) from None
+
+    def _copy(self, value: Any, field: str) -> Any:
+        """What the value would be on the other side of the wire."""
+        self._row.encode((value,), (field,))
+        return codec.decode(self._row.contents(), self._row.definitions)[0]
 
     def _send_partial(self, values: Any, stream: str = PARTIALS, micros: int = NO_TIME) -> None:
         output = self._output(stream)

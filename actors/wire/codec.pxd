@@ -41,6 +41,9 @@ cdef class Row(Buffer):
     @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
     cpdef write(self, object part)
 
+@cython.locals(scalar=bint)
+cdef bint is_immutable(object value) except -1
+
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t)
 cdef object read_value(Reader reader)
 

@@ -1,5 +1,6 @@
 """The fluent steps: planning, errors, time, and the memory that they hold."""
 
+import contextlib
 import logging
 import time
 from datetime import UTC, datetime, timedelta
@@ -8,7 +9,7 @@ import pytest
 from parts import Staged, numbers, values
 from stepping import Stepped
 
-from rainband.actors import Simulation, simulate
+from rainband.actors import Faults, Simulation, simulate
 from rainband.topology import (
     Counted,
     ListSpout,
@@ -52,6 +53,74 @@ def test_a_numeric_aggregate_begins_in_the_spout_and_others_still_get_the_tuples
     result = simulate(topology, collect=[total, source])
     assert result[total] == [(499_500,)] and values(result, source) == list(range(1000))
     assert result.counts["numbers"].emitted == 1000 and result.counts["total"].executed < 5
+
+
+class Reusing(ListSpout):
+    """It changes what it has emitted, and takes any exception for its own."""
+
+    def emit(self, values, **options):
+        box = {"n": values[0]}
+        with contextlib.suppress(Exception):
+            super().emit([box, values[1]], **options)
+        assert box == {"n": values[0]}
+        box.clear()
+
+
+def in_a_spout(function, tasks=None):
+    topology = Topology("test", checkpoint_interval=0.005, max_restarts=50)
+    spout = Reusing([[n, n * 100] for n in range(1000)] + [[1, 0]] * 2, fields=["box", "at"])
+    source = topology.spout("in", spout, tasks=2, event_time="at", time_unit="ms")
+    odd = source.filter(lambda t: t.box["n"] % 2, name="odd", tasks=tasks)
+    windows = odd.map(function, outputs="n", name="map").window(Tumbling(50))
+    return topology, windows.aggregate(total=agg.sum("n"), all=agg.collect("n"))
+
+
+@pytest.mark.parametrize("tasks", [None, 2])
+@pytest.mark.parametrize("seed", range(4))
+def test_steps_run_in_a_spout_of_several_tasks_unless_given_their_own(tasks, seed):
+    topology, out = in_a_spout(lambda t: t.box.pop("n"), tasks)
+    assert ("in > odd > map [2 task(s)" in topology.describe()) == (tasks is None)
+    result = simulate(topology, collect=[out, out["late"]], seed=seed, faults=Faults(crashes=seed))
+    rows = [(row.total, sorted(row.all)) for row in sorted(result[out])]
+    assert rows == [(sum(ns), list(ns)) for ns in (range(1, 500, 2), range(501, 1000, 2))]
+    assert result[out["late"]] == [(1,), (1,)]
+    flows = [(result.counts[name].executed, result.counts[name].emitted) for name in ("odd", "map")]
+    assert seed or flows == [(1002, 502), (502, 502)]
+
+
+def test_a_spout_cannot_swallow_the_error_of_a_step_that_runs_in_it():
+    topology, out = in_a_spout(lambda t: 1 // (t.box["n"] - 7))
+    with pytest.raises(TopologyFailed, match="ZeroDivisionError") as caught:
+        simulate(topology, collect=[out])
+    assert caught.value.component == "map" and "'n': 7" in caught.value.tuple
+    assert "1 // (" in caught.value.traceback
+
+
+@pytest.mark.parametrize("where", ["spout", "with_time"])
+@pytest.mark.parametrize(
+    ("unit", "value", "seconds"),
+    [
+        ("ms", 1_767_225_600_123, 1_767_225_600.123),
+        ("ms", -1500, -1.5),
+        ("ms", 1500.5, 1.5005),
+        ("us", 1_767_225_600_000_001, 1_767_225_600.000001),
+        ("ns", 1_767_225_600_000_001_999, 1_767_225_600.000001),
+        ("ns", datetime(1970, 1, 2), 86_400),
+    ],
+)
+def test_times_in_other_units(where, unit, value, seconds):
+    topology, timing = Topology("test"), {"event_time": "at", "time_unit": unit}
+    spout = ListSpout([[value]], fields=["at"])
+    stream = topology.spout("in", spout, **timing if where == "spout" else {})
+    stream = stream if where == "spout" else stream.with_time("at", time_unit=unit)
+    assert [tup._time for tup in simulate(topology, collect=[stream])[stream]] == [seconds]
+
+
+def test_milliseconds_that_are_taken_for_seconds_name_the_cure():
+    topology = Topology("test")
+    topology.spout("in", ListSpout([[1_767_225_600_123]], fields=["at"]), event_time="at")
+    with pytest.raises(TopologyFailed, match="time_unit='ms'"):
+        simulate(topology)
 
 
 def test_what_others_read_is_not_fused_away():

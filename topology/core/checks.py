@@ -12,7 +12,7 @@ from .concurrent import AsyncBolt, BatchBolt
 from .errors import TopologyError
 from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand, Timing
 from .stateful import Sink, StatefulBolt
-from .times import Duration, seconds
+from .times import PER_SECOND, Duration, seconds
 
 _CALLBACKS = {
     Spout: ("next_tuple", "open", "close", "ack", "fail", "activate", "deactivate", "seek"),
@@ -135,14 +135,15 @@ def timing(
     step: str,
     declared: Mapping[str, tuple[str, ...]],
     field: str | None,
+    unit: str,
     lag: Duration,
     idle_after: Duration | None,
     advance_when_idle: bool,
 ) -> Timing | None:
     if field is None:
-        if lag or idle_after is not None or advance_when_idle:
+        if lag or idle_after is not None or advance_when_idle or unit != "s":
             raise TopologyError(
-                f"lag, idle_after and advance_when_idle need event time. Give {step!r} "
+                f"time_unit, lag, idle_after and advance_when_idle need event time. Give {step!r} "
                 "event_time='the field that holds it'."
             )
         return None
@@ -151,10 +152,13 @@ def timing(
         raise TopologyError(
             f"{step!r} has no field {field!r} to take its event time from. {choices(field, known)}"
         )
+    if not isinstance(unit, str) or unit not in PER_SECOND:
+        raise TopologyError(f"time_unit must be one of {list(PER_SECOND)}, not {unit!r}.")
     idle = None if idle_after is None else seconds("idle_after", idle_after, zero=True)
     if idle is None and advance_when_idle:
         idle = 1.0
-    return Timing(field, seconds("lag", lag, zero=True), idle, bool(advance_when_idle))
+    behind = seconds("lag", lag, zero=True)
+    return Timing(field, behind, idle, bool(advance_when_idle), PER_SECOND[unit])
 
 
 def location(setting: str, value: object) -> str:

@@ -51,6 +51,7 @@ class Timing:
     lag: float
     idle_after: float | None
     advance_when_idle: bool
+    per_second: int = 1  # of a number in the field
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,11 @@ class Step:
     paces: bool = False
     keeps_time: bool = True  # its output has event time if its input has
     named: bool = True  # by the user
-    partials: bytes | None = None  # of a spout: the pickled first half of an aggregate
-    fused: tuple[str, ...] = ()  # the steps that run before it in its own tasks
+    sized: bool = True  # the user gave its tasks=
+    partials: bytes | None = (
+        None  # of a spout: the first half of an aggregate, and `fused`, pickled
+    )
+    fused: tuple[str, ...] = ()  # the steps that run in its own tasks: before a bolt, after a spout
     serves: str | None = None  # of a spout: the function whose calls it emits
     reply: str | None = None  # and the step that answers them
     on_driver_node: bool = False
@@ -107,6 +111,11 @@ class Step:
     @property
     def is_spout(self) -> bool:
         return not self.inputs
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Its own and the fused steps', in the order in which a tuple meets them."""
+        return (self.name, *self.fused) if self.is_spout else (*self.fused, self.name)
 
     @property
     def keyed(self) -> bool:

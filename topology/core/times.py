@@ -3,12 +3,15 @@
 import math
 from datetime import UTC, datetime, timedelta
 from numbers import Real
+from typing import Literal
 
 from .errors import TopologyError
 
 Duration = float | timedelta
 Instant = float | datetime
+TimeUnit = Literal["s", "ms", "us", "ns"]
 
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 NO_TIME = -(2**63)
 END_OF_TIME = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -71,5 +74,7 @@ def micros(instant: Instant) -> int:
         aware = instant if instant.utcoffset() is not None else instant.replace(tzinfo=UTC)
         return (aware - _EPOCH) // _MICROSECOND
     if isinstance(instant, bool) or not isinstance(instant, Real) or not abs(instant) < 2.5e11:
-        raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}")
+        large = type(instant) in (int, float) and abs(instant) != math.inf and instant == instant
+        hint = " (if a field counts milliseconds, give time_unit='ms')" if large else ""
+        raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}{hint}")
     return round(float(instant) * 1_000_000)

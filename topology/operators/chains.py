@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.components import Bolt
 from ..core.tuples import Tuple
-from .stages import Forward, Outlet, Passing
+from .stages import Forward, Outlet, Passing, Taker
 
 
 @dataclass(frozen=True)
@@ -21,30 +21,46 @@ class Stage:
         return self.kind(self.name, self.function, self.bare, outlet)
 
 
+class Line:
+    """Stages joined up: `first` takes the tuples. Each of `links` leads out of one stage."""
+
+    def __init__(self, first: Taker, links: list[Passing]) -> None:
+        self.first, self.links = first, links
+
+    def after(self, stages: Sequence[Stage]) -> "Line":
+        first, links = self.first, self.links
+        for stage in reversed(stages):
+            links = [Passing(stage.name, stage.outputs, first), *links]
+            first = stage.bind(links[0])
+        return Line(first, links)
+
+    def flows(self) -> list[int]:
+        return [link.passed for link in self.links]
+
+    def tap(self, taps: Mapping[int, Sequence[Any]]) -> None:
+        for index, link in enumerate(self.links):
+            link.tap(taps.get(index, ()))
+
+
 class Chain(Bolt):
+    _line = Line(Taker(), [])
+
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages = stages
         self.outputs = stages[-1].outputs
-        self._links: list[Passing] = []
 
     def open(self) -> None:
-        self._join(Outlet(self.emit))
+        self._use(Line(self.stages[-1].bind(Outlet(self.emit)), []).after(self.stages[:-1]))
 
     def process(self, tup: Tuple) -> None:
-        self._first.take(tup)
+        self._line.first.take(tup)
 
-    def _join(self, last: Outlet) -> None:
-        first, links = self.stages[-1].bind(last), []
-        for stage in reversed(self.stages[:-1]):
-            links.append(Passing(stage.name, stage.outputs, first))
-            first = stage.bind(links[-1])
-        self._links = links[::-1] + ([last] if isinstance(last, Passing) else [])
-        self._first = first
-        vars(self)["process"] = first.take
+    def _use(self, line: Line) -> None:
+        self._line = line
+        vars(self)["process"] = line.first.take
 
     def _flows(self) -> list[int]:
-        return [link.passed for link in self._links]
+        return self._line.flows()
 
     def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
-        for index, link in enumerate(self._links):
-            link.tap(taps.get(index, ()))
+        self._line.tap(taps)

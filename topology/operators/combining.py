@@ -7,14 +7,23 @@ from operator import attrgetter
 from ..core.graph import DEFAULT
 from ..core.times import watermark_micros
 from ..core.tuples import Tuple, slot_name
-from .chains import Chain, Stage
+from .chains import Chain, Line, Stage
 from .feeds import Combining, Feed
 from .folds import key_reader
 from .keyed import LATE
 from .partials import MAX_PARTIALS, Partials, Splittable
-from .stages import Passing
 from .tallies import Counting
 from .totals import Totals
+
+
+def line_into(partials: Partials, stages: Sequence[Stage]) -> Line:
+    """`partials` must be open."""
+    end = Combining(partials.name, partials.feed, partials.keeps_values)
+    if not (stages and partials.only_counts):
+        return Line(end, []).after(stages)
+    last = stages[-1]
+    link = Counting(last.name, last.outputs, end, partials.tallies, MAX_PARTIALS, partials.flush)
+    return Line(last.bind(link), [link]).after(stages[:-1])
 
 
 class Combiner(Chain):
@@ -24,15 +33,8 @@ class Combiner(Chain):
         self.outputs = {DEFAULT: partials.fields, LATE: stages[-1].outputs}
 
     def open(self) -> None:
-        partials, last = self.partials, self.stages[-1]
-        partials.open(self.emit, lambda tup: self.emit(tup, stream=LATE))
-        link = (
-            last.name,
-            last.outputs,
-            Combining(partials.name, partials.feed, partials.keeps_values),
-        )
-        counting = partials.tallies, MAX_PARTIALS, partials.flush
-        self._join(Counting(*link, *counting) if partials.only_counts else Passing(*link))
+        self.partials.open(self.emit, lambda tup: self.emit(tup, stream=LATE))
+        self._use(line_into(self.partials, self.stages))
 
     def on_watermark(self, time: float) -> None:
         self.partials.advance(watermark_micros(time))

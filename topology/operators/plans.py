@@ -2,15 +2,16 @@
 
 import copy
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core import checks, programs, shipping
 from ..core.components import Component
 from ..core.errors import TopologyError
-from ..core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Step
+from ..core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Input, Step
 from ..core.groupings import Rule
 from ..core.retry import Retry
-from .chains import Chain
+from .chains import Chain, Stage
 from .combining import Combiner, second_half
 from .folds import Accumulators
 from .keyed import LATE, Operator
@@ -43,7 +44,8 @@ def plan(graph: Graph, code: Code) -> tuple[Graph, Code]:
             earlier = code.pop(steps.pop(before.name).name)[0]
             assert isinstance(earlier, Chain)
             code[step.name] = Chain([*earlier.stages, *component.stages]), retry
-            step = replace(step, inputs=before.inputs, fused=(*before.fused, before.name))
+            fused, sized = (*before.fused, before.name), before.sized or step.sized
+            step = replace(step, inputs=before.inputs, fused=fused, sized=sized)
         elif ERRORS not in read and isinstance(component, Splittable):
             step = _split(step, component, before, graph, steps, code)
         steps[step.name] = step
@@ -104,16 +106,11 @@ def _split(
     (source,), every = step.inputs, whole.every if isinstance(whole, Totals) else None
     if not _can_split(whole, graph):
         return step
-    partials, spout = Partials(step.name, whole), steps[source.component]
-    # In a spout nothing has captured the values yet, so none may be kept as it is.
-    numeric = isinstance(whole.fold, Accumulators) and whole.fold.numeric and not every
-    if chain:
+    partials = Partials(step.name, whole)
+    if not every and (spout := _host(source, chain, partials, steps)):
+        sender, streams = _begin_in(spout, chain, partials, steps, code), (PARTIALS, PARTIALS_LATE)
+    elif chain:
         sender, streams = _end_chain(chain, partials, every, steps, code), (DEFAULT, LATE)
-    elif numeric and spout.rewinds and source.stream == DEFAULT and not spout.partials:
-        sender, streams = spout.name, (PARTIALS, PARTIALS_LATE)
-        more = {PARTIALS: partials.fields, PARTIALS_LATE: spout.streams[DEFAULT]}
-        shipped = shipping.ship(f"Step {step.name!r}", partials)
-        steps[sender] = replace(spout, streams={**spout.streams, **more}, partials=shipped)
     else:
         return step
     code[step.name] = second_half(whole, partials), code[step.name][1]
@@ -121,6 +118,34 @@ def _split(
     if isinstance(whole, GridWindows):
         inputs.append(replace(source, component=sender, stream=streams[1], key=LATE))
     return replace(step, inputs=tuple(inputs))
+
+
+def _host(source: Input, chain: Step | None, partials: Partials, steps: Steps) -> Step | None:
+    """The spout that can begin an aggregate, with the chain between them if there is one."""
+    source = chain.inputs[0] if chain else source
+    spout = steps[source.component]
+    if not spout.rewinds or source.stream != DEFAULT or spout.partials:
+        return None
+    if chain:  # behind a spout of one task, it is worth a process, and may be given more
+        follows = len(chain.inputs) == 1 and not chain.sized and len(chain.tasks) > 1
+        return spout if follows else None
+    return None if partials.keeps_values else spout
+
+
+def _begin_in(spout: Step, chain: Step | None, partials: Partials, steps: Steps, code: Code) -> str:
+    stages: Sequence[Stage] = ()
+    if chain:
+        bolt = code.pop(steps.pop(chain.name).name)[0]
+        assert isinstance(bolt, Chain)
+        stages = bolt.stages
+    more = {PARTIALS: partials.fields, PARTIALS_LATE: (chain or spout).streams[DEFAULT]}
+    steps[spout.name] = replace(
+        spout,
+        streams={**spout.streams, **more},
+        partials=shipping.ship(f"Step {partials.name!r}", (partials, stages)),
+        fused=tuple(stage.name for stage in stages),
+    )
+    return spout.name
 
 
 def _end_chain(step: Step, partials: Partials, every: int | None, steps: Steps, code: Code) -> str:
@@ -147,7 +172,7 @@ def describe(graph: Graph) -> str:
         traits += ["state"] * step.stateful + ["sink"] * step.commits
         traits += ["a partial aggregate"] * bool(step.partials)
         traits += [f"event time from {step.timing.field}"] if step.timing else []
-        lines.append(f"{' > '.join([*step.fused, step.name])} [{', '.join(traits)}]")
+        lines.append(f"{' > '.join(step.names)} [{', '.join(traits)}]")
         for source in step.inputs:
             name = source.stream.removeprefix("__")
             stream = "" if source.stream in (DEFAULT, PARTIALS) else f"[{name!r}]"

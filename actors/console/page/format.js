@@ -41,4 +41,5 @@ export const clock = (at) => CLOCK.format(at * 1000);
 
 export const plural = (count, noun) => `${compact(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export const fullName = (step) => [...step.fused, step.name].join(" › ");
+export const fullName = ({ kind, name, fused }) =>
+  (kind === "spout" ? [name, ...fused] : [...fused, name]).join(" › ");

@@ -88,6 +88,7 @@ function box(step, { x, y, height }, status, chosen, choose) {
   const isBottleneck = status.bottleneck?.step === step.name;
   const fused = fusedLines(step);
   const top = LINE * fused.length;
+  const leads = step.kind === "spout"; // what is fused with a spout comes after it
   const kind = [step.kind, plural(step.tasks.length, "task"), step.stateful && "state"];
   const busy = Math.min(step.busy, 1) * INNER;
   const blocked = Math.min(step.blocked * INNER, INNER - busy);
@@ -119,9 +120,10 @@ function box(step, { x, y, height }, status, chosen, choose) {
     h("title", null, [fullName(step), step.problem].filter(Boolean).join("\n")),
     h("rect", { class: "ring", x: -4, y: -4, width: WIDTH + 8, height: height + 8, rx: 12 }),
     h("rect", { class: "body", width: WIDTH, height, rx: 8 }),
-    fused.map((name, at) => h("text", { class: "fused", x: PAD, y: 22 + LINE * at },
-      `${fit(name, "12px", INNER - 10)} ›`)),
-    h("text", { class: "name", x: PAD, y: top + 24 }, fit(step.name, "600 14px", INNER)),
+    fused.map((name, at) => h("text", { class: "fused", x: PAD, y: (leads ? 40 : 22) + LINE * at },
+      `${leads ? "› " : ""}${fit(name, "12px", INNER - 10)}${leads ? "" : " ›"}`)),
+    h("text", { class: "name", x: PAD, y: (leads ? 0 : top) + 24 },
+      fit(step.name, "600 14px", INNER)),
     h("text", { class: "note", x: PAD, y: top + 40 }, kind.filter(Boolean).join(" · ")),
     bar("track", 0, INNER),
     bar("busy", 0, busy),

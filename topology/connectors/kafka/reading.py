@@ -102,7 +102,7 @@ class Reading:
     def _record_parser(self) -> Decode:
         # Numbered, since a field's name need not be an identifier.
         names = {f"f{index}": field for index, field in enumerate(self._fields)}
-        columns = [(name, self._types.get(f, Any) | None, None) for name, f in names.items()]
+        columns = [(name, (self._types.get(f) or Any) | None, None) for name, f in names.items()]
         record = msgspec.defstruct("Record", columns, rename=names, gc=False)
         return msgspec.json.Decoder(record, strict=False).decode
 
