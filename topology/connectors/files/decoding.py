@@ -4,6 +4,7 @@ import codecs
 import re
 
 from ...core.errors import TopologyError
+from .splitting import split_lines
 
 _MARKS = {  # the longer first, since one begins with another
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -94,10 +95,7 @@ class Decoding:
             return lines
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
-        lines = text.split("\n")
-        if not lines[-1]:
-            lines.pop()
-        return lines
+        return split_lines(text)
 
     def _line(self, raw: bytes) -> str:
         raw = raw.removesuffix(self._feed).removesuffix(self._return)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from operator import attrgetter, countOf
 from typing import Any, Literal
 
 import msgspec
@@ -60,23 +61,19 @@ class JsonLinesSpout(FileSpout):
 
     def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
         columns: list[Column] = cursor.layout or self._lay_out(cursor)
-        if not (rows := self._plain_rows(lines)):
-            self._emit_each(lines, columns, cursor, partition)
-        elif any(self._fields.kinds):
-            cells = list(zip(*rows, strict=True))
-            self._emit_rows(columns, cells, list(enumerate(lines)), cursor, partition)
+        if records := self._plain_records(lines):
+            cells = [list(map(attrgetter(name), records)) for name in records[0].__struct_fields__]
+            self._emit_rows(columns, cells, enumerate(lines), cursor, partition)
         else:
-            emit, self._emitted = self.emit, True
-            for row in rows:
-                emit(row, partition=partition)
+            self._emit_each(lines, columns, cursor, partition)
         return len(lines)
 
-    def _plain_rows(self, lines: list[str]) -> list[tuple[Any, ...]] | None:
+    def _plain_records(self, lines: list[str]) -> list[Any] | None:
         """Objects that all have every field, spelt as it is here, need no Python call each."""
-        if self._decode_plain is None or set(map(type, lines)) != {str}:
+        if self._decode_plain is None or countOf(map(type, lines), str) < len(lines):
             return None
         try:
-            return list(map(msgspec.structs.astuple, map(self._decode_plain, lines)))
+            return list(map(self._decode_plain, lines))
         except (msgspec.DecodeError, ValueError, RecursionError):
             return None
 

@@ -94,7 +94,7 @@ class FileSpout(Spout):
         self,
         columns: Sequence[Column],
         cells: Sequence[Sequence[Any]],
-        origins: Sequence[tuple[int, str]],
+        origins: Iterable[tuple[int, str]],
         cursor: Cursor,
         partition: Any,
     ) -> None:
@@ -103,13 +103,17 @@ class FileSpout(Spout):
         values = [
             column.read_all(own, failures) for column, own in zip(columns, cells, strict=True)
         ]
-        emit = self.emit
-        for index, row in enumerate(zip(*values, strict=True)):
-            if failures and index in failures:
-                self._refuse(cursor, *origins[index], str(failures[index]))
+        emit, rows = self.emit, zip(*values, strict=True)
+        self._emitted |= any(cells)
+        if not failures:
+            for row in rows:
+                emit(row, partition=partition)
+            return
+        for index, (row, origin) in enumerate(zip(rows, origins, strict=True)):
+            if index in failures:
+                self._refuse(cursor, *origin, str(failures[index]))
             else:
                 emit(row, partition=partition)
-                self._emitted = True
 
     def _refuse(self, cursor: Cursor, index: int, text: str, why: str = "") -> None:
         record, why = (text.raw, text.why) if isinstance(text, Garbled) else (text, why)

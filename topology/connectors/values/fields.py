@@ -9,6 +9,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal
 
+import msgspec
+
 from ...core import checks
 from ...core.errors import TopologyError
 from . import dates, numbers
@@ -88,6 +90,7 @@ class Column:
         self._reader = _READERS.get(kind) if isinstance(kind, type) else None
         takes_text = kind is str or self._reader is None
         self._nulls = habits.nulls if text or not takes_text else frozenset()
+        self._has_numeric_null = any(null.isdigit() for null in self._nulls)
         # Where "n/a" could be nothing else, its case does not matter.
         self._folded = set() if takes_text else {null.casefold() for null in habits.nulls}
 
@@ -124,10 +127,20 @@ class Column:
                 values.append(None)
         return values
 
+    def _read_digits(self, cells: Sequence[Any]) -> list[int] | None:
+        try:
+            if self._has_numeric_null or not "".join(cells).encode().isdigit():
+                return None
+            return msgspec.convert(cells, list[int], strict=False)
+        except (TypeError, ValueError, msgspec.ValidationError):  # an empty cell, or 007
+            return None
+
     def _read_plain(self, cells: Sequence[Any]) -> list[Any] | None:
         """Cells that are all in Python's own spelling need no Python call each."""
         kind: Any = self._kind
         nulls, habits = self._nulls, self._habits
+        if kind is int and (whole_numbers := self._read_digits(cells)):
+            return whole_numbers
         if not self._text:
             types = set(map(type, cells)) - {type(None)}
             if types == {kind} and (kind in (str, int, float, bool)):
