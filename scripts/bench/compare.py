@@ -1,140 +1,192 @@
-"""Runs the same jobs on Rainband and on Bytewax, in turns, and compares the rates."""
+"""Runs the same jobs on Rainband and on its peers, in turns, and compares them."""
 
 import argparse
 import gzip
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
+import ads
+import arrays
+import chart
 import events
+from ads_topic import filled_topic
+from peers import bytewax, flink, pathway, storm
+from racing import Board, latency, report_of, throughput
 
 HERE = Path(__file__).parent
-BYTEWAX = "bytewax==0.21.1"
 CHECKPOINT_COST = 0.1
+LATENCY_SECONDS = 5
+ARRAYS = 2000
 
 
-def bytewax_python():
-    """Bytewax gets an environment of its own, on the same interpreter."""
-    home = Path(sys.prefix, "peers", "bytewax")
-    if not (home / "installed").exists():
-        subprocess.run(["uv", "venv", "-q", "--clear", "-p", sys.executable, home], check=True)
-        install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", home, BYTEWAX]
-        subprocess.run(install, check=True)
-        (home / "installed").touch()
-    return home / "bin" / "python"
+def ours(program, *arguments):
+    return [sys.executable, HERE / f"{program}.py", *map(str, arguments)]
 
 
-def measure(command, expected, size):
-    """Items per second from the first read to the last counted, and the seconds before that."""
-    launched = time.time()
-    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    if report["counts"] != expected:
-        sys.exit(f"Wrong counts from {command}")
-    return size / (report["ended"] - report["began"]), report["began"] - launched
-
-
-def race(title, engines, expected, size, rounds):
-    """Prints a table, and returns each engine's median."""
-    runs = {name: [] for name in engines}
-    for number in range(1, rounds + 1):
-        for name, command in engines.items():
-            runs[name].append(measure(command, expected, size))
-        print(f"round {number}:", *(f"{run[-1][0]:>10,.0f}" for run in runs.values()), flush=True)
-    print(f"{title}: {size:,} items; medians of {rounds} rounds; every result checked")
-    print(f"{'':26}{'items/s':>11}{'lowest':>11}{'highest':>11}{'start-up':>10}")
-    medians = {name: statistics.median(rate for rate, _ in run) for name, run in runs.items()}
-    for name, run in runs.items():
-        rates, starts = zip(*run, strict=True)
-        print(
-            f"{name:26}{medians[name]:>11,.0f}{min(rates):>11,.0f}{max(rates):>11,.0f}"
-            f"{statistics.median(starts):>8.1f} s"
-        )
-    return medians
-
-
-def lead(medians, ours, theirs, target):
-    """Returns whether the target is met."""
-    ratio = medians[ours] / medians[theirs]
-    verdict = "met" if ratio >= target else "MISSED"
-    print(f"{ours} is {ratio:.2f}x {theirs}; the target of {target}x is {verdict}.", flush=True)
-    return ratio >= target
-
-
-def checkpoint_cost(command):
-    """This machine's speed drifts more than that between runs, but less from second to second."""
-    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    costs = [1 - during / between for during, between in report["pairs"]]
-    return statistics.mean(costs), statistics.stdev(costs) / len(costs) ** 0.5, len(costs)
-
-
-def bolts(path, expected, options):
-    ours = [sys.executable, HERE / "rainband_wordcount.py"]
-    theirs = [bytewax_python(), HERE / "bytewax_wordcount.py", path]
-    engines = {
-        "Rainband, checkpoints": [*ours, path, "state"],
-        "Rainband, no checkpoints": [*ours, path, "unsaved"],
-        "Rainband, tuple trees": [*ours, path, "trees"],
-        "Bytewax, a step per word": [*theirs, "step"],
-        "Bytewax, batches by key": [*theirs, "batch"],
+def rates(commands, expected, size):
+    """Each command is a function, so that a peer is installed only when it is needed."""
+    return {
+        name: lambda command=command: throughput(command(), expected, size)
+        for name, command in commands.items()
     }
-    medians = race("Word count, by bolts", engines, expected, expected.total(), options.rounds)
-    state, unsaved, trees, step, _ = engines
-    met = [lead(medians, name, step, 3) for name in (state, trees)]
-    longer = path.with_name("longer.txt")
-    longer.write_bytes(path.read_bytes() * 12)
-    cost, error, pairs = checkpoint_cost([*ours, longer, "paired"])
-    print(
-        f"A checkpoint every second costs {cost:.1%} ± {error:.1%} within one run ({pairs} of "
-        f"them), and {1 - medians[state] / medians[unsaved]:.1%} by the medians above; the target "
-        f"is under {CHECKPOINT_COST:.0%}."
-    )
-    return all(met) and cost < CHECKPOINT_COST
 
 
-def fluent(path, expected, options):
-    theirs = [bytewax_python(), HERE / "bytewax_wordcount.py", path, "count"]
-    engines = {
-        "Rainband": [sys.executable, HERE / "rainband_fluent.py", "count", path],
-        "Bytewax, one process": [*theirs, "1"],
-        "Bytewax, two processes": [*theirs, "2"],
+def text_file(options, repeat):
+    """Its path, and the count of each word. Less than one copy is that share of the lines."""
+    data = options.text.read_bytes()
+    text = (gzip.decompress(data) if options.text.suffix == ".gz" else data).decode() + "\n"
+    if repeat < 1:
+        text, repeat = text[: text.index("\n", int(repeat * len(text))) + 1], 1
+    path = options.folder / f"text-{len(text) * repeat}.txt"
+    path.write_text(text * repeat, encoding="utf-8")
+    return path, Counter({word: n * repeat for word, n in Counter(text.lower().split()).items()})
+
+
+def words(board, options):
+    (path, expected), (short, few) = text_file(options, options.repeat), text_file(options, 0.25)
+    trees, state, fluent = "Rainband, tuple trees", "Rainband, exactly once", "Rainband, fluent"
+    java, sparse = "Storm, Java", "Storm, streamparse"
+    commands = {
+        trees: lambda: ours("rainband_wordcount", path, "trees"),
+        "Bytewax, a step per word": lambda: bytewax.wordcount(path, "step"),
+        state: lambda: ours("rainband_wordcount", path, "state"),
+        "Flink, Java": lambda: flink.wordcount(path),
+        fluent: lambda: ours("rainband_fluent", "count", path),
+        "Bytewax, built in, one process": lambda: bytewax.wordcount(path, "count", 1),
+        "Bytewax, built in, two processes": lambda: bytewax.wordcount(path, "count", 2),
+        "Pathway, built in": lambda: pathway.wordcount(path),
+        java: lambda: storm.wordcount(path),
     }
-    medians = race("Word count, built in", engines, expected, expected.total(), options.rounds)
-    return lead(medians, "Rainband", max(list(engines)[1:], key=medians.get), 6)
+    engines = rates(commands, expected, expected.total())
+    engines |= rates({sparse: lambda: storm.streamparse_wordcount(short)}, few, few.total())
+    board.race(f"Word count: {expected.total():,} words", engines)
+    board.target(trees, "Bytewax, a step per word", "at least", 5)
+    board.target(trees, java, "above", 1)
+    board.target(trees, sparse, "at least", 20)
+    board.target(state, "Bytewax, a step per word", "at least", 5)
+    board.target(state, "Flink, Java", "at least", 1)
+    board.target(fluent, board.best("Bytewax, built in", "Pathway"), "at least", 8)
+    board.target(fluent, "Flink, Java", "at least", 2)
 
 
-def window(path, expected, options):
+def checkpoints(board, options):
+    """The speed of a machine drifts more than this cost between runs, but less within one."""
+    path, _ = text_file(options, options.repeat * 12)
+    pairs = report_of(ours("rainband_wordcount", path, "paired"))["pairs"]
+    costs = [1 - during / between for during, between in pairs]
+    cost, error = statistics.mean(costs), statistics.stdev(costs) / len(costs) ** 0.5
+    print("\nA checkpoint every second")
+    found = f"{cost:.1%} ± {error:.1%} of the word count, over {len(costs)} of them"
+    board.verdict(cost < CHECKPOINT_COST, f"it costs {found}; wanted below {CHECKPOINT_COST:.0%}")
+
+
+def window(board, options):
     size = options.events
-    engines = {
-        "Rainband": [sys.executable, HERE / "rainband_fluent.py", "window", str(size)],
-        # With two processes, it is several times slower at this.
-        "Bytewax": [bytewax_python(), HERE / "bytewax_window.py", str(size), "1"],
+    commands = {
+        "Rainband": lambda: ours("rainband_fluent", "window", size),
+        "Bytewax": lambda: bytewax.window(size, 1),  # with two, it is several times slower at this
     }
-    medians = race("Keyed windows", engines, events.expected(size), size, options.rounds)
-    return lead(medians, *engines, 4)
+    board.race(f"Keyed windows: {size:,} events", rates(commands, events.expected(size), size))
+    board.target(*commands, "at least", 4)
+
+
+def yahoo(board, options):
+    folder, size = options.folder / "ads", options.ads
+    ads.write(folder, size)
+    expected = ads.expected(folder)
+
+    def race(name, source):
+        commands = {
+            "Rainband": lambda: ours("rainband_yahoo", source()),
+            "Bytewax, one process": lambda: bytewax.yahoo(source(), 1),
+            "Bytewax, two processes": lambda: bytewax.yahoo(source(), 2),
+            # Another program, in which the user's code does the counting. It has no target.
+            "Counted by hand, on Bytewax": lambda: bytewax.yahoo(source(), 2, combine=True),
+        }
+        board.race(f"Yahoo, from {name}: {size:,} events", rates(commands, expected, size))
+        board.target("Rainband", board.best("Bytewax"), "at least", 5)
+
+    race("files", lambda: folder)
+    with filled_topic(folder, size) as url:
+        race("Kafka", url)
+
+
+def latencies(board, options):
+    def race(title, our_rate, their_rate, **more):
+        seconds = LATENCY_SECONDS
+        engines = {
+            "Rainband": lambda: latency(ours("rainband_latency", our_rate, seconds)),
+            "Storm, Java": lambda: latency(storm.latency(their_rate, seconds)),
+        }
+        board.race(f"Complete latency, {title}", engines | more)
+
+    ring = ours("bare_zeromq", "ring", 1000, LATENCY_SECONDS)
+    race("at 1,000 sentences/s", 1000, 1000, ZeroMQ=lambda: latency(ring))
+    board.target("Rainband", "ZeroMQ", "within", 3, "p50 ms")
+    board.target("Rainband", "Storm, Java", "below", 1, "p99 ms")
+    race("at each one's peak", 0, 0)
+    halves = [round((board.median(name) or 0) / 2) for name in ("Rainband", "Storm, Java")]
+    race("at half of that", *halves)
+    board.target("Rainband", "Storm, Java", "below", 1, "p99 ms")
+
+
+def big_arrays(board, options):
+    commands = {
+        "Rainband": lambda: ours("rainband_arrays", ARRAYS),
+        "ZeroMQ": lambda: ours("bare_zeromq", "arrays", ARRAYS),
+    }
+    board.race("Arrays of 1 MiB, two hops", rates(commands, arrays.expected(ARRAYS), ARRAYS))
+    board.target(*commands, "at least", 0.5)
+
+
+def start(board, options):
+    def seconds(program):
+        return lambda: {"seconds": 1 / throughput(ours(program), {"up": 1}, 1)["rate"]}
+
+    board.race("Starting", {"Rainband": seconds("rainband_start"), "Ray": seconds("bare_ray")})
+    board.target("Rainband", "Ray", "within", 1.3, "seconds")
+
+
+JOBS = {
+    "words": words,
+    "yahoo": yahoo,
+    "window": window,
+    "latency": latencies,
+    "arrays": big_arrays,
+    "start": start,
+    "checkpoints": checkpoints,
+}
 
 
 def main():
-    jobs = {job.__name__: job for job in (bolts, fluent, window)}
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
     parser.add_argument("text", type=Path, help="a UTF-8 text file, or one gzipped")
-    parser.add_argument("--only", choices=jobs, action="append", help="one job; may be repeated")
+    parser.add_argument("--only", choices=JOBS, action="append", help="one job; may be repeated")
     parser.add_argument("--repeat", type=int, default=20, help="copies of the text to count")
     parser.add_argument("--events", type=int, default=2_000_000, help="for the windows")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--ads", type=int, default=3_000_000, help="events for Yahoo's job")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--json", type=Path, help="a file for every round's figures")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the rates")
     options = parser.parse_args()
-    data = options.text.read_bytes()
-    text = (gzip.decompress(data) if options.text.suffix == ".gz" else data).decode() + "\n"
-    expected = Counter({w: n * options.repeat for w, n in Counter(text.lower().split()).items()})
+    if not options.text.is_file():
+        parser.error(f"{options.text} is no file")
+    if min(options.repeat, options.events, options.ads, options.rounds) < 1:
+        parser.error("--repeat, --events, --ads and --rounds must be at least 1")
+    board = Board(options.rounds)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "text.txt")
-        path.write_text(text * options.repeat, encoding="utf-8")
-        met = [jobs[name](path, expected, options) for name in options.only or jobs]
-    sys.exit(0 if all(met) else "Short of a target.")
+        options.folder = Path(folder)
+        for name in options.only or JOBS:
+            JOBS[name](board, options)
+            if options.json:
+                options.json.write_text(json.dumps(board.races, indent=1))
+    if options.chart:
+        chart.draw(board.races, options.chart)
+    sys.exit(f"Short of {board.missed} target(s)." if board.missed else 0)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Rainband's side: a Python call per line and per word, and no combiner.
 
 "trees" acks every tuple, and counts in a plain attribute. "state" is the README's program, with a
-checkpoint on disk every second. "unsaved" is that with none until the end, to show what they cost.
-"paired" takes one every other second, and compares the seconds that have one with those between.
+checkpoint on disk every second. "paired" takes one every other second, and compares the seconds
+that have one with those between.
 """
 
 import bisect
@@ -83,7 +83,7 @@ def paired(progress, barriers, ended):
 
 
 folder = tempfile.TemporaryDirectory()
-interval = {"state": 1, "paired": 2, "unsaved": 1e6}.get(MODE)
+interval = {"state": 1, "paired": 2}.get(MODE)
 topology = Topology("wordcount", checkpoints=interval and folder.name, checkpoint_interval=interval)
 lines = topology.spout("lines", Lines(sys.argv[1]))
 words = topology.bolt("split", Split(), inputs=lines.shuffle(), tasks=2)

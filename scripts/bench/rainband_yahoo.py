@@ -1,0 +1,49 @@
+"""Yahoo's streaming benchmark, with checkpoints: a folder, or kafka://HOST:PORT/TOPIC."""
+
+import json
+import sys
+import time
+from urllib.parse import urlsplit
+
+from ads import CAMPAIGNS
+
+from rainband.actors import run
+from rainband.topology import Bolt, Topology, Tumbling, agg
+from rainband.topology.connectors import JsonLinesSpout, KafkaSpout
+
+FIELDS = {"ad_id": None, "event_type": None, "event_time": int}
+URL = urlsplit(sys.argv[1])
+
+
+class Events(KafkaSpout if URL.scheme else JsonLinesSpout):
+    def activate(self):
+        self.emit([time.time()], stream="began")
+
+
+class Ended(Bolt):
+    outputs = ["at"]
+
+    def process(self, tup):
+        pass
+
+    def finish(self):
+        self.emit([time.time()])
+
+
+if URL.scheme:
+    spout = Events(URL.netloc, URL.path[1:], fields=FIELDS, bounded=True)
+else:
+    spout = Events(f"{URL.path}/*.jsonl", fields=FIELDS)
+spout.outputs = {"default": list(FIELDS), "began": ["at"]}
+
+topology = Topology("yahoo")
+events = topology.spout("events", spout, tasks=2, event_time="event_time", time_unit="ms")
+views = events.filter(lambda event: event.event_type == "view")
+campaigns = views.map(lambda view: CAMPAIGNS[view.ad_id], outputs="campaign")
+out = campaigns.by("campaign").window(Tumbling(10)).aggregate(n=agg.count(), tasks=1)
+ended = out.into(Ended())
+
+result = run(topology, collect=[out, events["began"], ended])
+counts = {f"{row.campaign} {row.window_start.timestamp():.0f}": row.n for row in result[out]}
+times = {"began": min(result[events["began"]]).at, "ended": result[ended][0].at}
+json.dump(times | {"counts": counts}, sys.stdout)
