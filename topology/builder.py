@@ -292,4 +292,5 @@ class Topology:
             if isinstance(spout, Spout):
                 graph, arranged = spout._arrange(name, graph, components)
                 code[name] = arranged, code[name][1]
+        programs.refuse_mixed_direct(graph)
         return programs.build(*plans.plan(graph, code), self._storage)

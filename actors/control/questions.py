@@ -167,8 +167,15 @@ class Questions:
             raise _no_queries(step, None)
 
     def _check_rebalance(self, question: Rebalance) -> None:
+        first: dict[str, str] = {}  # the name by which each step was first meant
         for name, count in question.tasks.items():
             step = self._step(name)
+            other = first.setdefault(step.name, name)
+            if question.tasks[other] != count:
+                raise TopologyError(
+                    f"{other!r} and {name!r} share their tasks, so give them one count, or give "
+                    "them different tasks= in the code."
+                )
             checks.count(f"The tasks of {name!r}", count, least=1)
             one_way = step.is_spout and not step.rewinds and self._roster.graph.checkpointed
             if one_way and count != len(step.tasks):

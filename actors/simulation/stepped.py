@@ -158,7 +158,8 @@ class Simulation:
     def rebalance(self, tasks: Mapping[str, int]) -> None:
         """As `Handle.rebalance`."""
         question = questions.rebalance(tasks)
-        if fed := self._feeders.keys() & tasks:
+        hosts = map(self._world.coordinator.roster.graph.host, tasks)
+        if fed := self._feeders.keys() & {host.name for host in hosts if host}:
             raise TopologyError(f"{min(fed)!r} is fed, so it has one task.")
         self._ask(question)
 

@@ -26,6 +26,7 @@ cdef class EventTime:
     cdef public list newcomers
 
     @cython.locals(count=int64_t, seconds=int64_t, part=int64_t, micros=int64_t)
+    cdef int64_t _scaled(self, object value) except? -1
     cpdef int64_t micros_of(self, object value) except? -1
     @cython.locals(partition=Partition)
     cpdef int observe(self, object key, int64_t micros) except -1

@@ -67,8 +67,18 @@ class EventTime:
 
     def micros_of(self, value: Any) -> int:
         """What the time field holds."""
-        if self._per_second == 1:
-            return to_micros(value)
+        try:
+            return to_micros(value) if self._per_second == 1 else self._scaled(value)
+        except ValueError:
+            if not isinstance(value, Real) or isinstance(value, bool) or value != value:
+                raise
+        unit = {count: name for name, count in times.PER_SECOND.items()}[self._per_second]
+        raise ValueError(
+            f"{value!r} is too far from the epoch for time_unit={unit!r}. Give the field's own "
+            f"unit, one of {list(times.PER_SECOND)}"
+        )
+
+    def _scaled(self, value: Any) -> int:
         if type(value) is int and raw.fits_i64(value):
             count = value
             seconds, part = count // self._per_second, count % self._per_second

@@ -36,7 +36,7 @@ from .protocol import (
 from .spout_collector import SpoutCollector
 from .worker import Worker
 
-FIRST_BURST, MAX_BURST = 2, 4096  # calls of next_tuple between two polls
+FIRST_BURST, MAX_BURST = 4, 4096  # calls of next_tuple between two polls
 SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
 MIN_NAP, MAX_NAP = 0.001, 0.1
 WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
@@ -227,18 +227,16 @@ class SpoutExecutor(Executor[Spout]):
         if calls:
             self._last_tuple = self.clock.now()
             worker.meter.execute.observe((worker.meter.stopwatch.busy() - busy) / calls, calls)
-        if self.collector.ran_dry:
-            return self._nap(start)
-        if worker.worked() - worked > calls * SLOW_CALL:
+        if worker.worked() - worked > max(calls, 1) * SLOW_CALL:
             self._burst = 1
             worker.transfer.seal_all()
         else:
             self._burst = min(2 * self._burst, MAX_BURST, self.pacer.stride)
-        return 0
+        return self._nap(start) if self.collector.ran_dry else 0
 
     def _nap(self, now: float) -> float:
         """The spout has caught up, so its batches leave as it waits."""
-        self._burst = FIRST_BURST
+        self._burst = min(self._burst, FIRST_BURST)
         if self.collector.ended:
             return 0
         if self.collector.times:
@@ -283,6 +281,7 @@ class SpoutExecutor(Executor[Spout]):
     # Event time.
 
     def _follow_time(self, *, at_once: bool) -> None:
+        self._raise_escaped()
         times = self.collector.times
         if times is None or self._ended or not self._may_announce():
             return
@@ -303,7 +302,13 @@ class SpoutExecutor(Executor[Spout]):
                 self.collector.partials.advance(watermark.micros)
             self.announce(watermark)
 
+    def _raise_escaped(self) -> None:
+        """No watermark, barrier or end may pass a tuple that a fused step has failed on."""
+        if self.collector.escaped:
+            raise self.collector.escaped
+
     def _flush_partials(self) -> None:
+        self._raise_escaped()
         if self.collector.partials:
             self.collector.partials.flush()
 

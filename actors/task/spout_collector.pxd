@@ -18,7 +18,7 @@ cdef int NOT_DIRECT, LATE
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended, ran_dry, time_next
-    cdef readonly object log, partials, line
+    cdef readonly object log, partials, line, escaped
     cdef readonly int64_t combined
     cdef Taker _first
     cdef object _type
@@ -31,14 +31,16 @@ cdef class SpoutCollector(OutputCollector):
     cdef Anchor _anchor
     cdef bytearray _root
 
-    @cython.locals(calls=Py_ssize_t, before=int64_t)
+    @cython.locals(fruitful=Py_ssize_t, before=int64_t, was_empty=bint)
     cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
     @cython.locals(output=Output)
     cpdef int replay(self, Tree tree) except -1
     @cython.locals(micros=int64_t, late=int, combined=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
     @cython.locals(tup=Tuple, index=Py_ssize_t)
-    cdef int _combine(self, object values, int64_t micros, int late) except -1
+    cdef int _capture(self, object values) except -1
+    @cython.locals(tup=Tuple)
+    cdef int _combine(self, int64_t micros, int late) except -1
     cdef object _copy(self, object value, object field)
     cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)

@@ -58,6 +58,7 @@ class SpoutCollector(OutputCollector):
         self.partials: Any = None
         self.line: Any = None  # the steps that are fused with the spout, which end in `partials`
         self.combined = 0
+        self.escaped: Escaped | None = None  # kept, in case the spout swallows even that
         self._spare: Tuple | None = None
         self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
         self._task = spec.task
@@ -104,17 +105,25 @@ class SpoutCollector(OutputCollector):
         self.ended = True
 
     def pull(self, next_tuple: Callable[[], object], limit: int) -> int:
-        """Calls the spout while it has tuples, up to `limit` times. Returns how many had some."""
+        """Calls the spout while it has tuples, up to `limit` times. Returns how many had some.
+
+        One empty call amid others may only have skipped a record, so it takes two to run dry.
+        """
         self._attended = self.ran_dry = False
-        for calls in range(limit):
+        fruitful, was_empty = 0, True
+        for _ in range(limit):
             before = self.emitted
             next_tuple()
-            if self.emitted == before:
+            if self.emitted != before:
+                fruitful, was_empty = fruitful + 1, False
+            elif was_empty:
                 self.ran_dry = True
-                return calls
+                break
+            else:
+                was_empty = True
             if self.ended or self._attended or self.ledger.is_full():
-                return calls + 1
-        return limit
+                break
+        return fruitful
 
     def replay(self, tree: Tree) -> None:
         output = self._output(tree.stream)
@@ -151,22 +160,23 @@ class SpoutCollector(OutputCollector):
                 self._untimely(output, values, id, error)
         if micros != NO_TIME or output.time_index < 0:
             combined = self.line is not None and output is self._default
-            if combined and output.first is None:
+            if combined:
                 self._check_thread()
-            else:
+                values = self._ordered(output, values)
+                self._capture(values)
+            if not combined or output.first is not None:
                 self._prepare(output, values, direct)
             self.late = late = 0
             if micros != NO_TIME and self.times is not None:
                 self.late = late = self.times.observe(partition, micros)
             self._dispatch(output, direct, id, micros)
             if combined:
-                ordered = values if output.time_index >= 0 else self._ordered(output, values)
-                self._combine(ordered, micros, late)
+                self._combine(micros, late)
 
     def _completed(self, born: float) -> None:
         self._worker.meter.complete.observe(self._clock.now() - born)
 
-    def _combine(self, values: Any, micros: int, late: int) -> None:
+    def _capture(self, values: Any) -> None:
         tup = self._spare
         if tup is None or raw.has_other_owners(tup, 2):  # or it is filled again
             tup = self._spare = self._type()
@@ -176,12 +186,17 @@ class SpoutCollector(OutputCollector):
             if self._captures and not codec.is_immutable(value):
                 value = self._copy(value, self._type._fields[index])
             raw.set_slot(tup, index, value)
+
+    def _combine(self, micros: int, late: int) -> None:
+        tup = self._spare
+        assert tup is not None
         tup._micros, tup._late = micros, late != 0
         self.combined += 1
         try:
             self._first.take(tup)
         except Exception as error:
-            raise Escaped(error) from None
+            self.escaped = Escaped(error)
+            raise self.escaped from None
 
     def _copy(self, value: Any, field: str) -> Any:
         """What the value would be on the other side of the wire."""

@@ -44,8 +44,9 @@ class Buffer:
         if self.size < LARGE:
             contents: Any = self.contents()
         else:
+            fresh = bytearray(FIRST_CAPACITY)  # first, since it may let another thread run
             self._resize(self.size)
-            contents, self.data = self.data, bytearray(FIRST_CAPACITY)
+            contents, self.data = self.data, fresh
             self.capacity = FIRST_CAPACITY
         self.clear()
         return contents

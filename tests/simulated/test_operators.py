@@ -12,6 +12,7 @@ from stepping import Stepped
 from rainband.actors import Faults, Simulation, simulate
 from rainband.topology import (
     Counted,
+    EmitError,
     ListSpout,
     Session,
     Sliding,
@@ -56,19 +57,21 @@ def test_a_numeric_aggregate_begins_in_the_spout_and_others_still_get_the_tuples
 
 
 class Reusing(ListSpout):
-    """It changes what it has emitted, and takes any exception for its own."""
+    """It changes what it has emitted, and carries on after some exceptions."""
 
     def emit(self, values, **options):
         box = {"n": values[0]}
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(self.lenient):
             super().emit([box, values[1]], **options)
         assert box == {"n": values[0]}
         box.clear()
 
 
-def in_a_spout(function, tasks=None):
+def in_a_spout(function, tasks=None, lenient=EmitError, more=()):
     topology = Topology("test", checkpoint_interval=0.005, max_restarts=50)
-    spout = Reusing([[n, n * 100] for n in range(1000)] + [[1, 0]] * 2, fields=["box", "at"])
+    rows = [*more, *([n, n * 100] for n in range(1000)), [1, 0], [1, 0]]
+    spout = Reusing(rows, fields=["box", "at"])
+    spout.lenient = lenient
     source = topology.spout("in", spout, tasks=2, event_time="at", time_unit="ms")
     odd = source.filter(lambda t: t.box["n"] % 2, name="odd", tasks=tasks)
     windows = odd.map(function, outputs="n", name="map").window(Tumbling(50))
@@ -88,12 +91,46 @@ def test_steps_run_in_a_spout_of_several_tasks_unless_given_their_own(tasks, see
     assert seed or flows == [(1002, 502), (502, 502)]
 
 
-def test_a_spout_cannot_swallow_the_error_of_a_step_that_runs_in_it():
-    topology, out = in_a_spout(lambda t: 1 // (t.box["n"] - 7))
+@pytest.mark.parametrize("lenient", [Exception, BaseException])
+def test_a_spout_cannot_swallow_the_error_of_a_step_that_runs_in_it(lenient):
+    topology, out = in_a_spout(lambda t: 1 // (t.box["n"] - 7), lenient=lenient)
     with pytest.raises(TopologyFailed, match="ZeroDivisionError") as caught:
         simulate(topology, collect=[out])
     assert caught.value.component == "map" and "'n': 7" in caught.value.tuple
     assert "1 // (" in caught.value.traceback
+
+
+class Unsendable:
+    """It can be shipped to a task, but not emitted there."""
+
+    def __reduce__(self):
+        if vars(self):
+            raise TypeError("no")
+        return Unsendable, (), {"shipped": True}
+
+
+def test_a_refused_emit_moves_no_watermark_for_the_steps_in_a_spout():
+    topology, out = in_a_spout(lambda t: 1, more=[[Unsendable(), 10**9]] * 2)
+    result = simulate(topology, collect=[out])
+    assert [row.total for row in result[out]] == [250, 250] and result.counts["in"].emitted == 1002
+
+
+def test_steps_in_a_spout_cannot_hide_a_mix_of_direct_and_other_subscribers():
+    topology = Topology("test")
+    source = topology.spout("in", ListSpout([], fields=["n"]), tasks=2)
+    source.filter(bool).aggregate(n=agg.count())
+    topology.bolt("direct", Staged(), inputs=source.direct())
+    with pytest.raises(TopologyError, match="both direct and other"):
+        simulate(topology)
+
+
+def test_steps_in_a_spout_that_is_fed_cannot_be_resized():
+    topology, out = in_a_spout(lambda t: 1)
+    with Simulation(topology, collect=[out], feed=["in"]) as sim:
+        with pytest.raises(TopologyError, match="is fed"):
+            sim.rebalance({"map": 3})
+        sim.send("in", [[{"n": 1}, 0]])
+        assert [row.total for row in sim.finish()[out]] == [1]
 
 
 @pytest.mark.parametrize("where", ["spout", "with_time"])
@@ -119,7 +156,7 @@ def test_times_in_other_units(where, unit, value, seconds):
 def test_milliseconds_that_are_taken_for_seconds_name_the_cure():
     topology = Topology("test")
     topology.spout("in", ListSpout([[1_767_225_600_123]], fields=["at"]), event_time="at")
-    with pytest.raises(TopologyFailed, match="time_unit='ms'"):
+    with pytest.raises(TopologyFailed, match=r"1767225600123 is too far .*time_unit='s'.*'ms'"):
         simulate(topology)
 
 
@@ -139,6 +176,8 @@ def test_a_fused_step_is_rebalanced_and_crashed_by_its_own_name():
     out = source.map(tuple, outputs=["n"], name="first").by("n").aggregate(total=agg.sum("n"))
     sim = Simulation(topology, collect=[out], feed=[source])
     sim.send(source, [[2]] * 5)
+    with pytest.raises(TopologyError, match="share their tasks"):
+        sim.rebalance({"first": 3, "aggregate/partial": 2})
     sim.rebalance({"first": 3, "aggregate": 2})
     sim.send(source, [[2]] * 5)
     sim.crash("first", 2)

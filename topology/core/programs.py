@@ -54,7 +54,6 @@ def stand_in(step: Step, component: Component, retry: Retry) -> Step:
 
 
 def build(graph: Graph, code: Mapping[str, tuple[Component, Retry]], storage: Storage) -> Program:
-    _refuse_mixed_direct(graph)
     for step in graph.steps.values():
         if step.is_spout and graph.checkpointed and not step.serves:  # a caller hears of a fault
             _check_spout(step, graph, storage)
@@ -88,7 +87,8 @@ def _check_spout(step: Step, graph: Graph, storage: Storage) -> None:
         )
 
 
-def _refuse_mixed_direct(graph: Graph) -> None:
+def refuse_mixed_direct(graph: Graph) -> None:
+    """Before the plan, which may leave out a subscription."""
     direct: dict[tuple[str, str], bool] = {}
     for step in graph.steps.values():
         for source in () if step.in_driver else step.inputs:

@@ -74,7 +74,5 @@ def micros(instant: Instant) -> int:
         aware = instant if instant.utcoffset() is not None else instant.replace(tzinfo=UTC)
         return (aware - _EPOCH) // _MICROSECOND
     if isinstance(instant, bool) or not isinstance(instant, Real) or not abs(instant) < 2.5e11:
-        large = type(instant) in (int, float) and abs(instant) != math.inf and instant == instant
-        hint = " (if a field counts milliseconds, give time_unit='ms')" if large else ""
-        raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}{hint}")
+        raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}")
     return round(float(instant) * 1_000_000)

@@ -127,8 +127,8 @@ def _host(source: Input, chain: Step | None, partials: Partials, steps: Steps) -
     if not spout.rewinds or source.stream != DEFAULT or spout.partials:
         return None
     if chain:  # behind a spout of one task, it is worth a process, and may be given more
-        follows = len(chain.inputs) == 1 and not chain.sized and len(chain.tasks) > 1
-        return spout if follows else None
+        follows = len(chain.inputs) == 1 and not chain.sized
+        return spout if follows and len(spout.tasks) > 1 else None
     return None if partials.keeps_values else spout
 
 
@@ -138,6 +138,8 @@ def _begin_in(spout: Step, chain: Step | None, partials: Partials, steps: Steps,
         bolt = code.pop(steps.pop(chain.name).name)[0]
         assert isinstance(bolt, Chain)
         stages = bolt.stages
+    for stage in stages:  # so that a mistake is blamed on its own step
+        shipping.ship(f"Step {stage.name!r}", stage)
     more = {PARTIALS: partials.fields, PARTIALS_LATE: (chain or spout).streams[DEFAULT]}
     steps[spout.name] = replace(
         spout,
