@@ -516,6 +516,7 @@ for build in (
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_csv_to_postgres_through_kills_and_a_restart(cluster, postgres, tmp_path):
     sales = [(n, f"shop {n * n % 37}", n % 101) for n in range(60_000)]
     with (tmp_path / "sales.csv").open("w", newline="") as file:

@@ -255,6 +255,7 @@ class TestABusyTopology:
         assert context.request.get(url).json()["name"] == ODD  # so the URL was right
 
 
+@pytest.mark.slow
 def test_the_buttons(page, site, tmp_path):
     topology = Topology("buttons", checkpoints=tmp_path / "checkpoints", max_pending=100)
     topology.bolt("work", forward(), inputs=topology.spout("source", Endless()))
@@ -293,6 +294,7 @@ def test_the_buttons(page, site, tmp_path):
         expect(page.locator(".step")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_picking_among_topologies_and_how_each_ends(page, site):
     page.goto(site)
     expect(page.locator("#fleet")).to_contain_text("No topology is running")

@@ -79,6 +79,7 @@ def test_resources_labels_and_other_topologies_decide_the_place(cluster):
         assert values(first.kill(), out) == ["0"] * 4
 
 
+@pytest.mark.slow
 def test_twenty_tasks_run_and_a_local_shuffle_stays_on_its_node():
     topology, source = numbers(2000, tasks=2)
     stamp = Do(lambda b, t: b.emit([t._task, b.task.id]), ["sender", "receiver"])
@@ -89,6 +90,7 @@ def test_twenty_tasks_run_and_a_local_shuffle_stays_on_its_node():
     assert all(slots[sender].node == slots[receiver].node for sender, receiver in rows)
 
 
+@pytest.mark.slow
 def test_ray_calls_do_not_grow_with_the_tuples(tmp_path):
     def spy(bolt):
         from ray.actor import ActorHandle
@@ -137,6 +139,7 @@ def test_a_tuple_that_always_kills_its_process_ends_the_run():
         run(topology)
 
 
+@pytest.mark.slow
 def test_a_bolt_that_holds_the_interpreter_is_left_alone_until_its_timeout(tmp_path):
     def hold_the_gil(seconds):
         import ctypes

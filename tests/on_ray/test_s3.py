@@ -56,6 +56,7 @@ def counting(options, *, tasks=1, pause=0.002, **settings):
     return topology, topology.bolt("count", Count(), inputs=source.by("n"), tasks=tasks)
 
 
+@pytest.mark.slow
 def test_a_run_takes_over_from_the_last_and_a_savepoint_restores(s3):
     expected = dict.fromkeys(range(50), 1000)
     with start(counting(s3)[0]) as older:

@@ -72,6 +72,7 @@ def test_a_replacement_is_checked_first_and_carries_the_state_on(cluster):
 
 
 @pytest.mark.parametrize("heirs", ["same", "other"])
+@pytest.mark.slow
 def test_a_failed_replacement_leaves_the_checkpoints_as_they_were(tmp_path, heirs):
     with submit(summing("kept", checkpoints=tmp_path / "same")) as handle:
         until(lambda: exact_count(handle) > 10)
@@ -90,6 +91,7 @@ def test_a_failed_replacement_leaves_the_checkpoints_as_they_were(tmp_path, heir
         handle.kill()
 
 
+@pytest.mark.slow
 def test_one_that_failed_says_why_and_is_mended_without_loss():
     with (
         submit(summing("buggy", FailsAt())) as handle,
@@ -104,6 +106,7 @@ def test_one_that_failed_says_why_and_is_mended_without_loss():
         handle.kill()
 
 
+@pytest.mark.slow
 def test_under_tuple_trees_a_replacement_goes_on_from_the_positions(tmp_path):
     def copying():
         topology = Topology("copy")
@@ -134,6 +137,7 @@ class Doubles(BatchBolt):
         self.emit_batch([np.asarray(batch["n"]) * 2])
 
 
+@pytest.mark.slow
 def test_any_stream_can_be_watched_through_a_restart(cluster):
     topology = Topology("watched", encrypt=True)
     source = topology.spout("ticker", Ticker())
@@ -169,6 +173,7 @@ def test_a_watcher_that_reads_nothing_holds_nothing_up():
 
 
 @pytest.mark.parametrize("cause", ["slow", "hot_key"])
+@pytest.mark.slow
 def test_the_status_names_the_cause_in_a_chain_of_four(cause):
     def step(seconds):
         return Do(lambda bolt, tup: (time.sleep(seconds), bolt.emit(tup)), ["n", "key"])

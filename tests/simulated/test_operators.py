@@ -437,6 +437,7 @@ def joined(source):
 @pytest.mark.parametrize(
     "build", [*map(windowed, [Tumbling(10), Sliding(20, 10), Session(9)]), joined]
 )
+@pytest.mark.slow
 def test_memory_is_flat_over_ten_times_the_run(build, in_spout):
     def most_keys(count):
         def source(name, pause):

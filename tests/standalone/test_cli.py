@@ -37,6 +37,7 @@ def cli(environment, tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_new_project_passes_its_test_and_runs_with_live_progress(cli, environment, tmp_path):
     cli("new", "it's new")
     project = tmp_path / "it's new"
@@ -58,6 +59,7 @@ def test_a_new_project_passes_its_test_and_runs_with_live_progress(cli, environm
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_run_takes_a_function_and_arguments_and_reports_a_failure(cli, tmp_path):
     (tmp_path / "not-a-module.py").write_text(ODD)
     status = json.loads(cli("run", "not-a-module.py:build", "--json", "--", "1", "-2"))

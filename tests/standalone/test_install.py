@@ -61,6 +61,7 @@ def test_the_other_tests_run_compiled(require):
     assert codec.__file__.endswith(".so")
 
 
+@pytest.mark.slow
 def test_from_a_wheel_it_is_compiled(source, tmp_path, environment, require):
     require("cc")
     # By way of the source distribution, which checks that as well.

@@ -112,6 +112,7 @@ def flowing(home, environment):
         driver.communicate()
 
 
+@pytest.mark.slow
 def test_sigterm_drains_beside_another_local_run(flowing, home, cluster):
     other = Topology("other")
     other.spout("source", Quiet())
@@ -123,6 +124,7 @@ def test_sigterm_drains_beside_another_local_run(flowing, home, cluster):
     assert not left_behind(home)
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_aborts_the_drain(flowing, home):
     driver = flowing(pause=600)
     os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
@@ -131,6 +133,7 @@ def test_a_second_ctrl_c_aborts_the_drain(flowing, home):
     assert driver.communicate()[0].startswith("killed False") and not left_behind(home)
 
 
+@pytest.mark.slow
 def test_a_driver_killed_outright_leaves_no_ray(flowing, home):
     driver = flowing(pause=0.01)
     assert len(left_behind(home)) > 5
@@ -144,11 +147,12 @@ def test_a_driver_killed_outright_leaves_no_task_on_a_cluster(flowing, cluster):
     ours = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
     until(lambda: not ray.util.list_named_actors(all_namespaces=True))
     driver = flowing(pause=0.01, RAY_ADDRESS=ray.get_runtime_context().gcs_address, **ours)
-    assert len(ray.util.list_named_actors(all_namespaces=True)) == 2
+    assert len(ray.util.list_named_actors(all_namespaces=True)) == 3  # with the coordinator
     driver.kill()
     until(lambda: not ray.util.list_named_actors(all_namespaces=True))
 
 
+@pytest.mark.slow
 def test_the_demo_counts_words_across_two_nodes(home, environment, tmp_path):
     (tmp_path / "text.txt").write_text("The [bold]cat and THE hat\n" * 3000)
     demo = [

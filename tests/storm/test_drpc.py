@@ -22,6 +22,7 @@ def reach(url):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_reach_from_python_and_over_http(cluster):
     urls = [f"example.com/{n}" for n in range(12)] + ["unknown"]
     with start(REACH["topology"]) as handle, ThreadPoolExecutor(6) as pool, server() as port:

@@ -498,6 +498,7 @@ class Regroup(BatchingBolt):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_killing_the_tasks_that_host_bolts_loses_no_tuple(cluster):
     topology = chain(Endless, Forward, Regroup)
     out = stream_of(topology, "bolt1")

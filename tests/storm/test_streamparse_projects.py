@@ -188,6 +188,7 @@ def test_without_streamparse_the_install_line_is_given(project):
 
 
 @pytest.mark.parametrize("hosted", [True, False])
+@pytest.mark.slow
 def test_what_is_not_hosted_runs_through_multilang(execute, project, hosted):
     sys.argv += ["-e", "beta"]
     load_project(project, None)
