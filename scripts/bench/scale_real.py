@@ -29,6 +29,9 @@ class Lines(Spout):
     def positions(self):
         return {self.task.index: 0}
 
+    def seek(self, positions):
+        """With these two it is taken to rewind, so the engine keeps no log, as for a file."""
+
 
 class Split(Bolt):
     outputs = ["word"]
