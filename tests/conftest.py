@@ -14,10 +14,10 @@ settings.load_profile("rainband")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """For -n: tests on Ray share ports, so one process takes them all. Others go by the file."""
+    """For -n: tests on Ray share ports and need both cores, so one process takes them all."""
     for item in items:
-        shares_ports = item.get_closest_marker("ray") and item.path.stem != "test_in_namespaces"
-        item.add_marker(pytest.mark.xdist_group("ray" if shares_ports else item.path.stem))
+        group = "ray" if item.get_closest_marker("ray") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")
