@@ -5,6 +5,7 @@ sender that is out of credit has sent a whole window since the last grant, and a
 after a quarter of one, so neither end can wait for the other for ever.
 """
 
+import math
 import struct
 
 from .batch import Batch
@@ -38,7 +39,9 @@ class Account:
         self._recent_seconds += seconds
         if self._bytes * 4 < self.window:
             return None
-        fair = self._recent_bytes * QUEUE_SECONDS / max(self._recent_seconds, 1e-9) / (1 + rivals)
+        # With equal shares among many links, each frame would cost more than the tuples in it.
+        share = QUEUE_SECONDS / math.sqrt(1 + rivals)
+        fair = self._recent_bytes * share / max(self._recent_seconds, 1e-9)
         self.window = max(1, int(min(fair, max(self.window, GROWTH * self._bytes), self._budget)))
         self._processed += self._bytes
         self._bytes = 0

@@ -11,6 +11,7 @@ from .context import Clock, Connection, Context
 from .frames import Frame, Kind, Signer
 
 TICK = 0.01  # open batches leave at each tick, so they wait half of this on average
+TICK_PER_BATCH, MAX_TICK = 0.002, 0.1  # or a task with many targets would only send frames
 ALERT = 0.05  # how long the thread keeps ticking after the task's last work
 
 _STOP = object()
@@ -110,10 +111,10 @@ class Transfer:
             while True:
                 now = self._clock.now()
                 if now >= tick:
+                    tick = now + min(max(TICK, len(self._open) * TICK_PER_BATCH), MAX_TICK)
                     if not dozed:  # or the first tuple after a rest would leave alone
                         self.seal_all()
                         self._call_task()
-                    tick = now + TICK
                 if now >= beat:
                     self._send_heartbeats()
                     beat = now + self._heartbeat
