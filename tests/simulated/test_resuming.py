@@ -3,12 +3,10 @@
 import contextlib
 import errno
 import os
-import runpy
 import shutil
 import sys
 import time
 import types
-from pathlib import Path
 
 import pytest
 from parts import Count, Staged, forward
@@ -304,17 +302,6 @@ def test_a_bad_location_is_refused(location, cause):
     with pytest.raises(TopologyError, match=cause) as refused:
         simulate(counting(location)[0])
     assert "secret" not in str(refused.value)
-
-
-def test_a_checkpoint_of_format_1_still_opens(tmp_path):
-    kept = Path(__file__).parents[1] / "formats"
-    shutil.copytree(kept / "1", tmp_path / "copy")
-    program = runpy.run_path(str(kept / "program.py"))
-    topology, out = program["build"](tmp_path / "copy", tasks=3)
-    result = simulate(topology, collect=[out])
-    assert result.checkpoints.resumed and result.counts["events"].emitted == 4
-    assert sorted(result[out]) == program["EXPECTED"]
-    assert program["COMMITTED"][0] == ("rows", 0)
 
 
 def test_a_step_put_before_a_finished_one_does_not_finish_it_again(tmp_path):

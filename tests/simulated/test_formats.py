@@ -1,0 +1,34 @@
+"""What earlier releases stored opens whole. The files are in tests/formats."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+from rainband.actors import simulate
+from rainband.topology import ListSpout
+
+KEPT = Path(__file__).parents[1] / "formats"
+
+
+def test_state_timers_positions_and_tokens_of_format_1_open(tmp_path):
+    shutil.copytree(KEPT / "1", tmp_path / "copy")
+    program = runpy.run_path(str(KEPT / "program.py"))
+    topology, out = program["build"](tmp_path / "copy", tasks=3)
+    result = simulate(topology, collect=[out])
+    assert result.checkpoints.resumed and result.counts["events"].emitted == 4
+    assert sorted(result[out]) == program["EXPECTED"]
+    assert program["COMMITTED"][0] == ("rows", 0)
+
+
+def test_fluent_steps_of_format_1_carry_on_as_if_never_stopped(tmp_path):
+    shutil.copytree(KEPT / "1-fluent", tmp_path / "copy")
+    build = runpy.run_path(str(KEPT / "fluent.py"))["build"]
+
+    def results(location, read):
+        topology, steps = build(ListSpout, 3, location)
+        result = simulate(topology, collect=steps)
+        assert result.counts["rows"].emitted == read
+        return [sorted(map(repr, result[step])) for step in steps]
+
+    resumed = results(tmp_path / "copy", read=4)
+    assert resumed == results(None, read=12) and all(resumed)
