@@ -11,6 +11,7 @@ from .core.retry import Retry
 from .core.stateful import Sink, StatefulBolt
 from .core.tuples import Tuple
 from .operators import agg
+from .operators.folds import Window
 from .operators.windows import Counted, Session, Sliding, Tumbling
 from .streams import Stream
 
@@ -35,5 +36,6 @@ __all__ = [
     "TopologyFailed",
     "Tumbling",
     "Tuple",
+    "Window",
     "agg",
 ]

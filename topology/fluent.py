@@ -80,17 +80,17 @@ class Windowed:
 
     def apply(
         self,
-        function: Callable[[Window], Any],
+        fn: Callable[[Window], Any],
         *,
         outputs: Outputs,
         name: str | None = None,
         tasks: int | None = None,
     ) -> "Stream":
-        """`function` gets a list of the tuples, with `key`, `start` and `end`.
+        """`fn` gets a list of the tuples, with `key`, `start` and `end`.
 
         It returns the values of one row, or yields several.
         """
-        return self._add(Applied(function, outputs), name, tasks)
+        return self._add(Applied(fn, outputs), name, tasks)
 
     def _add(self, fold: Fold, name: str | None, tasks: int | None) -> "Stream":
         stream, window = self._source.stream, self._window
@@ -109,37 +109,37 @@ class Fluent(Groupable):
 
     def map(
         self: Any,
-        function: Callable[[Tuple], Any],
+        fn: Callable[[Tuple], Any],
         *,
         outputs: Outputs,
         name: str | None = None,
         tasks: int | None = None,
     ) -> "Stream":
-        """`function(tup)` gives the values; if `outputs` is a plain string, the one value."""
-        checks.function("map", function, yields=False)
-        return _add_stage("map", stages.Map, [self], function, outputs, name, tasks)
+        """`fn(tup)` gives the values; if `outputs` is a plain string, the one value."""
+        checks.function("map", fn, yields=False)
+        return _add_stage("map", stages.Map, [self], fn, outputs, name, tasks)
 
     def flat_map(
         self: Any,
-        function: Callable[[Tuple], Iterable[Any]],
+        fn: Callable[[Tuple], Iterable[Any]],
         *,
         outputs: Outputs,
         name: str | None = None,
         tasks: int | None = None,
     ) -> "Stream":
-        """As `map`, but `function` returns or yields any number."""
-        checks.function("flat_map", function)
-        return _add_stage("flat_map", stages.FlatMap, [self], function, outputs, name, tasks)
+        """As `map`, but `fn` returns or yields any number."""
+        checks.function("flat_map", fn)
+        return _add_stage("flat_map", stages.FlatMap, [self], fn, outputs, name, tasks)
 
     def filter(
         self: Any,
-        function: Callable[[Tuple], object],
+        fn: Callable[[Tuple], object],
         *,
         name: str | None = None,
         tasks: int | None = None,
     ) -> "Stream":
-        checks.function("filter", function, yields=False)
-        return _add_stage("filter", stages.Filter, [self], function, self.fields, name, tasks)
+        checks.function("filter", fn, yields=False)
+        return _add_stage("filter", stages.Filter, [self], fn, self.fields, name, tasks)
 
     def union(
         self: Any, *others: "Stream", name: str | None = None, tasks: int | None = None

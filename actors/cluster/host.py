@@ -12,7 +12,8 @@ from rainband.topology.core.components import Component
 
 from ..control.messages import Heard, Launch
 from ..task.executor import Shell
-from ..task.protocol import Closed, Counts, Notice, Stop, report_interval
+from ..task.protocol import Closed, Notice, Stop, report_interval
+from ..task.reports import Counts
 from ..task.runner import Runner
 from ..wire.zeromq import ZeroMqContext
 from .clock import SystemClock

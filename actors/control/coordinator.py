@@ -1,7 +1,7 @@
 """The coordinator's decisions: it takes each event to the part that it concerns, and ends the run.
 
 When every task has `Ended`, a last checkpoint is taken if there is any use for one. Then, or at a
-failure, come `Stop`, `Closed`, `Kill` and `Finish`.
+failure, comes `Stopping`, and at last `Finish`.
 """
 
 import math
@@ -12,7 +12,7 @@ from rainband.topology.core.graph import Program
 
 from ..store.store import Claim, Complete, Export, Load, Stored, StoreFailed, Verify
 from ..task import protocol
-from ..task.protocol import Drain, Gap, Go, MayEnd, SetActive, Stop
+from ..task.protocol import Drain, Gap, Go, MayEnd, SetActive
 from ..wire.assignment import Slot
 from ..wire.frames import RunKey
 from . import supervision
@@ -23,10 +23,9 @@ from .messages import Abort, Ask, Died, Event, Finish, Heard, Instruction, Invok
 from .questions import Questions
 from .recovery import LAUNCH, Recovery
 from .status import Outcome, State, Status
+from .stopping import Stopping
 
-ABORT = 3.0  # for close(), when the run has failed or is killed
 STORE_PATIENCE = 120.0  # where the run cannot go on without the store
-ORDERLY = ("finished", "drained")
 
 
 class Coordinator:
@@ -46,28 +45,28 @@ class Coordinator:
         self._drain_spoilt = False
         self.last_committed = False
         self._marked_complete = False
-        self._ending: tuple[State, Exception | None] | None = None
-        self._deadline = math.inf  # of the drain, then of the stop
+        self._stopping: Stopping | None = None
+        self._deadline = math.inf  # of the drain
         self.started_at: float | None = None
-        self._stopped_at: float | None = None
         self._now = self._last_tick = self._unsure_until = -math.inf
         self.outcome: Outcome | None = None
 
     def handle(self, event: Event, now: float) -> list[Instruction]:
         self._now = now
         if isinstance(event, Ask) and isinstance(event.question, Invoke):
-            takes = self._active and not self._draining and self._ending is None
+            takes = self._active and not self._draining and self._stopping is None
             refusal = None if takes else f"The topology is {self.status(now).state}."
             self._calls.ask(event.number, event.question, now, refusal)
         elif isinstance(event, Ask):
-            self._questions.ask(event, stable=self.recovery.stable, over=self._ending is not None)
+            self._questions.ask(event, stable=self.recovery.stable, over=self._stopping is not None)
         if self.outcome is None:
             self._take(event)
-            if self._ending is None:
+            if self._stopping is None:
                 self._advance(event)
                 self._calls.advance(now, self.recovery.version if self.recovery.stable else None)
-            if self._ending is not None:
-                self._wind_up()
+            if (end := self._stopping) and end.advance(self.recovery.lives, now):
+                self.outcome = Outcome.of(self.status(now), end.state, end.error)
+                self.roster.out.append(Finish(self.outcome))
         instructions, self.roster.out = self.roster.out, []
         return instructions
 
@@ -79,11 +78,11 @@ class Coordinator:
         if self.outcome:
             return self.outcome.status
         state: State = "running" if self._active else "paused"
-        if self._ending or self._draining:
-            state = "stopping" if self._ending else "draining"
+        if self._stopping or self._draining:
+            state = "stopping" if self._stopping else "draining"
         elif not self.recovery.stable:
             state = "starting" if self.started_at is None else "recovering"
-        until = now if self._stopped_at is None else self._stopped_at
+        until = self._stopping.since if self._stopping else now
         graph = self.roster.graph
         return Status(
             graph.name,
@@ -101,7 +100,7 @@ class Coordinator:
         match event:
             case Tick():
                 self._check_deadlines()
-            case Nodes() if not self._ending:
+            case Nodes() if not self._stopping:
                 self._take_nodes(event)
             case Stored() | StoreFailed():
                 self._take_from_store(event)
@@ -114,7 +113,7 @@ class Coordinator:
             case SetActive(active=active):
                 self._active = active
                 self._order_spouts(event)
-            case Drain() if not self._draining and self._ending is None:
+            case Drain() if not self._draining and self._stopping is None:
                 self._draining = True
                 self._deadline = self._now + self._settings.drain_timeout
                 self._order_spouts(event)
@@ -185,7 +184,7 @@ class Coordinator:
             self.recovery.loaded(reply)
         elif isinstance(request, Verify):
             self.recovery.verified = True
-        if taken and not self._ending:
+        if taken and not self._stopping:
             self.last_committed = taken.last and isinstance(reply, Stored)
             if graph := self._questions.checkpointed(taken, reply):
                 self.recovery.resize(graph, self._now)
@@ -224,7 +223,7 @@ class Coordinator:
         record.settled = max(record.settled, report.settled)
         for link in supervision.silent_links(self.roster, life, self._now):
             self._mend(record, link, f"was silent for {self._settings.link_timeout:g} s")
-        if not self._ending and (cause := supervision.overrun(record, self._now)):
+        if not self._stopping and (cause := supervision.overrun(record, self._now)):
             self._bury(record, cause)
         return None
 
@@ -236,7 +235,7 @@ class Coordinator:
             case protocol.Confirmed(version=version):
                 life.confirmations.append((version, self._now))
                 life.working = True
-                if not self._ending:
+                if not self._stopping:
                     self.recovery.confirmed(record, version)
             case protocol.Gap():
                 self._mend(record, notice, "lost a frame")
@@ -244,7 +243,7 @@ class Coordinator:
                 self._recover(record, cause)
             case protocol.Halted():
                 life.halt()
-            case protocol.Snapshot() if not self._ending:
+            case protocol.Snapshot() if not self._stopping:
                 self.checkpoints.hear(record, notice, self._now)
             case protocol.Crowded():
                 self.checkpoints.wanted = True
@@ -266,7 +265,7 @@ class Coordinator:
 
     def _let_end(self, record: TaskRecord) -> None:
         life = record.life
-        if self.recovery.stable and self._ending is None and life and life.asks_to_end:
+        if self.recovery.stable and self._stopping is None and life and life.asks_to_end:
             life.asks_to_end = False
             record.allowed_to_end = True
             self._cut_short |= life.cut_short
@@ -282,7 +281,7 @@ class Coordinator:
         self._last_tick = self._now
         if self.started_at is None and self.recovery.since is None:
             self.recovery.since = self._now
-        if self._ending or self._now < self._unsure_until:
+        if self._stopping or self._now < self._unsure_until:
             return
         if self._now >= self._deadline:
             return self._end("killed")
@@ -296,7 +295,7 @@ class Coordinator:
         life = record.life
         if not life:
             return
-        if self._ending and self._ending[0] in ORDERLY and record.step.closes and not life.closed:
+        if self._stopping and self._stopping.orderly and record.step.closes and not life.closed:
             reason = f"{cause}, before close() had returned."
             self._end("failed", TopologyFailed(reason, record.step.name, record.id))
         self.roster.out.append(Kill(life.number))
@@ -317,7 +316,7 @@ class Coordinator:
             self._recover(record, f"its link from {peer.step.name!r} (task {peer.id}) {what}")
 
     def _recover(self, record: TaskRecord, cause: str) -> None:
-        if self._ending is None:
+        if self._stopping is None:
             self.recovery.disturb(record, self._now)
             record.note_fault(cause, self._epoch + self._now)
             if failure := supervision.strike(self.roster, record, cause, self.recovery.version):
@@ -343,30 +342,8 @@ class Coordinator:
         self._end(("killed" if self._drain_spoilt else "drained") if cut_short else "finished")
 
     def _end(self, state: State, error: Exception | None = None) -> None:
-        if self._ending is None:
-            self._stopped_at = self._now
-            self._deadline = self._now + self._settings.drain_timeout
+        if self._stopping is None:
             self._questions.close()
             self._calls.close()
-            for record in self.roster:
-                self.roster.send(record, Stop())
-        if state not in ORDERLY:
-            self._deadline = min(self._deadline, self._now + ABORT)
-        # An abort or an error overrules an orderly end, but the first error stands.
-        if self._ending is None or self._ending[1] is None:
-            self._ending = state, error
-
-    def _wind_up(self) -> None:
-        assert self._ending
-        state, error = self._ending
-        lives = [record.life for record in self.recovery.lives.values() if record.life]
-        open_lives = [life for life in lives if life.bound and not life.closed]
-        if open_lives and self._now < self._deadline:
-            return
-        if open_lives and state in ORDERLY:
-            record = self.recovery.lives[open_lives[0].number]
-            reason = f"close() took over drain_timeout ({self._settings.drain_timeout:g} s)."
-            state, error = "failed", TopologyFailed(reason, record.step.name, record.id)
-        self.roster.out += [Kill(life.number) for life in lives]
-        self.outcome = Outcome.of(self.status(self._now), state, error)
-        self.roster.out.append(Finish(self.outcome))
+            self._stopping = Stopping(self.roster, self._now)
+        self._stopping.decide(state, error, self._now)

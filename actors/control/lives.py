@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from rainband.topology.core.graph import Graph, Step
 
 from ..task.measures import ErrorNote, Measures
-from ..task.protocol import Command, Counts, Report
+from ..task.protocol import Command
+from ..task.reports import Counts, Report
 from ..wire.assignment import Slot
 from .messages import Instruction, Send
 from .rates import Recent, Window

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..store.store import Stored, StoreFailed, StoreRequest
-from ..task.protocol import Command, Drain, Notice, Report, SetActive, TaskSpec
+from ..task.protocol import Command, Drain, Notice, SetActive, TaskSpec
+from ..task.reports import Report
 from ..wire.assignment import Slot
 from .scheduler import Node
 from .status import Outcome

@@ -9,7 +9,7 @@ from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Step
 from rainband.topology.core.metrics import Histogram, Metric, Series
 
 from ..task.measures import summed
-from ..task.protocol import Counts
+from ..task.reports import Counts
 
 if TYPE_CHECKING:
     from .status import Status, TaskStatus

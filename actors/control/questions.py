@@ -4,10 +4,9 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rainband.topology.core import checks, keyhash, shipping
+from rainband.topology.core import keyhash, shipping
 from rainband.topology.core.errors import TopologyError
-from rainband.topology.core.graph import MAX_TASKS, Graph, Step
-from rainband.topology.core.groupings import Rule
+from rainband.topology.core.graph import Graph, Step
 from rainband.topology.streams import Stream
 
 from ..store.manifest import Manifest
@@ -17,6 +16,7 @@ from ..task.protocol import Answer, Query
 from .checkpoints import Checkpoints, Round
 from .lives import Roster
 from .messages import Ask, Lookup, Rebalance, Reply, Savepoint, Survey
+from .rebalancing import checked_counts, step_called
 from .scheduler import Node, schedule
 
 MAX_OPEN = 64
@@ -58,11 +58,9 @@ class Questions:
             if len(self._lookups) + len(self._turns) >= MAX_OPEN:
                 raise RuntimeError(f"{MAX_OPEN} requests are already waiting. Ask fewer at once.")
             if isinstance(question, Lookup):
-                self._check_lookup(self._step(question.bolt))
+                _check_lookup(step_called(self._roster.graph, question.bolt))
             elif isinstance(question, Rebalance):
-                self._check_rebalance(question)
-                hosts = {self._step(name).name: count for name, count in question.tasks.items()}
-                ask = Ask(ask.number, Rebalance(hosts))
+                ask = Ask(ask.number, Rebalance(checked_counts(self._roster.graph, question.tasks)))
         except (TopologyError, RuntimeError) as error:
             return self._roster.out.append(Reply(ask.number, error=error))
         if not isinstance(question, Lookup):
@@ -152,48 +150,12 @@ class Questions:
         owner = records[keyhash.owner(lookup.hashed, len(records))]
         self._roster.send(owner, Query(number, lookup.key, lookup.as_text))
 
-    def _step(self, name: str) -> Step:
-        step = self._roster.graph.host(name)
-        if step is None or step.in_driver:
-            steps = (step for step in self._roster.graph.steps.values() if not step.in_driver)
-            names = [name for step in steps for name in step.names]
-            raise TopologyError(f"The topology has no step {name!r}. {checks.choices(name, names)}")
-        return step
 
-    def _check_lookup(self, step: Step) -> None:
-        if not step.stateful:
-            raise TopologyError(f"{step.name!r} has no state to query: it is no StatefulBolt.")
-        if not step.keyed:
-            raise _no_queries(step, None)
-
-    def _check_rebalance(self, question: Rebalance) -> None:
-        first: dict[str, str] = {}  # the name by which each step was first meant
-        for name, count in question.tasks.items():
-            step = self._step(name)
-            other = first.setdefault(step.name, name)
-            if question.tasks[other] != count:
-                raise TopologyError(
-                    f"{other!r} and {name!r} share their tasks, so give them one count, or give "
-                    "them different tasks= in the code."
-                )
-            checks.count(f"The tasks of {name!r}", count, least=1)
-            one_way = step.is_spout and not step.rewinds and self._roster.graph.checkpointed
-            if one_way and count != len(step.tasks):
-                raise TopologyError(
-                    f"Spout {name!r} cannot rewind, so reopening it would lose what it has read. "
-                    "Give it positions() and seek(), or leave its task count as it is."
-                )
-        counts = {name: len(step.tasks) for name, step in self._roster.graph.steps.items()}
-        counts |= {self._step(name).name: count for name, count in question.tasks.items()}
-        for name, step in self._roster.graph.steps.items():
-            for source in step.inputs:
-                if source.rule is Rule.FORWARD and counts[source.component] > counts[name]:
-                    raise TopologyError(
-                        f"{name!r} needs no fewer tasks than {source.component!r}, to keep its "
-                        "tuples in order for with_time()."
-                    )
-        if len(self._roster.tasks) + sum(question.tasks.values()) >= MAX_TASKS:
-            raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; ask for fewer.")
+def _check_lookup(step: Step) -> None:
+    if not step.stateful:
+        raise TopologyError(f"{step.name!r} has no state to query: it is no StatefulBolt.")
+    if not step.keyed:
+        raise _no_queries(step, None)
 
 
 def _no_queries(step: Step, stray: str | None) -> TopologyError:

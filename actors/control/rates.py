@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rainband.topology.core.metrics import Histogram
 
 from ..task.measures import Source
-from ..task.protocol import Counts, Report
+from ..task.reports import Counts, Report
 
 WINDOW = 5.0
 _SPACING = 0.4

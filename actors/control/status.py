@@ -9,7 +9,7 @@ from rainband.topology import Stream, Tuple
 from rainband.topology.core.graph import Graph
 
 from ..task.measures import ErrorNote, Measures
-from ..task.protocol import Call, Counts, add_up
+from ..task.reports import Call, Counts, add_up
 from . import overview
 from .bottleneck import Bottleneck, diagnose
 from .overview import Edge, StepStatus

@@ -150,11 +150,11 @@ class AsyncDriver(Driver):
 
     async def _run(self, call: Call) -> None:
         _call.set(call)
-        retry, limit = self.executor.retry, self.executor.spec.step.timeout
+        retries, limit = self.executor.retries, self.executor.spec.step.timeout
         while True:
             call.attempts += 1
             call.staged = [], 0
-            tup = copy.deepcopy(call.tup) if retry.times else call.tup
+            tup = copy.deepcopy(call.tup) if retries.repeats else call.tup
             self.collector.enter(tup, call.tup)
             self.collector.leave()
             try:
@@ -163,10 +163,9 @@ class AsyncDriver(Driver):
             except Exception as error:
                 if timer.expired():
                     error.args = (f"process() ran past its timeout of {limit:g} s",)
-                if call.attempts > retry.times or not isinstance(error, retry.on):
+                if (delay := retries.delay(call.tup, error, call.attempts)) is None:
                     raise
-                self.executor.note_retry(call.tup, error)
-            await asyncio.sleep(retry.delay(call.attempts))
+            await asyncio.sleep(delay)
             await asyncio.sleep(self._book())
 
     def _ended(self, call: Call, task: asyncio.Task[None]) -> None:
@@ -179,7 +178,7 @@ class AsyncDriver(Driver):
         del self._calls[call]
         self.collector.enter(call.tup, call.tup)
         if isinstance(call.error, Exception):
-            self.executor.give_up(call.tup, call.error, call.attempts)
+            self.executor.retries.give_up(call.tup, call.error, call.attempts)
         elif call.error:
             raise call.error
         else:

@@ -98,7 +98,7 @@ class BatchDriver(Driver):
                 return self._run(batch._cut(len(batch) // 2, len(batch)))
             (tup,), attempts = batch, attempts + 1
             self.collector.enter(tup, batch._stretches[0].carriers[0])
-            again = self.executor.recover(tup, error, attempts)
+            again = self.executor.retries.recover(tup, error, attempts)
             self.collector.leave()
             if not again:
                 break
@@ -159,7 +159,8 @@ class BatchDriver(Driver):
             block = Block([column[start : start + step] for column in columns], some)
             values = [block, *[None] * (len(columns) - 1)]
             if some:  # the watermark must wait for the earliest that is not late
-                self.collector.emit_stamped(output, values, min(some, key=lambda s: s[::-1]))
+                earliest = min(some, key=lambda stamp: stamp[::-1])
+                self.collector.emit_rows(output, [values], [None], [earliest])
             else:
                 self.collector.emit(values, output.name)
             self._more_rows += len(block) - 1

@@ -1,4 +1,4 @@
-"""The loop of a bolt's task: batches, markers, errors, checkpoints and the end of input."""
+"""The loop of a bolt's task: it takes batches and markers from its queue, in order."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from rainband.topology.core.piped import PipedBolt
 from rainband.topology.core.retry import Retry
 from rainband.topology.core.stateful import Sink, StatefulBolt
 from rainband.topology.core.times import NO_TIME
-from rainband.topology.core.tuples import Tuple, tuple_type
+from rainband.topology.core.tuples import tuple_type
 
 from ..store.store import Share
 from ..wire import markers
@@ -26,25 +26,14 @@ from .commits import Commits
 from .dispatcher import Dispatcher
 from .driver import Driver
 from .executor import Executor, Shell
-from .failures import Fatal, error_values
+from .failures import Fatal
 from .inputs import Inputs
 from .measures import Measures
 from .meter import Doing
 from .pipe_driver import PipeDriver
-from .protocol import (
-    Answer,
-    Command,
-    Counts,
-    Ending,
-    Go,
-    MayEnd,
-    Opening,
-    Query,
-    Refresh,
-    Report,
-    TaskSpec,
-    fused_counts,
-)
+from .protocol import Command, Ending, Go, MayEnd, Opening, Query, Refresh, TaskSpec
+from .reports import Counts, Report, fused_counts
+from .retries import Retries
 from .sampler import Sampler
 from .state import NO_KEY, ManagedState
 from .timekeeper import Timekeeper
@@ -63,7 +52,8 @@ class BoltExecutor(Executor[Bolt]):
         kind = AsyncDriver if isinstance(bolt, AsyncBolt) else kind
         kind = PipeDriver if isinstance(bolt, PipedBolt) else kind
         self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
-        self.retry: Retry = shipping.loads(spec.code[1]) if spec.code else Retry(0)
+        retry = shipping.loads(spec.code[1]) if spec.code else Retry(0)
+        self.retries = Retries(spec.step.name, retry, self.collector, worker)
         self._driver = kind(self)
         self.open_inputs = graph.senders(spec.step.name)
         self.inputs = Inputs(len(self.open_inputs))
@@ -137,9 +127,9 @@ class BoltExecutor(Executor[Bolt]):
             tuple_type(steps[i.component].streams[i.stream], i.component, i.stream, i.key)
             for i in self.spec.step.inputs
         ]
-        staging = self.retry.times > 0 or self.collector.has_error_subscriber()
+        staging = self.retries.are_survived()
         attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._driver.holds
-        calling = self._driver.taker(), self.recover, self.collector, attention, types
+        calling = self._driver.taker(), self.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
         if self.collector.times:
@@ -157,7 +147,8 @@ class BoltExecutor(Executor[Bolt]):
             return self.worker.wait_for_news()
         self._driver.work()
         self._time.keep()
-        self._answer_queries()
+        while self._queries and self.state:
+            self.tell(self.state.answer(self._queries.popleft(), self.snapshots))
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
         # in whether a checkpoint has them finished.
         ending = not self.open_inputs and not self._ended
@@ -224,27 +215,6 @@ class BoltExecutor(Executor[Bolt]):
                 self.worker.transfer.send(link.peer, Kind.CREDIT, grant)
         return done
 
-    def recover(self, tup: Tuple, error: Exception, attempts: int) -> bool:
-        """Waits and returns True for a retry, or sends a dead letter, or raises."""
-        if attempts <= self.retry.times and isinstance(error, self.retry.on):
-            self.note_retry(tup, error)
-            self.worker.sleep(self.retry.delay(attempts))
-            return True
-        self.give_up(tup, error, attempts)
-        return False
-
-    def note_retry(self, tup: Tuple, error: Exception) -> None:
-        if self.worker.meter.is_note_due():
-            self.worker.meter.note("retried", error_values(self.spec.step.name, error, 1, tup))
-
-    def give_up(self, tup: Tuple, error: Exception, attempts: int) -> None:
-        if not self.collector.has_error_subscriber():
-            if attempts > 1:
-                error.add_note(f"This was attempt {attempts}.")
-            raise error
-        values = error_values(self.spec.step.name, error, attempts, tup._asdict())
-        self.collector.send_error(values)
-
     def _take_end(self, sender: int, finished: bool) -> None:
         self.open_inputs.remove(sender)
         self._cut_short |= not finished
@@ -288,15 +258,8 @@ class BoltExecutor(Executor[Bolt]):
             self._commits.prepare(barrier.checkpoint)
             tokens = self.snapshots.dumps({"The token from prepare()": self._commits.tokens()})
             parts["tokens"] = self.snapshots.small_part("tokens", tokens)
-        if state := self.state:
-            state.check_in_place()
-            if state.is_empty():
-                self.snapshots.omit("state")
-            else:  # without a callback it cannot change, so an idle bolt pickles nothing
-                mark = self._callbacks, len(state.entries), self.collector.watermark
-                parts["state"] = self.snapshots.part(
-                    "state", mark, lambda: state.save(self.snapshots)
-                )
+        if self.state:
+            parts |= self.state.parts(self.snapshots, self._callbacks)
         return Share(parts, self._finished, self.state.stray if self.state else None)
 
     def _commit(self, checkpoint: int) -> None:
@@ -312,16 +275,6 @@ class BoltExecutor(Executor[Bolt]):
         self.collector.acker.send_withheld()
         self._written = self._callbacks
         return True
-
-    def _answer_queries(self) -> None:
-        while self._queries and (state := self.state):
-            query = self._queries.popleft()
-            key = shipping.loads(query.key)
-            found = key in state.entries and state.stray is None
-            kept = state.entries.get(key)
-            kept = repr(kept) if query.as_text else kept
-            value = self.snapshots.shipped(key, kept) if found else None
-            self.tell(Answer(query.request, value, state.stray))
 
     # Callbacks.
 

@@ -90,24 +90,16 @@ class BoltCollector(OutputCollector):
     def output(self, stream: str | None) -> Output:
         return self._output(stream)
 
-    def emit_rows(self, output: Output, rows: Any, holders: list[Tuple], stamps: list[Any]) -> None:
-        """Each row has an anchor and a time of its own."""
+    def emit_rows(self, output: Output, rows: Any, holders: list[Any], stamps: list[Any]) -> None:
+        """Each row has a time of its own, and is anchored to its holder, or to what is in hand."""
         anchor, micros, late = self.anchor, self.micros, self.input_late
         try:
             for values, holder, stamp in zip(rows, holders, stamps, strict=True):
-                self.anchor, self.micros = holder._hold, stamp[0]
-                self.input_late = LATE if stamp[1] else 0
+                self.anchor = anchor if holder is None else holder._hold
+                self.micros, self.input_late = stamp[0], LATE if stamp[1] else 0
                 self._emit(output, values, NOT_DIRECT, None, None)
         finally:
             self.anchor, self.micros, self.input_late = anchor, micros, late
-
-    def emit_stamped(self, output: Output, values: Any, stamp: tuple[int, bool]) -> None:
-        micros, late = self.micros, self.input_late
-        self.micros, self.input_late = stamp[0], LATE if stamp[1] else 0
-        try:
-            self._emit(output, values, NOT_DIRECT, None, None)
-        finally:
-            self.micros, self.input_late = micros, late
 
     def swap_staged(self, staged: list[Any], size: int) -> tuple[list[Any], int]:
         """For calls that take turns, each with emits of its own kept back."""
@@ -120,10 +112,7 @@ class BoltCollector(OutputCollector):
             blame(error, self._component, record)
             raise error
         if self._in_requests and self.current is not None and "request" in self.current._fields:
-            record = {
-                "request": self.current["request"],
-                "record": record,
-            }  # so that its call fails
+            record = {"request": self.current["request"], "record": record}  # so its call fails
         values = error_values(self._component, error, 1, record)
         if self.staging:
             self.note_error(values)

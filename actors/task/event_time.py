@@ -15,7 +15,7 @@ from ..wire.markers import Watermark
 from .watermarks import combine
 
 MAX_PARTITIONS = 100_000
-MAX_SECONDS = 250_000_000_000
+MAX_SECONDS = times.MAX_SECONDS
 NO_TIME = times.NO_TIME
 LATE = batch.late_mark()
 
@@ -23,7 +23,7 @@ LATE = batch.late_mark()
 def to_micros(value: Any) -> int:
     if type(value) is float or type(value) is int:
         seconds = value if type(value) is float or -(10**12) < value < 10**12 else 1e12
-        if -2.5e11 < seconds < 2.5e11:
+        if -MAX_SECONDS < seconds < MAX_SECONDS:
             return raw.nearest(seconds * 1e6) if type(value) is float else int(value) * 1_000_000
     return raw.time_micros(value) if raw.time_kind(value) else times.micros(value)
 
@@ -53,7 +53,7 @@ class EventTime:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self._per_second = timing.per_second
+        self._per_second = times.PER_SECOND[timing.unit]
         self._lag = round(timing.lag * 1e6)
         self._partitions: dict[Any, Partition] = {None: Partition(NO_TIME)}
         self._saved: dict[Any, int] = {}
@@ -72,7 +72,7 @@ class EventTime:
         except ValueError:
             if not isinstance(value, Real) or isinstance(value, bool) or value != value:
                 raise
-        unit = {count: name for name, count in times.PER_SECOND.items()}[self._per_second]
+        unit = self._timing.unit
         raise ValueError(
             f"{value!r} is too far from the epoch for time_unit={unit!r}. Give the field's own "
             f"unit, one of {list(times.PER_SECOND)}"
@@ -134,19 +134,18 @@ class EventTime:
                 partition.caught_up(now, self._reached())
 
     def watermark(self) -> Watermark:
-        """The least of the partitions that are not idle or, if all are, the greatest."""
         idle_after, follow = self._timing.idle_after, self._timing.advance_when_idle
-        busy, idle = [], [self._spent]
+        marks = [Watermark(self._spent, True)]
         for partition in self._partitions.values():
-            quiet = partition.quiet_for()
-            if idle_after is None or quiet < idle_after:
-                busy.append(partition.greatest)
-            elif partition.greatest != NO_TIME:
-                idle.append(partition.origin + round(quiet * 1e6) if follow else partition.greatest)
-        greatest = min(busy) if busy else max(idle)
-        if greatest != NO_TIME:
-            self.announced = max(self.announced, greatest - self._lag)
-        return Watermark(self.announced, not busy)
+            quiet, micros = partition.quiet_for(), partition.greatest
+            idle = idle_after is not None and quiet >= idle_after
+            if idle and follow and micros != NO_TIME:
+                micros = partition.origin + round(quiet * 1e6)
+            marks.append(Watermark(micros, idle))
+        combined = combine(marks)
+        if combined.micros != NO_TIME:
+            self.announced = max(self.announced, combined.micros - self._lag)
+        return Watermark(self.announced, combined.idle)
 
     def save(self, finished: bool) -> dict[str, Any]:
         greatest = {key: partition.greatest for key, partition in self._partitions.items()}

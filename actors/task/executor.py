@@ -26,7 +26,6 @@ from .measures import Measures
 from .meter import Doing, Usage
 from .pacing import Pacer
 from .protocol import (
-    Call,
     Command,
     Committed,
     Ended,
@@ -34,12 +33,12 @@ from .protocol import (
     Notice,
     Opening,
     Refresh,
-    Report,
     SetTaps,
     Settled,
     Snapshot,
     TaskSpec,
 )
+from .reports import Call, Report
 from .snapshots import Snapshots
 from .taps import Tap
 from .worker import Worker
@@ -240,10 +239,9 @@ class Executor(ABC, Generic[C]):
 
     def _attach(self, opening: Opening) -> None:
         spec, step = self.spec, self.spec.step
-        tasks = {name: other.tasks for name, other in spec.graph.steps.items()}
         index, count = step.tasks.index(spec.task), len(step.tasks)
         run = opening.incarnation, spec.graph.name, opening.reopened, opening.resumed
-        task = Task(spec.task, index, count, step.name, *run, tasks, spec.graph)
+        task = Task(spec.task, index, count, step.name, *run, spec.graph)
         attach(self.component, task, self.collector, self.worker.meter.metrics)
 
     def _stay_open(self, opening: Opening) -> None:

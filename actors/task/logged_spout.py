@@ -6,17 +6,8 @@ from collections import deque
 from ..wire.frames import Kind
 from ..wire.links import Link
 from .executor import Shell
-from .protocol import (
-    Checkpoint,
-    Command,
-    Committed,
-    Counts,
-    Crowded,
-    Opening,
-    Report,
-    TaskSpec,
-    fused_counts,
-)
+from .protocol import Checkpoint, Command, Committed, Crowded, Opening, TaskSpec
+from .reports import Counts, Report, fused_counts
 from .spout import SpoutExecutor
 from .worker import Worker
 

@@ -13,7 +13,8 @@ from .bolt import BoltExecutor
 from .executor import Executor, Shell
 from .logged_spout import LoggedSpout
 from .meter import Doing
-from .protocol import Closed, Failed, Halted, Report, TaskSpec
+from .protocol import Closed, Failed, Halted, TaskSpec
+from .reports import Report
 from .tree_spout import TreeSpout
 from .worker import Unwind, Worker
 

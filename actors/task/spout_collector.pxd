@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from rainband.topology.core cimport raw
+from rainband.topology.core cimport raw, tuples
 from rainband.topology.core.tuples cimport Tuple
 from rainband.topology.operators.stages cimport Taker
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rainband.topology.core import raw, shipping, times
+from rainband.topology.core import raw, shipping, times, tuples
 from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE
 from rainband.topology.core.tuples import Tuple, tuple_type
 from rainband.topology.operators.combining import line_into
@@ -183,7 +183,7 @@ class SpoutCollector(OutputCollector):
             tup._task, tup._hold = self._task, None
         for index in range(raw.length(values)):
             value = raw.item(values, index)
-            if self._captures and not codec.is_immutable(value):
+            if self._captures and not tuples.is_immutable(value):
                 value = self._copy(value, self._type._fields[index])
             raw.set_slot(tup, index, value)
 

@@ -6,16 +6,17 @@ from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from rainband.topology.core import keyhash
+from rainband.topology.core import keyhash, shipping
 from rainband.topology.core.stateful import StatefulBolt
 from rainband.topology.core.times import NO_TIME, seconds
 from rainband.topology.core.tuples import Tuple, slot_name
 
+from ..store.manifest import PartKind
 from ..wire.context import Clock
 from .bolt_collector import BoltCollector
 from .expiring import Expiring
 from .failures import Fatal, show
-from .protocol import Opening, Saved, TaskSpec
+from .protocol import Answer, Opening, Query, Saved, TaskSpec
 from .snapshots import Snapshots
 from .timers import Timers
 
@@ -60,10 +61,6 @@ class ManagedState:
             self._stray = None
         return self._stray
 
-    def is_empty(self) -> bool:
-        kept = self.entries or self.shared or self.timers
-        return not kept and self._collector.watermark == NO_TIME
-
     def expire(self) -> None:
         if self._expiring is not None:
             self._expiring.expire(self._clock.wall())
@@ -94,7 +91,24 @@ class ManagedState:
                     f"place, as with self.{name}.clear() or self.{name}.setdefault()."
                 )
 
-    def save(self, snapshots: Snapshots) -> bytes:
+    def answer(self, query: Query, snapshots: Snapshots) -> Answer:
+        key = shipping.loads(query.key)
+        if key not in self.entries or self.stray is not None:
+            return Answer(query.request, None, self.stray)
+        kept = repr(self.entries[key]) if query.as_text else self.entries[key]
+        return Answer(query.request, snapshots.shipped(key, kept))
+
+    def parts(self, snapshots: Snapshots, callbacks: int) -> dict[PartKind, bytes | None]:
+        """For a checkpoint. State changes only in `callbacks`, so an idle bolt pickles nothing."""
+        self.check_in_place()
+        watermark = self._collector.watermark
+        if not (self.entries or self.shared or self.timers) and watermark == NO_TIME:
+            snapshots.omit("state")
+            return {}
+        mark = callbacks, len(self.entries), watermark
+        return {"state": snapshots.part("state", mark, lambda: self._save(snapshots))}
+
+    def _save(self, snapshots: Snapshots) -> bytes:
         """In chunks, since pickle's table of the objects seen slows as it outgrows the cache."""
         keys, values, timers = iter(self.entries), iter(self.entries.values()), self.timers.save()
         used = self._expiring.used if self._expiring is not None else None

@@ -8,8 +8,9 @@ from ..wire.frames import Kind
 from ..wire.links import Link
 from .executor import Shell
 from .progress import MARK_INTERVAL, Progress
-from .protocol import Checkpoint, Command, Counts, Ending, Go, Opening, Report, TaskSpec
+from .protocol import Checkpoint, Command, Ending, Go, Opening, TaskSpec
 from .replays import Replays
+from .reports import Counts, Report
 from .spout import SpoutExecutor
 from .worker import Worker
 

@@ -42,7 +42,6 @@ cdef class Row(Buffer):
     cpdef write(self, object part)
 
 @cython.locals(scalar=bint)
-cdef bint is_immutable(object value) except -1
 
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t)
 cdef object read_value(Reader reader)

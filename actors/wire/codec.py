@@ -164,13 +164,6 @@ class Row(Buffer):
                 view[at : at + size] = part
 
 
-def is_immutable(value: Any) -> bool:
-    """Of the common scalars; it may say no of others."""
-    kind = type(value)
-    scalar = kind is str or kind is int or kind is float or kind is bool or kind is bytes
-    return scalar or value is None or raw.time_kind(value) != 0
-
-
 def read_value(reader: Reader) -> Any:
     data = reader.data
     tag = raw.get_u8(data, reader.skip(1))

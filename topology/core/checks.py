@@ -158,7 +158,7 @@ def timing(
     if idle is None and advance_when_idle:
         idle = 1.0
     behind = seconds("lag", lag, zero=True)
-    return Timing(field, behind, idle, bool(advance_when_idle), PER_SECOND[unit])
+    return Timing(field, behind, idle, bool(advance_when_idle), unit)
 
 
 def location(setting: str, value: object) -> str:

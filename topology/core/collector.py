@@ -32,14 +32,14 @@ class Task:
     topology: str
     reopened: bool
     resumed: bool
-    _tasks: Mapping[str, Sequence[int]] = field(repr=False, compare=False)
-    _graph: Graph | None = field(default=None, repr=False, compare=False)
+    _graph: Graph = field(repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:
         """The ids of a component's tasks, in order."""
-        if name not in self._tasks:
-            raise KeyError(f"no component {name!r}; there are {list(self._tasks)}")
-        return list(self._tasks[name])
+        steps = self._graph.steps
+        if name not in steps:
+            raise KeyError(f"no component {name!r}; there are {list(steps)}")
+        return list(steps[name].tasks)
 
 
 class Collector(Protocol):

@@ -51,7 +51,7 @@ class Timing:
     lag: float
     idle_after: float | None
     advance_when_idle: bool
-    per_second: int = 1  # of a number in the field
+    unit: str  # of a number in the field
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ Instant = float | datetime
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+MAX_SECONDS = 250_000_000_000  # from the epoch; about the year 9900
 NO_TIME = -(2**63)
 END_OF_TIME = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -73,6 +74,6 @@ def micros(instant: Instant) -> int:
     if isinstance(instant, datetime):
         aware = instant if instant.utcoffset() is not None else instant.replace(tzinfo=UTC)
         return (aware - _EPOCH) // _MICROSECOND
-    if isinstance(instant, bool) or not isinstance(instant, Real) or not abs(instant) < 2.5e11:
+    if isinstance(instant, bool) or not isinstance(instant, Real) or not abs(instant) < MAX_SECONDS:
         raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}")
     return round(float(instant) * 1_000_000)

@@ -20,3 +20,5 @@ cdef int fill(Tuple tup, tuple fields, object values, Tuple parent) except -1
 
 @cython.locals(tup=Tuple)
 cpdef Tuple derive(object cls, object values, Tuple parent, object stamp=*)
+
+cdef bint is_immutable(object value) except -1

@@ -5,6 +5,7 @@ Python reads fastest. tuples.pyi declares what the subclasses add.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -146,6 +147,13 @@ def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> T
     if stamp is not None:
         tup._micros, tup._late = stamp
     return tup
+
+
+def is_immutable(value: Any) -> bool:
+    """Whether a value may be passed on without a copy. It knows only the common scalars."""
+    kind = type(value)
+    scalar = kind is str or kind is int or kind is float or kind is bool or kind is bytes
+    return scalar or value is None or kind is datetime
 
 
 def _restore(origin: Any, values: Any, task: int, micros: int, late: bool) -> Tuple:

@@ -53,7 +53,8 @@ class _Merging:
         rest = range(len(partials.keys), len(partials.fields))
         self._rest = attrgetter(*[slot_name(index) for index in rest])
 
-    def __call__(self) -> Callable[[Tuple], None]:
+    def taker(self) -> Callable[[Tuple], None]:
+        """Asked once the state is restored."""
         whole, keys = self._whole, len(self._whole.keys)
         if not isinstance(whole, Totals) or whole.every or not whole.fold.numeric:
             return self._merge
@@ -70,5 +71,5 @@ class _Merging:
 def second_half(whole: Splittable, partials: Partials) -> Splittable:
     """Its state is the same as the whole's, so a plan may change between runs."""
     half = copy.copy(whole)
-    half.merges = _Merging(half, partials)
+    half.merges = _Merging(half, partials).taker
     return half

@@ -42,3 +42,5 @@ cdef class Combining(Taker):
     cpdef take(self, Tuple tup)
 
 cdef object _captured(Column column, object value)
+@cython.locals(index=Py_ssize_t)
+cdef bint _has_mutable(Tuple tup) except -1

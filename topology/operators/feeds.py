@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from ..core import raw, tuples
@@ -17,9 +16,6 @@ SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.M
 MERGE_SHORTCUTS = {agg.Count: SUM, agg.Sum: SUM, agg.Min: MIN, agg.Max: MAX}
 
 _panes: dict[int, int] = {}
-
-
-IMMUTABLE = {str, int, float, bool, bytes, type(None), datetime}
 
 
 class Column:
@@ -74,7 +70,7 @@ class Adder:
 
 def _captured(column: Column, value: Any) -> Any:
     """A value that may be kept as it is. Before a shuffle, its owner could yet change it."""
-    safe = not column.shortcut or column.shortcut == COUNT or type(value) in IMMUTABLE
+    safe = not column.shortcut or column.shortcut == COUNT or tuples.is_immutable(value)
     return value if safe else copy.deepcopy(value)
 
 
@@ -131,12 +127,19 @@ class Combining(Taker):
 
     def take(self, tup: Tuple) -> None:
         try:
-            if self._captures and not IMMUTABLE.issuperset(map(type, tup)):
+            if self._captures and _has_mutable(tup):
                 tup = tuples.derive(type(tup), copy.deepcopy(list(tup)), tup)  # as an emit would
             self._feed.process(tup)
         except Exception as error:
             blame(error, self._name, tup)
             raise
+
+
+def _has_mutable(tup: Tuple) -> bool:
+    for index in range(len(tup._fields)):
+        if not tuples.is_immutable(raw.get_slot(tup, index)):
+            return True
+    return False
 
 
 def pane_of(micros: int, width: int) -> int:
