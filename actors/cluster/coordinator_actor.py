@@ -25,11 +25,12 @@ from ..store.manifest import Manifest
 from ..store.store import Inheritance, Stored
 from ..task.protocol import Command, Drain, SetActive
 from ..wire.assignment import Slot
-from . import fitness, placement, sources, succession
+from . import fitness, placement, process, sources, succession
 from .directory import NAMESPACE, Entry
 from .journal import Journal, Line, Point
 from .mail import Mail, Mailbag, Print
 from .output import Printed
+from .remote import RayCoordinator
 from .shell import Shell
 from .task_actor import Driver
 from .watching import Watch
@@ -42,6 +43,7 @@ LINGER = 24 * 3600  # a submitted topology that has ended can be asked why for s
 class CoordinatorActor:
     def __init__(self, version: str, submitted: bool) -> None:
         fitness.require_version(version)
+        process.allow_many_files()
         self._self = ray.get_runtime_context().current_actor
         self._mailbag = None if submitted else Mailbag()
         self._journal = Journal()
@@ -199,7 +201,7 @@ class CoordinatorActor:
 _CoordinatorActor: Any = ray.remote(CoordinatorActor)
 
 
-def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool) -> Any:
+def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool) -> RayCoordinator:
     """With an `entry`, it is submitted under that name."""
     # Beside the driver, whose death ends the run anyway, so that any other node may be lost.
     node = ray.get_runtime_context().get_node_id()
@@ -215,5 +217,5 @@ def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool
     ).remote(fitness.version(), entry is not None)
     path = [os.path.abspath(folder) for folder in sys.path]
     modules = sources.gather() if with_sources else {}
-    actor.prepare.remote(program, Driver(node, path, logging.root.level, modules))
-    return actor
+    prepared = actor.prepare.remote(program, Driver(node, path, logging.root.level, modules))
+    return RayCoordinator(actor, entry, prepared)

@@ -61,10 +61,9 @@ def _launch(
     lease = session.acquire(address)
     try:
         from .coordinator_actor import new_coordinator
-        from .remote import RayCoordinator
 
-        actor = new_coordinator(program, None, with_sources=not session.is_private())
-        handle = OwnedHandle(topology.name, RayCoordinator(actor), sink, limit, lease.release)
+        coordinator = new_coordinator(program, None, with_sources=not session.is_private())
+        handle = OwnedHandle(topology.name, coordinator, sink, limit, lease.release)
     except BaseException:
         lease.release()
         raise

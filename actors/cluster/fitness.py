@@ -76,6 +76,8 @@ def why_unloadable(code: Mapping[str, bytes], driver: Any) -> str | None:
 
 def cause(error: RayError) -> str:
     """Why an actor is gone. Ray's last line says; those before it identify the actor."""
+    if "running low on memory" in str(error):
+        return "Ray killed it, since its node was running out of memory"
     reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
     return f"Ray: {reason[:400].rstrip('.')}"
 

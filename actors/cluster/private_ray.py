@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from typing import Any, Self
 from unittest import mock
 
+from . import process
+
 # Ray reads some of these at import, so the nodes start in a process of their own.
 LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node's address is loopback, on Linux too
@@ -35,6 +37,7 @@ class PrivateRay:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
+        process.allow_many_files()  # for the nodes, which inherit it
         inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "keeper.py")],

@@ -6,29 +6,61 @@ from dataclasses import replace
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
 
 from . import fitness
 from .directory import Entry, entries
 from .fitness import cause
 from .mail import CoordinatorGone
 
+UNREACHABLE, RETRY = 90.0, 0.2  # Ray takes up to 65 s to find a node dead
+_OF_TASKS = {"hear", "command"}
+_REPEATABLE = {
+    "version", "status", "assignment", "outcome", "stop", "handle", "watch", "lines", "points",
+}  # fmt: skip
 _SHUT_DOWN = "This program's connection to Ray was closed."
 
 
 class RayCoordinator:
-    def __init__(self, actor: Any, entry: Entry | None = None) -> None:
-        self._actor, self._entry = actor, entry
+    """`prepared` is the call that gives a new one its topology, which all others wait for."""
+
+    def __init__(self, actor: Any, entry: Entry | None = None, prepared: Any = None) -> None:
+        self._actor, self._entry, self._prepared = actor, entry, prepared
 
     def call(self, method: str, *args: Any) -> Any:
+        deadline = None
+        while True:
+            try:
+                return self._call_once(method, args)
+            except ActorUnavailableError as error:  # Ray does not know yet whether it lives
+                deadline = deadline or time.monotonic() + UNREACHABLE
+                if method in _OF_TASKS:  # a task that has missed a message must be replaced
+                    raise CoordinatorGone(f"The coordinator is cut off ({cause(error)}).") from None
+                if method not in _REPEATABLE:
+                    self.call("version")
+                if method not in _REPEATABLE or time.monotonic() > deadline:
+                    raise ConnectionError(
+                        "The connection to the topology's coordinator broke, so the request may "
+                        "or may not have been carried out. Look at the status, and try again."
+                    ) from None
+            time.sleep(RETRY)
+
+    def _call_once(self, method: str, args: tuple[Any, ...]) -> Any:
         actor = self._actor
         # Without this check, Ray would start a new cluster to make the call on.
         if actor is None or not ray.is_initialized():
             raise CoordinatorGone(_SHUT_DOWN)
         try:
+            if (prepared := self._prepared) is not None:
+                ray.get(prepared)
+                self._prepared = None
             return ray.get(getattr(actor, method).remote(*args))
         except RayError as error:
-            reason = f"The coordinator died ({cause(error)})."
+            if isinstance(error, ActorUnavailableError) and self._prepared is None:
+                raise
+            unloadable = self._prepared is not None and isinstance(error, RayTaskError)
+            what = "could not load the topology's settings" if unloadable else "died"
+            reason = f"The coordinator {what} ({cause(error)})."
             raise CoordinatorGone(reason, dismissed="`ray.kill`" in str(error)) from None
         except SystemExit:  # how Ray ends a call that is waiting when it shuts down
             if threading.current_thread() is threading.main_thread():

@@ -89,7 +89,8 @@ def job_client(url: str) -> Any:
     with mock.patch.dict(os.environ, {"RAY_ADDRESS": url, "RAY_API_SERVER_ADDRESS": url}):
         try:
             return JobSubmissionClient(url)
-        except ConnectionError:
+        except ConnectionError as error:
+            _raise_if_refused(error)
             raise ConnectionError(f"No Jobs API answers at {url}. Check the address.") from None
 
 
@@ -111,9 +112,18 @@ def _join(address: str, *, quiet: bool) -> None:
         options = {"logging_level": logging.ERROR, "log_to_driver": not quiet}
         _cleanup.enter_context(_connection(_ray(), address, **options))
     except ConnectionError as error:
+        _raise_if_refused(error)
         if address != "auto":
             raise
         raise ConnectionError(f"No Ray cluster runs on this machine. {_CURE}") from error
+
+
+def _raise_if_refused(error: ConnectionError) -> None:
+    if isinstance(error, _ray().exceptions.AuthenticationError):
+        raise ConnectionError(
+            "The Ray cluster wants its token. Copy ~/.ray/auth_token from its head, or set "
+            "RAY_AUTH_TOKEN."
+        ) from error
 
 
 def _knock(address: str) -> None:

@@ -2,9 +2,11 @@
 
 import asyncio
 import itertools
+import pickle
 import secrets
 import time
 from collections.abc import Coroutine
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -38,6 +40,7 @@ from .task_actor import Driver
 from .watching import Watch
 
 EXIT_WAIT = 5.0
+INLINE = 100 << 10  # Ray sends an argument of up to this size with the call
 UNFIT_FOR = 60.0  # before a node that lacked Rainband is tried again
 
 
@@ -66,6 +69,7 @@ class Shell:
         self._commands: dict[int, asyncio.Queue[Command | Watch]] = {}
         self._watchers: set[asyncio.Task[None]] = set()
         self._jobs: set[asyncio.Task[None]] = set()
+        self._shared: dict[str | None, Any] = {}
         self._unfit: dict[str, float] = {}  # node, and until when
         self.under_way = asyncio.Event()  # or over
         self.over = asyncio.Event()
@@ -172,7 +176,10 @@ class Shell:
 
     async def _watch(self, launch: Launch, actor: Any) -> None:
         try:
-            await actor.run.remote(launch, self._self, self._driver)
+            spec = launch.spec
+            bare = replace(launch, spec=replace(spec, code=None))
+            code, driver = self._share(spec.step.name, spec.code), self._share(None, self._driver)
+            await actor.run.remote(bare, code, self._self, driver)
         except RayError as error:
             record, node = self.logic.recovery.lives.get(launch.life), launch.slot.node
             unfit = None
@@ -184,6 +191,12 @@ class Shell:
             if record and launch.life in self._actors:
                 self._journal.write(record.step.name, record.id, f"Restarting: {cause}")
             self.handle(Died(launch.life, cause, unfit=bool(unfit)))
+
+    def _share(self, key: str | None, value: Any) -> Any:
+        """Ray would store a large argument anew for each task, and keep it while that lives."""
+        if key not in self._shared:
+            self._shared[key] = ray.put(value) if len(pickle.dumps(value)) > INLINE else value
+        return self._shared[key]
 
     async def _finish(self, outcome: Outcome) -> None:
         if self._watchers:  # each ends when its actor is gone

@@ -42,12 +42,11 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
         old = next(filter(None, (_predecessor(entry, replace) for entry in taken)), None)
         entry = directory.Entry(name, False, old.number + 1 if old else 0)
         try:
-            actor = new_coordinator(program, entry, with_sources=True)
+            coordinator = new_coordinator(program, entry, with_sources=True)
         except ValueError as error:
             if "already" not in str(error):
                 raise
             raise TopologyError(f"Another program has just submitted {name!r}.") from None
-        coordinator = RayCoordinator(actor, entry)
         try:
             failure = coordinator.call("take_over", old and old.actor(), replace)
         except CoordinatorGone as gone:

@@ -1,25 +1,20 @@
 """The process of one task."""
 
-import contextlib
-import ctypes
 import gc
 import logging
 import os
-import platform
 import sys
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..control.messages import Launch
-from . import fitness, sources
+from . import fitness, process, sources
 from .host import TaskHost
 from .remote import RayCoordinator
 
 # The transfer thread needs the interpreter for a moment per frame, and waits this long to get it.
 SWITCH_INTERVAL = 0.001
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-KEPT_MEMORY = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -41,18 +36,18 @@ class TaskActor:
     def __init__(self, version: str) -> None:
         fitness.require_version(version)
 
-    def run(self, launch: Launch, coordinator: Any, driver: Driver) -> None:
+    def run(self, launch: Launch, code: Any, coordinator: Any, driver: Driver) -> None:
         """The actor's only call, which fails at once if the process dies.
 
         It keeps the main thread from Ray's own loop, which takes the GIL a hundred times a second.
         """
         driver.adopt()
         sys.setswitchinterval(SWITCH_INTERVAL)
-        # On a busy node, the threads made from here on wait their turn rather than cut in.
-        with contextlib.suppress(AttributeError, OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         gc.set_threshold(50_000, 20, 100)
-        _keep_freed_memory()
+        process.wait_in_turn()
+        process.keep_freed_memory()
+        process.allow_many_files()
+        launch = replace(launch, spec=replace(launch.spec, code=code))
         host = TaskHost(
             launch,
             RayCoordinator(coordinator),
@@ -66,14 +61,6 @@ class TaskActor:
         logging.getLogger("rainband").setLevel(min(driver.log_level, logging.INFO))
         host.run()
         threading.Event().wait()  # for the coordinator to kill it
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand each large frame's pages back, and faulting them in costs several copies."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY // 2)
-        libc.mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY)
 
 
 def _free_the_component() -> None:

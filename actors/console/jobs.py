@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import shlex
+import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from typing import Any
 from ..cluster.session import job_client
 
 BEGUN = "--- rainband ---"  # Ray's own lines come before this one
+ENDLESS = ("watch", "logs")  # with no one reading, they would fill a log on the head
 
 
 def is_url(address: str | None) -> bool:
@@ -33,10 +35,14 @@ def run(url: str, arguments: Sequence[str], working_dir: Path | None) -> int:
     logging.disable(logging.INFO)  # the client's notes on its progress
     client = job_client(url)
     job = client.submit_job(entrypoint=command, runtime_env=environment)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         before = asyncio.run(_show(client, job))
-    except KeyboardInterrupt:
-        client.stop_job(job)
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt) or arguments[0] in ENDLESS:
+            client.stop_job(job)
+        else:
+            error.add_note(f"The command goes on as the Ray job {job}.")
         raise
     while not (info := client.get_job_info(job)).status.is_terminal():
         time.sleep(0.1)

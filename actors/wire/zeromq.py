@@ -163,7 +163,15 @@ class ZeroMqContext:
         socket.bind(_tcp(self._host, port))
 
     def _socket(self, kind: int, host: str) -> Socket:
-        socket = self._context.socket(kind)
+        try:
+            socket = self._context.socket(kind)
+        except zmq.ZMQError as error:
+            if error.errno != errno.EMFILE:
+                raise
+            raise OSError(
+                "The task has run out of open files, of which each link takes three. Raise the "
+                "hard limit (ulimit -Hn) where Ray is started, or use fewer tasks."
+            ) from None
         socket.linger = LINGER_MS
         socket.ipv6 = ":" in host
         socket.tcp_keepalive = 1  # frees the connections of a node that has vanished

@@ -1,8 +1,10 @@
 """What only real Ray and real sockets can show, on the shared cluster."""
 
+import importlib
 import logging
 import os
 import pickle
+import resource
 import socket
 import sys
 import time
@@ -253,3 +255,22 @@ def test_the_key_is_in_no_log_status_or_environment(tmp_path):
     secret = (tmp_path / "key").read_bytes()
     forms = [secret, secret.hex().encode(), repr(secret)[2:-1].encode()]
     assert len(places) > 10 and not any(form in place for form in forms for place in places)
+
+
+def test_settings_that_the_coordinator_cannot_load_fail_the_run():
+    class Unloadable:
+        def __reduce__(self):
+            return importlib.import_module, ("no_such_module",)
+
+    topology, _ = numbers(1, storage_options={"odd": Unloadable()})
+    with pytest.raises(TopologyFailed, match=r"could not load.*no_such_module"):
+        run(topology)
+
+
+def test_a_large_component_arrives_whole_in_a_task_that_may_open_many_files():
+    topology, source = numbers(1)
+    weights = os.urandom(1 << 20)
+    look = Do(lambda b, t: b.emit([[weights[::999], resource.getrlimit(resource.RLIMIT_NOFILE)]]))
+    out = topology.bolt("look", look, inputs=source)
+    ((sample, (soft, hard)),) = values(run(topology, collect=[out]), out)
+    assert sample == weights[::999] and soft >= min(hard, 65_536)

@@ -179,7 +179,7 @@ def fields(where: str, value: object) -> tuple[str, ...]:
             raise TopologyError(f"{where} must all be names, and {field!r} is not one.")
         if field in value[:index]:
             raise TopologyError(f"{where} name {field!r} twice; rename one.")
-    return tuple(value)
+    return tuple(map(str.__str__, value))
 
 
 def streams(step: str, value: Component) -> dict[str, tuple[str, ...]]:
