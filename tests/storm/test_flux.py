@@ -9,7 +9,7 @@ from rainband.actors import simulate
 from rainband.actors.console.cli import rainband
 from rainband.topology import Bolt, Grouping, ListSpout, Topology, TopologyError
 from rainband.topology.core.groupings import Rule
-from rainband.topology.storm.flux import from_flux
+from rainband.topology.storm import from_flux
 
 CHILDREN = Path(__file__).parent / "children"
 SPOUT = """
@@ -162,6 +162,12 @@ def test_the_command_substitutes_properties_and_the_environment(write, monkeypat
     assert '"tasks":[1,2,3]' in output
 
 
+def test_a_setting_may_be_a_component(write):
+    text = "components: [{id: open, className: builtins.range, constructorArgs: [7000, 7100]}]\n"
+    text += "config: {rainband.ports: {ref: open}}"
+    assert from_flux(write(SPOUT + text))._graph().settings.ports == range(7000, 7100)
+
+
 def test_a_topology_source(write):
     text = f"{{name: t, config: {{spout: s}}, topologySource: {{className: {__name__}.Source}}}}"
     graph = from_flux(write(text))._graph()
@@ -196,6 +202,10 @@ MISTAKES = [
     (
         WHOLE.replace("parts.Total", "org.apache.storm.kafka.bolt.KafkaBolt"),
         r"bolts\[0\].className: .*Java class.*KafkaSink",
+    ),
+    (
+        SPOUT.replace("rainband.topology.ListSpout", "org.apache.storm.hdfs.spout.HdfsSpout"),
+        r"spouts\[0\].className: .*Java class.*Use TextSpout",
     ),
     (WHOLE.replace("Total", "Total, parallelism: 0"), r"bolts\[0\].parallelism: "),
     (WHOLE.replace("Total", "Total, constructorArgs: [1]"), r"bolts\[0\].constructorArgs: Type"),

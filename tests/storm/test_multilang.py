@@ -12,7 +12,7 @@ from parts import Count, Do, numbers, until, values
 
 from rainband.actors import Simulation, simulate, start
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
-from rainband.topology.storm.multilang import ShellBolt, ShellSpout
+from rainband.topology.storm import ShellBolt, ShellSpout
 from rainband.topology.storm.multilang.messages import Parser
 
 CHILDREN = Path(__file__).parent / "children"
@@ -38,7 +38,7 @@ def through(bolt, count=20, *, tick=None, **settings):
 
 def mishap(kind, folder, *, always=False, **options):
     conf = {"mishap": kind, "folder": str(folder), "always": always}
-    return ShellBolt(pystorm("Mishap"), outputs=["n"], conf=conf, **options)
+    return ShellBolt(pystorm("Mishap"), outputs=["n"], config=conf, **options)
 
 
 def is_gone(pid):
@@ -55,7 +55,7 @@ def families(folder):
 
 def test_a_pystorm_bolt_gets_the_whole_protocol(caplog):
     outputs = {"default": ["n"], "direct": ["n"], "facts": ["n", "tasks", "conf", "context"]}
-    probe = ShellBolt(pystorm("Probe"), outputs=outputs, conf={"a": [1]}, env={"COLOUR": "red"})
+    probe = ShellBolt(pystorm("Probe"), outputs=outputs, config={"a": [1]}, env={"COLOUR": "red"})
     topology, shell = through(probe)
     where = Do(lambda bolt, tup: bolt.emit([tup.n, bolt.task.id]), ["n", "task"])
     shuffled = topology.bolt("shuffled", where, inputs=shell, tasks=2)
@@ -119,7 +119,7 @@ def test_a_spout_hears_activate_ack_and_fail(tmp_path, pipeline):
         bolt.seen.append(tup.n)
         bolt.fail(tup) if bolt.seen.count(7) == 1 and tup.n == 7 else bolt.emit(tup)
 
-    options = {"conf": {"folder": str(tmp_path)}, "finite": True, "pipeline": pipeline}
+    options = {"config": {"folder": str(tmp_path)}, "finite": True, "pipeline": pipeline}
     topology = Topology("test")
     source = topology.spout("numbers", ShellSpout(pystorm("Numbers"), outputs=["n"], **options))
     out = topology.bolt("picky", Do(fail_once), inputs=source)
@@ -133,7 +133,7 @@ def test_the_tuples_of_a_dead_spout_are_replayed_without_it(tmp_path):
         bolt.seen.append(tup.n)
 
     spout = ShellSpout(
-        pystorm("Mortal"), outputs=["n"], conf={"folder": str(tmp_path)}, finite=True
+        pystorm("Mortal"), outputs=["n"], config={"folder": str(tmp_path)}, finite=True
     )
     topology = Topology("test")
     out = topology.bolt("picky", Do(fail_once), inputs=topology.spout("numbers", spout))
@@ -176,7 +176,7 @@ def test_a_child_that_keeps_failing_ends_the_run_with_its_story(tmp_path, kind, 
 
 
 def test_a_tuple_that_a_child_sits_on_is_replayed(tmp_path):
-    bolt = ShellBolt(pystorm("Forgetful"), outputs=["n"], conf={"folder": str(tmp_path)})
+    bolt = ShellBolt(pystorm("Forgetful"), outputs=["n"], config={"folder": str(tmp_path)})
     topology, shell = through(bolt, message_timeout=0.2)
     assert values(simulate(topology, collect=[shell]), shell) == list(range(20))
 
@@ -219,7 +219,7 @@ def test_a_mistake_fails_the_run_at_once(command, story):
     ("command", "options", "story"),
     [
         ("node split.js", {}, "list of words"),
-        (["node"], {"conf": {"a": {1}}}, r"conf\['a'\].*set"),
+        (["node"], {"config": {"a": {1}}}, r"config\['a'\].*set"),
         (["node"], {"env": {"PORT": 80}}, "text to text"),
     ],
 )

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 import streamparse
-from parts import Count, until
+from parts import Count
 from streamparse import (
     BatchingBolt,
     Bolt,
@@ -19,9 +19,10 @@ from streamparse import (
     TicklessBatchingBolt,
 )
 
-from rainband.actors import Simulation, start
+from rainband.actors import Simulation
 from rainband.topology import TopologyFailed
-from rainband.topology.storm.streamparse import bolts, from_streamparse, stream_of
+from rainband.topology.storm import from_streamparse, stream_of
+from rainband.topology.storm.streamparse import bolts
 
 TICK = "topology.tick.tuple.freq.secs"
 seen, batches = [], []  # in the simulator, tasks share them
@@ -128,6 +129,16 @@ def test_a_component_is_set_up_as_pystorm_would_and_takes_over_nothing():
         ("spout", "default", 0, (n,), n) for n in range(3)
     ]
     assert len({int(tup.id) for tup in seen}) == 3 and type(seen[0].id) is str
+
+
+def test_a_component_reads_the_timeout_that_is_in_force():
+    class Asks(Numbers):
+        def next_tuple(self):
+            seen.append(self.storm_conf["topology.message.timeout.secs"])
+
+    cls = type("Alone", (streamparse.Topology,), {"spout": Asks.spec()})
+    play(from_streamparse(cls, message_timeout=120), seconds=0.01)
+    assert set(seen) == {120}
 
 
 def test_values_need_not_be_json():
@@ -465,6 +476,7 @@ def test_logs_and_metrics_are_rainbands(caplog):
             self.logger.debug("whispered")
             self.report_metric("last-seen", tup.values.n)
             self.report_metric("size", "big")
+            self.raise_exception(ValueError())
             seen.append(self.serializer.metrics.snapshot())
 
     play(chain(Numbers, Talks))
@@ -472,48 +484,29 @@ def test_logs_and_metrics_are_rainbands(caplog):
     assert ("rainband.bolt0.0", "WARNING", "warned of 2") in logged
     assert ("rainband.bolt0.0", "INFO", "noted 2") in logged and "whispered" not in caplog.text
     assert seen[-1]["last_seen", ()].sum == 3 and caplog.text.count("'size' is dropped") == 1
+    assert seen[-1]["shell_errors", ()].value == 3
     play(chain(Numbers, Talks, **{"topology.debug": True}))
     assert "whispered" in caplog.text
 
 
-class Endless(Spout):
-    outputs = ["n"]
-    config = {"topology.max.spout.pending": 500}
-
-    def initialize(self, conf, context):
-        self.n = 0
-
-    def next_tuple(self):
-        self.emit([self.n])
-        self.n += 1
-
-
 class Regroup(BatchingBolt):
     outputs = ["n"]
-    config = {TICK: 0.1}
+    config = {TICK: 1}
 
     def process_batch(self, key, tups):
         for tup in tups:
             self.emit(tup.values, anchors=[tup])
 
 
-@pytest.mark.ray
-@pytest.mark.slow
-def test_killing_the_tasks_that_host_bolts_loses_no_tuple(cluster):
-    topology = chain(Endless, Forward, Regroup)
-    out = stream_of(topology, "bolt1")
-    with start(topology, collect=[out]) as handle:
-
-        def flows():
-            acked = handle.status().counts["spout"].acked
-            until(lambda: handle.status().counts["spout"].acked > acked)
-
-        for task in (1, 2):
-            flows()
-            assert cluster.kill_task(handle, task)
-            until(lambda task=task: sum(handle.status().restarts.values()) == task)
-        flows()
-        result = handle.kill()
-    assert result.state == "drained" and result.restarts == {"spout": 0, "bolt0": 1, "bolt1": 1}
-    assert result.counts["spout"].replayed > 0
-    assert {tup.n for tup in result[out]} == set(range(result.counts["spout"].emitted))
+@pytest.mark.parametrize("victim", ["bolt0", "bolt1"])
+def test_killing_a_task_that_hosts_a_bolt_loses_no_tuple(victim):
+    topology = chain(Numbers, Forward, Regroup, count=50)
+    with Simulation(topology, collect=[out := stream_of(topology, "bolt1")]) as sim:
+        sim.advance(0.5)
+        assert not sim.take(out)  # they are all in a batch
+        sim.crash(victim)
+        sim.advance(5)
+        assert {tup.n for tup in sim.take(out)} == set(range(50))
+        status = sim.status()
+    assert status.restarts[victim] == sum(status.restarts.values()) == 1
+    assert status.counts["spout"].replayed == status.counts["spout"].acked == 50

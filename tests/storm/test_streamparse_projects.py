@@ -16,8 +16,7 @@ from streamparse.thrift import GlobalStreamId
 from rainband.actors import simulate
 from rainband.actors.cluster import sources
 from rainband.topology import ListSpout, TopologyError
-from rainband.topology.storm import config, multilang
-from rainband.topology.storm.streamparse import from_streamparse, stream_of
+from rainband.topology.storm import config, from_streamparse, multilang, stream_of
 from rainband.topology.storm.streamparse.loading import is_project_file, load_project
 
 BIN = Path(sys.executable).parent
@@ -187,7 +186,11 @@ def test_without_streamparse_the_install_line_is_given(project):
     assert done.returncode == 1 and 'pip install ".[streamparse]"' in done.stderr
 
 
-@pytest.mark.parametrize("hosted", [True, False])
+@pytest.mark.parametrize(
+    ("execute", "hosted"),
+    [pytest.param("ray", True, marks=pytest.mark.ray), ("simulate", False)],
+    indirect=["execute"],
+)
 @pytest.mark.slow
 def test_what_is_not_hosted_runs_through_multilang(execute, project, hosted):
     sys.argv += ["-e", "beta"]
@@ -214,8 +217,8 @@ def test_shell_specs_become_shell_components():
     )
     topology = from_streamparse(topology_of(source=source, step=step))
     spout, bolt = topology._code["source"][0], topology._code["step"][0]
-    assert isinstance(spout, multilang.ShellSpout) and spout.command == ["node", "a b.js"]
-    assert isinstance(bolt, multilang.ShellBolt) and bolt.command == ["./step"]
+    assert isinstance(spout, multilang.ShellSpout) and spout._command == ["node", "a b.js"]
+    assert isinstance(bolt, multilang.ShellBolt) and bolt._command == ["./step"]
     assert topology._steps["step"].tick == 3
 
 

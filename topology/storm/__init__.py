@@ -4,7 +4,8 @@ from ..core.errors import RequestFailed
 from .drpc import DrpcReply, DrpcSpout, RequestBolt
 from .flux import from_flux
 from .multilang import ShellBolt, ShellSpout
-from .streamparse import from_streamparse, stream_of
+from .streamparse import from_streamparse
+from .wiring import stream_of
 
 __all__ = [
     "DrpcReply",

@@ -1,5 +1,6 @@
 """What Storm tells a component about its place in the topology."""
 
+import math
 from typing import Any
 
 from ..core.components import Component
@@ -14,6 +15,14 @@ _GROUPINGS = {
     Rule.ALL: "ALL",
     Rule.DIRECT: "DIRECT",
 }
+
+
+def storm_config(component: Component) -> dict[str, Any]:
+    """What the topology itself adds to the `conf` of Storm's handshake."""
+    graph = component.task._graph
+    assert graph is not None
+    timeout = math.ceil(graph.settings.message_timeout)
+    return {"topology.name": graph.name, "topology.message.timeout.secs": timeout}
 
 
 def storm_context(component: Component) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from ..core.errors import EmitError, TopologyError
 from ..core.graph import ERRORS, MAX_REQUESTS, Graph, Input
 from ..core.groupings import Rule
 from ..core.tuples import Tuple
+from .wiring import in_order
 
 MAX_RESULTS = 100_000  # for each task of a reply step
 FORGET_AFTER = 900.0  # longer than any call may wait
@@ -36,7 +37,7 @@ class DrpcSpout(Spout):
     outputs = ["request", "args"]
 
     def __init__(self, function: str) -> None:
-        self.function = checks.name("a function", function)
+        self._function = checks.name("a function", function)
         self._rounds, self._checkpointed = 0, False
 
     def open(self) -> None:
@@ -74,8 +75,8 @@ class DrpcSpout(Spout):
     def _arrange(self, name: str, graph: Graph, code: dict[str, Any]) -> tuple[Graph, Component]:
         if not graph.trees and not graph.checkpointed:
             raise TopologyError(f"{name!r} must know when a request is done. Use at_least_once.")
-        if any(step.serves == self.function for step in graph.steps.values()):
-            raise TopologyError(f"Two spouts serve {self.function!r}. Give each its own function.")
+        if any(step.serves == self._function for step in graph.steps.values()):
+            raise TopologyError(f"Two spouts serve {self._function!r}. Give each its own function.")
         steps, rounds = dict(graph.steps), _rounds(name, graph, code)
         replies = [step for step in rounds if isinstance(code[step], DrpcReply)]
         if len(replies) != 1:
@@ -100,10 +101,12 @@ class DrpcSpout(Spout):
             steps[step] = replace(steps[step], inputs=(*steps[step].inputs, *inputs))
         signals = {f"{_FINISH}{number}": ("request", "finished") for number in range(len(numbers))}
         streams = {**steps[name].streams, **signals}
-        steps[name] = replace(steps[name], streams=streams, serves=self.function, reply=reply)
+        steps[name] = replace(steps[name], streams=streams, serves=self._function, reply=reply)
         arranged = copy.copy(self)
         arranged._rounds, arranged._checkpointed = len(numbers), graph.checkpointed
-        return replace(graph, steps=_in_order(steps)), arranged
+        # The reply step now reads errors, maybe of steps that were added after it.
+        order = in_order({s.name: [i.component for i in s.inputs] for s in steps.values()})
+        return replace(graph, steps={step: steps[step] for step in order}), arranged
 
 
 class RequestBolt(Bolt):
@@ -143,7 +146,7 @@ class DrpcReply(RequestBolt):
     """
 
     def __init__(self, *, many: bool = False) -> None:
-        self.many = many
+        self._many = many
 
     def process(self, tup: Tuple) -> None:
         if tup._input in (_ERROR, _SHARED_ERROR):
@@ -159,7 +162,7 @@ class DrpcReply(RequestBolt):
     def finish_request(self, request: int) -> None:
         results = self.requests.get(request, [])
         too_many = f"it has over {MAX_RESULTS:,} results" if len(results) > MAX_RESULTS else None
-        self._collector.respond(request, [] if too_many else results, too_many, self.many)
+        self._collector.respond(request, [] if too_many else results, too_many, self._many)
 
     def _pass_error_on(self, letter: Tuple) -> None:
         said = f"{letter.component!r} raised {letter.error_type}: {letter.message}"
@@ -182,18 +185,3 @@ def _rounds(spout: str, graph: Graph, code: dict[str, Any]) -> dict[str, int]:
                 raise TopologyError(f"{name!r} is a RequestBolt, so it takes one tuple at a time.")
             rounds[name], after[name] = max(before), max(before) + finishes
     return rounds
-
-
-def _in_order(steps: dict[str, Any]) -> dict[str, Any]:
-    """Each after those that it reads from, as a reply step may no longer be."""
-    ordered: dict[str, Any] = {}
-
-    def add(name: str) -> None:
-        if name not in ordered:
-            for source in steps[name].inputs:
-                add(source.component)
-            ordered[name] = steps[name]
-
-    for name in steps:
-        add(name)
-    return ordered

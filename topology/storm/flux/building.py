@@ -1,6 +1,5 @@
 """From Flux's definitions to a `Topology`."""
 
-import graphlib
 import inspect
 import os
 import sys
@@ -12,8 +11,9 @@ from ...builder import Topology
 from ...core import checks
 from ...core.graph import DEFAULT
 from ...streams import Stream, Subscription
-from .. import config
-from ..multilang.shell import Shell, checked_conf
+from .. import config, wiring
+from ..multilang.arguments import checked_config
+from ..multilang.shell import Shell
 from . import substitution
 from .objects import Objects, method
 from .places import Place
@@ -23,14 +23,6 @@ Location = str | os.PathLike[str]
 
 OWN = "rainband."  # before the keys of `config` that are arguments of `Topology`
 
-_PLAIN = {
-    "SHUFFLE": Stream.shuffle,
-    "NONE": Stream.shuffle,
-    "LOCAL_OR_SHUFFLE": Stream.local_or_shuffle,
-    "ALL": Stream.all,
-    "GLOBAL": Stream.global_,
-    "DIRECT": Stream.direct,
-}
 _KEYED = {"FIELDS": Stream.by, "PARTIAL_KEY": Stream.partial_key}
 _STEP_KEYS = ("parallelism", "numTasks", "cpuLoad", "onHeapMemoryLoad", "offHeapMemoryLoad")
 
@@ -56,7 +48,7 @@ class _Builder:
     def __init__(self, document: Document, folder: Path) -> None:
         self._document = document
         self._objects = Objects(document.components)
-        self._conf = {key: place.value for key, place in document.config.items()}
+        self._config = {key: place.value for key, place in document.config.items()}
         resources = folder / "resources"  # where Storm has a child start
         self._cwd = str(resources if resources.is_dir() else folder)
         self._streams: dict[str, Stream] = {}
@@ -79,7 +71,7 @@ class _Builder:
             bolt = self._component(definition)
             inputs = [self._subscription(stream) for stream in streams]
             with definition.blamed():
-                tick = config.tick(bolt.conf if isinstance(bolt, Shell) else self._conf)
+                tick = config.tick(bolt._config if isinstance(bolt, Shell) else self._config)
                 tasks = _tasks(definition)
                 self._streams[id] = topology.bolt(id, bolt, inputs=inputs, tasks=tasks, tick=tick)
         return topology
@@ -94,10 +86,10 @@ class _Builder:
                 if str(key).startswith(OWN):
                     if (name := key.removeprefix(OWN)) not in known:
                         place.refuse(f"Topology has no such setting. {checks.choices(name, known)}")
-                    own[name] = place.value
+                    own[name] = self._objects.value(place)
                     Topology("trial", **{name: own[name]})
         with self._document.name.blamed():
-            return Topology(self._document.name.text(), **config.settings(self._conf) | own)
+            return Topology(self._document.name.text(), **config.settings(self._config) | own)
 
     def _from_source(self, source: Place) -> Topology:
         document = self._document
@@ -106,7 +98,7 @@ class _Builder:
         made = self._objects.make(source, ["methodName"])
         get_topology = method(made, source["methodName"], "getTopology")
         with source.blamed():
-            topology = get_topology(self._conf)
+            topology = get_topology(self._config)
         if not isinstance(topology, Topology):
             source.refuse(f"Its method must return a Topology, not {type(topology).__name__}.")
         if document.name:
@@ -117,13 +109,13 @@ class _Builder:
     def _component(self, definition: Place) -> Any:
         component = self._objects.make(definition, _STEP_KEYS)
         if isinstance(component, Shell):
-            conf: dict[str, Any] = {}
+            shared: dict[str, Any] = {}
             for key, place in self._document.config.items():
                 if not str(key).startswith(OWN):  # those may hold the store's secrets
                     with place.blamed():
-                        conf |= checked_conf({key: place.value})
-            component.conf = conf | component.conf
-            component.cwd = os.path.normpath(os.path.join(self._cwd, component.cwd or ""))
+                        shared |= checked_config({key: place.value})
+            component._config = shared | component._config
+            component._cwd = os.path.normpath(os.path.join(self._cwd, component._cwd or ""))
         return component
 
     def _inputs(self) -> dict[str, list[Place]]:
@@ -148,14 +140,10 @@ class _Builder:
                 bolts[id].refuse(f"No stream leads to {id!r}. Add one under streams.")
         sources = {id: [stream["from"].value for stream in inputs[id]] for id in bolts}
         try:
-            order = list(graphlib.TopologicalSorter(sources).static_order())
-        except graphlib.CycleError as error:
-            cycle = error.args[1]
-            culprit = next(s for s in inputs[cycle[1]] if s["from"].value == cycle[0])
-            culprit.refuse(
-                f"The streams form a cycle, {' > '.join(cycle)}, which would deadlock under "
-                "backpressure. Remove one, or close the loop through a queue."
-            )
+            order = wiring.in_order(sources)
+        except wiring.Cycle as cycle:
+            source, target = cycle.names[:2]
+            next(s for s in inputs[target] if s["from"].value == source).refuse(str(cycle))
         return {id: inputs[id] for id in order if id in bolts}
 
     def _subscription(self, definition: Place) -> Subscription:
@@ -163,13 +151,13 @@ class _Builder:
         kind, name = grouping["type"].text(), grouping["streamId"]
         with name.blamed():
             stream = self._streams[definition["from"].value][name.text() if name else DEFAULT]
-        if kind in _PLAIN:
-            return _PLAIN[kind](stream)
+        if kind in wiring.GROUPINGS:
+            return wiring.GROUPINGS[kind](stream)
         if kind in _KEYED:
             with grouping["args"].blamed():
                 return _KEYED[kind](stream, *(field.text() for field in grouping["args"].items()))
         if kind != "CUSTOM":
-            kinds = checks.choices(kind, [*_PLAIN, *_KEYED, "CUSTOM"])
+            kinds = checks.choices(kind, [*wiring.GROUPINGS, *_KEYED, "CUSTOM"])
             grouping["type"].refuse(f"Flux has no grouping {kind!r}. {kinds}")
         with grouping["customClass"].blamed():
             return stream.custom(self._objects.make(grouping["customClass"]))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...core import checks
+from .. import java
 from .places import Place
 from .wrappers import WRAPPERS
 
@@ -20,12 +21,6 @@ _KEYS = (
     "configMethods",
 )
 _JAVA = ("org", "com", "net", "io", "java", "javax", "backtype", "storm")
-_CONNECTORS = {
-    "kafka": "KafkaSpout and KafkaSink",
-    "redis": "RedisStreamSpout and RedisStreamSink",
-    "jdbc": "SqlSink",
-    "hdfs": "file connectors",
-}
 
 
 class Objects:
@@ -66,21 +61,22 @@ class Objects:
         return made
 
     def _call(self, function: Any, culprit: Place, arguments: Place, holder: Place) -> Any:
-        args = [self._value(argument) for argument in arguments.items()]
-        kwargs = {key: self._value(holder["kwargs"][key]) for key in holder["kwargs"].mapping()}
+        args = [self.value(argument) for argument in arguments.items()]
+        kwargs = {key: self.value(holder["kwargs"][key]) for key in holder["kwargs"].mapping()}
         with culprit.blamed():
             return function(*args, **kwargs)
 
-    def _value(self, place: Place) -> Any:
+    def value(self, place: Place) -> Any:
+        """What it holds, with each `ref` and `reflist` resolved."""
         if isinstance(place.value, list):
-            return [self._value(item) for item in place.items()]
+            return [self.value(item) for item in place.items()]
         if not isinstance(place.value, dict):
             return place.value
         if list(place.value) == ["ref"]:
             return self.component(place["ref"])
         if list(place.value) == ["reflist"]:
             return [self.component(ref) for ref in place["reflist"].items()]
-        return {key: self._value(place[key]) for key in place.value}
+        return {key: self.value(place[key]) for key in place.value}
 
     def _set(self, target: Any, entry: Place) -> None:
         name = entry["name"].text()
@@ -88,7 +84,7 @@ class Objects:
         if len(given) != 1:
             entry.refuse("A property takes one of value, ref and reflist.")
         place = entry["value"] if "value" in given else Place(entry.file, entry.key, given)
-        value = self._value(place)
+        value = self.value(place)
         setter = _spelling(target, f"set{name[0].upper()}{name[1:]}")
         attribute = _spelling(target, name)
         with entry.blamed():
@@ -142,8 +138,8 @@ def _find(place: Place) -> Any:
 
 
 def _why_not_java(name: str) -> str:
-    cure = "Name a Python class, or run another language through FluxShellBolt or FluxShellSpout."
-    for word, connector in _CONNECTORS.items():
-        if word in name.lower():
-            cure = f"Use the {connector} in rainband.topology.connectors."
-    return f"{name} is a Java class, and Rainband runs no JVM. {cure}"
+    cure = java.cure(name, is_spout="spout" in name.lower())
+    return (
+        f"{name} is a Java class, and Rainband runs no JVM. {cure}. Other languages run through "
+        "FluxShellBolt and FluxShellSpout."
+    )

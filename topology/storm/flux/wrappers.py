@@ -7,7 +7,8 @@ from ...core.components import Bolt
 from ...core.graph import DEFAULT
 from ...core.tuples import Tuple
 from ..multilang import ShellBolt, ShellSpout
-from ..multilang.shell import Command, Shell, checked_conf, checked_env
+from ..multilang.arguments import Command, checked_config, checked_env
+from ..multilang.shell import Shell
 
 
 class _Wrapper(Shell):
@@ -25,10 +26,10 @@ class _Wrapper(Shell):
         self.outputs[name] = fields
 
     def addComponentConfig(self, key: str, value: Any) -> None:
-        self.conf |= checked_conf({key: value})
+        self._config |= checked_config({key: value})
 
     def setEnv(self, env: Mapping[str, str]) -> None:
-        self.env = checked_env(env)
+        self._env = checked_env(env)
 
 
 class FluxShellBolt(_Wrapper, ShellBolt):

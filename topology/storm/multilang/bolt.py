@@ -3,10 +3,12 @@
 import math
 import time
 from collections import OrderedDict, deque
+from typing import Any
 
 from ...core.errors import EmitError
 from ...core.piped import PipedBolt
 from ...core.tuples import Tuple, values_of
+from ..config import TICK_KEY
 from .messages import Fault, Message, encode, plain
 from .shell import Shell, ShellError
 from .window import Window
@@ -27,10 +29,10 @@ class ShellBolt(Shell, PipedBolt):
         command: the program and its arguments. It sees no shell.
         outputs: the fields that the child emits, or `{"stream": [fields]}`.
         cwd: the child's working directory.
-        conf: what the handshake gives it as Storm's configuration.
+        config: Storm's settings, which the handshake gives it as `conf`.
         env: variables to add to its environment.
         timeout: how long it may be silent while it owes an answer. By default
-            `topology.subprocess.timeout.secs` in `conf`, or 30 seconds.
+            `topology.subprocess.timeout.secs` in `config`, or 30 seconds.
         max_message: the most bytes in one message, either way.
     """
 
@@ -41,6 +43,8 @@ class ShellBolt(Shell, PipedBolt):
         self._idle = 0.0  # a clock that stands still while an emit waits
         self._left_at = self.now()
         self._of_held: bool | None = None  # None but in a drain
+        period = self._graph.steps[self.task.component].tick or 0
+        self._period = period if period % 1 else int(period)  # Storm's are whole
         self._start(again=self.task.reopened)
 
     def process(self, tup: Tuple) -> None:
@@ -53,16 +57,15 @@ class ShellBolt(Shell, PipedBolt):
             raise ValueError(
                 f"the tuple cannot go to the child: {error}. Convert it in an earlier step."
             ) from None
-        if len(values) > self.max_message:
+        if len(values) > self._max_message:
             raise ValueError(f"the tuple is {len(values):,} bytes of JSON; raise max_message.")
         self._sent += 1
         self._held[str(self._sent)] = tup
         self._channel.send(_TUPLE % (self._sent, source, tup._task, values))
 
     def on_tick(self) -> None:
-        period = self._graph.steps[self.task.component].tick or 0
         if len(self._beats) < MAX_UNREAD_TICKS:
-            self._signal(b"__tick", [period if period % 1 else int(period)])
+            self._signal(b"__tick", [self._period])
             self._beat()  # its answer says that the tick has been read
 
     def _start(self, *, again: bool) -> None:
@@ -74,6 +77,9 @@ class ShellBolt(Shell, PipedBolt):
         self._window = Window()
         self._next_beat = time.monotonic() + HEARTBEAT
         super()._start(again=again)
+
+    def _given_config(self) -> dict[str, Any]:
+        return super()._given_config() | ({TICK_KEY: self._period} if self._period else {})
 
     def _descriptor(self) -> int:
         return self._channel.descriptor

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from ...core import checks
 from ...core.components import Outputs, Spout
 from ...core.times import Duration
+from .arguments import Command
 from .messages import Fault, Message, encode
-from .shell import MAX_MESSAGE, Command, Shell
+from .shell import MAX_MESSAGE, Shell
 
 QUICK = 0.02  # a round of `next` commands that may be doubled
 
@@ -39,7 +40,7 @@ class ShellSpout(Shell, Spout):
         *,
         outputs: Outputs,
         cwd: str | os.PathLike[str] | None = None,
-        conf: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
         env: Mapping[str, str] | None = None,
         timeout: Duration | None = None,
         max_message: int = MAX_MESSAGE,
@@ -50,13 +51,13 @@ class ShellSpout(Shell, Spout):
             command,
             outputs=outputs,
             cwd=cwd,
-            conf=conf,
+            config=config,
             env=env,
             timeout=timeout,
             max_message=max_message,
         )
-        self.finite = finite
-        self.pipeline = checks.count("pipeline", pipeline, least=1)
+        self._finite = finite
+        self._pipeline = checks.count("pipeline", pipeline, least=1)
 
     def open(self) -> None:
         self._child = 0  # how many have come before this one
@@ -69,19 +70,19 @@ class ShellSpout(Shell, Spout):
         if self._over:
             return self.end()
         began = time.monotonic()
-        if len(self._asked) >= self.pipeline:  # a new child has yet to answer `activate`
+        if len(self._asked) >= self._pipeline:  # a new child has yet to answer `activate`
             self._settle()
             return None
         for _ in range(self._burst):
             self._ask("next")
         brisk = self._settle() >= self._burst and time.monotonic() - began < QUICK
-        self._burst = min(2 * self._burst, self.pipeline) if brisk else max(self._burst // 2, 1)
+        self._burst = min(2 * self._burst, self._pipeline) if brisk else max(self._burst // 2, 1)
         return None
 
     def ack(self, id: Emitted) -> None:
         if id.child == self._child:
             self._ask("ack", id)
-            if len(self._asked) >= self.pipeline or not self._active:
+            if len(self._asked) >= self._pipeline or not self._active:
                 self._settle()
 
     def fail(self, id: Emitted) -> None:
@@ -143,7 +144,7 @@ class ShellSpout(Shell, Spout):
         unheard = [about for command, about in self._asked if command == "fail" and about]
         self._asked.clear()
         self._child += 1
-        if self.finite and self._channel.process.child.returncode == 0:
+        if self._finite and self._channel.process.child.returncode == 0:
             self._over = True
             self._channel.close()
             self.end()

@@ -3,6 +3,6 @@
 streamparse itself is an extra, so these modules import it only when they are used.
 """
 
-from .convert import from_streamparse, stream_of
+from .convert import from_streamparse
 
-__all__ = ["from_streamparse", "stream_of"]
+__all__ = ["from_streamparse"]

@@ -1,6 +1,5 @@
 """From a streamparse `Topology` class to a Rainband `Topology`."""
 
-import graphlib
 import json
 import os
 import sys
@@ -13,11 +12,10 @@ from ...connectors.extras import require
 from ...core import checks
 from ...core.components import Bolt, Spout
 from ...core.errors import TopologyError
-from ...core.graph import DEFAULT
-from ...streams import Stream, Subscription
+from ...streams import Subscription
 from .. import config as storm_config
+from .. import java, wiring
 from ..multilang import ShellBolt, ShellSpout
-from . import java
 from . import project as projects
 from .bolts import host_bolt
 from .host import can_host
@@ -26,14 +24,7 @@ from .spouts import host_spout
 
 _PENDING = "topology.max.spout.pending"
 # Storm always has these, so components read them without a default.
-_DEFAULTS = {"topology.debug": False, "topology.message.timeout.secs": 30, "topology.workers": 1}
-_GROUPINGS = {
-    "shuffle": Stream.shuffle,
-    "none": Stream.shuffle,
-    "local_or_shuffle": Stream.local_or_shuffle,
-    "all": Stream.all,
-    "direct": Stream.direct,
-}
+_DEFAULTS = {"topology.debug": False, "topology.workers": 1}
 
 
 def from_streamparse(
@@ -78,7 +69,8 @@ def from_streamparse(
         chosen["max_pending"] = min(pending)
     topology = Topology(name, **chosen | settings)
 
-    for key in _in_order(specs):
+    sources = {key: [source.componentId for source in spec.inputs] for key, spec in specs.items()}
+    for key in wiring.in_order(sources):
         spec, conf = specs[key], confs[key]
         component: Any
         if key in replace:
@@ -94,34 +86,12 @@ def from_streamparse(
     return topology
 
 
-def stream_of(topology: Topology, component: str, stream: str = DEFAULT) -> Stream:
-    """A stream by the names that streamparse has for it, to collect or to add steps to."""
-    if component not in topology._steps:
-        known = checks.choices(component, topology._steps)
-        raise TopologyError(f"{topology.name!r} has no component {component!r}. {known}")
-    found = Stream(component, DEFAULT, topology, topology._steps[component].streams)
-    renamed = to_rainband(stream)
-    return found if stream == DEFAULT else found[renamed if renamed in found._streams else stream]
-
-
 def _specs(cls: Any) -> dict[str, Any]:
     import streamparse
 
     if not isinstance(cls, type(streamparse.Topology)) or not cls.specs:
         raise TopologyError(f"Expected a subclass of streamparse.Topology, not {cls!r}.")
     return {spec.name: spec for spec in cls.specs}
-
-
-def _in_order(specs: Mapping[str, Any]) -> list[str]:
-    """Each component after those that it reads."""
-    sources = {key: [source.componentId for source in spec.inputs] for key, spec in specs.items()}
-    try:
-        return list(graphlib.TopologicalSorter(sources).static_order())
-    except graphlib.CycleError as error:
-        raise TopologyError(
-            f"The topology has a cycle, {' > '.join(error.args[1])}, which would deadlock under "
-            "backpressure. Break it, or send those tuples round through Kafka or Redis."
-        ) from None
 
 
 def _component(
@@ -132,7 +102,7 @@ def _component(
 
     cls, shell = spec.component_cls, spec.component_object.shell
     if shell is None:
-        raise java.refusal(spec)
+        raise _needs_java(spec)
     outputs = {stream: list(info.output_fields) for stream, info in spec.outputs.items()}
     if hosted and issubclass(cls, pystorm.Bolt | pystorm.Spout) and can_host(cls):
         outputs = {to_rainband(stream): fields for stream, fields in outputs.items()}
@@ -143,7 +113,18 @@ def _component(
     if command[0] == "streamparse_run":
         command[:1] = [sys.executable, "-m", "streamparse.run"]
     kind = ShellBolt if spec.inputs else ShellSpout
-    return kind(command, outputs=outputs, cwd=home.sources, conf=conf), storm_config.tick(conf)
+    return kind(command, outputs=outputs, cwd=home.sources, config=conf), storm_config.tick(conf)
+
+
+def _needs_java(spec: Any) -> TopologyError:
+    found = spec.component_object.java_object
+    name = found.full_class_name if found else ""
+    what = f"the Java class {name}" if found else "a serialized Java object"
+    cure = java.cure(f"{name} {spec.component_cls.__name__}", is_spout=not spec.inputs)
+    return TopologyError(
+        f"{spec.name!r} is {what}, and Rainband runs no JVM. {cure}, and pass it as "
+        f"from_streamparse(..., replace={{{spec.name!r}: ...}})."
+    )
 
 
 def _tasks(spec: Any, environment: str | None) -> int:
@@ -157,11 +138,11 @@ def _tasks(spec: Any, environment: str | None) -> int:
 
 
 def _subscription(topology: Topology, bolt: str, source: Any, grouping: Any) -> Subscription:
-    stream = stream_of(topology, source.componentId, source.streamId)
+    stream = wiring.stream_of(topology, source.componentId, source.streamId)
     if grouping.fields is not None:
         return stream.by(*grouping.fields) if grouping.fields else stream.global_()
-    for kind, subscribe in _GROUPINGS.items():
-        if getattr(grouping, kind) is not None:
+    for kind, subscribe in wiring.GROUPINGS.items():
+        if getattr(grouping, kind.lower(), None) is not None:
             return subscribe(stream)
     raise TopologyError(
         f"{bolt!r} reads {source.componentId!r} with a Java grouping, and Rainband runs no JVM. "

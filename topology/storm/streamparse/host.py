@@ -6,7 +6,6 @@ serializer's place, so pystorm's own methods, and whatever overrides them, work 
 
 import inspect
 import logging
-import re
 import threading
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
@@ -14,7 +13,8 @@ from typing import Any
 from unittest import mock
 
 from ...core.components import Component, Outputs
-from ..context import last_targets, storm_context
+from .. import reports
+from ..context import last_targets, storm_config, storm_context
 from .renaming import to_rainband, to_storm
 
 # A class that replaces one of these reads the pipe in its own way, so it needs a real one.
@@ -27,7 +27,6 @@ _PIPE_METHODS = (
     "read_message",
     "read_tuple",
 )
-_LEVELS_BY_NUMBER = (logging.DEBUG, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 
 
 def replaces(guest: Any, *methods: str) -> bool:
@@ -58,7 +57,7 @@ class Host(Component):
     def open(self) -> None:
         self._last_stream: str | None = None
         self.guest = guest = self._construct()
-        conf, context = self._conf, to_storm(storm_context(self))
+        conf, context = storm_config(self) | self._conf, to_storm(storm_context(self))
         guest.topology_name = self.task.topology
         guest.task_id = self.task.id
         guest.component_name = self.task.component
@@ -131,27 +130,12 @@ class Host(Component):
         if command in ("emit", "ack", "fail"):
             self._obey(message)
         elif command == "log":
-            self.log.log(_LEVELS_BY_NUMBER[message.get("level", 2)], "%s", message["msg"])
+            reports.log(self, message.get("level"), message["msg"])
         elif command == "error":
-            self.log.error("%s", message["msg"])
+            reports.error(self, message["msg"])
         elif command == "metrics":
-            self._record(message["name"], message["params"])
+            reports.metric(self, message["name"], message["params"])
 
     def read_message(self) -> list[int]:
         """pystorm reads only after an emit that wants its task ids."""
         return last_targets(self, self._last_stream)
-
-    def _record(self, name: str, value: Any) -> None:
-        """As through multilang: a report does not name its kind, so each is a histogram."""
-        name = re.sub(r"\W", "_", name, flags=re.ASCII)
-        try:
-            if isinstance(value, dict):
-                for key, part in value.items():
-                    self.metrics.histogram(name, key=key).observe(part)
-            else:
-                self.metrics.histogram(name).observe(1 if value is None else value)
-        except (TypeError, ValueError, OverflowError) as error:
-            dropped = self.metrics.counter("shell_metrics_dropped")
-            if not dropped.value:
-                self.log.warning("The metric %r is dropped: %s", name, error)
-            dropped.inc()

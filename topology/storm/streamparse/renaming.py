@@ -1,11 +1,9 @@
-"""Storm lets a stream be called "errors", and Rainband keeps that name for dead letters."""
+"""A hosted component's stream "errors", to and from the name that it has in Rainband."""
 
 from typing import Any
 
 from ...core.graph import ERRORS
-
-# No field has this name, since pystorm makes named tuples of fields.
-OWN_ERRORS = "own-errors"
+from ..wiring import OWN_ERRORS
 
 
 def to_rainband(stream: Any) -> Any:
