@@ -36,7 +36,7 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("RAINBAND_DEBUG"):
             raise
-        known = isinstance(error, (ValueError, RuntimeError, OSError, LookupError))
+        known = isinstance(error, (ValueError, RuntimeError, OSError)) or type(error) is LookupError
         said = str(error) if known else f"{type(error).__name__}: {error}"
         _fail("\n".join([said, *getattr(error, "__notes__", ())]), 1)
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from rainband.topology import TopologyError
@@ -39,7 +40,8 @@ class Fleet:
         self._statuses: dict[str, tuple[float, Status]] = {}
         self._samples: dict[tuple[str, str], _Sample] = {}
 
-    def statuses(self) -> list[Status]:
+    def statuses(self, left_out: Callable[[str], None] = lambda why: None) -> list[Status]:
+        """`left_out` hears of each that cannot be asked, such as one of another version."""
         names = [self._only.name] if self._only else submitting.names()
         with self._lock:
             for name in self._handles.keys() - set(names):
@@ -48,8 +50,10 @@ class Fleet:
         for name in names:
             try:
                 found.append(self.status(name))
-            except (NoSuchTopology, TopologyError):
-                continue  # it has just gone, or is of another version
+            except NoSuchTopology:
+                continue  # it has just gone
+            except TopologyError as error:
+                left_out(f"Not shown: {error}")
         return found
 
     def status(self, name: str) -> Status:

@@ -40,7 +40,10 @@ def guard(token: str | None) -> Any:
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         response = _refuse(request, token)
-        response = await handler(request) if response is None else response
+        try:
+            response = await handler(request) if response is None else response
+        except web.HTTPException as error:  # no such route, or too long a body
+            response = refusal(error.status, error.text or error.reason)
         response.headers.update(HEADERS)
         return response
 

@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -11,14 +12,15 @@ from unittest import mock
 
 import cloudpickle
 
+import rainband.topology
 from rainband.topology import Topology, TopologyError
-from rainband.topology.storm.flux import from_flux
-from rainband.topology.storm.streamparse.loading import is_project_file, load_project
 
 from ..cluster import session
 
 FLUX = (".yaml", ".yml")
 DEFAULT_NAME = "topology"
+
+_PACKAGES = Path(rainband.topology.__file__).parent, Path(__file__).parents[1]
 
 
 def split(target: str) -> tuple[Path, str]:
@@ -34,6 +36,10 @@ def split(target: str) -> tuple[Path, str]:
 
 def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = None) -> Topology:
     """NAME is a `Topology`, or a function that returns one. `arguments` become `sys.argv`."""
+    # Here, since they bring every connector, and most commands load no file.
+    from rainband.topology.storm.flux import from_flux
+    from rainband.topology.storm.streamparse.loading import is_project_file, load_project
+
     path, name = split(target)
     sys.argv = [str(path), *arguments]
     if path.suffix.lower() in FLUX:
@@ -58,7 +64,7 @@ def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = 
             names = vars(_import(path))
             found = names[name]() if callable(names.get(name)) else names.get(name)
     except Exception as error:
-        raise TopologyError(_blame(error, path)) from None
+        raise TopologyError(_blame(error, path)) from error
     if not isinstance(found, Topology):
         others = [key for key, value in names.items() if isinstance(value, Topology)]
         hint = f"Try {path.name}:{others[0]}." if others else "Give its name as FILE:NAME."
@@ -82,8 +88,9 @@ def _import(path: Path) -> ModuleType:
 
 def _blame(error: Exception, path: Path) -> str:
     frames = traceback.extract_tb(error.__traceback__)
+    ours = tuple(os.path.join(folder, "") for folder in _PACKAGES)
     own = [f for f in frames if f.filename.startswith(str(path.parent))]
-    own = [f for f in own if "site-packages" not in f.filename and "/rainband/" not in f.filename]
+    own = [f for f in own if "site-packages" not in f.filename and not f.filename.startswith(ours)]
     where = f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own else ""
     kind = "" if isinstance(error, TopologyError) else f"{type(error).__name__}: "
     return f"{where}{kind}{error}"

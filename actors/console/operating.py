@@ -23,6 +23,8 @@ from . import options, tables, views
 from .fleet import Fleet
 from .options import address, as_json, say, topology_name
 
+MAX_READINGS = 256  # of one key, each of whose fields may be a literal or text
+
 
 @contextlib.contextmanager
 def _fleet(address: str | None) -> Iterator[Fleet]:
@@ -40,7 +42,7 @@ def _fleet(address: str | None) -> Iterator[Fleet]:
 def list_(as_json: bool, address: str | None) -> None:
     """List the cluster's topologies."""
     with _fleet(address) as fleet:
-        statuses = fleet.statuses()
+        statuses = fleet.statuses(lambda why: click.echo(tables.harmless(why), err=True))
     options.show(as_json, list(map(views.summary, statuses)), lambda: tables.topologies(statuses))
 
 
@@ -122,7 +124,7 @@ def query(name: str, bolt: str, key: tuple[str, ...], as_json: bool, address: st
     fields.
     """
     sys.path.append(os.getcwd())  # for the value's classes
-    readings = itertools.product(*map(_readings, key[:8]))
+    readings = itertools.islice(itertools.product(*map(_readings, key)), MAX_READINGS)
     with attach(name, address=address) as handle:
         for parts in readings:
             if found := _look_up(handle, bolt, parts[0] if len(parts) == 1 else parts):

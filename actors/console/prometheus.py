@@ -1,6 +1,6 @@
 """Statuses in Prometheus's text format."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.metrics_core import Metric as Family
@@ -44,14 +44,13 @@ class _Families:
         self._add(name.removesuffix("_total"), help, "counter", [("_total", labels, value)])
 
     def histogram(
-        self, name: str, help: str, labels: Labels, values: Histogram, bounds: list[float] | None
+        self, name: str, help: str, labels: Labels, values: Histogram, bounds: Sequence[float]
     ) -> None:
         octaves = list(values.up_to_each_octave())
-        if bounds:
-            octaves = [(b, max((n for top, n in octaves if top <= b), default=0)) for b in bounds]
+        counts = [(b, max((n for top, n in octaves if top <= b), default=0)) for b in bounds]
         samples = [
             ("_bucket", {**labels, "le": floatToGoString(bound)}, float(count))  # type: ignore[no-untyped-call]
-            for bound, count in [*octaves, (float("inf"), values.count)]
+            for bound, count in [*counts, (float("inf"), values.count)]
         ]
         samples += [("_count", {**labels}, values.count), ("_sum", {**labels}, values.sum)]
         self._add(name, help, "histogram", samples)
@@ -75,9 +74,11 @@ def render(statuses: Iterable[Status]) -> bytes:
     families = _Families()
     for status in statuses:
         _topology(families, status)
+        bounds = _own_bounds(status)
         for id, task in status.tasks.items():
             labels = {"topology": status.name, "component": task.component, "task": str(id)}
             _task(families, labels, task, status.at)
+            _own(families, labels, task, bounds)
     registry = CollectorRegistry()
     registry.register(families)
     return generate_latest(registry)
@@ -104,7 +105,7 @@ def _topology(out: _Families, status: Status) -> None:
     for edge in status.edges:
         ends = labels | {"source": edge.source, "stream": edge.stream, "target": edge.target}
         out.counter("edge_tuples", "Tuples taken from an edge", ends, edge.tuples)
-        out.gauge("edge_queue_bytes", "Waiting at an edge's target", ends, edge.queued_bytes)
+        out.gauge("edge_queued_bytes", "Waiting at an edge's target", ends, edge.queued_bytes)
         out.gauge("edge_blocked_ratio", "Recent share of time waiting for it", ends, edge.blocked)
 
 
@@ -119,10 +120,10 @@ def _task(out: _Families, labels: dict[str, str], task: TaskStatus, now: float) 
     out.counter("blocked_seconds", "Time spent waiting for later steps", labels, blocked)
     out.counter("cpu_seconds", "CPU time of the task's process", labels, measures.cpu)
     out.gauge("memory_bytes", "Resident memory of the task's process", labels, measures.memory)
-    out.gauge("queue_bytes", "Input waiting to be processed", labels, task.queued_bytes)
+    out.gauge("queued_bytes", "Input waiting to be processed", labels, task.queued_bytes)
     out.gauge("pending", "A spout's open trees, or tuples that a bolt holds", labels, task.pending)
     out.gauge("problem", "1 while it reports a problem", labels, task.problem is not None)
-    out.gauge("source_backlog", "Records or bytes yet to be read", labels, measures.backlog)
+    out.gauge("backlog", "Records or bytes yet to be read", labels, measures.backlog)
     if measures.watermark is not None:
         lag = now - measures.watermark
         out.gauge("watermark_lag_seconds", "How far event time is behind the clock", labels, lag)
@@ -130,9 +131,24 @@ def _task(out: _Families, labels: dict[str, str], task: TaskStatus, now: float) 
         if latency([values]):
             help = f"{name.title()} latency, from samples"
             out.histogram(f"{name}_seconds", help, labels, values, _LATENCY_BOUNDS)
-    for (name, own), metric in measures.own.items():
+
+
+def _own_bounds(status: Status) -> dict[str, list[float]]:
+    """By histogram. All its series share them, or their buckets could not be summed."""
+    found: dict[str, set[float]] = {}
+    for task in status.tasks.values():
+        for (name, _), metric in task.measures.own.items():
+            if isinstance(metric, Histogram):
+                found.setdefault(name, set()).update(top for top, _ in metric.up_to_each_octave())
+    return {name: sorted(bounds) for name, bounds in found.items()}
+
+
+def _own(
+    out: _Families, labels: dict[str, str], task: TaskStatus, bounds: Mapping[str, list[float]]
+) -> None:
+    for (name, own), metric in task.measures.own.items():
         described = f"user_{name}", "A component's own metric", dict(own) | labels
         if isinstance(metric, Histogram):
-            out.histogram(*described, metric, None)
+            out.histogram(*described, metric, bounds[name])
         else:
             (out.counter if isinstance(metric, Counter) else out.gauge)(*described, metric.value)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -75,14 +74,16 @@ class Api:
         one = "/api/topologies/{name:[^/]+}"
         app.add_routes(
             [
-                web.get("/metrics", self._metrics),
-                web.get("/api/topologies", self._json(self._list)),
-                web.get(one, self._json(self._status)),
-                web.get(one + "/history", self._json(self._history)),
-                web.get(one + "/logs", self._json(self._logs)),
-                web.get(one + "/sample", self._json(self._sample)),
-                web.post(one + "/{action}", self._json(self._act)),
-                web.route("*", "/drpc/{function:[^/]+}{slash:/?}{args:.*}", self._json(self._call)),
+                web.get("/metrics", self._route(self._metrics)),
+                web.get("/api/topologies", self._route(self._list)),
+                web.get(one, self._route(self._status)),
+                web.get(one + "/history", self._route(self._history)),
+                web.get(one + "/logs", self._route(self._logs)),
+                web.get(one + "/sample", self._route(self._sample)),
+                web.post(one + "/{action}", self._route(self._act)),
+                web.route(
+                    "*", "/drpc/{function:[^/]+}{slash:/?}{args:.*}", self._route(self._call)
+                ),
                 web.get("/{file:[^/]*}", self._file),
             ]
         )
@@ -95,13 +96,8 @@ class Api:
         kind = _TYPES[name.rpartition(".")[2]]
         return web.Response(body=self._page[name], content_type=kind, charset="utf-8")
 
-    async def _metrics(self, request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(lambda: prometheus.render(self._fleet.statuses()))
-        return web.Response(body=body, headers={"Content-Type": prometheus.CONTENT_TYPE})
-
-    def _json(self, answer: Callable[[dict[str, Any]], Any]) -> Handler:
-        """`answer` gets the query or the body, and the parts of the path."""
-
+    def _route(self, answer: Callable[[dict[str, Any]], Any]) -> Handler:
+        """`answer` gets the query or the body, and the parts of the path. It may block."""
         waiting = 0  # by route, so that slow calls of a function leave room for a kill
 
         async def handler(request: web.Request) -> web.Response:
@@ -112,11 +108,11 @@ class Api:
             try:
                 given = await _given(request)
                 found = await asyncio.to_thread(answer, {**given, **request.match_info})
-                if isinstance(found, str):
-                    return web.Response(text=found)
+                if isinstance(found, web.Response):
+                    return found
                 return web.json_response(found, dumps=views.dumps)
-            except web.HTTPException as error:
-                return refusal(error.status, error.text or error.reason)
+            except web.HTTPException:
+                raise
             except NoSuchTopology as error:
                 return refusal(404, str(error))
             except ValueError as error:
@@ -133,6 +129,10 @@ class Api:
                 waiting -= 1
 
         return handler
+
+    def _metrics(self, given: dict[str, Any]) -> Any:
+        body = prometheus.render(self._fleet.statuses())
+        return web.Response(body=body, headers={"Content-Type": prometheus.CONTENT_TYPE})
 
     def _list(self, given: dict[str, Any]) -> Any:
         return [views.summary(status) for status in self._fleet.statuses()]
@@ -155,7 +155,9 @@ class Api:
         args = given.get("body") or given["args"]
         try:
             result = handle.call(given["function"], args, timeout=timeout)
-            return result if isinstance(result, str) else json.loads(to_json(result))
+            if isinstance(result, str):
+                return web.Response(text=result)
+            return web.Response(body=to_json(result), content_type="application/json")
         except (ImportError, AttributeError, TypeError) as error:
             raise RequestFailed(f"The result is no plain data: {error}") from None
 

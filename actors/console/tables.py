@@ -29,15 +29,15 @@ def harmless(text: str) -> str:
 def topologies(statuses: Sequence[Status]) -> RenderableType:
     rows = []
     for status in statuses:
-        rate, found = views.summary(status)["rate"], status.bottleneck
+        summary, found = views.summary(status), status.bottleneck
         rows.append(
             {
                 "name": status.name,
                 "state": status.state,
                 "up": _span(status.seconds),
-                "tasks": str(len(status.tasks)),
-                "tuples/s": _amount(rate),
-                "restarts": str(sum(task.restarts for task in status.tasks.values())),
+                "tasks": str(summary["task_count"]),
+                "tuples/s": _amount(summary["rate"]),
+                "restarts": str(summary["restarts"]),
                 "bottleneck": f"{found.step} ({found.cause.replace('_', ' ')})" if found else "",
             }
         )
@@ -57,8 +57,9 @@ def report(status: Status, slots: Mapping[int, Slot] | None = None) -> Renderabl
 
 def _step(status: Status, step: StepStatus) -> dict[str, str]:
     live = not status.is_over
-    taken = (status.counts[step.fused[0]] if step.fused else step.counts).executed
-    names = [step.name, *step.fused] if step.kind == "spout" else [*step.fused, step.name]
+    assert status.graph
+    names = status.graph.steps[step.name].names
+    taken = status.counts[names[0]].executed
     lag = None if step.watermark is None or not live else status.at - step.watermark
     return {
         "step": " > ".join(names),
@@ -139,11 +140,7 @@ def _table(rows: Iterable[Mapping[str, str]]) -> Table:
 def _amount(number: float) -> str:
     for unit, size in ("G", 1e9), ("M", 1e6), ("k", 1e3):
         if number >= 0.9995 * size:
-            return (
-                f"{number / size:.3g}{unit}"
-                if number < 999 * size
-                else f"{number / size:.0f}{unit}"
-            )
+            return f"{number / size:{'.3g' if number < 999 * size else '.0f'}}{unit}"
     return f"{number:.3g}"
 
 

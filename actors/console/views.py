@@ -50,7 +50,17 @@ def plain(value: Any) -> Any:
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
-    return json.dumps(plain(value), indent=indent, default=repr)
+    return json.dumps(plain(value), indent=indent, default=_other)
+
+
+def _other(value: Any) -> Any:
+    """As a sink would write it, or else as Python shows it."""
+    from rainband.topology.connectors.json_values import to_json  # slow, and seldom needed
+
+    try:
+        return json.loads(to_json(value))
+    except (TypeError, ValueError):
+        return repr(value)
 
 
 def _step(step: StepStatus) -> dict[str, Any]:
