@@ -6,23 +6,14 @@ import sys
 import time
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
 from rainband.actors import LocalCluster, submit
-from rainband.actors.console.fleet import Fleet
 from rainband.actors.console.loading import load
-from rainband.actors.console.server import listen, serving
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from web import chromium, server
 
 EXAMPLE = Path(__file__).parent / "examples" / "orders.py"
 MOODS = {"healthy": "", "backpressured": "--slow", "failing": "--failing"}
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 
 
 def photograph(page, folder, mood):
@@ -51,21 +42,16 @@ def main():
     parser.add_argument("--seconds", type=float, default=45, help="how long each runs first")
     parser.add_argument("--only", choices=MOODS)
     given = parser.parse_args()
-    chromium = shutil.which("chromium") or sys.exit("There is no chromium on PATH.")
+    if not shutil.which("chromium"):
+        sys.exit("There is no chromium on PATH.")
     given.folder.mkdir(parents=True, exist_ok=True)
-    with (
-        LocalCluster(nodes=2),
-        listen("127.0.0.1", 0) as listener,
-        serving(Fleet(), listener, None),
-        sync_playwright() as playwright,
-    ):
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+    with LocalCluster(nodes=2), server() as port, chromium() as browser:
         for mood in [given.only] if given.only else MOODS:
             with submit(load(str(EXAMPLE), tuple(MOODS[mood].split()))) as handle:
                 time.sleep(given.seconds)  # for the charts to fill
                 page = browser.new_page(viewport={"width": 1280, "height": 900})
                 page.on("pageerror", lambda error: print(error.stack, file=sys.stderr))
-                page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+                page.goto(f"http://127.0.0.1:{port}/")
                 photograph(page, given.folder, mood)
                 page.close()
                 handle.kill(drain=False)

@@ -1,17 +1,18 @@
 """The JSON API and /metrics."""
 
+import datetime
 import json
 
 import pytest
 from operated import summing
-from parts import until
+from parts import Do, numbers, until
 from prometheus_client.parser import text_string_to_metric_families
 from servers import Server, free_ports
-from web import JSON, ask, server
+from stepping import Stepped
+from web import JSON, Recordings, ask, server
 
 from rainband.actors import submit
-
-pytestmark = pytest.mark.ray
+from rainband.actors.console import views
 
 NAME = 'odd/"name"'
 PATH = "/api/topologies/odd%2F%22name%22"
@@ -22,9 +23,11 @@ def handle(cluster):
     with submit(summing(NAME)) as submitted:
         until(lambda: submitted.status().steps["sum"].execute)
         yield submitted
-        submitted.kill()
+        with server() as port:
+            assert ask(port, PATH + "/kill", {"drain": False}) == (200, {"state": "killed"})
 
 
+@pytest.mark.ray
 def test_it_shows_and_drives_a_topology(handle, tmp_path):
     with server() as port:
         assert [found["name"] for found in ask(port, "/api/topologies")[1]] == [NAME]
@@ -41,6 +44,9 @@ def test_it_shows_and_drives_a_topology(handle, tmp_path):
         assert ask(port, PATH + "/savepoint", {"path": str(tmp_path)})[0] == 200
         for path, body, code, said in [
             ("/api/topologies/none", None, 404, "no topology 'none'"),
+            ("/api/no/such/route", None, 404, "Not Found"),
+            (PATH + "/kill", None, 405, "Not Allowed"),
+            (PATH + "/kill", b" " * 70_000, 413, "body size"),
             (PATH + "/sample?stream=x", None, 400, "no stream 'x'"),
             (PATH + "/logs?after=nan", None, 400, "must be a number"),
             (PATH + "/rebalance", {"tasks": {"sum": 0}}, 400, "whole number"),
@@ -52,6 +58,7 @@ def test_it_shows_and_drives_a_topology(handle, tmp_path):
             assert found == code and said in refusal["error"]
 
 
+@pytest.mark.ray
 def test_other_sites_and_those_without_the_token_are_refused(handle):
     with server() as port:
         for headers, code in [
@@ -71,6 +78,7 @@ def test_other_sites_and_those_without_the_token_are_refused(handle):
         assert ask(port, PATH, None, {"Authorization": "Bearer secret"})[1]["state"] == "running"
 
 
+@pytest.mark.ray
 def test_prometheus_scrapes_it(handle, tmp_path, require):
     require("prometheus")
     (own,) = free_ports(1)
@@ -90,3 +98,67 @@ def test_prometheus_scrapes_it(handle, tmp_path, require):
             (counted, *_) = query("rainband_user_n_count")
             assert (counted["metric"]["topology"], counted["metric"]["kind"]) == (NAME, 'a "b"\n')
             assert float(query("sum(rainband_user_summed_total)")[0]["value"][1]) > 0
+
+
+@pytest.fixture
+def simulated():
+    """A server's port, with two tasks whose histograms have no bucket in common."""
+
+    def observe(bolt, tup):
+        bolt.metrics.histogram("size").observe(1000**bolt.task.index)
+        bolt.emit([1 // tup.n])
+
+    topology, source = numbers(10)
+    observed = topology.bolt("observe", Do(observe), inputs=source, tasks=2)
+    topology.bolt("rejects", Do(lambda bolt, tup: None), inputs=observed.errors)
+    with Stepped(topology) as run, Recordings() as recordings, server() as port:
+        recordings.add(run.advance(1))
+        yield port
+
+
+def test_the_buckets_of_several_tasks_can_be_summed(simulated):
+    summed = {}
+    for family in text_string_to_metric_families(ask(simulated, "/metrics")[1]):
+        for sample in (s for s in family.samples if s.name == "rainband_user_size_bucket"):
+            summed[sample.labels["le"]] = summed.get(sample.labels["le"], 0) + sample.value
+    assert summed == {"1.0": 5, "1024.0": 10, "+Inf": 10}
+
+
+def test_the_keys_are_those_that_were_released(simulated):
+    """Most come from the fields of dataclasses, which could be renamed with no thought of JSON."""
+    status = ask(simulated, "/api/topologies/test")[1]
+    step = status["steps"][1]
+    for found, keys in [
+        (
+            status,
+            "name state mechanism seconds task_count rate restarts bottleneck at failure steps "
+            "edges tasks checkpoints errors",
+        ),
+        (
+            step,
+            "name kind fused streams tasks stateful counts rate_in rate_out busy blocked execute "
+            "complete queued_bytes watermark backlog restarts problem metrics",
+        ),
+        (step["counts"], "emitted executed acked failed replayed errors late dropped_frames"),
+        (step["metrics"][0], "name labels kind count sum p50 p99"),
+        (status["edges"][0], "source stream target grouping tuples rate blocked queued_bytes"),
+        (
+            status["tasks"][0],
+            "id component node host port counts rate_in rate_out busy blocked execute complete cpu "
+            "memory pending queued_bytes watermark backlog restarts last_death problem call "
+            "silent_for",
+        ),
+        (
+            status["checkpoints"],
+            "location completed failed error age bytes seconds pause resumed restore_seconds "
+            "barrier_seconds",
+        ),
+        (status["errors"][0], "at component task fate error_type message traceback record"),
+    ]:
+        assert found.keys() == set(keys.split())
+
+
+def test_a_value_of_state_is_json_as_a_sink_would_write_it():
+    state = {"at": datetime.date(2024, 1, 2), "seen": {1}, "rate": float("nan"), "odd": range(2)}
+    expected = {"at": "2024-01-02", "seen": [1], "rate": None, "odd": "range(0, 2)"}
+    assert json.loads(views.dumps(state)) == expected

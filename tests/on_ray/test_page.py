@@ -1,115 +1,91 @@
-"""The page, in a real browser, against real topologies."""
+"""The page, in a real browser: against a topology on Ray, and against runs in the simulator."""
 
 import contextlib
 import http.server
 import itertools
+import os
 import re
 import shutil
+import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
-from parts import Do, Endless, Quiet, forward, numbers
-from playwright.sync_api import expect, sync_playwright
+from parts import Do, Endless, Quiet, numbers
+from playwright.sync_api import expect
+from stepping import Stepped
+from web import Recordings, chromium, server
 
 from rainband.actors import submit
-from rainband.actors.console.fleet import Fleet
 from rainband.actors.console.loading import load
-from rainband.actors.console.server import listen, serving
-from rainband.topology import Topology, TopologyFailed
+from rainband.actors.simulation.clock import EPOCH
+from rainband.topology import Topology, agg
 
-pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
-
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 ODD = 'a/b #1 "c" <i>&token=%2F+?'
 RATE = re.compile(r"^[1-9][\d.]*k?/s$")
 PATIENCE = 60_000  # ms
 
 
-@contextlib.contextmanager
-def server(token=None, port=0):
-    with listen("127.0.0.1", port) as listener, serving(Fleet(), listener, token):
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
-
-
-@contextlib.contextmanager
-def running(topology):
-    with submit(topology) as handle:
-        try:
-            yield handle
-        finally:
-            with contextlib.suppress(TopologyFailed):
-                handle.kill(drain=False)
-
-
-def address(site, name):
-    return f"{site}#topology={quote(name, safe='')}"
-
-
-def quiet(name):
-    topology = Topology(name)
-    topology.spout("quiet", Quiet())
-    return topology
+def address(port, name=None):
+    return f"http://127.0.0.1:{port}/" + (f"#topology={quote(name, safe='')}" if name else "")
 
 
 @pytest.fixture(scope="module")
-def launch():
-    """It gives a function, so that `require` can run first."""
-    with contextlib.ExitStack() as stack:
-        browsers = []
-
-        def browser():
-            if not browsers:
-                chromium = stack.enter_context(sync_playwright()).chromium
-                found = chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-                browsers.append(stack.enter_context(contextlib.closing(found)))
-            return browsers[0]
-
-        expect.set_options(timeout=PATIENCE)
-        yield browser
+def browser():
+    if not shutil.which("chromium"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium")
+    expect.set_options(timeout=PATIENCE)
+    with chromium() as launched:
+        yield launched
 
 
-@pytest.fixture
-def context(require, launch):
-    require("chromium")
-    with launch().new_context(viewport={"width": 1280, "height": 900}) as context:
+@contextlib.contextmanager
+def tab(browser):
+    """By its end, it must have kept to its own origin, and no script may have gone wrong."""
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         context.set_default_timeout(PATIENCE)
-        yield context
+        page, faults, origins = context.new_page(), [], set()
+        page.on("request", lambda request: origins.add(request.url.split("/")[2]))
+        page.on("pageerror", lambda error: faults.append(error.stack))
+
+        def heard(message):  # Chromium logs each refusal by the API, which some tests ask for
+            is_refusal = "Failed to load" in message.text and "/api/" in message.location["url"]
+            if message.type in ("error", "warning") and not is_refusal:
+                faults.append(message.text)
+
+        page.on("console", heard)
+        yield page
+        assert faults == []
+        assert origins == {page.url.split("/")[2]}
+        assert page.evaluate("window.ran") is None
 
 
 @pytest.fixture
-def page(context):
-    """After any test, it must have kept to its own origin, and no script may have gone wrong."""
-    page, faults, origins = context.new_page(), [], set()
-    page.on("request", lambda request: origins.add(request.url.split("/")[2]))
-    page.on("pageerror", lambda error: faults.append(error.stack))
-
-    def heard(message):  # Chromium itself logs each refusal by the API, which some tests ask for
-        is_refusal = "Failed to load" in message.text and "/api/" in message.location["url"]
-        if message.type in ("error", "warning") and not is_refusal:
-            faults.append(message.text)
-
-    page.on("console", heard)
-    yield page
-    assert faults == []
-    assert origins == {page.url.split("/")[2]}
-    assert page.evaluate("window.ran") is None
+def page(browser):
+    with tab(browser) as opened:
+        yield opened
 
 
-@pytest.fixture(scope="module")
-def site(cluster):
-    with server() as url:
-        yield url
+@pytest.fixture
+def recordings():
+    with Recordings() as shown:
+        yield shown
+
+
+@pytest.fixture
+def port(recordings):
+    with server() as listening:
+        yield listening
+
+
+def after(seconds, topology):
+    """Its status by then, or at its end."""
+    with Stepped(topology) as run:
+        return run.advance(seconds)
 
 
 def button(page, name):
@@ -121,15 +97,24 @@ def state(page):
 
 
 def polls(page, count=2):
-    """Waits until the page has asked that often, and so has drawn the answer before the last."""
+    """Has the page ask that often, and so draw the answer before the last."""
     for _ in range(count):
-        page.wait_for_event("requestfinished", lambda request: "/logs" in request.url)
+        with page.expect_event("requestfinished", lambda request: "/logs" in request.url):
+            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
+@pytest.mark.ray
 class TestABusyTopology:
+    """They share it and one tab, and the last kills it."""
+
     @pytest.fixture(scope="class")
     @classmethod
-    def busy(cls, cluster):
+    def folder(cls, tmp_path_factory):
+        return tmp_path_factory.mktemp("busy")
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def busy(cls, cluster, folder):
         def check(bolt, tup):
             bolt.metrics.counter("seen", kind=MARKUP).inc()
             if tup.n == 0:
@@ -138,22 +123,34 @@ class TestABusyTopology:
                 raise ValueError(f"{MARKUP} {tup.n}")
             bolt.emit([tup.n, MARKUP * 20])
 
-        topology = Topology(ODD)
+        topology = Topology(ODD, checkpoints=folder / "checkpoints", max_pending=400)
         source = topology.spout("source", Endless())
         checked = topology.bolt(MARKUP, Do(check, outputs=["n", MARKUP]), inputs=source)
         slow = Do(lambda bolt, tup: time.sleep(0.002))
         topology.bolt("slow", slow, inputs=[checked, checked.errors])
-        with running(topology) as handle:
+        source.map(lambda tup: "ab", outputs="word", name="spell").filter(bool, name="keep")
+        with submit(topology) as handle:
             yield handle
+            if not handle.status().is_over:
+                handle.kill(drain=False)
 
-    @pytest.fixture(autouse=True)
-    def opened(self, page, site, busy):
-        page.goto(address(site, ODD))
-        expect(page.locator("#title h1")).to_have_text(ODD)
+    @pytest.fixture(scope="class")
+    @classmethod
+    def port(cls, cluster):
+        with server() as listening:
+            yield listening
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def page(cls, browser, port, busy):
+        with tab(browser) as opened:
+            opened.goto(address(port, ODD))
+            expect(opened.locator("#title h1")).to_have_text(ODD)
+            yield opened
 
     def test_the_graph_has_rates_backpressure_and_the_bottleneck(self, page):
-        expect(page.locator(".step")).to_have_count(3)
-        expect(page.locator(".edge:not(.errors) .rate")).to_have_text([RATE, RATE])
+        expect(page.locator(".step")).to_have_count(4)
+        expect(page.locator(".edge:not(.errors) .rate")).to_have_text([RATE] * 3)
         expect(page.locator(".edge.errors")).to_contain_text("errors")
         expect(page.locator(".edge.pressed .wait").first).to_have_text(re.compile(r"blocked \d+%"))
         expect(page.locator(".step.bottleneck .name")).to_have_text("slow")
@@ -163,7 +160,7 @@ class TestABusyTopology:
 
     def test_the_tables_say_where_tasks_are_and_what_they_count(self, page, busy):
         slots = busy.assignment()
-        expect(page.locator("#tasks tbody tr")).to_have_count(3)
+        expect(page.locator("#tasks tbody tr")).to_have_count(4)
         for row, (id, slot) in zip(
             page.locator("#tasks tbody tr").all(), sorted(slots.items()), strict=True
         ):
@@ -218,12 +215,20 @@ class TestABusyTopology:
         polls(page, 1)
         assert not asked
 
+    def test_a_fused_step_is_drawn_and_sampled_by_name(self, page):
+        expect(page.locator(".step .fused")).to_contain_text("spell")
+        page.locator("#stream").select_option("spell")
+        button(page, "Start sampling").click()
+        expect(page.locator("#sample td").first).to_have_text("ab")
+        button(page, "Stop sampling").click()
+
     def test_it_fits_a_phone(self, page):
         page.set_viewport_size({"width": 360, "height": 740})
         expect(page.locator("#errors summary")).to_be_visible()
         page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+        page.set_viewport_size({"width": 1280, "height": 900})
 
-    def test_another_site_can_neither_read_nor_drive_it(self, context, site, busy):
+    def test_another_site_can_neither_read_nor_drive_it(self, page, port, busy):
         class Blank(http.server.BaseHTTPRequestHandler):
             def do_GET(self):
                 self.send_response(200)
@@ -242,86 +247,93 @@ class TestABusyTopology:
             ];
             return Promise.all(tries.map((one) => one.then((r) => r.text(), () => "")));
         }"""
-        url = f"{site}api/topologies/{quote(ODD, safe='')}"
+        url = f"{address(port)}api/topologies/{quote(ODD, safe='')}"
         with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Blank) as other:
-            threading.Thread(target=other.serve_forever, daemon=True).start()
+            threading.Thread(target=other.serve_forever, args=[0.01], daemon=True).start()
             try:
-                visitor = context.new_page()
+                visitor = page.context.new_page()
                 visitor.goto(f"http://127.0.0.1:{other.server_port}/")
                 assert visitor.evaluate(attempts, url) == [""] * 5
+                visitor.close()
             finally:
                 other.shutdown()
         assert busy.status().state == "running"
-        assert context.request.get(url).json()["name"] == ODD  # so the URL was right
+        assert page.request.get(url).json()["name"] == ODD  # so the URL was right
 
-
-@pytest.mark.slow
-def test_the_buttons(page, site, tmp_path):
-    topology = Topology("buttons", checkpoints=tmp_path / "checkpoints", max_pending=100)
-    topology.bolt("work", forward(), inputs=topology.spout("source", Endless()))
-    with running(topology) as handle:
-        page.goto(address(site, "buttons"))
+    def test_the_buttons(self, page, busy, folder):
         button(page, "Pause").click()
         expect(state(page)).to_have_text("paused")
-        assert handle.status().state == "paused"
+        assert busy.status().state == "paused"
         button(page, "Resume").click()
         expect(state(page)).to_have_text("running")
 
         button(page, "Rebalance…").click()
-        page.get_by_role("spinbutton", name="work").fill("70000")
+        page.get_by_role("spinbutton", name="slow").fill("70000")
         button(page, "Rebalance").click()
         expect(page.locator("#dialog-error")).to_contain_text("ask for fewer")
-        page.get_by_role("spinbutton", name="work").fill("2")
+        page.get_by_role("spinbutton", name="slow").fill("2")
         button(page, "Rebalance").click()
-        expect(page.locator("#outcome")).to_contain_text("work now has 2 tasks")
-        expect(page.locator("#tasks tbody tr")).to_have_count(3)
+        expect(page.locator("#outcome")).to_contain_text("slow now has 2 tasks")
+        expect(page.locator("#tasks tbody tr")).to_have_count(5)
 
         button(page, "Savepoint…").click()
-        page.get_by_role("textbox").fill(str(tmp_path / "saved"))
+        page.get_by_role("textbox").fill(str(folder / "saved"))
         page.keyboard.press("Enter")
         expect(page.locator("#outcome")).to_contain_text("The savepoint is at")
-        assert any((tmp_path / "saved").iterdir())
-        expect(page.locator("#checkpoints")).to_contain_text(str(tmp_path / "checkpoints"))
+        assert any((folder / "saved").iterdir())
+        expect(page.locator("#checkpoints")).to_contain_text(str(folder / "checkpoints"))
 
         button(page, "Kill…").click()
         button(page, "Cancel").click()
-        assert handle.status().state == "running"
+        assert busy.status().state == "running"
         button(page, "Kill…").click()
         button(page, "Kill").click()
         expect(state(page)).to_have_text("drained")
         expect(button(page, "Pause")).to_be_disabled()
         expect(page.locator("#picker a")).to_have_count(0)
-        expect(page.locator(".step")).to_have_count(2)
+        expect(page.locator(".step")).to_have_count(4)
 
 
-@pytest.mark.slow
-def test_picking_among_topologies_and_how_each_ends(page, site):
-    page.goto(site)
+def quiet(name):
+    topology = Topology(name)
+    topology.spout("quiet", Quiet())
+    return topology
+
+
+def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
+    page.goto(address(port))
     expect(page.locator("#fleet")).to_contain_text("No topology is running")
-    broken = Topology("broken", max_restarts=0, max_replays=0)
+    broken = Topology("broken")
     fail = Do(lambda bolt, tup: int(MARKUP))
     broken.bolt("parse", fail, inputs=broken.spout("source", Endless()))
-    with running(quiet("idle")), running(numbers(3)[0]), running(broken):
-        page.get_by_role("link", name="Rainband").click()
-        page.locator("#fleet").get_by_role("link", name="broken").click()
-        expect(state(page)).to_have_text("failed")
-        expect(page.locator("#verdict")).to_contain_text(MARKUP)
-        expect(page.locator("#verdict pre")).to_contain_text("Traceback")
-        page.locator("#picker").get_by_role("link", name="test").click()
-        page.reload()
-        expect(state(page)).to_have_text("finished")
-        page.locator("#picker").get_by_role("link", name="idle").click()
-        button(page, "Kill…").click()
-        page.get_by_role("checkbox").uncheck()
-        button(page, "Kill").click()
-        expect(state(page)).to_have_text("killed")
-        page.reload()
-        expect(page.locator("#fleet")).to_contain_text("There is no topology “idle”")
+    for status in [after(1, one) for one in (quiet("idle"), quiet("lost"), numbers(3)[0], broken)]:
+        recordings.add(status)
+    page.get_by_role("link", name="Rainband").click()
+    page.locator("#fleet").get_by_role("link", name="broken").click()
+    expect(state(page)).to_have_text("failed")
+    expect(page.locator("#verdict")).to_contain_text(MARKUP)
+    expect(page.locator("#verdict pre")).to_contain_text("Traceback")
+    page.locator("#picker").get_by_role("link", name="test").click()
+    page.reload()
+    expect(state(page)).to_have_text("finished")
+    page.locator("#picker").get_by_role("link", name="lost").click()
+    expect(state(page)).to_have_text("running")
+    del recordings.statuses["lost"]
+    expect(state(page)).to_have_text("gone")
+    expect(button(page, "Start sampling")).to_be_disabled()
+    page.locator("#picker").get_by_role("link", name="idle").click()
+    button(page, "Kill…").click()
+    page.get_by_role("checkbox").uncheck()
+    button(page, "Kill").click()
+    expect(state(page)).to_have_text("killed")
+    page.reload()
+    expect(page.locator("#fleet")).to_contain_text("There is no topology “idle”")
 
 
-def test_the_token_and_a_server_that_comes_back(page):
+def test_the_token_and_a_server_that_comes_back(page, recordings):
     token, empty = "s3cret+/=", page.get_by_text("No topology is running")
-    with server(token) as site:
+    with server(token) as port:
+        site = address(port)
         page.goto(site)
         page.get_by_label("Token").fill("wrong")
         button(page, "Continue").click()
@@ -338,11 +350,11 @@ def test_the_token_and_a_server_that_comes_back(page):
         page.reload()
         expect(empty).to_be_visible()
     expect(page.locator("#trouble")).to_contain_text("The server does not answer")
-    with server(token, int(site.rstrip("/").rpartition(":")[2])):
+    with server(token, port):
         expect(page.locator("#trouble")).to_be_hidden()
 
 
-def test_a_hidden_tab_asks_nothing(page, site):
+def test_a_hidden_tab_asks_nothing(page, port):
     page.add_init_script("""
         Object.defineProperty(document, "hidden", { get: () => !window.looking });
         const real = fetch;
@@ -350,20 +362,20 @@ def test_a_hidden_tab_asks_nothing(page, site):
         window.fetch = (...given) => (window.asked++, real(...given));
     """)
     page.clock.install()
-    page.goto(site)
+    page.goto(address(port))
     page.clock.run_for(10_000)
     assert page.evaluate("asked") == 0
     page.evaluate("window.looking = true; document.dispatchEvent(new Event('visibilitychange'))")
     expect(page.locator("#fleet")).to_contain_text("No topology is running")
 
 
-def test_nothing_overlaps_in_a_tangled_graph(page, site):
+def test_nothing_overlaps_in_a_tangled_graph(page, port):
     names = [f"step {n}" for n in range(15)]
     pairs = [(n // 2, n + 1) for n in range(1, 14)] + [(1, 3), (0, 14), (3, 13), (7, 14)]
     pairs += [(0, 2), (0, 2), (9, 14), (4, 12)]
     steps = [{"name": name, "height": 82 + 15 * (n % 3)} for n, name in enumerate(names)]
     edges = [{"source": names[a], "target": names[b]} for a, b in pairs]
-    page.goto(site)
+    page.goto(address(port))
     boxes, labels, points = page.evaluate(
         """async ([steps, edges]) => {
             const { layout, WIDTH } = await import("./layout.js");
@@ -391,31 +403,35 @@ def test_nothing_overlaps_in_a_tangled_graph(page, site):
     assert not any(overlap(point, box) for point in points for box in boxes)
 
 
-def test_a_fused_step_is_drawn_and_sampled_by_name(page, site):
-    topology = Topology("fused", max_pending=100)
-    source = topology.spout("source", Endless())
-    source.map(lambda tup: "ab", outputs="word", name="spell").filter(bool, name="keep")
-    with running(topology):
-        page.goto(address(site, "fused"))
-        expect(page.locator(".step .fused")).to_contain_text("spell")
-        page.locator("#stream").select_option("spell")
-        button(page, "Start sampling").click()
-        expect(page.locator("#sample td").first).to_have_text("ab")
-    expect(state(page)).to_have_text(re.compile("gone|killed"))
-    expect(button(page, "Start sampling")).to_be_disabled()
+def test_steps_that_run_in_a_spout_are_drawn_after_it(page, port, recordings):
+    topology, source = numbers(100, tasks=2)
+    odd = source.filter(lambda tup: tup.n % 2, name="odd")
+    halves = odd.map(lambda tup: tup.n // 2, outputs="half", name="halve")
+    halves.by("half").aggregate(n=agg.count(), name="count")
+    recordings.add(after(1, topology))
+    page.goto(address(port))
+    lines = page.locator(".step").first.locator(".name, .fused, .note")
+    expect(lines).to_have_count(4)
+    boxes = sorted((line.bounding_box()["y"], line.text_content()) for line in lines.all())
+    assert [text.split()[-1] for _, text in boxes] == ["numbers", "odd", "halve", "tasks"]
+    expect(page.locator("#steps td.name").first).to_have_text(re.compile("numbers . odd . halve"))
 
 
-@pytest.mark.slow
-def test_the_orders_example_as_it_fails(page, site, monkeypatch):
+def test_the_orders_example_as_it_fails(page, port, recordings, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [])
     monkeypatch.syspath_prepend("")  # so that what `load` adds is undone
     example = Path(__file__).parents[2] / "scripts" / "examples" / "orders.py"
-    with running(load(str(example), ("--failing",))):
-        page.goto(address(site, "orders"))
-        expect(page.locator("#errors")).to_contain_text("KeyError: 'CHF'")
-        expect(page.locator("#verdict")).to_contain_text("the review desk's server does not answer")
-        expect(page.locator("#metrics")).to_contain_text("order_euros")
-        expect(page.locator("#log")).to_contain_text(re.compile(r"europe: [\d,]+ orders"))
-        for name in "Source backlog", "Watermark lag", "Last checkpoint":
-            figure = page.locator("#figures > div", has_text=name).locator("b")
-            expect(figure).to_have_text(re.compile(r"\d"))
+    with Stepped(load(str(example), ("--failing",))) as run:
+        clock = SimpleNamespace(time=lambda: EPOCH + int(run.timeline.now))  # in bursts
+        monkeypatch.setattr(sys.modules["orders"], "time", clock)
+        monkeypatch.setattr(sys.modules["orders"], "RATE", 200)
+        recordings.add(run.advance(8))
+    del sys.modules["orders"]
+    assert re.search(r"europe: [\d,]+ orders", capsys.readouterr().out)
+    page.goto(address(port, "orders"))
+    expect(page.locator("#errors")).to_contain_text("KeyError: 'CHF'")
+    expect(page.locator("#verdict")).to_contain_text("the review desk's server does not answer")
+    expect(page.locator("#metrics")).to_contain_text("order_euros")
+    for name in "Source backlog", "Watermark lag", "Last checkpoint":
+        figure = page.locator("#figures > div", has_text=name).locator("b")
+        expect(figure).to_have_text(re.compile(r"\d"))

@@ -6,9 +6,16 @@ import pty
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from servers import free_ports
+from web import Recordings
+
+from rainband.actors.cluster import session
+from rainband.actors.console import operating
+from rainband.actors.console.cli import main
+from rainband.topology import TopologyError
 
 RAINBAND = Path(sys.executable).with_name("rainband")
 
@@ -26,12 +33,21 @@ def build():
 
 
 @pytest.fixture
-def cli(environment, tmp_path):
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, and gives its output or its error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
     def run(*arguments, code=0):
-        options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
-        done = subprocess.run([RAINBAND, *arguments], timeout=120, **options)
-        assert done.returncode == code, done.stderr
-        return done.stderr if code else done.stdout
+        monkeypatch.setattr(sys, "argv", ["rainband", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        for file in tmp_path.rglob("*.py"):
+            sys.modules.pop(file.stem, None)
+        output, run.errors = capsys.readouterr()
+        assert (ended.value.code or 0) == code, run.errors
+        return run.errors if code else output
 
     return run
 
@@ -60,7 +76,7 @@ def test_a_new_project_passes_its_test_and_runs_with_live_progress(cli, environm
 
 @pytest.mark.ray
 @pytest.mark.slow
-def test_run_takes_a_function_and_arguments_and_reports_a_failure(cli, tmp_path):
+def test_run_takes_a_function_and_arguments_and_reports_a_failure(cluster, cli, tmp_path):
     (tmp_path / "not-a-module.py").write_text(ODD)
     status = json.loads(cli("run", "not-a-module.py:build", "--json", "--", "1", "-2"))
     assert (status["state"], status["steps"][1]["counts"]["executed"]) == ("finished", 2)
@@ -95,10 +111,6 @@ def test_graphs_keep_odd_names_as_text(cli, tmp_path, require):
             "t = Topology('x'); t.spout('s', ListSpout([], fields=['n'])); run(t)",
             "__main__",
         ),
-        ("list", "", "No Ray cluster runs on this machine"),
-        ("status x --address nonsense", "", "is no address"),
-        ("kill x --address 127.0.0.1:{port}", "", "No Ray answers"),
-        ("list --address http://127.0.0.1:{port}", "", "No Jobs API answers"),
         ("rebalance x count", "", "like count=4"),
         ("watch x", "", "Missing argument 'STREAM'"),
     ],
@@ -106,6 +118,64 @@ def test_graphs_keep_odd_names_as_text(cli, tmp_path, require):
 def test_an_error_is_one_line(cli, tmp_path, arguments, source, said):
     imports = "from rainband.topology import *; from rainband.actors import run\n"
     (tmp_path / "a.py").write_text(imports + source)
-    arguments = arguments.format(port=free_ports(1)[0]).split()
-    error = cli(*arguments, code=2 if "Missing" in said else 1)
+    error = cli(*arguments.split(), code=2 if "Missing" in said else 1)
     assert error.count("\n") == 1 and said in error
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("list", "No Ray cluster runs on this machine"),
+        ("status x --address nonsense", "is no address"),
+        ("kill x --address 127.0.0.1:{port}", "No Ray answers"),
+    ],
+)
+def test_a_cluster_that_is_not_there_is_one_line(cli, monkeypatch, arguments, said):
+    # The real one would look for "auto" among this machine's processes, and find other tests' Ray.
+    ray = mock.Mock(is_initialized=lambda: False, init=mock.Mock(side_effect=ConnectionError))
+    monkeypatch.setattr(session, "_ray", lambda: ray)
+    error = cli(*arguments.format(port=free_ports(1)[0]).split(), code=1)
+    assert error.count("\n") == 1 and said in error
+
+
+def test_a_jobs_api_that_is_not_there_is_one_line(environment):
+    command = [RAINBAND, "list", "--address", f"http://127.0.0.1:{free_ports(1)[0]}"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert "No Jobs API answers" in done.stderr
+
+
+def test_a_mistake_has_its_line_even_in_a_folder_called_rainband(cli, tmp_path):
+    (tmp_path / "rainband").mkdir()
+    (tmp_path / "rainband" / "a.py").write_text("1 / 0")
+    assert "a.py, line 1: ZeroDivisionError" in cli("graph", "rainband/a.py", code=1)
+
+
+def test_list_says_what_it_cannot_show(cli, monkeypatch):
+    monkeypatch.setattr(session, "acquire", mock.Mock())
+    monkeypatch.setattr(session, "revoke_after", mock.Mock())
+    with Recordings() as recordings:
+        recordings.statuses["old"] = None
+        recordings.attach = mock.Mock(side_effect=TopologyError("'old' runs on Rainband 0.0.1."))
+        assert json.loads(cli("list", "--json")) == []
+    assert "Not shown: 'old' runs on Rainband 0.0.1." in cli.errors
+
+
+def test_a_key_may_have_many_fields(cli, monkeypatch):
+    state = {(*range(8), "8"): ["found"]}
+    monkeypatch.setattr(operating, "attach", mock.MagicMock())
+    monkeypatch.setattr(operating, "_look_up", lambda handle, bolt, key: state.get(key, []))
+    assert cli("query", "shop", "sum", *"012345678") == "'found'\n"
+
+
+def test_the_commands_that_need_no_ray_do_not_import_it(tmp_path):
+    program = """
+import sys
+from rainband.actors.console import operating
+from rainband.actors.console.cli import rainband
+for command in "--help", "new shop", "graph shop/pipeline.py":
+    rainband.main(command.split(), standalone_mode=False)
+assert not {"ray", "aiohttp"} & sys.modules.keys()
+"""
+    shown = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert "Usage" in shown and "from sales" in shown
