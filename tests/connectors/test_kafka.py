@@ -45,7 +45,7 @@ def reading(spout, *, tasks=1, timing=None, **settings):
 
 
 def read_all(broker, topic, **options):
-    topology, stream = reading(KafkaSpout(broker.address, topic, bounded=True, **options))
+    topology, stream = reading(KafkaSpout(broker.address, topic, follow=False, **options))
     result = simulate(topology, collect=[stream, stream.errors])
     return [tuple(row) for row in result[stream]], result[stream.errors]
 
@@ -115,7 +115,7 @@ def test_an_unreadable_record_goes_to_errors_or_fails_the_run(broker):
     where = {"topic": topic, "partition": 0, "offset": 1}
     assert errors[0].record == where | {"key": None, "value": b"{oops"}
     with pytest.raises(TopologyFailed, match=f"'{topic}', partition 0, offset 1, cannot be read"):
-        simulate(reading(KafkaSpout(broker.address, topic, bounded=True))[0])
+        simulate(reading(KafkaSpout(broker.address, topic, follow=False))[0])
 
 
 @pytest.mark.parametrize("guarantee", GUARANTEES)
@@ -123,7 +123,7 @@ def test_tasks_share_the_partitions_lose_nothing_and_publish_offsets(broker, gua
     topics = [broker.topic(3), broker.topic(1)]
     for number, (topic, partition) in enumerate([(0, 0), (0, 1), (0, 2), (1, 0)]):
         broker.send(topics[topic], range(number, 2000, 4), partition)
-    spout = KafkaSpout(broker.address, topics, bounded=True, group=guarantee)
+    spout = KafkaSpout(broker.address, topics, follow=False, group=guarantee)
     topology, stream = reading(spout, tasks=2, guarantee=guarantee, checkpoint_interval=0.05)
     result = simulate(topology, collect=[stream], faults=Faults(crashes=3, spacing=10))
     seen = values(result, stream)
@@ -209,7 +209,7 @@ def test_a_bounded_run_keeps_its_first_ends_through_a_rollback(broker):
     topic = broker.topic()
     broker.send(topic, range(100))
     topology = Topology("test", guarantee="exactly_once", checkpoint_interval=3600)
-    stream = topology.spout("in", KafkaSpout(broker.address, topic, bounded=True))
+    stream = topology.spout("in", KafkaSpout(broker.address, topic, follow=False))
     topology.spout("other", ListSpout([], fields=["n"]))  # it keeps the run going
     with Simulation(topology, collect=[stream], feed=["other"]) as sim:
         advance(sim, lambda: sim.status().counts["in"].emitted)
@@ -292,7 +292,7 @@ def test_a_silent_partition_goes_idle_but_a_blocked_one_does_not(broker):
         advance(sim, lambda: Watched.states == {0: "caught_up", 1: "behind", 2: "caught_up"})
         sim.advance(10)
         assert sim.take(counts) == []
-        assert Watched.tasks[0].lag() == {(topic, 0): 0, (topic, 1): 1, (topic, 2): 0}
+        assert Watched.tasks[0].backlog() == 1
         producer.commit_transaction(60)
         assert [row[-1] for row in take(sim, counts, 1)] == [2]
 
@@ -499,7 +499,7 @@ def test_under_trees_nothing_is_lost(broker):
 
 def connecting(kind, servers, topic, **options):
     if kind is KafkaSpout:
-        return reading(KafkaSpout(servers, topic, bounded=True, **options))[0]
+        return reading(KafkaSpout(servers, topic, follow=False, **options))[0]
     topology, source = numbers(1)
     topology.bolt("out", KafkaSink(servers, topic, **options), inputs=source)
     return topology

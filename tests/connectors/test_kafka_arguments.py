@@ -20,9 +20,9 @@ HERE = "127.0.0.1:9092"
         (KafkaSpout, {"fields": ["n"], "format": "text"}, "leave fields out"),
         (KafkaSpout, {"fields": {"n": int}, "format": eval}, "Only JSON is converted"),
         (KafkaSpout, {"include": ["ofset"]}, "Did you mean 'offset'"),
-        (KafkaSpout, {"fields": ["key"], "include": ["key"]}, "{'kafka_key': 'key'}"),
+        (KafkaSpout, {"fields": ["key"], "include": ["key"]}, "{'source_key': 'key'}"),
         (KafkaSpout, {"start": "first"}, "'earliest' or 'latest'"),
-        (KafkaSpout, {"start": "latest", "bounded": True}, "would read nothing"),
+        (KafkaSpout, {"start": "latest", "follow": False}, "would read nothing"),
         (KafkaSpout, {"config": {"enable.auto.commit": True}}, "not done with"),
         (KafkaSpout, {"config": {"topic.auto.offset.reset": "end"}}, "skip or repeat"),
         (KafkaSpout, {"config": {"group.id": "mine"}}, "group= names the group"),
@@ -40,7 +40,7 @@ def test_a_wrong_argument_is_named_with_its_cure(kind, arguments, message):
         kind(HERE, "topic", **arguments)
 
 
-@pytest.mark.parametrize("topics", ["two words", "^events.*", [], None])
+@pytest.mark.parametrize("topics", ["two words", "^events.*", ["a", 1], None])
 def test_a_topic_is_a_plain_name(topics):
     with pytest.raises(TopologyError, match="only letters, digits"):
         KafkaSpout(HERE, topics)

@@ -122,7 +122,7 @@ def test_fields_are_typed_and_unreadable_entries_go_to_errors(server):
     for n, entry in enumerate([*entries, {"n": 2}], 1):
         server.client.xadd("in", entry, id=f"{n}-0")
     fields = {"n": int, "raw": bytes, "s": str}
-    options = {"fields": fields, "id_field": "id", "stream_field": "stream", "follow": False}
+    options = {"fields": fields, "include": {"entry": "id", "from": "stream"}, "follow": False}
     with pytest.raises(
         TopologyFailed, match="The entry 2-0 of 'in': field 'n': 'x' is not a number"
     ):
@@ -199,6 +199,24 @@ def test_a_capped_stream_begins_where_it_does_at_the_first_read(server):
     topology = Topology("test")
     source = topology.spout("source", Late(server.url, "in", fields=["n"], follow=False))
     assert [tup.n for tup in simulate(topology, collect=[source])[source]] == ["3", "4"]
+
+
+@pytest.mark.parametrize("trouble", ["full", "orphaned"])
+def test_the_spout_outlasts_a_server_that_refuses_commands(server, trouble):
+    simulation, take = following(server)
+    with simulation:
+        add(server, "in", [1])
+        if trouble == "full":
+            server.client.config_set("maxmemory", 1)
+        else:
+            server.client.config_set("replica-serve-stale-data", "no")
+            server.client.replicaof("127.0.0.1", free_ports(1)[0])
+        seen = take()
+        assert seen or problems(simulation)
+        server.client.config_set("maxmemory", 0)
+        server.client.replicaof("NO", "ONE")
+        simulation.advance(5)
+        assert seen + take() == [1] and not problems(simulation)
 
 
 def windowed(server, *, tasks=1, **timing):
@@ -377,8 +395,9 @@ def test_a_wrong_address_names_its_cure_and_no_password(server, caplog, kind):
         ({"streams": [1]}, "A stream's name"),
         ({"fields": "n"}, "must be a list"),
         ({"fields": {"n": "int"}}, "The type of field 'n' must be"),
-        ({"id_field": "n"}, "twice"),
-        ({"start": "$"}, "'beginning' or 'latest'"),
+        ({"include": {"n": "id"}}, "both a field and included"),
+        ({"include": ["offset"]}, "It has 'id', 'stream'"),
+        ({"start": "$"}, "'earliest' or 'latest'"),
         ({"start": "latest", "follow": False}, "would read nothing"),
     ],
 )

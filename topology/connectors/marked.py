@@ -26,19 +26,14 @@ class MarkedSink(WriteAheadSink):
         token = super().prepare(checkpoint)
         return token and token | {"writer": self._writer}
 
-    def commit(self, token: dict[str, Any] | None) -> None:
-        if token is not None:
-            self._committing: str = token["writer"]
-        super().commit(token)
-
     def recover(self, tokens: list[Any]) -> None:
         super().recover(tokens)
         if self.task.index == 0 and not self.task.reopened:
             needed = {token["writer"] for token in tokens if token}
             self._forget(int(time.time()) - KEEP_MARKS, needed)
 
-    def _write(self, task: int, incarnation: int, checkpoint: int, records: list[Any]) -> None:
-        self._write_once(self._committing, checkpoint, records)
+    def _write(self, token: dict[str, Any]) -> None:
+        self._write_once(token["writer"], token["checkpoint"], token["records"])
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
         """Writes the records and moves the mark, as one, unless the mark is that far already."""

@@ -42,7 +42,7 @@ class WriteAheadSink(Sink):
 
     def commit(self, token: dict[str, Any] | None) -> None:
         if token is not None:
-            self._write(token["task"], token["incarnation"], token["checkpoint"], token["records"])
+            self._write(token)
             self._waiting = max(self._waiting - token["bytes"], 0)
 
     def recover(self, tokens: list[Any]) -> None:
@@ -63,6 +63,6 @@ class WriteAheadSink(Sink):
         if before < min(_CROWDED, self.max_held // 4) <= self._size:
             self.ask_for_checkpoint()
 
-    def _write(self, task: int, incarnation: int, checkpoint: int, records: list[Any]) -> None:
-        """Writes what an opening of task number `task` had prepared, unless it is written."""
+    def _write(self, token: dict[str, Any]) -> None:
+        """Writes what this task or another had prepared, unless it is written."""
         raise NotImplementedError

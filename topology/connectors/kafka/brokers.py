@@ -1,6 +1,7 @@
 """A task's clients: making them, asking the cluster questions, and telling its errors apart."""
 
 import concurrent.futures
+import contextlib
 import importlib
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -30,6 +31,7 @@ _CURES = {
     "INVALID_TRANSACTION_TIMEOUT": "Lower transaction.timeout.ms in config.",
     "OFFSET_METADATA_TOO_LARGE": "Raise the brokers' offset.metadata.max.bytes to 1,024.",
     "_UNSUPPORTED_FEATURE": "It needs brokers of version 2.5 or newer.",
+    "UNSUPPORTED_COMPRESSION_TYPE": "Choose another compression.type in config, or on the topic.",
     "MSG_SIZE_TOO_LARGE": "Raise the topic's max.message.bytes.",
     "RECORD_LIST_TOO_LARGE": "Raise the topic's segment.bytes, or lower batch.size in config.",
     "INVALID_RECORD": _RECORDS,
@@ -61,10 +63,12 @@ class Brokers:
         from confluent_kafka import KafkaException
 
         task, settings = self._component.task, self._settings
+        backoff = int(settings.config.get("reconnect.backoff.ms", 0))
         config = {
             "client.id": f"rainband.{task.topology}.{task.component}.{task.index}",
-            "reconnect.backoff.max.ms": max(1000, _number(settings, "reconnect.backoff.ms")),
+            "reconnect.backoff.max.ms": max(1000, backoff),
             "socket.keepalive.enable": True,
+            "socket.nagle.disable": True,  # as it is by default only from librdkafka 2.10
             **defaults,
             **settings.config,
             **fixed,
@@ -184,10 +188,18 @@ class _Events:
         self._log.debug("%s", self._scrub(template % args))
 
 
+def introduce(client: Any, topics: Iterable[str]) -> None:
+    """Has a client look up these topics' partitions now, which only saves time.
+
+    By itself it looks for an unknown topic once a second, and for a new partition once in ten.
+    """
+    from confluent_kafka import KafkaException
+
+    with contextlib.suppress(KafkaException):
+        for topic in topics:
+            client.list_topics(topic, SLICE)
+
+
 def admin_class(name: str) -> Any:
     """The client's type hints do not export these."""
     return getattr(importlib.import_module("confluent_kafka.admin"), name)
-
-
-def _number(settings: Settings, name: str) -> int:
-    return int(settings.config.get(name, 0))

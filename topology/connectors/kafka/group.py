@@ -2,11 +2,14 @@
 
 import concurrent.futures
 import logging
+import threading
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .brokers import Key
+
+_INTERVAL = 0.5
 
 
 class Group:
@@ -22,21 +25,32 @@ class Group:
         self._thread = ThreadPoolExecutor(1, "kafka-offsets")
         self._wanted: Mapping[Key, int] = {}
         self._published: Mapping[Key, int] = {}
-        self._request: Future[None] | None = None
-        self._failing = False
+        self._closing = threading.Event()
+        self._scheduled = self._failing = False
 
-    def note(self, offsets: Mapping[Key, int]) -> None:
+    def publish(self, offsets: Mapping[Key, int]) -> None:
         self._wanted = offsets
-
-    def publish(self) -> None:
-        if (self._request is None or self._request.done()) and self._wanted != self._published:
-            self._request = self._thread.submit(self._commit)
+        self._schedule()
 
     def close(self, timeout: float) -> None:
         """Publishes the last offsets and closes the consumer, waiting `timeout` at most."""
+        self._closing.set()
         self._thread.submit(self._commit)
         concurrent.futures.wait([self._thread.submit(self._consumer.close)], timeout)
         self._thread.shutdown(wait=False)
+
+    def _schedule(self) -> None:
+        if not self._scheduled and not self._closing.is_set():
+            self._scheduled = True
+            self._thread.submit(self._commit_later)
+
+    def _commit_later(self) -> None:
+        # The wait comes first, since the client starts no partition while a commit is under way.
+        if not self._closing.wait(_INTERVAL):
+            self._scheduled = False
+            self._commit()
+            if self._failing:
+                self._schedule()
 
     def _commit(self) -> None:
         from confluent_kafka import KafkaException, TopicPartition

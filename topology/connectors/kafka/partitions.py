@@ -24,6 +24,9 @@ class Partition:
     def position(self) -> Position:
         return self.offset, None if self.stop == ENDLESS else self.stop, self.originals
 
+    def unread(self) -> int:
+        return max(min(self.end, self.stop) - self.offset, 0)
+
 
 @dataclass(frozen=True)
 class Extent:
@@ -45,7 +48,7 @@ def plan(
     saved: Mapping[Key, Position],
     *,
     latest: bool,
-    bounded: bool,
+    follow: bool,
 ) -> dict[Key, Partition]:
     """`keys` are all the partitions that there are, and `extents` has the task's own."""
     counts = {topic: number + 1 for topic, number in keys}
@@ -60,6 +63,6 @@ def plan(
             offset, stop = 0, None if kin[topic][1] is None else 0
         else:
             offset, stop = extent.stable if latest else extent.first, None
-        stop = ENDLESS if not bounded else extent.stable if stop is None else stop
+        stop = ENDLESS if follow else extent.stable if stop is None else stop
         planned[key] = Partition(key, offset, stop, originals, extent.end)
     return planned

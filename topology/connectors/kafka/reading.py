@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 from ...core import checks
 from ...core.errors import TopologyError
 from ...core.values import in_order
+from ..spout_arguments import Include, included
 
 Format = Literal["json", "text", "bytes"] | Callable[[Any], Any]
 Fields = Sequence[str] | Mapping[str, Any]
@@ -29,11 +30,7 @@ def check_format(setting: str, format: object) -> None:
 
 class Reading:
     def __init__(
-        self,
-        format: Format,
-        fields: Fields | None,
-        include: Sequence[str] | Mapping[str, str],
-        key_format: Format,
+        self, format: Format, fields: Fields | None, include: Include, key_format: Format
     ) -> None:
         check_format("format", format)
         check_format("key_format", key_format)
@@ -46,20 +43,7 @@ class Reading:
                 raise TopologyError(f"{format!r} gives the one field 'value'; leave fields out.")
             if self._types and format != "json":
                 raise TopologyError("Only JSON is converted to types. Give fields as a list.")
-        if not isinstance(include, Mapping):
-            names = checks.fields("include", include) if include else ()
-            include = {name: name for name in names}
-        self._extras = list(include.values())
-        for extra in self._extras:
-            if extra not in _EXTRAS:
-                raise TopologyError(f"include has no {extra!r}. {checks.choices(extra, _EXTRAS)}")
-        own = self._fields or ("value",)
-        if twice := next((name for name in include if name in own), None):
-            raise TopologyError(
-                f"{twice!r} is both a field and included. Rename the second, like "
-                f"include={{'kafka_{twice}': {include[twice]!r}}}."
-            )
-        self.outputs = checks.fields("fields and include", [*own, *include])
+        self.outputs, self._extras = included(include, _EXTRAS, self._fields or ("value",))
         try:
             self._values()
         except TypeError as error:

@@ -35,7 +35,7 @@ class Settings:
     ) -> None:
         require("confluent_kafka", "kafka", user)
         self.servers = _servers(servers)
-        self.connect_timeout = seconds("connect_timeout", connect_timeout)
+        self.connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
         config = {} if config is None else config
         if not isinstance(config, Mapping) or not all(isinstance(name, str) for name in config):
             raise TopologyError("config must be a dict, like {'security.protocol': 'SSL'}.")

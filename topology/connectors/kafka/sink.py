@@ -57,7 +57,7 @@ class KafkaSink(WriteAheadSink):
         connect_timeout: Duration = 30,
     ) -> None:
         self._settings = Settings("KafkaSink", servers, config, _REFUSED, connect_timeout)
-        self.topic = topic_name(topic)
+        self._topic = topic_name(topic)
         self._writing = Writing(format, value, key, headers, timestamp)
         if transactional_id is not None:
             transactional_id = checks.name("a transactional id", transactional_id)
@@ -65,7 +65,7 @@ class KafkaSink(WriteAheadSink):
         self.max_held = checks.count("max_held", max_held, least=1)
 
     def __repr__(self) -> str:
-        return f"KafkaSink({self._settings.servers!r}, {self.topic!r})"
+        return f"KafkaSink({self._settings.servers!r}, {self._topic!r})"
 
     def open(self) -> None:
         super().open()
@@ -95,36 +95,39 @@ class KafkaSink(WriteAheadSink):
             writer.close()
         self._brokers.close()
 
-    def _write(self, task: int, incarnation: int, checkpoint: int, records: list[Any]) -> None:
-        writer = self._writer(task)
-        self._brokers.outage.persist(lambda: writer.write(incarnation, checkpoint, records))
+    def _write(self, token: dict[str, Any]) -> None:
+        writer = self._writer(token["task"])
+        self._brokers.outage.persist(
+            lambda: writer.write(token["incarnation"], token["checkpoint"], token["records"])
+        )
 
     def _connect(self) -> None:
         brokers = self._brokers
-        brokers.partitions(brokers.wait(brokers.ask_topics([self.topic])))
+        brokers.partitions(brokers.wait(brokers.ask_topics([self._topic])))
         self._limits = Limits.of(self._topic_settings(), self._settings.config)
         self._writer(self.task.index).claim()
 
     def _topic_settings(self) -> dict[str, str]:
-        brokers, resource = self._brokers, admin_class("ConfigResource")("topic", self.topic)
+        brokers, resource = self._brokers, admin_class("ConfigResource")("topic", self._topic)
         asked = brokers.admin.describe_configs([resource], request_timeout=brokers.timeout)
         (answer,) = brokers.wait(asked).values()
         if (error := answer.exception()) and error.args[0].name() == "TOPIC_AUTHORIZATION_FAILED":
             self.log.warning(
                 "Without DescribeConfigs on %r, a record that the topic refuses fails the run "
                 "instead of going to errors.",
-                self.topic,
+                self._topic,
             )
             return {}
-        entries = brokers.result(answer, f"the topic {self.topic!r}")
+        entries = brokers.result(answer, f"the topic {self._topic!r}")
         return {name: entry.value for name, entry in entries.items() if entry.value is not None}
 
     def _writer(self, index: int) -> Transactions:
         """The first task also writes what the others had prepared, under their ids."""
         if index not in self._writers:
             task = self.task
-            prefix = self._prefix or f"rainband.{task.topology}.{task.component}.{self.topic}"
+            prefix = self._prefix or f"rainband.{task.topology}.{task.component}.{self._topic}"
+            name = f"{prefix}.{index}"
             self._writers[index] = Transactions(
-                self._brokers, f"{prefix}.{index}", self.topic, task.incarnation, self._limits.size
+                self._brokers, name, self._topic, task.incarnation, self._limits.size
             )
         return self._writers[index]

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .brokers import SLICE, Brokers
+from .brokers import SLICE, Brokers, introduce
 from .writing import Record
 
 _REMEMBERED = 32  # openings
@@ -24,9 +24,9 @@ _PATIENCE = 2.0  # seconds for a mark, with brokers that have been quick
 _SLOW = 3.0  # seconds without progress before the status says so
 _STUCK = 30.0  # and before the producer is replaced
 _STRIDE = 8192  # records between two looks at the client and the engine
+_QUEUE = 64 * 2**20  # bytes, unless one record may be larger
 _DEFAULTS = {
     "partitioner": "murmur2_random",  # so that a key goes where Java's producers put it
-    "queue.buffering.max.kbytes": 64 * 1024,
     "retry.backoff.ms": 10,  # a transaction's first request often finds the last one still ending
 }
 
@@ -127,7 +127,9 @@ class Transactions:
         # It also bounds a batch, which the client does not split if the topic refuses it.
         size = min(max(self._max_size, 1000), 10**9)
         fixed = {"transactional.id": self._name, "message.max.bytes": size}
-        self._producer = self._brokers.client(Producer, _DEFAULTS, fixed)
+        queue = {"queue.buffering.max.kbytes": max(_QUEUE, size) // 1024 + 1}
+        self._producer = self._brokers.client(Producer, _DEFAULTS | queue, fixed)
+        introduce(self._producer, [self._topic])
         self._resume("start transactions", lambda: self._producer.init_transactions(SLICE))
         self._mark = self._read_mark()
         if self._claimed and self._mark.owner > self._incarnation:

@@ -11,7 +11,8 @@ Command = tuple[Any, ...]
 
 _EXAMPLE = "redis://user:password@host:6379/0"
 _TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 5}  # a rollback waits for them
-_PASSING = ("BUSY ", "MISCONF", "NOREPLICAS", "MASTERDOWN", "link with master is down")
+# redis-py has no class for the first three, and drops the code of the last from its text.
+_PASSING = ("BUSY ", "MISCONF", "NOREPLICAS", "Link with MASTER is down")
 _CURES = {
     "DB index": "Check the database's number in the URL.",
     "WRONGTYPE": "That key holds something other than a stream. Name another.",

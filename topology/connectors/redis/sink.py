@@ -10,6 +10,7 @@ from ...core.times import Duration, seconds
 from ...core.tuples import Tuple
 from ..marked import MarkedSink
 from ..outages import Outage
+from ..write_ahead import MAX_HELD
 from .client import Client, checked_stream, checked_url
 from .entries import encode
 
@@ -54,16 +55,24 @@ class RedisStreamSink(MarkedSink):
 
     Args:
         maxlen: trims the stream to this many entries.
+        max_held: how many bytes a task may hold for checkpoints that have yet to commit.
         connect_timeout: how long to wait for a server that has never answered.
     """
 
     def __init__(
-        self, url: str, stream: str, *, maxlen: int | None = None, connect_timeout: Duration = 10
+        self,
+        url: str,
+        stream: str,
+        *,
+        maxlen: int | None = None,
+        max_held: int = MAX_HELD,
+        connect_timeout: Duration = 10,
     ) -> None:
         self._url = checked_url(url, "RedisStreamSink")
-        self.stream = checked_stream(stream)
-        self.maxlen = None if maxlen is None else checks.count("maxlen", maxlen, least=1)
-        self._marks = f"{self.stream}:rainband-marks"
+        self._stream = checked_stream(stream)
+        self._maxlen = None if maxlen is None else checks.count("maxlen", maxlen, least=1)
+        self.max_held = checks.count("max_held", max_held, least=1)
+        self._marks = f"{self._stream}:rainband-marks"
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
 
     def open(self) -> None:
@@ -72,10 +81,10 @@ class RedisStreamSink(MarkedSink):
         self._outage = Outage(self, self._client.name, self._connect_timeout)
         if not self.task.reopened:
             (reply,) = self._outage.persist(
-                lambda: self._client.atomically([("XLEN", self.stream)])
+                lambda: self._client.atomically([("XLEN", self._stream)])
             )
             if isinstance(reply, Exception):
-                raise self._client.explain(reply, self.stream)
+                raise self._client.explain(reply, self._stream)
 
     def close(self) -> None:
         self._client.close()
@@ -92,10 +101,10 @@ class RedisStreamSink(MarkedSink):
         self._hold(entry, size + 32 * len(entry))
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
-        script = "EVAL", _APPEND, 2, self.stream, self._marks
+        script = "EVAL", _APPEND, 2, self._stream, self._marks
         for index, entries in _chunks(records):
             mark = f"{writer} {self._owner}", checkpoint, index, int(time.time())
-            self._call(*script, *mark, self.maxlen or "", *entries)
+            self._call(*script, *mark, self._maxlen or "", *entries)
 
     def _forget(self, before: int, needed: set[str]) -> None:
         cursor = None

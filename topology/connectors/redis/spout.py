@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from ...core import checks
 from ...core.components import Spout
-from ...core.errors import TopologyError
 from ...core.times import Duration, seconds
 from ..outages import Outage, Unreachable
+from ..spout_arguments import Include, Start, included, sources, starts_at_latest
 from ..values.fields import NULLS, Fields, FieldSpec
 from .client import Client, Command, checked_stream, checked_url
 from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
@@ -26,9 +25,9 @@ class RedisStreamSpout(Spout):
 
     Args:
         fields: the names to read as text, or a type for each. One that an entry lacks is None.
+        include: more fields, from "id" and "stream". `{field: which}` renames them.
         start: where a stream with no saved position begins.
         follow: if False, it ends after the entries that were there when it first started.
-        id_field, stream_field: further fields, for the entry's id and its stream's name.
         skip_lost: log that entries are gone, and go on from the oldest that is left.
         connect_timeout: how long to wait for a server that has never answered.
     """
@@ -42,31 +41,22 @@ class RedisStreamSpout(Spout):
         nulls: Iterable[str] = NULLS,
         decimal: Literal[".", ","] | None = None,
         day_first: bool | None = None,
-        start: Literal["beginning", "latest"] = "beginning",
+        include: Include = (),
+        start: Start = "earliest",
         follow: bool = True,
-        id_field: str | None = None,
-        stream_field: str | None = None,
         skip_lost: bool = False,
         connect_timeout: Duration = 10,
     ) -> None:
         self._url = checked_url(url, "RedisStreamSpout")
-        several = isinstance(streams, Iterable) and not isinstance(streams, str | bytes)
-        self.streams = sorted(set(map(checked_stream, streams if several else [streams])))
-        if not self.streams:
-            raise TopologyError("The list of streams is empty. Name at least one.")
-        if start not in ("beginning", "latest"):
-            raise TopologyError(f"start must be 'beginning' or 'latest', not {start!r}.")
-        if start == "latest" and not follow:
-            raise TopologyError("start='latest' with follow=False would read nothing. Drop one.")
+        self._streams = sources("streams", streams, checked_stream)
         self._decoder = Decoder(Fields(fields, nulls, decimal, day_first))
-        extra = [name for name in (id_field, stream_field) if name is not None]
-        self.outputs = checks.fields("fields", [*self._decoder.names, *extra])
-        self._with_id, self._with_stream = id_field is not None, stream_field is not None
-        self._start, self._follow, self._skip_lost = start, follow, skip_lost
+        self.outputs, self._extras = included(include, ("id", "stream"), self._decoder.names)
+        self._latest, self._follow = starts_at_latest(start, follow), follow
+        self._skip_lost = skip_lost
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
 
     def open(self) -> None:
-        self._mine = self.streams[self.task.index :: self.task.count]
+        self._mine = self._streams[self.task.index :: self.task.count]
         self._unended = list(self._mine)
         self._cursors: dict[str, Cursor] = {}
         self._entries: deque[tuple[str, bytes, list[bytes]]] = deque()
@@ -111,7 +101,7 @@ class RedisStreamSpout(Spout):
         for stream, reply in zip(new, replies, strict=True):
             extent = self._extent(stream, reply)
             until = None if self._follow else extent.last
-            if self._start == "latest":
+            if self._latest:
                 self._cursors[stream] = Cursor(extent.last, extent.added, until)
             else:
                 self._cursors[stream] = Cursor(ORIGIN, extent.removed, until)
@@ -199,10 +189,8 @@ class RedisStreamSpout(Spout):
             record = {"stream": stream, "id": entry_id, "fields": entry}
             self.reject(record, ValueError(f"The entry {entry_id} of {stream!r}: {error}"))
         else:
-            if self._with_id:
-                values.append(entry_id)
-            if self._with_stream:
-                values.append(stream)
+            for extra in self._extras:
+                values.append(entry_id if extra == "id" else stream)
             self.emit(values, partition=stream)
         cursor = self._cursors[stream]
         cursor.after, cursor.passed = parse_id(entry_id), cursor.passed + 1

@@ -1,0 +1,97 @@
+"""The partitions that a task is reading, and what the engine is told of how they stand."""
+
+from typing import Any
+
+from ...core.collector import PartitionState
+from ...core.components import Spout
+from .brokers import Key, introduce
+from .partitions import ENDLESS, Partition, owned
+
+
+class Assignment:
+    """Nothing is fetched before `start`, and until then `partitions` may be replaced."""
+
+    def __init__(self, spout: Spout, consumer: Any, keys: list[Key], *, follow: bool) -> None:
+        self.partitions: dict[Key, Partition] = {}
+        self.started = False
+        self._spout = spout
+        self._consumer = consumer
+        self._keys = keys  # of all tasks, when this one opened
+        self._follow = follow
+
+    def start(self) -> None:
+        self.started = True
+        if not self.partitions:
+            self._spout.mark_partition(None, "ended")
+        self._assign(list(self.partitions.values()))
+
+    def adopt(self, keys: list[Key]) -> None:
+        """Takes up this task's share of the partitions that are new among `keys`."""
+        if not self._follow:
+            return
+        originals = {topic: number + 1 for topic, number in self._keys}
+        mine = owned(keys, sorted(originals), self._spout.task)
+        originals |= {key[0]: partition.originals for key, partition in self.partitions.items()}
+        new = [
+            Partition(key, 0, ENDLESS, originals[key[0]], 0)
+            for key in mine
+            if key not in self.partitions
+        ]
+        self.partitions |= {partition.key: partition for partition in new}
+        self._assign(new)
+
+    def restart(self, partition: Partition, offset: int) -> None:
+        self._consumer.incremental_unassign([_place(partition)])
+        partition.offset = min(offset, partition.stop)
+        self._assign([partition])
+
+    def mark(self, partition: Partition, state: PartitionState) -> None:
+        """Being caught up is said again, since only time in which the spout looked counts."""
+        if partition.state != "ended" and (state, partition.state) != ("behind", "behind"):
+            partition.state = state
+            self._spout.mark_partition(partition.key, state)
+
+    def doubt(self) -> None:
+        for partition in self.partitions.values():
+            self.mark(partition, "behind")
+
+    def drain(self, partition: Partition, offset: int) -> None:
+        """The consumer has given all that it may, up to `offset`."""
+        # This steps over transaction markers and aborted records, which are never delivered.
+        partition.offset = max(partition.offset, offset)
+        _, end = self._consumer.get_watermark_offsets(_place(partition), cached=True)
+        partition.end = max(end, partition.end)
+        self.compare(partition)
+
+    def compare(self, partition: Partition) -> None:
+        """Its end counts open transactions, so a partition that one blocks is not caught up."""
+        if partition.offset >= partition.stop:
+            self.finish(partition)
+        else:
+            self.mark(partition, "caught_up" if partition.offset >= partition.end else "behind")
+
+    def finish(self, partition: Partition) -> None:
+        if partition.state != "ended":
+            partition.offset = partition.stop
+            self.mark(partition, "ended")
+            self._consumer.incremental_unassign([_place(partition)])
+            self._end_if_done()
+
+    def _assign(self, partitions: list[Partition]) -> None:
+        for partition in partitions:
+            partition.state = "behind" if partition.offset < partition.stop else "ended"
+            self._spout.mark_partition(partition.key, partition.state)
+        if places := [_place(p) for p in partitions if p.state != "ended"]:
+            self._consumer.incremental_assign(places)
+            introduce(self._consumer, {place.topic for place in places})
+        self._end_if_done()
+
+    def _end_if_done(self) -> None:
+        if not self._follow and all(p.state == "ended" for p in self.partitions.values()):
+            self._spout.end()
+
+
+def _place(partition: Partition) -> Any:
+    from confluent_kafka import TopicPartition
+
+    return TopicPartition(*partition.key, partition.offset)

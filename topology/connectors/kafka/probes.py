@@ -1,0 +1,94 @@
+"""Asking the brokers which partitions there are, where they end, and so whether they are up."""
+
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from ...core.collector import Task
+from ..outages import Unreachable
+from .assignment import Assignment
+from .brokers import Brokers, Key
+from .partitions import Extent, owned
+
+_INTERVAL = 0.5
+_STALE = 2.0  # an answer that is older than this does not show that a partition is caught up
+
+
+def survey(
+    brokers: Brokers, topics: Sequence[str], task: Task, *, stable: bool
+) -> tuple[list[Key], dict[Key, Extent]]:
+    """All the partitions, and what the task's own hold. It waits for the answers."""
+    keys = brokers.partitions(brokers.wait(brokers.ask_topics(topics)))
+    mine = owned(keys, topics, task)
+    asked = [
+        brokers.ask_offsets(mine, first=True),
+        brokers.ask_offsets(mine, stable=stable),
+        brokers.ask_offsets(mine),
+    ]
+    found = [brokers.offsets(brokers.wait(answers)) for answers in asked]
+    return keys, {key: Extent(*(offsets[key] for offsets in found)) for key in mine}
+
+
+class Probes:
+    """Keeps an assignment up to date, without ever waiting for an answer."""
+
+    def __init__(
+        self, brokers: Brokers, topics: Sequence[str], assignment: Assignment, discover_every: float
+    ) -> None:
+        self.down = False
+        self._brokers = brokers
+        self._topics = topics
+        self._assignment = assignment
+        self._discover_every = discover_every
+        self._asked_at = 0.0
+        self._discovered_at = time.monotonic()
+        self._ends: Mapping[Key, Future[Any]] = {}
+        self._described: Mapping[str, Future[Any]] = {}
+        self._trouble: Unreachable | None = None
+
+    def tend(self, now: float) -> None:
+        brokers = self._brokers
+        brokers.listen()
+        asked = [*self._ends.values(), *self._described.values()]
+        fresh = now - self._asked_at < _STALE
+        self.down |= brokers.was_cut_off()
+        if self.down or not fresh:
+            self._assignment.doubt()
+        if not asked:
+            if now - self._asked_at >= _INTERVAL and brokers.outage.is_due():
+                self._ask(now)
+        elif all(future.done() for future in asked):
+            self._take_answers(fresh)
+
+    def report(self, trouble: Unreachable) -> None:
+        """What the consumer has met counts as the outcome of the next probe."""
+        self._trouble = trouble
+        self._assignment.doubt()
+
+    def _ask(self, now: float) -> None:
+        self._asked_at = now
+        self._ends = self._brokers.ask_offsets(self._assignment.partitions)
+        # This also renews the client's list of leaders, which a failed probe does not.
+        if self.down or now - self._discovered_at >= self._discover_every:
+            self._discovered_at = now
+            self._described = self._brokers.ask_topics(self._topics)
+
+    def _take_answers(self, fresh: bool) -> None:
+        brokers, assignment = self._brokers, self._assignment
+        ends, described, trouble = self._ends, self._described, self._trouble
+        self._ends, self._described, self._trouble = {}, {}, None
+        try:
+            assignment.adopt(brokers.partitions(described))
+            for key, end in brokers.offsets(ends).items():
+                assignment.partitions[key].end = end
+                if fresh:
+                    assignment.compare(assignment.partitions[key])
+        except Unreachable as error:
+            trouble = error
+        self.down = trouble is not None
+        if trouble is None:
+            brokers.outage.answered()
+        else:
+            assignment.doubt()
+            brokers.outage.failed(trouble)
