@@ -25,7 +25,7 @@ JARS = Path(sys.prefix) / "servers" / "kafka"
 JAVA = [
     *("java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),
     *("-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"),
-    *("-cp", f"{JARS}/*"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-cp", f"{JARS}/*"),
 ]
 PASSWORD = "not-a-secret"
 PROPERTIES = """

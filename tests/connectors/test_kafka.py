@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from servers import free_ports
 
 from rainband.actors import Faults, Simulation, simulate, start
 from rainband.topology import ListSpout, Topology, TopologyFailed, Tumbling, agg
-from rainband.topology.connectors.kafka import KafkaSink, KafkaSpout
+from rainband.topology.connectors.kafka import KafkaSink, KafkaSpout, brokers
 from rainband.topology.connectors.kafka.transactions import Transactions
 from rainband.topology.connectors.outages import Unreachable
 
@@ -146,6 +147,15 @@ def test_published_offsets_stop_at_the_oldest_unfinished_record(broker):
         assert broker.offsets(topic) == {0: 5}
 
 
+def test_the_client_is_not_left_to_find_the_topic_by_its_own_timer(broker, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, "rainband")
+    monkeypatch.setattr(brokers, "SLICE", 60)
+    topic = broker.topic()
+    broker.send(topic, [0])
+    assert read_all(broker, topic, config={"debug": "metadata"})[0] == [(0,)]
+    assert "1 topic(s): application requested" in caplog.text
+
+
 def test_offsets_are_sparse_and_only_committed_records_are_read(broker):
     topic = broker.topic()
     producer = broker.transactional(topic)
@@ -216,7 +226,9 @@ def test_a_bounded_run_keeps_its_first_ends_through_a_rollback(broker):
         broker.grow(topic, 2)
         broker.send(topic, [-1], 0)
         broker.send(topic, [-2], 1)
+        before = sim.status().counts["in"].emitted
         sim.crash("in")
+        advance(sim, lambda: sim.status().counts["in"].emitted > before)  # with no new checkpoint
         assert values(sim.finish(), stream) == list(range(100))
 
 
@@ -533,48 +545,48 @@ def test_a_wrong_password_is_named_but_never_shown(broker, kind, caplog, capfd):
 
 
 @pytest.mark.slow
-def test_a_disconnected_partition_is_not_idle_and_the_status_says_why(broker):
-    topic = broker.topic()
-    broker.send(topic, [1])
-    timing = {"event_time": "value", "idle_after": 1}
-    spout = Watched(broker.address, topic, group=topic, discover_every=1e6)
-    topology, stream = reading(spout, timing=timing)
-    with Simulation(topology, collect=[stream]) as sim:
+def test_a_broker_dies_under_a_commit_and_under_an_idle_spout(broker, monkeypatch):
+    """The sink writes each record once; the spout is not idle, and its status says why.
+
+    They share the restart, which is slow. A sink that waits blocks its simulation's thread.
+    """
+    source, target, killed = broker.topic(), broker.topic(2), threading.Event()
+
+    def then_die(self, text, send_mark=Transactions._send_mark):
+        send_mark(self, text)
+        if not killed.is_set():
+            broker.kill()
+            killed.set()
+
+    def write():
+        sim, rows = feeding(broker, target)
+        with sim:
+            feed(sim, rows, range(10))
+            monkeypatch.setattr(Transactions, "_send_mark", then_die)
+            feed(sim, rows, range(10, 20))
+            sim.crash("out")
+            feed(sim, rows, range(20, 30))
+            sim.finish()
+
+    broker.send(source, [1])
+    spout = Watched(broker.address, source, group=source, discover_every=1e6)
+    topology, stream = reading(spout, timing={"event_time": "value", "idle_after": 1})
+    with Simulation(topology, collect=[stream]) as sim, ThreadPoolExecutor(1) as threads:
         advance(sim, lambda: Watched.states == {0: "caught_up"})
-        broker.kill()
+        writing = threads.submit(write)
+        until(lambda: killed.is_set() or (writing.done() and writing.result()))
         try:
             problem = advance(sim, lambda: sim.status().problems.get("in"))
             assert f"Kafka at {broker.address} has been down" in problem
             assert Watched.states == {0: "behind"}
         finally:
             broker.start()
-        broker.send(topic, [2])
+        broker.send(source, [2])
         assert take(sim, stream, 2) == [(1,), (2,)]
         advance(sim, lambda: not sim.status().problems and Watched.states == {0: "caught_up"})
-        advance(sim, lambda: broker.offsets(topic) == {0: 2})
-
-
-@pytest.mark.slow
-def test_a_broker_that_dies_under_a_commit_gets_each_record_once(broker, monkeypatch):
-    restarts = []
-
-    def then_die(self, text, send_mark=Transactions._send_mark):
-        send_mark(self, text)
-        if not restarts:
-            broker.kill()
-            restarts.append(threads.submit(broker.start))
-
-    topic = broker.topic(2)
-    sim, source = feeding(broker, topic)
-    with sim, ThreadPoolExecutor(1) as threads:
-        feed(sim, source, range(10))
-        monkeypatch.setattr(Transactions, "_send_mark", then_die)
-        feed(sim, source, range(10, 20))
-        restarts[0].result()
-        sim.crash("out")
-        feed(sim, source, range(20, 30))
-        sim.finish()
-    assert sorted(broker.rows(topic, 30)) == list(range(30))
+        advance(sim, lambda: broker.offsets(source) == {0: 2})
+        writing.result()
+    assert sorted(broker.rows(target, 30)) == list(range(30))
 
 
 @pytest.mark.ray

@@ -12,8 +12,9 @@ Include = Sequence[str] | Mapping[str, str]
 
 def sources(setting: str, given: object, check: Callable[[object], str]) -> list[str]:
     """One name or several, sorted, so that every task deals them out alike."""
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    names = sorted(set(map(check, given if several else [given])))  # type: ignore[arg-type]
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return [check(given)]
+    names = sorted(set(map(check, given)))
     if not names:
         raise TopologyError(f"The list of {setting} is empty. Name at least one.")
     return names

@@ -19,6 +19,7 @@ class Partition:
     stop: int
     originals: int  # a partition with this number or a higher one came after the start
     end: int  # as the brokers last gave it
+    looked_up: bool = False  # its start or stop is from the brokers, who would later say otherwise
     state: PartitionState = "behind"
 
     def position(self) -> Position:
@@ -57,12 +58,16 @@ def plan(
     for key, extent in extents.items():
         topic, number = key
         originals = kin[topic][2] if topic in kin else counts[topic]
+        looked_up = False
         if key in saved:
             offset, stop, _ = saved[key]
         elif number >= originals:  # all of it is after the start, and after a bounded run's end
             offset, stop = 0, None if kin[topic][1] is None else 0
         else:
-            offset, stop = extent.stable if latest else extent.first, None
-        stop = ENDLESS if follow else extent.stable if stop is None else stop
-        planned[key] = Partition(key, offset, stop, originals, extent.end)
+            offset, stop, looked_up = extent.stable if latest else extent.first, None, latest
+        if follow:
+            stop = ENDLESS
+        elif stop is None:
+            stop, looked_up = extent.stable, True
+        planned[key] = Partition(key, offset, stop, originals, extent.end, looked_up)
     return planned

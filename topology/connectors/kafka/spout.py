@@ -170,9 +170,7 @@ class KafkaSpout(Spout):
         planned = plan(self._keys, self._extents, saved, latest=self._latest, follow=self._follow)
         self._assignment.partitions = planned
         # A rollback would look up other ends, so nothing is emitted until these are saved.
-        self._unsaved = (self._latest or not self._follow) and any(
-            saved.get(key) != partition.position() for key, partition in planned.items()
-        )
+        self._unsaved = any(partition.looked_up for partition in planned.values())
 
     def _emit_some(self) -> bool:
         """Few at a time if the next step is slow, since a checkpoint waits for the call to end."""
