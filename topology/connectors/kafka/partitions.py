@@ -19,10 +19,14 @@ class Partition:
     stop: int
     originals: int  # a partition with this number or a higher one came after the start
     end: int  # as the brokers last gave it
+    looked_up: bool = False  # its start or stop is from the brokers, who would later say otherwise
     state: PartitionState = "behind"
 
     def position(self) -> Position:
         return self.offset, None if self.stop == ENDLESS else self.stop, self.originals
+
+    def unread(self) -> int:
+        return max(min(self.end, self.stop) - self.offset, 0)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def plan(
     saved: Mapping[Key, Position],
     *,
     latest: bool,
-    bounded: bool,
+    follow: bool,
 ) -> dict[Key, Partition]:
     """`keys` are all the partitions that there are, and `extents` has the task's own."""
     counts = {topic: number + 1 for topic, number in keys}
@@ -54,12 +58,16 @@ def plan(
     for key, extent in extents.items():
         topic, number = key
         originals = kin[topic][2] if topic in kin else counts[topic]
+        looked_up = False
         if key in saved:
             offset, stop, _ = saved[key]
         elif number >= originals:  # all of it is after the start, and after a bounded run's end
             offset, stop = 0, None if kin[topic][1] is None else 0
         else:
-            offset, stop = extent.stable if latest else extent.first, None
-        stop = ENDLESS if not bounded else extent.stable if stop is None else stop
-        planned[key] = Partition(key, offset, stop, originals, extent.end)
+            offset, stop, looked_up = extent.stable if latest else extent.first, None, latest
+        if follow:
+            stop = ENDLESS
+        elif stop is None:
+            stop, looked_up = extent.stable, True
+        planned[key] = Partition(key, offset, stop, originals, extent.end, looked_up)
     return planned
