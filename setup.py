@@ -1,5 +1,7 @@
 """Compiles the per-tuple modules: every .py file that has a .pxd of C types beside it."""
 
+import multiprocessing
+import os
 import shutil
 from pathlib import Path
 
@@ -41,14 +43,30 @@ def stage() -> None:
 class CompileAllOrNone(build_ext):
     """Compiled modules call each other in C, so a partial build would not import."""
 
-    def run(self) -> None:
+    def build_extensions(self) -> None:
         stage()
+        probe = STAGE / "probe.c"  # fails at once where there is no compiler, or no headers
+        probe.write_text("#include <Python.h>\n")
+        self.compiler.compile([str(probe)], output_dir=self.build_temp)
+        staged = [
+            Extension(one.name, [str(STAGE / "rainband" / one.sources[0])])
+            for one in self.extensions
+        ]
+        # A process that is not forked would run this file again.
+        forks = multiprocessing.get_start_method() == "fork"
+        translated = cythonize(
+            staged,
+            include_path=[str(STAGE)],
+            compiler_directives=DIRECTIVES,
+            nthreads=min(os.cpu_count() or 1, 8) if forks else 0,
+            quiet=True,
+        )
+        sources = {one.name: one.sources for one in translated}
         for extension in self.extensions:
-            staged = Extension(extension.name, [str(STAGE / "rainband" / extension.sources[0])])
-            (translated,) = cythonize(
-                [staged], include_path=[str(STAGE)], compiler_directives=DIRECTIVES, quiet=True
-            )
-            extension.sources = translated.sources
+            extension.sources = sources[extension.name]
+        super().build_extensions()
+
+    def run(self) -> None:
         self.parallel = True
         try:
             super().run()

@@ -18,6 +18,27 @@ pytestmark = [pytest.mark.ray, pytest.mark.timeout(400)]
 ROOT = Path(__file__).parents[2]
 OFFLINE = ["-q", "--offline", "--no-cache", "--no-build-isolation", "--python", sys.executable]
 TEXT = "the cat and the hat\nThe end\n" * 100
+TYPED = """
+from typing import assert_type
+
+from rainband.actors import run
+from rainband.topology import Bolt, Stream, Topology, Tuple, agg
+from rainband.topology.connectors import KafkaSpout
+from rainband.topology.storm import from_flux
+
+class Split(Bolt):
+    outputs = ["word"]
+
+    def process(self, tup: Tuple) -> None:
+        self.emit([tup.line, tup[0], self.task.index])
+
+topology = assert_type(from_flux("a.yaml"), Topology)
+words = topology.bolt("split", Split(), inputs=topology.spout("in", KafkaSpout("a", "b")))
+counts = assert_type(words.by("word").aggregate(n=agg.count()), Stream)
+assert_type(run(topology)[counts], list[Tuple])
+assert_type(run(topology).counts["split"].emitted, int)
+Topology("t", guarantee="twice")  # type: ignore[arg-type]
+"""
 
 
 @pytest.fixture
@@ -56,13 +77,21 @@ def run_the_readme(python, folder, environment):
     return done.stderr
 
 
+def check_types(python, folder):
+    (folder / "typed.py").write_text(TYPED)
+    # Reading Ray's own types would take most of a minute.
+    (folder / "mypy.ini").write_text("[mypy]\n[mypy-ray.*,numpy.*]\nfollow_imports = skip\n")
+    command = [sys.executable, "-m", "mypy", "--strict", "--python-executable", python, "typed.py"]
+    subprocess.run(command, cwd=folder, check=True)
+
+
 def test_the_other_tests_run_compiled(require):
     require("cc")
     assert codec.__file__.endswith(".so")
 
 
 @pytest.mark.slow
-def test_from_a_wheel_it_is_compiled(source, tmp_path, environment, require):
+def test_from_a_wheel_it_is_compiled_and_typed(source, tmp_path, environment, require):
     require("cc")
     # By way of the source distribution, which checks that as well.
     subprocess.run(
@@ -70,6 +99,7 @@ def test_from_a_wheel_it_is_compiled(source, tmp_path, environment, require):
     )
     python = install(*source.glob("dist/*.whl"), tmp_path / "venv")
     assert run_the_readme(python, tmp_path / "project", environment) == ""
+    check_types(python, tmp_path)
     assert len(list(tmp_path.glob("venv/**/*.so"))) == len(list(source.glob("[at]*/**/*.pxd"))) - 1
 
 
