@@ -51,8 +51,10 @@ class Process:
         self.clock.after(self._interval, self._report)
 
     def is_at_rest(self) -> bool:
-        executor = self.runner.executor
-        return self.runner.worker.is_waiting() and not (executor and executor.is_calling())
+        """A spout that sleeps between tuples may do so for ever, but a bolt has work in hand."""
+        executor, is_spout = self.runner.executor, self.runner.spec.step.is_spout
+        working = executor and not is_spout and executor.is_calling()
+        return self.runner.worker.is_waiting() and not working
 
     def _tell(self, *notices: Notice) -> None:
         if self.clock.alive:

@@ -1,6 +1,6 @@
 """When a spout is taken to have caught up."""
 
-from rainband.actors import simulate
+from rainband.actors import Simulation, simulate
 from rainband.topology import Spout, Topology
 
 
@@ -29,3 +29,19 @@ def seconds_taken(empty):
 
 def test_two_empty_calls_amid_others_bring_a_nap_and_one_does_not():
     assert seconds_taken(1) < 0.1 and 0.3 < seconds_taken(2) < 0.6
+
+
+class Paced(Spout):
+    outputs = ["at"]
+
+    def next_tuple(self):
+        self.emit([self.now()])
+        self.sleep(1)
+
+
+def test_a_simulation_rests_while_an_endless_spout_sleeps():
+    topology = Topology("paced")
+    beats = topology.spout("beats", Paced())
+    with Simulation(topology, collect=[beats]) as simulation:
+        simulation.advance(10.5)
+        assert len(simulation.take(beats)) == 11
