@@ -31,7 +31,7 @@ class Ended(Bolt):
 
 
 if URL.scheme:
-    spout = Events(URL.netloc, URL.path[1:], fields=FIELDS, bounded=True)
+    spout = Events(URL.netloc, URL.path[1:], fields=FIELDS, follow=False)
 else:
     spout = Events(f"{URL.path}/*.jsonl", fields=FIELDS)
 spout.outputs = {"default": list(FIELDS), "began": ["at"]}

@@ -4,6 +4,7 @@ import sys
 import time
 
 import psutil
+from usage import actors, cpu
 
 from rainband.actors import LocalCluster, start
 from rainband.topology import Bolt, Spout, Topology
@@ -33,11 +34,6 @@ class Step(Bolt):
         if self.pause:
             time.sleep(self.pause)
         self.emit(tup)
-
-
-def actors(kind):
-    everyone = psutil.Process().children(recursive=True)
-    return [p for p in everyone if kind in " ".join(p.as_dict(["cmdline"])["cmdline"] or [])]
 
 
 def backpressure(guarantee):
@@ -78,10 +74,6 @@ def idle():
         "the driver {:.1%}".format(sum(shares), *shares)
     )
     return sum(shares) < 0.05
-
-
-def cpu(processes):
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import itertools
 import statistics
 import time
 
-import psutil
+from usage import actors, cpu
 
 from rainband.actors import LocalCluster, start
 from rainband.topology import Bolt, Spout, StatefulBolt, Topology
@@ -46,15 +46,6 @@ class Count(StatefulBolt):
         self.state[tup.word] = self.state.get(tup.word, 0) + 1
 
 
-def processes(title):
-    found = psutil.Process().children(recursive=True)
-    return [p for p in found if p.status() != "zombie" and title in " ".join(p.cmdline())]
-
-
-def cpu(group):
-    return sum(sum(process.cpu_times()[:2]) for process in group)
-
-
 def measure(lines, shape):
     topology = Topology("scale")
     source = topology.spout("lines", Lines(lines), tasks=shape[0])
@@ -62,7 +53,7 @@ def measure(lines, shape):
     topology.bolt("count", Count(), inputs=words.by("word"), tasks=shape[2])
     with start(topology) as handle:
         time.sleep(SETTLE)
-        tasks, coordinator = processes("ray::TaskActor"), processes("ray::CoordinatorActor")
+        tasks, coordinator = actors("TaskActor"), actors("CoordinatorActor")
         assert len(tasks) == sum(shape)
 
         def reading():
