@@ -72,7 +72,7 @@ class Topology:
         ports: range = range(6700, 7700),
         encrypt: bool = False,
     ) -> None:
-        self.name = checks.name("a topology", name)
+        self.name: str = checks.name("a topology", name)
         if guarantee not in get_args(Guarantee):
             known = " or ".join(map(repr, get_args(Guarantee)))
             raise TopologyError(f"guarantee must be {known}, not {guarantee!r}.")
@@ -290,7 +290,7 @@ class Topology:
         components = {name: component for name, (component, _) in code.items()}
         for name, spout in components.items():
             if isinstance(spout, Spout):
-                graph, arranged = spout._arrange(name, graph, components)
+                graph, arranged = spout._arrange_graph(name, graph, components)
                 code[name] = arranged, code[name][1]
         programs.refuse_mixed_direct(graph)
         return programs.build(*plans.plan(graph, code), self._storage)

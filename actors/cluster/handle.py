@@ -36,7 +36,7 @@ class Handle:
     def __init__(
         self, name: str, coordinator: RemoteCoordinator, release: Callable[[], None]
     ) -> None:
-        self.name = name
+        self.name: str = name
         self._coordinator = coordinator
         self._release = release
         self._status = Status(name, "starting", "", 0.0, {})
@@ -128,7 +128,7 @@ class Handle:
         if not isinstance(rate, (int, float)) or not 0 < rate < math.inf:
             raise TopologyError(f"rate must be a number of tuples a second, not {rate!r}.")
         status = self.status()
-        if status.is_over or status.graph is None:
+        if status.is_over or status._graph is None:
             raise RuntimeError("The topology is no longer running.")
         known: dict[str, tuple[str, str]] = {}
         for step in status.steps.values():
@@ -147,7 +147,7 @@ class Handle:
             with contextlib.suppress(CoordinatorGone):
                 return coordinator.call("watch", watch)
 
-        settings = status.graph.settings
+        settings = status._graph.settings
         return Watcher(known[stream], rate, previews, coordinator.own_host(), settings, renew)
 
     def _ask(self, question: Question) -> bytes | None:

@@ -52,8 +52,8 @@ async def _check(old: Any, status: Status, program: Program, driver: Driver) -> 
     free = {node.id: dict(node.free) for node in nodes}
     ports = {node.id: list(node.other_ports) for node in nodes}
     for task, slot in (await old.assignment.remote()).items():
-        if status.graph and task in status.graph.tasks and slot.node in free:
-            for name, amount in status.graph.tasks[task].demand.resources.items():
+        if status._graph and task in status._graph.tasks and slot.node in free:
+            for name, amount in status._graph.tasks[task].demand.resources.items():
                 free[slot.node][name] = free[slot.node].get(name, 0) + amount
             ports[slot.node] = ports[slot.node][1:]
     nodes = [dataclasses.replace(n, free=free[n.id], other_ports=ports[n.id]) for n in nodes]

@@ -16,6 +16,7 @@ from typing import Any, Self
 
 from rainband.topology.core import shipping
 from rainband.topology.core.graph import Settings
+from rainband.topology.core.times import Duration, seconds
 from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
 
 from ..task.protocol import SetTaps
@@ -129,11 +130,11 @@ class Watcher:
     def ended(self) -> bool:
         return self._inbox.over and not self._inbox.rows
 
-    def get(self, timeout: float) -> Tuple | None:
-        """The next tuple, or None if there is none within `timeout` seconds."""
-        inbox = self._inbox
+    def get(self, timeout: Duration) -> Tuple | None:
+        """The next tuple, or None if there is none within `timeout`."""
+        inbox, patience = self._inbox, seconds("timeout", timeout, zero=True)
         with inbox.news:
-            inbox.news.wait_for(lambda: inbox.rows or inbox.over, timeout)
+            inbox.news.wait_for(lambda: inbox.rows or inbox.over, patience)
             if not inbox.rows:
                 return None
             task, fields, data = inbox.rows.popleft()

@@ -76,7 +76,7 @@ class Fleet:
 
     def serving(self, function: str) -> Handle:
         def serves(status: Status) -> bool:
-            steps = status.graph.steps.values() if status.graph and not status.is_over else ()
+            steps = status._graph.steps.values() if status._graph and not status.is_over else ()
             return any(step.serves == function for step in steps)
 
         names = [status.name for status in self.statuses() if serves(status)]

@@ -115,7 +115,7 @@ def graph(
         found = Collect(()).compile(loading.load(target, (), properties)).graph
     else:
         with submitting.attach(target, address=address) as handle:
-            running = handle.status().graph
+            running = handle.status()._graph
         if running is None:
             raise RuntimeError("The topology is no longer running.")
         found = running

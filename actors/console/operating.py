@@ -95,7 +95,7 @@ def watch(
 def logs(name: str, step: str | None, follow: bool, as_json: bool, address: str | None) -> None:
     """Print what a topology's tasks have printed and logged."""
     with attach(name, address=address) as handle:
-        graph, last = handle.status().graph, 0
+        graph, last = handle.status()._graph, 0
         host = graph.host(step) if graph and step else None
         if step and not host:
             raise TopologyError(f"{name!r} has no step {step!r}. See `rainband status`.")

@@ -46,7 +46,7 @@ class _Families:
     def histogram(
         self, name: str, help: str, labels: Labels, values: Histogram, bounds: Sequence[float]
     ) -> None:
-        octaves = list(values.up_to_each_octave())
+        octaves = list(values._up_to_each_octave())
         counts = [(b, max((n for top, n in octaves if top <= b), default=0)) for b in bounds]
         samples = [
             ("_bucket", {**labels, "le": floatToGoString(bound)}, float(count))  # type: ignore[no-untyped-call]
@@ -110,7 +110,7 @@ def _topology(out: _Families, status: Status) -> None:
 
 
 def _task(out: _Families, labels: dict[str, str], task: TaskStatus, now: float) -> None:
-    measures = task.measures
+    measures = task._measures
     for component, counts in {**task.fused, task.component: task.counts}.items():
         for name, help in _COUNTS.items():
             out.counter(name, help, labels | {"component": component}, getattr(counts, name))
@@ -137,16 +137,16 @@ def _own_bounds(status: Status) -> dict[str, list[float]]:
     """By histogram. All its series share them, or their buckets could not be summed."""
     found: dict[str, set[float]] = {}
     for task in status.tasks.values():
-        for (name, _), metric in task.measures.own.items():
+        for (name, _), metric in task._measures.own.items():
             if isinstance(metric, Histogram):
-                found.setdefault(name, set()).update(top for top, _ in metric.up_to_each_octave())
+                found.setdefault(name, set()).update(top for top, _ in metric._up_to_each_octave())
     return {name: sorted(bounds) for name, bounds in found.items()}
 
 
 def _own(
     out: _Families, labels: dict[str, str], task: TaskStatus, bounds: Mapping[str, list[float]]
 ) -> None:
-    for (name, own), metric in task.measures.own.items():
+    for (name, own), metric in task._measures.own.items():
         described = f"user_{name}", "A component's own metric", dict(own) | labels
         if isinstance(metric, Histogram):
             out.histogram(*described, metric, bounds[name])

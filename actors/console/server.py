@@ -22,6 +22,13 @@ from .guard import Handler, guard, is_loopback, refusal
 
 MAX_BODY = 64 << 10
 MAX_WAITING = 64  # requests
+ACTIONS = (
+    "activate",
+    "deactivate",
+    'rebalance {"tasks": {"step": 4}}',
+    'savepoint {"path": "..."}',
+    'kill {"drain": true}',
+)
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 
 
@@ -176,10 +183,7 @@ class Api:
                 with contextlib.suppress(TopologyFailed):  # it is gone all the same
                     handle.kill(drain)
             case _:
-                raise ValueError(
-                    'The actions are activate, deactivate, rebalance {"tasks": {"step": 4}}, '
-                    'savepoint {"path": "..."} and kill {"drain": true}.'
-                )
+                raise ValueError(f"The actions are {', '.join(ACTIONS)}.")
         self._fleet.changed(given["name"])
         return {"state": handle.status().state}
 

@@ -57,8 +57,8 @@ def report(status: Status, slots: Mapping[int, Slot] | None = None) -> Renderabl
 
 def _step(status: Status, step: StepStatus) -> dict[str, str]:
     live = not status.is_over
-    assert status.graph
-    names = status.graph.steps[step.name].names
+    assert status._graph
+    names = status._graph.steps[step.name].names
     taken = status.counts[names[0]].executed
     lag = None if step.watermark is None or not live else status.at - step.watermark
     return {
@@ -85,11 +85,11 @@ def _task(status: Status, id: int, slot: Slot | None) -> dict[str, str]:
         "step": task.component,
         "host": f"{slot.host}:{slot.port}" if slot else "",
         "node": slot.node[:8] if slot else "",
-        "per s": _amount(sum(task.recent.taken.values()) or task.recent.emitted),
-        "busy": f"{task.recent.busy:.0%}",
-        "blocked": f"{task.recent.waiting:.0%}",
+        "per s": _amount(sum(task._recent.taken.values()) or task._recent.emitted),
+        "busy": f"{task._recent.busy:.0%}",
+        "blocked": f"{task._recent.waiting:.0%}",
         "queue": f"{_amount(task.queued_bytes)}B",
-        "memory": f"{_amount(task.measures.memory)}B",
+        "memory": f"{_amount(task._measures.memory)}B",
         "restarts": str(task.restarts or ""),
     }
 

@@ -77,7 +77,7 @@ def _metric(series: Series, metric: Metric) -> dict[str, Any]:
 
 
 def _task(id: int, task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
-    recent, measures = task.recent, task.measures
+    recent, measures = task._recent, task._measures
     return {
         "id": id,
         "component": task.component,

@@ -42,23 +42,25 @@ class Bottleneck:
 
 def diagnose(status: "Status", graph: Graph) -> Bottleneck | None:
     """None if the topology keeps up with its sources."""
-    tasks = {id: task for id, task in status.tasks.items() if task.recent.seconds >= EVIDENCE}
+    tasks = {id: task for id, task in status.tasks.items() if task._recent.seconds >= EVIDENCE}
     if status.state not in ("running", "draining", "paused") or not tasks:
         return None
-    loads = {id: 1.0 if task.silent_for > STUCK else task.recent.busy for id, task in tasks.items()}
+    loads = {
+        id: 1.0 if task.silent_for > STUCK else task._recent.busy for id, task in tasks.items()
+    }
     bolts = [id for id in tasks if not graph.tasks[id].is_spout]
     if bolts:
         worst = max(bolts, key=loads.__getitem__)
         step = graph.tasks[worst]
         before = graph.origins[step.name] | graph.senders(step.name)
-        pressed = any(tasks[id].recent.waiting >= PRESSED for id in before if id in tasks)
+        pressed = any(tasks[id]._recent.waiting >= PRESSED for id in before if id in tasks)
         if loads[worst] >= (BUSY if pressed else SATURATED):
             return _hindered(step, worst, tasks[worst]) or _overloaded(status, graph, step, worst)
     spouts = [id for id in tasks if graph.tasks[id].is_spout]
     for id in spouts:
         if found := _hindered(graph.tasks[id], id, tasks[id]):
             return found
-        if tasks[id].recent.held >= BUSY:
+        if tasks[id]._recent.held >= BUSY:
             return _pending(graph, id, tasks[id])
     busiest = max(spouts, key=loads.__getitem__, default=None)
     if busiest is not None and loads[busiest] >= 0.8:
@@ -76,8 +78,8 @@ def _hindered(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
         summary = f"{name} has been in one {task.call.name}() for {task.call.seconds:.0f} s{where}."
     elif task.silent_for > STUCK:
         summary = f"{name} has given no answer for {task.silent_for:.0f} s."
-    elif step.awaits and task.recent.seconds >= WINDOW and not task.recent.execute.count:
-        summary = f"{name} has finished no call in {task.recent.seconds:.0f} s."
+    elif step.awaits and task._recent.seconds >= WINDOW and not task._recent.execute.count:
+        summary = f"{name} has finished no call in {task._recent.seconds:.0f} s."
     else:
         return None
     advice = "If it should not take so long, give what it calls a timeout, or a bolt timeout=."
@@ -86,11 +88,11 @@ def _hindered(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
 
 def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottleneck:
     task, name = status.tasks[id], _name(step)
-    others = [other.recent.busy for other in tasks_of(status, step) if other is not task]
-    uneven = bool(others) and fmean(others) < UNEVEN * task.recent.busy
-    load = f"task {id} is busy {task.recent.busy:.0%} of the time"
+    others = [other._recent.busy for other in tasks_of(status, step) if other is not task]
+    uneven = bool(others) and fmean(others) < UNEVEN * task._recent.busy
+    load = f"task {id} is busy {task._recent.busy:.0%} of the time"
     load += f", and its other tasks {fmean(others):.0%}" if uneven else ""
-    hot = task.measures.hot_key
+    hot = task._measures.hot_key
     if hot and hot.share >= (WARM if uneven else HOT):
         summary = f"{name} has a hot key: {hot.key} makes {hot.share:.0%} of the work where {load}."
         advice = (
@@ -103,13 +105,13 @@ def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottlene
         advice += "that task's node is slow."
         summary = f"{name} is unevenly loaded: {load}."
         return Bottleneck(step.name, "skew", summary, _undivided(step, task) or advice, id)
-    calls = latency([other.recent.execute for other in tasks_of(status, step)])
+    calls = latency([other._recent.execute for other in tasks_of(status, step)])
     each = f", at {duration(calls.p50)} a call" if calls else ""
-    summary = f"{name} is the bottleneck: it is busy {task.recent.busy:.0%} of the time{each}."
+    summary = f"{name} is the bottleneck: it is busy {task._recent.busy:.0%} of the time{each}."
     more = f"Give it more tasks (rainband rebalance {graph.name} {step.name}={2 * len(step.tasks)})"
-    if step.awaits and task.recent.cpu < 0.7 * task.recent.busy:
+    if step.awaits and task._recent.cpu < 0.7 * task._recent.busy:
         advice = "Its calls are at their limit. Raise its concurrency, or its rate if it has one."
-    elif task.recent.cpu >= 0.7 * task.recent.busy:
+    elif task._recent.cpu >= 0.7 * task._recent.busy:
         advice = f"{more}, or make its code cheaper, for example with a BatchBolt."
     else:
         advice = (
@@ -121,7 +123,7 @@ def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottlene
 
 def _undivided(step: Step, task: "TaskStatus") -> str | None:
     """Advice for a step whose main input no number of tasks would share."""
-    main = max(step.inputs, key=lambda i: task.recent.taken.get((i.component, i.stream), 0))
+    main = max(step.inputs, key=lambda i: task._recent.taken.get((i.component, i.stream), 0))
     reach = {
         Rule.GLOBAL: "global_() sends it all to one task",
         Rule.ALL: "all() sends it all to each",
@@ -135,7 +137,9 @@ def _undivided(step: Step, task: "TaskStatus") -> str | None:
 
 def _pending(graph: Graph, id: int, task: "TaskStatus") -> Bottleneck:
     step = graph.tasks[id]
-    summary = f"{_name(step)} is held back {task.recent.held:.0%} of the time, and no bolt is busy."
+    summary = (
+        f"{_name(step)} is held back {task._recent.held:.0%} of the time, and no bolt is busy."
+    )
     if step.name in graph.pacers and 2 * task.pending < graph.settings.max_pending:
         advice = "It is ahead of a join's other side in event time. Speed that side up or, if it "
         advice += "may be quiet, give it idle_after=."
@@ -146,9 +150,9 @@ def _pending(graph: Graph, id: int, task: "TaskStatus") -> Bottleneck:
 
 
 def _source(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
-    if not task.recent.emitted or task.recent.cpu < 0.4 * task.recent.busy:
+    if not task._recent.emitted or task._recent.cpu < 0.4 * task._recent.busy:
         return None  # it is waiting for its input, so there is none to keep up with
-    summary = f"{_name(step)} sets the pace: it is busy {task.recent.busy:.0%} of the time, and "
+    summary = f"{_name(step)} sets the pace: it is busy {task._recent.busy:.0%} of the time, and "
     summary += "the steps after it keep up."
     advice = "Give it more tasks, or move its parsing to a bolt."
     if step.fused:

@@ -91,7 +91,7 @@ class Coordinator:
             0.0 if self.started_at is None else until - self.started_at,
             {record.id: record.status(now) for record in self.roster if not record.step.in_driver},
             self.checkpoints.status(now),
-            graph=graph,
+            _graph=graph,
             at=self._epoch + now,
         )
 

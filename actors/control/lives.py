@@ -102,8 +102,8 @@ class TaskRecord:
             call=report.call,
             silent_for=now - self.life.heard if self.life else 0.0,
             problem=report.problem,
-            measures=report.measures,
-            recent=self.life.window.until(self.life.report) if self.life else Recent(),
+            _measures=report.measures,
+            _recent=self.life.window.until(self.life.report) if self.life else Recent(),
         )
 
 

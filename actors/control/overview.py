@@ -76,7 +76,7 @@ def tasks_of(status: "Status", step: Step) -> list["TaskStatus"]:
 
 def step_status(status: "Status", step: Step) -> StepStatus:
     tasks = tasks_of(status, step)
-    recents, measures = [task.recent for task in tasks], [task.measures for task in tasks]
+    recents, measures = [task._recent for task in tasks], [task._measures for task in tasks]
     backlogs = [m.backlog for m in measures if m.backlog is not None]
     complete = [recent.complete for recent in recents]
     if step.is_spout and status.mechanism == "checkpoints":
@@ -114,17 +114,17 @@ def edges(status: "Status", graph: Graph) -> list[Edge]:
         tasks = tasks_of(status, step)
         for source in step.inputs:
             key, sender = (source.component, source.stream), graph.steps[source.component]
-            waits = (task.recent.blocked.get(step.name, 0.0) for task in tasks_of(status, sender))
+            waits = (task._recent.blocked.get(step.name, 0.0) for task in tasks_of(status, sender))
             shared = any(name == sender.name and to == step.name for name, _, to in found)
-            queued = (t.measures.queued.get(other, 0) for t in tasks for other in sender.tasks)
+            queued = (t._measures.queued.get(other, 0) for t in tasks for other in sender.tasks)
             keys = f"({', '.join(source.fields)})" if source.fields else ""
             edge = Edge(
                 source=sender.name,
                 stream=DEFAULT if source.stream == PARTIALS else source.stream.removeprefix("__"),
                 target=step.name,
                 grouping=source.rule.value.rstrip("_") + keys,
-                tuples=sum(task.measures.taken.get(key, 0) for task in tasks),
-                rate=sum(task.recent.taken.get(key, 0.0) for task in tasks),
+                tuples=sum(task._measures.taken.get(key, 0) for task in tasks),
+                rate=sum(task._recent.taken.get(key, 0.0) for task in tasks),
                 blocked=min(max(waits, default=0.0), 1.0),
                 queued_bytes=0 if shared else sum(queued),  # one queue serves all such edges
             )
@@ -136,7 +136,7 @@ def _own_metrics(tasks: Sequence["TaskStatus"]) -> dict[Series, Metric]:
     kinds: dict[Series, type] = {}
     return summed(
         *(
-            {s: m for s, m in task.measures.own.items() if kinds.setdefault(s, type(m)) is type(m)}
+            {s: m for s, m in task._measures.own.items() if kinds.setdefault(s, type(m)) is type(m)}
             for task in tasks
         )
     )

@@ -38,8 +38,8 @@ class TaskStatus:
     call: Call | None
     silent_for: float
     problem: str | None
-    measures: Measures = field(repr=False)
-    recent: Recent = field(repr=False)
+    _measures: Measures = field(repr=False)
+    _recent: Recent = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -75,29 +75,29 @@ class Status:
     seconds: float
     tasks: Mapping[int, TaskStatus]
     checkpoints: CheckpointStatus = CheckpointStatus()
-    graph: Graph | None = field(default=None, repr=False)
+    _graph: Graph | None = field(default=None, repr=False)
     at: float = 0.0
     failure: str | None = None
 
     @cached_property
     def steps(self) -> dict[str, StepStatus]:
         """By name, each after those that it reads from. Fused steps stand under their host's."""
-        steps = self.graph.steps.values() if self.graph else ()
+        steps = self._graph.steps.values() if self._graph else ()
         return {step.name: overview.step_status(self, step) for step in steps if not step.in_driver}
 
     @cached_property
     def edges(self) -> list[Edge]:
-        return overview.edges(self, self.graph) if self.graph else []
+        return overview.edges(self, self._graph) if self._graph else []
 
     @cached_property
     def bottleneck(self) -> Bottleneck | None:
         """What holds the topology back, or None if it keeps up."""
-        return diagnose(self, self.graph) if self.graph else None
+        return diagnose(self, self._graph) if self._graph else None
 
     @property
     def errors(self) -> list[ErrorNote]:
         """The last few of each task, the newest first."""
-        notes = (note for task in self.tasks.values() for note in task.measures.errors)
+        notes = (note for task in self.tasks.values() for note in task._measures.errors)
         return sorted(notes, key=lambda note: -note.at)
 
     @property
@@ -147,11 +147,11 @@ class Result:
         if outcome.error is not None:
             raise outcome.error
         self._rows = rows
-        self.state = outcome.status.state
-        self.seconds = outcome.status.seconds
-        self.counts = outcome.status.counts
-        self.restarts = outcome.status.restarts
-        self.checkpoints = outcome.status.checkpoints
+        self.state: State = outcome.status.state
+        self.seconds: float = outcome.status.seconds
+        self.counts: dict[str, Counts] = outcome.status.counts
+        self.restarts: dict[str, int] = outcome.status.restarts
+        self.checkpoints: CheckpointStatus = outcome.status.checkpoints
 
     def __getitem__(self, stream: Stream) -> list[Tuple]:
         if stream not in self._rows:

@@ -190,7 +190,7 @@ class AsyncDriver(Driver):
     def _route_emits(self) -> None:
         """The bolt reaches its collector through this object, which knows whose turn it is."""
         self._routed = True
-        object.__setattr__(self._bolt, "_collector", _Routed(self.collector, self._loop))
+        object.__setattr__(self._bolt, "_output_collector", _Routed(self.collector, self._loop))
         for method in ("emit", "emit_direct"):
             vars(self._bolt).pop(method, None)  # the short cut to the collector
 

@@ -316,7 +316,7 @@ class BoltExecutor(Executor[Bolt]):
     def _report(self) -> Report:
         collector = self.collector
         executed = self._driver.extra + (self.dispatcher.executed if self.dispatcher else 0)
-        flows = self.component._flows()
+        flows = self.component._fused_flows()
         fused = fused_counts(self.spec.step.fused, executed, flows)
         executed = flows[-1] if flows else executed
         acked = executed - collector.failed if self.component.auto_ack else collector.acked

@@ -23,7 +23,7 @@ class Driver:
         self.extra = 0  # tuples that came in blocks, beyond one for each
 
     def taker(self) -> Callable[[Tuple], object]:
-        return self.executor.component._taker()
+        return self.executor.component._tuple_taker()
 
     def complete(self, callback: Callable[[], Any]) -> None:
         """Runs `open` or `close`."""

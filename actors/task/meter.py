@@ -90,6 +90,6 @@ class Meter:
             taken=taken,
             execute=self.execute.copy(),
             complete=self.complete.copy(),
-            own=self.metrics.snapshot(),
+            own=self.metrics._snapshot(),
             errors=tuple(self._errors.copy()),
         )

@@ -51,7 +51,7 @@ class ManagedState:
         if bolt.state_ttl is not None:
             ttl = seconds("state_ttl", bolt.state_ttl)
             self._view = self._expiring = Expiring(self.entries, ttl, clock.wall())
-        given = {"state": self._view, "shared": self.shared, "_timers": self.timers}
+        given = {"state": self._view, "shared": self.shared, "_timer_service": self.timers}
         for name, value in given.items():
             object.__setattr__(bolt, name, value)
 

@@ -1,8 +1,9 @@
 """Flow control: the receiver tells each sender how many bytes it may have sent in all.
 
-The window is about 100 ms of the receiver's measured work, so a slow bolt has a short queue. A
-sender that is out of credit has sent a whole window since the last grant, and a new grant is due
-after a quarter of one, so neither end can wait for the other for ever.
+The window is about 100 ms of the receiver's measured work, so a slow bolt has a short queue; with
+n links busy, each gets that over the root of n. A sender that is out of credit has sent a whole
+window since the last grant, and a new grant is due after a quarter of one, so neither end can wait
+for the other for ever.
 """
 
 import math

@@ -185,7 +185,7 @@ def test_the_status_names_the_cause_in_a_chain_of_four(cause):
         bolt, tasks = (step(0.01), 2) if name == "c" else (step(0), 1)
         stream = topology.bolt(name, bolt, inputs=stream.by("key"), tasks=tasks)
     with start(topology) as handle:
-        until(lambda: all(task.recent.seconds > 2 for task in handle.status().tasks.values()))
+        until(lambda: all(task._recent.seconds > 2 for task in handle.status().tasks.values()))
         found = handle.status().bottleneck
         handle.kill(drain=False)
     assert (found.step, found.cause) == ("c", cause)

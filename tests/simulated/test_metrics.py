@@ -221,7 +221,7 @@ def test_a_histograms_median_is_within_five_percent_and_its_bounds_hold(numbers)
         histogram.observe(number)
     median = sorted(numbers)[(len(numbers) - 1) // 2]
     assert histogram.quantile(0.5) == pytest.approx(median, rel=0.05)
-    for bound, count in histogram.up_to_each_octave():
+    for bound, count in histogram._up_to_each_octave():
         margin = abs(bound) * 1e-9
         below = [sum(n <= bound + sign * margin for n in numbers) for sign in (-1, 1)]
         assert below[0] <= count <= below[1]

@@ -78,7 +78,7 @@ def test_a_pystorm_bolt_gets_the_whole_protocol(caplog):
 class Watched(ShellBolt):
     def close(self):
         super().close()
-        Watched.kept = self.metrics.snapshot()
+        Watched.kept = self.metrics._snapshot()
 
 
 def test_metrics_and_errors_reach_the_tasks_metrics():

@@ -477,7 +477,7 @@ def test_logs_and_metrics_are_rainbands(caplog):
             self.report_metric("last-seen", tup.values.n)
             self.report_metric("size", "big")
             self.raise_exception(ValueError())
-            seen.append(self.serializer.metrics.snapshot())
+            seen.append(self.serializer.metrics._snapshot())
 
     play(chain(Numbers, Talks))
     logged = [(r.name, r.levelname, r.getMessage()) for r in caplog.records]

@@ -147,7 +147,7 @@ class Batch:
     def __init__(self, stretches: list[Rows]) -> None:
         self._stretches = stretches
         self._size = sum(map(len, stretches))
-        self.fields = stretches[0].carriers[0]._fields
+        self.fields: tuple[str, ...] = stretches[0].carriers[0]._fields
 
     def __len__(self) -> int:
         return self._size

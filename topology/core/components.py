@@ -48,13 +48,13 @@ class Component:
     outputs: Outputs = ()
     """The fields of the default stream, or `{"stream": [fields]}`."""
 
-    on_driver_node = False
+    on_driver_node: bool = False
     """Whether its tasks must run on the driver's node, as for files that only it has."""
 
     task: Task = NOT_RUNNING
     log: logging.Logger = NOT_RUNNING
     metrics: Metrics = NOT_RUNNING
-    _collector: Collector = NOT_RUNNING
+    _output_collector: Collector = NOT_RUNNING
 
     def open(self) -> None:
         """Runs first, in the task. Make connections and load models here.
@@ -67,15 +67,15 @@ class Component:
 
     def now(self) -> float:
         """Seconds since the epoch; in a simulation, by the virtual clock."""
-        return self._collector.now()
+        return self._output_collector.now()
 
     def sleep(self, seconds: float) -> None:
         """Waits. Unlike `time.sleep`, it is cut short by a stop or a rollback."""
-        self._collector.sleep(seconds)
+        self._output_collector.sleep(seconds)
 
     def set_problem(self, problem: str | None) -> None:
         """Has the status show what hinders this task, such as a server that is down, until None."""
-        self._collector.set_problem(problem)
+        self._output_collector.set_problem(problem)
 
 
 class Spout(Component):
@@ -84,7 +84,7 @@ class Spout(Component):
     One that can rewind overrides `positions` and `seek`, and then loses nothing in a crash.
     """
 
-    _collector: SpoutCollector
+    _output_collector: SpoutCollector
 
     def next_tuple(self) -> None:
         """Emits a tuple or a few, and returns.
@@ -101,7 +101,7 @@ class Spout(Component):
 
         Each `partition` has a watermark of its own.
         """
-        self._collector.emit(values, id, stream, partition)
+        self._output_collector.emit(values, id, stream, partition)
 
     def emit_direct(
         self,
@@ -113,11 +113,11 @@ class Spout(Component):
         partition: Any = None,
     ) -> None:
         """Sends a tuple to one task of a bolt that subscribes with `.direct()`."""
-        self._collector.emit_direct(task_id, values, id, stream, partition)
+        self._output_collector.emit_direct(task_id, values, id, stream, partition)
 
     def reject(self, record: Any, error: Exception) -> None:
         """Sends an unreadable record to `errors`, or fails the run if nothing subscribes."""
-        self._collector.reject(record, error)
+        self._output_collector.reject(record, error)
 
     def mark_partition(self, partition: Any, state: PartitionState) -> None:
         """Says how a partition stands, which decides whether it holds back the watermark.
@@ -126,11 +126,11 @@ class Spout(Component):
         does for `idle_after`, and one that has "ended" never does. A partition that was never
         marked is caught up from when `next_tuple` emits nothing.
         """
-        self._collector.mark_partition(partition, state)
+        self._output_collector.mark_partition(partition, state)
 
     def end(self) -> None:
         """Says that this task's input is over, so that `next_tuple` need not be called again."""
-        self._collector.end()
+        self._output_collector.end()
 
     def ack(self, id: Any) -> None:
         """The tuple emitted with this id is done with, and so is all that came of it."""
@@ -167,7 +167,9 @@ class Spout(Component):
         It runs between calls of `next_tuple`, and may skip some.
         """
 
-    def _arrange(self, name: str, graph: Graph, code: dict[str, Any]) -> tuple[Graph, Component]:
+    def _arrange_graph(
+        self, name: str, graph: Graph, code: dict[str, Any]
+    ) -> tuple[Graph, Component]:
         """Lets a spout add streams of its own to the graph. Returns the component to run, too."""
         return graph, self
 
@@ -178,10 +180,10 @@ class Spout(Component):
 class Bolt(Component):
     """A step that takes tuples, and may emit others."""
 
-    auto_ack = True
+    auto_ack: bool = True
     """Whether the input is acked when `process` returns. If not, call `ack` or `fail`."""
 
-    _collector: BoltCollector
+    _output_collector: BoltCollector
 
     def process(self, tup: Tuple) -> None:
         """Handles one tuple. What it emits is anchored to `tup` and inherits its time."""
@@ -196,7 +198,7 @@ class Bolt(Component):
         time: Instant | None = None,
     ) -> None:
         """Sends a tuple, waiting if the next step is behind. If it fails, so do its anchors."""
-        self._collector.emit(values, stream, anchors, time)
+        self._output_collector.emit(values, stream, anchors, time)
 
     def emit_direct(
         self,
@@ -208,27 +210,27 @@ class Bolt(Component):
         time: Instant | None = None,
     ) -> None:
         """Sends a tuple to one task of a bolt that subscribes with `.direct()`."""
-        self._collector.emit_direct(task_id, values, stream, anchors, time)
+        self._output_collector.emit_direct(task_id, values, stream, anchors, time)
 
     def ack(self, tup: Tuple) -> None:
         """Says that the bolt is done with `tup`."""
-        self._collector.ack(tup)
+        self._output_collector.ack(tup)
 
     def fail(self, tup: Tuple) -> None:
         """Has the spout replay what `tup` came from. Under checkpoints, makes `tup` an error."""
-        self._collector.fail(tup)
+        self._output_collector.fail(tup)
 
     def reject(self, record: Any, error: Exception) -> None:
         """Sends a record to `errors` and carries on, or raises `error` if nothing subscribes."""
-        self._collector.reject(record, error)
+        self._output_collector.reject(record, error)
 
     def reset_timeout(self, tup: Tuple) -> None:
         """Gives a held tuple a whole `message_timeout` again."""
-        self._collector.reset_timeout(tup)
+        self._output_collector.reset_timeout(tup)
 
     def current_watermark(self) -> float:
         """In epoch seconds. A tuple with an earlier time than this is late."""
-        return self._collector.current_watermark()
+        return self._output_collector.current_watermark()
 
     def on_tick(self) -> None:
         """Runs every `tick` seconds, between tuples."""
@@ -242,11 +244,11 @@ class Bolt(Component):
     def finish(self) -> None:
         """Runs once, when all inputs have ended. It may emit."""
 
-    def _taker(self) -> Callable[[Tuple], object]:
+    def _tuple_taker(self) -> Callable[[Tuple], object]:
         """What gets each tuple."""
         return self.process
 
-    def _flows(self) -> list[int]:
+    def _fused_flows(self) -> list[int]:
         """For the counts of fused steps: how many tuples each has passed to the next."""
         return []
 
@@ -266,12 +268,12 @@ def overrides(component: Component, method: str) -> bool:
 
 def attach(component: Component, task: Task, collector: Collector, metrics: Metrics) -> None:
     """Joins a component to the task that runs it."""
-    attributes = {"task": task, "_collector": collector}
+    attributes = {"task": task, "_output_collector": collector}
     attributes["log"] = logging.getLogger(f"rainband.{task.component}.{task.index}")
     if not hasattr(component, "metrics"):  # or the name is in use for something of the user's
         attributes["metrics"] = metrics
     for method in ("emit", "emit_direct"):
-        attached = "_collector" in vars(component) and method in vars(component)
+        attached = "_output_collector" in vars(component) and method in vars(component)
         if attached or not overrides(component, method):
             attributes[method] = getattr(collector, method)  # saves a Python call per tuple
     for name, value in attributes.items():

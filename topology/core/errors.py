@@ -40,11 +40,11 @@ class TopologyFailed(RuntimeError):
         traceback: str | None = None,
     ) -> None:
         super().__init__(reason)
-        self.reason = reason
-        self.component = component
-        self.task = task
-        self.tuple = tuple
-        self.traceback = traceback
+        self.reason: str = reason
+        self.component: str | None = component
+        self.task: int | None = task
+        self.tuple: str | None = tuple
+        self.traceback: str | None = traceback
 
     def __str__(self) -> str:
         where = "" if self.component is None else f"{self.component!r} (task {self.task}): "

@@ -12,16 +12,16 @@ class ListSpout(Spout):
     """Emits `rows`, then ends. Several tasks take turns at the rows."""
 
     def __init__(self, rows: Iterable[Values], *, fields: Sequence[str]) -> None:
-        self.rows = list(rows)
+        self._rows = list(rows)
         self.outputs = fields
 
     def open(self) -> None:
         self._share(self.task.count, {})
 
     def next_tuple(self) -> None:
-        if not self._next or self._next[0] >= len(self.rows):
+        if not self._next or self._next[0] >= len(self._rows):
             return self.end()
-        self.emit(self.rows[self._next[0]])
+        self.emit(self._rows[self._next[0]])
         heapq.heapreplace(self._next, self._next[0] + self._stride)
 
     def positions(self) -> dict[Any, Any]:
@@ -29,10 +29,10 @@ class ListSpout(Spout):
 
     def seek(self, positions: dict[Any, Any]) -> None:
         for row, stride in positions.values():
-            if row >= stride and row - stride >= len(self.rows):
+            if row >= stride and row - stride >= len(self._rows):
                 raise ValueError(
                     f"row {row - stride:,} has been emitted, but the list has only "
-                    f"{len(self.rows):,} now. Give the same rows, or start afresh."
+                    f"{len(self._rows):,} now. Give the same rows, or start afresh."
                 )
             self._stride = stride
         self._share(self._stride, {partition: row for partition, (row, _) in positions.items()})

@@ -53,12 +53,12 @@ class Gauge:
 class Histogram:
     """Its buckets grow by 9% each, so it needs no bounds and a quantile is within 5%."""
 
-    buckets: dict[int, int] = field(default_factory=dict, repr=False)
+    _buckets: dict[int, int] = field(default_factory=dict, repr=False)
     sum: float = 0.0
 
     @property
     def count(self) -> int:
-        return sum(self.buckets.values())
+        return sum(self._buckets.values())
 
     def observe(self, value: float, times: int = 1) -> None:
         if not math.isfinite(value):
@@ -66,28 +66,28 @@ class Histogram:
         size = math.ceil(math.log2(abs(value)) * _PER_OCTAVE) + _ZERO if value else 0
         size = min(max(size, 0), 2 * _ZERO)
         bucket = size if value >= 0 else -size
-        self.buckets[bucket] = self.buckets.get(bucket, 0) + times
+        self._buckets[bucket] = self._buckets.get(bucket, 0) + times
         self.sum += float(value) * times
 
     def quantile(self, share: float) -> float | None:
         """None if it is empty."""
         wanted, seen = share * self.count, 0
-        for bucket, count in sorted(self.buckets.items()):
+        for bucket, count in sorted(self._buckets.items()):
             if (seen := seen + count) >= wanted:
                 return _bound(bucket) / 2 ** (0.5 / _PER_OCTAVE)
         return None
 
-    def up_to_each_octave(self) -> Iterator[tuple[float, int]]:
+    def _up_to_each_octave(self) -> Iterator[tuple[float, int]]:
         """Bounds that double, over the range that it has seen, each with the count up to it."""
         # A negative bucket's greatest value is the next one's bound.
-        tops = {b if b >= 0 else b + 1: 0 for b in self.buckets}
-        for bucket, count in self.buckets.items():
+        tops = {b if b >= 0 else b + 1: 0 for b in self._buckets}
+        for bucket, count in self._buckets.items():
             tops[bucket if bucket >= 0 else bucket + 1] += count
         for edge in sorted({-(-top // _PER_OCTAVE) * _PER_OCTAVE for top in tops}):
             yield _bound(edge), sum(count for top, count in tops.items() if top <= edge)
 
     def copy(self) -> "Histogram":
-        return Histogram(self.buckets.copy(), self.sum)
+        return Histogram(self._buckets.copy(), self.sum)
 
     def __add__(self, other: "Histogram") -> "Histogram":
         return self._merged(other, 1)
@@ -96,8 +96,8 @@ class Histogram:
         return self._merged(earlier, -1)
 
     def _merged(self, other: "Histogram", sign: int) -> "Histogram":
-        buckets = self.buckets.copy()
-        for bucket, count in other.buckets.items():
+        buckets = self._buckets.copy()
+        for bucket, count in other._buckets.items():
             buckets[bucket] = buckets.get(bucket, 0) + sign * count
         return Histogram({b: n for b, n in buckets.items() if n > 0}, self.sum + sign * other.sum)
 
@@ -125,7 +125,7 @@ class Metrics:
     def histogram(self, name: str, /, **labels: object) -> Histogram:
         return self._get(Histogram, name, labels)
 
-    def snapshot(self) -> dict[Series, Metric]:
+    def _snapshot(self) -> dict[Series, Metric]:
         """Any thread may take one."""
         return {series: metric.copy() for series, metric in self._series.copy().items()}
 

@@ -24,13 +24,13 @@ class StatefulBolt(Bolt):
     state_ttl: Duration | None = None
     """How long a key of `state` lasts after it was last read or written, by the wall clock."""
 
-    paces_sources = False
+    paces_sources: bool = False
     """Whether a source that is far ahead of this bolt's others in event time waits for them."""
 
     watermark_delay: Duration = 0
     """How far the next step's watermark stays behind, for a bolt that emits with earlier times."""
 
-    _timers: Timers = NOT_RUNNING
+    _timer_service: Timers = NOT_RUNNING
 
     def set_timer(
         self, key: Any, at: Instant, *, name: str = "", clock: TimerClock = "event"
@@ -39,11 +39,11 @@ class StatefulBolt(Bolt):
 
         A key has one timer of each name: setting it again moves it.
         """
-        self._timers.set(key, at, name, clock)
+        self._timer_service.set(key, at, name, clock)
 
     def cancel_timer(self, key: Any, *, name: str = "") -> None:
         """Does nothing if there is no such timer."""
-        self._timers.cancel(key, name)
+        self._timer_service.cancel(key, name)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         """Gets what `set_timer` was given. At the end of input, the timers left run in order."""
@@ -76,4 +76,4 @@ class Sink(Bolt):
 
     def ask_for_checkpoint(self) -> None:
         """Has the next checkpoint begin as soon as it can, for a sink that is holding much."""
-        self._collector.ask_for_checkpoint()
+        self._output_collector.ask_for_checkpoint()

@@ -59,7 +59,7 @@ class Chain(Bolt):
         self._line = line
         vars(self)["process"] = line.first.take
 
-    def _flows(self) -> list[int]:
+    def _fused_flows(self) -> list[int]:
         return self._line.flows()
 
     def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:

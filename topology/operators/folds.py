@@ -133,7 +133,9 @@ class Window(list[Tuple]):
 
     def __init__(self, tuples: Iterable[Tuple], key: Any, start: datetime, end: datetime) -> None:
         super().__init__(sorted(tuples, key=attrgetter("_micros")))
-        self.key, self.start, self.end = key, start, end
+        self.key: Any = key
+        self.start: datetime = start
+        self.end: datetime = end
 
 
 class Applied:

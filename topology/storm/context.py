@@ -60,7 +60,7 @@ def last_targets(component: Component, stream: str | None = None) -> list[int]:
 
     Call it right after that emit.
     """
-    return component._collector.last_targets(stream)
+    return component._output_collector.last_targets(stream)
 
 
 def _grouping(source: Input) -> dict[str, Any]:

@@ -55,24 +55,28 @@ class DrpcSpout(Spout):
             try:
                 self.emit([request, args], id=(request, 0))
             except EmitError as error:
-                self._collector.respond(request, [], f"its args cannot be emitted: {error}")
+                self._output_collector.respond(request, [], f"its args cannot be emitted: {error}")
         else:
             return
         if self._checkpointed:
-            self._collector.ask_for_checkpoint()  # which is what acks, where there are no trees
+            self._output_collector.ask_for_checkpoint()  # with no trees, that is what acks
 
     def ack(self, id: Any) -> None:
         if id[1] < self._rounds:
             self._due.append(id)
 
     def fail(self, id: Any) -> None:
-        self._collector.respond(id[0], [], "a step failed one of its tuples, or held it too long")
+        self._output_collector.respond(
+            id[0], [], "a step failed one of its tuples, or held it too long"
+        )
         self._due.append((id[0], None))
 
     def _take_request(self, request: int, args: Any) -> None:
         self._calls.append((request, args))
 
-    def _arrange(self, name: str, graph: Graph, code: dict[str, Any]) -> tuple[Graph, Component]:
+    def _arrange_graph(
+        self, name: str, graph: Graph, code: dict[str, Any]
+    ) -> tuple[Graph, Component]:
         if not graph.trees and not graph.checkpointed:
             raise TopologyError(f"{name!r} must know when a request is done. Use at_least_once.")
         if any(step.serves == self._function for step in graph.steps.values()):
@@ -118,7 +122,7 @@ class RequestBolt(Bolt):
     def finish_request(self, request: int) -> None:
         """Runs in every task, even one that had no tuple of the request. It may emit."""
 
-    def _taker(self) -> Callable[[Tuple], object]:
+    def _tuple_taker(self) -> Callable[[Tuple], object]:
         self.requests, self._stale, self._swept = {}, set[Any](), self.now()
         process = self.process
 
@@ -162,13 +166,15 @@ class DrpcReply(RequestBolt):
     def finish_request(self, request: int) -> None:
         results = self.requests.get(request, [])
         too_many = f"it has over {MAX_RESULTS:,} results" if len(results) > MAX_RESULTS else None
-        self._collector.respond(request, [] if too_many else results, too_many, self._many)
+        self._output_collector.respond(request, [] if too_many else results, too_many, self._many)
 
     def _pass_error_on(self, letter: Tuple) -> None:
         said = f"{letter.component!r} raised {letter.error_type}: {letter.message}"
         request = letter.record.get("request") if isinstance(letter.record, dict) else None
         if isinstance(request, Integral):
-            self._collector.respond(int(request), [], f"{said}\n\n{letter.traceback}".rstrip())
+            self._output_collector.respond(
+                int(request), [], f"{said}\n\n{letter.traceback}".rstrip()
+            )
         elif letter._input == _ERROR:  # it is of no request, and nobody else will hear of it
             raise RuntimeError(f"{said}\n\n{letter.traceback}")
 

@@ -177,7 +177,7 @@ class ShellBolt(Shell, PipedBolt):
         return found
 
     def _fail(self, tup: Tuple) -> None:
-        if self._graph.checkpointed and not self._collector.has_error_subscriber():
+        if self._graph.checkpointed and not self._output_collector.has_error_subscriber():
             raise Fault(f"failed {tup!r}, which under checkpoints takes a rollback")
         self.fail(tup)
 

@@ -107,7 +107,7 @@ class Shell(Component):
             channel.exchange()
             while not channel.inbox:
                 self._check_silence(question)
-                self._collector.wait_for(channel.descriptor, POLL)
+                self._output_collector.wait_for(channel.descriptor, POLL)
                 channel.exchange()
         return channel.inbox.popleft()
 
@@ -131,7 +131,7 @@ class Shell(Component):
         """The engine recovers as from the task's death, and counts it against `max_restarts`."""
         cause = self._bury(fault)
         self.log.warning("%s", cause)
-        self._collector.report_crash(cause)
+        self._output_collector.report_crash(cause)
         self._start(again=True)
 
     def _values(self, message: Message) -> list[Any]:

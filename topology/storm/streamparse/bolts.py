@@ -118,7 +118,7 @@ class HostedBolt(Host, Bolt):
             self._survive(error, tick)
 
     def _quick_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
-        guest, in_hand, send = self.guest, self._in_hand, self._collector.emit
+        guest, in_hand, send = self.guest, self._in_hand, self._output_collector.emit
 
         def emit(
             tup: Any,
@@ -141,7 +141,7 @@ class HostedBolt(Host, Bolt):
         return emit
 
     def _obey(self, message: dict[str, Any]) -> None:
-        collector = self._collector
+        collector = self._output_collector
         if message["command"] != "emit":
             id = message["id"]
             # An id that is not held is a tick's, or one that streamparse acks after the user has.

@@ -35,7 +35,7 @@ class HostedSpout(Host, Spout):
 
         if isinstance(self.guest, pystorm.ReliableSpout):
             return full  # it keeps each tuple
-        send = self._collector.emit
+        send = self._output_collector.emit
 
         def emit(
             tup: Any,
@@ -53,9 +53,9 @@ class HostedSpout(Host, Spout):
     def _obey(self, message: dict[str, Any]) -> None:
         values, id, stream = message["tuple"], message.get("id"), message["stream"]
         if "task" in message:
-            self._collector.emit_direct(message["task"], values, id, stream)
+            self._output_collector.emit_direct(message["task"], values, id, stream)
         else:
-            self._collector.emit(values, id, stream)
+            self._output_collector.emit(values, id, stream)
 
 
 class AckedSpout(HostedSpout):
