@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from .core import checks, programs
+from .core import checks, component_checks, programs
 from .core.components import Bolt, Component, Spout
 from .core.errors import TopologyError
 from .core.graph import (
@@ -130,7 +130,7 @@ class Topology:
         Each task reserves `cpus`, `gpus`, `memory` (in bytes) and Ray's custom `resources`, on a
         node that has all the `labels`.
         """
-        checks.component(name, spout, Spout)
+        component_checks.check(name, spout, Spout)
         demand = checks.demand(cpus, gpus, memory, resources, labels)
         streams = checks.streams(name, spout)
         timing = checks.timing(
@@ -166,7 +166,8 @@ class Topology:
         `retries` more times. A task whose call lasts over `timeout` is killed and replaced; an
         async call is cancelled instead. The other arguments are those of `spout`.
         """
-        checks.component(name, bolt, Bolt)
+        component_checks.check(name, bolt, Bolt)
+        component_checks.check_tick(name, bolt, tick)
         streams = checks.streams(name, bolt)
         return self._add(
             name,

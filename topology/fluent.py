@@ -61,6 +61,10 @@ class Groupable:
 
     def into(self, sink: Bolt, *, name: str | None = None, tasks: int = 1) -> "Stream":
         """Adds a sink, or any other bolt."""
+        if not isinstance(sink, Bolt):
+            raise TopologyError(
+                f"into() takes an instance of a sink, such as JsonLinesSink(path), not {sink!r}."
+            )
         source: Any = self
         stream = getattr(source, "stream", source)
         return _add(stream, type(sink).__name__, name, lambda _: sink, source, tasks)

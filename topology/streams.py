@@ -83,6 +83,11 @@ class Stream(Fluent):
         if not fields:
             raise TopologyError("Name at least one field to group by, or use global_().")
         for name in fields:
+            if not isinstance(name, str):
+                raise TopologyError(
+                    f"Give each field's name as an argument, as in by('a', 'b'), not {name!r}. To "
+                    "group by something computed, map it to a field first."
+                )
             if name not in self.fields:
                 raise TopologyError(
                     f"Stream {self.name!r} of {self.component!r} has no field {name!r}. "

@@ -1,5 +1,6 @@
 """Runs one task on real threads and ZeroMQ, in an actor or in the driver."""
 
+import os
 import sys
 import threading
 import time
@@ -24,8 +25,8 @@ from .watching import Senders, Watch
 PRINT_DELAY = 0.05  # to gather what is printed together
 
 
-def _usage() -> tuple[float, int]:
-    return time.process_time(), psutil.Process().memory_info().rss
+def _usage() -> tuple[float, int, int | None]:
+    return time.process_time(), psutil.Process().memory_info().rss, os.getpid()
 
 
 class TaskHost:

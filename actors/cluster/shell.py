@@ -128,6 +128,8 @@ class Shell:
                 case Reply(number=number):
                     if waiting := self._questions.pop(number, None):
                         waiting.set_result(instruction)
+                case messages.Log(component, task, text):
+                    self._journal.write(component, task, text)
                 case messages.Finish(outcome=outcome):
                     self._spawn(self._finish(outcome))
                 case _:
@@ -188,8 +190,6 @@ class Shell:
             if unfit:
                 self._unfit[node] = time.monotonic() + UNFIT_FOR
             cause = unfit or f"its process died ({fitness.cause(error)})"
-            if record and launch.life in self._actors:
-                self._journal.write(record.step.name, record.id, f"Restarting: {cause}")
             self.handle(Died(launch.life, cause, unfit=bool(unfit)))
 
     def _share(self, key: str | None, value: Any) -> Any:

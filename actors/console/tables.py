@@ -85,6 +85,7 @@ def _task(status: Status, id: int, slot: Slot | None) -> dict[str, str]:
         "step": task.component,
         "host": f"{slot.host}:{slot.port}" if slot else "",
         "node": slot.node[:8] if slot else "",
+        "pid": str(task.pid or ""),
         "per s": _amount(sum(task._recent.taken.values()) or task._recent.emitted),
         "busy": f"{task._recent.busy:.0%}",
         "blocked": f"{task._recent.waiting:.0%}",
@@ -114,7 +115,10 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
             yield f"{step.name}: {name}{tags}: {value}", "dim"
     for name, problem in status.problems.items() if not status.is_over else ():
         yield f"{name!r}: {problem}", "yellow"
-    for note in status.errors[:3]:
+    for id, task in status.tasks.items():
+        if task.last_death:
+            yield f"{task.component!r} (task {id}) was last restarted: {task.last_death}", "yellow"
+    for note in [note for note in status.errors if note.fate != "restart"][:3]:
         said = f"{note.error_type}: {note.message.partition(chr(10))[0][:200]}"
         ago = _span(max(status.at - note.at, 0))
         yield f"{ago} ago, {note.component!r} (task {note.task}, {note.fate}): {said}", "red"

@@ -84,6 +84,7 @@ def _task(id: int, task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
         "node": slot and slot.node,
         "host": slot and slot.host,
         "port": slot and slot.port,
+        "pid": task.pid,
         "counts": plain(task.counts),
         "rate_in": sum(recent.taken.values()),
         "rate_out": recent.emitted,

@@ -19,7 +19,20 @@ from . import supervision
 from .calls import Calls
 from .checkpoints import Checkpoints
 from .lives import Life, Roster, TaskRecord
-from .messages import Abort, Ask, Died, Event, Finish, Heard, Instruction, Invoke, Kill, Nodes, Tick
+from .messages import (
+    Abort,
+    Ask,
+    Died,
+    Event,
+    Finish,
+    Heard,
+    Instruction,
+    Invoke,
+    Kill,
+    Log,
+    Nodes,
+    Tick,
+)
 from .questions import Questions
 from .recovery import LAUNCH, Recovery
 from .status import Outcome, State, Status
@@ -319,6 +332,7 @@ class Coordinator:
         if self._stopping is None:
             self.recovery.disturb(record, self._now)
             record.note_fault(cause, self._epoch + self._now)
+            self.roster.out.append(Log(record.step.name, record.id, f"Restarting: {cause}"))
             if failure := supervision.strike(self.roster, record, cause, self.recovery.version):
                 self._end("failed", failure)
 
@@ -343,6 +357,8 @@ class Coordinator:
 
     def _end(self, state: State, error: Exception | None = None) -> None:
         if self._stopping is None:
+            if isinstance(error, TopologyFailed) and error.component and error.task is not None:
+                self.roster.out.append(Log(error.component, error.task, f"Failed: {error}"))
             self._questions.close()
             self._calls.close()
             self._stopping = Stopping(self.roster, self._now)

@@ -95,6 +95,7 @@ class TaskRecord:
             component=self.step.name,
             counts=report.counts,
             fused={name: report.fused.get(name, Counts()) for name in self.step.fused},
+            pid=report.measures.pid,
             restarts=self.restarts,
             last_death=self.last_death,
             pending=report.pending,

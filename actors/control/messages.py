@@ -127,8 +127,17 @@ class Reply:
 
 
 @dataclass(frozen=True)
+class Log:
+    """A line for operators, among those that the task has printed."""
+
+    component: str
+    task: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Finish:
     outcome: Outcome
 
 
-Instruction = Survey | Launch | Send | Kill | Wake | Reply | Finish | StoreRequest
+Instruction = Survey | Launch | Send | Kill | Wake | Reply | Log | Finish | StoreRequest

@@ -72,6 +72,8 @@ class Questions:
     def answer(self, step: Step, answer: Answer) -> None:
         if self._lookups.pop(answer.request, None):
             error = None if answer.stray is None else _no_queries(step, answer.stray)
+            if answer.refusal:
+                error = TopologyError(f"{step.name!r} cannot be queried: {answer.refusal}.")
             self._roster.out.append(Reply(answer.request, answer.value, error))
 
     def resume(self) -> None:

@@ -31,6 +31,7 @@ class TaskStatus:
     component: str
     counts: Counts
     fused: Mapping[str, Counts]  # of the steps that run in the same task
+    pid: int | None  # on its node
     restarts: int
     last_death: str | None
     pending: int

@@ -96,6 +96,9 @@ class Simulation:
         self._check_running()
         if isinstance(spout, Stream) and stream is None:
             stream = spout.name
+        rows = list(rows)
+        if not all(isinstance(row, Iterable) and not isinstance(row, str | bytes) for row in rows):
+            raise TypeError("send takes a list of rows, so for one row write send(spout, [row]).")
         for row in rows:
             self._feeders[name].add(row, stream, partition)
         self._wake_feeders()

@@ -147,7 +147,7 @@ class World:
                 self.timeline.after(after, lambda: self.handle(Tick()))
             case messages.Reply(number=number):
                 self.replies[number] = instruction
-            case messages.Finish():
+            case messages.Log() | messages.Finish():
                 pass
             case _:
                 self._count_message()

@@ -182,6 +182,10 @@ def _wrong_thread(allowed: int) -> EmitError:
 
 
 def _unknown_stream(stream: str | None, outputs: Mapping[str, Output]) -> EmitError:
+    if not isinstance(stream, str | None):
+        return EmitError("emit takes the values as one list, as in emit([a, b]).")
+    if stream is None and list(outputs) == [ERRORS]:
+        return EmitError("the component declares no fields. Set outputs = [...] on its class.")
     return EmitError(
         f"the component declares no stream {stream or DEFAULT!r}. "
         f"{checks.choices(stream, outputs)} Declare it in outputs, or pass stream=."

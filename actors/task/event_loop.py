@@ -42,14 +42,14 @@ class SteppedLoop(asyncio.SelectorEventLoop):
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._watcher = _Selector()
-        self._watcher.loop = self
+        self._polling = _Selector()
+        self._polling.loop = self
         self._in_threads = 0
         self._lost = 0.0
         self._left_at = clock.now()
         self.due = -math.inf
-        super().__init__(self._watcher)
-        self.descriptor: int = self._watcher.fileno()
+        super().__init__(self._polling)
+        self.descriptor: int = self._polling.fileno()
 
     def time(self) -> float:
         return self._clock.now() - self._lost
@@ -64,17 +64,17 @@ class SteppedLoop(asyncio.SelectorEventLoop):
             self._left_at = self._clock.now()
 
     def step(self) -> None:
-        self._watcher.rounds = 0
+        self._polling.rounds = 0
         with self.attended():
             self.run_forever()
 
     def awaits_the_world(self) -> bool:
         """Whether it has sockets or threads, which a virtual clock must not outrun."""
-        return self._in_threads > 0 or len(self._watcher.get_map()) > 1  # one is the loop's own
+        return self._in_threads > 0 or len(self._polling.get_map()) > 1  # one is the loop's own
 
     def wait(self, timeout: float) -> None:
         """In real time."""
-        self._watcher.wait(timeout)
+        self._polling.wait(timeout)
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]
         future = super().run_in_executor(executor, func, *args)

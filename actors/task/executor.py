@@ -55,7 +55,7 @@ class Shell:
     tell: Callable[[Notice], None]
     on_open: Callable[[], None] = lambda: None
     on_halt: Callable[[], None] = lambda: None
-    usage: Usage = lambda: (0.0, 0)
+    usage: Usage = lambda: (0.0, 0, None)
     components: Mapping[str, Component] = field(default_factory=dict)  # of steps without code
     own_exceptions: tuple[type[BaseException], ...] = ()  # the shell's, not failures of the task
 

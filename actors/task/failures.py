@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from rainband.topology.core.tuples import Tuple
+from rainband.topology import Bolt, EmitError, Tuple
+from rainband.topology.core import checks
 
 MAX_TEXT = 64 << 10
 _ENGINE = ("rainband.actors.", "rainband.topology.operators.", "rainband.topology.core.")
@@ -42,14 +43,25 @@ def user_traceback(error: BaseException) -> str:
     users = [index for index, frame in enumerate(frames) if not _is_engine(frame)]
     if users:
         text.stack = traceback.StackSummary.from_list(text.stack[users[0] : users[-1] + 1])
+    elif isinstance(error, EmitError):  # over what the user's function returned
+        text.stack = traceback.StackSummary()
     return _clip("".join(text.format()))
 
 
 def message(error: BaseException) -> str:
     try:
-        return _clip(str(error))
+        return _clip(str(error) + _hint(error))
     except Exception:
         return "(its __str__ raised)"
+
+
+def _hint(error: BaseException) -> str:
+    """A `__getattr__` could say this, but would slow down every read of an attribute."""
+    if isinstance(error, AttributeError) and isinstance(error.obj, Tuple):
+        return f". {checks.choices(error.name, error.obj._fields)} For a dict, use _asdict()."
+    if isinstance(error, AttributeError) and isinstance(error.obj, Bolt) and error.name == "state":
+        return ". For state that survives a crash, extend StatefulBolt."
+    return ""
 
 
 def describe(record: Any) -> str:

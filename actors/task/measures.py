@@ -54,6 +54,7 @@ class Measures:
     errors: tuple[ErrorNote, ...] = ()
 
     memory: int = 0
+    pid: int | None = None
     queued: Mapping[int, int] = field(default_factory=dict)  # bytes, by the task that sent them
     watermark: float | None = None
     backlog: float | None = None

@@ -13,7 +13,7 @@ from .measures import MAX_ERRORS, ErrorNote, Measures, Source
 
 MAX_NOTE = 4000  # characters of a message or a traceback
 
-Usage = Callable[[], tuple[float, int]]  # the process's seconds of CPU, and its bytes of memory
+Usage = Callable[[], tuple[float, int, int | None]]  # the process's CPU seconds, memory and id
 
 
 class Doing(IntEnum):  # a plain Enum is hashed in Python, at every wait
@@ -76,7 +76,7 @@ class Meter:
 
     def read(self) -> Measures:
         """From any thread."""
-        totals, (cpu, memory) = self.stopwatch.totals(), self._usage()
+        totals, (cpu, memory, pid) = self.stopwatch.totals(), self._usage()
         taken = dict.fromkeys(self._sources, 0)
         for source, count in zip(self._sources, self.taken, strict=True):
             taken[source] += count
@@ -87,6 +87,7 @@ class Meter:
             blocked={step: seconds for step, seconds in totals.items() if isinstance(step, str)},
             cpu=cpu,
             memory=memory,
+            pid=pid,
             taken=taken,
             execute=self.execute.copy(),
             complete=self.complete.copy(),

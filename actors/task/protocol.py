@@ -233,11 +233,12 @@ class Settled:
 
 @dataclass(frozen=True)
 class Answer:
-    """To a `Query`: the pickled value if there is one, or the key that forbids queries."""
+    """To a `Query`: the pickled value if there is one, the key that forbids queries, or why not."""
 
     request: int
     value: bytes | None = None
     stray: str | None = None
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)

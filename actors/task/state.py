@@ -15,7 +15,7 @@ from ..store.manifest import PartKind
 from ..wire.context import Clock
 from .bolt_collector import BoltCollector
 from .expiring import Expiring
-from .failures import Fatal, show
+from .failures import Fatal, message, show
 from .protocol import Answer, Opening, Query, Saved, TaskSpec
 from .snapshots import Snapshots
 from .timers import Timers
@@ -93,10 +93,15 @@ class ManagedState:
 
     def answer(self, query: Query, snapshots: Snapshots) -> Answer:
         key = shipping.loads(query.key)
-        if key not in self.entries or self.stray is not None:
-            return Answer(query.request, None, self.stray)
-        kept = repr(self.entries[key]) if query.as_text else self.entries[key]
-        return Answer(query.request, snapshots.shipped(key, kept))
+        try:
+            read = self._bolt._query_reader()
+            if key not in self.entries or self.stray is not None:
+                return Answer(query.request, None, self.stray)
+            value = read(self.entries[key])
+            value = repr(value) if query.as_text else value
+        except Exception as error:  # which is the asker's alone
+            return Answer(query.request, refusal=message(error))
+        return Answer(query.request, snapshots.shipped(key, value))
 
     def parts(self, snapshots: Snapshots, callbacks: int) -> dict[PartKind, bytes | None]:
         """For a checkpoint. State changes only in `callbacks`, so an idle bolt pickles nothing."""

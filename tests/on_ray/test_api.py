@@ -145,7 +145,7 @@ def test_the_keys_are_those_that_were_released(simulated):
         (
             status["tasks"][0],
             "id component node host port counts rate_in rate_out busy blocked execute complete cpu "
-            "memory pending queued_bytes watermark backlog restarts last_death problem call "
+            "pid memory pending queued_bytes watermark backlog restarts last_death problem call "
             "silent_for",
         ),
         (

@@ -1,6 +1,7 @@
 """`submit`, `attach` and `watch`."""
 
 import itertools
+import re
 import time
 
 import numpy as np
@@ -100,6 +101,7 @@ def test_one_that_failed_says_why_and_is_mended_without_loss():
         handle.wait(60)
     with attach("buggy") as handle:
         assert "a bug" in handle.status().failure
+        assert any(re.match("Failed: .*a bug", line.text) for line in handle._lines(0))
     with submit(summing("buggy"), replace=True) as handle:
         assert handle.status().checkpoints.resumed
         until(lambda: exact_count(handle) > 160)

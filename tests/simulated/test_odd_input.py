@@ -4,8 +4,16 @@ import enum
 import pytest
 from parts import Do, forward, numbers, values
 
-from rainband.actors import simulate
-from rainband.topology import ListSpout, Topology, TopologyFailed
+from rainband.actors import Simulation, simulate
+from rainband.topology import (
+    ListSpout,
+    StatefulBolt,
+    Topology,
+    TopologyError,
+    TopologyFailed,
+    Tumbling,
+    agg,
+)
 
 
 @pytest.mark.parametrize("kind", [asyncio.CancelledError, SystemExit, BaseException])
@@ -51,3 +59,49 @@ def test_a_batch_larger_than_max_pending_is_flushed_not_timed_out():
     topology.bolt("batches", batching, inputs=source)
     result = simulate(topology)
     assert result.counts["batches"].executed == 50 and result.seconds < 2
+
+
+class Forgets(StatefulBolt):
+    def process(self, tup):
+        self.set_timer(tup.n, 0, clock="wall")
+
+
+SLIPS = {
+    r"'m'. It has 'n'.*_asdict": lambda s: s.filter(lambda tup: tup.m),
+    "extend StatefulBolt": lambda s: s.into(Do(lambda bolt, tup: bolt.state)),
+    "needs an on_timer": lambda s: s.into(Forgets()),
+    "declares no fields": lambda s: s.into(Do(lambda bolt, tup: bolt.emit([1]), ())),
+    r"give \[a\].\nThe tuple: \(n=0\)\n\n[\w.]*EmitError": lambda s: s.map(str, outputs=["a"]),
+    "Parse it": lambda s: s.map(str, outputs="at").with_time("at"),
+}
+
+
+@pytest.mark.parametrize("words", SLIPS)
+def test_a_slip_in_a_call_is_given_its_cure(words):
+    topology, source = numbers(1)
+    SLIPS[words](source)
+    with pytest.raises(TopologyFailed, match=words):
+        simulate(topology)
+
+
+@pytest.mark.parametrize("row", [[1], {"n": 1}])
+def test_one_row_is_not_taken_for_many(row):
+    topology, source = numbers(1)
+    with Simulation(topology, feed=[source], collect=[source]) as simulation:
+        with pytest.raises(TypeError, match="a list of rows"):
+            simulation.send(source, row)
+        simulation.send(source, [row])
+        assert simulation.take(source) == [(1,)]
+
+
+def test_a_query_gives_an_aggregate_s_results_and_no_window_s_insides():
+    topology, source = numbers(1)
+    totals = source.by("n").aggregate(rows=agg.count(), mean=agg.mean("n"))
+    windows = source.by("n").window(Tumbling(60)).aggregate(rows=agg.count())
+    with Simulation(topology, feed=[source]) as simulation:
+        simulation.send(source, [[4], [4]])
+        simulation.advance(2)
+        assert simulation.query(totals, 4) == {"rows": 2, "mean": 4}
+        assert simulation.query(totals, 5) is None
+        with pytest.raises(TopologyError, match="only an aggregate with no window"):
+            simulation.query(windows, 4)

@@ -22,7 +22,7 @@ TYPED = """
 from typing import assert_type
 
 from rainband.actors import run
-from rainband.topology import Bolt, Stream, Topology, Tuple, agg
+from rainband.topology import AsyncBolt, Bolt, Stream, Topology, Tuple, agg
 from rainband.topology.connectors import KafkaSpout
 from rainband.topology.storm import from_flux
 
@@ -32,10 +32,14 @@ class Split(Bolt):
     def process(self, tup: Tuple) -> None:
         self.emit([tup.line, tup[0], self.task.index])
 
+class Fetch(AsyncBolt):
+    async def open(self) -> None: ...
+    async def process(self, tup: Tuple) -> None: ...
+
 topology = assert_type(from_flux("a.yaml"), Topology)
 words = topology.bolt("split", Split(), inputs=topology.spout("in", KafkaSpout("a", "b")))
 counts = assert_type(words.by("word").aggregate(n=agg.count()), Stream)
-assert_type(run(topology)[counts], list[Tuple])
+assert assert_type(run(topology)[counts], list[Tuple]) == [("a", 1)]
 assert_type(run(topology).counts["split"].emitted, int)
 Topology("t", guarantee="twice")  # type: ignore[arg-type]
 """

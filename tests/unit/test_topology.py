@@ -24,6 +24,11 @@ class Yields(Bolt):
         yield tup
 
 
+class NoTuple(Bolt):
+    def process(self):
+        pass
+
+
 class Connected(Bolt):
     def __init__(self):
         self.pool = {"main": [1, threading.Lock()]}
@@ -39,6 +44,11 @@ def closes_over_a_lock():
 
 MISTAKES = {
     "no field 'm'. It has 'n'": lambda t, s: s.by("m"),
+    r"as in by\('a', 'b'\)": lambda t, s: s.by(["n"]),
+    r"give outputs=\['a', 'b'\]": lambda t, s: s.map(tuple, outputs="a, b"),
+    "must take one argument": lambda t, s: s.map(lambda a, b: a, outputs="a"),
+    r"NoTuple.process must take \(self, tup\)": lambda t, s: s.into(NoTuple()),
+    "an instance of a sink": lambda t, s: s.into("out.jsonl"),
     "at least one field": lambda t, s: s.by(),
     "no stream 'error'.*Did you mean 'errors'": lambda t, s: s["error"],
     "no stream 'default'": lambda t, s: t.bolt("b", Do(print, ()), inputs=s).shuffle(),
@@ -80,6 +90,19 @@ def test_a_mistake_is_refused_before_ray_is_needed(words, monkeypatch):
     with pytest.raises(TopologyError, match=words):
         MISTAKES[words](topology, source)
         run(topology)
+
+
+def test_an_on_tick_that_would_never_run_is_warned_of():
+    class Ticks(Bolt):
+        def process(self, tup):
+            pass
+
+        def on_tick(self):
+            pass
+
+    topology, source = numbers(1)
+    with pytest.warns(UserWarning, match="Give 'b' a tick="):
+        topology.bolt("b", Ticks(), inputs=source)
 
 
 def test_a_tuple_reads_like_a_named_tuple():

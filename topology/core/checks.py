@@ -7,22 +7,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .components import Bolt, Component, Spout, overrides
-from .concurrent import AsyncBolt, BatchBolt
+from .components import Component, Spout
 from .errors import TopologyError
 from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand, Timing
-from .stateful import Sink, StatefulBolt
 from .times import PER_SECOND, Duration, seconds
-
-_CALLBACKS = {
-    Spout: ("next_tuple", "open", "close", "ack", "fail", "activate", "deactivate", "seek"),
-    Bolt: ("process", "open", "close", "on_tick", "on_watermark", "flush", "finish"),
-    StatefulBolt: ("on_timer",),
-    Sink: ("prepare", "commit", "recover"),
-    BatchBolt: ("process_batch",),
-}
-_REQUIRED = ("next_tuple", "process", "process_batch", "prepare", "commit")
-_MAY_AWAIT = ("process", "open", "close")
 
 
 def choices(wrong: object, known: Iterable[str]) -> str:
@@ -47,88 +35,40 @@ def count(setting: str, value: object, *, least: int) -> int:
     return value
 
 
-def component(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
-    if isinstance(value, type) and issubclass(value, base):
-        raise TopologyError(f"{step!r} needs an instance: write {value.__name__}(), with brackets.")
-    if not isinstance(value, base):
-        raise TopologyError(f"{step!r} must be a {base.__name__}, not {type(value).__name__}.")
-    cls = type(value).__name__
-    callbacks = [c for kind, names in _CALLBACKS.items() if isinstance(value, kind) for c in names]
-    for callback in callbacks:
-        if callback == "process" and isinstance(value, BatchBolt):
-            continue
-        if callback in _REQUIRED and not overrides(value, callback):
-            raise TopologyError(f"{step!r} does nothing: give {cls} a {callback}() method.")
-        method = getattr(value, callback)
-        may_await = isinstance(value, AsyncBolt) and callback in _MAY_AWAIT
-        if _is_async(method) and not may_await:
-            cure = ", or extend AsyncBolt" if base is Bolt and callback in _MAY_AWAIT else ""
-            raise TopologyError(
-                f"{cls}.{callback} is async, and would never run. Use a plain def{cure}."
-            )
-        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
-            raise TopologyError(f"{cls}.{callback} yields, and would never run. Call self.emit().")
-        if not callable(method):
-            raise TopologyError(f"{cls}.{callback} hides a callback; rename the attribute.")
-    if isinstance(value, BatchBolt | AsyncBolt):
-        _concurrent(value)
-    if isinstance(value, StatefulBolt):
-        _managed(value)
-    for taken in ("task", "log"):
-        if taken in getattr(value, "__dict__", ()):
-            raise TopologyError(f"Rainband sets {cls}.{taken} in each task; rename your attribute.")
-    if isinstance(value, Spout) and overrides(value, "positions") != overrides(value, "seek"):
-        raise TopologyError(f"To rewind, {cls} needs both positions() and seek().")
-
-
-def _is_async(function: Any) -> bool:
+def is_async(function: Any) -> bool:
     both = function, type(function).__call__
     return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in both)
+
+
+def takes(function: Any, arguments: int) -> bool:
+    """Whether it can be called with so many. Some built-ins do not say."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return True
+    try:
+        signature.bind(*[None] * arguments)
+    except TypeError:
+        return False
+    return True
 
 
 def function(method: str, value: Any, *, yields: bool = True) -> None:
     if not callable(value):
         raise TopologyError(f"{method}() takes a function, not {value!r}.")
-    if _is_async(value):
+    if is_async(value):
         raise TopologyError(f"{method}() cannot await an async function. Extend AsyncBolt instead.")
     if inspect.isgeneratorfunction(value) and not yields:
         raise TopologyError(f"The function given to {method}() yields. Use flat_map().")
+    if not takes(value, 1):
+        raise TopologyError(f"The function given to {method}() must take one argument.")
 
 
 def outputs(value: object) -> tuple[str, ...]:
+    if isinstance(value, str) and "," in value:
+        names = [part.strip() for part in value.split(",")]
+        raise TopologyError(f"For several fields, give outputs={names}, not {value!r}.")
     return fields("outputs", [value] if isinstance(value, str) else value)
-
-
-def _concurrent(bolt: BatchBolt | AsyncBolt) -> None:
-    cls = type(bolt).__name__
-    if sum(isinstance(bolt, base) for base in (BatchBolt, AsyncBolt, StatefulBolt)) > 1:
-        raise TopologyError(
-            f"{cls} can be only one of BatchBolt, AsyncBolt and StatefulBolt. Make two bolts of it."
-        )
-    if not bolt.auto_ack:
-        raise TopologyError(f"Rainband acks the tuples of {cls}; leave auto_ack out.")
-    if isinstance(bolt, BatchBolt):
-        count(f"{cls}.batch_size", bolt.batch_size, least=1)
-        seconds(f"{cls}.max_wait", bolt.max_wait, zero=True)
-        return
-    count(f"{cls}.concurrency", bolt.concurrency, least=1)
-    if not _is_async(bolt.process):
-        raise TopologyError(f"{cls} is an AsyncBolt, so write `async def process`.")
-    if bolt.rate is not None and not (isinstance(bolt.rate, int | float) and bolt.rate > 0):
-        raise TopologyError(f"{cls}.rate must be calls a second, above 0, not {bolt.rate!r}.")
-
-
-def _managed(bolt: StatefulBolt) -> None:
-    cls = type(bolt).__name__
-    if bolt.state_ttl is not None:
-        seconds(f"{cls}.state_ttl", bolt.state_ttl)
-    seconds(f"{cls}.watermark_delay", bolt.watermark_delay, zero=True)
-    for taken in ("state", "shared"):
-        if hasattr(bolt, taken):
-            raise TopologyError(
-                f"Rainband sets {cls}.{taken} in each task. Leave it out of the class and its "
-                f"__init__; to give it first values, use self.{taken}.setdefault() in open()."
-            )
 
 
 def timing(

@@ -56,13 +56,13 @@ class Component:
     metrics: Metrics = NOT_RUNNING
     _output_collector: Collector = NOT_RUNNING
 
-    def open(self) -> None:
+    def open(self) -> Any:  # not None, so that an AsyncBolt's may be async
         """Runs first, in the task. Make connections and load models here.
 
         After a rollback or a rebalance, this copy is closed and a fresh one is opened.
         """
 
-    def close(self) -> None:
+    def close(self) -> Any:
         """Runs last, unless the process is killed or `open` raised."""
 
     def now(self) -> float:
@@ -185,7 +185,7 @@ class Bolt(Component):
 
     _output_collector: BoltCollector
 
-    def process(self, tup: Tuple) -> None:
+    def process(self, tup: Tuple) -> Any:
         """Handles one tuple. What it emits is anchored to `tup` and inherits its time."""
         raise NotImplementedError
 

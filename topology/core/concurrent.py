@@ -46,6 +46,6 @@ class AsyncBolt(Bolt):
     ordered: bool = False
     rate: float | None = None
 
-    async def process(self, tup: Tuple) -> None:  # type: ignore[override]
+    async def process(self, tup: Tuple) -> None:
         """What it emits leaves when it returns, and then `tup` is acked."""
         raise NotImplementedError

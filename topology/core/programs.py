@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from . import checks, shipping
+from . import checks, component_checks, shipping
 from .components import Bolt, Component, Spout, overrides
 from .concurrent import AsyncBolt, BatchBolt
 from .errors import TopologyError
@@ -46,7 +46,7 @@ def _is_method(component: Component, name: str) -> bool:
 
 def stand_in(step: Step, component: Component, retry: Retry) -> Step:
     """The step with another component, as a test may want."""
-    checks.component(step.name, component, Spout if step.is_spout else Bolt)
+    component_checks.check(step.name, component, Spout if step.is_spout else Bolt)
     if checks.streams(step.name, component) != step.streams:
         outputs = {name: list(fields) for name, fields in step.streams.items() if name != ERRORS}
         raise TopologyError(f"What replaces {step.name!r} must have its outputs, {outputs}.")

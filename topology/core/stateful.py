@@ -1,6 +1,6 @@
 """The bolts that take part in checkpoints."""
 
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from .collector import TimerClock, Timers
@@ -47,6 +47,11 @@ class StatefulBolt(Bolt):
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         """Gets what `set_timer` was given. At the end of input, the timers left run in order."""
+        raise NotImplementedError(f"{type(self).__name__} set a timer, so it needs an on_timer().")
+
+    def _query_reader(self) -> Callable[[Any], Any]:
+        """From a value of `state` to what a query of its key gets. It may raise, to refuse."""
+        return lambda value: value
 
 
 class Sink(Bolt):

@@ -75,5 +75,6 @@ def micros(instant: Instant) -> int:
         aware = instant if instant.utcoffset() is not None else instant.replace(tzinfo=UTC)
         return (aware - _EPOCH) // _MICROSECOND
     if isinstance(instant, bool) or not isinstance(instant, Real) or not abs(instant) < MAX_SECONDS:
-        raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}")
+        cure = ". Parse it, as a spout's fields={name: datetime} does" * isinstance(instant, str)
+        raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}{cure}")
     return round(float(instant) * 1_000_000)

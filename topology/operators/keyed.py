@@ -46,6 +46,9 @@ class Operator(StatefulBolt):
         self.watermark = watermark_micros(self.current_watermark())
         self._late = 0
 
+    def _query_reader(self) -> Callable[[Any], Any]:
+        raise TypeError("of the fluent steps, only an aggregate with no window can be")
+
     def on_watermark(self, time: float) -> None:
         self.watermark = watermark_micros(time)
 

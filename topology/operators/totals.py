@@ -1,6 +1,7 @@
 """`aggregate` without a window."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.tuples import Tuple
@@ -51,6 +52,13 @@ class Totals(Grouped):
         elif not self.every:
             for key, acc in self.state.items():
                 self._emit_total(key, acc)
+
+    def _query_reader(self) -> Callable[[Any], Any]:
+        def read(acc: list[Any]) -> dict[str, Any]:
+            (row,) = self.fold.rows(copy.deepcopy(acc), None, None, None)
+            return dict(zip(self.fold.outputs, row, strict=True))
+
+        return read
 
     def _emit_total(self, key: Any, acc: list[Any]) -> None:
         head = key_values(key, len(self.keys))
