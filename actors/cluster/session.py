@@ -121,7 +121,7 @@ def _join(address: str, *, quiet: bool) -> None:
 def _raise_if_refused(error: ConnectionError) -> None:
     if isinstance(error, _ray().exceptions.AuthenticationError):
         raise ConnectionError(
-            "The Ray cluster wants its token. Copy ~/.ray/auth_token from its head, or set "
+            "Ray needs the cluster's token. Copy ~/.ray/auth_token from its head, or set "
             "RAY_AUTH_TOKEN."
         ) from error
 

@@ -133,16 +133,22 @@ def test_an_error_is_one_line(cli, tmp_path, arguments, source, said):
 def test_a_cluster_that_is_not_there_is_one_line(cli, monkeypatch, arguments, said):
     # The real one would look for "auto" among this machine's processes, and find other tests' Ray.
     ray = mock.Mock(is_initialized=lambda: False, init=mock.Mock(side_effect=ConnectionError))
+    ray.exceptions.AuthenticationError = PermissionError
     monkeypatch.setattr(session, "_ray", lambda: ray)
     error = cli(*arguments.format(port=free_ports(1)[0]).split(), code=1)
     assert error.count("\n") == 1 and said in error
 
 
-def test_a_jobs_api_that_is_not_there_is_one_line(environment):
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [({"RAY_AUTH_TOKEN": "0" * 64}, "No Jobs API answers"), ({}, "needs the cluster's token")],
+)
+def test_a_jobs_api_that_is_not_there_is_one_line(environment, settings, said):
+    environment |= settings
     command = [RAINBAND, "list", "--address", f"http://127.0.0.1:{free_ports(1)[0]}"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and done.stderr.count("\n") == 1
-    assert "No Jobs API answers" in done.stderr
+    assert said in done.stderr
 
 
 def test_a_mistake_has_its_line_even_in_a_folder_called_rainband(cli, tmp_path):

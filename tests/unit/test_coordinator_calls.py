@@ -37,5 +37,5 @@ def test_a_death_that_first_looks_like_a_broken_connection(monkeypatch, method):
 def test_a_refused_token_is_not_taken_for_a_missing_cluster(monkeypatch):
     monkeypatch.setattr(ray, "init", mock.Mock(side_effect=AuthenticationError("wrong token")))
     monkeypatch.setattr(ray, "shutdown", lambda: None)
-    with pytest.raises(ConnectionError, match="wants its token"):
+    with pytest.raises(ConnectionError, match="needs the cluster's token"):
         session._join("auto", quiet=True)
