@@ -39,6 +39,7 @@ from .status import Outcome, State, Status
 from .stopping import Stopping
 
 STORE_PATIENCE = 120.0  # where the run cannot go on without the store
+STALL = 1.5  # between two ticks
 
 
 class Coordinator:
@@ -236,7 +237,7 @@ class Coordinator:
         record.settled = max(record.settled, report.settled)
         for link in supervision.silent_links(self.roster, life, self._now):
             self._mend(record, link, f"was silent for {self._settings.link_timeout:g} s")
-        if not self._stopping and (cause := supervision.overrun(record, self._now)):
+        if not self._stopping and (cause := supervision.overrun(self.roster, record, self._now)):
             self._bury(record, cause)
         return None
 
@@ -289,8 +290,8 @@ class Coordinator:
 
     def _check_deadlines(self) -> None:
         # After a stall, news may be waiting unread.
-        if self._now - self._last_tick > supervision.ANSWER_GRACE / 2:
-            self._unsure_until = self._now + supervision.ANSWER_GRACE / 2
+        if self._now - self._last_tick > STALL:
+            self._unsure_until = self._now + STALL
         self._last_tick = self._now
         if self.started_at is None and self.recovery.since is None:
             self.recovery.since = self._now
@@ -301,7 +302,7 @@ class Coordinator:
         for record in self.roster:
             if record.life and not record.life.bound and self._now > self.recovery.launch_deadline:
                 self._bury(record, f"Ray did not start it within {LAUNCH:g} s")
-            elif cause := supervision.overrun(record, self._now):
+            elif cause := supervision.overrun(self.roster, record, self._now):
                 self._bury(record, cause)
 
     def _bury(self, record: TaskRecord, cause: str) -> None:

@@ -5,8 +5,6 @@ from rainband.topology.core.errors import TopologyFailed
 from ..task.protocol import Gap
 from .lives import Life, Roster, TaskRecord
 
-ANSWER_GRACE = 3.0
-
 
 def silent_links(roster: Roster, life: Life, now: float) -> list[Gap]:
     """Those of its last report whose two ends could both have spoken."""
@@ -19,7 +17,7 @@ def silent_links(roster: Roster, life: Life, now: float) -> list[Gap]:
     return found
 
 
-def overrun(record: TaskRecord, now: float) -> str | None:
+def overrun(roster: Roster, record: TaskRecord, now: float) -> str | None:
     """Why a task is to be killed for its `timeout`, if it is."""
     life, limit = record.life, record.step.timeout
     if not life or not life.working or not limit:
@@ -27,7 +25,8 @@ def overrun(record: TaskRecord, now: float) -> str | None:
     if (call := life.report.call) and call.seconds > limit:
         where = f", at {call.where}" if call.where else ""
         return f"{call.name}() ran past its timeout of {limit:g} s{where}"
-    if now - life.heard > limit + ANSWER_GRACE:
+    # A call may hold the GIL. But so does a garbage collection, for seconds on a crowded node.
+    if now - life.heard > limit + roster.graph.settings.link_timeout:
         return f"it gave no answer past its timeout of {limit:g} s"
     return None
 

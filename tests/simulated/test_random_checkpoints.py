@@ -49,20 +49,20 @@ def commit_at_once(self, checkpoint):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "broken", "complaint"),
+    ("owner", "name", "broken", "complaint", "likely"),
     [
-        (Inputs, "align", never_park, "duplicates"),
-        (Commits, "prepare", commit_at_once, "duplicates"),
-        (Commits, "recover", lambda *_: None, "lost"),
-        pytest.param(
-            resuming, "finished_tasks", lambda *_: set(), "duplicates", marks=pytest.mark.slow
-        ),
-        (LoggedSpout, "_stay_open", LoggedSpout.__base__._stay_open, "lost|no progress"),
+        (Inputs, "align", never_park, "duplicates", 28),
+        (Commits, "prepare", commit_at_once, "duplicates", 1),
+        (Commits, "recover", lambda *_: None, "lost", 40),
+        (resuming, "finished_tasks", lambda *_: set(), "duplicates", 8),
+        (LoggedSpout, "_stay_open", LoggedSpout.__base__._stay_open, "lost|no progress", 5),
     ],
 )
-def test_the_checker_catches_a_broken_engine(owner, name, broken, complaint, monkeypatch, tmp_path):
+def test_the_checker_catches_a_broken_engine(
+    owner, name, broken, complaint, likely, monkeypatch, tmp_path
+):
     monkeypatch.setattr(owner, name, broken)
-    for seed in range(100):
+    for seed in [likely, *range(100)]:
         try:
             check(seed, monkeypatch, tmp_path, deadline=100)
         except AssertionError as error:  # some seeds meet another of the break's effects first
