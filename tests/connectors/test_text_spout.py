@@ -17,7 +17,7 @@ from rainband.actors.control.messages import Ask, Rebalance
 from rainband.topology import Topology, TopologyError, TopologyFailed, Tumbling, agg
 from rainband.topology.connectors import TextSpout
 from rainband.topology.connectors.files import cursor, pieces
-from rainband.topology.connectors.files.locations import Opened
+from rainband.topology.connectors.files.opened import Opened
 
 
 def lines(paths, tasks=1, **options):

@@ -6,13 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ...core.components import Outputs
 from ...core.errors import TopologyError
+from ..urls import shown
 from ..values.fields import NULLS, Column, Fields, FieldSpec
 from . import csv_layout
 from .csv_layout import Table
 from .cursor import MAX_LINE, Cursor
 from .decoding import Garbled
-from .locations import Options, Path, shown
+from .paths import Path
+from .remote import Options
 from .spout import FileSpout
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
@@ -81,7 +84,7 @@ class CsvSpout(FileSpout):
         self._fields = Fields(table.names if fields is None else fields, nulls, decimal, day_first)
         self._wanted = self._fields.names
         self._all_columns = fields is None
-        self.outputs = list(self._wanted)
+        self.outputs: Outputs = list(self._wanted)
 
     def open(self) -> None:
         _allow_long_cells()

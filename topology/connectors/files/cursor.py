@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import xxhash
 
+from ..urls import shown
 from .decoding import Decoding, garbled
-from .locations import Opened, shown
+from .opened import Opened
 
 MAX_LINE = 32 * 2**20
 HEAD = 2**16  # the bytes from which a file's encoding and layout are judged

@@ -8,11 +8,13 @@ import xxhash
 
 from ...core.components import Spout
 from ..outages import Outage, Unreachable
+from ..urls import is_url, shown
 from . import logs, rotation
 from .cursor import Cursor, Marks
-from .locations import Entry, Locations, is_url, scrubbed, shown
+from .locations import Entry, Locations
 from .logs import Member
 from .past import Past, is_past
+from .remote import cause
 from .rotation import Findings, Followed
 
 MAX_FILES = 50_000  # for each task
@@ -57,7 +59,8 @@ class Following:
         saved: dict[Any, Any] = {_PAST: self._past}
         for files in self._logs.values():
             for f in files:
-                saved[f.key] = tuple(vars(f.entry).values()), f.cursor.place(), f.read_to_end
+                entry = f.entry.path, f.entry.size, f.entry.modified, f.entry.inode
+                saved[f.key] = entry, f.cursor.place(), f.read_to_end
         return saved
 
     def backlog(self) -> int:
@@ -110,7 +113,7 @@ class Following:
             if self._interval == LOOK:
                 raise
             self._spout.mark_partition(_AWAY, "behind")
-            return self._outage.failed(Unreachable(scrubbed(error, self._locations.patterns)))
+            return self._outage.failed(Unreachable(cause(error, self._locations.patterns)))
         self._outage.answered()
         if self._interval != LOOK:
             self._spout.mark_partition(_AWAY, "ended")

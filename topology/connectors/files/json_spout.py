@@ -8,10 +8,13 @@ from typing import Any, Literal
 
 import msgspec
 
+from ...core.components import Outputs
 from ...core.errors import TopologyError
+from ..urls import shown
 from ..values.fields import NULLS, Column, Fields, FieldSpec, plain_name
 from .cursor import Cursor
-from .locations import Options, Path, shown
+from .paths import Path
+from .remote import Options
 from .spout import FileSpout
 
 _decode = msgspec.json.Decoder().decode
@@ -51,7 +54,7 @@ class JsonLinesSpout(FileSpout):
                 "There is no JSON object yet to take the fields from. Give fields=."
             )
         self._fields = Fields(fields, nulls, decimal, day_first)
-        self.outputs = list(self._fields.names)
+        self.outputs: Outputs = list(self._fields.names)
         self._by_plain_name = {plain_name(name): name for name in self.outputs}
         self._unaliased = set(self.outputs)  # keys that are no other spelling of a field
 

@@ -6,7 +6,9 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from .locations import PACKED, Entry, Locations, is_url, local_entry
+from ..urls import is_url
+from .locations import Entry, Locations, local_entry
+from .opened import PACKED
 
 _STAMP = r"[._-](?:\d[\dT:._-]*|old|bak)"
 _PACKED = "|".join(map(re.escape, PACKED))

@@ -11,7 +11,8 @@ from typing import IO
 
 from fsspec.implementations.local import LocalFileSystem
 
-from .locations import Options, filesystem, is_url, shown
+from ..urls import is_url, shown
+from .remote import Options, filesystem, info
 
 PART = "{part}"
 _OFFSET = 20  # bytes at the start of a staged file, for where it is being appended
@@ -41,8 +42,7 @@ class Output:
         file.close()
 
     def is_staged(self, staged: str) -> bool:
-        self._system.invalidate_cache()
-        return bool(self._system.exists(self._staged(staged)))
+        return info(self._system, self._staged(staged)) is not None
 
     def staged(self, start: str) -> list[str]:
         names = [name for name in self._names() if name.startswith(self._prefix + start)]
@@ -53,8 +53,8 @@ class Output:
             self._system.rm_file(self._staged(staged))
 
     def make_folder(self) -> None:
-        if not is_url(self.path):
-            os.makedirs(self._folder or "/", exist_ok=True)
+        if not self._system.async_impl:  # an object store has none, and would make a bucket
+            self._system.makedirs(self._folder or "/", exist_ok=True)
 
     def claim(self, owner: str) -> None:
         """Leaves a note by which a resumed run knows the output for its own."""
@@ -119,8 +119,12 @@ class Parts(Output):
     def publish(self, staged: str, part: str, header: bytes) -> None:
         source, target = self._staged(staged), f"{self._folder}/{self._name.replace(PART, part)}"
         if is_url(self.path):
-            self._system.cp_file(source, target)
-            self.discard(staged)
+            try:
+                self._system.cp_file(source, target)
+            except NotImplementedError:  # SFTP and FTP can only rename
+                self._system.mv(source, target)
+            else:
+                self.discard(staged)
         else:
             os.rename(source, target)
             self._sync_folder()

@@ -4,9 +4,11 @@ import contextlib
 
 import xxhash
 
+from ..urls import is_url
 from . import logs
-from .locations import PACKED, Entry, Locations, is_url
+from .locations import Entry, Locations
 from .logs import Member
+from .opened import PACKED
 
 # By log: when its last rotated file was written, the inode of its live one, and hashes of the last
 # few, since packing one may give it a new time.

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.components import Spout
+from ..urls import shown
 from .cursor import HEAD, Cursor
 from .decoding import Decoding
-from .locations import PACKED, Entry, Locations, shown
+from .locations import Entry, Locations
+from .opened import PACKED
 
 MIN_PIECE = 4 * 2**20
 

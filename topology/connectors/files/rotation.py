@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from .cursor import Cursor, Marks
-from .locations import PACKED, Entry, Locations, Opened
+from .locations import Entry, Locations
 from .logs import Member
+from .opened import PACKED, Opened
 
 _COMPARED = 1024
 

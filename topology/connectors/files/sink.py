@@ -10,8 +10,10 @@ import xxhash
 from ...core.errors import TopologyError
 from ...core.stateful import Sink
 from ...core.tuples import Tuple
-from .locations import Options, Path, filesystem, is_url, resolve, shown
+from ..urls import is_url, shown
 from .outputs import PART, output
+from .paths import Path, resolve
+from .remote import Options, filesystem
 
 IfExists = Literal["refuse", "replace", "append"]
 
@@ -31,7 +33,7 @@ class FileSink(Sink):
     ) -> None:
         self._path = resolve(path)
         self._if_exists, self._options = if_exists, storage_options
-        self.on_driver_node = not is_url(self._path) and not shared
+        self.on_driver_node: bool = not is_url(self._path) and not shared
         folder, _, name = self._path.rpartition("/")
         example = f"{shown(self._path).rstrip('/')}/{PART}.txt"
         if if_exists not in ("refuse", "replace", "append"):

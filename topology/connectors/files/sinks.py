@@ -11,7 +11,8 @@ from ...core import checks
 from ...core.errors import TopologyError
 from ...core.tuples import Tuple
 from ..json_values import to_json
-from .locations import Options, Path
+from .paths import Path
+from .remote import Options
 from .sink import FileSink, IfExists
 
 # A spreadsheet also takes the full-width signs, and looks past white space.

@@ -9,9 +9,11 @@ from ..values.fields import Column
 from .cursor import Cursor
 from .decoding import Garbled, check_encoding
 from .following import Following
-from .locations import Locations, Options, Path
+from .locations import Locations
 from .past import past_rotations
+from .paths import Path
 from .pieces import Pieces, can_split
+from .remote import Options
 
 _LONG_CALL = 0.05
 _MAX_STRIDE = 256
@@ -33,7 +35,7 @@ class FileSpout(Spout):
     ) -> None:
         self._locations = locations = Locations(paths, storage_options)
         self._follow, self._encoding = follow, check_encoding(encoding)
-        self.on_driver_node = locations.local and not shared
+        self.on_driver_node: bool = locations.local and not shared
         self._past = past_rotations(locations) if follow else {}
         self._files = [
             (entry, self._splits and can_split(locations, entry, self._encoding))
@@ -123,7 +125,7 @@ class FileSpout(Spout):
     def _first_layout(self, find: Any) -> Any:
         """What `find` makes of the first file that has a layout, while the topology is built."""
         locations = self._locations
-        listed = (e for pattern in locations.patterns for e in locations.matches(pattern))
+        listed = (e for pattern in locations.patterns for e in locations.checked_matches(pattern))
         for entry in listed if self._follow else (entry for entry, _ in self._files):
             cursor = Cursor(entry.path)
             cursor.final = not self._follow

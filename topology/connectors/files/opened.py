@@ -1,0 +1,57 @@
+"""A file's bytes, whether it is packed or not."""
+
+import bz2
+import gzip
+import lzma
+import os
+from typing import IO, Any
+
+PACKED = (".gz", ".bz2", ".xz")
+_UNPACKERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+
+
+class Opened:
+    """A file's contents by offset, unpacked if need be."""
+
+    def __init__(self, raw: IO[bytes]) -> None:
+        self._raw = raw
+        head = raw.read(10)
+        unpack = next((how for magic, how in _UNPACKERS.items() if head.startswith(magic)), None)
+        self.packed = unpack is not None
+        self.cut_off = False
+        raw.seek(0)
+        self._file: Any = unpack(raw) if unpack else raw
+
+    def __enter__(self) -> "Opened":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Fewer bytes only at the end, which is where a packed file is `cut_off`."""
+        parts = []
+        try:
+            if self._file.tell() != offset:
+                self._file.seek(offset)
+            read = self._file.read1 if self.packed else self._file.read
+            while size and (part := read(size)):
+                parts.append(part)
+                size -= len(part)
+        except EOFError:
+            self.cut_off = True
+        return b"".join(parts)
+
+    def stored_offset(self) -> int:
+        return self._raw.tell()
+
+    def inode(self) -> int:
+        return os.fstat(self._raw.fileno()).st_ino
+
+    def close(self) -> None:
+        self._file.close()
+        self._raw.close()

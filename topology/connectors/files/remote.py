@@ -1,0 +1,107 @@
+"""fsspec's file systems, asked in ways that tell a missing file from a store that is down.
+
+Their own `exists`, `isfile` and `glob` take a failure for an absence.
+"""
+
+import glob
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+import fsspec
+
+from ...core.errors import TopologyError
+from ..extras import require
+from ..urls import is_http, scrubbed, shown
+
+Options = Mapping[str, Any] | None
+Info = Mapping[str, Any]
+
+# Its own is 50 MiB, which it would fetch and hold for each glance at a file's first bytes.
+_S3_DEFAULTS = {"default_block_size": 5 * 2**20}
+
+
+def filesystem(url: str, options: Options) -> tuple[Any, str]:
+    """The file system, and the URL's path in it."""
+    if url.startswith("s3://"):
+        require("s3fs", "s3", shown(url))
+        options = _S3_DEFAULTS | dict(options or {})
+    try:
+        found: tuple[Any, str] = fsspec.url_to_fs(url, **(options or {}))
+    except (ImportError, TypeError, ValueError) as error:
+        raise TopologyError(
+            f"{shown(url)} cannot be reached: {scrubbed(error, [url])}. Check the URL and "
+            "storage_options, and that fsspec's package for it is installed."
+        ) from None
+    return found
+
+
+def cause(error: Exception, urls: Iterable[str]) -> str:
+    """With its class, since the text may be only a path."""
+    return f"{type(error).__name__}: {scrubbed(error, urls)}"
+
+
+def info(system: Any, path: str) -> Info | None:
+    system.invalidate_cache()
+    try:
+        found: Info = system.info(path)
+    except FileNotFoundError as error:
+        # For HTTP, fsspec raises this whatever went wrong.
+        if is_http(path) and (real := error.__cause__) and not _is_gone(real):
+            raise real from None
+        return None
+    return found
+
+
+def _is_gone(error: BaseException) -> bool:
+    return getattr(error, "status", None) in (404, 410)
+
+
+def matches(system: Any, pattern: str) -> dict[str, Info]:
+    """Files and folders, by path."""
+    system.invalidate_cache()
+    if is_http(pattern):
+        return _links(system, pattern)
+    # An object store answers these with one listing, by prefix, so a failure is never partial.
+    if system.async_impl and ("**" in pattern or not glob.has_magic(pattern.rpartition("/")[0])):
+        listed = dict(system.glob(pattern, detail=True))
+        if listed or "**" in pattern:  # for a whole tree, it raises
+            return listed
+    return dict(_walk(system, pattern))
+
+
+def _links(system: Any, pattern: str) -> dict[str, Info]:
+    """A page's links have no sizes, so each is asked for."""
+    links = system.glob(pattern, detail=True)
+    if not links:
+        info(system, pattern.partition("*")[0].rpartition("/")[0] + "/")  # raises if it is down
+    files = (link for link, found in links.items() if found["type"] == "file")
+    return {link: found for link in files if (found := info(system, link))}
+
+
+def _walk(system: Any, pattern: str) -> Iterator[tuple[str, Info]]:
+    above, slash, name = pattern.rpartition("/")
+    for folder in _folders(system, above or slash):
+        for path, found in _children(system, folder, deep=name == "**"):
+            if fnmatchcase(path.rpartition("/")[2], name):
+                yield path, found
+
+
+def _folders(system: Any, pattern: str) -> list[str]:
+    if not glob.has_magic(pattern):
+        return [pattern]
+    above, slash, name = pattern.rpartition("/")
+    level = _folders(system, above or slash) if name == "**" else []  # it may stand for none
+    return level + [path for path, found in _walk(system, pattern) if found["type"] == "directory"]
+
+
+def _children(system: Any, folder: str, *, deep: bool) -> Iterator[tuple[str, Info]]:
+    try:
+        listed = system.ls(folder, detail=True)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for found in listed:
+        if (path := found["name"].rstrip("/")) != folder:
+            yield path, found
+            if deep and found["type"] == "directory":
+                yield from _children(system, path, deep=True)
