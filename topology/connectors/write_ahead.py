@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..core import checks
 from ..core.stateful import Sink
 
 MAX_HELD = 512 * 2**20
@@ -20,7 +21,8 @@ class WriteAheadSink(Sink):
     on the server by which it can tell that it has written them.
     """
 
-    max_held: int = MAX_HELD
+    def __init__(self, max_held: int) -> None:
+        self._max_held = checks.count("max_held", max_held, least=1)
 
     def open(self) -> None:
         self._records: list[Any] = []
@@ -53,14 +55,14 @@ class WriteAheadSink(Sink):
     def _hold(self, record: Any, size: int) -> None:
         """`record` is plain data, since it is stored in checkpoints."""
         before, size = self._size, size + _OVERHEAD
-        if before + size + self._waiting > self.max_held:
+        if before + size + self._waiting > self._max_held:
             raise Overfull(
-                f"over {self.max_held:,} bytes are waiting for a checkpoint to commit. See whether "
-                "checkpoints fail, give the sink more tasks, or raise its max_held."
+                f"over {self._max_held:,} bytes are waiting for a checkpoint to commit. See "
+                "whether checkpoints fail, give the sink more tasks, or raise its max_held."
             )
         self._records.append(record)
         self._size += size
-        if before < min(_CROWDED, self.max_held // 4) <= self._size:
+        if before < min(_CROWDED, self._max_held // 4) <= self._size:
             self.ask_for_checkpoint()
 
     def _write(self, token: dict[str, Any]) -> None:

@@ -73,7 +73,7 @@ def topic_name(topic: object) -> str:
         raise TopologyError(
             f"A topic's name has only letters, digits, '.', '_' and '-', unlike {topic!r}."
         )
-    return topic
+    return str.__str__(topic)  # it is in checkpoints, so not as an enum
 
 
 def _servers(servers: object) -> str:

@@ -56,13 +56,13 @@ class KafkaSink(WriteAheadSink):
         config: Mapping[str, Any] | None = None,
         connect_timeout: Duration = 30,
     ) -> None:
+        super().__init__(max_held)
         self._settings = Settings("KafkaSink", servers, config, _REFUSED, connect_timeout)
         self._topic = topic_name(topic)
         self._writing = Writing(format, value, key, headers, timestamp)
         if transactional_id is not None:
             transactional_id = checks.name("a transactional id", transactional_id)
         self._prefix = transactional_id
-        self.max_held = checks.count("max_held", max_held, least=1)
 
     def __repr__(self) -> str:
         return f"KafkaSink({self._settings.servers!r}, {self._topic!r})"

@@ -6,7 +6,7 @@ from operator import countOf
 from typing import Any
 
 from ...core import checks
-from ...core.components import Spout
+from ...core.components import Outputs, Spout
 from ...core.times import Duration, seconds
 from ..outages import Unreachable
 from ..spout_arguments import Include, Start, sources, starts_at_latest
@@ -91,7 +91,7 @@ class KafkaSpout(Spout):
         self._settings = Settings("KafkaSpout", servers, config, _REFUSED, connect_timeout)
         self._topics = sources("topics", topics, topic_name)
         self._reading = Reading(format, fields, include, key_format)
-        self.outputs = self._reading.outputs
+        self.outputs: Outputs = self._reading.outputs
         self._latest, self._follow = starts_at_latest(start, follow), follow
         self._tombstones, self._skip_lost = tombstones, skip_lost
         self._group_name = None if group is None else checks.name("a group", group)

@@ -129,7 +129,7 @@ def _headers(given: Any) -> Headers | None:
         for pair in pairs
     ):
         raise TypeError("headers must be a dict by name, or a list of (name, value) pairs.")
-    return [(str(name), _bytes(value)) for name, value in pairs] or None
+    return [(str.__str__(name), _bytes(value)) for name, value in pairs] or None
 
 
 def _milliseconds(instant: Any, limits: Limits) -> int:

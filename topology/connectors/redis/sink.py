@@ -68,10 +68,10 @@ class RedisStreamSink(MarkedSink):
         max_held: int = MAX_HELD,
         connect_timeout: Duration = 10,
     ) -> None:
+        super().__init__(max_held)
         self._url = checked_url(url, "RedisStreamSink")
         self._stream = checked_stream(stream)
         self._maxlen = None if maxlen is None else checks.count("maxlen", maxlen, least=1)
-        self.max_held = checks.count("max_held", max_held, least=1)
         self._marks = f"{self._stream}:rainband-marks"
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
 

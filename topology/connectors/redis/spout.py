@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from ...core.components import Spout
+from ...core.components import Outputs, Spout
 from ...core.times import Duration, seconds
 from ..outages import Outage, Unreachable
 from ..spout_arguments import Include, Start, included, sources, starts_at_latest
@@ -50,7 +50,8 @@ class RedisStreamSpout(Spout):
         self._url = checked_url(url, "RedisStreamSpout")
         self._streams = sources("streams", streams, checked_stream)
         self._decoder = Decoder(Fields(fields, nulls, decimal, day_first))
-        self.outputs, self._extras = included(include, ("id", "stream"), self._decoder.names)
+        outputs, self._extras = included(include, ("id", "stream"), self._decoder.names)
+        self.outputs: Outputs = outputs
         self._latest, self._follow = starts_at_latest(start, follow), follow
         self._skip_lost = skip_lost
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)

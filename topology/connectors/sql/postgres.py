@@ -1,7 +1,6 @@
 """PostgreSQL, through psycopg 3."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -57,19 +56,22 @@ _LOGIN_CURES = {
 }
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """psycopg warns of each batch with a refused row, besides raising, and a search makes many."""
-    return not record.getMessage().endswith(": pipeline aborted")
-
-
 class Postgres(Database):
     placeholder = "%s"
     max_name = 63  # it would cut a longer one short without a word
 
-    def __init__(self, url: Url, table: str, schema: str | None) -> None:
+    def __init__(
+        self, url: Url, table: str, schema: str | None, on_silence: Callable[[float], None]
+    ) -> None:
         import sqlalchemy
 
-        logging.getLogger("psycopg").addFilter(_is_news)
+        from .postgres_connection import Watched
+
+        def connect(_dialect: Any, _record: Any, args: Any, options: Any) -> Watched:
+            connection = Watched.connect(*args, **options)
+            connection.on_silence = on_silence
+            return connection
+
         self._url = url
         parsed = sqlalchemy.make_url(url.whole).set(drivername="postgresql+psycopg")
         engine = sqlalchemy.create_engine(
@@ -77,6 +79,7 @@ class Postgres(Database):
             isolation_level="READ COMMITTED",
             connect_args={"prepare_threshold": None},  # a prepared insert outlives a column's type
         )
+        sqlalchemy.event.listen(engine, "do_connect", connect)
         super().__init__(engine, f"PostgreSQL at {url.shown}", table, schema)
 
     def columns(self, connection: "Connection") -> dict[str, Column]:

@@ -13,6 +13,7 @@ from ...core.times import Duration, seconds
 from ...core.tuples import Tuple
 from ..marked import MarkedSink
 from ..outages import Outage
+from ..write_ahead import MAX_HELD
 from .addresses import locate
 from .batches import Record, batches, in_key_order, last_of_each, refusals
 from .database import MARKS, Busy, Database, Refused
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LOCK_NAP = 0.05
+_NAP = 0.05
 _brief = reprlib.Repr()
 _brief.maxstring, _brief.maxdict = 200, 50
 
@@ -42,6 +43,7 @@ class SqlSink(MarkedSink):
         schema: PostgreSQL's schema, if not the first on the search path.
         shared: every node sees the SQLite file, so tasks need not be on the driver's.
         skip_refused: log a row that the database refuses at a commit, and go on without it.
+        max_held: how many bytes a task may hold for checkpoints that have yet to commit.
         connect_timeout: how long to wait for a server that has never answered.
     """
 
@@ -54,33 +56,35 @@ class SqlSink(MarkedSink):
         schema: str | None = None,
         shared: bool = False,
         skip_refused: bool = False,
+        max_held: int = MAX_HELD,
         connect_timeout: Duration = 10,
     ) -> None:
+        super().__init__(max_held)
         self._address = locate(url, shared=shared)
         is_file = isinstance(self._address, str)
         if is_file and schema is not None:
             raise TopologyError("SQLite has no schemas. Leave schema out.")
         kind = Sqlite if is_file else Postgres
-        self.table = _checked_name("table", table, kind)
-        self.schema = None if schema is None else _checked_name("schema", schema, kind)
-        if self.table.lower() == MARKS:
+        self._table_name = _checked_name("table", table, kind)
+        self._schema = None if schema is None else _checked_name("schema", schema, kind)
+        if self._table_name.lower() == MARKS:
             raise TopologyError(f"The table {MARKS} is the sink's own. Name another.")
-        self.key = (
+        self._key = (
             () if key is None else checks.fields("key", [key] if isinstance(key, str) else key)
         )
-        self.on_driver_node = is_file and not shared
+        self.on_driver_node: bool = is_file and not shared
         self._skip_refused = skip_refused
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
 
     def open(self) -> None:
         super().open()
         self._database = database = (
-            Sqlite(self._address, self.table)
+            Sqlite(self._address, self._table_name)
             if isinstance(self._address, str)
-            else Postgres(self._address, self.table, self.schema)
+            else Postgres(self._address, self._table_name, self._schema, self._bear_silence)
         )
         self._outage = Outage(self, database.name, self._connect_timeout)
-        self._table = Table(database, self.table, self.key, self._transact)
+        self._table = Table(database, self._table_name, self._key, self._transact)
         try:
             self._table.inspect()
             self._transact(database.create_marks)
@@ -97,7 +101,7 @@ class SqlSink(MarkedSink):
         self._hold((tup._fields, row), size + 32 * len(row))
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
-        ordered = in_key_order(records, self.key) if self.key else records
+        ordered = in_key_order(records, self._key) if self._key else records
 
         def write(insert: Callable[..., None], connection: "Connection") -> None:
             if self._database.move_mark(connection, writer, self._owner, checkpoint):
@@ -108,13 +112,13 @@ class SqlSink(MarkedSink):
         self._transact(partial(write, self._insert_what_fits))
 
     def _insert_all(self, connection: "Connection", records: list[Record]) -> None:
-        for fields, rows in batches(last_of_each(records, self.key) if self.key else records):
-            self._database.insert(connection, fields, self.key, rows)
+        for fields, rows in batches(last_of_each(records, self._key) if self._key else records):
+            self._database.insert(connection, fields, self._key, rows)
 
     def _insert_what_fits(self, connection: "Connection", records: list[Record]) -> None:
         """Every upsert counts here, since the last of a key may be the one that is refused."""
         for fields, rows in batches(records):
-            insert = partial(self._database.insert, connection, fields, self.key)
+            insert = partial(self._database.insert, connection, fields, self._key)
             for row, cause in refusals(insert, rows):
                 shown = _brief.repr(dict(zip(fields, row, strict=True)))
                 refusal = f"{self._table.name} refused the row {shown}: {cause}."
@@ -135,19 +139,26 @@ class SqlSink(MarkedSink):
             with self._database.transaction() as connection:
                 return action(connection)
 
-        waited = False
+        self._hindered = False
         while True:
             try:
                 result = self._outage.persist(attempt)
             except Busy as busy:
                 self._outage.answered()
-                self.set_problem(f"{self._database.name} is busy with another client: {busy}")
-                waited = True
+                self._wait(f"is busy with another client: {busy}")
             else:
-                if waited:
+                if self._hindered:
                     self.set_problem(None)
                 return result
-            self.sleep(_LOCK_NAP)
+
+    def _bear_silence(self, seconds: float) -> None:
+        self._wait(f"has not answered a statement for {seconds:.0f} s")
+
+    def _wait(self, why: str) -> None:
+        """Lets a stop or a rollback in."""
+        self._hindered = True
+        self.set_problem(f"{self._database.name} {why}")
+        self.sleep(_NAP)
 
 
 def _checked_name(setting: str, name: object, kind: type[Database]) -> str:
