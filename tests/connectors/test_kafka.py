@@ -1,5 +1,6 @@
 """The Kafka connectors, against a real broker."""
 
+import enum
 import json
 import logging
 import threading
@@ -9,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, TopicPartition
+from formats import connectors_1 as kept
 from kafka_broker import PASSWORD, running_broker
+from keeping import read_on, watched, write_on
 from parts import Do, numbers, until, values
 from servers import free_ports
 
@@ -504,6 +507,35 @@ def test_under_trees_nothing_is_lost(broker):
     topology.bolt("out", KafkaSink(broker.address, topic, value="n"), inputs=source)
     simulate(topology, faults=Faults(crashes=2, spacing=10))
     until(lambda: set(broker.rows(topic, 3000)) == set(range(3000)))
+
+
+# What is stored.
+
+
+def test_positions_of_format_1_open(broker, tmp_path):
+    topic = broker.topic(3)
+    for partition in range(3):
+        broker.send(topic, range(10 * partition, 10 * partition + 5), partition)
+    named = enum.StrEnum("Topics", {"IN": topic}).IN  # whose class must not be stored
+    spout = watched(KafkaSpout)(broker.address, named, follow=False)
+    assert sorted(read_on(tmp_path, spout, kept.kafka_positions(topic))) == [2, 3, 14]
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_tokens_and_marks_of_format_1_open(broker, tmp_path, written):
+    topic = broker.topic()
+    if written:
+        group, mark = kept.kafka_mark(topic)
+        consumer = Consumer(broker.config | {"group.id": group})
+        consumer.commit(offsets=[TopicPartition(topic, 0, 0, mark)], asynchronous=False)
+        consumer.close()
+    sink = watched(KafkaSink)(broker.address, topic, value="n", key="k", headers="h")
+    write_on(tmp_path, sink, kept.KAFKA_TOKEN, {"n": 2, "k": "b", "h": {"trace": "8"}})
+    assert broker.rows(topic, 2 - written) == [1, 2][written:]
+    if not written:
+        first = broker.read(topic)[0]
+        assert (first.key(), first.timestamp()[1]) == (b"a", 1500)
+        assert first.headers() == [("trace", b"7")]
 
 
 # Mistakes and outages.

@@ -19,6 +19,8 @@ from databases import (
     step_until,
     writing,
 )
+from formats import connectors_1 as kept
+from keeping import read_on, watched, write_on
 from parts import Do, until
 from servers import free_ports
 
@@ -358,6 +360,25 @@ def test_the_sink_shows_and_waits_for_a_server_that_cannot_write(server, trouble
 
 
 # Both.
+
+
+def test_positions_of_format_1_open(server, tmp_path):
+    for stream in ("in", "endless"):
+        for n in range(1, 7):
+            server.client.xadd(stream, {"n": f"{stream}{n}"}, id=f"{n}-0")
+        server.client.xtrim(stream, maxlen=4, approximate=False)
+    spout = watched(RedisStreamSpout)(server.url, ["in", "endless"], fields=["n"], follow=False)
+    read = read_on(tmp_path / "saved", spout, kept.REDIS_POSITIONS)
+    assert sorted(read) == ["endless6", "in3", "in4"]
+
+
+@pytest.mark.parametrize(("written", "expected"), [(0, [1, 2, 3]), (1, [2, 3]), (2, [3])])
+def test_tokens_and_marks_of_format_1_open(server, tmp_path, written, expected):
+    if written:
+        server.client.hset(*kept.redis_mark(written))
+    sink = watched(RedisStreamSink)(server.url, "out")
+    write_on(tmp_path / "saved", sink, kept.REDIS_TOKEN, {"n": 3})
+    assert numbers_in(server) == expected
 
 
 @pytest.mark.parametrize("kind", ["spout", "sink"])

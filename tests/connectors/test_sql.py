@@ -3,8 +3,10 @@
 import contextlib
 import csv
 import enum
+import os
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -34,13 +36,16 @@ from databases import (
     step_until,
     writing,
 )
+from formats import connectors_1 as kept
+from keeping import watched, write_on
 from parts import until
 from servers import free_ports
+from sqlalchemy import Engine, event
 
 from rainband.actors import Faults, simulate, start
 from rainband.topology import Topology, TopologyError, TopologyFailed, agg
 from rainband.topology.connectors import CsvSpout
-from rainband.topology.connectors.sql import SqlSink
+from rainband.topology.connectors.sql import SqlSink, postgres_connection
 from rainband.topology.core.collector import Task
 from rainband.topology.core.components import attach
 from rainband.topology.core.metrics import Metrics
@@ -142,6 +147,19 @@ def test_old_marks_are_deleted_unless_a_checkpoint_may_need_them(db, tmp_path):
     assert column(db, "SELECT n FROM t ORDER BY n") == list(range(100))
 
 
+@pytest.mark.parametrize("written", [False, True])
+def test_tokens_and_marks_of_format_1_open(db, tmp_path, written):
+    kind = "postgres" if isinstance(db, Postgres) else "sqlite"
+    for statement in [*kept.SQL_TABLES[kind], *[kept.SQL_MARK] * written]:
+        db.sql(statement)
+    row = {"n": 2, "s": "", "f": 1.5, "b": b"", "z": None}
+    write_on(tmp_path / "saved", watched(SqlSink)(db.url, "t"), kept.SQL_TOKENS[kind], row)
+    expected = [(1, "é", 0.5, b"\xff", None), tuple(row.values())]
+    assert db.sql("SELECT * FROM t ORDER BY n") == expected[written:]
+    write(SqlSink(db.url, "t"), [[2.5, 7]], ["n", "z"])  # their types were yet to be settled
+    assert db.sql("SELECT n, z FROM t WHERE z = 7") == [(2.5, 7)]
+
+
 class Threaded:
     """A collector for a sink in a thread of the test's, where transactions can really overlap."""
 
@@ -235,6 +253,11 @@ def test_a_commit_whose_reply_is_lost_is_not_repeated(postgres):
     write(Deaf(postgres.url, "t"), [[1], [2]], ["n"])
     assert column(postgres, "SELECT n FROM t ORDER BY n") == [1, 2]
     assert "due to administrator command" in (postgres.folder / "server.log").read_text()
+
+
+def test_a_task_holds_no_more_than_max_held(sqlite):
+    with pytest.raises(TopologyFailed, match=r"over 1,000 bytes are waiting.*raise its max_held"):
+        refused(SqlSink(sqlite.url, "t", max_held=1000), [["x" * 1000]], ["text"])
 
 
 # Rows.
@@ -418,6 +441,40 @@ def test_a_server_that_is_down_is_shown_and_waited_for(postgres, caplog):
     assert "sesame" not in problem + caplog.text
 
 
+@pytest.mark.parametrize(
+    ("before", "rollback"), [("SET LOCAL", False), ("SET LOCAL", True), ("AS target", True)]
+)
+def test_a_frozen_server_is_shown_and_holds_up_no_rollback(
+    postgres, monkeypatch, caplog, before, rollback
+):
+    """The rows go through psycopg's pipeline, which has more to undo than a lone statement."""
+    frozen, closed = [], []
+
+    def freeze(connection, cursor, statement, *_):
+        if not frozen and before in statement:
+            frozen.append(cursor.connection.info.backend_pid)
+            os.kill(frozen[0], signal.SIGSTOP)
+
+    monkeypatch.setattr(postgres_connection, "PATIENCE", 0)
+    monkeypatch.setattr("rainband.topology.connectors.sql.sink._NAP", 1)  # of virtual time
+    monkeypatch.setattr(SqlSink, "close", lambda sink: closed.append(sink._database.close()))
+    with fed(SqlSink(postgres.url, "t"), ["n"]) as simulation:
+        simulation.send("source", [[1], [2]])
+        event.listen(Engine, "before_cursor_execute", freeze)
+        try:
+            step_until(simulation, lambda: bool(frozen and problems(simulation)))
+            assert "has not answered a statement" in problems(simulation)[0]
+            if rollback:
+                simulation._world.crash(simulation._world.process("source", 0).life)
+                step_until(simulation, lambda: bool(closed))
+        finally:
+            event.remove(Engine, "before_cursor_execute", freeze)
+            os.kill(frozen[0], signal.SIGCONT)
+        assert simulation.finish().restarts["sink"] == 0 and not problems(simulation)
+    assert column(postgres, "SELECT n FROM t ORDER BY n") == [1, 2]
+    assert not [record for record in caplog.records if not record.name.startswith("rainband")]
+
+
 @pytest.mark.parametrize("lock", ["BEGIN IMMEDIATE", "BEGIN; SELECT * FROM t"])
 def test_a_locked_file_is_shown_and_waited_for(sqlite, lock, monkeypatch):
     monkeypatch.setattr("rainband.topology.connectors.sql.sqlite.LOCK_WAIT", 0)
@@ -483,6 +540,7 @@ def test_a_file_is_found_from_where_the_sink_was_built(tmp_path, monkeypatch, ur
         ("out.db", {"table": ""}, "must be a name"),
         ("out.db", {"schema": "s"}, "no schemas"),
         ("out.db", {"key": []}, "key must be a list"),
+        ("out.db", {"max_held": 0}, "1 or more"),
     ],
 )
 def test_bad_arguments_are_refused_at_once(url, options, message):
