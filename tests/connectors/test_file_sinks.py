@@ -18,6 +18,12 @@ from rainband.topology.connectors.files import outputs
 NUMBERS = [[n] for n in range(600)]
 
 
+@pytest.fixture(autouse=True)
+def no_syncing(monkeypatch):
+    """No machine loses power here, and under tuple trees each row would wait for the disk."""
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+
+
 class Paced(ListSpout):
     def next_tuple(self):
         time.sleep(0.005)

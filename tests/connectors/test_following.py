@@ -12,6 +12,7 @@ from parts import until
 from rainband.actors import Simulation, start
 from rainband.topology import Topology, TopologyFailed, Tumbling, agg
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, TextSink, TextSpout
+from rainband.topology.connectors.files import following
 
 SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40))
 
@@ -49,8 +50,8 @@ class Log:
 
 
 class Followed(Simulation):
-    def __init__(self, spout, tasks=1):
-        topology = Topology("follow", guarantee="exactly_once", max_restarts=1000)
+    def __init__(self, spout, tasks=1, **settings):
+        topology = Topology("follow", guarantee="exactly_once", max_restarts=1000, **settings)
         self.rows = topology.spout("rows", spout, tasks=tasks)
         super().__init__(topology, collect=[self.rows])
 
@@ -59,15 +60,20 @@ class Followed(Simulation):
         return [tup[0] if len(tup) == 1 else tuple(tup) for tup in self.take(self.rows)]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 2))
-def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(tmp_path, seed):
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
+def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(
+    tmp_path, monkeypatch, seed
+):
+    """Each ten seeds cover every way of rotating, with both kinds of pattern."""
+    monkeypatch.setattr(following, "SETTLE", 1.2)  # most of the cost is in looks that find nothing
     rng = random.Random(seed)
     how = ["rename", "truncate", "rename gzip", "truncate gzip", "dated"][seed % 5]
     logs = [Log(tmp_path / name) for name in ("app.log", "web.log")]
     for log in logs:
         log.write(3)
-    patterns = rng.choice([["*"], ["app.log", "web.log"]])
-    with Followed(TextSpout([tmp_path / p for p in patterns], follow=True), tasks=2) as run:
+    patterns = [["*"], ["app.log", "web.log"]][seed % 2]
+    spout = TextSpout([tmp_path / pattern for pattern in patterns], follow=True)
+    with Followed(spout, tasks=2, checkpoint_interval=0.25) as run:
         while min(log.rotations for log in logs) < 20:
             log, luck = rng.choice(logs), rng.random()
             if luck < 0.4:
@@ -78,8 +84,8 @@ def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(tmp
             elif luck < 0.8:
                 run.crash("rows", rng.randrange(2))
             else:
-                run.advance(rng.choice([0.01, 0.2, 1.1]))
-        lines = run.new(6)
+                run.advance(rng.choice([0.01, 0.12, 0.3]))
+        lines = run.new(1.5)
     assert sorted(lines, key=lambda line: line[:3]) == logs[0].written + logs[1].written
 
 
