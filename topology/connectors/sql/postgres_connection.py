@@ -26,7 +26,7 @@ class Watched(psycopg.Connection[Any]):
         return super().wait(self._watch(gen), *args, **options)
 
     def _watch(self, steps: PQGen[T]) -> PQGen[T]:
-        """psycopg sends in what the socket is ready for, or 0 after each 0.1 s of nothing."""
+        """psycopg (3.2.13 on) sends in what the socket is ready for, or 0 each 0.1 s."""
         silent_since = None
         try:
             wanted = next(steps)
