@@ -169,6 +169,7 @@ class Topology:
         component_checks.check(name, bolt, Bolt)
         component_checks.check_tick(name, bolt, tick)
         streams = checks.streams(name, bolt)
+        self._refuse_second_writer(name, bolt)
         return self._add(
             name,
             bolt,
@@ -208,6 +209,14 @@ class Topology:
         named, sized = name is not None, tasks is not None
         self._steps[chosen] = replace(step, named=named, sized=sized, keeps_time=keeps_time)
         return stream
+
+    def _refuse_second_writer(self, name: str, bolt: Bolt) -> None:
+        for step, (other, _) in self._code.items() if (target := bolt._sole_target()) else ():
+            if isinstance(other, Bolt) and other._sole_target() == target:
+                raise TopologyError(
+                    f"{name!r} and {step!r} would both write to {target}. Give each a file of its "
+                    "own, or give one sink both streams as its inputs."
+                )
 
     def _graph(self) -> Graph:
         return Graph(self.name, self._settings, dict(self._steps))

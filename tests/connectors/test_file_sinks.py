@@ -8,6 +8,7 @@ from decimal import Decimal
 import fsspec
 import numpy as np
 import pytest
+from parts import numbers
 from stepping import Stepped
 
 from rainband.actors import Faults, simulate
@@ -169,3 +170,10 @@ def test_bad_places_are_refused_when_the_sink_is_built(tmp_path):
     ]:
         with pytest.raises(TopologyError, match=cause):
             TextSink(path)
+
+
+def test_two_sinks_cannot_share_a_file(tmp_path):
+    _, source = numbers(1)
+    source.into(TextSink(tmp_path / "out"), name="first")
+    with pytest.raises(TopologyError, match="'second' and 'first' would both write"):
+        source.into(JsonLinesSink(tmp_path / "out"), name="second")

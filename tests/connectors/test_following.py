@@ -43,10 +43,10 @@ class Log:
                         os.rename(old, f"{self.path}.{number + 1}{packed}")
             (shutil.copyfile if "truncate" in how else os.rename)(self.path, f"{self.path}.1")
         self.path.write_text("")
-        if "gzip" in how:
-            with open(f"{self.path}.1", "rb") as plain, gzip.open(f"{self.path}.1.gz", "wb") as gz:
+        if "gzip" in how and os.path.exists(old := f"{self.path}.{2 if 'later' in how else 1}"):
+            with open(old, "rb") as plain, gzip.open(f"{old}.gz", "wb") as gz:
                 shutil.copyfileobj(plain, gz)
-            os.remove(f"{self.path}.1")
+            os.remove(old)
 
 
 class Followed(Simulation):
@@ -87,6 +87,38 @@ def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(
                 run.advance(rng.choice([0.01, 0.12, 0.3]))
         lines = run.new(1.5)
     assert sorted(lines, key=lambda line: line[:3]) == logs[0].written + logs[1].written
+
+
+class Slow(TextSpout):
+    def emit(self, values, **options):
+        super().emit(values, **options)
+        self.sleep(0.01)
+
+
+@pytest.mark.parametrize("how", ["rename gzip later", "truncate gzip later", "rename gzip"])
+def test_catching_up_keeps_the_order_of_files_that_are_packed_meanwhile(tmp_path, how):
+    def rotate():
+        for path in tmp_path.iterdir():  # or two files might have one time
+            os.utime(path, (earlier := path.stat().st_mtime - 1, earlier))
+        log.rotate(how)
+        log.write(100)
+
+    log = Log(tmp_path / "app.log")
+    log.write(1)
+    with Followed(Slow(log.path, follow=True)) as run:
+        assert run.new() == log.written
+        for _ in range(4):
+            rotate()
+        for _ in range(2):
+            run.advance(0.5)
+            rotate()
+        assert run.new(15) == log.written[1:]
+
+
+def test_a_path_that_matches_nothing_is_mentioned(tmp_path, caplog):
+    with Followed(TextSpout(tmp_path / "acess.log", follow=True), tasks=2) as run:
+        assert run.new() == []
+    assert caplog.text.count("acess.log yet") == 1
 
 
 def test_a_half_written_line_waits_for_its_end(tmp_path):

@@ -64,4 +64,4 @@ def test_without_the_client_it_imports_and_gives_the_install_line():
         f"KafkaSpout({HERE!r}, 'topic')"
     )
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert ran.stderr.strip().endswith('pip install ".[kafka]"')
+    assert ran.stderr.strip().endswith('pip install "rainband[kafka]"')

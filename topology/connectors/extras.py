@@ -9,6 +9,5 @@ def require(module: str, extra: str, user: str) -> None:
     """Raises, with the line that installs it, if `module` is absent."""
     if importlib.util.find_spec(module) is None:
         raise TopologyError(
-            f"{user} needs the package {module}. In Rainband's folder, run: "
-            f'pip install ".[{extra}]"'
+            f'{user} needs the package {module}. Run: pip install "rainband[{extra}]"'
         )

@@ -255,6 +255,10 @@ class Bolt(Component):
     def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
         """Has fused steps, by their number, show what they pass on to those who watch them."""
 
+    def _sole_target(self) -> str | None:
+        """What it writes to, if no other step may write there."""
+        return None
+
     def _late_tuples(self) -> int:
         return 0
 

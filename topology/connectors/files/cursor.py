@@ -26,6 +26,11 @@ class Marks(NamedTuple):
     length: int = 0
     digest: int = 0
 
+    @classmethod
+    def of_beginning(cls, file: Opened) -> "Marks":
+        data = file.read(0, _MARK_TAIL)
+        return cls(data[:_MARK_HEAD], len(data), len(data), _digest(data))
+
     def fit(self, file: Opened) -> bool:
         return file.read(0, len(self.head)) == self.head and self.digest == _digest(
             file.read(self.end - self.length, self.length)

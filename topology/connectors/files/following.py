@@ -1,5 +1,6 @@
 """Files that grow, appear and are rotated while they are read."""
 
+import contextlib
 from collections import defaultdict, deque
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from . import logs, rotation
 from .cursor import Cursor, Marks
 from .locations import Entry, Locations
 from .logs import Member
+from .opened import PACKED
 from .past import Past, is_past
 from .remote import cause
 from .rotation import Findings, Followed
@@ -121,9 +123,17 @@ class Following:
         for log, findings in news.items():
             self._apply(log, findings, next((m for m in listed.get(log, ()) if m.is_live), None))
         self._line_up()
+        if not self._look_at and not self._spout.task.index:
+            self._mention_absent()
         now = self._spout.now()
         self._look_at = now + max(self._interval, 10 * (now - began))
         return None
+
+    def _mention_absent(self) -> None:
+        """Or a mistyped path would look like a quiet log."""
+        for pattern in self._locations.patterns:
+            if not is_url(pattern) and not logs.members(self._locations, [pattern]):
+                self._spout.log.warning("No file matches %s yet. Waiting for one.", pattern)
 
     def _list(self) -> dict[str, list[Member]]:
         listed = defaultdict(list)
@@ -172,6 +182,7 @@ class Following:
             ):
                 followed = self._add((log, number := number + 1), member.entry)
                 followed.rotated, followed.met = live is not None and member.is_rotation, True
+                self._get_to_know(followed)
         # An empty file has no partition, but the watermark must wait for what it will hold.
         if live and not live.entry.size:
             self._empty.add(log)
@@ -179,6 +190,14 @@ class Following:
         elif log in self._empty:
             self._empty.remove(log)
             self._spout.mark_partition((log, 0), "ended")
+
+    def _get_to_know(self, followed: Followed) -> None:
+        """It may be packed or copied before its turn comes, and then only its contents tell."""
+        entry = followed.entry
+        if not is_url(entry.path) and not entry.path.endswith(PACKED):
+            with contextlib.suppress(OSError), self._locations.open(entry.path) as file:
+                if file.inode() == entry.inode and not file.packed:
+                    followed.cursor.marks = Marks.of_beginning(file)
 
     def _update(self, followed: Followed, entry: Entry, *, outran: bool) -> None:
         cursor, was = followed.cursor, followed.entry

@@ -78,10 +78,14 @@ def trace(locations: Locations, known: Sequence[Followed], listed: Sequence[Memb
 
 
 def _age(member: Member) -> tuple[object, ...]:
-    """Oldest first. Of app.log.2 and app.log.1 with one time, that is the first."""
+    """Oldest first. Of app.log.2 and app.log.1 with one time, that is the first.
+
+    Packed rotations come before the others, since packing may have given them a new time.
+    """
     number = _unpacked(member).rpartition(".")[2]
     counted = member.has_suffix and number.isdecimal() and len(number) < 6
-    return member.is_live, member.entry.modified, -int(number) if counted else 0, member.entry.path
+    stage = 2 if member.is_live else 0 if _is_packed(member) else 1
+    return stage, member.entry.modified, -int(number) if counted else 0, member.entry.path
 
 
 def _may_inherit(member: Member, followed: Followed) -> bool:
