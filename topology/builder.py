@@ -167,7 +167,8 @@ class Topology:
         async call is cancelled instead. The other arguments are those of `spout`.
         """
         component_checks.check(name, bolt, Bolt)
-        component_checks.check_tick(name, bolt, tick)
+        shuffled = isinstance(inputs, Stream) and tasks != 1
+        component_checks.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
         streams = checks.streams(name, bolt)
         self._refuse_second_writer(name, bolt)
         return self._add(

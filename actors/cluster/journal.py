@@ -1,5 +1,6 @@
 """What the coordinator remembers for operators: the last lines printed, and rates over time."""
 
+import re
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ MAX_LINES = 10_000
 MAX_LINE = 2000  # characters
 POINT_INTERVAL = 2.0
 MAX_POINTS = 300
+_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ class Journal:
         self._count = 0
 
     def write(self, component: str, task: int, text: str) -> None:
+        # A line has its own time and task, so logging's would stand twice.
+        logged = re.compile(rf"^{_TIME} ([A-Z]+) (?:rainband\.{re.escape(component)}\.\d+: )?")
         for line in text.splitlines()[-MAX_LINES:]:
+            line = logged.sub(r"\1 ", line)
             self._count += 1
             clipped = line if len(line) <= MAX_LINE else line[:MAX_LINE] + "…"
             self._lines.append(Line(self._count, time.time(), component, task, clipped))

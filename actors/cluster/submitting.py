@@ -127,6 +127,6 @@ def _predecessor(entry: "Entry", replace: bool) -> "Entry | None":
     if not replace and state != "finished":
         raise TopologyError(
             f"The name {entry.name!r} is in use, by a topology whose state is {state!r}. To carry "
-            "on from its state, pass replace=True (--replace). To discard it, kill it first."
+            "on from its state, pass replace=True (--replace). To stop it, kill it."
         )
     return entry

@@ -124,7 +124,7 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
         yield f"{ago} ago, {note.component!r} (task {note.task}, {note.fate}): {said}", "red"
     if status.bottleneck:
         yield str(status.bottleneck), "bold yellow"
-    elif status.state == "running" and status.seconds > 3:
+    elif status.state == "running" and all(t._recent.seconds > 3 for t in status.tasks.values()):
         yield "No bottleneck: it keeps up with its sources.", "green"
 
 

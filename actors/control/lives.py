@@ -92,6 +92,7 @@ class TaskRecord:
     def status(self, now: float) -> TaskStatus:
         report = (self.life.report if self.life else Report()).after(self.earlier)
         return TaskStatus(
+            id=self.id,
             component=self.step.name,
             counts=report.counts,
             fused={name: report.fused.get(name, Counts()) for name in self.step.fused},

@@ -28,6 +28,7 @@ class TaskStatus:
     `problem` is what the component gave to `set_problem`, such as a server that is down.
     """
 
+    id: int
     component: str
     counts: Counts
     fused: Mapping[str, Counts]  # of the steps that run in the same task

@@ -57,6 +57,7 @@ class Simulation:
             raise TopologyError(f"Only spouts can be fed, and {bolt.name!r} is a bolt.")
         self._feeders = {step.name: Feeder(step.streams) for step in fed}
         stand_ins = {self._step(name).name: other for name, other in (replace or {}).items()}
+        self._replaced = set(stand_ins)
         program = self._collect.compile(topology, stand_ins | self._feeders)
         program = dataclasses.replace(
             program,
@@ -234,8 +235,14 @@ class Simulation:
             return until()
 
         outcome = self._world.run(stop)
-        if outcome and outcome.error:
-            raise outcome.error
+        if outcome and (error := outcome.error):
+            step = self._steps.get(getattr(error, "component", None) or "")
+            if step and step.commits and step.name not in self._replaced:
+                error.add_note(
+                    "A Simulation runs sinks for real. To keep a test from writing, give it "
+                    f"replace={{{step.name!r}: PrintSink()}}."
+                )
+            raise error
 
     def _unfed(self) -> int:
         runners = (process.runner for process in self._world.processes.values())

@@ -14,6 +14,7 @@ from rainband.topology import (
     Tumbling,
     agg,
 )
+from rainband.topology.connectors import PrintSink, TextSink
 
 
 @pytest.mark.parametrize("kind", [asyncio.CancelledError, SystemExit, BaseException])
@@ -105,3 +106,14 @@ def test_a_query_gives_an_aggregate_s_results_and_no_window_s_insides():
         assert simulation.query(totals, 5) is None
         with pytest.raises(TopologyError, match="only an aggregate with no window"):
             simulation.query(windows, 4)
+
+
+def test_a_simulation_says_that_its_failed_sink_was_real(tmp_path):
+    (tmp_path / "out").write_text("real\n")
+    topology, source = numbers(1)
+    source.into(TextSink(tmp_path / "out"), name="write")
+    with pytest.raises(TopologyFailed, match=r"replace=\{'write': PrintSink"):
+        Simulation(topology)
+    with Simulation(topology, replace={"write": PrintSink()}) as simulation:
+        assert simulation.finish().counts["write"].executed == 1
+    assert (tmp_path / "out").read_text() == "real\n"

@@ -7,7 +7,7 @@ import sys
 import threading
 
 import pytest
-from parts import Do, Endless, forward, numbers
+from parts import Count, Do, Endless, forward, numbers
 
 from rainband.actors import run, simulate
 from rainband.topology import Bolt, ListSpout, Retry, Topology, TopologyError
@@ -103,6 +103,14 @@ def test_an_on_tick_that_would_never_run_is_warned_of():
     topology, source = numbers(1)
     with pytest.warns(UserWarning, match="Give 'b' a tick="):
         topology.bolt("b", Ticks(), inputs=source)
+
+
+def test_state_that_is_shuffled_by_default_is_warned_of(recwarn):
+    topology, source = numbers(1)
+    topology.bolt("meant", Count(), inputs=source.shuffle(), tasks=2)
+    topology.bolt("alone", Count(), inputs=source)
+    topology.bolt("slip", Count(), inputs=source, tasks=2)
+    assert [str(warning.message)[:19] for warning in recwarn] == ["Each task of 'slip'"]
 
 
 def test_a_tuple_reads_like_a_named_tuple():

@@ -60,12 +60,17 @@ def check(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
         raise TopologyError(f"To rewind, {cls} needs both positions() and seek().")
 
 
-def check_tick(step: str, bolt: Bolt, tick: object) -> None:
-    """Only a warning, since a bolt may be meant for use both with ticks and without."""
-    own = not getattr(bolt.on_tick, "__module__", "").startswith("rainband.")
-    if tick is None and own:
-        said = f"{type(bolt).__name__}.on_tick will never run. Give {step!r} a tick=."
-        warnings.warn(said, stacklevel=3)
+def warn_of_placing(step: str, bolt: Bolt, *, ticks: bool, shuffled: bool) -> None:
+    """Of what is usually a mistake, but may be meant. `shuffled` is among tasks, and by default."""
+    cls = type(bolt).__name__
+    if not ticks and not getattr(bolt.on_tick, "__module__", "").startswith("rainband."):
+        warnings.warn(f"{cls}.on_tick will never run. Give {step!r} a tick=.", stacklevel=3)
+    if shuffled and isinstance(bolt, StatefulBolt):
+        warnings.warn(
+            f"Each task of {step!r} will have the state of only some of a key's tuples. Give it "
+            "stream.by(field), or stream.shuffle() if that is meant.",
+            stacklevel=3,
+        )
 
 
 def _concurrent(bolt: BatchBolt | AsyncBolt) -> None:
