@@ -642,6 +642,12 @@ def test_windows_from_kafka_to_kafka_are_exact_through_kills_and_a_restart(broke
     def written():
         return len(broker.read(target))
 
+    def shows_a_problem():
+        status = handle.status()
+        if status.state == "failed":
+            handle.wait()  # which raises the cause
+        return status.problems
+
     topology = Topology("windows", guarantee="exactly_once", checkpoint_interval=0.2)
     spout = KafkaSpout(broker.address, source, fields=["user", "at"])
     stream = topology.spout("in", spout, tasks=2, event_time="at")
@@ -659,7 +665,7 @@ def test_windows_from_kafka_to_kafka_are_exact_through_kills_and_a_restart(broke
         send(rounds[4])
         broker.kill()
         try:
-            until(lambda: handle.status().problems)
+            until(shows_a_problem)
             kill("out", 0)  # so the recovery has to wait for the broker too
         finally:
             broker.start()
