@@ -28,7 +28,7 @@ def cluster():
         yield started
 
 
-@pytest.fixture(params=["simulate", pytest.param("ray", marks=pytest.mark.ray)])
+@pytest.fixture(params=["simulate", pytest.param("ray", marks=[pytest.mark.ray, pytest.mark.slow])])
 def execute(request):
     """`simulate`, and then `run` on real Ray."""
     if request.param == "ray":

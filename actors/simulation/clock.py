@@ -107,12 +107,11 @@ class VirtualClock:
         if not self.alive:
             raise GreenletExit
         self.wake(thread, max(seconds, 1e-9 * max(1.0, self.now())))  # always moves a float
-        loop = asyncio._get_running_loop()  # asyncio keeps this by real thread
-        asyncio._set_running_loop(None)
+        running = _leave_asyncio()
         try:
             thread.parent.switch()
         finally:
-            asyncio._set_running_loop(loop)
+            _rejoin_asyncio(*running)
 
     def kill(self) -> None:
         self.alive = False
@@ -160,10 +159,25 @@ def virtual_sleep() -> Iterator[None]:
             real(seconds)
 
     time.sleep = sleep
-    loop = asyncio._get_running_loop()  # a notebook's
-    asyncio._set_running_loop(None)
+    running = _leave_asyncio()  # a notebook's
     try:
         yield
     finally:
         time.sleep = real
-        asyncio._set_running_loop(loop)
+        _rejoin_asyncio(*running)
+
+
+def _leave_asyncio() -> tuple[Any, Any]:
+    """It keeps the running loop by real thread, and from Python 3.14 the running task too."""
+    loop: Any = asyncio._get_running_loop()
+    task = loop and asyncio.current_task(loop)
+    if task:
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    return loop, task
+
+
+def _rejoin_asyncio(loop: Any, task: Any) -> None:
+    asyncio._set_running_loop(loop)
+    if task:
+        asyncio._enter_task(loop, task)

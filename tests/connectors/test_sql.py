@@ -567,7 +567,12 @@ for build in (
         print(str(error).split()[-1])
 """
     found = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert found == ['".[sql]"', '".[postgres]"', '".[redis]"', '".[redis]"']
+    assert found == [
+        '"rainband[sql]"',
+        '"rainband[postgres]"',
+        '"rainband[redis]"',
+        '"rainband[redis]"',
+    ]
 
 
 # On Ray.
