@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from formats import connectors_1 as kept
 from kafka_broker import PASSWORD, running_broker
 from keeping import read_on, watched, write_on
@@ -475,6 +475,25 @@ def test_of_two_running_sinks_with_one_id_the_older_fails_and_the_newer_goes_on(
         feed(newer, new_source, [1])
         assert advance(newer, lambda: len(broker.read(topic)) > 1)
     assert broker.rows(topic, 2) == [0, 1]
+
+
+def test_a_mark_that_the_client_never_gives_up_on_shows_as_a_problem(broker, monkeypatch):
+    shown = threading.Event()
+
+    class Deaf(Producer):  # as it is when the broker dies just then
+        def send_offsets_to_transaction(self, *arguments):
+            assert shown.wait(60)
+            super().send_offsets_to_transaction(*arguments)
+
+    def set_problem(sink, problem):
+        if "does not take the mark" in (problem or ""):
+            shown.set()
+
+    monkeypatch.setattr("confluent_kafka.Producer", Deaf)
+    monkeypatch.setattr(KafkaSink, "set_problem", set_problem)
+    topic = broker.topic()
+    assert not write_all(broker, topic, [[0]], ["n"], value="n")
+    assert broker.rows(topic, 1) == [0]
 
 
 def test_a_zombie_s_open_transaction_is_aborted(broker):

@@ -11,8 +11,10 @@ Every doubt is resolved that way: drop the producer, make another, and read the 
 
 import contextlib
 import json
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -173,7 +175,11 @@ class Transactions:
 
         offsets = [TopicPartition(self._topic, 0, 0, text)]
         with self._patiently() as timeout:
-            self._producer.send_offsets_to_transaction(offsets, self._group, timeout)
+            # While its coordinator is down, the client waits past the timeout, and without end.
+            send = self._producer.send_offsets_to_transaction
+            sent = _in_a_thread(send, offsets, self._group, timeout)
+            self._resume("take the mark", lambda: len(wait([sent], SLICE).not_done))
+            sent.result()
 
     @contextlib.contextmanager
     def _patiently(self) -> Iterator[float]:
@@ -219,3 +225,17 @@ class Transactions:
                 if now - since >= _STUCK:
                     raise silence
                 self._brokers.outage.failed(silence)
+
+
+def _in_a_thread(function: Callable[..., object], *arguments: object) -> Future[object]:
+    """Not an executor's, since the process would wait for that before it ends."""
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kafka", daemon=True).start()
+    return future
