@@ -126,8 +126,8 @@ class RequestBolt(Bolt):
         self.requests, self._stale, self._swept = {}, set[Any](), self.now()
         process = self.process
 
-        def take(tup: Tuple) -> object:
-            return self._signal(tup) if tup._input == _SIGNAL else process(tup)
+        def take(tup: Tuple) -> None:
+            (self._signal if tup._input == _SIGNAL else process)(tup)
 
         return take
 
