@@ -26,8 +26,12 @@ QUIET = {
     "REPORTER_UPDATE_INTERVAL_MS": "3600000",
     "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # or it lists the logs ten times a second
 }
-# Ray warns of a leak at four times this many workers, which by default is eight tasks on two cores.
-ROOMY = {"RAY_worker_maximum_startup_concurrency": str(max(os.cpu_count() or 1, 16))}
+WORKERS = {
+    # At Ray's 15, a task gets a thirtieth of a core that any other busy process wants.
+    "RAY_worker_niceness": "0",
+    # Ray warns of a leak at four times this many, which by default is eight tasks on two cores.
+    "RAY_worker_maximum_startup_concurrency": str(max(os.cpu_count() or 1, 16)),
+}
 
 
 class PrivateRay:
@@ -45,7 +49,7 @@ class PrivateRay:
             [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "keeper.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=QUIET | ROOMY | inherited | self._environment,
+            env=QUIET | WORKERS | inherited | self._environment,
             start_new_session=True,  # out of the way of the terminal's Ctrl-C
             text=True,
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rainband.actors.cluster.private_ray import QUIET
+from rainband.actors.cluster.private_ray import QUIET, WORKERS
 
 HERE = Path(__file__).parent
 
@@ -17,7 +17,8 @@ def in_namespaces(require, home, environment, tmp_path):
     """Runs a script that is beside this file, and gives what it printed."""
     require("unshare", "ip", "ss", "nft", root=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray probes for a cloud's metadata
-    environment |= QUIET | {
+    environment |= QUIET | WORKERS
+    environment |= {
         "PYTHONPATH": f"{HERE.parents[1] / 'scripts' / 'faults'}:{HERE.parent}",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_USAGE_STATS_ENABLED": "0",
