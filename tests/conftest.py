@@ -17,7 +17,8 @@ def pytest_collection_modifyitems(items):
     """For -n: tests on Ray share ports and need both cores, so one process takes them all."""
     for item in items:
         group = "ray" if item.get_closest_marker("ray") else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -135,7 +135,8 @@ def _table(rows: Iterable[Mapping[str, str]]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for name in names:
         left = name in _LEFT
-        table.add_column(name, justify="left" if left else "right", overflow="fold")
+        whole = name == "host"  # so that it can be copied
+        table.add_column(name, justify="left" if left else "right", overflow="fold", no_wrap=whole)
     for row in rows:
         table.add_row(*(Text(harmless(row[name])) for name in names))
     return table

@@ -1,5 +1,6 @@
 """The commands that need no cluster. deployment.py has the others."""
 
+import io
 import json
 import os
 import pty
@@ -9,12 +10,16 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from parts import forward, numbers
+from rich.console import Console
 from servers import free_ports
 from web import Recordings
 
+from rainband.actors import Simulation
 from rainband.actors.cluster import session
-from rainband.actors.console import operating
+from rainband.actors.console import operating, tables
 from rainband.actors.console.cli import main
+from rainband.actors.wire.assignment import Slot
 from rainband.topology import TopologyError
 
 RAINBAND = Path(sys.executable).with_name("rainband")
@@ -155,6 +160,18 @@ def test_a_mistake_has_its_line_even_in_a_folder_called_rainband(cli, tmp_path):
     (tmp_path / "rainband").mkdir()
     (tmp_path / "rainband" / "a.py").write_text("1 / 0")
     assert "a.py, line 1: ZeroDivisionError" in cli("graph", "rainband/a.py", code=1)
+
+
+def test_a_narrow_terminal_keeps_a_task_s_address_whole():
+    topology, source = numbers(1)
+    topology.bolt("a step with a long name", forward(), inputs=source)
+    with Simulation(topology, feed=[source]) as simulation:
+        simulation.crash(source)
+        status = simulation.status()
+    slots = {id: Slot("", "f" * 56, "192.0.2.100", 6700 + id) for id in status.tasks}
+    console = Console(file=io.StringIO(), width=70)
+    console.print(tables.report(status, slots))
+    assert "192.0.2.100:6701" in console.file.getvalue()
 
 
 def test_list_says_what_it_cannot_show(cli, monkeypatch):

@@ -36,6 +36,7 @@ def in_namespaces(require, home, environment, tmp_path):
     return run
 
 
+@pytest.mark.xdist_group("apart")  # it has its own ports, and spends most of its time waiting
 def test_nothing_is_lost_to_a_reset_a_partition_or_a_dead_node(in_namespaces):
     printed = in_namespaces("three_nodes.py")
     assert printed.count("recovered after") == 3 and " 0 missing" in printed
