@@ -179,6 +179,8 @@ class BoltCollector(OutputCollector):
             return
         if hold is None:
             self.acker.send(trees.FAIL, self.anchor)
+            # That may be lost with its link, and the run's ack must not then complete the tree.
+            self.anchor.xor ^= self.new_edge()
         if hold is None or not hold.roots or self.acker.release(trees.FAIL, hold):
             self.failed += 1
 

@@ -8,7 +8,9 @@ from stepping import Stepped
 
 from rainband.actors import simulate
 from rainband.actors.control.messages import Abort
+from rainband.actors.task import trees
 from rainband.actors.task.protocol import Drain
+from rainband.actors.task.tree_spout import TreeSpout
 from rainband.topology import Spout, Topology, TopologyFailed
 
 
@@ -265,3 +267,20 @@ def test_a_drain_that_cannot_be_completed_says_so(trouble):
         if "death" in trouble:
             world.crash(world.process_of(0).life)
         assert world.advance(5).state == "killed"
+
+
+@pytest.mark.parametrize("auto_ack", [True, False])
+def test_a_tree_stays_pending_if_the_news_of_its_failure_is_lost(auto_ack, monkeypatch):
+    """As it may be when the spout's links are renewed, after which pending trees are replayed."""
+    hear = TreeSpout.on_frame
+
+    def hear_only_acks(self, link, kind, payload):
+        verdicts = [payload[at : at + 17] for at in range(0, len(payload), 17)]
+        hear(self, link, kind, b"".join(one for one in verdicts if one[0] == trees.ACK))
+
+    monkeypatch.setattr(TreeSpout, "on_frame", hear_only_acks)
+    topology, source = numbers(1)
+    topology.bolt("picky", Do(lambda bolt, tup: bolt.fail(tup), auto_ack=auto_ack), inputs=source)
+    with Stepped(topology) as world:
+        status = world.advance(5)
+    assert (status.counts["numbers"].acked, status.tasks[0].pending) == (0, 1)
