@@ -1,5 +1,6 @@
 """What only real Ray and real sockets can show, on the shared cluster."""
 
+import contextlib
 import importlib
 import logging
 import os
@@ -186,11 +187,12 @@ def test_a_timeout_kills_the_run():
 
 def test_when_the_coordinator_is_killed_its_tasks_end_and_the_run_fails():
     def coordinators():
-        everyone = psutil.Process().children(recursive=True)
-        titles = {
-            process: " ".join(process.as_dict(["cmdline"])["cmdline"] or []) for process in everyone
-        }
-        return [process for process, title in titles.items() if "CoordinatorActor" in title]
+        ours = {process.pid for process in psutil.Process().children(recursive=True)}
+        return [
+            process
+            for process in psutil.process_iter(["cmdline"])  # which passes over one that has ended
+            if process.pid in ours and "CoordinatorActor" in " ".join(process.info["cmdline"] or [])
+        ]
 
     until(lambda: not coordinators())
     with start(endless()[0]) as handle:
@@ -245,7 +247,8 @@ def test_the_key_is_in_no_log_status_or_environment(tmp_path):
     with start(topology) as handle:
         places = [repr((handle.status(), handle.assignment())).encode()]
         for process in psutil.Process().children(recursive=True):
-            places.append(repr(process.as_dict(["environ", "cmdline"])).encode())
+            with contextlib.suppress(psutil.NoSuchProcess):
+                places.append(repr(process.as_dict(["environ", "cmdline"])).encode())
         assert handle.wait().counts["leaks"].executed == 100
     logs = ray._private.worker.global_worker.node.get_logs_dir_path()
     for folder, _, names in os.walk(logs):
