@@ -11,6 +11,7 @@ from typing import Any
 from ..control.messages import Launch
 from . import fitness, process, sources
 from .host import TaskHost
+from .journal import LOG_FORMAT
 from .remote import RayCoordinator
 
 # The transfer thread needs the interpreter for a moment per frame, and waits this long to get it.
@@ -56,8 +57,7 @@ class TaskActor:
             on_lost=lambda: os._exit(1),  # if the coordinator lives, it replaces this task
         )
         host.output.capture()
-        layout = "%(asctime)s %(levelname)s %(name)s: %(message)s"
-        logging.basicConfig(level=driver.log_level, format=layout, force=True)
+        logging.basicConfig(level=driver.log_level, format=LOG_FORMAT, force=True)
         logging.getLogger("rainband").setLevel(min(driver.log_level, logging.INFO))
         host.run()
         threading.Event().wait()  # for the coordinator to kill it

@@ -12,7 +12,7 @@ from rainband.topology.core.metrics import Histogram
 
 from ..control.bottleneck import duration
 from ..control.overview import Latency, StepStatus
-from ..control.status import Status
+from ..control.status import Status, TaskStatus
 from ..wire.assignment import Slot
 from . import views
 
@@ -51,7 +51,7 @@ def report(status: Status, slots: Mapping[int, Slot] | None = None) -> Renderabl
     title.append(f"  {_span(status.seconds)}, {status.mechanism}", "not bold")
     parts: list[RenderableType] = [title, _table(_step(status, s) for s in status.steps.values())]
     if slots is not None:
-        parts += ["", _table(_task(status, id, slots.get(id)) for id in status.tasks)]
+        parts += ["", _table(_task(task, slots.get(task.id)) for task in status.tasks.values())]
     return Group(*parts, *(Text(harmless(text), style) for text, style in _notes(status)))
 
 
@@ -78,10 +78,9 @@ def _step(status: Status, step: StepStatus) -> dict[str, str]:
     }
 
 
-def _task(status: Status, id: int, slot: Slot | None) -> dict[str, str]:
-    task = status.tasks[id]
+def _task(task: TaskStatus, slot: Slot | None) -> dict[str, str]:
     return {
-        "task": str(id),
+        "task": str(task.id),
         "step": task.component,
         "host": f"{slot.host}:{slot.port}" if slot else "",
         "node": slot.node[:8] if slot else "",

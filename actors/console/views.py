@@ -32,7 +32,7 @@ def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
         "failure": status.failure,
         "steps": [_step(step) for step in status.steps.values()],
         "edges": plain(status.edges),
-        "tasks": [_task(id, task, slots.get(id)) for id, task in status.tasks.items()],
+        "tasks": [_task(task, slots.get(task.id)) for task in status.tasks.values()],
         "checkpoints": plain(status.checkpoints),
         "errors": plain(status.errors[:20]),
     }
@@ -76,10 +76,10 @@ def _metric(series: Series, metric: Metric) -> dict[str, Any]:
     return named | {"value": metric.value}
 
 
-def _task(id: int, task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
+def _task(task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
     recent, measures = task._recent, task._measures
     return {
-        "id": id,
+        "id": task.id,
         "component": task.component,
         "node": slot and slot.node,
         "host": slot and slot.host,
