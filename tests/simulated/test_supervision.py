@@ -84,6 +84,16 @@ def test_a_frozen_bolt_with_a_timeout_is_replaced():
         assert status.state == "finished" and "no answer" in status.tasks[1].last_death
 
 
+def test_a_short_freeze_is_not_taken_for_a_call_past_its_timeout():
+    topology, source = numbers(100, link_timeout=20)
+    topology.bolt("starved", slow(0.1), inputs=source, timeout=1)
+    with Stepped(topology) as world:
+        world.advance(1)
+        world.process_of(1).clock.stalled_until = 15
+        status = world.advance(60)
+        assert status.state == "finished" and not any(status.restarts.values())
+
+
 def test_deaths_with_progress_between_them_never_add_up():
     topology = Topology("sturdy", max_restarts=1)
     topology.bolt("slow", slow(0.01), inputs=topology.spout("source", Endless()))
