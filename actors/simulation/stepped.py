@@ -27,6 +27,7 @@ from .world import World
 Named = str | Stream
 
 MAX_UNFED = 1_000_000  # tuples from spouts that are not fed, in one call
+MAX_HINDERED = 3600  # virtual seconds of one call, after which no bolt may wait for a server
 
 _abandoned: list[World] = []
 
@@ -224,14 +225,11 @@ class Simulation:
     def _run(self, until: Callable[[], bool]) -> None:
         if self._closed:
             raise RuntimeError("The simulation is closed.")
-        limit, steps = self._unfed() + MAX_UNFED, itertools.count(1)
+        unfed, began, steps = self._unfed(), self._world.timeline.now, itertools.count(1)
 
         def stop() -> bool:
-            if next(steps) % 64 == 0 and self._unfed() > limit:
-                raise RuntimeError(
-                    f"Spouts that are not fed have emitted over {MAX_UNFED:,} tuples in one step. "
-                    "Name the endless ones in Simulation(feed=[...]), or use simulate()."
-                )
+            if next(steps) % 64 == 0:
+                self._refuse_to_run_for_ever(unfed, began)
             return until()
 
         outcome = self._world.run(stop)
@@ -243,6 +241,20 @@ class Simulation:
                     f"replace={{{step.name!r}: PrintSink()}}."
                 )
             raise error
+
+    def _refuse_to_run_for_ever(self, unfed: int, began: float) -> None:
+        if self._unfed() - unfed > MAX_UNFED:
+            raise RuntimeError(
+                f"Spouts that are not fed have emitted over {MAX_UNFED:,} tuples in one step. "
+                "Name the endless ones in Simulation(feed=[...]), or use simulate()."
+            )
+        if self._world.timeline.now - began > MAX_HINDERED:
+            for task in self.status().tasks.values():
+                if task.problem and task.call:
+                    raise RuntimeError(
+                        f"{task.component!r} cannot go on: {task.problem}. Give it a stand-in "
+                        "with Simulation(replace={...})."
+                    )
 
     def _unfed(self) -> int:
         runners = (process.runner for process in self._world.processes.values())

@@ -159,7 +159,8 @@ class AsyncDriver(Driver):
             self.collector.leave()
             try:
                 async with asyncio.timeout(limit) as timer:
-                    return await self._bolt.process(tup)
+                    returned = await self._bolt.process(tup)  # type: ignore[func-returns-value]
+                    return self.collector.note_return("process", returned)
             except Exception as error:
                 if timer.expired():
                     error.args = (f"process() ran past its timeout of {limit:g} s",)

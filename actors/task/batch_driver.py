@@ -116,7 +116,7 @@ class BatchDriver(Driver):
         meter = self.executor.worker.meter
         began = meter.stopwatch.busy()
         try:
-            self.executor.call(self._bolt.process_batch, batch)
+            returned = self.executor.call(self._bolt.process_batch, batch)
         except Exception as error:
             collector.discard()
             collector.leave()
@@ -124,6 +124,7 @@ class BatchDriver(Driver):
         finally:
             collector.staging, self._in_hand, batch._in_hand = False, None, None
             meter.execute.observe(meter.stopwatch.busy() - began)
+        collector.note_return("process_batch", returned)
         collector.settle()
         collector.emitted += self._more_rows
         collector.leave_all()

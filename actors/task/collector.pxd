@@ -22,7 +22,8 @@ cdef class OutputCollector:
     cdef int late
     cdef public bint dropping
     cdef Output _default
-    cdef object _worker, _clock
+    cdef object _worker, _clock, _log
+    cdef bint _warned
     cdef Row _row
     cdef uint64_t _random, _edge, _thread
     cdef int64_t _serial

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.core import checks, keyhash, raw, shipping, tuples
+from rainband.topology.core.components import task_log
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERRORS
 from rainband.topology.core.tuples import Tuple
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 GOLDEN = 0x9E3779B97F4A7C15
 MAX_PROBLEM = 2000
+_ROWS = (list, tuple, dict, str, Tuple)
 
 
 class Attention:
@@ -55,6 +57,8 @@ class OutputCollector:
         self.failed = 0
         self.errors = 0
         self.problem: str | None = None
+        self._log = task_log(spec.step.name, spec.step.tasks.index(spec.task))
+        self._warned = False
 
     def now(self) -> float:
         return self._clock.wall()
@@ -90,6 +94,14 @@ class OutputCollector:
         """Shows a dead letter in the status."""
         if self._worker.meter.is_note_due():
             self._worker.meter.note("dead letter", values)
+
+    def note_return(self, callback: str, value: object) -> None:
+        """A callback that returns a row probably meant to emit it."""
+        if not self._warned and self._default is not None and isinstance(value, _ROWS):
+            self._warned = True
+            text = "%s() returned a %s, which goes nowhere. To pass values on, call self.%s()."
+            emit = "emit_batch" if callback == "process_batch" else "emit"
+            self._log.warning(text, callback, type(value).__name__, emit)
 
     def allow_emits(self, allowed: bool) -> None:
         self._thread = raw.thread_id() if allowed else 0

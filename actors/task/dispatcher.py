@@ -158,9 +158,11 @@ class Dispatcher:
     def _attempt(self, tup: Tuple) -> Exception | None:
         self.attempts += 1
         try:
-            self._process(tup)
+            returned = self._process(tup)
         except Exception as error:
             return error
+        if returned is not None:
+            self._collector.note_return("process", returned)
         return None
 
     def _retry(self, error: Exception | None, start: int, hold: Hold | None) -> None:

@@ -113,7 +113,9 @@ class SpoutCollector(OutputCollector):
         fruitful, was_empty = 0, True
         for _ in range(limit):
             before = self.emitted
-            next_tuple()
+            returned = next_tuple()
+            if returned is not None:
+                self.note_return("next_tuple", returned)
             if self.emitted != before:
                 fruitful, was_empty = fruitful + 1, False
             elif was_empty:

@@ -270,10 +270,14 @@ def overrides(component: Component, method: str) -> bool:
     return function is None or all(function is not vars(cls).get(method) for cls in bases)
 
 
+def task_log(component: str, index: int) -> logging.Logger:
+    return logging.getLogger(f"rainband.{component}.{index}")
+
+
 def attach(component: Component, task: Task, collector: Collector, metrics: Metrics) -> None:
     """Joins a component to the task that runs it."""
     attributes = {"task": task, "_output_collector": collector}
-    attributes["log"] = logging.getLogger(f"rainband.{task.component}.{task.index}")
+    attributes["log"] = task_log(task.component, task.index)
     if not hasattr(component, "metrics"):  # or the name is in use for something of the user's
         attributes["metrics"] = metrics
     for method in ("emit", "emit_direct"):

@@ -99,13 +99,23 @@ def tuple_type(
         "_input": key,
         "_indexes": {name: index for index, name in enumerate(fields)},
     }
+    # Compiled, the engine sets no attribute through Python. Interpreted, it sets several per tuple.
+    if raw.compiled():
+        body["__setattr__"] = body["__delattr__"] = _refuse_change
     cls: Any = type("Tuple", (Tuple,), body)
     cls._slots = tuple([getattr(cls, name) for name in names])
     for name, slot in zip(fields, cls._slots, strict=True):
         # Other names, such as "_task" or "__len__", can be read only as tup[name].
         if not name.startswith("__") and not hasattr(cls, name):
-            setattr(cls, name, slot)
+            guarded = slot if raw.compiled() else property(slot.__get__, *[_refuse_change] * 2)
+            setattr(cls, name, guarded)
     return cls
+
+
+def _refuse_change(*_: object) -> None:
+    raise AttributeError(
+        "a Tuple cannot be changed. Emit new values, such as tup._asdict() | {'field': value}."
+    )
 
 
 def make_tuple(
