@@ -185,7 +185,8 @@ class _Inbox:
                     self._put(frame)
                 if time.monotonic() >= due:
                     due = time.monotonic() + RENEWAL
-                    self.over |= renew() is None
+                    if renew() is None:
+                        break
         finally:
             self.over = True
             end()

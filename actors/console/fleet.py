@@ -36,6 +36,7 @@ class Fleet:
     def __init__(self, only: Handle | None = None) -> None:
         self._only = only
         self._lock = threading.RLock()
+        self._sampling = threading.Lock()  # apart, since a watcher may be slow to start or end
         self._handles = {only.name: only} if only else {}
         self._statuses: dict[str, tuple[float, Status]] = {}
         self._samples: dict[tuple[str, str], _Sample] = {}
@@ -91,7 +92,7 @@ class Fleet:
 
     def sample(self, name: str, stream: str) -> dict[str, Any]:
         """Its latest tuples, the newest first. The first call begins to gather them."""
-        with self._lock:
+        with self._sampling:
             sample = self._samples.get((name, stream))
             if sample is None or sample.watcher.ended:
                 if sample is None and len(self._samples) >= MAX_SAMPLES:
@@ -105,7 +106,7 @@ class Fleet:
             return {"fields": fields, "rows": [list(tup) for tup in sample.rows]}
 
     def tidy(self, idle: float = SAMPLE_IDLE) -> None:
-        with self._lock:
+        with self._sampling:
             for key, sample in list(self._samples.items()):
                 if time.monotonic() - sample.asked >= idle:
                     self._samples.pop(key).watcher.close()

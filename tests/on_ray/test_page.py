@@ -279,7 +279,7 @@ class TestABusyTopology:
         button(page, "Savepoint…").click()
         page.get_by_role("textbox").fill(str(folder / "saved"))
         page.keyboard.press("Enter")
-        expect(page.locator("#dialog")).to_be_hidden()  # so that a failure shows what it says
+        expect(page.locator("#dialog")).to_be_hidden()
         expect(page.locator("#outcome")).to_contain_text("The savepoint is at")
         assert any((folder / "saved").iterdir())
         expect(page.locator("#checkpoints")).to_contain_text(str(folder / "checkpoints"))
