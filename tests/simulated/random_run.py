@@ -15,8 +15,11 @@ from rainband.topology import Bolt, Grouping, Retry, Spout, Topology
 from rainband.topology.core import shipping
 
 FIELDS = ["key", "items"]
+KINDS = ["plain", "slow", "fails", "breaks", "forgets", "raises", "joins"]
 LINK_BUDGET = 2000  # small enough for these short runs to reach
 LARGEST_TUPLE = 3000
+MAX_BREAKS = 20  # without an end to them, a wide tree may never complete between two
+BREAKS = []
 JOURNAL = set()  # (path, n, task index), where a path is a spout and then (bolt, input) pairs
 
 
@@ -66,6 +69,10 @@ class Step(Bolt):
             time.sleep(self.rng.choice([0.001, 0.02, 0.02, 3 * unlucky]))
         elif self.kind == "fails" and unlucky:
             return self.fail(tup)
+        elif self.kind == "breaks" and unlucky and len(BREAKS) < MAX_BREAKS:
+            BREAKS.append(self.task.id)
+            self.fail(tup)  # as a multilang bolt does, whose child fails a tuple and exits
+            return self._output_collector.report_crash("its child died")
         elif self.kind == "forgets" and unlucky:
             return None
         elif self.kind == "raises" and (unlucky or tup.key == 3):
@@ -134,9 +141,7 @@ def random_topology(rng):
         spout = rng.choice([Source, SelfReplaying])(sizes[name], rng.choice([0, 0.01]))
         parts.append((topology.spout(name, spout, tasks=rng.randint(1, 2)), spout))
     for name in ["p", "q", "r", "s"][: rng.randint(1, 4)]:
-        bolt = Step(
-            rng.choice(["plain", "slow", "fails", "forgets", "raises", "joins"]), rng.random()
-        )
+        bolt = Step(rng.choice(KINDS), rng.random())
         sources = rng.sample(parts, rng.randint(1, min(2, len(parts))))
         inputs = {i: subscribe(rng, *source, name) for i, source in enumerate(sources)}
         retries = Retry(1, backoff=0.01) if bolt.kind == "raises" else 0
@@ -196,6 +201,7 @@ def check(seed, monkeypatch, deadline=1000):
     monkeypatch.setattr(credit, "TASK_BUDGET", 0)
     monkeypatch.setattr(credit, "MIN_LINK_BUDGET", LINK_BUDGET)
     JOURNAL.clear()
+    BREAKS.clear()
     rng = random.Random(seed)
     topology, sizes = random_topology(rng)
     kinds = ["crashes", "drops", "delays", "stalls", "partitions"]
