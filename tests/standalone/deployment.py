@@ -11,6 +11,7 @@ import psutil
 import ray
 from namespaces import ADDRESS, HOSTS, RAY, on, start_node
 from parts import until
+from ray.job_submission import JobSubmissionClient
 
 import rainband.actors
 from rainband.actors import attach
@@ -164,6 +165,16 @@ def new_code_carries_on():
     assert until(lambda: (found := tally())[0] > count and found)[1] == "three"
 
 
+def an_ended_watch_leaves_no_job():
+    command = [RAY.with_name("rainband"), "watch", "shop", "ticker", "--json", "--address", JOBS]
+    with subprocess.Popen(command, cwd=project, stdout=subprocess.PIPE) as watch:
+        assert list(json.loads(watch.stdout.readline())) == ["n", "key"]
+        watch.terminate()
+        watch.communicate()
+    (job,) = (job for job in JobSubmissionClient(JOBS).list_jobs() if "watch" in job.entrypoint)
+    until(lambda: JobSubmissionClient(JOBS).get_job_status(job.submission_id) == "STOPPED")
+
+
 def the_other_commands_work():
     assert re.search(r"shop +running", cli("list"))
     assert HOSTS[1] in cli("status", "shop", "--tasks")
@@ -219,6 +230,7 @@ for part in (
     a_job_leaves_it_running,
     a_new_node_is_used,
     new_code_carries_on,
+    an_ended_watch_leaves_no_job,
     the_other_commands_work,
     a_stopped_job_loses_nothing,
     unfit_nodes_are_named,

@@ -9,7 +9,12 @@ from rainband.actors.cluster.private_ray import QUIET, WORKERS
 
 HERE = Path(__file__).parent
 
-pytestmark = [pytest.mark.ray, pytest.mark.timeout(400), pytest.mark.slow]
+pytestmark = [
+    pytest.mark.ray,
+    pytest.mark.timeout(600),
+    pytest.mark.slow,
+    pytest.mark.xdist_group("apart"),  # they have their own ports, and wait much of the time
+]
 
 
 @pytest.fixture
@@ -31,16 +36,15 @@ def in_namespaces(require, home, environment, tmp_path):
 
     def run(script):
         command = [*sealed, sys.executable, HERE / script, tmp_path]
-        return subprocess.check_output(command, env=environment, text=True, timeout=380)
+        return subprocess.check_output(command, env=environment, text=True, timeout=580)
 
     return run
 
 
-@pytest.mark.xdist_group("apart")  # it has its own ports, and spends most of its time waiting
 def test_nothing_is_lost_to_a_reset_a_partition_or_a_dead_node(in_namespaces):
     printed = in_namespaces("three_nodes.py")
     assert printed.count("recovered after") == 3 and " 0 missing" in printed
 
 
 def test_a_submitted_topology_is_operated_upgraded_and_killed(in_namespaces):
-    assert in_namespaces("deployment.py").count("passed:") == 6
+    assert in_namespaces("deployment.py").count("passed:") == 7
