@@ -68,7 +68,8 @@ class Broker(Server):
     def start(self):
         super().start()
         self.admin = AdminClient(self.config)
-        self.producer = Producer(self.config)
+        # A new partition may refuse its first batch, whose retry would land behind later ones.
+        self.producer = Producer(self.config | {"enable.idempotence": True})
         until(lambda: self.admin.list_topics(timeout=60).brokers)
 
     def kill(self):
