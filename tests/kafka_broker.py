@@ -142,6 +142,8 @@ class Broker(Server):
 
     def offsets(self, group):
         asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        if (error := asked[group].exception()) and "COORDINATOR" in error.args[0].name():
+            return None  # a broker that has just started does not know yet
         return {place.partition: place.offset for place in asked[group].result().topic_partitions}
 
 

@@ -3,6 +3,7 @@
 import enum
 import json
 import logging
+import signal
 import threading
 import time
 from collections import Counter
@@ -593,6 +594,26 @@ def test_a_wrong_password_is_named_but_never_shown(broker, kind, caplog, capfd):
         simulate(connecting(kind, broker.login_address, topic, config=login))
     said = f"{refused.value}{caplog.text}{capfd.readouterr()}"
     assert "SASL" in caplog.text and "hunter2" not in said and PASSWORD not in said
+
+
+@pytest.mark.slow
+def test_a_spout_is_not_held_up_by_offsets_that_wait_for_a_frozen_broker(broker, caplog):
+    topic, before = broker.topic(), set(threading.enumerate())
+    topology, stream = reading(Watched(broker.address, topic, group=topic, connect_timeout=3))
+    with Simulation(topology, collect=[stream]) as sim:
+        broker.send(topic, [1])
+        advance(sim, lambda: broker.offsets(topic) == {0: 1})
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            Watched.tasks[0].committed({(topic, 0): (0,)})
+            assert "has been down" in advance(sim, lambda: sim.status().problems.get("in"))
+            assert "Offsets are not reaching" not in caplog.text  # that commit is still waiting
+            waiting = set(threading.enumerate()) - before
+            assert waiting and all(thread.daemon for thread in waiting)  # or exit would wait too
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+        broker.send(topic, [2])
+        advance(sim, lambda: broker.offsets(topic) == {0: 2})
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import importlib
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
@@ -203,3 +204,17 @@ def introduce(client: Any, topics: Iterable[str]) -> None:
 def admin_class(name: str) -> Any:
     """The client's type hints do not export these."""
     return getattr(importlib.import_module("confluent_kafka.admin"), name)
+
+
+def in_a_thread(function: Callable[..., object], *arguments: object) -> Future[object]:
+    """For a call that may never return. The process would wait for an executor's thread."""
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kafka", daemon=True).start()
+    return future

@@ -1,28 +1,27 @@
 """Offsets for lag tools. Rainband never reads them back, so a failure here stops nothing."""
 
-import concurrent.futures
 import logging
 import threading
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
-from .brokers import Key
+from .brokers import Key, in_a_thread
 
 _INTERVAL = 0.5
 
 
 class Group:
-    """A commit blocks while the brokers are down, and so does closing a consumer that has one.
+    """A commit blocks while the brokers are down, and so does every other call on its consumer.
 
-    So both run on a thread, one at a time, and an older commit cannot overtake a newer.
+    So it has a consumer of its own, which threads use in turn: no older commit overtakes a newer.
     """
 
     def __init__(self, consumer: Any, name: str, log: logging.Logger) -> None:
         self._consumer = consumer
         self._name = name
         self._log = log
-        self._thread = ThreadPoolExecutor(1, "kafka-offsets")
+        self._turn = threading.Lock()
         self._wanted: Mapping[Key, int] = {}
         self._published: Mapping[Key, int] = {}
         self._closing = threading.Event()
@@ -30,27 +29,32 @@ class Group:
 
     def publish(self, offsets: Mapping[Key, int]) -> None:
         self._wanted = offsets
-        self._schedule()
+        self.tend()
 
-    def close(self, timeout: float) -> None:
-        """Publishes the last offsets and closes the consumer, waiting `timeout` at most."""
-        self._closing.set()
-        self._thread.submit(self._commit)
-        concurrent.futures.wait([self._thread.submit(self._consumer.close)], timeout)
-        self._thread.shutdown(wait=False)
-
-    def _schedule(self) -> None:
+    def tend(self) -> None:
+        """Due even with nothing to publish, or the client's news would pile up unread."""
         if not self._scheduled and not self._closing.is_set():
             self._scheduled = True
-            self._thread.submit(self._commit_later)
+            in_a_thread(self._commit_later)
+
+    def close(self) -> Future[object]:
+        """Begins to publish the last offsets and close the consumer."""
+        self._closing.set()
+        return in_a_thread(self._commit_last)
 
     def _commit_later(self) -> None:
-        # The wait comes first, since the client starts no partition while a commit is under way.
-        if not self._closing.wait(_INTERVAL):
-            self._scheduled = False
+        with self._turn:
+            if not self._closing.wait(_INTERVAL):
+                self._scheduled = False
+                self._consumer.poll(0)
+                self._commit()
+                if self._failing:
+                    self.tend()
+
+    def _commit_last(self) -> None:
+        with self._turn:
             self._commit()
-            if self._failing:
-                self._schedule()
+            self._consumer.close()
 
     def _commit(self) -> None:
         from confluent_kafka import KafkaException, TopicPartition

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import wait
 from operator import countOf
 from typing import Any
 
@@ -11,7 +12,7 @@ from ...core.times import Duration, seconds
 from ..outages import Unreachable
 from ..spout_arguments import Include, Start, sources, starts_at_latest
 from .assignment import Assignment
-from .brokers import SLICE, Brokers, Key
+from .brokers import SLICE, Brokers, Key, in_a_thread
 from .group import Group
 from .partitions import Extent, Partition, Position, plan
 from .probes import Probes, survey
@@ -142,6 +143,7 @@ class KafkaSpout(Spout):
             if not self._assignment.started:  # `seek` and the saved watermarks come after `open`
                 self._assignment.start()
             self._probes.tend(began)
+            self._group.tend()
         while not self._unsaved:
             self._messages = self._messages or self._consumer.consume(_BATCH, 0)
             if not self._messages or self._emit_some() or time.monotonic() > began + _LONG_CALL:
@@ -149,7 +151,8 @@ class KafkaSpout(Spout):
 
     def close(self) -> None:
         self._messages = []
-        self._group.close(SLICE if self._probes.down else _LAST_WAIT)
+        closing = self._group.close(), in_a_thread(self._consumer.close)
+        wait(closing, SLICE if self._probes.down else _LAST_WAIT)
         self._brokers.close()
 
     def _survey(self) -> tuple[list[Key], dict[Key, Extent]]:
@@ -163,8 +166,9 @@ class KafkaSpout(Spout):
         from confluent_kafka import Consumer
 
         group = self._group_name or f"rainband.{self.task.topology}.{self.task.component}"
-        self._consumer = self._brokers.client(Consumer, _DEFAULTS, _FIXED | {"group.id": group})
-        self._group = Group(self._consumer, group, self.log)
+        fixed = _FIXED | {"group.id": group}
+        self._consumer = self._brokers.client(Consumer, _DEFAULTS, fixed)
+        self._group = Group(self._brokers.client(Consumer, _DEFAULTS, fixed), group, self.log)
 
     def _plan(self, saved: Mapping[Key, Position]) -> None:
         planned = plan(self._keys, self._extents, saved, latest=self._latest, follow=self._follow)

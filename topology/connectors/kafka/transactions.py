@@ -11,14 +11,13 @@ Every doubt is resolved that way: drop the producer, make another, and read the 
 
 import contextlib
 import json
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
 
-from .brokers import SLICE, Brokers, introduce
+from .brokers import SLICE, Brokers, in_a_thread, introduce
 from .writing import Record
 
 _REMEMBERED = 32  # openings
@@ -177,7 +176,7 @@ class Transactions:
         with self._patiently() as timeout:
             # While its coordinator is down, the client waits past the timeout, and without end.
             send = self._producer.send_offsets_to_transaction
-            sent = _in_a_thread(send, offsets, self._group, timeout)
+            sent = in_a_thread(send, offsets, self._group, timeout)
             self._resume("take the mark", lambda: len(wait([sent], SLICE).not_done))
             sent.result()
 
@@ -225,17 +224,3 @@ class Transactions:
                 if now - since >= _STUCK:
                     raise silence
                 self._brokers.outage.failed(silence)
-
-
-def _in_a_thread(function: Callable[..., object], *arguments: object) -> Future[object]:
-    """Not an executor's, since the process would wait for that before it ends."""
-    future: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="kafka", daemon=True).start()
-    return future
