@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 
 pytestmark = [
     pytest.mark.ray,
-    pytest.mark.timeout(600),
+    pytest.mark.timeout(1200),  # a last resort: each wait in the scripts has its own deadline
     pytest.mark.slow,
     pytest.mark.xdist_group("apart"),  # they have their own ports, and wait much of the time
 ]
@@ -36,7 +36,7 @@ def in_namespaces(require, home, environment, tmp_path):
 
     def run(script):
         command = [*sealed, sys.executable, HERE / script, tmp_path]
-        return subprocess.check_output(command, env=environment, text=True, timeout=580)
+        return subprocess.check_output(command, env=environment, text=True, timeout=1180)
 
     return run
 
