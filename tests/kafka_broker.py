@@ -6,10 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -140,11 +141,12 @@ class Broker(Server):
         found = until(lambda: len(messages := self.read(topic)) >= count and [messages])[0]
         return [json.loads(message.value()) for message in found]
 
-    def offsets(self, group):
-        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        if (error := asked[group].exception()) and "COORDINATOR" in error.args[0].name():
-            return None  # a broker that has just started does not know yet
-        return {place.partition: place.offset for place in asked[group].result().topic_partitions}
+    def offsets(self, topic, group=None):
+        """By default, of the group named like it. The admin client can segfault on this."""
+        with closing(Consumer(self.config | {"group.id": group or topic})) as consumer:
+            numbers = consumer.list_topics(topic, timeout=60).topics[topic].partitions
+            places = consumer.committed([TopicPartition(topic, n) for n in numbers], 60)
+        return {place.partition: place.offset for place in places if place.offset >= 0}
 
 
 def running_broker(folder):

@@ -133,7 +133,7 @@ def test_tasks_share_the_partitions_lose_nothing_and_publish_offsets(broker, gua
     result = simulate(topology, collect=[stream], faults=Faults(crashes=3, spacing=10))
     seen = values(result, stream)
     assert (seen if guarantee == "exactly_once" else sorted(set(seen))) == list(range(2000))
-    until(lambda: broker.offsets(guarantee) == {0: 500, 1: 500, 2: 500})
+    until(lambda: broker.offsets(topics[0], guarantee) == {0: 500, 1: 500, 2: 500})
 
 
 def test_published_offsets_stop_at_the_oldest_unfinished_record(broker):
@@ -713,7 +713,7 @@ def test_windows_from_kafka_to_kafka_are_exact_through_kills_and_a_restart(broke
         send([{"user": "closer", "at": 2000}] * 3)
         until(lambda: written() >= len(expected))
         until(lambda: not handle.status().problems)
-        until(lambda: sum(broker.offsets("rainband.windows.in").values()) == 30_003)
+        until(lambda: sum(broker.offsets(source, "rainband.windows.in").values()) == 30_003)
         handle.kill()
     rows = broker.rows(target, len(expected))
     starts = [int(datetime.fromisoformat(row["window_start"]).timestamp()) for row in rows]

@@ -214,7 +214,9 @@ def unfit_nodes_are_named():
         (4, f"mount --bind {folder}/METADATA {metadata}", "Rainband 0.0.1, and the driver"),
     ]:
         start_node(node, before=spoil, options=f"--labels odd={node}")
-        labelled = FILES["pipeline.py"].replace("tasks=2", f"labels={{'odd': '{node}'}}")
+        here = f"labels={{'odd': '{node}'}}"  # both steps, or one may land on the other unfit node
+        labelled = FILES["pipeline.py"].replace("tasks=2", here)
+        labelled = labelled.replace("Ticker()", f"Ticker(), {here}")
         (project / "odd.py").write_text(labelled)
         refusal = cli("submit", "odd.py", fails=True)
         assert f"The node {HOSTS[node]} has {said}" in refusal, refusal
