@@ -711,7 +711,12 @@ def test_windows_from_kafka_to_kafka_are_exact_through_kills_and_a_restart(broke
             broker.start()
         send(rounds[5])
         send([{"user": "closer", "at": 2000}] * 3)
-        until(lambda: written() >= len(expected))
+        try:
+            until(lambda: written() >= len(expected))
+        except AssertionError as error:
+            log = broker.folder / "server.log"
+            error.add_note(f"{handle.status().problems}\n{log.read_text()[-4000:]}")
+            raise
         until(lambda: not handle.status().problems)
         until(lambda: sum(broker.offsets(source, "rainband.windows.in").values()) == 30_003)
         handle.kill()
