@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -144,9 +144,20 @@ class Broker(Server):
     def offsets(self, topic, group=None):
         """By default, of the group named like it. The admin client can segfault on this."""
         with closing(Consumer(self.config | {"group.id": group or topic})) as consumer:
-            numbers = consumer.list_topics(topic, timeout=60).topics[topic].partitions
-            places = consumer.committed([TopicPartition(topic, n) for n in numbers], 60)
+            places = until(lambda: _committed(consumer, topic))
         return {place.partition: place.offset for place in places if place.offset >= 0}
+
+
+def _committed(consumer, topic):
+    """None while the broker has stepped down, as it may for a moment after it was frozen."""
+    try:
+        numbers = consumer.list_topics(topic, timeout=60).topics[topic].partitions
+        return consumer.committed([TopicPartition(topic, n) for n in numbers], 60)
+    except KafkaException as error:
+        name = error.args[0].name()
+        if "COORDINATOR" not in name and name != "_TRANSPORT":
+            raise
+        return None
 
 
 def running_broker(folder):
