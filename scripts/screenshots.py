@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from rainband.actors import LocalCluster, submit
-from rainband.actors.console.loading import load
+from rainband.actors.console.commands.loading import load
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from web import chromium, server

@@ -1,8 +1,8 @@
 """The simulator's world, for tests that look inside it while it runs."""
 
 from rainband.actors import Faults
+from rainband.actors.collect import STEP, Collect
 from rainband.actors.simulation.world import World
-from rainband.actors.task.collect import STEP, Collect
 
 
 class Stepped(World):

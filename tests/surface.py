@@ -8,8 +8,10 @@ import griffe
 
 import rainband.topology
 from rainband.actors import Simulation
-from rainband.actors.console import cli, prometheus, server
-from rainband.actors.control.bottleneck import Bottleneck
+from rainband.actors.console import cli
+from rainband.actors.console.render import prometheus
+from rainband.actors.console.web import server
+from rainband.actors.status.bottleneck import Bottleneck
 from rainband.topology import Spout, Topology, Tumbling
 
 LISTED = Path(__file__).with_name("surface.txt")

@@ -8,8 +8,8 @@ import urllib.error
 import urllib.request
 from unittest import mock
 
-from rainband.actors.console import fleet
-from rainband.actors.console.server import listen, serving
+from rainband.actors.console.web import fleet
+from rainband.actors.console.web.server import listen, serving
 
 JSON = {"Content-Type": "application/json"}
 CHROMIUM_FLAGS = [

@@ -1,18 +1,18 @@
 """What you write: spouts, bolts, and the topology that joins them."""
 
 from .builder import Topology
-from .core.batches import Batch
-from .core.components import Bolt, Spout
-from .core.concurrent import AsyncBolt, BatchBolt
+from .components.asynchronous import AsyncBolt, BatchBolt
+from .components.base import Bolt, Spout
+from .components.batch import Batch
+from .components.grouping import Grouping
+from .components.list_spout import ListSpout
+from .components.retry import Retry
+from .components.stateful import Sink, StatefulBolt
 from .core.errors import EmitError, TopologyError, TopologyFailed
-from .core.groupings import Grouping
-from .core.list_spout import ListSpout
-from .core.retry import Retry
-from .core.stateful import Sink, StatefulBolt
 from .core.tuples import Tuple
 from .operators import agg
 from .operators.folds import Window
-from .operators.windows import Counted, Session, Sliding, Tumbling
+from .operators.windows.kinds import Counted, Session, Sliding, Tumbling
 from .streams import Stream
 
 __all__ = [

@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from .core import checks, component_checks, programs
-from .core.components import Bolt, Component, Spout
+from .components import validation
+from .components.base import Bolt, Component, Spout
+from .components.grouping import Rule
+from .components.retry import Retry
+from .core import checks
 from .core.errors import TopologyError
 from .core.graph import (
     DEFAULT,
@@ -21,10 +24,8 @@ from .core.graph import (
     Step,
     Storage,
 )
-from .core.groupings import Rule
-from .core.retry import Retry
 from .core.times import Duration, TimeUnit, seconds
-from .operators import plans
+from .plan import planner, program
 from .streams import Stream, Subscription
 
 Location = str | os.PathLike[str]
@@ -130,7 +131,7 @@ class Topology:
         Each task reserves `cpus`, `gpus`, `memory` (in bytes) and Ray's custom `resources`, on a
         node that has all the `labels`.
         """
-        component_checks.check(name, spout, Spout)
+        validation.check(name, spout, Spout)
         demand = checks.demand(cpus, gpus, memory, resources, labels)
         streams = checks.streams(name, spout)
         timing = checks.timing(
@@ -166,9 +167,9 @@ class Topology:
         `retries` more times. A task whose call lasts over `timeout` is killed and replaced; an
         async call is cancelled instead. The other arguments are those of `spout`.
         """
-        component_checks.check(name, bolt, Bolt)
+        validation.check(name, bolt, Bolt)
         shuffled = isinstance(inputs, Stream) and tasks != 1
-        component_checks.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
+        validation.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
         streams = checks.streams(name, bolt)
         self._refuse_second_writer(name, bolt)
         return self._add(
@@ -187,7 +188,7 @@ class Topology:
 
     def describe(self) -> str:
         """The steps as they will run. Those that share a task are joined by `>`."""
-        return plans.describe(plans.plan(self._graph(), self._code)[0])
+        return planner.describe(planner.plan(self._graph(), self._code)[0])
 
     def _operator(
         self,
@@ -237,7 +238,7 @@ class Topology:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
         streams = checks.streams(name, component)
         step = Step(name, tuple(range(first, first + tasks)), streams, **rest)
-        self._steps[name] = programs.fitted(step, component, retry)
+        self._steps[name] = program.fitted(step, component, retry)
         self._code[name] = (component, retry)
         return Stream(name, DEFAULT, self, streams)
 
@@ -289,7 +290,7 @@ class Topology:
         steps, code = dict(self._steps), dict(self._code)
         for name, component in stand_ins.items():
             code[name] = component, code[name][1]
-            steps[name] = programs.stand_in(steps[name], *code[name])
+            steps[name] = program.stand_in(steps[name], *code[name])
         if collect:
             task = sum(len(step.tasks) for step in steps.values())
             inputs = tuple(
@@ -303,5 +304,5 @@ class Topology:
             if isinstance(spout, Spout):
                 graph, arranged = spout._arrange_graph(name, graph, components)
                 code[name] = arranged, code[name][1]
-        programs.refuse_mixed_direct(graph)
-        return programs.build(*plans.plan(graph, code), self._storage)
+        program.refuse_mixed_direct(graph)
+        return program.build(*planner.plan(graph, code), self._storage)

@@ -6,20 +6,21 @@ Each takes `name=` and `tasks=`. By default it has as many tasks as the step bef
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .components.base import Bolt
 from .core import checks
-from .core.components import Bolt
 from .core.errors import TopologyError
 from .core.times import Duration, TimeUnit, span
 from .core.tuples import Tuple
-from .operators import joins, stages
+from .operators import stages
 from .operators.agg import Aggregate
 from .operators.chains import Chain, Stage
-from .operators.counted import CountedWindows
 from .operators.folds import Accumulators, Applied, Fold, Window
-from .operators.sessions import Sessions
-from .operators.sliding import GridWindows
+from .operators.joins import interval as joins
 from .operators.totals import Totals
-from .operators.windows import Counted, Session, Sliding, Tumbling
+from .operators.windows.counted import CountedWindows
+from .operators.windows.grid import GridWindows
+from .operators.windows.kinds import Counted, Session, Sliding, Tumbling
+from .operators.windows.sessions import Sessions
 
 if TYPE_CHECKING:
     from .streams import Stream, Subscription

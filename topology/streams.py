@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .components.grouping import Grouping, Rule
 from .core import checks
 from .core.errors import TopologyError
 from .core.graph import ERRORS, Input
-from .core.groupings import Grouping, Rule
-from .core.shipping import ship
+from .core.pickling import ship
 from .fluent import Fluent, Groupable
 
 

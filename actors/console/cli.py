@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from . import jobs, launching, operating
-from .tables import harmless
+from .commands import jobs, launching, operating
+from .render.tables import harmless
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field, replace
 
 from rainband.topology.core.graph import Storage
 
+from ..protocol.messages import Checkpoint, Committed, Snapshot
+from ..status.result import CheckpointStatus
 from ..store.folders import show
 from ..store.manifest import Manifest
 from ..store.store import Save, Share, Stored, StoreFailed, StoreRequest
-from ..task.protocol import Checkpoint, Committed, Snapshot
-from .lives import Roster, TaskRecord
-from .messages import TICK_INTERVAL, Wake
-from .status import CheckpointStatus
+from .events import TICK_INTERVAL, Wake
+from .roster import Roster, TaskRecord
 
 INTERVAL = 1.0
 PAUSE_SHARE = 0.1  # of a task's time, at most, unless the user has set the interval

@@ -10,16 +10,16 @@ from dataclasses import replace
 from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Program
 
+from ..protocol import messages
+from ..protocol.messages import Drain, Gap, Go, MayEnd, SetActive
+from ..status.result import Outcome, State, Status
 from ..store.store import Claim, Complete, Export, Load, Stored, StoreFailed, Verify
-from ..task import protocol
-from ..task.protocol import Drain, Gap, Go, MayEnd, SetActive
 from ..wire.assignment import Slot
 from ..wire.frames import RunKey
 from . import supervision
-from .calls import Calls
 from .checkpoints import Checkpoints
-from .lives import Life, Roster, TaskRecord
-from .messages import (
+from .drpc import Calls
+from .events import (
     Abort,
     Ask,
     Died,
@@ -33,9 +33,9 @@ from .messages import (
     Nodes,
     Tick,
 )
-from .questions import Questions
 from .recovery import LAUNCH, Recovery
-from .status import Outcome, State, Status
+from .requests import Questions
+from .roster import Life, Roster, TaskRecord
 from .stopping import Stopping
 
 STORE_PATIENCE = 120.0  # where the run cannot go on without the store
@@ -241,40 +241,40 @@ class Coordinator:
             self._bury(record, cause)
         return None
 
-    def _notice(self, record: TaskRecord, life: Life, notice: protocol.Notice) -> None:
+    def _notice(self, record: TaskRecord, life: Life, notice: messages.Notice) -> None:
         match notice:
-            case protocol.Bound(port=port):
+            case messages.Bound(port=port):
                 life.slot, life.bound = replace(life.slot, port=port), True
                 self.recovery.launch_deadline = self._now + LAUNCH
-            case protocol.Confirmed(version=version):
+            case messages.Confirmed(version=version):
                 life.confirmations.append((version, self._now))
                 life.working = True
                 if not self._stopping:
                     self.recovery.confirmed(record, version)
-            case protocol.Gap():
+            case messages.Gap():
                 self._mend(record, notice, "lost a frame")
-            case protocol.Crashed(cause=cause) if record not in self.roster.leaving:
+            case messages.Crashed(cause=cause) if record not in self.roster.leaving:
                 self._recover(record, cause)
-            case protocol.Halted():
+            case messages.Halted():
                 life.halt()
-            case protocol.Snapshot() if not self._stopping:
+            case messages.Snapshot() if not self._stopping:
                 self.checkpoints.hear(record, notice, self._now)
-            case protocol.Crowded():
+            case messages.Crowded():
                 self.checkpoints.wanted = True
-            case protocol.Answer():
+            case messages.Answer():
                 self._questions.answer(record.step, notice)
-            case protocol.Response():
+            case messages.Response():
                 self._calls.hear(notice)
-            case protocol.Ending(cut_short=cut_short):
+            case messages.Ending(cut_short=cut_short):
                 life.asks_to_end, life.cut_short = True, cut_short
                 self._let_end(record)
-            case protocol.Ended(cut_short=cut_short):
+            case messages.Ended(cut_short=cut_short):
                 life.ended, life.cut_short = True, cut_short
-            case protocol.Settled():
+            case messages.Settled():
                 life.settled = True
-            case protocol.Failed(error=error):
+            case messages.Failed(error=error):
                 self._end("failed", error)
-            case protocol.Closed():
+            case messages.Closed():
                 life.closed = True
 
     def _let_end(self, record: TaskRecord) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rainband.topology.core.graph import Step
 
+from ..protocol.messages import Saved
 from ..store.store import Stored
-from ..task.protocol import Saved
 
 
 def parts_for(stored: Stored, step: Step, index: int) -> Iterator[Saved]:

@@ -18,15 +18,15 @@ from collections.abc import Sequence
 from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Graph, Program
 
+from ..protocol.messages import Command, Drain, Halt, Opening, Refresh, Saved, Stop, TaskSpec
 from ..store import resuming
 from ..store.store import Claim, Load, Stored, Verify
-from ..task.protocol import Command, Drain, Halt, Opening, Refresh, Saved, Stop, TaskSpec
 from ..wire.assignment import Assignment, Slot
 from ..wire.frames import RunKey
 from . import openings
 from .checkpoints import Checkpoints
-from .lives import Life, Roster, TaskRecord
-from .messages import Launch, Survey
+from .events import Launch, Survey
+from .roster import Life, Roster, TaskRecord
 from .scheduler import Node, schedule
 
 FIRST_PLACEMENT = 2.0  # Ray's count of free resources lags behind a run that has just ended

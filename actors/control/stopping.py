@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from rainband.topology.core.errors import TopologyFailed
 
-from ..task.protocol import Stop
-from .lives import Roster, TaskRecord
-from .messages import Kill
-from .status import State
+from ..protocol.messages import Stop
+from ..status.result import State
+from .events import Kill
+from .roster import Roster, TaskRecord
 
 ABORT = 3.0  # for close(), when the run has failed or is killed
 

@@ -2,8 +2,8 @@
 
 from rainband.topology.core.errors import TopologyFailed
 
-from ..task.protocol import Gap
-from .lives import Life, Roster, TaskRecord
+from ..protocol.messages import Gap
+from .roster import Life, Roster, TaskRecord
 
 
 def silent_links(roster: Roster, life: Life, now: float) -> list[Gap]:

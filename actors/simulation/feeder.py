@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rainband.topology import Spout
-from rainband.topology.core import shipping
+from rainband.topology.core import pickling
 from rainband.topology.core.graph import ERRORS
 
 
@@ -17,14 +17,14 @@ class Feeder(Spout):
         self.closed = False
 
     def add(self, values: Any, stream: str | None, partition: Any) -> None:
-        self.sent.append(shipping.dumps((values, stream, partition)))
+        self.sent.append(pickling.dumps((values, stream, partition)))
 
     def open(self) -> None:
         self.next = 0
 
     def next_tuple(self) -> None:
         if self.next < len(self.sent):
-            values, stream, partition = shipping.loads(self.sent[self.next])
+            values, stream, partition = pickling.loads(self.sent[self.next])
             self.emit(values, stream=stream, partition=partition)
             self.next += 1
         elif self.closed:

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Callable
 
-from ..wire.memory import Address
 from .clock import Timeline
+from .transport import Address
 
 
 class Wires:

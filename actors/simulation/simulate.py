@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from rainband.topology import Stream, Topology
 from rainband.topology.core.times import Duration, seconds
 
-from ..control.status import Result
-from ..task.collect import STEP, Collect
+from ..collect import STEP, Collect
+from ..status.result import Result
 from .faults import Faults
 from .world import World
 

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from rainband.topology import Stream, Topology, TopologyError, Tuple
-from rainband.topology.core import checks, shipping
-from rainband.topology.core.collector import Values
-from rainband.topology.core.components import Component
+from rainband.topology.components.base import Component
+from rainband.topology.components.context import Values
+from rainband.topology.core import checks, pickling
 from rainband.topology.core.graph import Step
 from rainband.topology.core.times import Duration
 from rainband.topology.core.times import seconds as to_seconds
 
-from ..control import calls, questions
-from ..control.messages import Ask, Question, Tick
-from ..control.status import Result, Status
-from ..task.bolt import BoltExecutor
-from ..task.collect import STEP, Collect
+from ..collect import STEP, Collect
+from ..control import drpc, requests
+from ..control.events import Ask, Question, Tick
+from ..status.result import Result, Status
+from ..task.bolt.loop import BoltExecutor
 from .clock import EPOCH
 from .faults import Faults
 from .feeder import Feeder
@@ -149,20 +149,20 @@ class Simulation:
             executor = self._world.process(name, index).runner.executor
             if not isinstance(executor, BoltExecutor) or executor.state is None:
                 raise TopologyError(f"{name!r} has no state: it is no StatefulBolt.")
-            merged |= shipping.loads(shipping.dumps(executor.state.entries))
+            merged |= pickling.loads(pickling.dumps(executor.state.entries))
         return merged
 
     def query(self, bolt: Named, key: Any, default: Any = None) -> Any:
         """As `Handle.query`."""
-        return questions.decode(self._ask(questions.lookup(bolt, key)), default)
+        return requests.decode(self._ask(requests.lookup(bolt, key)), default)
 
     def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
         """As `Handle.call`."""
-        return calls.result(self._ask(calls.invocation(function, args, timeout)))
+        return drpc.result(self._ask(drpc.invocation(function, args, timeout)))
 
     def rebalance(self, tasks: Mapping[str, int]) -> None:
         """As `Handle.rebalance`."""
-        question = questions.rebalance(tasks)
+        question = requests.rebalance(tasks)
         hosts = map(self._world.coordinator.roster.graph.host, tasks)
         if fed := self._feeders.keys() & {host.name for host in hosts if host}:
             raise TopologyError(f"{min(fed)!r} is fed, so it has one task.")

@@ -7,23 +7,23 @@ from collections.abc import Callable, Mapping
 
 from greenlet import GreenletExit
 
-from rainband.topology.core.components import Component
+from rainband.topology.components.base import Component
 from rainband.topology.core.graph import Graph, Program
 
-from ..control import messages
+from ..control import events
 from ..control.coordinator import Coordinator
-from ..control.messages import TICK_INTERVAL, Died, Event, Heard, Instruction, Launch, Nodes, Tick
+from ..control.events import TICK_INTERVAL, Died, Event, Heard, Instruction, Launch, Nodes, Tick
 from ..control.scheduler import Node
-from ..control.status import Outcome
+from ..protocol.messages import Notice, report_interval
+from ..status.result import Outcome
 from ..store.store import Load, Save, Store, StoreFailed, StoreRequest
 from ..task.executor import Shell
-from ..task.protocol import Notice, report_interval
 from ..task.runner import Runner
 from ..wire.frames import RunKey
-from ..wire.memory import Address, MemoryContext, Network
 from .clock import EPOCH, Timeline, VirtualClock, virtual_sleep
 from .faults import FaultPlan, Faults
 from .network import Wires
+from .transport import Address, MemoryContext, Network
 
 NODES = 3
 ROOM = 32  # tasks of each step, for a rebalance
@@ -84,7 +84,7 @@ class World:
         self.coordinator = Coordinator(program, key, seed, EPOCH)
         self.store = Store(program.storage, secrets.token_hex(8))
         self.store_failures_due = 0
-        self.replies: dict[int, messages.Reply] = {}
+        self.replies: dict[int, events.Reply] = {}
         self.processes: dict[int, Process] = {}
         self.injected: Counter[str] = Counter()
         self.timeline.after(0, self._tick)
@@ -133,21 +133,21 @@ class World:
 
     def _carry_out(self, instruction: Instruction) -> None:
         match instruction:
-            case messages.Survey():
+            case events.Survey():
                 self.post(0, Nodes(self._nodes))
-            case messages.Launch():
+            case events.Launch():
                 self.processes[instruction.life] = Process(self, instruction)
-            case messages.Send(life=life, command=command):
+            case events.Send(life=life, command=command):
                 if life in self.processes:
                     worker = self.processes[life].runner.worker
                     self.wires.in_order(("to", life), lambda: worker.command(command))
-            case messages.Kill(life=life):
+            case events.Kill(life=life):
                 self._kill(life)
-            case messages.Wake(after=after):
+            case events.Wake(after=after):
                 self.timeline.after(after, lambda: self.handle(Tick()))
-            case messages.Reply(number=number):
+            case events.Reply(number=number):
                 self.replies[number] = instruction
-            case messages.Log() | messages.Finish():
+            case events.Log() | events.Finish():
                 pass
             case _:
                 self._count_message()

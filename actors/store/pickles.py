@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import CodeType
 from typing import Any
 
-from rainband.topology.core import shipping
+from rainband.topology.core import pickling
 
 _SCALARS = {str, int, float, bool, bytes, type(None)}
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -64,7 +64,7 @@ class Pickles:
         namesakes = [key for key in self._classes if key[1] == name]
         if (module, name) in namesakes or len(namesakes) == 1:
             key = (module, name) if (module, name) in namesakes else namesakes[0]
-            return shipping.loads(self._classes[key])
+            return pickling.loads(self._classes[key])
         for place in (module, self._home):
             found: Any = sys.modules.get(place) if place != "__main__" else None
             for part in name.split("."):
@@ -77,7 +77,7 @@ class Pickles:
         )
 
 
-class _Pickler(shipping.Pickler):
+class _Pickler(pickling.Pickler):
     classes: Mapping[tuple[str, str], bytes]
 
     def reducer_override(self, obj: Any) -> Any:
@@ -88,7 +88,7 @@ class _Pickler(shipping.Pickler):
         return super().reducer_override(obj) if callable(obj) else NotImplemented
 
 
-class _Unpickler(shipping.Unpickler):
+class _Unpickler(pickling.Unpickler):
     find: Callable[[str, str], Any]
 
     def find_class(self, module: str, name: str) -> Any:

@@ -9,7 +9,7 @@ from rainband.topology.core.graph import Graph, Storage
 
 from . import manifest as formats
 from .folders import open_folder, show
-from .log import MAX_RACES, Log
+from .history import MAX_RACES, Log
 from .manifest import SAVEPOINT, Manifest, Part, PartKind, SavedStep, StoreError
 from .resuming import adopt
 

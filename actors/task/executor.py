@@ -6,26 +6,14 @@ from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from rainband.topology.core import shipping
-from rainband.topology.core.collector import Task
-from rainband.topology.core.components import Component, attach
+from rainband.topology.components.base import Component, attach
+from rainband.topology.components.context import Task
+from rainband.topology.core import pickling
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
-from ..store.manifest import PartKind
-from ..store.pickles import Pickles
-from ..store.store import Share
-from ..wire import markers
-from ..wire.assignment import Assignment
-from ..wire.context import Clock, Context
-from ..wire.frames import Kind
-from ..wire.links import Link
-from ..wire.markers import Barrier, Watermark
-from . import failures
-from .measures import Measures
-from .meter import Doing, Usage
-from .pacing import Pacer
-from .protocol import (
+from ..protocol.measures import Measures
+from ..protocol.messages import (
     Command,
     Committed,
     Ended,
@@ -38,9 +26,21 @@ from .protocol import (
     Snapshot,
     TaskSpec,
 )
-from .reports import Call, Report
-from .snapshots import Snapshots
-from .taps import Tap
+from ..protocol.reports import Call, Report
+from ..store.manifest import PartKind
+from ..store.pickles import Pickles
+from ..store.store import Share
+from ..wire import markers
+from ..wire.assignment import Assignment
+from ..wire.frames import Kind
+from ..wire.links import Link
+from ..wire.markers import Barrier, Watermark
+from ..wire.transport import Clock, Context
+from . import failures
+from .metrics.meter import Doing, Usage
+from .metrics.taps import Tap
+from .state.snapshots import Snapshots
+from .time.pacing import Pacer
 from .worker import Worker
 
 C = TypeVar("C", bound=Component)
@@ -74,7 +74,7 @@ class Executor(ABC, Generic[C]):
         self.opening = opening
         self.may_end: MayEnd | None = None
         given: Any = shell.components.get(spec.step.name)
-        self.component = shipping.loads(spec.code[0]) if spec.code else given
+        self.component = pickling.loads(spec.code[0]) if spec.code else given
         self.pickles = Pickles(spec.classes, type(self.component).__module__)
         self.snapshots = Snapshots(self.pickles)
         self.pacer = Pacer(spec, worker)

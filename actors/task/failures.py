@@ -10,7 +10,10 @@ from rainband.topology import Bolt, EmitError, Tuple
 from rainband.topology.core import checks
 
 MAX_TEXT = 64 << 10
-_ENGINE = ("rainband.actors.", "rainband.topology.operators.", "rainband.topology.core.")
+_ENGINE = (
+    "rainband.actors.",
+    *(f"rainband.topology.{layer}." for layer in ("core", "components", "operators")),
+)
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200

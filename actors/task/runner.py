@@ -8,14 +8,14 @@ from typing import Any
 from rainband.topology.core import keyhash
 from rainband.topology.core.errors import TopologyFailed, blamed
 
+from ..protocol.messages import Closed, Failed, Halted, TaskSpec
+from ..protocol.reports import Report
 from . import failures
-from .bolt import BoltExecutor
+from .bolt.loop import BoltExecutor
 from .executor import Executor, Shell
-from .logged_spout import LoggedSpout
-from .meter import Doing
-from .protocol import Closed, Failed, Halted, TaskSpec
-from .reports import Report
-from .tree_spout import TreeSpout
+from .metrics.meter import Doing
+from .spout.checkpointed import LoggedSpout
+from .spout.trees import TreeSpout
 from .worker import Unwind, Worker
 
 

@@ -7,16 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from ..wire.assignment import Assignment
-from ..wire.batch import Batch
-from ..wire.context import Clock, Context
-from ..wire.credit import apply_grant
-from ..wire.frames import Kind, Signer
-from ..wire.links import Link, Links
-from ..wire.transfer import Transfer
-from .collector import Attention
-from .meter import Activity, Doing, Meter, Usage
-from .protocol import (
+from ..protocol.messages import (
     Bound,
     Command,
     Confirmed,
@@ -30,6 +21,15 @@ from .protocol import (
     TaskSpec,
     heartbeat_interval,
 )
+from ..wire.assignment import Assignment
+from ..wire.credit import apply_grant
+from ..wire.frames import Kind, Signer
+from ..wire.links import Link, Links
+from ..wire.payload import Batch
+from ..wire.transfer import Transfer
+from ..wire.transport import Clock, Context
+from .emit.collector import Attention
+from .metrics.meter import Activity, Doing, Meter, Usage
 
 FOREVER = 60.0
 UNOPENED_NAP = 0.05

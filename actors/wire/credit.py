@@ -9,8 +9,8 @@ for the other for ever.
 import math
 import struct
 
-from .batch import Batch
 from .frames import FRAME_COST, TUPLE_COST
+from .payload import Batch
 
 QUEUE_SECONDS = 0.1
 TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders

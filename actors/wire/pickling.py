@@ -10,7 +10,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from rainband.topology.core import shipping
+from rainband.topology.core import pickling
 
 Definitions = dict[int, bytes]
 
@@ -22,7 +22,7 @@ _lock = threading.Lock()  # a driver may collect from several runs at once
 def define(key: int, definition: bytes) -> None:
     """Readies a class for the values that name it."""
     with _lock:
-        _classes[key] = _classes.pop(key) if key in _classes else shipping.loads(definition)
+        _classes[key] = _classes.pop(key) if key in _classes else pickling.loads(definition)
         if len(_classes) > MAX_CLASSES:
             del _classes[next(iter(_classes))]
 
@@ -33,13 +33,13 @@ def _defined(key: int) -> type:
 
 @lru_cache(maxsize=MAX_CLASSES)
 def _definition(cls: type) -> tuple[int, bytes] | None:
-    if shipping.is_importable(cls):
+    if pickling.is_importable(cls):
         return None
-    definition = shipping.dumps(cls)
+    definition = pickling.dumps(cls)
     return xxh3_64_intdigest(definition), definition
 
 
-class ValuePickler(shipping.Pickler):
+class ValuePickler(pickling.Pickler):
     def __init__(self, file: Any) -> None:
         self._used: Definitions = {}
         super().__init__(file, protocol=5)

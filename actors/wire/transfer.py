@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from .assignment import Assignment
-from .batch import Batch
-from .context import Clock, Connection, Context
 from .frames import Frame, Kind, Signer
+from .payload import Batch
+from .transport import Clock, Connection, Context
 
 TICK = 0.01  # open batches leave at each tick, so they wait half of this on average
 TICK_PER_BATCH, MAX_TICK = 0.002, 0.1  # or a task with many targets would only send frames

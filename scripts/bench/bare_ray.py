@@ -12,7 +12,7 @@ import tempfile
 import time
 from unittest import mock
 
-from rainband.actors.cluster.private_ray import LOOPBACK_ONLY, QUIET
+from rainband.actors.cluster.connection.private_ray import LOOPBACK_ONLY, QUIET
 
 
 class Actor:

@@ -11,10 +11,10 @@ from collections import Counter
 from itertools import pairwise
 
 from rainband.actors import Faults
-from rainband.actors.control.messages import Launch, Send
+from rainband.actors.collect import Collect
+from rainband.actors.control.events import Launch, Send
 from rainband.actors.control.scheduler import Node, schedule
 from rainband.actors.simulation.world import World
-from rainband.actors.task.collect import Collect
 from rainband.topology import Spout, StatefulBolt, Topology
 
 TASKS_PER_NODE = 10

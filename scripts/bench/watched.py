@@ -18,9 +18,9 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from rainband.actors import start
-from rainband.actors.console.fleet import Fleet
-from rainband.actors.console.server import listen, serving
-from rainband.actors.task import sampler
+from rainband.actors.console.web.fleet import Fleet
+from rainband.actors.console.web.server import listen, serving
+from rainband.actors.task.metrics import sampler
 from rainband.topology import Bolt, Spout, StatefulBolt, Topology
 
 TURN = 2.0

@@ -14,7 +14,7 @@ from stepping import Stepped
 from rainband.actors import Faults, simulate
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
 from rainband.topology.connectors import CsvSink, JsonLinesSink, PrintSink, TextSink
-from rainband.topology.connectors.files import outputs
+from rainband.topology.connectors.files.writing import outputs
 
 NUMBERS = [[n] for n in range(600)]
 

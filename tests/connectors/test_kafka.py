@@ -20,9 +20,9 @@ from servers import free_ports
 
 from rainband.actors import Faults, Simulation, simulate, start
 from rainband.topology import ListSpout, Topology, TopologyFailed, Tumbling, agg
+from rainband.topology.connectors.common.outages import Unreachable
 from rainband.topology.connectors.kafka import KafkaSink, KafkaSpout, brokers
 from rainband.topology.connectors.kafka.transactions import Transactions
-from rainband.topology.connectors.outages import Unreachable
 
 GUARANTEES = ["exactly_once", "at_least_once"]
 

@@ -44,10 +44,10 @@ from sqlalchemy import Engine, event
 
 from rainband.actors import Faults, simulate, start
 from rainband.topology import Topology, TopologyError, TopologyFailed, agg
+from rainband.topology.components.base import attach
+from rainband.topology.components.context import Task
 from rainband.topology.connectors import CsvSpout
 from rainband.topology.connectors.sql import SqlSink, postgres_connection
-from rainband.topology.core.collector import Task
-from rainband.topology.core.components import attach
 from rainband.topology.core.metrics import Metrics
 from rainband.topology.core.tuples import make_tuple, tuple_type
 

@@ -13,7 +13,7 @@ from reading import read, read_with_errors
 from stepping import Stepped
 
 from rainband.actors import Faults, simulate
-from rainband.actors.control.messages import Ask, Rebalance
+from rainband.actors.control.events import Ask, Rebalance
 from rainband.topology import Topology, TopologyError, TopologyFailed, Tumbling, agg
 from rainband.topology.connectors import TextSpout
 from rainband.topology.connectors.files import cursor, pieces

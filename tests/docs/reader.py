@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from rainband.actors import simulate
-from rainband.actors.console import loading
+from rainband.actors.console.commands import loading
 from rainband.topology.storm import from_flux
 
 

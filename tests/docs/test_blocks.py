@@ -11,7 +11,7 @@ from scenes import NEED_RAY, NEED_SERVERS, SCENES, Scene
 
 import rainband.actors
 from rainband.actors import Simulation, simulate
-from rainband.actors.task.collect import Collect
+from rainband.actors.collect import Collect
 from rainband.topology import Topology
 
 

@@ -12,7 +12,7 @@ from stepping import Stepped
 from web import JSON, Recordings, ask, server
 
 from rainband.actors import submit
-from rainband.actors.console import views
+from rainband.actors.console.render import views
 
 NAME = 'odd/"name"'
 PATH = "/api/topologies/odd%2F%22name%22"

@@ -20,7 +20,7 @@ from stepping import Stepped
 from web import Recordings, chromium, server
 
 from rainband.actors import submit
-from rainband.actors.console.loading import load
+from rainband.actors.console.commands.loading import load
 from rainband.actors.simulation.clock import EPOCH
 from rainband.topology import Topology, agg
 

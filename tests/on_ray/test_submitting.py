@@ -10,7 +10,7 @@ from operated import Sum, Ticker, exact_count, summing
 from parts import Do, until
 
 from rainband.actors import attach, start, submit
-from rainband.actors.cluster import directory
+from rainband.actors.cluster.base import directory
 from rainband.topology import BatchBolt, Topology, TopologyError, TopologyFailed, agg
 from rainband.topology.connectors import TextSink
 

@@ -9,10 +9,10 @@ import time
 from collections import Counter
 
 from rainband.actors import Faults
-from rainband.actors.control.messages import Ask, Rebalance
+from rainband.actors.collect import Collect
+from rainband.actors.control.events import Ask, Rebalance
+from rainband.actors.protocol.messages import Drain
 from rainband.actors.simulation.world import World
-from rainband.actors.task.collect import Collect
-from rainband.actors.task.protocol import Drain
 from rainband.actors.wire import credit
 from rainband.topology import Bolt, ListSpout, Sink, Spout, StatefulBolt, Topology
 

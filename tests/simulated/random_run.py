@@ -8,11 +8,11 @@ import random
 import time
 
 from rainband.actors import Faults
+from rainband.actors.collect import Collect
 from rainband.actors.simulation.world import World
-from rainband.actors.task.collect import Collect
 from rainband.actors.wire import credit
 from rainband.topology import Bolt, Grouping, Retry, Spout, Topology
-from rainband.topology.core import shipping
+from rainband.topology.core import pickling
 
 FIELDS = ["key", "items"]
 KINDS = ["plain", "slow", "fails", "breaks", "forgets", "raises", "joins"]
@@ -182,7 +182,7 @@ class CheckedWorld(World):
         for task, record in self.coordinator.roster.tasks.items():
             report = record.life.report if record.life else None
             if record.positions:
-                ((first, position),) = shipping.loads(record.positions).items()
+                ((first, position),) = pickling.loads(record.positions).items()
                 for n in range(self.checked.get(task, first), position, len(record.step.tasks)):
                     missing = unreached(self.graph, (record.step.name,), n)
                     assert not missing, f"a position was saved past {n}, which is not at {missing}"

@@ -7,9 +7,9 @@ import pytest
 from random_checkpoints import PHASES, check
 
 from rainband.actors.store import resuming
-from rainband.actors.task.commits import Commits
-from rainband.actors.task.inputs import Inputs
-from rainband.actors.task.logged_spout import LoggedSpout
+from rainband.actors.task.bolt.inputs import Inputs
+from rainband.actors.task.bolt.sink import Commits
+from rainband.actors.task.spout.checkpointed import LoggedSpout
 
 SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
 

@@ -5,8 +5,8 @@ import os
 import pytest
 from random_run import check
 
-from rainband.actors.task.replays import Replays
-from rainband.actors.task.tree_spout import TreeSpout
+from rainband.actors.task.spout.replays import Replays
+from rainband.actors.task.spout.trees import TreeSpout
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RAINBAND_SEEDS", 40))))

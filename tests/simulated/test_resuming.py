@@ -13,9 +13,9 @@ from parts import Count, Staged, forward
 from stepping import Stepped
 
 from rainband.actors import simulate
-from rainband.actors.control.messages import Ask, Savepoint
+from rainband.actors.control.events import Ask, Savepoint
+from rainband.actors.protocol.messages import Drain
 from rainband.actors.store import folders
-from rainband.actors.task.protocol import Drain
 from rainband.topology import ListSpout, StatefulBolt, Topology, TopologyError, TopologyFailed
 from rainband.topology.connectors import TextSpout
 

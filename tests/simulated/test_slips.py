@@ -5,7 +5,7 @@ from parts import Do, Endless, numbers
 
 from rainband.actors import Simulation, simulate
 from rainband.topology import AsyncBolt, BatchBolt, Bolt, Spout, Topology, TopologyFailed
-from rainband.topology.connectors.outages import Outage, Unreachable
+from rainband.topology.connectors.common.outages import Outage, Unreachable
 
 
 class Returns(Bolt):

@@ -11,7 +11,7 @@ from parts import Count, Do, Endless, Quiet, Staged, forward, numbers
 from stepping import Stepped
 
 from rainband.actors import Faults, Simulation, simulate
-from rainband.actors.control.messages import Ask, Rebalance
+from rainband.actors.control.events import Ask, Rebalance
 from rainband.topology import (
     ListSpout,
     Spout,

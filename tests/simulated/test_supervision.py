@@ -7,10 +7,10 @@ from parts import Do, Endless, Total, forward, numbers, values
 from stepping import Stepped
 
 from rainband.actors import simulate
-from rainband.actors.control.messages import Abort
-from rainband.actors.task import trees
-from rainband.actors.task.protocol import Drain
-from rainband.actors.task.tree_spout import TreeSpout
+from rainband.actors.control.events import Abort
+from rainband.actors.protocol.messages import Drain
+from rainband.actors.task.emit import anchors
+from rainband.actors.task.spout.trees import TreeSpout
 from rainband.topology import Spout, Topology, TopologyFailed
 
 
@@ -174,7 +174,7 @@ def test_an_abort_unwinds_a_blocked_emit():
 
 
 def test_collect_has_a_limit(monkeypatch):
-    monkeypatch.setattr("rainband.actors.task.collect.MAX_TUPLES", 10)
+    monkeypatch.setattr("rainband.actors.collect.MAX_TUPLES", 10)
     topology, source = numbers(11)
     with pytest.raises(TopologyFailed, match="collect= holds at most 10 tuples"):
         simulate(topology, collect=[source])
@@ -286,7 +286,7 @@ def test_a_tree_stays_pending_if_the_news_of_its_failure_is_lost(auto_ack, monke
 
     def hear_only_acks(self, link, kind, payload):
         verdicts = [payload[at : at + 17] for at in range(0, len(payload), 17)]
-        hear(self, link, kind, b"".join(one for one in verdicts if one[0] == trees.ACK))
+        hear(self, link, kind, b"".join(one for one in verdicts if one[0] == anchors.ACK))
 
     monkeypatch.setattr(TreeSpout, "on_frame", hear_only_acks)
     topology, source = numbers(1)

@@ -16,9 +16,10 @@ from servers import free_ports
 from web import Recordings
 
 from rainband.actors import Simulation
-from rainband.actors.cluster import session
-from rainband.actors.console import operating, tables
+from rainband.actors.cluster.connection import session
 from rainband.actors.console.cli import main
+from rainband.actors.console.commands import operating
+from rainband.actors.console.render import tables
 from rainband.actors.wire.assignment import Slot
 from rainband.topology import TopologyError
 
@@ -194,7 +195,7 @@ def test_a_key_may_have_many_fields(cli, monkeypatch):
 def test_the_commands_that_need_no_ray_do_not_import_it(tmp_path):
     program = """
 import sys
-from rainband.actors.console import operating
+from rainband.actors.console.commands import operating
 from rainband.actors.console.cli import rainband
 for command in "--help", "new shop", "graph shop/pipeline.py":
     rainband.main(command.split(), standalone_mode=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rainband.actors.cluster.private_ray import QUIET, WORKERS
+from rainband.actors.cluster.connection.private_ray import QUIET, WORKERS
 
 HERE = Path(__file__).parent
 

@@ -9,8 +9,8 @@ from parts import Count, Do
 from web import ask, server
 
 from rainband.actors import Simulation, simulate, start
-from rainband.actors.control import calls
-from rainband.actors.control.messages import Ask
+from rainband.actors.control import drpc
+from rainband.actors.control.events import Ask
 from rainband.topology import AsyncBolt, ListSpout, Topology, TopologyError, TopologyFailed
 from rainband.topology.storm import DrpcReply, DrpcSpout, RequestBolt, RequestFailed
 
@@ -96,14 +96,14 @@ def test_a_failure_raises_at_the_caller_and_the_topology_goes_on(guarantee):
 def test_a_crash_never_gives_a_partial_result(guarantee, delay):
     with Simulation(totals(guarantee=guarantee)) as run:
         world = run._world
-        world.handle(Ask(99, calls.invocation("total", [1, 3], 30)))
+        world.handle(Ask(99, drpc.invocation("total", [1, 3], 30)))
         end = world.timeline.now + delay
         world.run(lambda: world.timeline.now >= end)
         world.crash(world.process("total", 0).life)
         world.crash(world.process("total", 1).life)
         world.run(lambda: 99 in world.replies)
         reply = world.replies[99]
-        assert isinstance(reply.error, RequestFailed) or calls.result(reply.value) == 16
+        assert isinstance(reply.error, RequestFailed) or drpc.result(reply.value) == 16
         assert run.call("total", [1, 3]) == 16
 
 

@@ -14,7 +14,7 @@ from streamparse import Bolt, Grouping, JavaBolt, JavaSpout, ShellBolt, ShellSpo
 from streamparse.thrift import GlobalStreamId
 
 from rainband.actors import simulate
-from rainband.actors.cluster import sources
+from rainband.actors.cluster.base import sources
 from rainband.topology import ListSpout, TopologyError
 from rainband.topology.storm import config, from_streamparse, multilang, stream_of
 from rainband.topology.storm.streamparse.loading import is_project_file, load_project

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rainband.actors.task.event_time import to_micros
+from rainband.actors.task.time.partitions import to_micros
 from rainband.actors.wire.codec import Row, decode
-from rainband.topology.core import shipping
+from rainband.topology.core import pickling
 from rainband.topology.core.times import micros
 
 scalars = st.one_of(
@@ -87,7 +87,7 @@ def test_loading_a_copy_of_a_class_leaves_the_original_alone():
             pass
 
     method = Mine.method
-    assert type(shipping.loads(shipping.dumps(Mine()))) is Mine
+    assert type(pickling.loads(pickling.dumps(Mine()))) is Mine
     assert Mine.method is method
 
 

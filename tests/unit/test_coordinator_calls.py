@@ -6,8 +6,9 @@ import pytest
 import ray
 from ray.exceptions import ActorDiedError, ActorUnavailableError, AuthenticationError
 
-from rainband.actors.cluster import remote, session
-from rainband.actors.cluster.mail import CoordinatorGone
+from rainband.actors.cluster.base import remote
+from rainband.actors.cluster.base.mail import CoordinatorGone
+from rainband.actors.cluster.connection import session
 
 AWAY = ActorUnavailableError("the connection was reset", None)
 

@@ -1,4 +1,4 @@
-from rainband.actors.cluster.journal import Journal
+from rainband.actors.cluster.coordinator.journal import Journal
 
 
 def test_a_logged_line_loses_the_time_and_task_that_its_entry_has():

@@ -6,8 +6,8 @@ import struct
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rainband.actors.task.ledger import Ledger, Tree
-from rainband.actors.task.trees import ACK, FAIL
+from rainband.actors.task.emit.anchors import ACK, FAIL
+from rainband.actors.task.spout.ledger import Ledger, Tree
 
 
 def verdict(kind, root, xor=0):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parts import Endless
 
+from rainband.actors.collect import Collect
 from rainband.actors.control.scheduler import Node, schedule
-from rainband.actors.task.collect import Collect
 from rainband.topology import Topology, TopologyError
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rainband.topology.operators.tallies import Tallies
+from rainband.topology.operators.combine.counting import Tallies
 
 keys = st.text("a\0\x7f", max_size=17) | st.text(max_size=2) | st.integers(0, 2) | st.none()
 

@@ -85,7 +85,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("words", MISTAKES)
 def test_a_mistake_is_refused_before_ray_is_needed(words, monkeypatch):
-    monkeypatch.delattr("rainband.actors.cluster.session.acquire")
+    monkeypatch.delattr("rainband.actors.cluster.connection.session.acquire")
     topology, source = numbers(1)
     with pytest.raises(TopologyError, match=words):
         MISTAKES[words](topology, source)

@@ -2,8 +2,8 @@
 
 from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
-from .files.sinks import CsvSink, JsonLinesSink, TextSink
 from .files.text_spout import TextSpout
+from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import KafkaSink, KafkaSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout

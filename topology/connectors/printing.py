@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from ..core.components import Bolt
+from ..components.base import Bolt
 from ..core.tuples import Tuple
 
 

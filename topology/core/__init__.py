@@ -1,1 +1,1 @@
-"""Components, tuples, groupings and the graph: the vocabulary that everything else shares."""
+"""Plain data and functions that every layer uses: tuples, times, the graph and pickling."""

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .components import Component, Spout
+from ..components.base import Component, Spout
 from .errors import TopologyError
 from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand, Timing
 from .times import PER_SECOND, Duration, seconds

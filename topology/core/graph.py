@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from .groupings import Rule
+from ..components.grouping import Rule
 
 Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 

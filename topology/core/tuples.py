@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from . import raw
+from .rows import in_order
 from .times import NO_TIME
-from .values import in_order
 
 
 class Tuple:

@@ -1,1 +1,1 @@
-"""The bolts behind the fluent steps, and the planner that fuses them."""
+"""The bolts behind the fluent steps."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.components import Bolt
+from ..components.base import Bolt
 from ..core.tuples import Tuple
 from .stages import Forward, Outlet, Passing, Taker
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from ..core import checks
 from ..core.errors import TopologyError
+from ..core.rows import in_order
 from ..core.tuples import Tuple, slot_name
-from ..core.values import in_order
+from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, Column, Feed
 from .agg import Aggregate, Count
-from .feeds import MERGE_SHORTCUTS, SHORTCUTS, Adder, Column, Feed
 
 
 class _NotANumber(float):

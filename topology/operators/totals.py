@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.tuples import Tuple
+from .base import Grouped
 from .folds import Accumulators, key_values
-from .keyed import Grouped
 
 
 class Totals(Grouped):

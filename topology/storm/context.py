@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from ..core.components import Component
+from ..components.base import Component
+from ..components.grouping import Rule
 from ..core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Input
-from ..core.groupings import Rule
 
 _ENGINE_STREAMS = (ERRORS, PARTIALS, PARTIALS_LATE)
 _GROUPINGS = {

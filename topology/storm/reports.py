@@ -4,7 +4,7 @@ import logging
 import re
 from typing import Any
 
-from ..core.components import Component
+from ..components.base import Component
 
 _LEVELS = {0: logging.DEBUG, 1: logging.DEBUG, 3: logging.WARNING, 4: logging.ERROR}
 

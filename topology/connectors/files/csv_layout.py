@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..values.fields import plain_name
+from ..common.values.fields import plain_name
 
 DELIMITERS = "\t;|,"  # of two that are as regular, a comma is the likelier to be part of the text
 MAX_ROWS = 200  # that are looked at

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...core.components import Outputs
-from ...core.errors import TopologyError
-from ..urls import shown
-from ..values.fields import NULLS, Column, Fields, FieldSpec
+from rainband.topology.components.base import Outputs
+from rainband.topology.core.errors import TopologyError
+
+from ..common.urls import shown
+from ..common.values.fields import NULLS, Column, Fields, FieldSpec
 from . import csv_layout
 from .csv_layout import Table
 from .cursor import MAX_LINE, Cursor

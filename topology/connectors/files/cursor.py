@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from ..urls import shown
+from ..common.urls import shown
 from .decoding import Decoding, garbled
 from .opened import Opened
 

@@ -3,7 +3,8 @@
 import codecs
 import re
 
-from ...core.errors import TopologyError
+from rainband.topology.core.errors import TopologyError
+
 from .splitting import split_lines
 
 _MARKS = {  # the longer first, since one begins with another

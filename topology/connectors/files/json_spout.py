@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from ...core.components import Outputs
-from ...core.errors import TopologyError
-from ..urls import shown
-from ..values.fields import NULLS, Column, Fields, FieldSpec, plain_name
+from rainband.topology.components.base import Outputs
+from rainband.topology.core.errors import TopologyError
+
+from ..common.urls import shown
+from ..common.values.fields import NULLS, Column, Fields, FieldSpec, plain_name
 from .cursor import Cursor
 from .paths import Path
 from .remote import Options

@@ -9,8 +9,9 @@ from typing import Any
 
 import xxhash
 
-from ...core.errors import TopologyError
-from ..urls import is_url, shown
+from rainband.topology.core.errors import TopologyError
+
+from ..common.urls import is_url, shown
 from . import remote
 from .opened import Opened
 from .paths import Path, as_pattern

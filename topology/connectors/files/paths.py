@@ -3,8 +3,9 @@
 import glob
 import os
 
-from ...core.errors import TopologyError
-from ..urls import is_url
+from rainband.topology.core.errors import TopologyError
+
+from ..common.urls import is_url
 
 Path = str | os.PathLike[str]
 

@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.components import Spout
-from ..urls import shown
+from rainband.topology.components.base import Spout
+
+from ..common.urls import shown
 from .cursor import HEAD, Cursor
 from .decoding import Decoding
 from .locations import Entry, Locations

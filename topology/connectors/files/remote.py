@@ -10,9 +10,10 @@ from typing import Any
 
 import fsspec
 
-from ...core.errors import TopologyError
-from ..extras import require
-from ..urls import is_http, scrubbed, shown
+from rainband.topology.core.errors import TopologyError
+
+from ..common.extras import require
+from ..common.urls import is_http, scrubbed, shown
 
 Options = Mapping[str, Any] | None
 Info = Mapping[str, Any]

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from ..urls import is_http, shown
+from ..common.urls import is_http, shown
 from .remote import Options, cause, filesystem
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...core.components import Spout
-from ...core.errors import TopologyError
-from ..values.fields import Column
+from rainband.topology.components.base import Spout
+from rainband.topology.core.errors import TopologyError
+
+from ..common.values.fields import Column
 from .cursor import Cursor
 from .decoding import Garbled, check_encoding
-from .following import Following
+from .following.follower import Following
+from .following.past import past_rotations
 from .locations import Locations
-from .past import past_rotations
 from .paths import Path
 from .pieces import Pieces, can_split
 from .remote import Options

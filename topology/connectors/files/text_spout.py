@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ...core.components import Outputs
+from rainband.topology.components.base import Outputs
+
 from .cursor import Cursor
 from .spout import FileSpout
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ...core.collector import PartitionState
-from ...core.components import Spout
+from rainband.topology.components.base import Spout
+from rainband.topology.components.context import PartitionState
+
 from .brokers import Key, introduce
 from .partitions import ENDLESS, Partition, owned
 

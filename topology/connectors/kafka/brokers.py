@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ...core.components import Component
-from ..outages import Outage, Unreachable
+from rainband.topology.components.base import Component
+
+from ..common.outages import Outage, Unreachable
 from .settings import Settings
 
 K = TypeVar("K")

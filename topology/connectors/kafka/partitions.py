@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...core.collector import PartitionState, Task
+from rainband.topology.components.context import PartitionState, Task
+
 from .brokers import Key
 
 ENDLESS = 2**63

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from ...core.collector import Task
-from ..outages import Unreachable
+from rainband.topology.components.context import Task
+
+from ..common.outages import Unreachable
 from .assignment import Assignment
 from .brokers import Brokers, Key
 from .partitions import Extent, owned

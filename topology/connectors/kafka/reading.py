@@ -7,10 +7,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import astuple
 
-from ...core import checks
-from ...core.errors import TopologyError
-from ...core.values import in_order
-from ..spout_arguments import Include, included
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.rows import in_order
+
+from ..common.spout_arguments import Include, included
 
 Format = Literal["json", "text", "bytes"] | Callable[[Any], Any]
 Fields = Sequence[str] | Mapping[str, Any]

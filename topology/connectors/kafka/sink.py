@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core import checks
-from ...core.times import Duration
-from ...core.tuples import Tuple
-from ..write_ahead import MAX_HELD, WriteAheadSink
+from rainband.topology.core import checks
+from rainband.topology.core.times import Duration
+from rainband.topology.core.tuples import Tuple
+
+from ..common.write_ahead import MAX_HELD, WriteAheadSink
 from .brokers import Brokers, admin_class
 from .reading import Format
 from .settings import Settings, topic_name

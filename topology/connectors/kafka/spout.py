@@ -6,11 +6,12 @@ from concurrent.futures import wait
 from operator import countOf
 from typing import Any
 
-from ...core import checks
-from ...core.components import Outputs, Spout
-from ...core.times import Duration, seconds
-from ..outages import Unreachable
-from ..spout_arguments import Include, Start, sources, starts_at_latest
+from rainband.topology.components.base import Outputs, Spout
+from rainband.topology.core import checks
+from rainband.topology.core.times import Duration, seconds
+
+from ..common.outages import Unreachable
+from ..common.spout_arguments import Include, Start, sources, starts_at_latest
 from .assignment import Assignment
 from .brokers import SLICE, Brokers, Key, in_a_thread
 from .group import Group

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...core import checks
-from ...core.errors import TopologyError
-from ...core.times import micros
-from ...core.tuples import Tuple
-from ..json_values import to_json
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.times import micros
+from rainband.topology.core.tuples import Tuple
+
+from ..common.json_values import to_json
 from .reading import Format, check_format
 
 Headers = list[tuple[str, bytes | None]]

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ...core.errors import TopologyError
-from ..extras import require
-from ..outages import Unreachable
-from ..urls import Url
+from rainband.topology.core.errors import TopologyError
+
+from ..common.extras import require
+from ..common.outages import Unreachable
+from ..common.urls import Url
 
 Command = tuple[Any, ...]
 

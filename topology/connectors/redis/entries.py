@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from ...core.tuples import Tuple
-from ..json_values import to_json
-from ..values.fields import Column, Fields
+from rainband.topology.core.tuples import Tuple
+
+from ..common.json_values import to_json
+from ..common.values.fields import Column, Fields
 
 
 class Decoder:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ...core import checks
-from ...core.times import Duration, seconds
-from ...core.tuples import Tuple
-from ..marked import MarkedSink
-from ..outages import Outage
-from ..write_ahead import MAX_HELD
+from rainband.topology.core import checks
+from rainband.topology.core.times import Duration, seconds
+from rainband.topology.core.tuples import Tuple
+
+from ..common.marked import MarkedSink
+from ..common.outages import Outage
+from ..common.write_ahead import MAX_HELD
 from .client import Client, checked_stream, checked_url
 from .entries import encode
 

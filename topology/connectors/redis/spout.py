@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from ...core.components import Outputs, Spout
-from ...core.times import Duration, seconds
-from ..outages import Outage, Unreachable
-from ..spout_arguments import Include, Start, included, sources, starts_at_latest
-from ..values.fields import NULLS, Fields, FieldSpec
+from rainband.topology.components.base import Outputs, Spout
+from rainband.topology.core.times import Duration, seconds
+
+from ..common.outages import Outage, Unreachable
+from ..common.spout_arguments import Include, Start, included, sources, starts_at_latest
+from ..common.values.fields import NULLS, Fields, FieldSpec
 from .client import Client, Command, checked_stream, checked_url
 from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
 from .entries import Decoder

@@ -3,9 +3,10 @@
 import os
 import re
 
-from ...core.errors import TopologyError
-from ..extras import require
-from ..urls import Url
+from rainband.topology.core.errors import TopologyError
+
+from ..common.extras import require
+from ..common.urls import Url
 
 _EXAMPLE = "postgresql://user:password@host:5432/database"
 _POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")

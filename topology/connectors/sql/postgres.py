@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from ..outages import Unreachable
-from ..urls import Url
+from ..common.outages import Unreachable
+from ..common.urls import Url
 from . import postgres_types
 from .database import PUT_RIGHT, Busy, Column, Database
 

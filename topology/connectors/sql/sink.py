@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...core import checks
-from ...core.errors import TopologyError
-from ...core.times import Duration, seconds
-from ...core.tuples import Tuple
-from ..marked import MarkedSink
-from ..outages import Outage
-from ..write_ahead import MAX_HELD
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.times import Duration, seconds
+from rainband.topology.core.tuples import Tuple
+
+from ..common.marked import MarkedSink
+from ..common.outages import Outage
+from ..common.write_ahead import MAX_HELD
 from .addresses import locate
 from .batches import Record, batches, in_key_order, last_of_each, refusals
 from .database import MARKS, Busy, Database, Refused

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..outages import Unreachable
+from ..common.outages import Unreachable
 from .database import PUT_RIGHT, Busy, Column, Database
 from .values import INT64, Misfit, Plain, as_float, as_text
 

@@ -4,8 +4,9 @@ import reprlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...core import checks
-from ...core.tuples import Tuple
+from rainband.topology.core import checks
+from rainband.topology.core.tuples import Tuple
+
 from .batches import Fields, Row
 from .database import Column, Database
 from .values import Misfit, Plain, simplify

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from ..json_values import to_json
+from ..common.json_values import to_json
 
 Plain = str | bytes | int | float | None
 

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...builder import Topology
-from ...core import checks
-from ...core.graph import DEFAULT
-from ...streams import Stream, Subscription
+from rainband.topology.builder import Topology
+from rainband.topology.core import checks
+from rainband.topology.core.graph import DEFAULT
+from rainband.topology.streams import Stream, Subscription
+
 from .. import config, wiring
 from ..multilang.arguments import checked_config
 from ..multilang.shell import Shell

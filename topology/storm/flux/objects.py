@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core import checks
+from rainband.topology.core import checks
+
 from .. import java
 from .places import Place
 from .wrappers import WRAPPERS

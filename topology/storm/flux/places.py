@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ...core import checks
-from ...core.errors import TopologyError
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
 
 
 class FluxError(TopologyError):

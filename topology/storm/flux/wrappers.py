@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core.components import Bolt
-from ...core.graph import DEFAULT
-from ...core.tuples import Tuple
+from rainband.topology.components.base import Bolt
+from rainband.topology.core.graph import DEFAULT
+from rainband.topology.core.tuples import Tuple
+
 from ..multilang import ShellBolt, ShellSpout
 from ..multilang.arguments import Command, checked_config, checked_env
 from ..multilang.shell import Shell

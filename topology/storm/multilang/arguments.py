@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core.errors import TopologyError
-from ...core.times import seconds
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.times import seconds
+
 from .messages import plain
 
 Command = Sequence[str | os.PathLike[str]]

@@ -5,9 +5,10 @@ import time
 from collections import OrderedDict, deque
 from typing import Any
 
-from ...core.errors import EmitError
-from ...core.piped import PipedBolt
-from ...core.tuples import Tuple, values_of
+from rainband.topology.components.piped import PipedBolt
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.tuples import Tuple, values_of
+
 from ..config import TICK_KEY
 from .messages import Fault, Message, encode, plain
 from .shell import Shell, ShellError

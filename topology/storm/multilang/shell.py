@@ -6,11 +6,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ...core import checks
-from ...core.components import Component, Outputs
-from ...core.errors import EmitError
-from ...core.graph import Graph
-from ...core.times import Duration, seconds
+from rainband.topology.components.base import Component, Outputs
+from rainband.topology.core import checks
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.graph import Graph
+from rainband.topology.core.times import Duration, seconds
+
 from .. import reports
 from ..context import last_targets, storm_config, storm_context
 from .arguments import TIMEOUT_KEY, Command, checked_command, checked_config, checked_env

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...core import checks
-from ...core.components import Outputs, Spout
-from ...core.times import Duration
+from rainband.topology.components.base import Outputs, Spout
+from rainband.topology.core import checks
+from rainband.topology.core.times import Duration
+
 from .arguments import Command
 from .messages import Fault, Message, encode
 from .shell import MAX_MESSAGE, Shell

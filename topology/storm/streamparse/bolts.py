@@ -10,9 +10,10 @@ from collections import namedtuple
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...core.components import Bolt, Outputs
-from ...core.errors import EmitError
-from ...core.tuples import Tuple, values_of
+from rainband.topology.components.base import Bolt, Outputs
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.tuples import Tuple, values_of
+
 from .. import config
 from .host import Host, replaces
 from .renaming import to_rainband, to_storm

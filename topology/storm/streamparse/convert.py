@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...builder import Topology
-from ...connectors.extras import require
-from ...core import checks
-from ...core.components import Bolt, Spout
-from ...core.errors import TopologyError
-from ...streams import Subscription
+from rainband.topology.builder import Topology
+from rainband.topology.components.base import Bolt, Spout
+from rainband.topology.connectors.common.extras import require
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.streams import Subscription
+
 from .. import config as storm_config
 from .. import java, wiring
 from ..multilang import ShellBolt, ShellSpout

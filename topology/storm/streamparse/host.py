@@ -12,7 +12,8 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from ...core.components import Component, Outputs
+from rainband.topology.components.base import Component, Outputs
+
 from .. import reports
 from ..context import last_targets, storm_config, storm_context
 from .renaming import to_rainband, to_storm

@@ -9,9 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ...builder import Topology
-from ...connectors.extras import require
-from ...core.errors import TopologyError
+from rainband.topology.builder import Topology
+from rainband.topology.connectors.common.extras import require
+from rainband.topology.core.errors import TopologyError
+
 from . import project
 from .convert import from_streamparse
 

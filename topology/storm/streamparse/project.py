@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import TopologyError
+from rainband.topology.core.errors import TopologyError
 
 
 @dataclass(frozen=True)

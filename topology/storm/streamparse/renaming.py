@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ...core.graph import ERRORS
+from rainband.topology.core.graph import ERRORS
+
 from ..wiring import OWN_ERRORS
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...core.components import Outputs, Spout
+from rainband.topology.components.base import Outputs, Spout
+
 from .host import Host, replaces
 from .renaming import to_rainband
 

@@ -1,0 +1,1 @@
+"""What the driver, the coordinator and the tasks all need on Ray."""

@@ -1,0 +1,74 @@
+"""The coordinator as its callers see it, and the mail that the driver fetches from it."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from rainband.actors.control.events import Launch
+from rainband.actors.status.result import Outcome
+from rainband.actors.wire.assignment import Slot
+
+from .printing import Printed
+
+MAX_PRINTS = 16
+
+
+class CoordinatorGone(Exception):
+    def __init__(self, reason: str, *, dismissed: bool = False) -> None:
+        super().__init__(reason)
+        self.dismissed = dismissed  # it did not die, but was ended on purpose
+
+
+class RemoteCoordinator(Protocol):
+    def call(self, method: str, *args: Any) -> Any:
+        """Calls a method of the `CoordinatorActor`, or raises `CoordinatorGone`."""
+
+    def kill(self) -> None: ...
+
+    def dismiss(self) -> None:
+        """After its run: frees its name, if it was submitted."""
+
+    def has_heir(self) -> bool: ...
+
+    def forget(self) -> None: ...
+
+    def why_unfit(self) -> str | None:
+        """Why it cannot run on this node, if that is why it died."""
+
+    def own_host(self) -> str:
+        """The address at which tasks can reach this process."""
+
+
+@dataclass(frozen=True)
+class Started:
+    assignment: dict[int, Slot]
+
+
+@dataclass(frozen=True)
+class Print:
+    parts: Printed
+
+
+Mail = Started | Print | Launch | Outcome
+
+
+class Mailbag:
+    def __init__(self) -> None:
+        self._mail: asyncio.Queue[Mail] = asyncio.Queue()
+        self._room = asyncio.Semaphore(MAX_PRINTS)
+
+    def put(self, mail: Mail) -> None:
+        self._mail.put_nowait(mail)
+
+    async def put_when_there_is_room(self, mail: Print) -> None:
+        await self._room.acquire()
+        self.put(mail)
+
+    async def take(self) -> list[Mail]:
+        taken = [await self._mail.get()]
+        while not self._mail.empty():
+            taken.append(self._mail.get_nowait())
+        for mail in taken:
+            if isinstance(mail, Print):
+                self._room.release()
+        return taken

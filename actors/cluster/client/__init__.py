@@ -1,0 +1,1 @@
+"""What a user's program calls: `run`, `start`, `submit`, `attach` and their handles."""

@@ -1,0 +1,132 @@
+"""`submit` and `attach`. Ray is imported only when one is called."""
+
+import contextlib
+import dataclasses
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rainband.actors.collect import Collect
+from rainband.topology import Topology, TopologyError, TopologyFailed
+from rainband.topology.core import checks
+
+from ..base.mail import CoordinatorGone
+from ..connection import session
+from .handle import Handle
+from .run import check_surroundings
+
+if TYPE_CHECKING:
+    from ..base.directory import Entry
+
+
+def submit(topology: Topology, *, address: str | None = None, replace: bool = False) -> Handle:
+    """Starts a topology that outlives this program, and returns once every task is open.
+
+    It uses the Ray that is initialised, or that `address` or RAY_ADDRESS names, or else the one
+    that runs on this machine. A name in use is refused. With `replace`, the new one is checked, the
+    old is drained, and the new resumes its state; if the new cannot start, the old carries on.
+    """
+    program = Collect(()).compile(topology)
+    storage = dataclasses.replace(program.storage, handed_on=True)
+    program = dataclasses.replace(program, storage=storage)
+    check_surroundings(program)
+    with _joined(address) as lease:
+        from ..base import directory
+        from ..base.remote import RayCoordinator
+        from ..coordinator.actor import new_coordinator
+
+        name = topology.name
+        taken = [entry for entry in directory.entries() if entry.name == name]
+        if len([entry for entry in taken if not entry.started]) > 1:
+            raise TopologyError(f"{name!r} is being replaced just now. Try again after that.")
+        old = next(filter(None, (_predecessor(entry, replace) for entry in taken)), None)
+        entry = directory.Entry(name, False, old.number + 1 if old else 0)
+        try:
+            coordinator = new_coordinator(program, entry, with_sources=True)
+        except ValueError as error:
+            if "already" not in str(error):
+                raise
+            raise TopologyError(f"Another program has just submitted {name!r}.") from None
+        try:
+            failure = coordinator.call("take_over", old and old.actor(), replace)
+        except CoordinatorGone as gone:
+            unfit = coordinator.why_unfit()
+            failure = TopologyError(unfit) if unfit else TopologyFailed(str(gone))
+        if isinstance(failure, Warning):
+            warnings.warn(failure, stacklevel=2)
+        elif failure:
+            coordinator.dismiss()
+            raise failure
+        if old:
+            RayCoordinator(old.actor(), old).dismiss()
+        return _handed(Handle(name, coordinator, lease.release), lease)
+
+
+def attach(name: str, *, address: str | None = None) -> Handle:
+    """The topology of that name, whether it was submitted or some driver runs it."""
+    with _joined(address) as lease:
+        from ..base import directory
+
+        entries = directory.entries()
+        found = [entry for entry in entries if entry.name == name]
+        if len(found) > 1 and found[0].started:
+            raise TopologyError(f"{len(found)} drivers run a {name!r}. Give each its own name.")
+        if not found or (handle := _connect(found[0], lease)) is None:
+            names = [entry.name for entry in entries if entry.name != name]
+            hint = checks.choices(name, dict.fromkeys(names)) if names else "It has none at all."
+            raise TopologyError(f"The cluster has no topology {name!r}. {hint}")
+        return _handed(handle, lease)
+
+
+def names() -> list[str]:
+    """Of the topologies on the Ray that is connected."""
+    from ..base import directory
+
+    return list(dict.fromkeys(entry.name for entry in directory.entries()))
+
+
+@contextlib.contextmanager
+def _joined(address: str | None) -> Iterator[session.Lease]:
+    lease = session.acquire(address, otherwise="auto")
+    try:
+        yield lease
+    except BaseException:
+        lease.release()
+        raise
+
+
+def _handed(handle: Handle, lease: session.Lease) -> Handle:
+    lease.on_revoke = handle._let_go
+    return handle
+
+
+def _connect(entry: "Entry", lease: session.Lease | None) -> Handle | None:
+    from ..base import fitness
+    from ..base.remote import RayCoordinator
+
+    coordinator = RayCoordinator(entry.actor(), entry)
+    try:
+        theirs = coordinator.call("version")
+    except CoordinatorGone:
+        return None
+    if theirs != fitness.version():
+        raise TopologyError(
+            f"{entry.name!r} runs on Rainband {theirs}, and this is {fitness.version()}. Use that "
+            "version to take a savepoint and to kill it."
+        )
+    return Handle(entry.name, coordinator, lease.release if lease else lambda: None)
+
+
+def _predecessor(entry: "Entry", replace: bool) -> "Entry | None":
+    """The entry, if its name may be taken over."""
+    state = handle.status().state if (handle := _connect(entry, None)) else None
+    if state is None:
+        return None
+    if entry.started:
+        raise TopologyError(f"A driver is running {entry.name!r}. Stop it, or use another name.")
+    if not replace and state != "finished":
+        raise TopologyError(
+            f"The name {entry.name!r} is in use, by a topology whose state is {state!r}. To carry "
+            "on from its state, pass replace=True (--replace). To stop it, kill it."
+        )
+    return entry

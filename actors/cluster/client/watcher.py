@@ -1,0 +1,202 @@
+"""A stream's live tuples, from its tasks straight to whoever watches, over ZeroMQ.
+
+The watcher listens, and asks again every second. So a task that was replaced joins in, and all stop
+soon after the watcher has gone, however it went.
+"""
+
+import contextlib
+import pickle
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from rainband.actors.protocol.messages import SetTaps
+from rainband.actors.task.metrics.taps import Tap
+from rainband.actors.wire.frames import Frame, Kind, RunKey, Signer
+from rainband.actors.wire.zeromq import ZeroMqContext
+from rainband.topology.core import pickling
+from rainband.topology.core.graph import Settings
+from rainband.topology.core.times import Duration, seconds
+from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
+
+from ..base.clock import SystemClock
+
+RENEWAL, LEASE = 1.0, 5.0
+SEND_INTERVAL = 0.1
+MAX_WATCHERS = 16  # of one task
+MAX_ROWS, MAX_BYTES = 10_000, 32 << 20  # waiting to be read
+
+
+@dataclass(frozen=True)
+class Watch:
+    step: str
+    stream: str
+    rate: float  # tuples a second, at most, from each task
+    previews: bool
+    key: RunKey
+    host: str
+    port: int
+    encrypt: bool
+
+
+class Senders:
+    """A task's end: a thread for each watcher."""
+
+    def __init__(self, task: int, place: Callable[[SetTaps], None]) -> None:
+        self._task, self._place = task, place
+        self._lock = threading.Lock()
+        self._taps: dict[Watch, Tap] = {}
+        self._until: dict[Watch, float] = {}
+
+    def renew(self, watch: Watch) -> None:
+        with self._lock:
+            if watch not in self._taps:
+                if len(self._taps) >= MAX_WATCHERS:
+                    return
+                self._taps[watch] = Tap(SystemClock(), watch.rate, previews=watch.previews)
+                self._announce()
+                SystemClock().spawn(lambda: self._send(watch), "watch")
+            self._until[watch] = time.monotonic() + LEASE
+
+    def _announce(self) -> None:
+        self._place(SetTaps([(w.step, w.stream, tap) for w, tap in self._taps.items()]))
+
+    def _send(self, watch: Watch) -> None:
+        context = ZeroMqContext(watch.key, watch.host, (), encrypt=watch.encrypt)
+        connection = context.connect(watch.host, watch.port, local=False)
+        signer, tap, greeted = Signer(watch.key), self._taps[watch], False
+        while True:
+            with self._lock:
+                if time.monotonic() > self._until[watch]:
+                    del self._taps[watch], self._until[watch]
+                    self._announce()
+                    break
+            rows = tap.take()
+            if tap.fields and (rows or not greeted):
+                greeted, payload = True, pickle.dumps((tap.fields, rows))
+                connection.send(signer.sign(Frame(Kind.TUPLES, self._task, 0, 0, 0, 0, payload)))
+            time.sleep(SEND_INTERVAL)
+        connection.close()
+        context.term()
+
+
+class Watcher:
+    """An iterator of tuples, and a context manager. It ends with the topology, or at `close`.
+
+    `renew` asks the stream's tasks to go on, and gives their count, or None once the run is over.
+    """
+
+    def __init__(
+        self,
+        place: tuple[str, str],
+        rate: float,
+        previews: bool,
+        host: str,
+        settings: Settings,
+        renew: Callable[[Watch], int | None],
+    ) -> None:
+        key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
+        # From the top of the range, since tasks take theirs from the bottom.
+        context = ZeroMqContext(key, host, reversed(settings.ports), encrypt=settings.encrypt)
+        with contextlib.ExitStack() as stack:
+            stack.callback(context.term)
+            inbox = context.bind(0)
+            watch = Watch(*place, rate, previews, key, host, inbox.port, settings.encrypt)
+            tasks = renew(watch)
+            stack.pop_all()
+        self._place = place
+        self._inbox = shared = _Inbox(Signer(key))
+        # The thread must not hold this object, so that dropping it ends the watch.
+        self._join = SystemClock().spawn(
+            lambda: shared.fill(inbox.receive, lambda: renew(watch), context.term), "watch"
+        )
+        with shared.news:
+            shared.news.wait_for(lambda: len(shared.greeted) >= (tasks or 0) or shared.over, 2.0)
+
+    def __iter__(self) -> Iterator[Tuple]:
+        return self
+
+    def __next__(self) -> Tuple:
+        while (tup := self.get(0.2)) is None:
+            if self.ended:
+                raise StopIteration
+        return tup
+
+    @property
+    def ended(self) -> bool:
+        return self._inbox.over and not self._inbox.rows
+
+    def get(self, timeout: Duration) -> Tuple | None:
+        """The next tuple, or None if there is none within `timeout`."""
+        inbox, patience = self._inbox, seconds("timeout", timeout, zero=True)
+        with inbox.news:
+            inbox.news.wait_for(lambda: inbox.rows or inbox.over, patience)
+            if not inbox.rows:
+                return None
+            task, fields, data = inbox.rows.popleft()
+            inbox.size -= len(data)
+        try:
+            values = pickling.loads(data)
+        except (ImportError, AttributeError) as error:
+            raise ImportError(
+                f"A tuple holds a class that this program lacks ({error}). Make it importable, or "
+                "use `rainband watch`, which shows values as text."
+            ) from None
+        return make_tuple(tuple_type(fields, *self._place), values, task)
+
+    def close(self) -> None:
+        self._inbox.over = True
+        self._join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if inbox := vars(self).get("_inbox"):
+            inbox.over = True
+
+
+class _Inbox:
+    def __init__(self, signer: Signer) -> None:
+        self._signer = signer
+        self.news = threading.Condition()
+        self.rows: deque[tuple[int, tuple[str, ...], bytes]] = deque()
+        self.size = 0
+        self.greeted: set[int] = set()
+        self.over = False
+
+    def fill(
+        self,
+        receive: Callable[[float], bytes | memoryview | None],
+        renew: Callable[[], Any],
+        end: Callable[[], None],
+    ) -> None:
+        due = time.monotonic() + RENEWAL
+        try:
+            while not self.over:
+                if (data := receive(SEND_INTERVAL)) and (frame := self._signer.verify(data)):
+                    self._put(frame)
+                if time.monotonic() >= due:
+                    due = time.monotonic() + RENEWAL
+                    if renew() is None:
+                        break
+        finally:
+            self.over = True
+            end()
+
+    def _put(self, frame: Frame) -> None:
+        fields, rows = pickle.loads(frame.payload)
+        with self.news:
+            self.greeted.add(frame.source)
+            self.rows += [(frame.source, fields, row) for row in rows]
+            self.size += sum(map(len, rows))
+            while len(self.rows) > MAX_ROWS or self.size > MAX_BYTES:
+                self.size -= len(self.rows.popleft()[2])
+            self.news.notify_all()

@@ -1,0 +1,1 @@
+"""Connects the driver to a Ray, or starts a private one."""

@@ -1,0 +1,116 @@
+"""A Ray of our own on loopback, as the driver sees it. keeper.py is the other end."""
+
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any, Self
+from unittest import mock
+
+from ..base import process
+
+# Ray reads some of these at import, so the nodes start in a process of their own.
+LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node's address is loopback, on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would build each worker an environment
+}
+# With no dashboard, nothing reads Ray's metrics and events, and gathering them takes CPU.
+QUIET = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "3600000",
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # or it lists the logs ten times a second
+}
+WORKERS = {
+    # At Ray's 15, a task gets a thirtieth of a core that any other busy process wants.
+    "RAY_worker_niceness": "0",
+    # Ray warns of a leak at four times this many, which by default is eight tasks on two cores.
+    "RAY_worker_maximum_startup_concurrency": str(max(os.cpu_count() or 1, 16)),
+}
+
+
+class PrivateRay:
+    """The keeper ends the nodes and removes their files when its input closes, for any reason."""
+
+    def __init__(self, nodes: list[dict[str, Any]]) -> None:
+        # A token of its own keeps other users out, and ~/.ray untouched.
+        self._environment = LOOPBACK_ONLY | {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+        process.allow_many_files()  # for the nodes, which inherit it
+        inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "keeper.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=QUIET | WORKERS | inherited | self._environment,
+            start_new_session=True,  # out of the way of the terminal's Ctrl-C
+            text=True,
+        )
+        self._send("start", nodes)
+
+    def address(self) -> str:
+        """Waits until the nodes are up."""
+        started = self._receive()
+        self.nodes: list[str] = started["nodes"]
+        return str(started["address"])
+
+    def ask(self, request: str, argument: Any) -> Any:
+        self._send(request, argument)
+        return self._receive()
+
+    @contextlib.contextmanager
+    def driver_settings(self) -> Iterator[None]:
+        """Sets up this process to join, though it may have imported Ray long ago."""
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+        with (
+            _environment(self._environment),
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        ):
+            AuthenticationTokenLoader.instance().reset_cache()
+            try:
+                yield
+            finally:
+                AuthenticationTokenLoader.instance().reset_cache()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Said outright as well, since a forked child of the driver may hold the pipe open.
+        with contextlib.suppress(BrokenPipeError), self._keeper:
+            self._send("stop", None)
+
+    def _send(self, request: str, argument: Any) -> None:
+        assert self._keeper.stdin
+        print(json.dumps([request, argument]), file=self._keeper.stdin, flush=True)
+
+    def _receive(self) -> Any:
+        assert self._keeper.stdout
+        reply = json.loads(self._keeper.stdout.readline() or '{"error": "its keeper has exited"}')
+        if "error" in reply:
+            raise RuntimeError(f"The local Ray failed: {reply['error']}")
+        return reply["value"]
+
+
+@contextlib.contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,1 @@
+"""The process that runs the coordinator, and carries out its instructions on Ray."""

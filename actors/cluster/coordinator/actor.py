@@ -1,0 +1,222 @@
+"""The coordinator's process, as its driver, its tasks and operators call it.
+
+It owns the task actors, so Ray ends them if it dies. The driver owns it in the same way, unless it
+was submitted.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import secrets
+import sys
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import ray
+
+from rainband.actors.control.events import Abort, Event, Heard, Question, Reply
+from rainband.actors.protocol.messages import Command, Drain, SetActive
+from rainband.actors.status.result import Outcome, Status
+from rainband.actors.store.manifest import Manifest
+from rainband.actors.store.store import Inheritance, Stored
+from rainband.actors.wire.assignment import Slot
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.graph import MAX_TASKS, Program
+
+from ..base import fitness, process, sources
+from ..base.directory import NAMESPACE, Entry
+from ..base.mail import Mail, Mailbag, Print
+from ..base.printing import Printed
+from ..base.remote import RayCoordinator
+from ..client.watcher import Watch
+from ..task_process.actor import Driver
+from . import placement, replace
+from .effects import Shell
+from .journal import Journal, Line, Point
+
+T = TypeVar("T")
+
+LINGER = 24 * 3600  # a submitted topology that has ended can be asked why for so long
+
+
+class CoordinatorActor:
+    def __init__(self, version: str, submitted: bool) -> None:
+        fitness.require_version(version)
+        process.allow_many_files()
+        self._self = ray.get_runtime_context().current_actor
+        self._mailbag = None if submitted else Mailbag()
+        self._journal = Journal()
+        self._prepared = asyncio.Event()
+        self._jobs: set[asyncio.Task[Any]] = set()
+        self._begun = False
+        self._bequest: Stored | None = None
+        if submitted:  # its driver may die before it says what to run
+            self._self.abandon_unless_begun.remote()
+
+    # For the driver.
+
+    async def prepare(self, program: Program, driver: Driver) -> None:
+        self._program, self._driver = program, driver
+        self._shell = self._new_shell(None)
+        self._prepared.set()
+
+    async def begin(self) -> None:
+        await self._prepared.wait()
+        self._shell.begin()
+
+    async def mail(self) -> list[Mail]:
+        """Waits until there is something for the driver."""
+        assert self._mailbag
+        return await self._mailbag.take()
+
+    async def take_over(self, old: Any | None, resume: bool) -> Exception | None:
+        """Starts a submitted topology, in place of `old`. It goes on if its caller dies."""
+        self._begun = True
+        await self._prepared.wait()
+        return await asyncio.shield(self._spawn(self._take_over(old, resume)))
+
+    async def abandon_unless_begun(self) -> None:
+        await asyncio.sleep(fitness.PATIENCE)
+        if not self._begun:
+            ray.kill(self._self)
+
+    # For tasks.
+
+    async def hear(self, heard: Heard, printed: Printed) -> None:
+        if printed and (origin := self._shell.origin(heard.life)):
+            self._journal.write(*origin, "".join(text for _, text in printed))
+        if printed and self._mailbag:
+            await self._mailbag.put_when_there_is_room(Print(printed))
+        self._shell.handle(heard)
+
+    async def command(self, life: int) -> Command | Watch:
+        return await self._shell.next_command(life)
+
+    # For operators.
+
+    async def version(self) -> str:
+        await self._prepared.wait()
+        return fitness.version()
+
+    async def handle(self, event: Event) -> None:
+        await self._prepared.wait()
+        self._shell.handle(event)
+
+    async def ask(self, question: Question) -> Reply:
+        return await self._shell.ask(question)
+
+    async def status(self) -> Status:
+        await self._prepared.wait()
+        outcome = self._shell.outcome
+        return outcome.status if outcome else self._shell.logic.status(time.monotonic())
+
+    async def assignment(self) -> dict[int, Slot]:
+        return {} if self._shell.outcome else self._shell.logic.assignment()
+
+    async def outcome(self, patience: float | None) -> Outcome | None:
+        shell = self._shell
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(shell.over.wait(), patience)
+        return shell.outcome
+
+    async def stop(self, drain: bool) -> Outcome | None:
+        self._shell.handle(Drain() if drain else Abort())
+        return await self.outcome(None)
+
+    async def watch(self, watch: Watch) -> int | None:
+        return self._shell.forward(watch)
+
+    async def lines(self, after: int) -> list[Line]:
+        return self._journal.lines(after)
+
+    async def points(self, after: float) -> list[Point]:
+        return self._journal.points(after)
+
+    # For the coordinator that replaces this one.
+
+    async def manifest(self) -> Manifest | None:
+        return self._shell.logic.checkpoints.manifest
+
+    async def bequeath(self, location: str | None) -> Stored | None:
+        """Its last checkpoint, unless the heir will find that at its own `location`."""
+        self._bequest = await self._shell.load()
+        same = location is not None and location == self._program.storage.location
+        return None if same else self._bequest
+
+    async def restart(self, active: bool) -> Exception | None:
+        """The heir could not start, so this carries on from where it was drained."""
+        stored, self._bequest = self._bequest or await self._shell.load(), None
+        self._shell = self._new_shell(Inheritance(stored, overrules=True))
+        self._shell.handle(SetActive(active))
+        return await self._start()
+
+    def _new_shell(self, inherited: Inheritance | None) -> Shell:
+        around = self._self, self._journal, self._mailbag
+        return Shell(self._program, self._driver, inherited, *around)
+
+    async def _take_over(self, old: Any | None, resume: bool) -> Exception | None:
+        async def start(inherited: Stored | None) -> Exception | None:
+            self._shell = self._new_shell(Inheritance(inherited) if inherited else None)
+            if error := await self._start():
+                await self._shell.withdraw()
+            return error
+
+        try:
+            if old is not None and resume:
+                error = await replace.replace(old, self._program, self._driver, start)
+            else:
+                error = await start(None)
+        except Exception as unforeseen:
+            error = RuntimeError(f"The topology could not be submitted: {unforeseen!r}")
+        if error and not isinstance(error, Warning):
+            asyncio.get_running_loop().call_later(1, ray.kill, self._self)  # after the reply
+        elif old is not None:
+            ray.kill(old)
+        return error
+
+    async def _start(self) -> Exception | None:
+        shell = self._shell
+        shell.begin()
+        await shell.under_way.wait()
+        if shell.logic.started_at is None:
+            assert shell.outcome
+            return shell.outcome.error or TopologyError("It was killed before it had started.")
+        self._spawn(self._linger(shell))
+        return None
+
+    async def _linger(self, shell: Shell) -> None:
+        await shell.over.wait()
+        await asyncio.sleep(LINGER)
+        if shell is self._shell:
+            ray.kill(self._self)
+
+    def _spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        job = asyncio.create_task(coroutine)
+        self._jobs.add(job)
+        job.add_done_callback(self._jobs.discard)
+        return job
+
+
+_CoordinatorActor: Any = ray.remote(CoordinatorActor)
+
+
+def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool) -> RayCoordinator:
+    """With an `entry`, it is submitted under that name."""
+    # Beside the driver, whose death ends the run anyway, so that any other node may be lost.
+    node = ray.get_runtime_context().get_node_id()
+    named = entry or Entry(program.graph.name, True, secrets.randbits(48))
+    actor = _CoordinatorActor.options(
+        name=named.actor_name,
+        namespace=NAMESPACE,
+        lifetime="detached" if entry else None,
+        num_cpus=0,
+        max_concurrency=2 * MAX_TASKS + 1000,  # each task has two calls open at most
+        enable_task_events=False,
+        **placement.on_node(node),
+    ).remote(fitness.version(), entry is not None)
+    path = [os.path.abspath(folder) for folder in sys.path]
+    modules = sources.gather() if with_sources else {}
+    prepared = actor.prepare.remote(program, Driver(node, path, logging.root.level, modules))
+    return RayCoordinator(actor, entry, prepared)

@@ -1,0 +1,242 @@
+"""One run on Ray: carries out the coordinator's instructions, and brings it the events."""
+
+import asyncio
+import itertools
+import pickle
+import secrets
+import time
+from collections.abc import Coroutine
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from rainband.actors.control import events
+from rainband.actors.control.coordinator import Coordinator
+from rainband.actors.control.events import (
+    TICK_INTERVAL,
+    Ask,
+    Died,
+    Event,
+    Launch,
+    Nodes,
+    Question,
+    Reply,
+    Tick,
+)
+from rainband.actors.protocol.messages import Command, Stop
+from rainband.actors.status.result import Outcome
+from rainband.actors.store.store import (
+    Inheritance,
+    Load,
+    Store,
+    Stored,
+    StoreFailed,
+    StoreRequest,
+    Withdraw,
+)
+from rainband.actors.task.failures import user_traceback
+from rainband.actors.wire.frames import RunKey
+from rainband.topology.core.errors import TopologyFailed
+from rainband.topology.core.graph import Program
+
+from ..base import fitness
+from ..base.mail import Mailbag, Started
+from ..client.watcher import Watch
+from ..task_process.actor import Driver
+from . import placement
+from .journal import Journal
+
+EXIT_WAIT = 5.0
+INLINE = 100 << 10  # Ray sends an argument of up to this size with the call
+UNFIT_FOR = 60.0  # before a node that lacked Rainband is tried again
+
+
+class Shell:
+    """A submitted topology has no `mailbag`, since it has no driver."""
+
+    def __init__(
+        self,
+        program: Program,
+        driver: Driver,
+        inherited: Inheritance | None,
+        actor: Any,
+        journal: Journal,
+        mailbag: Mailbag | None,
+    ) -> None:
+        key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
+        self._run = key.run.hex()
+        epoch = time.time() - time.monotonic()
+        self.logic = Coordinator(program, key, secrets.randbits(64), epoch)
+        self._store = Store(program.storage, self._run, inherited)
+        self._store_in_use = asyncio.Lock()
+        self._questions: dict[int, asyncio.Future[Reply]] = {}
+        self._asked = itertools.count()
+        self._driver, self._self, self._journal, self._mailbag = driver, actor, journal, mailbag
+        self._actors: dict[int, Any] = {}
+        self._commands: dict[int, asyncio.Queue[Command | Watch]] = {}
+        self._watchers: set[asyncio.Task[None]] = set()
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._shared: dict[str | None, Any] = {}
+        self._unfit: dict[str, float] = {}  # node, and until when
+        self.under_way = asyncio.Event()  # or over
+        self.over = asyncio.Event()
+        self.outcome: Outcome | None = None
+
+    def begin(self) -> None:
+        self._spawn(self._tick())
+
+    async def ask(self, question: Question) -> Reply:
+        number = next(self._asked)
+        if self.outcome:
+            return Reply(number, error=RuntimeError("The topology is no longer running."))
+        reply = self._questions[number] = asyncio.Future[Reply]()
+        self.handle(Ask(number, question))
+        return await reply
+
+    async def next_command(self, life: int) -> Command | Watch:
+        """A task asks for one at a time, which keeps their order."""
+        return await self._commands[life].get() if life in self._commands else Stop()
+
+    def origin(self, life: int) -> tuple[str, int] | None:
+        record = self.logic.recovery.lives.get(life)
+        return (record.step.name, record.id) if record else None
+
+    def forward(self, watch: Watch) -> int | None:
+        """Returns to how many tasks, or None if the run is over."""
+        lives = [r.life for r in self.logic.roster.of(watch.step) if r.life and r.life.bound]
+        for life in lives:
+            if life.number in self._commands and self._commands[life.number].empty():
+                self._commands[life.number].put_nowait(watch)
+        return None if self.outcome else len(lives)
+
+    async def load(self) -> Stored:
+        """The last checkpoint of a run that is over."""
+        reply = await self._perform(Load())
+        if isinstance(reply, StoreFailed):
+            raise OSError(reply.reason)
+        return reply
+
+    async def withdraw(self) -> None:
+        await self._perform(Withdraw())
+
+    def handle(self, event: Event) -> None:
+        for instruction in self.logic.handle(event, time.monotonic()):
+            match instruction:
+                case events.Survey():
+                    self._spawn(self._survey())
+                case events.Launch():
+                    self._launch(instruction)
+                case events.Send(life=life, command=command):
+                    self._commands[life].put_nowait(command)
+                case events.Kill(life=life):
+                    self._kill(life)
+                case events.Wake(after=after):
+                    self._spawn(self._wake(after))
+                case Reply(number=number):
+                    if waiting := self._questions.pop(number, None):
+                        waiting.set_result(instruction)
+                case events.Log(component, task, text):
+                    self._journal.write(component, task, text)
+                case events.Finish(outcome=outcome):
+                    self._spawn(self._finish(outcome))
+                case _:
+                    self._spawn(self._use_store(instruction))
+        if not self.under_way.is_set() and self.logic.started_at is not None:
+            self.under_way.set()
+            if self._mailbag:
+                self._mailbag.put(Started(self.logic.assignment()))
+
+    async def _tick(self) -> None:
+        while self.logic.outcome is None:
+            self.handle(Tick())
+            since = self.logic.started_at  # until then, there is nothing to take a rate of
+            if since and time.monotonic() - since > 1 and self._journal.is_point_due():
+                self._journal.add_point(self.logic.status(time.monotonic()))
+            await asyncio.sleep(TICK_INTERVAL)
+
+    async def _wake(self, after: float) -> None:
+        await asyncio.sleep(after)
+        self.handle(Tick())
+
+    async def _use_store(self, request: StoreRequest) -> None:
+        self.handle(await asyncio.shield(self._perform(request)))
+
+    async def _perform(self, request: StoreRequest) -> Stored | StoreFailed:
+        async with self._store_in_use:
+            return await asyncio.to_thread(self._store.perform, request)
+
+    async def _survey(self) -> None:
+        nodes = await asyncio.to_thread(placement.survey, self._run, self._driver.node)
+        self.handle(Nodes([n for n in nodes if self._unfit.get(n.id, 0) <= time.monotonic()]))
+
+    def _launch(self, launch: Launch) -> None:
+        self._commands[launch.life] = asyncio.Queue()
+        if launch.spec.step.in_driver and self._mailbag:
+            return self._mailbag.put(launch)
+        actor = self._actors[launch.life] = placement.new_actor(launch)
+        watcher = self._spawn(self._watch(launch, actor))
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
+
+    def _kill(self, life: int) -> None:
+        self._commands.pop(life).put_nowait(Stop())  # ends the call that waits for one
+        if life in self._actors:
+            ray.kill(self._actors.pop(life))
+
+    async def _watch(self, launch: Launch, actor: Any) -> None:
+        try:
+            spec = launch.spec
+            bare = replace(launch, spec=replace(spec, code=None))
+            code, driver = self._share(spec.step.name, spec.code), self._share(None, self._driver)
+            await actor.run.remote(bare, code, self._self, driver)
+        except RayError as error:
+            record, node = self.logic.recovery.lives.get(launch.life), launch.slot.node
+            unfit = None
+            if record and record.life and not record.life.bound and launch.life in self._actors:
+                unfit = await asyncio.to_thread(fitness.why_unfit, node)
+            if unfit:
+                self._unfit[node] = time.monotonic() + UNFIT_FOR
+            cause = unfit or f"its process died ({fitness.cause(error)})"
+            self.handle(Died(launch.life, cause, unfit=bool(unfit)))
+
+    def _share(self, key: str | None, value: Any) -> Any:
+        """Ray would store a large argument anew for each task, and keep it while that lives."""
+        if key not in self._shared:
+            self._shared[key] = ray.put(value) if len(pickle.dumps(value)) > INLINE else value
+        return self._shared[key]
+
+    async def _finish(self, outcome: Outcome) -> None:
+        if self._watchers:  # each ends when its actor is gone
+            await asyncio.wait(self._watchers, timeout=EXIT_WAIT)
+        for job in self._jobs - {asyncio.current_task()}:
+            job.cancel()
+        self._conclude(outcome)
+
+    def _conclude(self, outcome: Outcome) -> None:
+        self.outcome = self.outcome or outcome
+        self.under_way.set()
+        self.over.set()
+        if self._mailbag:
+            self._mailbag.put(outcome)
+
+    def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        job = asyncio.create_task(coroutine)
+        self._jobs.add(job)
+        job.add_done_callback(self._job_done)
+        return job
+
+    def _job_done(self, job: asyncio.Task[None]) -> None:
+        self._jobs.discard(job)
+        if not job.cancelled() and (error := job.exception()):
+            failure = TopologyFailed(
+                f"The coordinator failed: {error!r}", traceback=user_traceback(error)
+            )
+            self.logic.outcome = Outcome.of(self.logic.status(time.monotonic()), "failed", failure)
+            for life in list(self._commands):
+                self._kill(life)
+            while self._questions:
+                number, reply = self._questions.popitem()
+                reply.set_result(Reply(number, error=failure))
+            self._conclude(self.logic.outcome)

@@ -1,0 +1,71 @@
+"""What the coordinator remembers for operators: the last lines printed, and rates over time."""
+
+import re
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from rainband.actors.status.result import Status
+from rainband.actors.status.steps import Latency
+
+MAX_LINES = 10_000
+MAX_LINE = 2000  # characters
+POINT_INTERVAL = 2.0
+MAX_POINTS = 300
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"  # of tasks; `write` knows it
+_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}"
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    at: float
+    component: str
+    task: int
+    text: str
+
+
+@dataclass(frozen=True)
+class StepPoint:
+    rate_in: float
+    rate_out: float
+    execute: Latency | None
+    complete: Latency | None
+
+
+@dataclass(frozen=True)
+class Point:
+    at: float
+    steps: dict[str, StepPoint]
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._lines: deque[Line] = deque(maxlen=MAX_LINES)
+        self._points: deque[Point] = deque(maxlen=MAX_POINTS)
+        self._count = 0
+
+    def write(self, component: str, task: int, text: str) -> None:
+        # A line has its own time and task, so logging's would stand twice.
+        logged = re.compile(rf"^{_TIME} ([A-Z]+) (?:rainband\.{re.escape(component)}\.\d+: )?")
+        for line in text.splitlines()[-MAX_LINES:]:
+            line = logged.sub(r"\1 ", line)
+            self._count += 1
+            clipped = line if len(line) <= MAX_LINE else line[:MAX_LINE] + "…"
+            self._lines.append(Line(self._count, time.time(), component, task, clipped))
+
+    def lines(self, after: int) -> list[Line]:
+        return [line for line in self._lines if line.number > after]
+
+    def is_point_due(self) -> bool:
+        return not self._points or abs(time.time() - self._points[-1].at) >= POINT_INTERVAL
+
+    def add_point(self, status: Status) -> None:
+        steps = {
+            name: StepPoint(step.rate_in, step.rate_out, step.execute, step.complete)
+            for name, step in status.steps.items()
+        }
+        self._points.append(Point(time.time(), steps))
+
+    def points(self, after: float) -> list[Point]:
+        return [point for point in self._points if point.at > after]

@@ -1,0 +1,70 @@
+"""The process of one task."""
+
+import gc
+import logging
+import os
+import sys
+import threading
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rainband.actors.control.events import Launch
+
+from ..base import fitness, process, sources
+from ..base.remote import RayCoordinator
+from ..coordinator.journal import LOG_FORMAT
+from .host import TaskHost
+
+# The transfer thread needs the interpreter for a moment per frame, and waits this long to get it.
+SWITCH_INTERVAL = 0.001
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What tasks take over from the driver's process."""
+
+    node: str
+    path: list[str]
+    log_level: int
+    modules: dict[str, sources.Source] = field(repr=False)
+
+    def adopt(self) -> None:
+        """Has this process find the modules that the driver found."""
+        sys.path += [entry for entry in self.path if entry not in sys.path]
+        sources.install(self.modules)
+
+
+class TaskActor:
+    def __init__(self, version: str) -> None:
+        fitness.require_version(version)
+
+    def run(self, launch: Launch, code: Any, coordinator: Any, driver: Driver) -> None:
+        """The actor's only call, which fails at once if the process dies.
+
+        It keeps the main thread from Ray's own loop, which takes the GIL a hundred times a second.
+        """
+        driver.adopt()
+        sys.setswitchinterval(SWITCH_INTERVAL)
+        gc.set_threshold(50_000, 20, 100)
+        process.wait_in_turn()
+        process.keep_freed_memory()
+        process.allow_many_files()
+        launch = replace(launch, spec=replace(launch.spec, code=code))
+        host = TaskHost(
+            launch,
+            RayCoordinator(coordinator),
+            on_open=gc.freeze,  # what exists after `open` lives on, so need not be looked at again
+            on_halt=_free_the_component,
+            on_lost=lambda: os._exit(1),  # if the coordinator lives, it replaces this task
+        )
+        host.output.capture()
+        logging.basicConfig(level=driver.log_level, format=LOG_FORMAT, force=True)
+        logging.getLogger("rainband").setLevel(min(driver.log_level, logging.INFO))
+        host.run()
+        threading.Event().wait()  # for the coordinator to kill it
+
+
+def _free_the_component() -> None:
+    """It may hold a model, and the next copy will load its own."""
+    gc.unfreeze()
+    gc.collect()

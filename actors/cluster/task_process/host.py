@@ -1,0 +1,110 @@
+"""Runs one task on real threads and ZeroMQ, in an actor or in the driver."""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+
+import psutil
+
+from rainband.actors.control.events import Heard, Launch
+from rainband.actors.protocol.messages import Closed, Notice, Stop, report_interval
+from rainband.actors.protocol.reports import Counts
+from rainband.actors.task.executor import Shell
+from rainband.actors.task.runner import Runner
+from rainband.actors.wire.zeromq import ZeroMqContext
+from rainband.topology.components.base import Component
+
+from ..base.clock import SystemClock
+from ..base.mail import CoordinatorGone, RemoteCoordinator
+from ..base.printing import Output
+from ..client.watcher import Senders, Watch
+
+PRINT_DELAY = 0.05  # to gather what is printed together
+
+
+def _usage() -> tuple[float, int, int | None]:
+    return time.process_time(), psutil.Process().memory_info().rss, os.getpid()
+
+
+class TaskHost:
+    """`run` is the task's thread. Two more carry its news to the coordinator, and commands back."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        coordinator: RemoteCoordinator,
+        *,
+        on_open: Callable[[], None] = lambda: None,
+        on_halt: Callable[[], None] = lambda: None,
+        on_lost: Callable[[], None] | None = None,
+        component: Component | None = None,
+    ) -> None:
+        spec = launch.spec
+        self._life = launch.life
+        self._coordinator = coordinator
+        self._on_lost = on_lost or self.stop
+        self._news = threading.Condition()
+        self._notices: list[Notice] = []
+        self._clock = SystemClock()
+        self.output = Output(self._news)
+        context = ZeroMqContext(
+            spec.key, launch.slot.host, spec.ports, encrypt=spec.graph.settings.encrypt
+        )
+        components = {spec.step.name: component} if component else {}
+        shell = Shell(context, self._clock, self._tell, on_open, on_halt, _usage, components)
+        self._runner = Runner(spec, shell)
+        self._watchers = Senders(spec.task, self._runner.worker.command)
+
+    def run(self) -> None:
+        """Returns when the task has closed."""
+        self._thread = threading.get_ident()
+        self._clock.spawn(lambda: self._while_in_touch(self._fetch_commands), "commands")
+        join = self._clock.spawn(lambda: self._while_in_touch(self._send_news), "news")
+        self._runner.run()
+        join()
+
+    def stop(self) -> None:
+        self._runner.worker.command(Stop())
+
+    def _while_in_touch(self, function: Callable[[], None]) -> None:
+        try:
+            function()
+        except Exception as error:
+            if not isinstance(error, CoordinatorGone):
+                traceback.print_exc(file=sys.__stderr__)
+            self._on_lost()
+
+    def _fetch_commands(self) -> None:
+        while not isinstance(command := self._coordinator.call("command", self._life), Stop):
+            if isinstance(command, Watch):
+                self._watchers.renew(command)
+            else:
+                self._runner.worker.command(command)
+            del command  # it may carry a checkpoint, and the next may be long in coming
+        self.stop()
+
+    def _send_news(self) -> None:
+        busy, closed, counts = False, False, Counts()
+        while not closed:
+            interval = report_interval(self._runner.spec, busy=busy)
+            with self._news:
+                self._news.wait_for(lambda: self._notices or self.output, interval)
+                if self.output:
+                    self._news.wait_for(lambda: self._notices, PRINT_DELAY)
+                notices, self._notices = self._notices, []
+            # Taken after the notices, so that it covers all that happened before them.
+            report = self._runner.report(sys._current_frames().get(self._thread))
+            self._coordinator.call("hear", Heard(self._life, report, notices), self.output.take())
+            busy = bool(notices) or report.counts != counts
+            closed, counts = Closed() in notices, report.counts
+            del notices
+
+    def _tell(self, notice: Notice) -> None:
+        if isinstance(notice, Closed):
+            self.output.flush()
+        with self._news:
+            self._notices.append(notice)
+            self._news.notify_all()

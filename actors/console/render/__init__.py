@@ -1,0 +1,1 @@
+"""Turns a status into tables, drawings, JSON and Prometheus metrics."""

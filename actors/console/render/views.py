@@ -1,0 +1,105 @@
+"""A status as JSON, for the API and for `--json`."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from rainband.actors.status.result import Status, TaskStatus
+from rainband.actors.status.steps import StepStatus, latency
+from rainband.actors.wire.assignment import Slot
+from rainband.topology.core.metrics import Histogram, Metric, Series
+
+
+def summary(status: Status) -> dict[str, Any]:
+    return {
+        "name": status.name,
+        "state": status.state,
+        "mechanism": status.mechanism,
+        "seconds": status.seconds,
+        "task_count": len(status.tasks),
+        "rate": sum(step.rate_out for step in status.steps.values() if step.kind == "spout"),
+        "restarts": sum(task.restarts for task in status.tasks.values()),
+        "bottleneck": plain(status.bottleneck),
+    }
+
+
+def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
+    return summary(status) | {
+        "at": status.at,
+        "failure": status.failure,
+        "steps": [_step(step) for step in status.steps.values()],
+        "edges": plain(status.edges),
+        "tasks": [_task(task, slots.get(task.id)) for task in status.tasks.values()],
+        "checkpoints": plain(status.checkpoints),
+        "errors": plain(status.errors[:20]),
+    }
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses as dicts, and what JSON has no number for as None."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(part) for key, part in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    return json.dumps(plain(value), indent=indent, default=_other)
+
+
+def _other(value: Any) -> Any:
+    """As a sink would write it, or else as Python shows it."""
+    from rainband.topology.connectors.common.json_values import to_json  # slow, and seldom needed
+
+    try:
+        return json.loads(to_json(value))
+    except (TypeError, ValueError):
+        return repr(value)
+
+
+def _step(step: StepStatus) -> dict[str, Any]:
+    described = {f.name: plain(getattr(step, f.name)) for f in fields(step) if f.name != "metrics"}
+    return described | {"metrics": [_metric(*pair) for pair in sorted(step.metrics.items())]}
+
+
+def _metric(series: Series, metric: Metric) -> dict[str, Any]:
+    named = {"name": series[0], "labels": dict(series[1]), "kind": type(metric).__name__.lower()}
+    if isinstance(metric, Histogram):
+        quantiles = {"p50": metric.quantile(0.5), "p99": metric.quantile(0.99)}
+        return named | {"count": metric.count, "sum": metric.sum, **quantiles}
+    return named | {"value": metric.value}
+
+
+def _task(task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
+    recent, measures = task._recent, task._measures
+    return {
+        "id": task.id,
+        "component": task.component,
+        "node": slot and slot.node,
+        "host": slot and slot.host,
+        "port": slot and slot.port,
+        "pid": task.pid,
+        "counts": plain(task.counts),
+        "rate_in": sum(recent.taken.values()),
+        "rate_out": recent.emitted,
+        "busy": recent.busy,
+        "blocked": recent.waiting,
+        "execute": plain(latency([recent.execute])),
+        "complete": plain(latency([recent.complete])),
+        "cpu": recent.cpu,
+        "memory": measures.memory,
+        "pending": task.pending,
+        "queued_bytes": task.queued_bytes,
+        "watermark": measures.watermark,
+        "backlog": measures.backlog,
+        "restarts": task.restarts,
+        "last_death": task.last_death,
+        "problem": task.problem,
+        "call": plain(task.call),
+        "silent_for": task.silent_for,
+    }

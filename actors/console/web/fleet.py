@@ -1,0 +1,122 @@
+"""The topologies that a server shows. Its methods block, and any thread may call them."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from rainband.actors.cluster.client import submit
+from rainband.actors.cluster.client.handle import Handle
+from rainband.actors.cluster.client.watcher import Watcher
+from rainband.actors.status.result import Status
+from rainband.topology import TopologyError
+
+FRESH = 0.5  # however many pages are open, a coordinator is asked no more often
+SAMPLE_RATE, SAMPLE_ROWS = 5, 20
+SAMPLE_IDLE = 5.0  # a sample that nobody asks for ends
+MAX_SAMPLES = 8
+
+
+class NoSuchTopology(LookupError):
+    pass
+
+
+class _Sample:
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher = watcher
+        self.rows: deque[Any] = deque(maxlen=SAMPLE_ROWS)
+        self.asked = time.monotonic()
+
+
+class Fleet:
+    """All on the Ray that is connected, or `only` one."""
+
+    def __init__(self, only: Handle | None = None) -> None:
+        self._only = only
+        self._lock = threading.RLock()
+        self._sampling = threading.Lock()  # apart, since a watcher may be slow to start or end
+        self._handles = {only.name: only} if only else {}
+        self._statuses: dict[str, tuple[float, Status]] = {}
+        self._samples: dict[tuple[str, str], _Sample] = {}
+
+    def statuses(self, left_out: Callable[[str], None] = lambda why: None) -> list[Status]:
+        """`left_out` hears of each that cannot be asked, such as one of another version."""
+        names = [self._only.name] if self._only else submit.names()
+        with self._lock:
+            for name in self._handles.keys() - set(names):
+                self._drop(name)
+        found = []
+        for name in names:
+            try:
+                found.append(self.status(name))
+            except NoSuchTopology:
+                continue  # it has just gone
+            except TopologyError as error:
+                left_out(f"Not shown: {error}")
+        return found
+
+    def status(self, name: str) -> Status:
+        at, status = self._statuses.get(name, (0.0, None))
+        if status is None or time.monotonic() - at > FRESH:
+            status = self.handle(name).status()
+            if status.is_over and not self._only:  # another may have its name by now
+                self._drop(name)
+                status = self.handle(name).status()
+            self._statuses[name] = time.monotonic(), status
+        return status
+
+    def handle(self, name: str) -> Handle:
+        with self._lock:
+            if name not in self._handles:
+                if self._only or name not in submit.names():
+                    raise NoSuchTopology(f"There is no topology {name!r}.")
+                self._handles[name] = submit.attach(name)
+            return self._handles[name]
+
+    def serving(self, function: str) -> Handle:
+        def serves(status: Status) -> bool:
+            steps = status._graph.steps.values() if status._graph and not status.is_over else ()
+            return any(step.serves == function for step in steps)
+
+        names = [status.name for status in self.statuses() if serves(status)]
+        if not names:
+            raise NoSuchTopology(f"No topology that runs has the function {function!r}.")
+        if len(names) > 1:
+            raise RuntimeError(f"The topologies {names} all serve {function!r}. Rename one's.")
+        return self.handle(names[0])
+
+    def changed(self, name: str) -> None:
+        self._statuses.pop(name, None)
+
+    def sample(self, name: str, stream: str) -> dict[str, Any]:
+        """Its latest tuples, the newest first. The first call begins to gather them."""
+        with self._sampling:
+            sample = self._samples.get((name, stream))
+            if sample is None or sample.watcher.ended:
+                if sample is None and len(self._samples) >= MAX_SAMPLES:
+                    raise RuntimeError(f"At most {MAX_SAMPLES} streams are sampled at once.")
+                watcher = self.handle(name)._watch(stream, SAMPLE_RATE, previews=True)
+                sample = self._samples[name, stream] = _Sample(watcher)
+            sample.asked = time.monotonic()
+            while (tup := sample.watcher.get(0)) is not None:
+                sample.rows.appendleft(tup)
+            fields = list(sample.rows[0]._fields) if sample.rows else []
+            return {"fields": fields, "rows": [list(tup) for tup in sample.rows]}
+
+    def tidy(self, idle: float = SAMPLE_IDLE) -> None:
+        with self._sampling:
+            for key, sample in list(self._samples.items()):
+                if time.monotonic() - sample.asked >= idle:
+                    self._samples.pop(key).watcher.close()
+
+    def close(self) -> None:
+        self.tidy(idle=0)
+        for name in [] if self._only else list(self._handles):
+            self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        with self._lock:
+            self._statuses.pop(name, None)
+            if handle := self._handles.pop(name, None):
+                handle._release()  # and no more, since another thread may be in a call on it

@@ -1,0 +1,215 @@
+"""The JSON API, /metrics and the page, served from a thread of their own."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import resources
+from typing import Any
+
+from aiohttp import web
+
+from rainband.actors.cluster.client.handle import Handle
+from rainband.topology import TopologyFailed
+from rainband.topology.connectors.common.json_values import to_json
+from rainband.topology.core.errors import RequestFailed
+
+from ..render import prometheus, views
+from .fleet import Fleet, NoSuchTopology
+from .guard import Handler, guard, is_loopback, refusal
+
+MAX_BODY = 64 << 10
+MAX_WAITING = 64  # requests
+ACTIONS = (
+    "activate",
+    "deactivate",
+    'rebalance {"tasks": {"step": 4}}',
+    'savepoint {"path": "..."}',
+    'kill {"drain": true}',
+)
+_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+
+
+@contextlib.contextmanager
+def serving(fleet: Fleet, listener: socket.socket, token: str | None) -> Iterator[None]:
+    if token is None and not is_loopback(listener.getsockname()[0]):
+        raise ValueError("Beyond loopback, the server needs a token.")
+    started: Future[Callable[[], object]] = Future()
+
+    async def serve() -> None:
+        runner = web.AppRunner(Api(fleet).application(token), access_log=None, shutdown_timeout=2)
+        await runner.setup()
+        await web.SockSite(runner, listener).start()
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop.set_default_executor(ThreadPoolExecutor(8 * MAX_WAITING))  # so that none queues
+        started.set_result(lambda: loop.call_soon_threadsafe(stop.set))
+        while not stop.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), 1)
+            await asyncio.to_thread(fleet.tidy)
+        await runner.cleanup()
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="rainband-ui", daemon=True)
+    thread.start()
+    stop = started.result(30)
+    try:
+        yield
+    finally:
+        stop()
+        thread.join(5)
+        fleet.close()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise OSError(f"Cannot listen on {host}, port {port}: {error}. Choose another.") from None
+
+
+class Api:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        folder = resources.files(__package__) / "page"
+        self._page = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+    def application(self, token: str | None) -> web.Application:
+        app = web.Application(middlewares=[guard(token)], client_max_size=MAX_BODY)
+        one = "/api/topologies/{name:[^/]+}"
+        app.add_routes(
+            [
+                web.get("/metrics", self._route(self._metrics)),
+                web.get("/api/topologies", self._route(self._list)),
+                web.get(one, self._route(self._status)),
+                web.get(one + "/history", self._route(self._history)),
+                web.get(one + "/logs", self._route(self._logs)),
+                web.get(one + "/sample", self._route(self._sample)),
+                web.post(one + "/{action}", self._route(self._act)),
+                web.route(
+                    "*", "/drpc/{function:[^/]+}{slash:/?}{args:.*}", self._route(self._call)
+                ),
+                web.get("/{file:[^/]*}", self._file),
+            ]
+        )
+        return app
+
+    async def _file(self, request: web.Request) -> web.Response:
+        name = request.match_info["file"] or "index.html"
+        if name not in self._page:
+            return refusal(404, "There is no such page.")
+        kind = _TYPES[name.rpartition(".")[2]]
+        return web.Response(body=self._page[name], content_type=kind, charset="utf-8")
+
+    def _route(self, answer: Callable[[dict[str, Any]], Any]) -> Handler:
+        """`answer` gets the query or the body, and the parts of the path. It may block."""
+        waiting = 0  # by route, so that slow calls of a function leave room for a kill
+
+        async def handler(request: web.Request) -> web.Response:
+            nonlocal waiting
+            if waiting >= MAX_WAITING:
+                return refusal(503, "Too many requests are waiting. Try again later.")
+            waiting += 1
+            try:
+                given = await _given(request)
+                found = await asyncio.to_thread(answer, {**given, **request.match_info})
+                if isinstance(found, web.Response):
+                    return found
+                return web.json_response(found, dumps=views.dumps)
+            except web.HTTPException:
+                raise
+            except NoSuchTopology as error:
+                return refusal(404, str(error))
+            except ValueError as error:
+                return refusal(400, str(error))
+            except RequestFailed as error:
+                return refusal(502, str(error))
+            except TimeoutError as error:
+                return refusal(504, str(error))
+            except (RuntimeError, OSError) as error:
+                return refusal(409, str(error))
+            except Exception as error:
+                return refusal(500, f"{type(error).__name__}: {error}")
+            finally:
+                waiting -= 1
+
+        return handler
+
+    def _metrics(self, given: dict[str, Any]) -> Any:
+        body = prometheus.render(self._fleet.statuses())
+        return web.Response(body=body, headers={"Content-Type": prometheus.CONTENT_TYPE})
+
+    def _list(self, given: dict[str, Any]) -> Any:
+        return [views.summary(status) for status in self._fleet.statuses()]
+
+    def _status(self, given: dict[str, Any]) -> Any:
+        status = self._fleet.status(given["name"])
+        return views.whole(status, {} if status.is_over else self._handle(given).assignment())
+
+    def _history(self, given: dict[str, Any]) -> Any:
+        return self._handle(given)._points(_number(given, "after"))
+
+    def _logs(self, given: dict[str, Any]) -> Any:
+        return self._handle(given)._lines(int(_number(given, "after")))[-500:]
+
+    def _sample(self, given: dict[str, Any]) -> Any:
+        return self._fleet.sample(given["name"], given.get("stream", ""))
+
+    def _call(self, given: dict[str, Any]) -> Any:
+        handle, timeout = self._fleet.serving(given["function"]), _number(given, "timeout") or 30
+        args = given.get("body") or given["args"]
+        try:
+            result = handle.call(given["function"], args, timeout=timeout)
+            if isinstance(result, str):
+                return web.Response(text=result)
+            return web.Response(body=to_json(result), content_type="application/json")
+        except (ImportError, AttributeError, TypeError) as error:
+            raise RequestFailed(f"The result is no plain data: {error}") from None
+
+    def _act(self, given: dict[str, Any]) -> Any:
+        handle = self._handle(given)
+        match given["action"], given:
+            case "activate", _:
+                handle.activate()
+            case "deactivate", _:
+                handle.deactivate()
+            case "rebalance", {"tasks": dict(tasks)}:
+                handle.rebalance(tasks)
+            case "savepoint", {"path": str(path)}:
+                handle.savepoint(path)
+            case "kill", _ if isinstance(drain := given.get("drain", True), bool):
+                with contextlib.suppress(TopologyFailed):  # it is gone all the same
+                    handle.kill(drain)
+            case _:
+                raise ValueError(f"The actions are {', '.join(ACTIONS)}.")
+        self._fleet.changed(given["name"])
+        return {"state": handle.status().state}
+
+    def _handle(self, given: dict[str, Any]) -> Handle:
+        self._fleet.status(given["name"])  # which lets go of one that was replaced
+        return self._fleet.handle(given["name"])
+
+
+async def _given(request: web.Request) -> dict[str, Any]:
+    if request.path.startswith("/drpc/"):
+        if request.method not in ("GET", "POST"):
+            raise ValueError("Call a function by GET or POST.")
+        return {**request.query, "body": (await request.read()).decode()}
+    if request.method != "POST":
+        return dict(request.query)
+    try:
+        body = await request.json() if request.can_read_body else {}
+    except (ValueError, RecursionError, LookupError):
+        body = None
+    if not isinstance(body, dict):
+        raise ValueError("The body must be a JSON object.")
+    return body
+
+
+def _number(given: dict[str, Any], name: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(given.get(name, 0))) < 1e18:
+            return number
+    raise ValueError(f"{name} must be a number, 0 or more.")

@@ -1,0 +1,52 @@
+"""Whether a graph can take other task counts."""
+
+from collections.abc import Mapping
+
+from rainband.topology.components.grouping import Rule
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.graph import MAX_TASKS, Graph, Step
+
+
+def step_called(graph: Graph, name: str) -> Step:
+    """The step that runs the one that a user has named."""
+    step = graph.host(name)
+    if step is None or step.in_driver:
+        names = [name for step in graph.steps.values() if not step.in_driver for name in step.names]
+        raise TopologyError(f"The topology has no step {name!r}. {checks.choices(name, names)}")
+    return step
+
+
+def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
+    """The counts by the steps that have the tasks, since fused ones share theirs."""
+    asked: dict[str, str] = {}  # the name by which each step was first meant
+    for name, count in tasks.items():
+        step = step_called(graph, name)
+        other = asked.setdefault(step.name, name)
+        if tasks[other] != count:
+            raise TopologyError(
+                f"{other!r} and {name!r} share their tasks, so give them one count, or give "
+                "them different tasks= in the code."
+            )
+        checks.count(f"The tasks of {name!r}", count, least=1)
+        one_way = step.is_spout and not step.rewinds and graph.checkpointed
+        if one_way and count != len(step.tasks):
+            raise TopologyError(
+                f"Spout {name!r} cannot rewind, so reopening it would lose what it has read. "
+                "Give it positions() and seek(), or leave its task count as it is."
+            )
+    changed = {host: tasks[name] for host, name in asked.items()}
+    _check_order(graph, {name: len(step.tasks) for name, step in graph.steps.items()} | changed)
+    if len(graph.tasks) + sum(changed.values()) >= MAX_TASKS:
+        raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; ask for fewer.")
+    return changed
+
+
+def _check_order(graph: Graph, counts: Mapping[str, int]) -> None:
+    for name, step in graph.steps.items():
+        for source in step.inputs:
+            if source.rule is Rule.FORWARD and counts[source.component] > counts[name]:
+                raise TopologyError(
+                    f"{name!r} needs no fewer tasks than {source.component!r}, to keep its "
+                    "tuples in order for with_time()."
+                )

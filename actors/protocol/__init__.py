@@ -1,0 +1,1 @@
+"""The plain data that a task and the coordinator send each other."""

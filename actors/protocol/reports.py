@@ -1,0 +1,76 @@
+"""What a task says of itself, unasked, a few times a second."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from .measures import Measures
+from .messages import Gap
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What a task, or all the tasks of a component, have done.
+
+    For a spout, `acked` and `failed` count trees. `errors` counts dead letters, `late` the
+    tuples that were read below their watermark, and `dropped_frames` the stray, stale or forged
+    frames that arrived. Work that a rollback repeats is counted again.
+    """
+
+    emitted: int = 0
+    executed: int = 0
+    acked: int = 0
+    failed: int = 0
+    replayed: int = 0
+    errors: int = 0
+    late: int = 0
+    dropped_frames: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+def add_up(*tallies: Mapping[str, Counts]) -> dict[str, Counts]:
+    total: dict[str, Counts] = {}
+    for tally in tallies:
+        for name, counts in tally.items():
+            total[name] = total.get(name, Counts()) + counts
+    return total
+
+
+@dataclass(frozen=True)
+class Call:
+    """The callback that a task is in. Time spent waiting in `emit` is not counted."""
+
+    name: str
+    seconds: float
+    where: str | None
+
+
+def fused_counts(names: Sequence[str], taken: int, flows: Sequence[int]) -> dict[str, Counts]:
+    """Of steps in a line, from what the first has taken and each has passed on."""
+    steps = zip(names, [taken, *flows], flows, strict=False)
+    return {name: Counts(emitted=out, executed=got, acked=got) for name, got, out in steps}
+
+
+@dataclass(frozen=True)
+class Report:
+    """Sent a few times a second at most, and ahead of any notices."""
+
+    counts: Counts = Counts()
+    pending: int = 0  # a spout's open trees, or the tuples that a bolt holds
+    queued_bytes: int = 0
+    fused: Mapping[str, Counts] = field(default_factory=dict)  # of the other steps in the task
+    call: Call | None = None
+    problem: str | None = None
+    measures: Measures = field(default_factory=Measures)
+    silent: tuple[Gap, ...] = ()  # links that have said nothing for `link_timeout`
+    positions: bytes | None = None  # a spout's newly saved positions
+    settled: int = 0  # a spout has completed trees up to some moment after this version's `Go`
+
+    def after(self, earlier: "Report") -> "Report":
+        """With the counts of an earlier copy of the component, or of an earlier life."""
+        fused = add_up(earlier.fused, self.fused)
+        measures = self.measures.after(earlier.measures)
+        return replace(self, counts=earlier.counts + self.counts, fused=fused, measures=measures)

@@ -1,0 +1,166 @@
+"""What users see of a run, while it goes and when it is over."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from rainband.topology import Stream, Tuple
+from rainband.topology.core.graph import Graph
+
+from ..protocol.measures import ErrorNote, Measures
+from ..protocol.reports import Call, Counts, add_up
+from .bottleneck import Bottleneck, diagnose
+from .rates import Recent
+from .steps import Edge, StepStatus, edges, step_status
+
+State = Literal[
+    "starting", "running", "paused", "recovering", "draining", "stopping",
+    "finished", "drained", "killed", "failed",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class TaskStatus:
+    """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter.
+
+    `problem` is what the component gave to `set_problem`, such as a server that is down.
+    """
+
+    id: int
+    component: str
+    counts: Counts
+    fused: Mapping[str, Counts]  # of the steps that run in the same task
+    pid: int | None  # on its node
+    restarts: int
+    last_death: str | None
+    pending: int
+    queued_bytes: int
+    call: Call | None
+    silent_for: float
+    problem: str | None
+    _measures: Measures = field(repr=False)
+    _recent: Recent = field(repr=False)
+
+
+@dataclass(frozen=True)
+class CheckpointStatus:
+    """The sizes and times are those of the last checkpoint that committed.
+
+    `seconds` runs from its start to its commit, and `pause` is the longest that it held up a task.
+    `error` is why the last one failed, until one succeeds. `restore_seconds` runs from the last
+    fault, or the start, until tuples could flow. `barrier_seconds` is how long the last few
+    barriers took to cross the topology.
+    """
+
+    location: str | None = None
+    completed: int = 0
+    failed: int = 0
+    error: str | None = None
+    age: float | None = None
+    bytes: int = 0
+    seconds: float = 0.0
+    pause: float = 0.0
+    resumed: bool = False
+    restore_seconds: float = 0.0
+    barrier_seconds: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Status:
+    """`seconds` counts from when tuples could first flow, and `at` is when it was taken."""
+
+    name: str
+    state: State
+    mechanism: str
+    seconds: float
+    tasks: Mapping[int, TaskStatus]
+    checkpoints: CheckpointStatus = CheckpointStatus()
+    _graph: Graph | None = field(default=None, repr=False)
+    at: float = 0.0
+    failure: str | None = None
+
+    @cached_property
+    def steps(self) -> dict[str, StepStatus]:
+        """By name, each after those that it reads from. Fused steps stand under their host's."""
+        steps = self._graph.steps.values() if self._graph else ()
+        return {step.name: step_status(self, step) for step in steps if not step.in_driver}
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        return edges(self, self._graph) if self._graph else []
+
+    @cached_property
+    def bottleneck(self) -> Bottleneck | None:
+        """What holds the topology back, or None if it keeps up."""
+        return diagnose(self, self._graph) if self._graph else None
+
+    @property
+    def errors(self) -> list[ErrorNote]:
+        """The last few of each task, the newest first."""
+        notes = (note for task in self.tasks.values() for note in task._measures.errors)
+        return sorted(notes, key=lambda note: -note.at)
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("finished", "drained", "killed", "failed")
+
+    @property
+    def counts(self) -> dict[str, Counts]:
+        """By component, over all its tasks and their restarts."""
+        return add_up(
+            *({**task.fused, task.component: task.counts} for task in self.tasks.values())
+        )
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """By component: what hinders one of its tasks."""
+        return {task.component: task.problem for task in self.tasks.values() if task.problem}
+
+    @property
+    def restarts(self) -> dict[str, int]:
+        """By component: how often a task was replaced, or given fresh links."""
+        total: dict[str, int] = {}
+        for task in self.tasks.values():
+            for name in (*task.fused, task.component):
+                total[name] = total.get(name, 0) + task.restarts
+        return total
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    error: Exception | None
+
+    @classmethod
+    def of(cls, last: Status, state: State, error: Exception | None) -> "Outcome":
+        return cls(replace(last, state=state, failure=None if error is None else str(error)), error)
+
+
+class Result:
+    """A run that did not fail. `result[stream]` is the list of a collected stream's tuples.
+
+    `state` is "finished" at the end of input, "drained" after a drain, and "killed" if the run
+    was cut short with tuples still in flight.
+    """
+
+    def __init__(self, outcome: Outcome, rows: Mapping[Stream, list[Tuple]]) -> None:
+        if outcome.error is not None:
+            raise outcome.error
+        self._rows = rows
+        self.state: State = outcome.status.state
+        self.seconds: float = outcome.status.seconds
+        self.counts: dict[str, Counts] = outcome.status.counts
+        self.restarts: dict[str, int] = outcome.status.restarts
+        self.checkpoints: CheckpointStatus = outcome.status.checkpoints
+
+    def __getitem__(self, stream: Stream) -> list[Tuple]:
+        if stream not in self._rows:
+            raise KeyError(
+                f"{stream!r} was not collected. Pass the stream itself in collect=[...]."
+            )
+        return self._rows[stream]
+
+    def __repr__(self) -> str:
+        rows = {f"{s.component}.{s.name}": len(rows) for s, rows in self._rows.items()}
+        return f"<Result {self.state} in {self.seconds:.2f} s, collected {rows}>"

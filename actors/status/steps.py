@@ -1,0 +1,142 @@
+"""A status by step and by edge, added up from its tasks'."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING, Literal
+
+from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Step
+from rainband.topology.core.metrics import Histogram, Metric, Series
+
+from ..protocol.measures import summed
+from ..protocol.reports import Counts
+
+if TYPE_CHECKING:
+    from .result import Status, TaskStatus
+
+
+@dataclass(frozen=True)
+class Latency:
+    p50: float
+    p99: float
+
+
+@dataclass(frozen=True)
+class StepStatus:
+    """Rates are per second. They, the shares of time and the latencies are of the last 5 seconds.
+
+    `busy` is its busiest task's share, and `blocked` the mean. `backlog` is what its source has
+    waiting. `watermark` is its tasks' earliest.
+    """
+
+    name: str
+    kind: Literal["spout", "bolt", "sink"]
+    fused: tuple[str, ...]
+    streams: tuple[str, ...]
+    tasks: tuple[int, ...]
+    stateful: bool
+    counts: Counts
+    rate_in: float
+    rate_out: float
+    busy: float
+    blocked: float
+    execute: Latency | None
+    complete: Latency | None
+    queued_bytes: int
+    watermark: float | None
+    backlog: float | None
+    restarts: int
+    problem: str | None
+    metrics: Mapping[Series, Metric]
+
+
+@dataclass(frozen=True)
+class Edge:
+    """`blocked` is the greatest share of its time that a sending task waited for the target."""
+
+    source: str
+    stream: str
+    target: str
+    grouping: str
+    tuples: int
+    rate: float
+    blocked: float
+    queued_bytes: int
+
+
+def latency(histograms: Sequence[Histogram]) -> Latency | None:
+    merged = sum(histograms, Histogram())
+    p50, p99 = merged.quantile(0.5), merged.quantile(0.99)
+    return None if p50 is None or p99 is None else Latency(p50, p99)
+
+
+def tasks_of(status: "Status", step: Step) -> list["TaskStatus"]:
+    return [status.tasks[task] for task in step.tasks if task in status.tasks]
+
+
+def step_status(status: "Status", step: Step) -> StepStatus:
+    tasks = tasks_of(status, step)
+    recents, measures = [task._recent for task in tasks], [task._measures for task in tasks]
+    backlogs = [m.backlog for m in measures if m.backlog is not None]
+    complete = [recent.complete for recent in recents]
+    if step.is_spout and status.mechanism == "checkpoints":
+        complete = [Histogram()]
+        for seconds in status.checkpoints.barrier_seconds:
+            complete[0].observe(seconds)
+    first = step.fused[0] if step.fused else None
+    return StepStatus(
+        name=step.name,
+        kind="spout" if step.is_spout else "sink" if step.commits else "bolt",
+        fused=step.fused,
+        streams=tuple(name for name in step.streams if not name.startswith("__")),
+        tasks=step.tasks,
+        stateful=step.stateful,
+        counts=sum((task.counts for task in tasks), Counts()),
+        rate_in=sum(sum(r.taken.values()) if first else r.executed for r in recents),
+        rate_out=sum(recent.emitted for recent in recents),
+        busy=max((recent.busy for recent in recents), default=0.0),
+        blocked=fmean([recent.waiting for recent in recents] or [0.0]),
+        execute=latency([recent.execute for recent in recents]),
+        complete=latency(complete),
+        queued_bytes=sum(task.queued_bytes for task in tasks),
+        watermark=min((m.watermark for m in measures if m.watermark is not None), default=None),
+        backlog=sum(backlogs) if backlogs else None,
+        restarts=sum(task.restarts for task in tasks),
+        problem=next((task.problem for task in tasks if task.problem), None),
+        metrics=_own_metrics(tasks),
+    )
+
+
+def edges(status: "Status", graph: Graph) -> list[Edge]:
+    """A status with no tasks gives the graph's shape alone."""
+    found: dict[tuple[str, str, str], Edge] = {}
+    for step in (step for step in graph.steps.values() if not step.in_driver):
+        tasks = tasks_of(status, step)
+        for source in step.inputs:
+            key, sender = (source.component, source.stream), graph.steps[source.component]
+            waits = (task._recent.blocked.get(step.name, 0.0) for task in tasks_of(status, sender))
+            shared = any(name == sender.name and to == step.name for name, _, to in found)
+            queued = (t._measures.queued.get(other, 0) for t in tasks for other in sender.tasks)
+            keys = f"({', '.join(source.fields)})" if source.fields else ""
+            edge = Edge(
+                source=sender.name,
+                stream=DEFAULT if source.stream == PARTIALS else source.stream.removeprefix("__"),
+                target=step.name,
+                grouping=source.rule.value.rstrip("_") + keys,
+                tuples=sum(task._measures.taken.get(key, 0) for task in tasks),
+                rate=sum(task._recent.taken.get(key, 0.0) for task in tasks),
+                blocked=min(max(waits, default=0.0), 1.0),
+                queued_bytes=0 if shared else sum(queued),  # one queue serves all such edges
+            )
+            found.setdefault((edge.source, edge.stream, edge.target), edge)
+    return list(found.values())
+
+
+def _own_metrics(tasks: Sequence["TaskStatus"]) -> dict[Series, Metric]:
+    kinds: dict[Series, type] = {}
+    return summed(
+        *(
+            {s: m for s, m in task._measures.own.items() if kinds.setdefault(s, type(m)) is type(m)}
+            for task in tasks
+        )
+    )

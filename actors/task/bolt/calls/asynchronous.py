@@ -1,0 +1,242 @@
+"""Runs an `AsyncBolt`: starts its calls, and sends what each has emitted when it is done."""
+
+import asyncio
+import contextlib
+import copy
+import inspect
+import math
+import queue
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rainband.actors.task.metrics.meter import Doing
+from rainband.topology.components.asynchronous import AsyncBolt
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.tuples import Tuple
+
+from .event_loop import SteppedLoop
+from .plain import Driver
+
+if TYPE_CHECKING:
+    from ..loop import BoltExecutor
+
+GLANCE = 0.002  # where the loop's files cannot be waited for along with the task's own
+RATE_SLACK = 0.01  # how far a task that woke late may catch up
+CANCEL_GRACE = 2.0
+
+
+@dataclass(eq=False)
+class Call:
+    tup: Tuple
+    began: float
+    staged: tuple[list[Any], int] = field(default_factory=lambda: ([], 0))
+    attempts: int = 0
+    done: bool = False
+    error: BaseException | None = None
+
+
+_call: ContextVar[Call] = ContextVar("call")
+
+
+class AsyncDriver(Driver):
+    holds = True
+
+    def __init__(self, executor: "BoltExecutor") -> None:
+        super().__init__(executor)
+        assert isinstance(executor.component, AsyncBolt)
+        self._bolt = executor.component
+        self._clock = executor.clock
+        self._loop = SteppedLoop(self._clock)
+        self._watched = executor.worker.watch(None)
+        self._calls: dict[Call, asyncio.Task[None]] = {}  # in the order of their tuples
+        self._done: deque[Call] = deque()
+        self._next_slot = -math.inf
+        self._routed = False
+
+    def taker(self) -> Callable[[Tuple], object]:
+        rate, tasks = self._bolt.rate, len(self.executor.spec.step.tasks)
+        self._spacing = 0.0 if rate is None else tasks / rate
+        # Each task has its own moments, or all would call at once.
+        self._next_slot = self._clock.now() + self._spacing * self._bolt.task.index / tasks
+        return self._take
+
+    def complete(self, callback: Callable[[], Any]) -> None:
+        if not self._routed:
+            self._route_emits()
+
+        async def run() -> None:
+            if inspect.isawaitable(result := callback()):
+                await result
+
+        task = self._loop.create_task(run())
+        self._run_alone(task.done, math.inf)
+        task.result()
+
+    def work(self) -> None:
+        if self._calls:
+            self.executor.call(self._loop.step, name="process")
+        else:
+            self._loop.step()  # for what open() has left running
+        while self._done:
+            call = self._done.popleft()
+            if not self._bolt.ordered:
+                self._finish(call)
+        while self._bolt.ordered and self._calls and (first := next(iter(self._calls))).done:
+            self._finish(first)
+
+    def make_room(self) -> None:
+        while not self._has_room():
+            self.work()
+            if not self._has_room():
+                crowded = len(self._calls) >= self._bolt.concurrency
+                self._wait(math.inf if crowded else self._next_slot - self._clock.now())
+
+    def drain(self) -> None:
+        while self._calls:
+            self.work()
+            if self._calls:
+                self._wait(math.inf)
+
+    def until_due(self) -> float:
+        wait = self._loop.due - self._loop.time()
+        if not self._watched and self._calls and self._loop.awaits_the_world() and wait > 0:
+            self._loop.wait(wait := min(wait, GLANCE))
+        return wait
+
+    def is_calling(self) -> bool:
+        return bool(self._calls)
+
+    def abandon(self) -> None:
+        self._cancel(list(self._calls.values()))
+        self._calls.clear()
+
+    def close(self) -> None:
+        self._cancel([*asyncio.all_tasks(self._loop)])
+        self._run_alone(self._loop.create_task(self._loop.shutdown_asyncgens()).done, CANCEL_GRACE)
+        self._loop.close()
+
+    def _has_room(self) -> bool:
+        return len(self._calls) < self._bolt.concurrency and self._clock.now() >= self._next_slot
+
+    def wait(self, seconds: float, why: Doing) -> None:
+        with self._loop.attended():
+            self.executor.worker.watch(self._loop.descriptor)
+            try:
+                super().wait(seconds, why)
+            finally:  # elsewhere nothing would read it, and every wait would end at once
+                self.executor.worker.watch(None)
+
+    def _wait(self, longest: float) -> None:
+        self.wait(min(self.until_due(), longest), Doing.BUSY)
+
+    def _take(self, tup: Tuple) -> None:
+        call = Call(tup, self._clock.now())
+        self._book()
+        task = self._calls[call] = self._loop.create_task(self._run(call))
+        task.add_done_callback(partial(self._ended, call))
+        self._loop.due = -math.inf
+        if not self._has_room():
+            self.executor.worker.attention.ask()
+
+    def _book(self) -> float:
+        """Takes the next moment that the rate allows, and returns the seconds until then."""
+        slot = max(self._next_slot, self._clock.now() - RATE_SLACK)
+        self._next_slot = slot + self._spacing
+        return slot - self._clock.now()
+
+    async def _run(self, call: Call) -> None:
+        _call.set(call)
+        retries, limit = self.executor.retries, self.executor.spec.step.timeout
+        while True:
+            call.attempts += 1
+            call.staged = [], 0
+            tup = copy.deepcopy(call.tup) if retries.repeats else call.tup
+            self.collector.enter(tup, call.tup)
+            self.collector.leave()
+            try:
+                async with asyncio.timeout(limit) as timer:
+                    returned = await self._bolt.process(tup)  # type: ignore[func-returns-value]
+                    return self.collector.note_return("process", returned)
+            except Exception as error:
+                if timer.expired():
+                    error.args = (f"process() ran past its timeout of {limit:g} s",)
+                if (delay := retries.delay(call.tup, error, call.attempts)) is None:
+                    raise
+            await asyncio.sleep(delay)
+            await asyncio.sleep(self._book())
+
+    def _ended(self, call: Call, task: asyncio.Task[None]) -> None:
+        cancelled = RuntimeError("process() was cancelled, or awaited something that was")
+        call.done, call.error = True, cancelled if task.cancelled() else task.exception()
+        self._done.append(call)
+        self.executor.worker.meter.execute.observe(self._clock.now() - call.began)
+
+    def _finish(self, call: Call) -> None:
+        del self._calls[call]
+        self.collector.enter(call.tup, call.tup)
+        if isinstance(call.error, Exception):
+            self.executor.retries.give_up(call.tup, call.error, call.attempts)
+        elif call.error:
+            raise call.error
+        else:
+            self.collector.swap_staged(*call.staged)
+            self.collector.settle()
+        self.collector.release(call.tup)
+        self.collector.leave()
+
+    def _route_emits(self) -> None:
+        """The bolt reaches its collector through this object, which knows whose turn it is."""
+        self._routed = True
+        object.__setattr__(self._bolt, "_output_collector", _Routed(self.collector, self._loop))
+        for method in ("emit", "emit_direct"):
+            vars(self._bolt).pop(method, None)  # the short cut to the collector
+
+    def _cancel(self, tasks: list[asyncio.Task[Any]]) -> None:
+        for task in tasks:
+            task.cancel()
+        self._run_alone(lambda: all(task.done() for task in tasks), CANCEL_GRACE)
+
+    def _run_alone(self, until: Callable[[], bool], longest: float) -> None:
+        """Without a look at the task's socket, as in any other `open` or `close`."""
+        deadline, nothing = self._clock.now() + longest, self._clock.queue()
+        self._loop.step()
+        while not until() and self._clock.now() < deadline:
+            wait = max(min(self._loop.due - self._loop.time(), 1.0), 0)
+            with self._loop.attended(), contextlib.suppress(queue.Empty):
+                if self._watched or self._loop.awaits_the_world():
+                    self._loop.wait(wait := wait if self._watched else min(wait, GLANCE))
+                if not self._watched:
+                    nothing.get(timeout=wait)
+            self._loop.step()
+
+
+class _Routed:
+    """Gives each call's emits its own input, and keeps them apart until it returns."""
+
+    def __init__(self, collector: Any, loop: SteppedLoop) -> None:
+        self._collector = collector
+        self._loop = loop
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self._collector, name)
+        in_call = name in ("emit", "emit_direct", "reject", "fail") and self._loop.is_running()
+        return partial(self._within_call, method) if in_call else method
+
+    def _within_call(self, method: Callable[..., None], *arguments: Any) -> None:
+        call, collector = _call.get(None), self._collector
+        if call is None or call.done:
+            raise EmitError(
+                "a coroutine can emit only while the process() that started it runs. Await it."
+            )
+        collector.enter(call.tup, call.tup)
+        collector.swap_staged(*call.staged)
+        collector.staging = True
+        try:
+            method(*arguments)
+        finally:
+            call.staged, collector.staging = collector.swap_staged([], 0), False
+            collector.leave()

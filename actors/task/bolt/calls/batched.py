@@ -1,0 +1,197 @@
+"""Runs a `BatchBolt`: gathers its batches, halves those that fail, and sends its columns."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from rainband.actors.task.emit.routes import Output
+from rainband.topology.components.asynchronous import BatchBolt
+from rainband.topology.components.batch import (
+    Batch,
+    Block,
+    Columns,
+    Rows,
+    Slice,
+    Stamp,
+    in_columns,
+    is_array,
+    items,
+)
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.times import seconds
+from rainband.topology.core.tuples import Tuple
+
+from .plain import Driver
+
+if TYPE_CHECKING:
+    from ..loop import BoltExecutor
+
+BLOCK_BYTES = 1 << 20
+
+
+class BatchDriver(Driver):
+    holds = True
+
+    def __init__(self, executor: "BoltExecutor") -> None:
+        super().__init__(executor)
+        assert isinstance(executor.component, BatchBolt)
+        self._bolt = executor.component
+        self._waiting: list[Rows] = []
+        self._size = 0
+        self._due = math.inf
+        self._fields: tuple[str, ...] = ()
+        self._in_hand: Batch | None = None
+        self._more_rows = 0  # in the blocks that the call has emitted, beyond one for each
+        object.__setattr__(self._bolt, "_emit_batch", self._emit_batch)
+
+    def taker(self) -> Callable[[Tuple], object]:
+        self._limit = self._bolt.batch_size
+        self._max_wait = seconds("max_wait", self._bolt.max_wait, zero=True)
+        return self._take
+
+    def work(self) -> None:
+        if self.until_due() <= 0:
+            self.drain()
+
+    def make_room(self) -> None:
+        while self._size >= self._limit:
+            self._run_next()
+
+    def drain(self) -> None:
+        while self._size:
+            self._run_next()
+
+    def until_due(self) -> float:
+        return self._due - self.executor.clock.now()
+
+    def _take(self, tup: Tuple) -> None:
+        if not self._size:
+            self._due = self.executor.clock.now() + self._max_wait
+        first = tup._00000
+        if type(first) is Block:
+            self._waiting.append(Slice(tup, 0, len(first)))
+            self._size += len(first) - 1
+            self.extra += len(first) - 1
+            assert self.executor.dispatcher
+            self.executor.dispatcher.count_more(len(first) - 1)
+            self._fields = ()
+        elif tup._fields is self._fields and self._waiting:
+            self._waiting[-1].carriers.append(tup)
+        else:
+            self._waiting.append(Rows([tup]))
+            self._fields = tup._fields
+        self._size += 1
+        if self._size >= self._limit:
+            self.executor.worker.attention.ask()
+
+    def _run_next(self) -> None:
+        """Tuples with other fields go in other batches."""
+        waiting = Batch(self._waiting)
+        alike = [part for part in self._waiting if part.carriers[0]._fields == waiting.fields]
+        others = [part for part in self._waiting if part.carriers[0]._fields != waiting.fields]
+        whole = Batch(alike)
+        rest = whole._cut(self._limit, len(whole))._stretches if len(whole) > self._limit else []
+        self._waiting, self._fields = others + rest, ()
+        self._size -= min(len(whole), self._limit)
+        self._due = self._due if self._size else math.inf
+        self._run(whole._cut(0, self._limit))
+
+    def _run(self, batch: Batch) -> None:
+        attempts = 0
+        while error := self._attempt(batch):
+            if len(batch) > 1:
+                del error  # its frames may hold a model's tensors
+                self._run(batch._cut(0, len(batch) // 2))
+                return self._run(batch._cut(len(batch) // 2, len(batch)))
+            (tup,), attempts = batch, attempts + 1
+            self.collector.enter(tup, batch._stretches[0].carriers[0])
+            again = self.executor.retries.recover(tup, error, attempts)
+            self.collector.leave()
+            if not again:
+                break
+        for part in batch._stretches:
+            for tup in part.done():
+                self.collector.release(tup)
+        return None
+
+    def _attempt(self, batch: Batch) -> Exception | None:
+        collector, parts = self.collector, batch._stretches
+        stamps = (part.one_stamp() or max(part.stamps()) for part in parts)
+        collector.enter_all([tup for part in parts for tup in part.carriers], *max(stamps))
+        self._in_hand, self._more_rows = batch, 0
+        collector.staging, batch._in_hand = True, collector.turn_to
+        meter = self.executor.worker.meter
+        began = meter.stopwatch.busy()
+        try:
+            returned = self.executor.call(self._bolt.process_batch, batch)
+        except Exception as error:
+            collector.discard()
+            collector.leave()
+            return error
+        finally:
+            collector.staging, self._in_hand, batch._in_hand = False, None, None
+            meter.execute.observe(meter.stopwatch.busy() - began)
+        collector.note_return("process_batch", returned)
+        collector.settle()
+        collector.emitted += self._more_rows
+        collector.leave_all()
+        return None
+
+    def _emit_batch(self, given: Columns, rows: Any, stream: str | None) -> None:
+        collector, batch = self.collector, self._in_hand
+        output = collector.output(stream)
+        columns = in_columns(given, output.fields)
+        size = len(columns[0])
+        rows = None if rows is None else _indexes(rows, size, len(batch or ()))
+        one_to_one = rows is None and batch is not None and size == len(batch)
+        if batch is not None and output.takes_blocks and any(map(is_array, columns)):
+            self._emit_blocks(output, columns, _stamps(batch, rows, one_to_one))
+        elif batch is not None and (one_to_one or rows is not None):
+            holders = [tup for part in batch._stretches for tup in part.sources()]
+            stamps = [stamp for part in batch._stretches for stamp in part.stamps()]
+            if rows is not None:
+                holders, stamps = [holders[row] for row in rows], [stamps[row] for row in rows]
+            collector.emit_rows(output, zip(*map(items, columns), strict=True), holders, stamps)
+        else:
+            for values in zip(*map(items, columns), strict=True):
+                collector.emit(values, stream)
+
+    def _emit_blocks(self, output: Output, columns: list[Any], stamps: list[Stamp] | None) -> None:
+        size = len(columns[0])
+        weight = sum(getattr(c, "nbytes", 0) or sum(map(sys.getsizeof, c)) for c in columns)
+        step = max(1, BLOCK_BYTES * size // max(weight, 1))
+        for start in range(0, size, step):
+            some = stamps and stamps[start : start + step]
+            block = Block([column[start : start + step] for column in columns], some)
+            values = [block, *[None] * (len(columns) - 1)]
+            if some:  # the watermark must wait for the earliest that is not late
+                earliest = min(some, key=lambda stamp: stamp[::-1])
+                self.collector.emit_rows(output, [values], [None], [earliest])
+            else:
+                self.collector.emit(values, output.name)
+            self._more_rows += len(block) - 1
+
+
+def _stamps(batch: Batch, rows: list[int] | None, one_to_one: bool) -> list[Stamp] | None:
+    """None if every output has the batch's own."""
+    common = {part.one_stamp() for part in batch._stretches}
+    if (rows is None and not one_to_one) or (len(common) == 1 and None not in common):
+        return None
+    stamps = [stamp for part in batch._stretches for stamp in part.stamps()]
+    return stamps if rows is None else [stamps[row] for row in rows]
+
+
+def _indexes(rows: Any, outputs: int, inputs: int) -> list[int]:
+    try:
+        given = items(rows)
+        found = [operator.index(row) for row in given if not isinstance(row, bool)]
+        if len(given) == len(found) == outputs and all(0 <= row < inputs for row in found):
+            return found
+    except TypeError:
+        pass
+    raise EmitError(
+        f"rows must have an index below {inputs}, the batch's length, for each of the {outputs} "
+        "outputs. For a mask, pass numpy.flatnonzero(mask)."
+    )

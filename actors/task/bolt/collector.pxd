@@ -1,0 +1,48 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core.tuples cimport Tuple
+
+from rainband.actors.wire.codec cimport Row
+from ..time cimport partitions
+from ..emit.collector cimport OutputCollector
+from ..emit.routes cimport Output
+from ..emit.anchors cimport Acker, Anchor, Hold
+
+cdef int64_t NO_TIME
+cdef int NOT_DIRECT, LATE
+
+cdef int64_t _micros(object time, partitions.EventTime times) except? -1
+
+@cython.final
+cdef class BoltCollector(OutputCollector):
+    cdef readonly Acker acker
+    cdef readonly int64_t acked
+    cdef readonly Tuple current
+    cdef Anchor anchor, _unanchored
+    cdef public int64_t watermark
+    cdef int64_t micros, _joint_micros, _staged_bytes
+    cdef int input_late
+    cdef str _component
+    cdef bint _in_requests
+    cdef readonly dict partitions
+    cdef public bint staging
+    cdef bint checkpointed, keeps_holds, unsettled
+    cdef tuple _all
+    cdef list _staged, _acks
+
+    cpdef int leave(self) except -1
+    cpdef int enter(self, Tuple tup, Tuple holder) except -1
+    cpdef int release(self, Tuple tup) except -1
+    @cython.locals(anchor=Anchor, micros=int64_t, late=int, holder=Tuple)
+    cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1
+    @cython.locals(hold=Hold)
+    cpdef int settle(self) except -1
+    @cython.locals(micros=int64_t, anchor=Anchor)
+    cdef int _emit(self, Output output, object values, int direct, object anchors, object time) except -1
+    @cython.locals(row=Row)
+    cdef int _stage(self, Output output, Anchor anchor, int64_t micros, bint is_joint) except -1
+    @cython.locals(hold=Hold, roots=bytes, at=Py_ssize_t)
+    cdef Anchor _join(self, object anchors)
+    @cython.locals(tup=Tuple, hold=Hold)
+    cdef Hold _hold_of(self, object given, str action)

@@ -1,0 +1,319 @@
+"""A bolt's output collector: anchors its emits, and settles its acks when the callback returns."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from rainband.actors.protocol.messages import TaskSpec
+from rainband.actors.wire import payload
+from rainband.actors.wire.transport import Clock
+from rainband.topology.core import times
+from rainband.topology.core.errors import EmitError, blame
+from rainband.topology.core.graph import ERRORS
+from rainband.topology.core.tuples import Tuple
+
+from ..emit import routes
+from ..emit.anchors import ACK, FAIL, Acker, Anchor, Hold
+from ..emit.collector import OutputCollector
+from ..emit.routes import Output
+from ..failures import Fatal, error_values
+from ..time import partitions
+
+if TYPE_CHECKING:
+    from ..worker import Worker
+
+MAX_STAGED = 256 << 20
+STAGING_COST = 300  # about what Python takes to keep one emit
+
+NO_TIME = times.NO_TIME
+NOT_DIRECT = routes.NOT_DIRECT
+LATE = payload.late_mark()
+
+
+class BoltCollector(OutputCollector):
+    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock, holds: bool) -> None:
+        """`holds` says that the engine holds the tuples, for as long as their calls take."""
+        OutputCollector.__init__(self, spec, worker, clock)
+        self.checkpointed = spec.graph.checkpointed
+        self.keeps_holds = self.checkpointed or holds
+        timeout = math.inf if self.keeps_holds else spec.graph.settings.message_timeout
+        self.acker = Acker(worker.ack_batches, timeout)
+        self.watermark = NO_TIME
+        self._component = spec.step.name
+        origins = spec.graph.origins[spec.step.name]
+        self._in_requests = any(spec.graph.tasks[task].serves for task in origins)
+        senders = spec.graph.senders(spec.step.name) if spec.step.timing else ()
+        steps = {task: spec.graph.tasks[task] for task in senders}
+        self.partitions = {
+            task: (step.name, step.tasks.index(task)) for task, step in steps.items()
+        }
+        self.acked = 0
+        self._unanchored = Anchor(b"", 0, 0)
+        self.leave()
+        # Where a failed call is survived, its emits must not have left.
+        self.staging = False
+        self._staged: list[Any] = []
+        self._staged_bytes = 0
+        self._acks: list[Hold] = []
+        self.unsettled = False
+
+    def leave(self) -> None:
+        """No input is in hand."""
+        self.current: Tuple | None = None
+        self.anchor = self._unanchored
+        self.micros = NO_TIME
+        self.input_late = 0
+
+    def enter(self, tup: Tuple, holder: Tuple) -> None:
+        """Takes a tuple in hand again, which is held itself or is a row of `holder`."""
+        self.current = tup
+        self.anchor = tup._hold = holder._hold
+        self.micros, self.input_late = tup._micros, LATE if tup._late else 0
+
+    def enter_all(self, holders: list[Tuple], micros: int, late: bool) -> None:
+        """Takes held tuples in hand as one. `leave_all` must follow their emits."""
+        self.anchor = self._join(holders)
+        self.micros, self.input_late = micros, LATE if late else 0
+        self._all = self.anchor, self.micros, self.input_late
+
+    def turn_to(self, tup: Tuple | None, holder: Tuple | None) -> None:
+        """After `enter_all`, takes one of them in hand, or with None all again."""
+        if tup is not None and holder is not None:
+            self.enter(tup, holder)
+        else:
+            self.current = None
+            self.anchor, self.micros, self.input_late = self._all
+
+    def leave_all(self) -> None:
+        self.turn_to(None, None)
+        self.acker.send(ACK, self.anchor)
+        self.leave()
+
+    def output(self, stream: str | None) -> Output:
+        return self._output(stream)
+
+    def emit_rows(self, output: Output, rows: Any, holders: list[Any], stamps: list[Any]) -> None:
+        """Each row has a time of its own, and is anchored to its holder, or to what is in hand."""
+        anchor, micros, late = self.anchor, self.micros, self.input_late
+        try:
+            for values, holder, stamp in zip(rows, holders, stamps, strict=True):
+                self.anchor = anchor if holder is None else holder._hold
+                self.micros, self.input_late = stamp[0], LATE if stamp[1] else 0
+                self._emit(output, values, NOT_DIRECT, None, None)
+        finally:
+            self.anchor, self.micros, self.input_late = anchor, micros, late
+
+    def swap_staged(self, staged: list[Any], size: int) -> tuple[list[Any], int]:
+        """For calls that take turns, each with emits of its own kept back."""
+        before = self._staged, self._staged_bytes
+        self._staged, self._staged_bytes = staged, size
+        return before
+
+    def reject(self, record: Any, error: Exception) -> None:
+        if not self.has_error_subscriber():
+            blame(error, self._component, record)
+            raise error
+        if self._in_requests and self.current is not None and "request" in self.current._fields:
+            record = {"request": self.current["request"], "record": record}  # so its call fails
+        values = error_values(self._component, error, 1, record)
+        if self.staging:
+            self.note_error(values)
+            self._emit(self._output(ERRORS), values, NOT_DIRECT, None, None)
+        else:
+            self.send_error(values)
+
+    def rest_at(self, micros: int) -> None:
+        """Gives a time to what is emitted with no input in hand."""
+        self.micros = micros
+
+    def current_watermark(self) -> float:
+        return times.from_micros(self.watermark)
+
+    def emit(
+        self, values: Any, stream: str | None = None, anchors: Any = None, time: Any = None
+    ) -> None:
+        output = self._default
+        if output is None or stream is not None:
+            output = self._output(stream)
+        self._emit(output, values, NOT_DIRECT, anchors, time)
+
+    def emit_direct(
+        self,
+        task_id: int,
+        values: Any,
+        stream: str | None = None,
+        anchors: Any = None,
+        time: Any = None,
+    ) -> None:
+        output = self._output(stream)
+        self._emit(output, values, output.check_target(task_id), anchors, time)
+
+    def last_targets(self, stream: str | None) -> list[int]:
+        """A tuple that is kept back is bound to the answer, even if a shuffle then lacks credit."""
+        output = self._output(stream)
+        for staged in reversed(self._staged):
+            if staged[2] is output:
+                targets = staged[3]
+                targets[:] = [(route.pinned(batch), batch) for route, batch in targets]
+                return [batch.target for _, batch in targets]
+        return OutputCollector.last_targets(self, stream)
+
+    def report_crash(self, cause: str) -> None:
+        """Waits for the recovery, which replays what is held. A rollback unwinds the wait."""
+        self.settle()
+        assignment = self._worker.assignment
+        OutputCollector.report_crash(self, cause)
+        while self._worker.assignment is assignment:
+            self._worker.wait_for_news()
+        self.acker.held.clear()
+
+    def ack(self, tup: Tuple) -> None:
+        hold = self._hold_of(tup, "ack")
+        if hold is not None:
+            self._acks.append(hold)
+            self.unsettled = True
+
+    def fail(self, tup: Tuple) -> None:
+        hold = self._hold_of(tup, "fail")
+        if self.checkpointed:
+            if hold is None or self.acker.release(FAIL, hold):
+                self._give_up(tup)
+            return
+        if hold is None:
+            self.acker.send(FAIL, self.anchor)
+            # That may be lost with its link, and the run's ack must not then complete the tree.
+            self.anchor.xor ^= self.new_edge()
+        if hold is None or not hold.roots or self.acker.release(FAIL, hold):
+            self.failed += 1
+
+    def _give_up(self, tup: Tuple) -> None:
+        reason = "it called fail(), and under checkpoints no single tuple is replayed."
+        if not self.has_error_subscriber():
+            raise Fatal(f"{reason} To carry on, subscribe to its errors stream.", tup._asdict())
+        self.failed += 1
+        self.send_error([self._component, "Failed", reason, "", 1, tup._asdict()])
+
+    def reset_timeout(self, tup: Tuple) -> None:
+        hold = self._hold_of(tup, "reset_timeout")
+        if hold is not None and hold.roots:
+            self.acker.keep(hold)
+
+    def settle(self) -> None:
+        """After a callback has returned, sends the emits that were kept back, then the acks."""
+        staged, acks = self._staged, self._acks
+        self.discard()
+        for contents, definitions, output, targets, anchor, micros, late, is_joint in staged:
+            self.late = late
+            self.errors += output.name == ERRORS
+            if output.time_index >= 0:
+                self._observe(micros)
+            self._row.restore(contents, definitions)
+            self.emitted += 1
+            for route, batch in targets:
+                self._add(route, batch, anchor, micros)
+            if is_joint:
+                self.acker.send(ACK, anchor)
+        for hold in acks:
+            if self.acker.release(ACK, hold):
+                hold.acked = True
+                self.acked += 1
+
+    def discard(self) -> None:
+        """After a callback has raised, forgets its emits and acks."""
+        self._staged, self._acks = [], []
+        self._staged_bytes = 0
+        self.unsettled = False
+
+    def release(self, tup: Tuple) -> None:
+        """The engine is done with a tuple that may be held."""
+        if tup._hold is not None:
+            self.acker.release(ACK, tup._hold)
+
+    def send_error(self, values: list[Any]) -> None:
+        """It is anchored to the input in hand."""
+        self.note_error(values)
+        output = self._output(ERRORS)
+        self._prepare(output, values, NOT_DIRECT)
+        self.late = self.input_late
+        self._send(output, self.anchor, self.micros)
+        self.errors += 1
+
+    def _emit(self, output: Output, values: Any, direct: int, anchors: Any, time: Any) -> None:
+        micros, anchor = self.micros, self.anchor
+        self.late = self.input_late
+        if anchors is not None:
+            anchor = self._join(anchors)
+            if self._joint_micros != NO_TIME:
+                micros = self._joint_micros
+        if time is not None:
+            micros = _micros(time, None)
+            self.late = 0
+        if output.time_index >= 0:
+            values = self._ordered(output, values)
+            micros = _micros(values[output.time_index], self.times)
+        self._prepare(output, values, direct)
+        if self.staging:
+            self._stage(output, anchor, micros, anchors is not None)
+        else:
+            if output.time_index >= 0:
+                self._observe(micros)
+            self._send(output, anchor, micros)
+            if anchors is not None:
+                self.acker.send(ACK, anchor)
+
+    def _observe(self, micros: int) -> None:
+        """Where event time begins in this bolt, an emit moves it only when it really leaves."""
+        assert self.times is not None
+        sender = -1 if self.current is None else self.current._task
+        self.late = self.times.observe(self.partitions.get(sender), micros)
+
+    def _stage(self, output: Output, anchor: Anchor, micros: int, is_joint: bool) -> None:
+        row = self._row
+        if self._staged_bytes + row.size > MAX_STAGED:
+            raise EmitError(
+                f"one call has emitted over {MAX_STAGED >> 20} MiB. A bolt with retries or an "
+                "errors subscriber keeps its emits until process() returns; split the work."
+            )
+        self._staged_bytes += row.size + STAGING_COST
+        where = output, output.chosen(), anchor
+        self._staged.append((row.contents(), row.definitions, *where, micros, self.late, is_joint))
+        self.unsettled = True
+
+    def _join(self, anchors: Any) -> Anchor:
+        """A passing anchor in all the trees of `anchors`, to be acked right after the emit.
+
+        That adds the new edges to each tree once, and ahead of the acks of the real anchors.
+        The emit takes its time from the latest of them.
+        """
+        found: dict[bytes, None] = {}
+        self._joint_micros = NO_TIME
+        for tup in [anchors] if isinstance(anchors, Tuple) else anchors:
+            hold = self._hold_of(tup, "anchor to")
+            if hold is not None and hold.acked:
+                raise EmitError(f"cannot anchor to {tup!r}, which was acked. Emit first, then ack.")
+            if tup._micros > self._joint_micros:
+                self._joint_micros, self.late = tup._micros, LATE if tup._late else 0
+            roots = self.anchor.roots if hold is None else hold.roots
+            for at in range(0, len(roots), 8):
+                found[roots[at : at + 8]] = None
+        return Anchor(b"".join(found), 0, self.new_serial())
+
+    def _hold_of(self, given: Any, action: str) -> Hold | None:
+        """None stands for the input in hand of a bolt that acks by itself."""
+        self._check_thread()
+        if not isinstance(given, Tuple):
+            raise EmitError(f"can only {action} a Tuple that process() was given, not {given!r}.")
+        tup = given
+        if tup._hold is None and tup is not self.current:
+            raise EmitError(
+                f"cannot {action} {tup!r}: it was acked when process() returned. To hold tuples, "
+                "set auto_ack = False on the bolt."
+            )
+        hold: Hold | None = tup._hold
+        return hold
+
+
+def _micros(time: Any, times: partitions.EventTime | None) -> int:
+    try:
+        return partitions.to_micros(time) if times is None else times.micros_of(time)
+    except ValueError as error:
+        raise EmitError(f"{error}.") from None

@@ -1,0 +1,50 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core cimport raw
+from rainband.topology.core.tuples cimport Tuple
+
+from rainband.actors.wire cimport codec
+from rainband.actors.wire.payload cimport Run
+from rainband.actors.wire.buffer cimport Reader
+from .collector cimport BoltCollector
+from ..emit.collector cimport Attention
+from ..emit.anchors cimport Anchor, Hold
+
+cdef int ACK, FIRST_VALUE_TAG
+
+@cython.final
+cdef class Dispatcher:
+    cdef object _process, _recover, _on_growth, _newest, _sampler
+    cdef dict _state
+    cdef BoltCollector _collector
+    cdef Attention _attention
+    cdef list _types, _taken
+    cdef bint _auto_ack, _staging
+    cdef Reader _reader
+    cdef int _source, _input
+    cdef Run _run
+    cdef Anchor _anchor
+    cdef Py_ssize_t _width, _keys, _keys_at_first
+    cdef Tuple _spare
+    cdef int64_t _before, _counted
+    cdef public int64_t until_sample
+    cdef readonly int64_t executed, attempts
+
+    @cython.locals(reader=Reader, collector=BoltCollector)
+    cpdef bint run(self) except -1
+    @cython.locals(run=Run, anchor=Anchor)
+    cdef int _begin_run(self) except -1
+    cdef int _end_run(self) except -1
+    @cython.locals(start=Py_ssize_t, tup=Tuple, hold=Hold)
+    cdef inline int _dispatch(self, Reader reader, BoltCollector collector) except -1
+    @cython.locals(added=Py_ssize_t, first=bint)
+    cdef int _resized(self, Tuple tup) except -1
+    cdef object _sample(self, Tuple tup)
+    cdef int _count(self) except -1
+    cdef inline object _attempt(self, Tuple tup)
+    cdef int _retry(self, object error, Py_ssize_t start, Hold hold) except -1
+    @cython.locals(index=Py_ssize_t)
+    cdef inline int _fill(self, Tuple tup, Reader reader, Hold hold) except -1
+    @cython.locals(collector=BoltCollector, anchor=Anchor, hold=Hold)
+    cdef Hold _new_hold(self)

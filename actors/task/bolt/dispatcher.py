@@ -1,0 +1,201 @@
+"""The loop from a batch's bytes to the bolt's `process`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rainband.actors.wire import codec
+from rainband.actors.wire.buffer import Reader
+from rainband.actors.wire.payload import Run
+from rainband.topology.core import raw
+from rainband.topology.core.tuples import Tuple
+
+from ..emit import anchors
+from ..emit.anchors import Anchor, Hold
+from ..emit.collector import Attention
+from .collector import BoltCollector
+
+ACK = anchors.ACK
+FIRST_VALUE_TAG = codec.FIRST_TAG
+
+
+class Dispatcher:
+    """`recover(tup, error, attempts)` deals with an exception, and says whether to try again."""
+
+    def __init__(
+        self,
+        process: Callable[[Tuple], object],
+        recover: Callable[[Tuple, Exception, int], bool],
+        collector: BoltCollector,
+        attention: Attention,
+        types: list[type[Tuple]],
+        auto_ack: bool,
+        staging: bool,
+        sampler: Any,
+        taken: list[int],
+    ) -> None:
+        self._process = process
+        self._recover = recover
+        self._collector = collector
+        self._attention = attention
+        self._types = types
+        self._auto_ack = auto_ack
+        self._staging = staging
+        self._reader = Reader(b"")
+        self._source = 0
+        self._run = Run()
+        self._anchor = Anchor(b"", 0, 0)  # the run in hand
+        self._input = -1
+        self._width = 0
+        self._spare: Tuple | None = None
+        self.executed = 0
+        self.attempts = 0
+        self._state: dict[Any, Any] = {}
+        self._keys = 0
+        self._sampler = sampler
+        self.until_sample = 1
+        self._taken = taken  # by input
+        self._counted = 0
+
+    def watch(self, state: dict[Any, Any], on_growth: Callable[[Tuple, int, int], None]) -> None:
+        """Reports each call that adds keys to `state`, with its input and how many it added."""
+        self._state = state
+        self._on_growth = on_growth
+
+    def load(self, payload: bytes, source: int) -> None:
+        self._reader = Reader(payload)
+        self._source = source
+        self._before = self.executed
+
+    def in_batch(self) -> int:
+        """How many tuples of the loaded batch have been processed."""
+        return self.executed - self._before
+
+    def count_more(self, rows: int) -> None:
+        """The tuple in hand stands for more rows than one."""
+        self._counted -= rows
+
+    def run(self) -> bool:
+        """Processes tuples until attention is asked. Returns whether the batch is done."""
+        reader, collector = self._reader, self._collector
+        collector.staging = self._staging
+        # The first call is looked at closely, in case it swaps one key for another.
+        self._keys, self._keys_at_first = -1, len(self._state)
+        self._newest = next(reversed(self._state), None)
+        while reader.at < reader.end:
+            if raw.get_u8(reader.data, reader.at) >= FIRST_VALUE_TAG:
+                self._dispatch(reader, collector)
+                if self._attention.asked:
+                    break
+            elif self._run.read(reader):
+                self._end_run()
+                self._begin_run()
+        collector.leave()
+        collector.staging = False
+        self._count()
+        if reader.at < reader.end:
+            return False
+        self._end_run()
+        self._reader, self._spare = Reader(b""), None  # they may be large
+        return True
+
+    def _begin_run(self) -> None:
+        run, anchor = self._run, self._anchor
+        anchor.roots, anchor.xor = run.roots, run.edge
+        # Untracked tuples share one serial, so that what they emit can share a run.
+        anchor.serial = self._collector.new_serial() if run.roots else 0
+        if run.input != self._input:
+            self._count()
+            self._input, self._spare = run.input, None
+            self._width = len(self._types[run.input]._fields)
+
+    def _end_run(self) -> None:
+        self._collector.acker.send(ACK, self._anchor)
+        self._anchor.roots = b""
+
+    def _dispatch(self, reader: Reader, collector: BoltCollector) -> None:
+        start = reader.at
+        collector.current = None
+        tup = self._spare
+        # Unless the bolt kept the last tuple, it is filled again, as zip() does with its own.
+        if tup is None or raw.has_other_owners(tup, 2):
+            tup = self._spare = self._types[self._input]()
+        hold = None if self._auto_ack else self._new_hold()
+        self._fill(tup, reader, hold)
+        collector.current = tup
+        collector.anchor = self._anchor if hold is None else hold
+        collector.micros = self._run.micros
+        collector.input_late = self._run.late
+        self.until_sample -= 1
+        error = self._attempt(tup) if self.until_sample else self._sample(tup)
+        if error is not None:
+            self._retry(error, start, hold)
+        if collector.unsettled:
+            collector.settle()
+        if len(self._state) != self._keys:
+            self._resized(tup)
+        self.executed += 1
+
+    def _sample(self, tup: Tuple) -> Exception | None:
+        self._sampler.before(tup, self._input)
+        error = self._attempt(tup)
+        self.until_sample = self._sampler.after(self.executed + 1)
+        return error
+
+    def _count(self) -> None:
+        if self.executed != self._counted:
+            self._taken[self._input] += self.executed - self._counted
+            self._counted = self.executed
+
+    def _resized(self, tup: Tuple) -> None:
+        first = self._keys < 0
+        added = len(self._state) - (self._keys_at_first if first else self._keys)
+        self._keys = len(self._state)
+        if first and added == 0 and next(reversed(self._state), None) is not self._newest:
+            added = 1
+        if added > 0:
+            self._on_growth(tup, self._input, added)
+
+    def _attempt(self, tup: Tuple) -> Exception | None:
+        self.attempts += 1
+        try:
+            returned = self._process(tup)
+        except Exception as error:
+            return error
+        if returned is not None:
+            self._collector.note_return("process", returned)
+        return None
+
+    def _retry(self, error: Exception | None, start: int, hold: Hold | None) -> None:
+        failures = 0
+        while error is not None:
+            failures += 1
+            self._collector.discard()
+            # Decoded afresh, since the failed call may have changed the values.
+            self._reader.at = start
+            tup = self._types[self._input]()
+            self._fill(tup, self._reader, hold)
+            self._collector.current = tup
+            if self._recover(tup, error, failures):
+                error = self._attempt(tup)
+            else:
+                error = None
+                self._collector.release(tup)
+
+    def _fill(self, tup: Tuple, reader: Reader, hold: Hold | None) -> None:
+        for index in range(self._width):
+            raw.set_slot(tup, index, codec.read_value(reader))
+        tup._task = self._source
+        tup._micros = self._run.micros
+        tup._late = self._run.late != 0
+        tup._hold = hold
+
+    def _new_hold(self) -> Hold:
+        """Splits an edge off the run's, so that one tuple can be acked apart from the rest."""
+        collector, anchor = self._collector, self._anchor
+        hold = Hold(anchor.roots, collector.new_edge(), collector.new_serial())
+        if anchor.roots or collector.keeps_holds:
+            anchor.xor ^= hold.xor
+            if not self._run.late:
+                hold.micros = self._run.micros
+            collector.acker.keep(hold)
+        return hold

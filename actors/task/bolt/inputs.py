@@ -1,0 +1,76 @@
+"""A bolt's queue of frames, and the alignment of barriers in it."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from rainband.actors.wire.frames import Kind
+from rainband.actors.wire.links import Link
+
+
+@dataclass(slots=True)
+class Entry:
+    link: Link
+    kind: Kind
+    payload: bytes
+
+
+class Inputs:
+    """Credits bound the tuples. Markers need none, so one that repeats takes no new place.
+
+    Once a sender's barrier is taken, its later frames are parked until every sender's has been.
+    They earn no credit meanwhile, which cannot deadlock: that sender's barriers have all left.
+    """
+
+    def __init__(self, senders: int) -> None:
+        self._senders = senders
+        self._parked: list[Entry] = []
+        self._blocked: set[int] = set()
+        self._backlog: Counter[Link] = Counter()
+        self._newest: dict[Link, Entry] = {}
+        self.queue: deque[Entry] = deque()
+        self.flushes: set[int] = set()  # the senders that have one queued
+        self.bytes: dict[int, int] = {}  # by sender
+
+    def put(self, link: Link, kind: Kind, payload: bytes) -> None:
+        newest = self._newest.get(link)
+        if kind in (Kind.WATERMARK, Kind.RESTED) and newest and newest.kind is kind:
+            newest.payload = payload
+            return
+        if kind is Kind.FLUSH:
+            if link.peer in self.flushes:
+                return
+            self.flushes.add(link.peer)
+        entry = self._newest[link] = Entry(link, kind, payload)
+        (self._parked if link.peer in self._blocked else self.queue).append(entry)
+        self._backlog[link] += 1
+        self.bytes[link.peer] = self.bytes.get(link.peer, 0) + len(payload)
+
+    def pop(self) -> None:
+        entry = self.queue.popleft()
+        self.bytes[entry.link.peer] -= len(entry.payload)
+        self._backlog[entry.link] -= 1
+        if not self._backlog[entry.link]:
+            del self._backlog[entry.link], self._newest[entry.link]
+        if entry.kind is Kind.FLUSH:
+            self.flushes.discard(entry.link.peer)
+
+    def senders_waiting(self) -> set[int]:
+        return {link.peer for link in self._backlog}
+
+    def links_waiting(self) -> int:
+        return len(self._backlog)
+
+    def align(self, sender: int) -> bool:
+        """Takes a sender's barrier. Returns whether it was the last."""
+        self._blocked.add(sender)
+        self._parked += [entry for entry in self.queue if entry.link.peer == sender]
+        self.queue = deque(entry for entry in self.queue if entry.link.peer != sender)
+        aligned = len(self._blocked) == self._senders
+        if aligned:
+            self.release()
+        return aligned
+
+    def release(self) -> None:
+        self.queue += self._parked
+        self._parked = []
+        self._blocked.clear()

@@ -1,0 +1,1 @@
+"""The part of `emit` that spouts and bolts share: routing and anchoring."""

@@ -1,0 +1,55 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport keyhash, raw, tuples
+from rainband.topology.core.tuples cimport Tuple
+
+from rainband.actors.wire.payload cimport Batch
+from rainband.actors.wire.codec cimport Row
+from ..time.partitions cimport EventTime
+from .routes cimport Output, Route
+from .anchors cimport Anchor
+
+cdef uint64_t GOLDEN
+
+@cython.final
+cdef class Attention:
+    cdef public bint asked
+
+cdef class OutputCollector:
+    cdef readonly dict outputs
+    cdef readonly EventTime times
+    cdef int late
+    cdef public bint dropping
+    cdef Output _default
+    cdef object _worker, _clock, _log
+    cdef bint _warned
+    cdef Row _row
+    cdef uint64_t _random, _edge, _thread
+    cdef int64_t _serial
+    cdef public int64_t emitted, failed, errors
+    cdef readonly object problem
+
+    @cython.final
+    cdef uint64_t new_edge(self) noexcept
+    @cython.final
+    cdef int64_t new_serial(self) noexcept
+    @cython.final
+    cdef int _check_thread(self) except -1
+    @cython.final
+    @cython.locals(output=Output)
+    cdef Output _output(self, object stream)
+    @cython.final
+    @cython.locals(plain=bint)
+    cdef object _ordered(self, Output output, object values)
+    @cython.final
+    @cython.locals(route=Route, plain=bint)
+    cdef int _prepare(self, Output output, object values, int direct) except -1
+    @cython.final
+    @cython.locals(route=Route)
+    cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
+    @cython.final
+    @cython.locals(input=int)
+    cdef int _add(self, Route route, Batch batch, Anchor anchor, int64_t micros) except -1
+    cdef Batch _wait_for_credit(self, Route route, Batch batch)
+    cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1

@@ -1,0 +1,204 @@
+"""The half of `emit` that spouts and bolts share: check, encode, choose, wait for credit, add."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rainband.actors.protocol.messages import MAX_CALL_BYTES, Crashed, Crowded, Response, TaskSpec
+from rainband.actors.wire.codec import Row
+from rainband.actors.wire.payload import Batch
+from rainband.actors.wire.transport import Clock
+from rainband.topology.components.base import task_log
+from rainband.topology.core import checks, keyhash, pickling, raw, tuples
+from rainband.topology.core.errors import EmitError
+from rainband.topology.core.graph import DEFAULT, ERRORS
+from rainband.topology.core.rows import in_order
+from rainband.topology.core.tuples import Tuple
+
+from ..time.partitions import EventTime
+from .anchors import Anchor
+from .routes import Output, Route
+
+if TYPE_CHECKING:
+    from ..worker import Worker
+
+GOLDEN = 0x9E3779B97F4A7C15
+MAX_PROBLEM = 2000
+_ROWS = (list, tuple, dict, str, Tuple)
+
+
+class Attention:
+    """Asks a loop over tuples to return to its caller. Cheaper than a look at the clock."""
+
+    def __init__(self) -> None:
+        self.asked = False
+
+    def ask(self) -> None:
+        self.asked = True
+
+
+class OutputCollector:
+    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
+        self.outputs = {name: Output(spec.step, name) for name in spec.step.streams}
+        for output in self.outputs.values():
+            output.wire(spec.graph, spec.task, worker.batches)
+        timing = spec.step.timing
+        self.times = None if timing is None else EventTime(timing)
+        self.late = 0  # the mark of the tuple being sent
+        self.dropping = False  # the links are about to be renewed, so credit will never come
+        self._default = self.outputs.get(DEFAULT)
+        self._worker = worker
+        self._clock = clock
+        self._row = Row()
+        self._random = spec.seed
+        self._edge = self.new_edge()
+        self._serial = 0
+        self._thread = 0
+        self.emitted = 0
+        self.failed = 0
+        self.errors = 0
+        self.problem: str | None = None
+        self._log = task_log(spec.step.name, spec.step.tasks.index(spec.task))
+        self._warned = False
+
+    def now(self) -> float:
+        return self._clock.wall()
+
+    def sleep(self, seconds: float) -> None:
+        self._worker.sleep(seconds)
+
+    def wait_for(self, descriptor: int, seconds: float) -> None:
+        self._worker.wait_for(descriptor, seconds)
+
+    def report_crash(self, cause: str) -> None:
+        """Starts the recovery that the task's own death would."""
+        self._worker.tell(Crashed(cause))
+
+    def set_problem(self, problem: str | None) -> None:
+        self.problem = None if problem is None else str(problem)[:MAX_PROBLEM]
+
+    def ask_for_checkpoint(self) -> None:
+        self._worker.tell(Crowded())
+
+    def respond(
+        self, request: int, results: list[Any], error: str | None, many: bool = False
+    ) -> None:
+        if len(pickled := pickling.dumps(results)) > MAX_CALL_BYTES:
+            pickled, error = b"", f"its result takes over {MAX_CALL_BYTES >> 20} MiB"
+        self._worker.tell(Response(request, pickled, error, many))
+
+    def last_targets(self, stream: str | None) -> list[int]:
+        """The tasks that the last tuple on a stream went to."""
+        return [batch.target for _, batch in self._output(stream).chosen()]
+
+    def note_error(self, values: list[Any]) -> None:
+        """Shows a dead letter in the status."""
+        if self._worker.meter.is_note_due():
+            self._worker.meter.note("dead letter", values)
+
+    def note_return(self, callback: str, value: object) -> None:
+        """A callback that returns a row probably meant to emit it."""
+        if not self._warned and self._default is not None and isinstance(value, _ROWS):
+            self._warned = True
+            text = "%s() returned a %s, which goes nowhere. To pass values on, call self.%s()."
+            emit = "emit_batch" if callback == "process_batch" else "emit"
+            self._log.warning(text, callback, type(value).__name__, emit)
+
+    def allow_emits(self, allowed: bool) -> None:
+        self._thread = raw.thread_id() if allowed else 0
+
+    def has_error_subscriber(self) -> bool:
+        return ERRORS in self.outputs and bool(self.outputs[ERRORS].routes)
+
+    def new_edge(self) -> int:
+        self._random = raw.wrap(self._random + GOLDEN)
+        return keyhash.mix(self._random) or self.new_edge()
+
+    def new_serial(self) -> int:
+        self._serial += 1
+        return self._serial
+
+    def _check_thread(self) -> None:
+        if self._thread != raw.thread_id():
+            raise _wrong_thread(self._thread)
+
+    def _output(self, stream: str | None) -> Output:
+        output = self._default if stream is None else self.outputs.get(stream)
+        if output is None:
+            raise _unknown_stream(stream, self.outputs)
+        return output
+
+    def _ordered(self, output: Output, values: Any) -> Any:
+        """A list or a tuple, with a value for each field."""
+        plain = type(values) is list or type(values) is tuple
+        if plain and raw.length(values) == len(output.fields):
+            return values
+        if isinstance(values, Tuple) and len(values._fields) == len(output.fields):
+            return tuples.values_of(values)
+        return in_order(values, output.fields, f"stream {output.name!r}")
+
+    def _prepare(self, output: Output, values: Any, direct: int) -> None:
+        """Does all that can fail, and sends nothing."""
+        self._check_thread()
+        plain = type(values) is list or type(values) is tuple  # tested here too, to save a call
+        if not plain or raw.length(values) != len(output.fields):
+            values = self._ordered(output, values)
+        route = output.first
+        while route is not None:
+            route.choose(values, direct)
+            route = route.next
+        self._row.encode(values, output.fields)
+
+    def _send(self, output: Output, anchor: Anchor, micros: int) -> None:
+        """Adds the prepared tuple to the batches chosen for it."""
+        self.emitted += 1
+        route = output.first
+        while route is not None:
+            if route.one is not None:
+                self._add(route, route.one, anchor, micros)
+            else:
+                self._add_to_several(route, anchor, micros)
+            route = route.next
+
+    def _add(self, route: Route, batch: Batch, anchor: Anchor, micros: int) -> None:
+        if batch.spent >= batch.allowed:
+            batch = self._wait_for_credit(route, batch)
+        input = route.input | self.late
+        if batch.add_tuple(self._row, input, micros, anchor.serial, anchor.roots, self._edge):
+            anchor.xor ^= self._edge
+            self._edge = self.new_edge()
+
+    def _add_to_several(self, route: Route, anchor: Anchor, micros: int) -> None:
+        for batch in route.several:
+            self._add(route, batch, anchor, micros)
+
+    def _wait_for_credit(self, route: Route, batch: Batch) -> Batch:
+        while True:
+            batch = route.instead_of(batch)
+            if batch.has_credit() or self.dropping:
+                if route.one is not None:
+                    route.one = batch  # for `last_targets`
+                return batch
+            self._worker.wait_for_news(self._worker.step_of[batch.target])
+
+
+# What is rare stands apart, which keeps the compiled methods above small and quick.
+
+
+def _wrong_thread(allowed: int) -> EmitError:
+    if not allowed:
+        return EmitError("a component cannot emit or ack in open(), seek() or close().")
+    return EmitError(
+        "emit and ack must be called from the component's own callbacks, not from another "
+        "thread. Hand the data over with a queue.Queue."
+    )
+
+
+def _unknown_stream(stream: str | None, outputs: Mapping[str, Output]) -> EmitError:
+    if not isinstance(stream, str | None):
+        return EmitError("emit takes the values as one list, as in emit([a, b]).")
+    if stream is None and list(outputs) == [ERRORS]:
+        return EmitError("the component declares no fields. Set outputs = [...] on its class.")
+    return EmitError(
+        f"the component declares no stream {stream or DEFAULT!r}. "
+        f"{checks.choices(stream, outputs)} Declare it in outputs, or pass stream=."
+    )

@@ -1,0 +1,67 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from rainband.topology.core cimport keyhash, raw
+
+from rainband.actors.wire.payload cimport Batch
+
+cdef class Route:
+    cdef int input
+    cdef list batches, several
+    cdef Batch one
+    cdef public Route next
+
+    cdef int choose(self, object values, int direct) except -1
+    cdef Batch instead_of(self, Batch batch)
+
+cdef class Shuffle(Route):
+    cdef list _candidates
+    cdef Py_ssize_t _turn
+    cdef bint _prefer_local
+
+    cdef int choose(self, object values, int direct) except -1
+    cdef Batch instead_of(self, Batch batch)
+    cdef Batch _next(self)
+
+cdef class ByKey(Route):
+    cdef tuple _key
+    cdef Py_ssize_t _only
+
+    cdef int choose(self, object values, int direct) except -1
+    cdef tuple _compound(self, object values)
+
+cdef class PartialKey(ByKey):
+    cdef list _sent
+
+    @cython.locals(hashed=uint64_t, count=uint64_t, first=uint64_t, second=uint64_t, index=uint64_t)
+    cdef int choose(self, object values, int direct) except -1
+
+cdef class Direct(Route):
+    cdef dict _by_task
+
+    cdef int choose(self, object values, int direct) except -1
+
+cdef class Custom(Route):
+    cdef dict _by_task
+    cdef object _targets, _grouping, _cls
+
+    cdef int choose(self, object values, int direct) except -1
+
+cdef class Tapped(Route):
+    cdef object _tap
+
+    cdef int choose(self, object values, int direct) except -1
+
+@cython.final
+cdef class Output:
+    cdef readonly str name
+    cdef readonly tuple fields
+    cdef readonly list routes
+    cdef readonly Py_ssize_t time_index
+    cdef readonly bint takes_blocks
+    cdef Route first
+    cdef set direct_targets
+
+    cdef int check_target(self, object task) except -1
+    @cython.locals(route=Route)
+    cdef list chosen(self)

@@ -1,0 +1,96 @@
+"""A task's instruments. They outlast the copies of its component."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any
+
+from rainband.actors.protocol.measures import MAX_ERRORS, ErrorNote, Measures, Source
+from rainband.actors.wire.transport import Clock
+from rainband.topology.core.metrics import Histogram, Metrics
+
+from .. import failures
+
+MAX_NOTE = 4000  # characters of a message or a traceback
+
+Usage = Callable[[], tuple[float, int, int | None]]  # the process's CPU seconds, memory and id
+
+
+class Doing(IntEnum):  # a plain Enum is hashed in Python, at every wait
+    BUSY = 1
+    IDLE = 2
+    HELD = 3
+
+
+Activity = Doing | str  # a name is that of the step whose credit the task waits for
+
+
+class Stopwatch:
+    """Where the time goes. Its state is swapped whole, so that another thread can read it."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._now = clock.now
+        self._state: tuple[Activity, float, dict[Activity, float]] = Doing.IDLE, clock.now(), {}
+
+    def switch(self, activity: Activity) -> Activity:
+        """Returns the activity before."""
+        was = self._state[0]
+        if activity is not was:
+            now = self._now()
+            self._state = activity, now, self._until(now)
+        return was
+
+    def totals(self) -> dict[Activity, float]:
+        return self._until(self._now())
+
+    def busy(self) -> float:
+        """A clock that runs only while the task is busy."""
+        activity, since, totals = self._state
+        return totals.get(Doing.BUSY, 0.0) + (self._now() - since if activity is Doing.BUSY else 0)
+
+    def _until(self, now: float) -> dict[Activity, float]:
+        activity, since, totals = self._state
+        return {**totals, activity: totals.get(activity, 0.0) + max(now - since, 0)}
+
+
+class Meter:
+    def __init__(self, task: int, sources: Sequence[Source], clock: Clock, usage: Usage) -> None:
+        self._task, self._sources, self._clock, self._usage = task, sources, clock, usage
+        self._errors: deque[ErrorNote] = deque(maxlen=MAX_ERRORS)
+        self.stopwatch = Stopwatch(clock)
+        self.taken = [0] * len(sources)  # by input
+        self.execute = Histogram()
+        self.complete = Histogram()
+        self.metrics = Metrics()
+
+    def note(self, fate: str, values: Sequence[Any]) -> None:
+        """Takes the values of a dead letter."""
+        component, kind, message, traceback, _, record = values
+        shown = failures.describe(record)[:MAX_NOTE]
+        said = message[:MAX_NOTE], traceback[-MAX_NOTE:], shown
+        self._errors.append(ErrorNote(self._clock.wall(), component, self._task, fate, kind, *said))
+
+    def is_note_due(self) -> bool:
+        """For errors whose note would cost more than they do."""
+        return len(self._errors) < MAX_ERRORS or self._clock.wall() - self._errors[0].at >= 1
+
+    def read(self) -> Measures:
+        """From any thread."""
+        totals, (cpu, memory, pid) = self.stopwatch.totals(), self._usage()
+        taken = dict.fromkeys(self._sources, 0)
+        for source, count in zip(self._sources, self.taken, strict=True):
+            taken[source] += count
+        return Measures(
+            seconds=sum(totals.values()),
+            busy=totals.get(Doing.BUSY, 0.0),
+            held=totals.get(Doing.HELD, 0.0),
+            blocked={step: seconds for step, seconds in totals.items() if isinstance(step, str)},
+            cpu=cpu,
+            memory=memory,
+            pid=pid,
+            taken=taken,
+            execute=self.execute.copy(),
+            complete=self.complete.copy(),
+            own=self.metrics._snapshot(),
+            errors=tuple(self._errors.copy()),
+        )

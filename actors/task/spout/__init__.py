@@ -1,0 +1,1 @@
+"""Runs a spout, under tuple trees or under checkpoints."""

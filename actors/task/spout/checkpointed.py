@@ -1,0 +1,118 @@
+"""A spout under checkpoints: its log of the tuples that wait for one to commit."""
+
+import math
+from collections import deque
+
+from rainband.actors.protocol.messages import (
+    Checkpoint,
+    Command,
+    Committed,
+    Crowded,
+    Opening,
+    TaskSpec,
+)
+from rainband.actors.protocol.reports import Counts, Report, fused_counts
+from rainband.actors.wire.frames import Kind
+from rainband.actors.wire.links import Link
+
+from ..executor import Shell
+from ..worker import Worker
+from .loop import SpoutExecutor
+
+
+class LoggedSpout(SpoutExecutor):
+    """One that cannot rewind has no positions to ask for, so its barrier may enter in `emit`."""
+
+    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
+        super().__init__(spec, shell, worker, opening)
+        self._barriers: deque[tuple[int, int]] = deque()  # checkpoint, and tuples logged before it
+        self._retired = 0
+        self._replayed = 0
+        self._must_replay = False
+        self._crowded = False
+        self._offered: tuple[int, bytes | None] = (0, None)  # the last barrier, and its positions
+
+    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
+        self.pacer.hear(link.peer, payload)
+
+    def on_command(self, command: Command) -> None:
+        super().on_command(command)
+        if isinstance(command, Committed):
+            self._retire(command.number)
+
+    def _stay_open(self, opening: Opening) -> None:
+        super()._stay_open(opening)
+        self._retire(opening.checkpoint)
+        self._barriers.clear()
+        self._must_replay, self._crowded = True, False
+        self._probation.start()
+
+    def _retire(self, checkpoint: int) -> None:
+        ledger, log = self.collector.ledger, self.collector.log
+        while self._barriers and self._barriers[0][0] <= checkpoint:
+            before = self._barriers.popleft()[1]
+            while self._retired < before:
+                tree = log.popleft()
+                ledger.retire(tree)
+                self._retired += 1
+                if tree.id is not None and self.spec.step.acks:
+                    ledger.acked_ids.append(tree.id)
+
+    def _keep_up(self, *, in_call: bool) -> float:
+        collector = self.collector
+        if self._must_replay:
+            self._must_replay = False
+            for tree in list(collector.log):
+                if not collector.dropping:
+                    collector.replay(tree)
+                    self._replayed += 1
+        if in_call and self._request and not self.spec.step.rewinds:
+            self._send_barrier(self._request)
+        logged = self._retired + len(collector.log)
+        fresh = logged - (self._barriers[-1][1] if self._barriers else self._retired)
+        # Asked for at half, so that the spout need not stand still while it is taken.
+        crowded = 2 * fresh >= self.spec.graph.settings.max_pending or collector.ledger.is_full()
+        if fresh and crowded and not self._crowded:
+            self._crowded = True
+            self.tell(Crowded())
+        return math.inf
+
+    def _must_wait(self) -> bool:
+        return not self.spec.step.rewinds and (self.collector.ledger.is_full() or self._is_ahead())
+
+    def _may_announce(self) -> bool:
+        return super()._may_announce() and not self._must_replay
+
+    def _offer_barrier(self, request: Checkpoint) -> float:
+        if self.spec.step.hears_commits:
+            self._offered = request.number, self._pickled_positions()
+        self._send_barrier(request)
+        return 0
+
+    def _commit(self, checkpoint: int) -> None:
+        super()._commit(checkpoint)
+        if checkpoint == self._offered[0]:
+            self._tell_committed(self._offered[1])
+
+    def _send_barrier(self, request: Checkpoint) -> None:
+        self._barriers.append((request.number, self._retired + len(self.collector.log)))
+        self._crowded = False
+        super()._send_barrier(request)
+
+    def _wind_down(self) -> float:
+        if not self._ended:
+            self._end(self.collector.ended)
+        return math.inf
+
+    def _report(self) -> Report:
+        collector = self.collector
+        counts = Counts(
+            emitted=max(collector.emitted - self._replayed, 0),
+            acked=self._retired,
+            replayed=self._replayed,
+            errors=collector.errors,
+            late=collector.times.late if collector.times else 0,
+        )
+        flows = collector.line.flows() if collector.line else []
+        fused = fused_counts(self.spec.step.fused, collector.combined, flows)
+        return Report(counts, collector.ledger.pending, fused=fused)

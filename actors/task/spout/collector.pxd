@@ -1,0 +1,49 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rainband.topology.core cimport raw, tuples
+from rainband.topology.core.tuples cimport Tuple
+from rainband.topology.operators.stages cimport Taker
+
+from rainband.actors.wire cimport codec
+from ..emit.collector cimport Attention, OutputCollector
+from .ledger cimport Ledger, Tree
+from ..emit.routes cimport Output
+from ..emit.anchors cimport Anchor
+
+cdef int64_t NO_TIME
+cdef int NOT_DIRECT, LATE
+
+@cython.final
+cdef class SpoutCollector(OutputCollector):
+    cdef readonly Ledger ledger
+    cdef public bint ended, ran_dry, time_next
+    cdef readonly object log, partials, line, escaped
+    cdef readonly int64_t combined
+    cdef Taker _first
+    cdef object _type
+    cdef int _task
+    cdef Tuple _spare
+    cdef str _component
+    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended, _captures
+    cdef object _attend
+    cdef Attention _attention
+    cdef Anchor _anchor
+    cdef bytearray _root
+
+    @cython.locals(fruitful=Py_ssize_t, before=int64_t, was_empty=bint)
+    cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
+    @cython.locals(output=Output)
+    cpdef int replay(self, Tree tree) except -1
+    @cython.locals(micros=int64_t, late=int, combined=bint)
+    cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
+    @cython.locals(tup=Tuple, index=Py_ssize_t)
+    cdef int _capture(self, object values) except -1
+    @cython.locals(tup=Tuple)
+    cdef int _combine(self, int64_t micros, int late) except -1
+    cdef object _copy(self, object value, object field)
+    cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
+    @cython.locals(tree=Tree)
+    cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree heir_to)
+    @cython.locals(anchor=Anchor, root=uint64_t)
+    cdef int _launch(self, Output output, Tree tree) except -1

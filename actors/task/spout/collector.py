@@ -1,0 +1,260 @@
+"""A spout's output collector: stamps each tuple's time, and keeps what may be needed again."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from rainband.actors.protocol.messages import TaskSpec
+from rainband.actors.wire import codec, payload
+from rainband.actors.wire.transport import Clock
+from rainband.topology.core import pickling, raw, times, tuples
+from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE
+from rainband.topology.core.tuples import Tuple, tuple_type
+from rainband.topology.operators.combine.combining import line_into
+
+from ..emit import routes
+from ..emit.anchors import Anchor
+from ..emit.collector import OutputCollector
+from ..emit.routes import Output
+from ..failures import Escaped, Fatal, error_values
+from .ledger import Ledger, Tree
+
+if TYPE_CHECKING:
+    from ..worker import Worker
+
+NO_TIME = times.NO_TIME
+NOT_DIRECT = routes.NOT_DIRECT
+LATE = payload.late_mark()
+
+
+class SpoutCollector(OutputCollector):
+    """`attend` does the chores that cannot wait for `next_tuple` to return, such as `replay`.
+
+    It returns when the spout may emit. Under checkpoints no tree is launched; the `log` keeps
+    those that wait for one, to be acked or, if the spout cannot rewind, replayed.
+    """
+
+    def __init__(
+        self, spec: TaskSpec, worker: "Worker", clock: Clock, attend: Callable[[], None]
+    ) -> None:
+        OutputCollector.__init__(self, spec, worker, clock)
+        settings = spec.graph.settings
+        self.ledger = Ledger(spec.task, spec.seed, settings.max_pending)
+        self.ledger.on_timed = self._completed
+        self.time_next = False  # the next tree, for the complete latency
+        self.ended = False
+        self.ran_dry = False  # the last `pull` ended in a call that emitted nothing
+        self.log: deque[Tree] = deque()
+        self._component = spec.step.name
+        self._tracked = spec.graph.trees
+        self._logs_rows = spec.graph.checkpointed and not spec.step.rewinds
+        self._logs_ids = spec.graph.checkpointed and spec.step.acks
+        self._acks = spec.step.acks
+        self._attend = attend
+        self._attention = worker.attention
+        self._attended = False
+        self._anchor = Anchor(b"", 0, 0)
+        self._root = bytearray(8)
+        self.partials: Any = None
+        self.line: Any = None  # the steps that are fused with the spout, which end in `partials`
+        self.combined = 0
+        self.escaped: Escaped | None = None  # kept, in case the spout swallows even that
+        self._spare: Tuple | None = None
+        self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
+        self._task = spec.task
+        if spec.step.partials:
+            self.partials, stages = pickling.loads(spec.step.partials)
+            self.partials.open(self._send_partial, self._send_late)
+            self.line = line_into(self.partials, stages)
+            self._first, self._captures = self.line.first, bool(stages)
+
+    def emit(
+        self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
+    ) -> None:
+        self._emit(self._output(stream), values, NOT_DIRECT, id, partition)
+
+    def emit_direct(
+        self,
+        task_id: int,
+        values: Any,
+        id: Any = None,
+        stream: str | None = None,
+        partition: Any = None,
+    ) -> None:
+        output = self._output(stream)
+        self._emit(output, values, output.check_target(task_id), id, partition)
+
+    def reject(self, record: Any, error: Exception) -> None:
+        if not self.has_error_subscriber():
+            error.add_note("To carry on past such records, subscribe to the spout's errors stream.")
+            raise error
+        self._emit_error(error, record, None)
+
+    def mark_partition(self, partition: Any, state: str) -> None:
+        if self.times is not None:
+            self.times.mark(partition, state, self._clock.now())
+
+    def wait_for(self, descriptor: int, seconds: float) -> None:
+        """Like `emit`, it does the chores, so that a rollback need not wait for the call."""
+        self._worker.wait_for(descriptor, seconds)
+        if self._thread and (self._attention.asked or self.dropping):
+            self._attended = True
+            self._attend()
+
+    def end(self) -> None:
+        self.ended = True
+
+    def pull(self, next_tuple: Callable[[], object], limit: int) -> int:
+        """Calls the spout while it has tuples, up to `limit` times. Returns how many had some.
+
+        One empty call amid others may only have skipped a record, so it takes two to run dry.
+        """
+        self._attended = self.ran_dry = False
+        fruitful, was_empty = 0, True
+        for _ in range(limit):
+            before = self.emitted
+            returned = next_tuple()
+            if returned is not None:
+                self.note_return("next_tuple", returned)
+            if self.emitted != before:
+                fruitful, was_empty = fruitful + 1, False
+            elif was_empty:
+                self.ran_dry = True
+                break
+            else:
+                was_empty = True
+            if self.ended or self._attended or self.ledger.is_full():
+                break
+        return fruitful
+
+    def replay(self, tree: Tree) -> None:
+        output = self._output(tree.stream)
+        self._prepare(output, codec.decode(tree.row, tree.definitions), tree.direct)
+        self.late = tree.late
+        if self._tracked:
+            self._launch(output, tree)
+        else:
+            self._send(output, self._anchor, tree.micros)
+
+    def dead_letter(self, tree: Tree, values: list[Any]) -> None:
+        """Replaces a tree with one for its error, which inherits its id and its segment."""
+        self.note_error(values)
+        output = self._output(ERRORS)
+        self._prepare(output, values, NOT_DIRECT)
+        self.late = 0
+        heir = self._admit(output, NOT_DIRECT, tree.id, NO_TIME, tree)
+        self.ledger.retire(tree)
+        self._launch(output, heir)
+        self.errors += 1
+
+    def _emit(self, output: Output, values: Any, direct: int, id: Any, partition: Any) -> None:
+        if self._attention.asked or self.dropping or self.ledger.is_full():
+            self._check_thread()
+            self._attended = True
+            self._attend()
+        micros = NO_TIME
+        if output.time_index >= 0:
+            assert self.times is not None
+            values = self._ordered(output, values)
+            try:
+                micros = self.times.micros_of(raw.item(values, output.time_index))
+            except ValueError as error:
+                self._untimely(output, values, id, error)
+        if micros != NO_TIME or output.time_index < 0:
+            combined = self.line is not None and output is self._default
+            if combined:
+                self._check_thread()
+                values = self._ordered(output, values)
+                self._capture(values)
+            if not combined or output.first is not None:
+                self._prepare(output, values, direct)
+            self.late = late = 0
+            if micros != NO_TIME and self.times is not None:
+                self.late = late = self.times.observe(partition, micros)
+            self._dispatch(output, direct, id, micros)
+            if combined:
+                self._combine(micros, late)
+
+    def _completed(self, born: float) -> None:
+        self._worker.meter.complete.observe(self._clock.now() - born)
+
+    def _capture(self, values: Any) -> None:
+        tup = self._spare
+        if tup is None or raw.has_other_owners(tup, 2):  # or it is filled again
+            tup = self._spare = self._type()
+            tup._task, tup._hold = self._task, None
+        for index in range(raw.length(values)):
+            value = raw.item(values, index)
+            if self._captures and not tuples.is_immutable(value):
+                value = self._copy(value, self._type._fields[index])
+            raw.set_slot(tup, index, value)
+
+    def _combine(self, micros: int, late: int) -> None:
+        tup = self._spare
+        assert tup is not None
+        tup._micros, tup._late = micros, late != 0
+        self.combined += 1
+        try:
+            self._first.take(tup)
+        except Exception as error:
+            self.escaped = Escaped(error)
+            raise self.escaped from None
+
+    def _copy(self, value: Any, field: str) -> Any:
+        """What the value would be on the other side of the wire."""
+        self._row.encode((value,), (field,))
+        return codec.decode(self._row.contents(), self._row.definitions)[0]
+
+    def _send_partial(self, values: Any, stream: str = PARTIALS, micros: int = NO_TIME) -> None:
+        output = self._output(stream)
+        self._prepare(output, values, NOT_DIRECT)
+        self.late = 0 if stream == PARTIALS else LATE
+        self._send(output, self._anchor, micros)
+        self.emitted -= 1  # it is no tuple of the spout's own
+
+    def _send_late(self, tup: Tuple) -> None:
+        self._send_partial(tup, PARTIALS_LATE, tup._micros)
+
+    def _untimely(self, output: Output, values: Any, id: Any, error: ValueError) -> None:
+        record = dict(zip(output.fields, values, strict=True))
+        problem = ValueError(f"field {output.fields[output.time_index]!r} holds no time: {error}")
+        if not self.has_error_subscriber():
+            raise Fatal(f"{problem}. To carry on, subscribe to the spout's errors stream.", record)
+        self._emit_error(problem, record, id)
+
+    def _emit_error(self, error: Exception, record: Any, id: Any) -> None:
+        values = error_values(self._component, error, 1, record)
+        self.note_error(values)
+        self.emit(values, id, ERRORS)
+        self.errors += 1
+
+    def _dispatch(self, output: Output, direct: int, id: Any, micros: int) -> None:
+        if self._tracked:
+            self._launch(output, self._admit(output, direct, id, micros, None))
+        else:
+            if self._logs_rows or (self._logs_ids and id is not None):
+                self.log.append(self._admit(output, direct, id, micros, None))
+            elif id is not None and self._acks:
+                self.ledger.acked_ids.append(id)
+            self._send(output, self._anchor, micros)
+
+    def _admit(
+        self, output: Output, direct: int, id: Any, micros: int, heir_to: Tree | None
+    ) -> Tree:
+        row = self._row.contents() if self._tracked or self._logs_rows else b""
+        tree = Tree(id, output.name, direct, row, self._row.definitions)
+        tree.micros, tree.late = micros, self.late
+        self.ledger.admit(tree, heir_to)
+        if self.time_next:
+            self.time_next, tree.born = False, self._clock.now()
+        return tree
+
+    def _launch(self, output: Output, tree: Tree) -> None:
+        anchor = self._anchor
+        anchor.xor = self.new_edge()
+        anchor.serial = self.new_serial()
+        root = self.ledger.launch(tree, anchor.xor)
+        raw.put_u64(self._root, 0, root)
+        anchor.roots = raw.prefix(self._root, 8)
+        self._send(output, anchor, tree.micros)
+        self.ledger.ack(root, anchor.xor)

@@ -1,0 +1,124 @@
+"""A spout without checkpoints: acks, replays and saved positions."""
+
+import math
+
+from rainband.actors.protocol.messages import Checkpoint, Command, Ending, Go, Opening, TaskSpec
+from rainband.actors.protocol.reports import Counts, Report
+from rainband.actors.wire.frames import Kind
+from rainband.actors.wire.links import Link
+from rainband.topology.components.base import overrides
+
+from ..executor import Shell
+from ..worker import Worker
+from .loop import SpoutExecutor
+from .progress import MARK_INTERVAL, Progress
+from .replays import Replays
+
+FLUSH_INTERVAL = 0.1
+LONG_CALL = 1.0
+
+
+class TreeSpout(SpoutExecutor):
+    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
+        super().__init__(spec, shell, worker, opening)
+        self._replays = Replays(spec, self.collector, overrides(self.component, "fail"))
+        self._progress = Progress(self.collector, self.clock, self._probation)
+        self._asked_to_end = False
+        self._next_flush = self.clock.now()
+        self._completed = 0  # trees, when the spout last waited for some
+
+    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
+        self.collector.ledger.apply(payload, link.peer)
+
+    def on_command(self, command: Command) -> None:
+        recovered = isinstance(command, Go) and not self._version
+        super().on_command(command)
+        if recovered:
+            self._replays.recall(self.clock.now())
+            if self._replays.failed_ids:
+                self._probation.start()
+
+    def _stay_open(self, opening: Opening) -> None:
+        super()._stay_open(opening)
+        self._replays.spec = self.spec
+        self._asked_to_end = False
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        self._progress.saved = (self._pickled_positions(), 0)
+
+    def _keep_up(self, *, in_call: bool) -> float:
+        wait = self._replays.run(self.clock.now())
+        if not in_call:
+            self._mark()
+        elif self._progress.age() >= LONG_CALL:  # positions() must wait for the call's end
+            self._progress.mark(self._progress.saved[0], self._version)
+        return min(wait, self._urge()) if self._must_wait() else wait
+
+    def _must_wait(self) -> bool:
+        return self.collector.ledger.is_full()
+
+    def _unheard(self) -> int:
+        failed = len(self._replays.failed_ids) + len(self.collector.ledger.failures)
+        return super()._unheard() + failed
+
+    def _call_back(self) -> None:
+        failed = self._replays.failed_ids
+        for _ in range(len(failed)):
+            emitted = self.collector.emitted
+            self.call(self.component.fail, failed.popleft())
+            if self.collector.emitted == emitted:
+                self.collector.ended = False  # it may have queued the tuple for next_tuple
+        self._tell_committed(self._progress.saved[0])
+        super()._call_back()
+
+    def _urge(self) -> float:
+        """With the ledger full and no tree completing, a bolt may be waiting to fill a batch."""
+        if self._completed != self.collector.ledger.completed:
+            self._completed = self.collector.ledger.completed
+            self._next_flush = self.clock.now() + FLUSH_INTERVAL
+        return self._flush()
+
+    def _flush(self) -> float:
+        """Asks the bolts, now and then, to flush. Returns the seconds until it asks again."""
+        now = self.clock.now()
+        if now >= self._next_flush:
+            self._next_flush = now + FLUSH_INTERVAL
+            self.worker.broadcast(Kind.FLUSH)
+        return self._next_flush - now
+
+    def _mark(self, *, at_once: bool = False) -> None:
+        due = at_once or self._progress.age() >= MARK_INTERVAL
+        # Until the spout has heard of a failure, its positions may lie past that tuple.
+        if due and not self._replays.failed_ids and not self._asked_to_end:
+            self._progress.mark(self._pickled_positions(), self._version)
+
+    def _offer_barrier(self, request: Checkpoint) -> float:
+        if self.collector.ledger.pending or self._unheard():
+            return self._flush()
+        self._send_barrier(request)
+        return 0
+
+    def _wind_down(self) -> float:
+        if self.collector.ledger.pending or self._unheard():
+            return self._flush()
+        if not self._asked_to_end:
+            self._mark(at_once=True)
+            self._asked_to_end = True
+            self.tell(Ending(cut_short=not self.collector.ended))
+        elif self.may_end and not self._ended:
+            self._end(self.may_end.finish)
+        return math.inf
+
+    def _report(self) -> Report:
+        collector, replayed = self.collector, self._replays.count
+        positions, settled = self._progress.report()
+        counts = Counts(
+            emitted=collector.emitted - replayed,
+            acked=collector.ledger.completed,
+            failed=collector.failed,
+            replayed=replayed,
+            errors=collector.errors,
+            late=collector.times.late if collector.times else 0,
+        )
+        return Report(counts, collector.ledger.pending, positions=positions, settled=settled)

@@ -1,0 +1,1 @@
+"""A task's state and timers, and their snapshots."""

@@ -1,0 +1,195 @@
+"""What a `StatefulBolt` keeps: saving it, restoring it, and watching how it is keyed."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from itertools import islice
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from rainband.actors.protocol.messages import Answer, Opening, Query, Saved, TaskSpec
+from rainband.actors.store.manifest import PartKind
+from rainband.actors.wire.transport import Clock
+from rainband.topology.components.stateful import StatefulBolt
+from rainband.topology.core import keyhash, pickling
+from rainband.topology.core.times import NO_TIME, seconds
+from rainband.topology.core.tuples import Tuple, slot_name
+
+from ..bolt.collector import BoltCollector
+from ..failures import Fatal, message, show
+from .snapshots import Snapshots
+from .timers import Timers
+from .ttl import Expiring
+
+NO_KEY = object()
+CHUNK = 4096  # keys
+
+
+class ManagedState:
+    """Without a TTL the bolt gets a plain dict, which nothing is faster than.
+
+    State can be divided among other tasks only if each key is the `.by` key that it belongs to.
+    So each new key is compared with that of the tuple or timer in hand. `stray` shows the first
+    that differed, until the state is next empty.
+    """
+
+    def __init__(
+        self, bolt: StatefulBolt, spec: TaskSpec, collector: BoltCollector, clock: Clock
+    ) -> None:
+        self._bolt = bolt
+        self._spec = spec
+        self._collector = collector
+        self._clock = clock
+        self.entries: dict[Any, Any] = {}
+        self.shared: dict[Any, Any] = {}
+        timed = any(source.component in spec.graph.timed for source in spec.step.inputs)
+        self.timers = Timers(timed, self._timer_set, self.entries)
+        self._stray: str | None = None
+        self._timer_key: Any = NO_KEY
+        self._key_readers = [_key_reader(spec, index) for index in range(len(spec.step.inputs))]
+        self._expiring: Expiring | None = None
+        self._view: MutableMapping[Any, Any] = self.entries
+        if bolt.state_ttl is not None:
+            ttl = seconds("state_ttl", bolt.state_ttl)
+            self._view = self._expiring = Expiring(self.entries, ttl, clock.wall())
+        given = {"state": self._view, "shared": self.shared, "_timer_service": self.timers}
+        for name, value in given.items():
+            object.__setattr__(bolt, name, value)
+
+    @property
+    def stray(self) -> str | None:
+        if not self.entries and not self.timers:
+            self._stray = None
+        return self._stray
+
+    def expire(self) -> None:
+        if self._expiring is not None:
+            self._expiring.expire(self._clock.wall())
+
+    def until_expiry(self) -> float:
+        if self._expiring is None:
+            return math.inf
+        return self._expiring.next_expiry() - self._clock.wall()
+
+    def grew(self, tup: Tuple, input: int, added: int) -> None:
+        key = self._key_readers[input](tup)
+        if added > 1 or next(reversed(self.entries)) is not key:
+            self._check_growth(key, added)
+
+    def watch(self, key: Any, call: Callable[..., None], *args: Any) -> None:
+        """Makes a call other than `process`. `key` is its timer's, or NO_KEY."""
+        before, self._timer_key = len(self.entries), key
+        call(*args)
+        self._timer_key = NO_KEY
+        if len(self.entries) > before:
+            self._check_growth(key, len(self.entries) - before)
+
+    def check_in_place(self) -> None:
+        for name, mapping in (("state", self._view), ("shared", self.shared)):
+            if getattr(self._bolt, name) is not mapping:
+                raise Fatal(
+                    f"it assigned to self.{name}, which Rainband restores and saves. Change it in "
+                    f"place, as with self.{name}.clear() or self.{name}.setdefault()."
+                )
+
+    def answer(self, query: Query, snapshots: Snapshots) -> Answer:
+        key = pickling.loads(query.key)
+        try:
+            read = self._bolt._query_reader()
+            if key not in self.entries or self.stray is not None:
+                return Answer(query.request, None, self.stray)
+            value = read(self.entries[key])
+            value = repr(value) if query.as_text else value
+        except Exception as error:  # which is the asker's alone
+            return Answer(query.request, refusal=message(error))
+        return Answer(query.request, snapshots.shipped(key, value))
+
+    def parts(self, snapshots: Snapshots, callbacks: int) -> dict[PartKind, bytes | None]:
+        """For a checkpoint. State changes only in `callbacks`, so an idle bolt pickles nothing."""
+        self.check_in_place()
+        watermark = self._collector.watermark
+        if not (self.entries or self.shared or self.timers) and watermark == NO_TIME:
+            snapshots.omit("state")
+            return {}
+        mark = callbacks, len(self.entries), watermark
+        return {"state": snapshots.part("state", mark, lambda: self._save(snapshots))}
+
+    def _save(self, snapshots: Snapshots) -> bytes:
+        """In chunks, since pickle's table of the objects seen slows as it outgrows the cache."""
+        keys, values, timers = iter(self.entries), iter(self.entries.values()), self.timers.save()
+        used = self._expiring.used if self._expiring is not None else None
+
+        def pickled() -> Iterator[Any]:
+            yield from (self.shared, self._collector.watermark)
+            for start in range(0, max(len(self.entries), len(timers)), CHUNK):
+                some = list(islice(keys, CHUNK))
+                times = [used[key] for key in some] if used else []
+                yield from (some, list(islice(values, CHUNK)), times, timers[start : start + CHUNK])
+
+        named = {"self.state": self.entries, "self.shared": self.shared, "A timer's key": timers}
+        return snapshots.dumps(named, pickled())
+
+    def restore(self, opening: Opening, snapshots: Snapshots) -> None:
+        tasks = self._spec.step.tasks
+        index, count = tasks.index(self._spec.task), len(tasks)
+        used: list[tuple[Any, float]] = []
+        for part, (shared, watermark, *chunks) in snapshots.load(opening.parts("state")):
+            for keys, values, times, timers in zip(*[iter(chunks)] * 4, strict=True):
+                entries: Iterable[Any] = zip(keys, values, strict=True)
+                if part.tasks != count:
+                    _check_owner(keys, part)
+                    entries = [e for e in entries if keyhash.key_owner(e[0], count) == index]
+                    timers = [t for t in timers if keyhash.key_owner(t[0], count) == index]
+                self.entries.update(entries)
+                self.timers.restore(timers)
+                if self._expiring is not None:
+                    used += zip(keys, times or [self._clock.wall()] * len(keys), strict=True)
+            if not self.shared:
+                self.shared.update(shared)
+            # The greatest, so that no window which has closed can open again.
+            self._collector.watermark = max(self._collector.watermark, watermark)
+        if self._expiring is not None:
+            mine = (pair for pair in used if pair[0] in self.entries)
+            self._expiring.used.update(sorted(mine, key=itemgetter(1)))
+        self._stray = opening.stray
+        self.expire()
+
+    def _check_growth(self, key: Any, added: int) -> None:
+        if self._stray is None:
+            for newest, _ in zip(reversed(self.entries), range(added), strict=False):
+                if not _same(newest, key):
+                    self._stray = show(newest)
+                    break
+
+    def _timer_set(self, key: Any) -> None:
+        if self._stray is None:
+            tup = self._collector.current
+            keys = [self._timer_key] if tup is None else self._keys_of(tup)
+            if not any(_same(key, other) for other in keys):
+                self._stray = show(key)
+
+    def _keys_of(self, tup: Tuple) -> list[Any]:
+        inputs = zip(self._spec.step.inputs, self._key_readers, strict=True)
+        origin = tup._component, tup._stream, tup._input
+        return [read(tup) for i, read in inputs if (i.component, i.stream, i.key) == origin]
+
+
+def _check_owner(keys: Iterable[Any], part: Saved) -> None:
+    """No task would take a key that is in the wrong part."""
+    for key in keys:
+        if keyhash.key_owner(key, part.tasks) != part.index:
+            raise Fatal(
+                f"its state has the key {show(key)}, which is no .by() key of the task that saved "
+                f"it, so the state cannot be divided. Resume with tasks={part.tasks}."
+            )
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or bool(one == other)
+
+
+def _key_reader(spec: TaskSpec, index: int) -> Callable[[Tuple], Any]:
+    source = spec.step.inputs[index]
+    if not spec.step.keyed or not source.fields:
+        return lambda tup: NO_KEY
+    fields = spec.graph.steps[source.component].streams[source.stream]
+    return attrgetter(*[slot_name(fields.index(field)) for field in source.fields])

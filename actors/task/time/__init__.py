@@ -1,0 +1,1 @@
+"""Event time in a task: partitions, watermarks, and the pacing of sources."""

@@ -1,0 +1,1 @@
+"""The classes that users extend: spouts, bolts, sinks and groupings."""

@@ -1,0 +1,69 @@
+"""Waiting for a server that is down."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from rainband.topology.components.base import Component
+from rainband.topology.components.retry import Retry
+
+T = TypeVar("T")
+
+_BACKOFF = Retry(0, backoff=0.1, max_backoff=5)
+
+
+class Unreachable(ConnectionError):
+    """A failure that may pass. Its text is shown to users, so it must hold no secret."""
+
+
+class Outage:
+    """Backs off from a server, and says so in the status.
+
+    A server that has answered in this run is waited for without end. One that never has is
+    probably misnamed, so after `connect_timeout` seconds that is an error.
+    """
+
+    def __init__(self, component: Component, server: str, connect_timeout: float) -> None:
+        self._component = component
+        self._server = server
+        self._connect_timeout = connect_timeout
+        self._known = component.task.reopened
+        self._failures = 0
+        self._since = self._retry_at = component.now()
+
+    def persist(self, action: Callable[[], T]) -> T:
+        """Calls `action` until it no longer raises `Unreachable`."""
+        while True:
+            try:
+                result = action()
+            except Unreachable as error:
+                self.failed(error)
+                self._component.sleep(self._retry_at - self._component.now())
+            else:
+                self.answered()
+                return result
+
+    def is_due(self) -> bool:
+        """For a spout, which must not wait in `next_tuple`: whether to try now."""
+        return not self._failures or self._component.now() >= self._retry_at
+
+    def failed(self, error: Unreachable) -> None:
+        now = self._component.now()
+        if not self._failures and self._known:
+            self._since = now
+        if not self._known and now - self._since >= self._connect_timeout:
+            raise ConnectionError(
+                f"{self._server} has not answered in {self._connect_timeout:g} s: {error}. Check "
+                "the address, and that the server is up, or raise connect_timeout."
+            ) from None
+        if not self._failures:
+            self._component.log.warning("%s is not answering: %s", self._server, error)
+        self._failures += 1
+        self._retry_at = now + _BACKOFF.delay(self._failures)
+        away = now - self._since
+        self._component.set_problem(f"{self._server} has been down for {away:.0f} s: {error}")
+
+    def answered(self) -> None:
+        if self._failures:
+            self._component.log.warning("%s is answering again", self._server)
+            self._component.set_problem(None)
+        self._known, self._failures = True, 0

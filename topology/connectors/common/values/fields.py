@@ -1,0 +1,227 @@
+"""The `fields=` of a connector: their names, and how a cell becomes each one's type."""
+
+import re
+import reprlib
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
+
+from . import dates, numbers
+
+Kind = Callable[[Any], Any] | None
+FieldSpec = Sequence[str] | Mapping[str, Kind]
+
+NULLS = ("NA", "N/A", "null")
+_NUMERIC = (int, float, Decimal)
+_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True)
+_TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], False)
+_PLAIN_NUMBERS = re.compile(r"[0-9+\-.\n]*")
+_ISO_DATES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:[^\n]*)?\n)*+")
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How a source writes its values. What is None is left to each value to show."""
+
+    nulls: frozenset[str]
+    decimal: str | None
+    day_first: bool | None
+    prefer_point: bool = True
+    decimal_given: bool = False
+
+
+class Fields:
+    """A field with no type keeps the value that was read."""
+
+    def __init__(
+        self,
+        spec: FieldSpec,
+        nulls: Iterable[str] = NULLS,
+        decimal: Literal[".", ","] | None = None,
+        day_first: bool | None = None,
+    ) -> None:
+        self.names = checks.fields("fields=", list(spec) if isinstance(spec, Mapping) else spec)
+        self.kinds = [spec[name] if isinstance(spec, Mapping) else None for name in self.names]
+        for name, kind in zip(self.names, self.kinds, strict=True):
+            if kind is not None and not callable(kind):
+                raise TopologyError(
+                    f"The type of field {name!r} must be str, int, float, bool, Decimal, date, "
+                    f"datetime or a function, not {kind!r}."
+                )
+        markers = frozenset([nulls] if isinstance(nulls, str) else nulls)
+        if not all(isinstance(marker, str) for marker in markers):
+            raise TopologyError(f"nulls must be a list of texts, like ['NA', '-1'], not {nulls!r}.")
+        if decimal not in (".", ",", None):
+            raise TopologyError(f"decimal must be '.' or ',', not {decimal!r}.")
+        if day_first not in (True, False, None):
+            raise TopologyError(f"day_first must be True or False, not {day_first!r}.")
+        self._habits = Habits(markers | {""}, decimal, day_first, True, decimal is not None)
+
+    def columns(
+        self, sample: Sequence[Sequence[Any]] = (), *, text: bool = True, prefer_point: bool = True
+    ) -> list["Column"]:
+        """For a source whose first rows are `sample`. `text` says that it has no types itself."""
+
+        def cells(*kinds: type) -> list[str]:
+            pairs = (pair for row in sample for pair in zip(row, self.kinds, strict=True))
+            return [cell.strip() for cell, kind in pairs if kind in kinds and type(cell) is str]
+
+        given = self._habits
+        decimal = given.decimal or numbers.decimal_mark(cells(*_NUMERIC))
+        order = given.day_first
+        order = dates.day_comes_first(cells(date, datetime)) if order is None else order
+        habits = replace(given, decimal=decimal, day_first=order, prefer_point=prefer_point)
+        return [Column(*field, habits, text) for field in zip(self.names, self.kinds, strict=True)]
+
+
+class Column:
+    def __init__(self, name: str, kind: Kind, habits: Habits, text: bool) -> None:
+        self._name, self._kind, self._habits, self._text = name, kind, habits, text
+        self._reader = _READERS.get(kind) if isinstance(kind, type) else None
+        takes_text = kind is str or self._reader is None
+        self._nulls = habits.nulls if text or not takes_text else frozenset()
+        self._has_numeric_null = any(null.isdigit() for null in self._nulls)
+        # Where "n/a" could be nothing else, its case does not matter.
+        self._folded = set() if takes_text else {null.casefold() for null in habits.nulls}
+
+    def read(self, cell: Any) -> Any:
+        """Raises a ValueError that names the field, the value and the cure."""
+        kind, reader = self._kind, self._reader
+        if kind is None or cell is None:
+            return cell
+        if type(cell) is str:
+            bare = cell.strip()
+            if bare in self._nulls or (self._folded and bare.casefold() in self._folded):
+                return None
+        try:
+            return reader(cell, self._habits) if reader else kind(cell)
+        except Exception as error:
+            why = error if reader else f"was refused with {type(error).__name__}: {error}"
+            raise ValueError(f"field {self._name!r}: {_brief.repr(cell)} {why}.") from error
+
+    def read_all(self, cells: Sequence[Any], failures: dict[int, ValueError]) -> Sequence[Any]:
+        """Notes each cell's error under its index."""
+        if self._kind is None:
+            return cells
+        try:
+            if (values := self._read_plain(cells)) is not None:
+                return values
+        except (ValueError, ArithmeticError):
+            pass
+        values = []
+        for index, cell in enumerate(cells):
+            try:
+                values.append(self.read(cell))
+            except ValueError as error:
+                failures.setdefault(index, error)
+                values.append(None)
+        return values
+
+    def _read_digits(self, cells: Sequence[Any]) -> list[int] | None:
+        try:
+            if self._has_numeric_null or not "".join(cells).encode().isdigit():
+                return None
+            return msgspec.convert(cells, list[int], strict=False)
+        except (TypeError, ValueError, msgspec.ValidationError):  # an empty cell, or 007
+            return None
+
+    def _read_plain(self, cells: Sequence[Any]) -> list[Any] | None:
+        """Cells that are all in Python's own spelling need no Python call each."""
+        kind: Any = self._kind
+        nulls, habits = self._nulls, self._habits
+        if kind is int and (whole_numbers := self._read_digits(cells)):
+            return whole_numbers
+        if not self._text:
+            types = set(map(type, cells)) - {type(None)}
+            if types == {kind} and (kind in (str, int, float, bool)):
+                return list(cells)
+            if types != {str} or None in cells:
+                return None
+        whole = nulls.isdisjoint(cells)
+        filled = cells if whole else [cell for cell in cells if cell not in nulls]
+        point = habits.decimal == "." or (habits.decimal is None and habits.prefer_point)
+        convert: Any = None
+        if kind is str:
+            convert = str
+        elif kind in _NUMERIC and (point or kind is int):
+            convert = kind if _PLAIN_NUMBERS.fullmatch("\n".join(filled)) else None
+        elif kind in (date, datetime) and _ISO_DATES.fullmatch("\n".join(filled) + "\n"):
+            convert = (date if kind is date else datetime).fromisoformat
+        if convert is None:
+            return None
+        if whole:
+            return list(map(convert, cells))
+        return [None if cell in nulls else convert(cell) for cell in cells]
+
+
+def plain_name(name: str) -> str:
+    """What is left of a column's name without its case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _decimal(cell: Any, habits: Habits) -> Decimal:
+    if type(cell) is str:
+        return numbers.read_number(cell.strip(), habits.decimal, prefer_point=habits.prefer_point)
+    if type(cell) not in _NUMERIC:
+        raise ValueError("is not a number")
+    return Decimal(str(cell))
+
+
+def _int(cell: Any, habits: Habits) -> int:
+    if type(cell) is str and "," not in cell and habits.decimal != "," and not habits.decimal_given:
+        habits = replace(habits, decimal=None, prefer_point=False)  # 12.000 is seldom twelve
+    number = _decimal(cell, habits)
+    if not number.is_finite() or number != number.to_integral_value():
+        raise ValueError("is not a whole number. Correct it, or make the field a float")
+    return int(number)
+
+
+def _float(cell: Any, habits: Habits) -> float:
+    return cell if type(cell) is float else float(_decimal(cell, habits))
+
+
+def _bool(cell: Any, habits: Habits) -> bool:
+    if (truth := _TRUTH.get(str(cell).strip().casefold())) is None:
+        raise ValueError("is not true, false, yes, no, 1 or 0. Read it with a function")
+    return truth
+
+
+def _datetime(cell: Any, habits: Habits) -> datetime:
+    if type(cell) not in (str, *_NUMERIC):
+        raise ValueError("is not a date")
+    return dates.read_datetime(str(cell).strip(), habits.day_first)
+
+
+def _date(cell: Any, habits: Habits) -> date:
+    moment = _datetime(cell, habits)
+    if moment.time() != time():
+        raise ValueError("has a time of day. Make the field a datetime")
+    return moment.date()
+
+
+def _str(cell: Any, habits: Habits) -> str:
+    if type(cell) not in (str, *_NUMERIC):
+        raise ValueError("is not text. Give the field the type None, to take it as it is")
+    return str(cell)
+
+
+_READERS: dict[Any, Callable[[Any, Habits], Any]] = {
+    str: _str,
+    int: _int,
+    float: _float,
+    bool: _bool,
+    Decimal: _decimal,
+    date: _date,
+    datetime: _datetime,
+}

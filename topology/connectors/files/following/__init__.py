@@ -1,0 +1,1 @@
+"""Reads files that are still being written, through their rotations."""

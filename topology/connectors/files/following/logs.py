@@ -1,0 +1,76 @@
+"""Which files are one log, under its own name and those that rotation gives it."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from rainband.topology.connectors.common.urls import is_url
+
+from ..locations import Entry, Locations, local_entry
+from ..opened import PACKED
+
+_STAMP = r"[._-](?:\d[\dT:._-]*|old|bak)"
+_PACKED = "|".join(map(re.escape, PACKED))
+_AFTER = re.compile(rf"(.+?)(?:{_STAMP})?(?:{_PACKED})?")  # app.log.1, app.log-20250314.gz
+_BEFORE = re.compile(rf"(.+?)({_STAMP})((?!{_PACKED})\.[A-Za-z]+)(?:{_PACKED})?")  # app-1.log
+_DATE = re.compile(r".20\d\d.?[01]\d.?[0-3]\d")
+
+
+@dataclass(frozen=True)
+class Member:
+    entry: Entry
+    log: str  # the path that is written to
+    named: bool  # by one of the patterns
+
+    @property
+    def is_live(self) -> bool:
+        return self.entry.path == self.log
+
+    @property
+    def has_suffix(self) -> bool:
+        return self.entry.path.startswith(self.log) and not self.is_live
+
+    @property
+    def is_rotation(self) -> bool:
+        """By its name. One with a mere number before its extension may be a log of its own."""
+        before = _BEFORE.fullmatch(os.path.basename(self.entry.path))
+        return self.has_suffix or bool(before and not self.is_live and _DATE.match(before[2]))
+
+
+def members(locations: Locations, globs: list[str]) -> dict[str, Member]:
+    """The files that the patterns match, and those that may be rotated from such a file."""
+    found: dict[str, Member] = {}
+    names: dict[str, list[str]] = {}  # by folder, the patterns for names in it
+    for pattern in globs:
+        if is_url(pattern):
+            found |= {e.path: Member(e, e.path, True) for e in locations.matches(pattern)}
+            continue
+        folders, name = os.path.split(pattern + "/*" if pattern.endswith("**") else pattern)
+        for folder in glob.glob(os.path.join(folders, ""), recursive=True):
+            names.setdefault(folder, []).append(name)
+    for folder, patterns in names.items():
+        try:
+            listed = os.listdir(folder)
+        except FileNotFoundError:
+            continue
+        for name in listed:
+            log = next((base for base in _bases(name) if _matches(base, patterns)), None)
+            stem = name.rpartition(".")[0]
+            log = stem if log == name and "." in stem and _matches(stem, patterns) else log
+            if log and (entry := local_entry(folder + name)):
+                found[entry.path] = Member(entry, folder + log, _matches(name, patterns))
+    return found
+
+
+def _bases(name: str) -> list[str]:
+    """The names that this one may have been rotated from, and then itself."""
+    after, before = _AFTER.fullmatch(name), _BEFORE.fullmatch(name)
+    bases = [before[1] + before[3]] if before else []
+    return [*bases, after[1], name] if after else [*bases, name]
+
+
+def _matches(name: str, patterns: list[str]) -> bool:
+    hidden = name.startswith(".")
+    return any(fnmatchcase(name, p) and (p.startswith(".") or not hidden) for p in patterns)

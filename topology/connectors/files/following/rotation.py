@@ -1,0 +1,120 @@
+"""Telling where each file of a log has gone, from its inode and its contents.
+
+A rename keeps the inode. A copy that is followed by a truncation, or by packing, keeps only the
+contents. A new file may be given an old inode. So a file is the one that was read if the marks of
+what was read fit it, and the inode only says where to look first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ..cursor import Cursor, Marks
+from ..locations import Entry, Locations
+from ..opened import PACKED, Opened
+from .logs import Member
+
+_COMPARED = 1024
+
+
+@dataclass(eq=False)
+class Followed:
+    key: tuple[str, int]  # its log, and a number that grows with each file of the log
+    cursor: Cursor
+    entry: Entry  # as it was last listed
+    read_to_end: bool = False  # as `entry` has it
+    rotated: bool = False
+    met: bool = False  # it has been listed since the task opened
+    waiting: bool = False  # for the end of its last line
+    ended: bool = False  # as a partition
+    changed_at: float = 0.0
+    missing_since: float | None = None
+
+
+@dataclass
+class Findings:
+    kept: dict[Followed, Member] = field(default_factory=dict)
+    outran: dict[Followed, Member] = field(default_factory=dict)  # its copy has less than was read
+    emptied: list[Followed] = field(default_factory=list)  # and there is no copy
+    new: list[Member] = field(default_factory=list)
+
+
+def trace(locations: Locations, known: Sequence[Followed], listed: Sequence[Member]) -> Findings:
+    """For one log. It changes nothing, so that what it finds during a rotation can be dropped."""
+
+    def holds(member: Member, test: Callable[[Opened], bool]) -> bool:
+        with locations.open(member.entry.path) as file:
+            return test(file)
+
+    paths = {member.entry.path for member in listed}
+    # A packed file is not whole until its original is gone.
+    whole = [m for m in listed if not (_is_packed(m) and _unpacked(m) in paths)]
+    free = {member.entry.inode: member for member in whole}
+    inodes = {followed.entry.inode for followed in known}
+    # Copies are looked for first: if the log is emptied after that, they wait for the next look.
+    live = next((member for member in whole if member.is_live), None)
+    strangers = [m for m in free.values() if m.is_rotation and m.entry.inode not in inodes]
+    copies = [m for m in strangers if live and _is_copy(locations, m.entry, live.entry)]
+    found, lost = Findings(), []
+    for followed in known:
+        member, was = free.get(followed.entry.inode), followed.entry
+        same = member and (member.entry.size, member.entry.modified) == (was.size, was.modified)
+        trusted = same and not followed.cursor.changed and not (strangers and member is live)
+        if member and (trusted or holds(member, followed.cursor.marks.fit)):
+            found.kept[followed] = free.pop(was.inode)
+        else:
+            lost.append(followed)
+    for followed in lost:
+        marks = followed.cursor.marks
+        heirs = [m for m in sorted(free.values(), key=_age) if _may_inherit(m, followed)]
+        emptied = followed.entry.inode in {m.entry.inode for m in whole if m.is_live}
+        if marks.end and (heir := next((m for m in heirs if holds(m, marks.fit)), None)):
+            found.kept[followed] = free.pop(heir.entry.inode)
+        elif emptied and (heir := _shorter_copy(locations, heirs, marks)):
+            found.outran[followed] = free.pop(heir.entry.inode)
+        elif emptied:
+            found.emptied.append(followed)
+    found.new = [m for m in sorted(free.values(), key=_age) if m.entry.size and m not in copies]
+    return found
+
+
+def _age(member: Member) -> tuple[object, ...]:
+    """Oldest first. Of app.log.2 and app.log.1 with one time, that is the first.
+
+    Packed rotations come before the others, since packing may have given them a new time.
+    """
+    number = _unpacked(member).rpartition(".")[2]
+    counted = member.has_suffix and number.isdecimal() and len(number) < 6
+    stage = 2 if member.is_live else 0 if _is_packed(member) else 1
+    return stage, member.entry.modified, -int(number) if counted else 0, member.entry.path
+
+
+def _may_inherit(member: Member, followed: Followed) -> bool:
+    was = followed.entry.path
+    copied = member.is_rotation and (was == member.log or _is_packed(member))
+    return copied or was in (member.entry.path, _unpacked(member))
+
+
+def _is_packed(member: Member) -> bool:
+    return member.entry.path.endswith(PACKED)
+
+
+def _unpacked(member: Member) -> str:
+    return member.entry.path.rpartition(".")[0] if _is_packed(member) else member.entry.path
+
+
+def _is_copy(locations: Locations, entry: Entry, live: Entry) -> bool:
+    """Whether it is, or is becoming, a copy of the live file, which is about to be emptied."""
+    spots = 0, max(entry.size - _COMPARED, 0)
+    size = min(entry.size, _COMPARED)
+    with locations.open(entry.path) as one, locations.open(live.path) as other:
+        return not one.packed and all(one.read(at, size) == other.read(at, size) for at in spots)
+
+
+def _shorter_copy(locations: Locations, heirs: Sequence[Member], marks: Marks) -> Member | None:
+    """Lines that came between a copy and the truncation may have been read."""
+    for member in heirs:
+        if member.is_rotation and 0 < member.entry.size < marks.end:
+            with locations.open(member.entry.path) as file:
+                if not file.packed and marks.head.startswith(file.read(0, len(marks.head))):
+                    return member
+    return None

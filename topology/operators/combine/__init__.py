@@ -1,0 +1,1 @@
+"""Partial aggregation before a shuffle, so that fewer tuples cross it."""

@@ -1,0 +1,33 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core cimport raw
+from rainband.topology.core.tuples cimport Tuple
+from ..stages cimport Passing
+
+cdef Py_ssize_t SLOTS, PROBES
+
+@cython.final
+@cython.no_gc
+cdef class Tally:
+    cdef readonly int64_t count
+
+@cython.final
+cdef class Tallies:
+    cdef bytearray _table
+    cdef list _seated
+    cdef dict _others
+
+    @cython.locals(slot=Py_ssize_t)
+    cpdef Py_ssize_t add_all(self, list keys) except -1
+    @cython.locals(tally=Tally)
+    cdef int _add(self, object key) except -1
+
+cdef class Counting(Passing):
+    cdef Tallies _tallies
+    cdef Py_ssize_t _limit
+    cdef object _flush
+
+    @cython.locals(size=Py_ssize_t)
+    cdef int send_bare(self, object values, Tuple parent) except -1
+    cdef int _counted(self, object values) except -1

@@ -1,0 +1,1 @@
+"""The kinds of window, and the bolt that computes each kind."""

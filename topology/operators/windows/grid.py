@@ -1,0 +1,82 @@
+"""Tumbling and sliding windows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rainband.topology.core.times import check_range
+from rainband.topology.core.tuples import Tuple
+
+from ..adders import pane_of
+from ..base import Grouped
+from ..folds import Fold
+from .kinds import Grid, Sliding, Tumbling
+
+
+class GridWindows(Grouped):
+    """State is key -> {a pane's start: what it keeps}. A window's end names its timer."""
+
+    def __init__(
+        self,
+        fields: Sequence[str],
+        keys: Sequence[str],
+        fold: Fold,
+        timed: bool,
+        window: Tumbling | Sliding,
+    ) -> None:
+        self.grid = Grid(window)
+        super().__init__(fields, keys, fold, timed, ("grid", self.grid.size, self.grid.every))
+
+    def open(self) -> None:
+        super().open()
+        self._feed = self.speed_up(self.grid.pane)
+        self.on_watermark(self.current_watermark())
+
+    def on_watermark(self, time: float) -> None:
+        super().on_watermark(time)
+        self._closed = self.grid.closed(self.watermark)
+        if self._feed:
+            self._feed.closed = self._closed
+
+    def process(self, tup: Tuple) -> None:
+        micros = self.time_of(tup)
+        if self.timed and (tup._late or micros < self._closed):
+            return self.turn_away(tup)
+        key, pane = self.key_of(tup), pane_of(micros, self.grid.pane)
+        panes = self.state.get(key)
+        if panes is not None and pane in panes:
+            panes[pane] = self.fold.add(panes[pane], tup)
+        else:
+            self._begin(key, pane, self.fold.add(self.fold.start(), tup))
+        return None
+
+    def merge(self, key: Any, pane: int, partial: Sequence[Any]) -> None:
+        panes = self.state.get(key)
+        if panes is not None and pane in panes:
+            panes[pane] = self.fold.merge(panes[pane], partial)
+        else:
+            self._begin(key, pane, list(partial))
+
+    def _begin(self, key: Any, pane: int, acc: Any) -> None:
+        if ends := self.grid.ends(pane):
+            check_range(ends[0] - self.grid.size, ends[-1])
+            panes = self.state.setdefault(key, {})
+            panes[pane] = acc
+            if pane - self.grid.pane in panes:  # the windows shared with that have their timers
+                ends = ends[-1:]
+            for end in ends:
+                self.wake(key, end, str(end))
+
+    def on_timer(self, key: Any, at: Any, name: str) -> None:
+        grid, panes, end = self.grid, self.state[key], int(name)
+        start = end - grid.size
+        found = [start]
+        if grid.size != grid.pane:
+            covered = range(start, end, grid.pane)
+            fewer = covered if len(covered) <= len(panes) else sorted(panes)
+            found = [pane for pane in fewer if pane in panes and start <= pane < end]
+        self.emit_window(key, [panes[pane] for pane in found], start, end, end - 1)
+        for pane in found:
+            if pane < start + grid.every:  # no later window has it
+                del panes[pane]
+        if not panes:
+            del self.state[key]

@@ -1,0 +1,1 @@
+"""Turns the steps that a user wrote into the program that the engine runs."""
