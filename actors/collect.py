@@ -16,7 +16,7 @@ _SIZES = {type(value): sys.getsizeof(value) for value in (None, True, 0.0, datet
 Token = tuple[list[int], int]  # how many rows each stream has, and their bytes
 
 
-class Collect(Sink):
+class CollectSink(Sink):
     def __init__(self, streams: Stream | Iterable[Stream]) -> None:
         given = [streams] if isinstance(streams, (Stream, str)) else list(streams)
         for stream in given:

@@ -1,13 +1,13 @@
 """The simulator's world, for tests that look inside it while it runs."""
 
 from rainband.actors import Faults
-from rainband.actors.collect import STEP, Collect
+from rainband.actors.collect import STEP, CollectSink
 from rainband.actors.simulation.world import World
 
 
 class Stepped(World):
     def __init__(self, topology, *collect):
-        self.collect = Collect(collect)
+        self.collect = CollectSink(collect)
         super().__init__(self.collect.compile(topology), {STEP: self.collect}, 0, Faults())
 
     def advance(self, seconds):

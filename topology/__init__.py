@@ -1,9 +1,9 @@
 """What you write: spouts, bolts, and the topology that joins them."""
 
 from .builder import Topology
-from .components.asynchronous import AsyncBolt, BatchBolt
+from .components.asynchronous import AsyncBolt
 from .components.base import Bolt, Spout
-from .components.batch import Batch
+from .components.batch import Batch, BatchBolt
 from .components.grouping import Grouping
 from .components.list_spout import ListSpout
 from .components.retry import Retry

@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from .components import validation
 from .components.base import Bolt, Component, Spout
-from .components.grouping import Rule
 from .components.retry import Retry
 from .core import checks
 from .core.errors import TopologyError
@@ -20,6 +19,7 @@ from .core.graph import (
     Guarantee,
     Input,
     Program,
+    Rule,
     Settings,
     Step,
     Storage,
@@ -133,7 +133,7 @@ class Topology:
         """
         validation.check(name, spout, Spout)
         demand = checks.demand(cpus, gpus, memory, resources, labels)
-        streams = checks.streams(name, spout)
+        streams = validation.streams(name, spout)
         timing = checks.timing(
             name, streams, event_time, time_unit, lag, idle_after, advance_when_idle
         )
@@ -170,7 +170,7 @@ class Topology:
         validation.check(name, bolt, Bolt)
         shuffled = isinstance(inputs, Stream) and tasks != 1
         validation.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
-        streams = checks.streams(name, bolt)
+        streams = validation.streams(name, bolt)
         self._refuse_second_writer(name, bolt)
         return self._add(
             name,
@@ -236,7 +236,7 @@ class Topology:
         first = sum(len(step.tasks) for step in self._steps.values())
         if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
-        streams = checks.streams(name, component)
+        streams = validation.streams(name, component)
         step = Step(name, tuple(range(first, first + tasks)), streams, **rest)
         self._steps[name] = program.fitted(step, component, retry)
         self._code[name] = (component, retry)

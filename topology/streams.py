@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .components.grouping import Grouping, Rule
+from .components.grouping import Grouping
 from .core import checks
 from .core.errors import TopologyError
-from .core.graph import ERRORS, Input
+from .core.graph import ERRORS, Input, Rule
 from .core.pickling import ship
 from .fluent import Fluent, Groupable
 

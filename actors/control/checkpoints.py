@@ -1,7 +1,7 @@
 """Taking checkpoints, one at a time:
 
     Checkpoint         each spout sends a barrier
-    Snapshot           each task has had all its barriers, and has pickled its share
+    SnapshotTaken           each task has had all its barriers, and has pickled its share
     Save, Stored       the store has written the parts, then the manifest
     Committed          sinks commit, and spouts hear their acks
 
@@ -13,11 +13,11 @@ from dataclasses import dataclass, field, replace
 
 from rainband.topology.core.graph import Storage
 
-from ..protocol.messages import Checkpoint, Committed, Snapshot
-from ..status.result import CheckpointStatus
+from ..protocol.messages import Checkpoint, Committed, SnapshotTaken
+from ..status.tasks import CheckpointStatus
 from ..store.folders import show
 from ..store.manifest import Manifest
-from ..store.store import Save, Share, Stored, StoreFailed, StoreRequest
+from ..store.store import Save, Snapshot, Stored, StoreFailed, StoreRequest
 from .events import TICK_INTERVAL, Wake
 from .roster import Roster, TaskRecord
 
@@ -34,7 +34,7 @@ class Round:
     version: int
     hold: bool = False
     last: bool = False
-    snapshots: dict[int, Snapshot] = field(default_factory=dict)
+    snapshots: dict[int, SnapshotTaken] = field(default_factory=dict)
 
 
 class Checkpoints:
@@ -93,10 +93,12 @@ class Checkpoints:
         """Without barriers: all that lasts is the positions that the spouts have reported."""
         self.round = Round(self.stamp(now), now, version)
         for record in self._roster:
-            share = Share({"positions": record.positions} if record.positions else {})
-            self.hear(record, Snapshot(self.round.number, share, 0.0, proven=False), now)
+            share = Snapshot({"positions": record.positions} if record.positions else {})
+            self.hear(
+                record, SnapshotTaken(self.round.number, share, 0.0, made_progress=False), now
+            )
 
-    def hear(self, record: TaskRecord, snapshot: Snapshot, now: float) -> None:
+    def hear(self, record: TaskRecord, snapshot: SnapshotTaken, now: float) -> None:
         taking, roster = self.round, self._roster
         if taking and taking.number == snapshot.checkpoint:
             taking.snapshots[record.id] = snapshot
@@ -154,7 +156,7 @@ class Checkpoints:
             logs = step.is_spout and (step.acks or step.hears_commits or not step.rewinds)
             if taken.last or (graph.checkpointed and (step.commits or logs)):
                 self._roster.send(record, Committed(taken.number, taken.last))
-            if step.is_spout and taken.snapshots[record.id].proven:
+            if step.is_spout and taken.snapshots[record.id].made_progress:
                 record.settled = max(record.settled, taken.version)
 
     def _interval(self) -> float:

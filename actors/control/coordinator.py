@@ -257,9 +257,9 @@ class Coordinator:
                 self._recover(record, cause)
             case messages.Halted():
                 life.halt()
-            case messages.Snapshot() if not self._stopping:
+            case messages.SnapshotTaken() if not self._stopping:
                 self.checkpoints.hear(record, notice, self._now)
-            case messages.Crowded():
+            case messages.WantsCheckpoint():
                 self.checkpoints.wanted = True
             case messages.Answer():
                 self._questions.answer(record.step, notice)
@@ -270,7 +270,7 @@ class Coordinator:
                 self._let_end(record)
             case messages.Ended(cut_short=cut_short):
                 life.ended, life.cut_short = True, cut_short
-            case messages.Settled():
+            case messages.CommitApplied():
                 life.settled = True
             case messages.Failed(error=error):
                 self._end("failed", error)

@@ -18,9 +18,9 @@ from collections.abc import Sequence
 from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Graph, Program
 
-from ..protocol.messages import Command, Drain, Halt, Opening, Refresh, Saved, Stop, TaskSpec
+from ..protocol.messages import Command, Drain, Halt, Opening, Refresh, Stop, TaskSpec
 from ..store import resuming
-from ..store.store import Claim, Load, Stored, Verify
+from ..store.store import Claim, Load, SavedPart, Stored, Verify
 from ..wire.assignment import Assignment, Slot
 from ..wire.frames import RunKey
 from . import openings
@@ -237,7 +237,7 @@ class Recovery:
         )
         for index, other in enumerate(self._roster.of(step.name)):
             if other.positions:  # under tuple trees
-                saved.append(Saved("positions", index, len(step.tasks), other.positions))
+                saved.append(SavedPart("positions", index, len(step.tasks), other.positions))
         ended = step.is_spout and record.allowed_to_end and Drain not in self.standing
         was = stored.manifest.steps.get(step.name) if stored else None
         return Opening(
@@ -245,7 +245,7 @@ class Recovery:
             self._incarnation,
             stored.manifest.checkpoint if stored else 0,
             saved,
-            stray=was.stray if was else None,
+            foreign_key=was.foreign_key if was else None,
             ended=record.finished or ended,
             together=stored is not None,
             reopened=self._under_way,

@@ -71,7 +71,7 @@ class Questions:
 
     def answer(self, step: Step, answer: Answer) -> None:
         if self._lookups.pop(answer.request, None):
-            error = None if answer.stray is None else _no_queries(step, answer.stray)
+            error = None if answer.foreign_key is None else _no_queries(step, answer.foreign_key)
             if answer.refusal:
                 error = TopologyError(f"{step.name!r} cannot be queried: {answer.refusal}.")
             self._roster.out.append(Reply(answer.request, answer.value, error))
@@ -160,5 +160,5 @@ def _check_lookup(step: Step) -> None:
         raise _no_queries(step, None)
 
 
-def _no_queries(step: Step, stray: str | None) -> TopologyError:
-    return TopologyError(f"{step.name!r} cannot be queried. {not_keyed(step, stray)}")
+def _no_queries(step: Step, foreign_key: str | None) -> TopologyError:
+    return TopologyError(f"{step.name!r} cannot be queried. {not_keyed(step, foreign_key)}")

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from rainband.topology.components.grouping import Rule
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
-from rainband.topology.core.graph import MAX_TASKS, Graph, Step
+from rainband.topology.core.graph import MAX_TASKS, Graph, Rule, Step
 
 
 def step_called(graph: Graph, name: str) -> Step:

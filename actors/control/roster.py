@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 from rainband.topology.core.graph import Graph, Step
 
-from ..protocol.measures import ErrorNote, Measures
 from ..protocol.messages import Command
-from ..protocol.reports import Counts, Report
-from ..status.rates import Recent, Window
-from ..status.result import TaskStatus
+from ..protocol.reports import Counts, ErrorNote, Measures, Report
+from ..status.rates import Recent, RecentReports
+from ..status.tasks import TaskStatus
 from ..wire.assignment import Slot
 from .events import Instruction, Send
 
@@ -23,7 +22,7 @@ class Life:
     steady_since: float  # it has answered without a pause since then
     bound: bool = False
     report: Report = field(default_factory=Report)
-    window: Window = field(default_factory=Window)
+    window: RecentReports = field(default_factory=RecentReports)
     confirmations: list[tuple[int, float]] = field(default_factory=list)  # version, and when
     opened: bool = False  # it has been sent an opening, and has not halted since
     halting: bool = False
@@ -156,6 +155,6 @@ class Roster:
     def dismiss(self, record: TaskRecord) -> None:
         """Forgets a task that has left. Its component keeps its counts."""
         self.leaving.remove(record)
-        heir = self.of(record.step.name)[0]
-        heir.earlier = record.earlier.after(heir.earlier)
-        heir.restarts += record.restarts
+        replacement = self.of(record.step.name)[0]
+        replacement.earlier = record.earlier.after(replacement.earlier)
+        replacement.restarts += record.restarts

@@ -8,8 +8,7 @@ from rainband.topology.core.errors import TopologyFailed
 from rainband.topology.core.graph import Graph, Step
 
 from ..store.manifest import PartKind
-from ..store.store import Share
-from ..task.metrics.taps import Tap
+from ..store.store import SavedPart, Snapshot
 from ..wire.assignment import Assignment
 from ..wire.frames import RunKey
 
@@ -54,30 +53,20 @@ def report_interval(spec: TaskSpec, *, busy: bool) -> float:
 
 
 @dataclass(frozen=True)
-class Saved:
-    """A part of a checkpoint, from task `index` of the `tasks` that the step had then."""
-
-    kind: PartKind
-    index: int
-    tasks: int
-    data: bytes = field(repr=False)
-
-
-@dataclass(frozen=True)
 class Opening:
     """What a fresh copy of the component starts from."""
 
     resized: Mapping[str, tuple[int, ...]]  # the tasks of each step that a rebalance has changed
     incarnation: int
     checkpoint: int
-    saved: Sequence[Saved]  # the newest last
-    stray: str | None
+    saved: Sequence[SavedPart]  # the newest last
+    foreign_key: str | None
     ended: bool
     together: bool  # every task is opening, so no sink has anything in hand
     reopened: bool
     resumed: bool
 
-    def parts(self, kind: PartKind) -> list[Saved]:
+    def parts(self, kind: PartKind) -> list[SavedPart]:
         return [part for part in self.saved if part.kind == kind]
 
 
@@ -115,7 +104,9 @@ class Checkpoint:
 @dataclass(frozen=True)
 class Committed:
     number: int
-    last: bool  # if so, answer `Settled` once the sink has committed or the spout has its acks
+    last: (
+        bool  # if so, answer `CommitApplied` once the sink has committed or the spout has its acks
+    )
 
 
 @dataclass(frozen=True)
@@ -151,19 +142,12 @@ class MayEnd:
 
 
 @dataclass(frozen=True)
-class SetTaps:
-    """From the task's own shell: all the taps that it now has, by step and stream."""
-
-    taps: Sequence[tuple[str, str, Tap]]
-
-
-@dataclass(frozen=True)
 class Stop:
     """Unwind, close the component, and answer `Closed`."""
 
 
 Command = (
-    Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd | SetTaps
+    Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd
     | Request | Stop
 )  # fmt: skip
 
@@ -214,30 +198,30 @@ class Halted:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SnapshotTaken:
     checkpoint: int
-    share: Share
+    share: Snapshot
     pause: float  # seconds that it took the task's thread
-    proven: bool  # see `Probation`
+    made_progress: bool  # see `Probation`
 
 
 @dataclass(frozen=True)
-class Crowded:
+class WantsCheckpoint:
     """A spout has so many tuples waiting for a checkpoint that it wants one now."""
 
 
 @dataclass(frozen=True)
-class Settled:
+class CommitApplied:
     pass
 
 
 @dataclass(frozen=True)
 class Answer:
-    """To a `Query`: the pickled value if there is one, the key that forbids queries, or why not."""
+    """Answers a `Query` with the pickled value, if the key has one, or says why it cannot."""
 
     request: int
     value: bytes | None = None
-    stray: str | None = None
+    foreign_key: str | None = None
     refusal: str | None = None
 
 
@@ -262,6 +246,6 @@ class Closed:
 
 
 Notice = (
-    Bound | Confirmed | Gap | Ending | Ended | Halted | Snapshot | Crowded | Settled | Answer
-    | Response | Crashed | Failed | Closed
+    Bound | Confirmed | Gap | Ending | Ended | Halted | SnapshotTaken | WantsCheckpoint
+    | CommitApplied | Answer | Response | Crashed | Failed | Closed
 )  # fmt: skip

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from rainband.topology import Stream, Topology
 from rainband.topology.core.times import Duration, seconds
 
-from ..collect import STEP, Collect
+from ..collect import STEP, CollectSink
 from ..status.result import Result
 from .faults import Faults
 from .world import World
@@ -29,7 +29,7 @@ def simulate(
     limit = math.inf if timeout is None else seconds("timeout", timeout)
     if not isinstance(faults, Faults | None):
         raise TypeError(f"faults must be like Faults(crashes=2), not {faults!r}.")
-    sink = Collect(collect)
+    sink = CollectSink(collect)
     world = World(sink.compile(topology), {STEP: sink}, seed, faults or Faults())
     try:
         outcome = world.run(until=lambda: world.timeline.now > limit)

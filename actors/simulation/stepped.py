@@ -14,7 +14,7 @@ from rainband.topology.core.graph import Step
 from rainband.topology.core.times import Duration
 from rainband.topology.core.times import seconds as to_seconds
 
-from ..collect import STEP, Collect
+from ..collect import STEP, CollectSink
 from ..control import drpc, requests
 from ..control.events import Ask, Question, Tick
 from ..status.result import Result, Status
@@ -52,7 +52,7 @@ class Simulation:
         if not isinstance(topology, Topology):
             raise TopologyError(f"Expected a Topology, not {topology!r}.")
         self._steps = dict(topology._steps)
-        self._collect = Collect(collect)
+        self._collect = CollectSink(collect)
         fed = [self._step(name) for name in ([feed] if isinstance(feed, Named) else feed)]
         if bolt := next((step for step in fed if not step.is_spout), None):
             raise TopologyError(f"Only spouts can be fed, and {bolt.name!r} is a bolt.")

@@ -17,36 +17,35 @@ from ..control.scheduler import Node
 from ..protocol.messages import Notice, report_interval
 from ..status.result import Outcome
 from ..store.store import Load, Save, Store, StoreFailed, StoreRequest
-from ..task.executor import Shell
+from ..task.executor import TaskServices
 from ..task.runner import Runner
 from ..wire.frames import RunKey
 from .clock import EPOCH, Timeline, VirtualClock, virtual_sleep
 from .faults import FaultPlan, Faults
-from .network import Wires
-from .transport import Address, MemoryContext, Network
+from .network import Address, MemoryTransport, Network, Wires
 
 NODES = 3
 ROOM = 32  # tasks of each step, for a rebalance
 
 
-class Process:
+class SimulatedProcess:
     """One life of a task."""
 
     def __init__(self, world: "World", launch: Launch) -> None:
         spec = launch.spec
         self.life = launch.life
         self.clock = VirtualClock(world.timeline)
-        self.context = MemoryContext(world.network, self.clock, launch.slot.host, spec.ports)
+        self.context = MemoryTransport(world.network, self.clock, launch.slot.host, spec.ports)
         self._world = world
         self._interval = report_interval(spec, busy=True)
-        shell = Shell(
+        services = TaskServices(
             self.context,
             self.clock,
             self._tell,
             components=world.components,
             own_exceptions=(GreenletExit, KeyboardInterrupt),
         )
-        self.runner = Runner(spec, shell)
+        self.runner = Runner(spec, services)
         self.clock.spawn(self.runner.run, "task")
         self.clock.after(self._interval, self._report)
 
@@ -85,7 +84,7 @@ class World:
         self.store = Store(program.storage, secrets.token_hex(8))
         self.store_failures_due = 0
         self.replies: dict[int, events.Reply] = {}
-        self.processes: dict[int, Process] = {}
+        self.processes: dict[int, SimulatedProcess] = {}
         self.injected: Counter[str] = Counter()
         self.timeline.after(0, self._tick)
 
@@ -103,7 +102,7 @@ class World:
         settled = quiet and coordinator.recovery.stable and not coordinator.checkpoints.busy
         return settled and all(process.is_at_rest() for process in self.processes.values())
 
-    def process(self, step: str, index: int) -> Process:
+    def process(self, step: str, index: int) -> SimulatedProcess:
         life = self.coordinator.roster.of(step)[index].life
         assert life
         return self.processes[life.number]
@@ -136,7 +135,7 @@ class World:
             case events.Survey():
                 self.post(0, Nodes(self._nodes))
             case events.Launch():
-                self.processes[instruction.life] = Process(self, instruction)
+                self.processes[instruction.life] = SimulatedProcess(self, instruction)
             case events.Send(life=life, command=command):
                 if life in self.processes:
                     worker = self.processes[life].runner.worker

@@ -4,18 +4,16 @@ Backpressure blocks every step before the slow one and starves every step after 
 is that which is busy with its own work while something before it waits.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from rainband.topology.components.grouping import Rule
-from rainband.topology.core.graph import Graph, Step
+from rainband.topology.core.graph import Graph, Rule, Step
 
 from .rates import WINDOW
 from .steps import latency, tasks_of
-
-if TYPE_CHECKING:
-    from .result import Status, TaskStatus
+from .tasks import TaskStatus
 
 Cause = Literal["slow", "hot_key", "skew", "stuck", "problem", "pending", "source"]
 
@@ -40,10 +38,10 @@ class Bottleneck:
         return f"{self.summary} {self.advice}"
 
 
-def diagnose(status: "Status", graph: Graph) -> Bottleneck | None:
+def diagnose(statuses: Mapping[int, TaskStatus], graph: Graph) -> Bottleneck | None:
     """None if the topology keeps up with its sources."""
-    tasks = {id: task for id, task in status.tasks.items() if task._recent.seconds >= EVIDENCE}
-    if status.state not in ("running", "draining", "paused") or not tasks:
+    tasks = {id: task for id, task in statuses.items() if task._recent.seconds >= EVIDENCE}
+    if not tasks:
         return None
     loads = {
         id: 1.0 if task.silent_for > STUCK else task._recent.busy for id, task in tasks.items()
@@ -55,7 +53,7 @@ def diagnose(status: "Status", graph: Graph) -> Bottleneck | None:
         before = graph.origins[step.name] | graph.senders(step.name)
         pressed = any(tasks[id]._recent.waiting >= PRESSED for id in before if id in tasks)
         if loads[worst] >= (BUSY if pressed else SATURATED):
-            return _hindered(step, worst, tasks[worst]) or _overloaded(status, graph, step, worst)
+            return _hindered(step, worst, tasks[worst]) or _overloaded(statuses, graph, step, worst)
     spouts = [id for id in tasks if graph.tasks[id].is_spout]
     for id in spouts:
         if found := _hindered(graph.tasks[id], id, tasks[id]):
@@ -68,7 +66,7 @@ def diagnose(status: "Status", graph: Graph) -> Bottleneck | None:
     return None
 
 
-def _hindered(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
+def _hindered(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
     name = _name(step)
     if task.problem:
         summary = f"{name} is waiting: {task.problem.rstrip('.')}."
@@ -86,9 +84,11 @@ def _hindered(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
     return Bottleneck(step.name, "stuck", summary, advice, id)
 
 
-def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottleneck:
-    task, name = status.tasks[id], _name(step)
-    others = [other._recent.busy for other in tasks_of(status, step) if other is not task]
+def _overloaded(
+    statuses: Mapping[int, TaskStatus], graph: Graph, step: Step, id: int
+) -> Bottleneck:
+    task, name = statuses[id], _name(step)
+    others = [other._recent.busy for other in tasks_of(statuses, step) if other is not task]
     uneven = bool(others) and fmean(others) < UNEVEN * task._recent.busy
     load = f"task {id} is busy {task._recent.busy:.0%} of the time"
     load += f", and its other tasks {fmean(others):.0%}" if uneven else ""
@@ -105,7 +105,7 @@ def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottlene
         advice += "that task's node is slow."
         summary = f"{name} is unevenly loaded: {load}."
         return Bottleneck(step.name, "skew", summary, _undivided(step, task) or advice, id)
-    calls = latency([other._recent.execute for other in tasks_of(status, step)])
+    calls = latency([other._recent.execute for other in tasks_of(statuses, step)])
     each = f", at {duration(calls.p50)} a call" if calls else ""
     summary = f"{name} is the bottleneck: it is busy {task._recent.busy:.0%} of the time{each}."
     more = f"Give it more tasks (rainband rebalance {graph.name} {step.name}={2 * len(step.tasks)})"
@@ -121,7 +121,7 @@ def _overloaded(status: "Status", graph: Graph, step: Step, id: int) -> Bottlene
     return Bottleneck(step.name, "slow", summary, _undivided(step, task) or advice)
 
 
-def _undivided(step: Step, task: "TaskStatus") -> str | None:
+def _undivided(step: Step, task: TaskStatus) -> str | None:
     """Advice for a step whose main input no number of tasks would share."""
     main = max(step.inputs, key=lambda i: task._recent.taken.get((i.component, i.stream), 0))
     reach = {
@@ -135,7 +135,7 @@ def _undivided(step: Step, task: "TaskStatus") -> str | None:
     )
 
 
-def _pending(graph: Graph, id: int, task: "TaskStatus") -> Bottleneck:
+def _pending(graph: Graph, id: int, task: TaskStatus) -> Bottleneck:
     step = graph.tasks[id]
     summary = (
         f"{_name(step)} is held back {task._recent.held:.0%} of the time, and no bolt is busy."
@@ -149,7 +149,7 @@ def _pending(graph: Graph, id: int, task: "TaskStatus") -> Bottleneck:
     return Bottleneck(step.name, "pending", summary, advice, id)
 
 
-def _source(step: Step, id: int, task: "TaskStatus") -> Bottleneck | None:
+def _source(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
     if not task._recent.emitted or task._recent.cpu < 0.4 * task._recent.busy:
         return None  # it is waiting for its input, so there is none to keep up with
     summary = f"{_name(step)} sets the pace: it is busy {task._recent.busy:.0%} of the time, and "

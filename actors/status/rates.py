@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from rainband.topology.core.metrics import Histogram
 
-from ..protocol.measures import Source
-from ..protocol.reports import Counts, Report
+from ..protocol.reports import Counts, Report, Source
 
 WINDOW = 5.0
 _SPACING = 0.4
@@ -39,7 +38,7 @@ class Recent:
         return min(self.held + sum(self.blocked.values()), 1.0)
 
 
-class Window:
+class RecentReports:
     """The reports of one life."""
 
     def __init__(self) -> None:

@@ -8,62 +8,15 @@ from typing import Literal
 from rainband.topology import Stream, Tuple
 from rainband.topology.core.graph import Graph
 
-from ..protocol.measures import ErrorNote, Measures
-from ..protocol.reports import Call, Counts, add_up
+from ..protocol.reports import Counts, ErrorNote, add_up
 from .bottleneck import Bottleneck, diagnose
-from .rates import Recent
 from .steps import Edge, StepStatus, edges, step_status
+from .tasks import CheckpointStatus, TaskStatus
 
 State = Literal[
     "starting", "running", "paused", "recovering", "draining", "stopping",
     "finished", "drained", "killed", "failed",
 ]  # fmt: skip
-
-
-@dataclass(frozen=True)
-class TaskStatus:
-    """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter.
-
-    `problem` is what the component gave to `set_problem`, such as a server that is down.
-    """
-
-    id: int
-    component: str
-    counts: Counts
-    fused: Mapping[str, Counts]  # of the steps that run in the same task
-    pid: int | None  # on its node
-    restarts: int
-    last_death: str | None
-    pending: int
-    queued_bytes: int
-    call: Call | None
-    silent_for: float
-    problem: str | None
-    _measures: Measures = field(repr=False)
-    _recent: Recent = field(repr=False)
-
-
-@dataclass(frozen=True)
-class CheckpointStatus:
-    """The sizes and times are those of the last checkpoint that committed.
-
-    `seconds` runs from its start to its commit, and `pause` is the longest that it held up a task.
-    `error` is why the last one failed, until one succeeds. `restore_seconds` runs from the last
-    fault, or the start, until tuples could flow. `barrier_seconds` is how long the last few
-    barriers took to cross the topology.
-    """
-
-    location: str | None = None
-    completed: int = 0
-    failed: int = 0
-    error: str | None = None
-    age: float | None = None
-    bytes: int = 0
-    seconds: float = 0.0
-    pause: float = 0.0
-    resumed: bool = False
-    restore_seconds: float = 0.0
-    barrier_seconds: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +28,7 @@ class Status:
     mechanism: str
     seconds: float
     tasks: Mapping[int, TaskStatus]
-    checkpoints: CheckpointStatus = CheckpointStatus()
+    checkpoints: CheckpointStatus = field(default_factory=CheckpointStatus)
     _graph: Graph | None = field(default=None, repr=False)
     at: float = 0.0
     failure: str | None = None
@@ -84,16 +37,22 @@ class Status:
     def steps(self) -> dict[str, StepStatus]:
         """By name, each after those that it reads from. Fused steps stand under their host's."""
         steps = self._graph.steps.values() if self._graph else ()
-        return {step.name: step_status(self, step) for step in steps if not step.in_driver}
+        barriers = self.checkpoints.barrier_seconds if self.mechanism == "checkpoints" else None
+        return {
+            step.name: step_status(self.tasks, step, barriers)
+            for step in steps
+            if not step.in_driver
+        }
 
     @cached_property
     def edges(self) -> list[Edge]:
-        return edges(self, self._graph) if self._graph else []
+        return edges(self.tasks, self._graph) if self._graph else []
 
     @cached_property
     def bottleneck(self) -> Bottleneck | None:
         """What holds the topology back, or None if it keeps up."""
-        return diagnose(self, self._graph) if self._graph else None
+        flowing = self.state in ("running", "draining", "paused")
+        return diagnose(self.tasks, self._graph) if self._graph and flowing else None
 
     @property
     def errors(self) -> list[ErrorNote]:

@@ -3,16 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Step
 from rainband.topology.core.metrics import Histogram, Metric, Series
 
-from ..protocol.measures import summed
-from ..protocol.reports import Counts
-
-if TYPE_CHECKING:
-    from .result import Status, TaskStatus
+from ..protocol.reports import Counts, summed
+from .tasks import TaskStatus
 
 
 @dataclass(frozen=True)
@@ -70,18 +67,21 @@ def latency(histograms: Sequence[Histogram]) -> Latency | None:
     return None if p50 is None or p99 is None else Latency(p50, p99)
 
 
-def tasks_of(status: "Status", step: Step) -> list["TaskStatus"]:
-    return [status.tasks[task] for task in step.tasks if task in status.tasks]
+def tasks_of(statuses: Mapping[int, TaskStatus], step: Step) -> list[TaskStatus]:
+    return [statuses[task] for task in step.tasks if task in statuses]
 
 
-def step_status(status: "Status", step: Step) -> StepStatus:
-    tasks = tasks_of(status, step)
+def step_status(
+    statuses: Mapping[int, TaskStatus], step: Step, barrier_seconds: Sequence[float] | None
+) -> StepStatus:
+    """Adds up a step's tasks. `barrier_seconds`, if given, is a spout's complete latency."""
+    tasks = tasks_of(statuses, step)
     recents, measures = [task._recent for task in tasks], [task._measures for task in tasks]
     backlogs = [m.backlog for m in measures if m.backlog is not None]
     complete = [recent.complete for recent in recents]
-    if step.is_spout and status.mechanism == "checkpoints":
+    if step.is_spout and barrier_seconds is not None:
         complete = [Histogram()]
-        for seconds in status.checkpoints.barrier_seconds:
+        for seconds in barrier_seconds:
             complete[0].observe(seconds)
     first = step.fused[0] if step.fused else None
     return StepStatus(
@@ -107,14 +107,16 @@ def step_status(status: "Status", step: Step) -> StepStatus:
     )
 
 
-def edges(status: "Status", graph: Graph) -> list[Edge]:
-    """A status with no tasks gives the graph's shape alone."""
+def edges(statuses: Mapping[int, TaskStatus], graph: Graph) -> list[Edge]:
+    """Lists the graph's edges. With no `statuses`, all their figures are zero."""
     found: dict[tuple[str, str, str], Edge] = {}
     for step in (step for step in graph.steps.values() if not step.in_driver):
-        tasks = tasks_of(status, step)
+        tasks = tasks_of(statuses, step)
         for source in step.inputs:
             key, sender = (source.component, source.stream), graph.steps[source.component]
-            waits = (task._recent.blocked.get(step.name, 0.0) for task in tasks_of(status, sender))
+            waits = (
+                task._recent.blocked.get(step.name, 0.0) for task in tasks_of(statuses, sender)
+            )
             shared = any(name == sender.name and to == step.name for name, _, to in found)
             queued = (t._measures.queued.get(other, 0) for t in tasks for other in sender.tasks)
             keys = f"({', '.join(source.fields)})" if source.fields else ""
@@ -132,7 +134,7 @@ def edges(status: "Status", graph: Graph) -> list[Edge]:
     return list(found.values())
 
 
-def _own_metrics(tasks: Sequence["TaskStatus"]) -> dict[Series, Metric]:
+def _own_metrics(tasks: Sequence[TaskStatus]) -> dict[Series, Metric]:
     kinds: dict[Series, type] = {}
     return summed(
         *(

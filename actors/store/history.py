@@ -19,7 +19,7 @@ KEPT = 2
 MAX_RACES = 20
 
 
-class Log:
+class History:
     def __init__(self, folder: Folder, run: str) -> None:
         self.folder = folder
         self.generation = SAVEPOINT
@@ -90,7 +90,7 @@ class Log:
                 self._prune(self.folder.names())
             raise
 
-    def settle(self) -> Manifest:
+    def resolve_current(self) -> Manifest:
         """The checkpoint to roll back to. No manifest of this run can turn up after it."""
         self._catch_up()
         if self._in_doubt:

@@ -32,10 +32,14 @@ class Part(msgspec.Struct, frozen=True):
 
 
 class SavedStep(msgspec.Struct, frozen=True):
-    """`finished` has an entry for each task. `stray` shows a key of state that is no `.by` key."""
+    """One step's part of a checkpoint.
+
+    `finished` has an entry for each task. `foreign_key` shows, as text, a key of the state that is
+    not a `.by` key. Such state cannot be divided among another number of tasks.
+    """
 
     finished: Annotated[list[bool], msgspec.Meta(min_length=1)]
-    stray: str | None = None
+    foreign_key: str | None = msgspec.field(default=None, name="stray")
     parts: list[Part] = []
 
     @property

@@ -30,7 +30,7 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
             parts = [part for part in saved.parts if part.kind not in lost]
             # New code may share the input out differently, so each task looks for its end again.
             finished = [all(saved.finished)] * saved.tasks
-            steps[name] = SavedStep(finished, saved.stray if step.stateful else None, parts)
+            steps[name] = SavedStep(finished, saved.foreign_key if step.stateful else None, parts)
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
     if reason := cannot_rescale(adopted, graph):
         raise StoreError(reason)
@@ -66,20 +66,20 @@ def finished_tasks(manifest: Manifest, graph: Graph) -> set[int]:
 def cannot_rescale(manifest: Manifest, graph: Graph) -> str | None:
     for name, saved in manifest.steps.items():
         step = graph.steps[name]
-        if saved.stray is not None and len(step.tasks) != saved.tasks:
+        if saved.foreign_key is not None and len(step.tasks) != saved.tasks:
             return (
                 f"{name!r} cannot go from {saved.tasks} to {len(step.tasks)} task(s). "
-                f"{not_keyed(step, saved.stray)} Until then, keep tasks={saved.tasks}."
+                f"{not_keyed(step, saved.foreign_key)} Until then, keep tasks={saved.tasks}."
             )
     return None
 
 
-def not_keyed(step: Step, stray: str | None) -> str:
+def not_keyed(step: Step, foreign_key: str | None) -> str:
     if not step.keyed:
         return "Its state can be divided only if its inputs are grouped with .by(), or .all()."
     return (
-        f"Its state or timers have the key {stray}, which was not the .by() key of the tuple in "
-        "hand. Key them by that alone, and nest the rest in the value."
+        f"Its state or timers have the key {foreign_key}, which was not the .by() key of the "
+        "tuple in hand. Key them by that alone, and nest the rest in the value."
     )
 
 

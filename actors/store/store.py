@@ -9,7 +9,7 @@ from rainband.topology.core.graph import Graph, Storage
 
 from . import manifest as formats
 from .folders import open_folder, show
-from .history import MAX_RACES, Log
+from .history import MAX_RACES, History
 from .manifest import SAVEPOINT, Manifest, Part, PartKind, SavedStep, StoreError
 from .resuming import adopt
 
@@ -17,12 +17,12 @@ REPLACED = "The running topology"
 
 
 @dataclass(frozen=True)
-class Share:
+class Snapshot:
     """One task's share of a checkpoint. A part that is None is as in the last one."""
 
     parts: Mapping[PartKind, bytes | None] = field(default_factory=dict, repr=False)
     finished: bool = False
-    stray: str | None = None
+    foreign_key: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Verify:
 @dataclass(frozen=True)
 class Save:
     checkpoint: int
-    steps: Mapping[str, Sequence[Share]]
+    steps: Mapping[str, Sequence[Snapshot]]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,9 @@ class Inheritance:
     """The last checkpoint of a topology that is replaced. It stands in for `restore_from`."""
 
     stored: Stored
-    overrules: bool = False  # what the location holds, which an heir that failed may have changed
+    overrules: bool = (
+        False  # what the location holds, which an replacement that failed may have changed
+    )
 
 
 class Store:
@@ -105,19 +107,19 @@ class Store:
                 case Claim(graph=graph):
                     return self._claim(graph)
                 case Load():
-                    manifest = self._log.settle()
-                    return Stored(manifest, self._log.read_parts(manifest))
+                    manifest = self._history.resolve_current()
+                    return Stored(manifest, self._history.read_parts(manifest))
                 case Verify():
-                    self._log.settle()
+                    self._history.resolve_current()
                 case Save():
                     self._save(request)
                 case Complete():
-                    self._log.commit(replace(self._log.current, complete=True), {})
+                    self._history.commit(replace(self._history.current, complete=True), {})
                 case Withdraw() if self._copied:
-                    self._log.commit(replace(self._log.current, checkpoint=0, steps={}), {})
+                    self._history.commit(replace(self._history.current, checkpoint=0, steps={}), {})
                 case Export(location=location):
                     self._export(location)
-            return Stored(self._log.current)
+            return Stored(self._history.current)
         except StoreError as error:
             return StoreFailed(str(error), lasting=True)
         except Exception as error:  # each file system has exceptions of its own
@@ -129,11 +131,11 @@ class Store:
             reason = f"{show(place or 'The temporary folder')}: {type(error).__name__}: {error}"
             return StoreFailed(reason, lasting=False)
 
-    def _open(self, location: str | None) -> Log:
-        return Log(open_folder(location, self._storage.options), self._run)
+    def _open(self, location: str | None) -> History:
+        return History(open_folder(location, self._storage.options), self._run)
 
     def _claim(self, graph: Graph) -> Stored:
-        log = self._log = self._open(self._storage.location)
+        log = self._history = self._open(self._storage.location)
         for _ in range(MAX_RACES):
             manifest = log.newest() or Manifest(graph.name, self._run, 0, False, {})
             _refuse_to_resume(manifest, graph.name, log.folder.shown)
@@ -166,7 +168,7 @@ class Store:
         return Stored(manifest, origin.read_parts(manifest))
 
     def _save(self, save: Save) -> None:
-        last = self._log.current
+        last = self._history.current
         files: dict[str, bytes] = {}
         steps = {}
         for name, shares in save.steps.items():
@@ -178,19 +180,21 @@ class Store:
                     if payload is None:
                         parts.append(unchanged[kind, index])
                         continue
-                    file = formats.part_name(self._log.generation, save.checkpoint, len(files))
+                    file = formats.part_name(self._history.generation, save.checkpoint, len(files))
                     files[file] = payload
                     parts.append(Part(kind, index, file, len(payload), formats.checksum(payload)))
-            stray = next((share.stray for share in shares if share.stray is not None), None)
-            steps[name] = SavedStep([share.finished for share in shares], stray, parts)
-        self._log.commit(replace(last, checkpoint=save.checkpoint, steps=steps), files)
+            foreign_key = next(
+                (share.foreign_key for share in shares if share.foreign_key is not None), None
+            )
+            steps[name] = SavedStep([share.finished for share in shares], foreign_key, parts)
+        self._history.commit(replace(last, checkpoint=save.checkpoint, steps=steps), files)
 
     def _export(self, location: str) -> None:
         folder = self._open(location).folder
         if folder.names():
             raise StoreError(f"{folder.shown} is not empty. A savepoint needs a new folder.")
-        last = self._log.current
-        copy = _renamed(Stored(last, self._log.read_parts(last)), SAVEPOINT, self._run)
+        last = self._history.current
+        copy = _renamed(Stored(last, self._history.read_parts(last)), SAVEPOINT, self._run)
         folder.write({name: formats.wrap(payload) for name, payload in copy.contents.items()})
         folder.create(formats.manifest_name(SAVEPOINT), formats.encode(copy.manifest))
 
@@ -221,3 +225,13 @@ def _renamed(stored: Stored, generation: int, run: str) -> Stored:
     }
     contents = {new: stored.contents[old] for old, new in names.items()}
     return Stored(replace(manifest, run=run, steps=steps), contents)
+
+
+@dataclass(frozen=True)
+class SavedPart:
+    """A part of a checkpoint, from task `index` of the `tasks` that the step had then."""
+
+    kind: PartKind
+    index: int
+    tasks: int
+    data: bytes = field(repr=False)

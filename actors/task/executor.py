@@ -12,30 +12,27 @@ from rainband.topology.core import pickling
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
-from ..protocol.measures import Measures
 from ..protocol.messages import (
     Command,
+    CommitApplied,
     Committed,
     Ended,
     MayEnd,
     Notice,
     Opening,
     Refresh,
-    SetTaps,
-    Settled,
-    Snapshot,
+    SnapshotTaken,
     TaskSpec,
 )
-from ..protocol.reports import Call, Report
+from ..protocol.reports import Call, Measures, Report
 from ..store.manifest import PartKind
 from ..store.pickles import Pickles
-from ..store.store import Share
-from ..wire import markers
+from ..store.store import Snapshot
+from ..wire import frames
 from ..wire.assignment import Assignment
-from ..wire.frames import Kind
+from ..wire.frames import Barrier, Kind, Watermark
 from ..wire.links import Link
-from ..wire.markers import Barrier, Watermark
-from ..wire.transport import Clock, Context
+from ..wire.transport import Clock, Transport
 from . import failures
 from .metrics.meter import Doing, Usage
 from .metrics.taps import Tap
@@ -47,17 +44,17 @@ C = TypeVar("C", bound=Component)
 
 
 @dataclass(frozen=True)
-class Shell:
+class TaskServices:
     """What surrounds a task: Ray and ZeroMQ, or the simulator."""
 
-    context: Context
+    context: Transport
     clock: Clock
     tell: Callable[[Notice], None]
     on_open: Callable[[], None] = lambda: None
     on_halt: Callable[[], None] = lambda: None
     usage: Usage = lambda: (0.0, 0, None)
     components: Mapping[str, Component] = field(default_factory=dict)  # of steps without code
-    own_exceptions: tuple[type[BaseException], ...] = ()  # the shell's, not failures of the task
+    own_exceptions: tuple[type[BaseException], ...] = ()  # the services's, not failures of the task
 
 
 class Executor(ABC, Generic[C]):
@@ -66,19 +63,21 @@ class Executor(ABC, Generic[C]):
     component: C
     collector: Any
 
-    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
+    def __init__(
+        self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
+    ) -> None:
         self.spec = spec
-        self.clock = shell.clock
-        self.tell = shell.tell
+        self.clock = services.clock
+        self.tell = services.tell
         self.worker = worker
         self.opening = opening
         self.may_end: MayEnd | None = None
-        given: Any = shell.components.get(spec.step.name)
+        given: Any = services.components.get(spec.step.name)
         self.component = pickling.loads(spec.code[0]) if spec.code else given
         self.pickles = Pickles(spec.classes, type(self.component).__module__)
         self.snapshots = Snapshots(self.pickles)
         self.pacer = Pacer(spec, worker)
-        self._shell = shell
+        self._services = services
         self._committed: Committed | None = None
         self.announced = Watermark(NO_TIME, False)
         self._rested_at = -1  # tuples emitted by then
@@ -94,21 +93,21 @@ class Executor(ABC, Generic[C]):
         """Ends only by `Unwind`, or an error."""
         self._prepare()
         self.opening = replace(self.opening, saved=())  # it may be large
-        self._shell.on_open()
+        self._services.on_open()
         self.worker.refresh(Refresh(assignment), self)
         self.collector.allow_emits(True)
         self.worker.meter.stopwatch.switch(Doing.BUSY)
         while True:
-            self.settle()
+            self.apply_commit()
             self._turn()
 
-    def settle(self) -> None:
+    def apply_commit(self) -> None:
         """Acts on the news that a checkpoint has committed."""
         committed, self._committed = self._committed, None
         if committed:
             self._commit(committed.number)
             if committed.last:
-                self.tell(Settled())
+                self.tell(CommitApplied())
 
     def close(self) -> None:
         self.collector.allow_emits(False)
@@ -123,12 +122,16 @@ class Executor(ABC, Generic[C]):
         finally:
             self._callback = None
 
-    def pass_barrier(self, barrier: Barrier, share: Callable[[], Share], proven: bool) -> None:
+    def pass_barrier(
+        self, barrier: Barrier, share: Callable[[], Snapshot], made_progress: bool
+    ) -> None:
         """The next steps get the barrier first, so that they need not wait for the pickling."""
         self.worker.broadcast(Kind.BARRIER, barrier.pack())
         began = self.clock.now()
         self.snapshots.begin(barrier)
-        self.tell(Snapshot(barrier.checkpoint, share(), self.clock.now() - began, proven))
+        self.tell(
+            SnapshotTaken(barrier.checkpoint, share(), self.clock.now() - began, made_progress)
+        )
 
     def announce(self, watermark: Watermark) -> None:
         if watermark != self.announced:
@@ -145,7 +148,7 @@ class Executor(ABC, Generic[C]):
 
     def end(self, finished: bool) -> None:
         """Tells the next steps that nothing more will come."""
-        self.worker.broadcast(Kind.END, markers.FINISHED if finished else markers.CUT_SHORT)
+        self.worker.broadcast(Kind.END, frames.FINISHED if finished else frames.CUT_SHORT)
         self.pacer.announce(Watermark(self.announced.micros, True), self.collector.emitted)
         self.tell(Ended(cut_short=not finished))
 
@@ -160,9 +163,7 @@ class Executor(ABC, Generic[C]):
         return replace(measures, watermark=micros / 1e6 if NO_TIME < micros < END_OF_TIME else None)
 
     def on_command(self, command: Command) -> None:
-        if isinstance(command, SetTaps):
-            self._place_taps()
-        elif isinstance(command, MayEnd):
+        if isinstance(command, MayEnd):
             self.may_end = command
         elif isinstance(command, Committed):
             self._committed = command
@@ -173,7 +174,7 @@ class Executor(ABC, Generic[C]):
             for output in self.collector.outputs.values():
                 for route in output.routes:
                     route.refresh(command.assignment, self.spec.task)
-            self._place_taps()
+            self.place_taps()
 
     def is_calling(self) -> bool:
         return self._callback is not None
@@ -224,7 +225,7 @@ class Executor(ABC, Generic[C]):
     def _watermark(self) -> int:
         return self.announced.micros
 
-    def _place_taps(self) -> None:
+    def place_taps(self) -> None:
         def of(step: str, stream: str) -> list[Tap]:
             return [tap for *place, tap in self.worker.taps.taps if place == [step, stream]]
 

@@ -12,9 +12,9 @@ from ..protocol.messages import Closed, Failed, Halted, TaskSpec
 from ..protocol.reports import Report
 from . import failures
 from .bolt.loop import BoltExecutor
-from .executor import Executor, Shell
+from .executor import Executor, TaskServices
 from .metrics.meter import Doing
-from .spout.checkpointed import LoggedSpout
+from .spout.checkpointed import CheckpointedSpout
 from .spout.trees import TreeSpout
 from .worker import Unwind, Worker
 
@@ -22,10 +22,10 @@ from .worker import Unwind, Worker
 class Runner:
     """`run` is the task's thread. Other threads call only `worker.command` and `report`."""
 
-    def __init__(self, spec: TaskSpec, shell: Shell) -> None:
+    def __init__(self, spec: TaskSpec, services: TaskServices) -> None:
         self.spec = spec
-        self.worker = Worker(spec, shell.context, shell.clock, shell.tell, shell.usage)
-        self._shell = shell
+        self.worker = Worker(spec, services.context, services.clock, services.tell, services.usage)
+        self._services = services
         # The counts of earlier copies, and the one in use. Swapped together, for `report`.
         self._state: tuple[Report, Executor[Any] | None] = (Report(), None)
         self._failed = False
@@ -35,19 +35,19 @@ class Runner:
         return self._state[1]
 
     def run(self) -> None:
-        join = self._shell.clock.spawn(lambda: self._guard(self.worker.transfer.run), "transfer")
+        join = self._services.clock.spawn(lambda: self._guard(self.worker.transfer.run), "transfer")
         self._guard(self.worker.bind)
         while not self._failed and not self.worker.stopped:
             self._guard(self._run_a_copy)
             if not self._failed and not self.worker.stopped:
                 self._state = (replace(self._report(None), problem=None), None)
                 self.worker.forget_component()
-                self._shell.tell(Halted())
-                self._shell.on_halt()
+                self._services.tell(Halted())
+                self._services.on_halt()
         self.worker.transfer.stop()
         join()
-        self._shell.context.term()
-        self._shell.tell(Closed())
+        self._services.context.term()
+        self._services.tell(Closed())
 
     def report(self, frame: FrameType | None) -> Report:
         """`frame` is where the task's thread is now."""
@@ -68,16 +68,16 @@ class Runner:
         assert opening
         self.worker.rewire(opening)
         self.spec = replace(self.spec, graph=self.worker.graph, seed=keyhash.mix(self.spec.seed))
-        spout = LoggedSpout if self.spec.graph.checkpointed else TreeSpout
+        spout = CheckpointedSpout if self.spec.graph.checkpointed else TreeSpout
         kind = spout if self.spec.step.is_spout else BoltExecutor
-        executor: Executor[Any] = kind(self.spec, self._shell, self.worker, opening)
+        executor: Executor[Any] = kind(self.spec, self._services, self.worker, opening)
         del refresh, opening  # what they carry may be large
         self._state = (self._state[0], executor)
         executor.open()
         self._guard(lambda: executor.work(assignment))
         self.worker.meter.stopwatch.switch(Doing.IDLE)
         if not self._failed:
-            self._guard(executor.settle)
+            self._guard(executor.apply_commit)
         executor.close()
 
     def _guard(self, function: Callable[[], object]) -> None:
@@ -88,7 +88,7 @@ class Runner:
             pass
         except failures.Fatal as fatal:
             self._fail(self.spec.step.name, fatal.reason, fatal.record, None)
-        except self._shell.own_exceptions:
+        except self._services.own_exceptions:
             raise
         except BaseException as raised:
             error = raised.error if isinstance(raised, failures.Escaped) else raised
@@ -100,4 +100,4 @@ class Runner:
     def _fail(self, step: str, reason: str, record: Any, traceback: str | None) -> None:
         self._failed = True
         tup = None if record is None else failures.describe(record)
-        self._shell.tell(Failed(TopologyFailed(reason, step, self.spec.task, tup, traceback)))
+        self._services.tell(Failed(TopologyFailed(reason, step, self.spec.task, tup, traceback)))

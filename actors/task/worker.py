@@ -16,7 +16,6 @@ from ..protocol.messages import (
     Notice,
     Opening,
     Refresh,
-    SetTaps,
     Stop,
     TaskSpec,
     heartbeat_interval,
@@ -25,11 +24,12 @@ from ..wire.assignment import Assignment
 from ..wire.credit import apply_grant
 from ..wire.frames import Kind, Signer
 from ..wire.links import Link, Links
-from ..wire.payload import Batch
+from ..wire.payload import OpenBatch
 from ..wire.transfer import Transfer
-from ..wire.transport import Clock, Context
-from .emit.collector import Attention
+from ..wire.transport import Clock, Transport
+from .attention import Attention
 from .metrics.meter import Activity, Doing, Meter, Usage
+from .metrics.taps import SetTaps
 
 FOREVER = 60.0
 UNOPENED_NAP = 0.05
@@ -48,6 +48,8 @@ class Listener(Protocol):
 
     def on_command(self, command: Command) -> None: ...
 
+    def place_taps(self) -> None: ...
+
 
 class Worker:
     """Only `command`, `worked` and `silent_links` may be called from other threads."""
@@ -55,7 +57,7 @@ class Worker:
     def __init__(
         self,
         spec: TaskSpec,
-        context: Context,
+        context: Transport,
         clock: Clock,
         tell: Callable[[Notice], None],
         usage: Usage,
@@ -70,7 +72,7 @@ class Worker:
         self.tell = tell
         self._listener: Listener | None = None
         self._opening: Refresh | None = None
-        self._commands: deque[Command] = deque()
+        self._commands: deque[Command | SetTaps] = deque()
         self.stopped = False
         self._halted = False
         self._standing: dict[Kind, bytes] = {}  # the markers that a fresh link must hear again
@@ -86,8 +88,8 @@ class Worker:
         self.transfer = Transfer(
             spec.task, signer, context, clock, heartbeat_interval(graph), self.attention.ask
         )
-        self.batches: dict[int, Batch] = {}
-        self.ack_batches: dict[int, Batch] = {}
+        self.batches: dict[int, OpenBatch] = {}
+        self.ack_batches: dict[int, OpenBatch] = {}
 
     def bind(self) -> None:
         self._inbox = self._context.bind(self._task)
@@ -131,7 +133,7 @@ class Worker:
                 self.transfer.send(peer, marker, payload)
         self.tell(Confirmed(assignment.version))
 
-    def command(self, command: Command) -> None:
+    def command(self, command: Command | SetTaps) -> None:
         self._commands.append(command)
         self.attention.ask()
         self._context.wake(self._task)
@@ -240,13 +242,15 @@ class Worker:
     def _gap(self, link: Link) -> None:
         self.tell(Gap(link.peer, link.ends))
 
-    def _obey(self, command: Command) -> None:
+    def _obey(self, command: Command | SetTaps) -> None:
         if _unwinds(command):
             self.stopped, self._halted = isinstance(command, Stop), isinstance(command, Halt)
             raise Unwind
         if isinstance(command, SetTaps):
             self.taps = command
-        if self._listener is None:
+            if self._listener:
+                self._listener.place_taps()
+        elif self._listener is None:
             self._opening = command if isinstance(command, Refresh) else None
         elif isinstance(command, Refresh):
             if command.opening:
@@ -256,5 +260,5 @@ class Worker:
             self._listener.on_command(command)
 
 
-def _unwinds(command: Command) -> bool:
+def _unwinds(command: Command | SetTaps) -> bool:
     return isinstance(command, Stop) or (isinstance(command, Halt) and not command.stay_open)

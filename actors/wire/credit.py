@@ -10,7 +10,7 @@ import math
 import struct
 
 from .frames import FRAME_COST, TUPLE_COST
-from .payload import Batch
+from .payload import OpenBatch
 
 QUEUE_SECONDS = 0.1
 TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders
@@ -32,7 +32,7 @@ class Account:
         self._recent_bytes = self._recent_seconds = 0.0
         self.window = 1
 
-    def settle(self, size: int, tuples: int, seconds: float, rivals: int) -> bytes | None:
+    def earn(self, size: int, tuples: int, seconds: float, rivals: int) -> bytes | None:
         """Counts a processed batch; `rivals` other links have work queued. May return a grant."""
         cost = size + FRAME_COST + tuples * TUPLE_COST
         self._bytes += cost
@@ -52,5 +52,5 @@ class Account:
         return _GRANT.pack(self._processed + self.window, frame_size)
 
 
-def apply_grant(batch: Batch, grant: bytes) -> None:
+def apply_grant(batch: OpenBatch, grant: bytes) -> None:
     batch.allowed, batch.frame_size = _GRANT.unpack(grant)

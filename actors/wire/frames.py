@@ -12,7 +12,7 @@ import secrets
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -92,3 +92,36 @@ class Signer:
         if kind not in _KINDS:
             return None
         return Frame(_KINDS[kind], source, target, sender, receiver, number, payload)
+
+
+_BARRIER = struct.Struct("<qqq")
+_WATERMARK = struct.Struct("<q?")
+
+# The payload of an END.
+FINISHED = b"\x01"
+CUT_SHORT = b""
+
+
+class Barrier(NamedTuple):
+    checkpoint: int
+    committed: int  # the checkpoint before it
+    version: int  # of the assignment; a fault ends that one's checkpoint
+
+    def pack(self) -> bytes:
+        return _BARRIER.pack(*self)
+
+    @classmethod
+    def unpack(cls, payload: bytes) -> Self:
+        return cls(*_BARRIER.unpack(payload))
+
+
+class Watermark(NamedTuple):
+    micros: int
+    idle: bool
+
+    def pack(self) -> bytes:
+        return _WATERMARK.pack(*self)
+
+    @classmethod
+    def unpack(cls, payload: bytes) -> Self:
+        return cls(*_WATERMARK.unpack(payload))

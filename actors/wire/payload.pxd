@@ -19,7 +19,7 @@ cdef class Run:
     cdef bint read(self, Reader reader) except -1
 
 @cython.final
-cdef class Batch(Buffer):
+cdef class OpenBatch(Buffer):
     cdef readonly int target
     cdef readonly object kind
     cdef readonly int64_t spent

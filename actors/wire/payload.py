@@ -61,15 +61,15 @@ class Run:
         return True
 
 
-class Batch(Buffer):
+class OpenBatch(Buffer):
     """The sender's end of a link: the open batch, and the credit that it draws on."""
 
     def __init__(
         self,
         target: int,
         kind: Kind,
-        on_open: Callable[["Batch"], None],
-        on_full: Callable[["Batch"], None],
+        on_open: Callable[["OpenBatch"], None],
+        on_full: Callable[["OpenBatch"], None],
     ) -> None:
         Buffer.__init__(self)
         self.target = target

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from .assignment import Assignment
 from .frames import Frame, Kind, Signer
-from .payload import Batch
-from .transport import Clock, Connection, Context
+from .payload import OpenBatch
+from .transport import Clock, Connection, Transport
 
 TICK = 0.01  # open batches leave at each tick, so they wait half of this on average
 TICK_PER_BATCH, MAX_TICK = 0.002, 0.1  # or a task with many targets would only send frames
@@ -38,7 +38,7 @@ class Transfer:
         self,
         task: int,
         signer: Signer,
-        context: Context,
+        context: Transport,
         clock: Clock,
         heartbeat: float,
         call_task: Callable[[], None],
@@ -50,7 +50,7 @@ class Transfer:
         self._heartbeat = heartbeat
         self._call_task = call_task
         self._queue = clock.queue()
-        self._open: dict[Batch, None] = {}
+        self._open: dict[OpenBatch, None] = {}
         # Taking a batch and queueing it are one step, or the two threads could reorder them.
         self._sealing = threading.RLock()
         self._draining = threading.Lock()
@@ -59,10 +59,10 @@ class Transfer:
         self._task_to_endpoint: dict[int, _Outlet] = {}
         self._endpoint_to_socket: dict[tuple[str, int], Connection] = {}
 
-    def batch(self, target: int, kind: Kind) -> Batch:
-        return Batch(target, kind, self._opened, self.seal)
+    def batch(self, target: int, kind: Kind) -> OpenBatch:
+        return OpenBatch(target, kind, self._opened, self.seal)
 
-    def seal(self, batch: Batch) -> None:
+    def seal(self, batch: OpenBatch) -> None:
         with self._sealing:
             self._open.pop(batch, None)
             if payload := batch.take():
@@ -77,7 +77,7 @@ class Transfer:
     def send(self, target: int, kind: Kind, payload: bytes = b"") -> None:
         self._queue.put((target, kind, payload))
 
-    def refresh(self, assignment: Assignment, changed: list[int], batches: list[Batch]) -> None:
+    def refresh(self, assignment: Assignment, changed: list[int], batches: list[OpenBatch]) -> None:
         """Starts fresh links to the `changed` peers, whose open `batches` are dropped."""
         with self._sealing:
             for batch in batches:
@@ -99,7 +99,7 @@ class Transfer:
     def stop(self) -> None:
         self._queue.put(_STOP)
 
-    def _opened(self, batch: Batch) -> None:
+    def _opened(self, batch: OpenBatch) -> None:
         with self._sealing:
             self._open[batch] = None
         self.rouse()

@@ -25,7 +25,7 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-class Context(Protocol):
+class Transport(Protocol):
     def bind(self, virtual_port: int) -> Inbox: ...
 
     def connect(self, host: str, port: int, *, local: bool) -> Connection:

@@ -96,7 +96,7 @@ class _Curve:
         socket.curve_secretkey = self._client
 
 
-class ZeroMqContext:
+class ZeroMqTransport:
     """Listens at `host`, on the first of `ports` that is free."""
 
     def __init__(self, key: RunKey, host: str, ports: Iterable[int], *, encrypt: bool) -> None:

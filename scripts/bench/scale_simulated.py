@@ -11,7 +11,7 @@ from collections import Counter
 from itertools import pairwise
 
 from rainband.actors import Faults
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.actors.control.events import Launch, Send
 from rainband.actors.control.scheduler import Node, schedule
 from rainband.actors.simulation.world import World
@@ -78,7 +78,7 @@ def measure(widths):
     stream = topology.spout("numbers", Numbers(), tasks=widths[0])
     for index, width in enumerate(widths[1:]):
         stream = topology.bolt(f"keep{index}", Keep(), inputs=stream.by("n"), tasks=width)
-    program = Collect([]).compile(topology)
+    program = CollectSink([]).compile(topology)
     nodes = [Node(f"n{n}", f"h{n}", {"CPU": 8}) for n in range(sum(widths) // TASKS_PER_NODE)]
     began = time.process_time()
     schedule(program.graph, nodes, {})

@@ -11,13 +11,13 @@ from scenes import NEED_RAY, NEED_SERVERS, SCENES, Scene
 
 import rainband.actors
 from rainband.actors import Simulation, simulate
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.topology import Topology
 
 
 def build(topology, *, collect=()):
     """Makes every check that `run` makes before it starts."""
-    Collect(collect).compile(topology)
+    CollectSink(collect).compile(topology)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 
 from rainband.actors import Faults
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.actors.control.events import Ask, Rebalance
 from rainband.actors.protocol.messages import Drain
 from rainband.actors.simulation.world import World
@@ -224,7 +224,7 @@ class CheckedWorld(World):
 
 def run_once(seed, rng, location, stop_at, deadline):
     topology, counts = random_topology(seed, rng, location)
-    program = Collect([]).compile(topology)
+    program = CollectSink([]).compile(topology)
     kinds = ["crashes", "drops", "delays", "stalls", "partitions", "store_failures"]
     numbers = {kind: rng.randint(0, 5 if kind == "crashes" else 1) for kind in kinds}
     faults = Faults(**numbers, spacing=rng.choice([5, 40, 200]))

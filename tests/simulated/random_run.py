@@ -8,7 +8,7 @@ import random
 import time
 
 from rainband.actors import Faults
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.actors.simulation.world import World
 from rainband.actors.wire import credit
 from rainband.topology import Bolt, Grouping, Retry, Spout, Topology
@@ -207,7 +207,7 @@ def check(seed, monkeypatch, deadline=1000):
     kinds = ["crashes", "drops", "delays", "stalls", "partitions"]
     counts = {kind: rng.randint(0, 5 if kind == "crashes" else 2) for kind in kinds}
     faults = Faults(**counts, spacing=rng.choice([3, 20, 100]))
-    sink = Collect([])
+    sink = CollectSink([])
     world = CheckedWorld(sink.compile(topology), {}, seed, faults)
     try:
         outcome = world.run(until=lambda: world.timeline.now > deadline)

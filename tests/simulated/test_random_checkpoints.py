@@ -9,7 +9,7 @@ from random_checkpoints import PHASES, check
 from rainband.actors.store import resuming
 from rainband.actors.task.bolt.inputs import Inputs
 from rainband.actors.task.bolt.sink import Commits
-from rainband.actors.task.spout.checkpointed import LoggedSpout
+from rainband.actors.task.spout.checkpointed import CheckpointedSpout
 
 SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
 
@@ -55,7 +55,13 @@ def commit_at_once(self, checkpoint):
         (Commits, "prepare", commit_at_once, "duplicates", 1),
         (Commits, "recover", lambda *_: None, "lost", 40),
         (resuming, "finished_tasks", lambda *_: set(), "duplicates", 8),
-        (LoggedSpout, "_stay_open", LoggedSpout.__base__._stay_open, "lost|no progress", 5),
+        (
+            CheckpointedSpout,
+            "_stay_open",
+            CheckpointedSpout.__base__._stay_open,
+            "lost|no progress",
+            5,
+        ),
     ],
 )
 def test_the_checker_catches_a_broken_engine(

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from rainband.actors import simulate
 from rainband.actors.console.cli import rainband
 from rainband.topology import Bolt, Grouping, ListSpout, Topology, TopologyError
-from rainband.topology.components.grouping import Rule
+from rainband.topology.core.graph import Rule
 from rainband.topology.storm import from_flux
 
 CHILDREN = Path(__file__).parent / "children"

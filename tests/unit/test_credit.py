@@ -9,7 +9,7 @@ def settled_frame(rivals, per_frame, per_tuple):
     """How many tuples a frame comes to hold, if the sender always fills it."""
     account, tuples = Account(senders=1 + rivals), 1
     for _ in range(500):
-        grant = account.settle(tuples * WORD, tuples, per_frame + tuples * per_tuple, rivals)
+        grant = account.earn(tuples * WORD, tuples, per_frame + tuples * per_tuple, rivals)
         if grant:
             tuples = max(1, struct.unpack("<qq", grant)[1] // WORD)
     return tuples

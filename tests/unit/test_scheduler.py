@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parts import Endless
 
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.actors.control.scheduler import Node, schedule
 from rainband.topology import Topology, TopologyError
 
@@ -14,7 +14,7 @@ def graph(*steps, **settings):
     topology = Topology("placed", **settings)
     for index, options in enumerate(steps):
         topology.spout(f"s{index}", Endless(), **options)
-    return Collect([]).compile(topology).graph
+    return CollectSink([]).compile(topology).graph
 
 
 def node(id, host=None, labels=None, other_ports=(), free=None, **total):

@@ -10,7 +10,7 @@ from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from rainband.actors.wire.frames import RunKey
-from rainband.actors.wire.zeromq import ZeroMqContext
+from rainband.actors.wire.zeromq import ZeroMqTransport
 
 KEY = RunKey(b"this run", b"secret")
 HOST = "127.0.0.1"
@@ -22,7 +22,7 @@ def context():
     with ExitStack() as stack:
 
         def make(encrypt=False, ports=PORTS):
-            made = ZeroMqContext(KEY, HOST, ports, encrypt=encrypt)
+            made = ZeroMqTransport(KEY, HOST, ports, encrypt=encrypt)
             stack.callback(made.term)
             return made
 

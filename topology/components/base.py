@@ -8,7 +8,7 @@ from ..core.graph import Graph
 from ..core.metrics import Metrics
 from ..core.times import Instant
 from ..core.tuples import Tuple
-from .context import Anchors, BoltCollector, Collector, PartitionState, SpoutCollector, Task, Values
+from .context import Anchors, BoltServices, PartitionState, Services, SpoutServices, Task, Values
 
 Outputs = Sequence[str] | Mapping[str, Sequence[str]]
 
@@ -46,7 +46,7 @@ class Component:
     task: Task = NOT_RUNNING
     log: logging.Logger = NOT_RUNNING
     metrics: Metrics = NOT_RUNNING
-    _output_collector: Collector = NOT_RUNNING
+    _output_collector: Services = NOT_RUNNING
 
     def open(self) -> Any:  # not None, so that an AsyncBolt's may be async
         """Runs first, in the task. Make connections and load models here.
@@ -76,7 +76,7 @@ class Spout(Component):
     One that can rewind overrides `positions` and `seek`, and then loses nothing in a crash.
     """
 
-    _output_collector: SpoutCollector
+    _output_collector: SpoutServices
 
     def next_tuple(self) -> None:
         """Emits a tuple or a few, and returns.
@@ -175,7 +175,7 @@ class Bolt(Component):
     auto_ack: bool = True
     """Whether the input is acked when `process` returns. If not, call `ack` or `fail`."""
 
-    _output_collector: BoltCollector
+    _output_collector: BoltServices
 
     def process(self, tup: Tuple) -> Any:
         """Handles one tuple. What it emits is anchored to `tup` and inherits its time."""
@@ -266,7 +266,7 @@ def task_log(component: str, index: int) -> logging.Logger:
     return logging.getLogger(f"rainband.{component}.{index}")
 
 
-def attach(component: Component, task: Task, collector: Collector, metrics: Metrics) -> None:
+def attach(component: Component, task: Task, collector: Services, metrics: Metrics) -> None:
     """Joins a component to the task that runs it."""
     attributes = {"task": task, "_output_collector": collector}
     attributes["log"] = task_log(task.component, task.index)

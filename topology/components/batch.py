@@ -7,7 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from ..core.errors import EmitError
+from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name
+from .base import NOT_RUNNING, Bolt
 
 Stamp = tuple[int, bool]  # a tuple's time in microseconds, and whether it is late
 Columns = Mapping[str, Any] | Sequence[Any]
@@ -188,3 +190,29 @@ class Batch:
                 found.append(part.cut(max(start - at, 0), stop - at))
             at += len(part)
         return Batch(found)
+
+
+class BatchBolt(Bolt):
+    """Gets `batch_size` tuples at a time, or fewer after `max_wait` and before a checkpoint.
+
+    A batch that raises is halved until the bad tuple is alone, so a call may see a tuple again.
+    """
+
+    batch_size: int = 256
+    max_wait: Duration = 0.05
+
+    _emit_batch: Callable[[Columns, Any, str | None], None] = NOT_RUNNING
+
+    def process_batch(self, batch: Batch) -> None:
+        """What it emits leaves when it returns, and then its tuples are acked."""
+        raise NotImplementedError
+
+    def emit_batch(
+        self, columns: Columns, *, rows: Sequence[int] | None = None, stream: str | None = None
+    ) -> None:
+        """Sends a tuple for each row of the columns: lists or arrays, by field or in order.
+
+        `rows` has, for each output, the index in the batch of the input that gives it its time and
+        its anchor. Without it, as many outputs as inputs go one to one; others come of them all.
+        """
+        self._emit_batch(columns, rows, stream)

@@ -42,7 +42,7 @@ class Task:
         return list(steps[name].tasks)
 
 
-class Collector(Protocol):
+class Services(Protocol):
     """Storm's output collector. Call it only from the component's own callbacks."""
 
     def now(self) -> float: ...
@@ -64,7 +64,7 @@ class Collector(Protocol):
     def report_crash(self, cause: str) -> None: ...
 
 
-class SpoutCollector(Collector, Protocol):
+class SpoutServices(Services, Protocol):
     def emit(
         self, values: Values, id: Any = None, stream: str | None = None, partition: Any = None
     ) -> None: ...
@@ -85,7 +85,7 @@ class SpoutCollector(Collector, Protocol):
     def end(self) -> None: ...
 
 
-class BoltCollector(Collector, Protocol):
+class BoltServices(Services, Protocol):
     def emit(
         self,
         values: Values,
@@ -116,7 +116,7 @@ class BoltCollector(Collector, Protocol):
     def has_error_subscriber(self) -> bool: ...
 
 
-class Timers(Protocol):
+class TimerService(Protocol):
     def set(self, key: Any, at: Instant, name: str, clock: TimerClock) -> None: ...
 
     def cancel(self, key: Any, name: str) -> None: ...

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.times import Duration, Instant
 from .base import NOT_RUNNING, Bolt
-from .context import TimerClock, Timers
+from .context import TimerClock, TimerService
 
 
 class StatefulBolt(Bolt):
@@ -30,7 +30,7 @@ class StatefulBolt(Bolt):
     watermark_delay: Duration = 0
     """How far the next step's watermark stays behind, for a bolt that emits with earlier times."""
 
-    _timer_service: Timers = NOT_RUNNING
+    _timer_service: TimerService = NOT_RUNNING
 
     def set_timer(
         self, key: Any, at: Instant, *, name: str = "", clock: TimerClock = "event"

@@ -2,13 +2,17 @@
 
 import inspect
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
+from ..core import checks
 from ..core.checks import count, is_async, takes
 from ..core.errors import TopologyError
+from ..core.graph import DEFAULT, ERROR_FIELDS, ERRORS
 from ..core.times import seconds
-from .asynchronous import AsyncBolt, BatchBolt
-from .base import Bolt, Spout, overrides
+from .asynchronous import AsyncBolt
+from .base import Bolt, Component, Spout, overrides
+from .batch import BatchBolt
 from .stateful import Sink, StatefulBolt
 
 _CALLBACKS: dict[type, tuple[str, ...]] = {
@@ -103,3 +107,21 @@ def _managed(bolt: StatefulBolt) -> None:
                 f"Rainband sets {cls}.{taken} in each task. Leave it out of the class and its "
                 f"__init__; to give it first values, use self.{taken}.setdefault() in open()."
             )
+
+
+def streams(step: str, value: Component) -> dict[str, tuple[str, ...]]:
+    """The streams that a component declares, and its `errors`."""
+    outputs = value.outputs
+    if not isinstance(outputs, Mapping):
+        outputs = {DEFAULT: outputs} if outputs else {}
+    if ERRORS in outputs:
+        raise TopologyError(f"{step!r} already has a stream 'errors', for dead letters; rename it.")
+    if not outputs and isinstance(value, Spout):
+        raise TopologyError(f"{step!r} declares no fields. Set outputs = [...] on its class.")
+    declared = {
+        checks.name(f"a stream of {step!r}", stream): checks.fields(
+            f"The outputs of {step!r}", names
+        )
+        for stream, names in outputs.items()
+    }
+    return declared | {ERRORS: ERROR_FIELDS}

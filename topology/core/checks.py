@@ -7,9 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..components.base import Component, Spout
 from .errors import TopologyError
-from .graph import DEFAULT, ERROR_FIELDS, ERRORS, Demand, Timing
+from .graph import ERRORS, Demand, Timing
 from .times import PER_SECOND, Duration, seconds
 
 
@@ -120,22 +119,6 @@ def fields(where: str, value: object) -> tuple[str, ...]:
         if field in value[:index]:
             raise TopologyError(f"{where} name {field!r} twice; rename one.")
     return tuple(map(str.__str__, value))
-
-
-def streams(step: str, value: Component) -> dict[str, tuple[str, ...]]:
-    """The streams that a component declares, and its `errors`."""
-    outputs = value.outputs
-    if not isinstance(outputs, Mapping):
-        outputs = {DEFAULT: outputs} if outputs else {}
-    if ERRORS in outputs:
-        raise TopologyError(f"{step!r} already has a stream 'errors', for dead letters; rename it.")
-    if not outputs and isinstance(value, Spout):
-        raise TopologyError(f"{step!r} declares no fields. Set outputs = [...] on its class.")
-    declared = {
-        name(f"a stream of {step!r}", stream): fields(f"The outputs of {step!r}", names)
-        for stream, names in outputs.items()
-    }
-    return declared | {ERRORS: ERROR_FIELDS}
 
 
 def demand(

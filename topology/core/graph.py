@@ -3,10 +3,9 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any, Literal
-
-from ..components.grouping import Rule
 
 Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 
@@ -16,6 +15,18 @@ PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a spout's `pa
 ERROR_FIELDS = ("component", "error_type", "message", "traceback", "attempts", "record")
 MAX_TASKS = 2**16 - 1
 MAX_REQUESTS = 500  # calls of a topology's functions that may wait at once
+
+
+class Rule(Enum):
+    SHUFFLE = "shuffle"
+    LOCAL_OR_SHUFFLE = "local_or_shuffle"
+    FIELDS = "by"
+    PARTIAL_KEY = "partial_key"
+    ALL = "all"
+    GLOBAL = "global_"
+    DIRECT = "direct"
+    CUSTOM = "custom"
+    FORWARD = "forward"  # a shuffle in which each task has one sender, so its tuples stay in order
 
 
 @dataclass(frozen=True)

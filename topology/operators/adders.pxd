@@ -3,13 +3,13 @@ from libc.stdint cimport int64_t
 
 from ..core cimport raw, tuples
 from ..core.tuples cimport Tuple
-from .stages cimport Taker
+from .stages cimport StageInput
 
 cdef int COUNT, SUM, MEAN, MIN, MAX
 cdef dict _panes
 
 @cython.final
-cdef class Column:
+cdef class AggregateColumn:
     cdef Py_ssize_t index, field
     cdef int shortcut
     cdef object read, add, check, new
@@ -18,7 +18,7 @@ cdef class Column:
 cdef class Adder:
     cdef list _columns, _checked
 
-    @cython.locals(column=Column)
+    @cython.locals(column=AggregateColumn)
     cpdef list add(self, list acc, Tuple tup)
 
 @cython.final
@@ -34,13 +34,13 @@ cdef class Feed:
     @cython.locals(panes=dict, micros=int64_t)
     cdef bint _add(self, Tuple tup) except -1
 
-cdef class Combining(Taker):
+cdef class Combining(StageInput):
     cdef object _name
     cdef Feed _feed
     cdef bint _captures
 
     cpdef take(self, Tuple tup)
 
-cdef object _captured(Column column, object value)
+cdef object _captured(AggregateColumn column, object value)
 @cython.locals(index=Py_ssize_t)
 cdef bint _has_mutable(Tuple tup) except -1

@@ -9,7 +9,7 @@ from ..core.errors import blame
 from ..core.times import NO_TIME
 from ..core.tuples import Tuple
 from . import agg
-from .stages import Taker
+from .stages import StageInput
 
 COUNT, SUM, MEAN, MIN, MAX = 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
@@ -18,7 +18,7 @@ MERGE_SHORTCUTS = {agg.Count: SUM, agg.Sum: SUM, agg.Min: MIN, agg.Max: MAX}
 _panes: dict[int, int] = {}
 
 
-class Column:
+class AggregateColumn:
     """One aggregate. `field` is the index of its only field, or -1 if `read` is needed."""
 
     def __init__(
@@ -32,7 +32,7 @@ class Column:
 class Adder:
     """Those that change in place are `checked`, and go last, so a bad tuple changes nothing."""
 
-    def __init__(self, plain: list[Column], checked: list[Column]) -> None:
+    def __init__(self, plain: list[AggregateColumn], checked: list[AggregateColumn]) -> None:
         self._columns = plain + checked
         self._checked = checked
 
@@ -68,7 +68,7 @@ class Adder:
         return acc
 
 
-def _captured(column: Column, value: Any) -> Any:
+def _captured(column: AggregateColumn, value: Any) -> Any:
     """A value that may be kept as it is. Before a shuffle, its owner could yet change it."""
     safe = not column.shortcut or column.shortcut == COUNT or tuples.is_immutable(value)
     return value if safe else copy.deepcopy(value)
@@ -119,7 +119,7 @@ class Feed:
         return True
 
 
-class Combining(Taker):
+class Combining(StageInput):
     """The end of a chain that begins an aggregate. With `captures`, that keeps what it is given."""
 
     def __init__(self, name: str, feed: Feed, captures: bool) -> None:

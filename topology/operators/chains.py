@@ -6,7 +6,7 @@ from typing import Any
 
 from ..components.base import Bolt
 from ..core.tuples import Tuple
-from .stages import Forward, Outlet, Passing, Taker
+from .stages import Forward, FusedOutlet, Outlet, StageInput
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Stage:
 class Line:
     """Stages joined up: `first` takes the tuples. Each of `links` leads out of one stage."""
 
-    def __init__(self, first: Taker, links: list[Passing]) -> None:
+    def __init__(self, first: StageInput, links: list[FusedOutlet]) -> None:
         self.first, self.links = first, links
 
     def after(self, stages: Sequence[Stage]) -> "Line":
         first, links = self.first, self.links
         for stage in reversed(stages):
-            links = [Passing(stage.name, stage.outputs, first), *links]
+            links = [FusedOutlet(stage.name, stage.outputs, first), *links]
             first = stage.bind(links[0])
         return Line(first, links)
 
@@ -43,7 +43,7 @@ class Line:
 
 
 class Chain(Bolt):
-    _line = Line(Taker(), [])
+    _line = Line(StageInput(), [])
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages = stages

@@ -13,7 +13,7 @@ from ..core import checks
 from ..core.errors import TopologyError
 from ..core.rows import in_order
 from ..core.tuples import Tuple, slot_name
-from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, Column, Feed
+from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
 from .agg import Aggregate, Count
 
 
@@ -81,13 +81,13 @@ class Accumulators:
     @cached_property
     def adder(self) -> Adder:
         """Made in the task, since it does not pickle."""
-        columns: dict[bool, list[Column]] = {False: [], True: []}
+        columns: dict[bool, list[AggregateColumn]] = {False: [], True: []}
         for index, one in enumerate(self._all):
             shortcut, field = SHORTCUTS.get(type(one), 0), -1
             if shortcut and one.fields:
                 field = self._fields.index(one.fields[0])
             read = one._reader(slots(self._fields, one.fields))
-            column = Column(index, field, shortcut, read, one.add, one.check)
+            column = AggregateColumn(index, field, shortcut, read, one.add, one.check)
             columns[_has(one, "check")].append(column)
         return Adder(columns[False], columns[True])
 
@@ -96,7 +96,7 @@ class Accumulators:
         columns = []
         for index, one in enumerate(self._all):
             shortcut = MERGE_SHORTCUTS.get(type(one), 0)
-            columns.append(Column(index, first + index, shortcut, None, one.merge, None))
+            columns.append(AggregateColumn(index, first + index, shortcut, None, one.merge, None))
         return Adder(columns, [])
 
     def feed(self, state: Any, keys: Sequence[str], width: int, otherwise: Any) -> Feed:

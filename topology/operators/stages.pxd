@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from ..core cimport raw, tuples
 from ..core.tuples cimport Tuple
 
-cdef class Taker:
+cdef class StageInput:
     cpdef take(self, Tuple tup)
 
 cdef class Outlet:
@@ -14,10 +14,10 @@ cdef class Outlet:
     cdef int send(self, object values, Tuple parent) except -1
     cdef int send_bare(self, object values, Tuple parent) except -1
 
-cdef class Passing(Outlet):
+cdef class FusedOutlet(Outlet):
     cdef object _type
     cdef tuple _fields
-    cdef Taker _next
+    cdef StageInput _next
     cdef Tuple _spare
     cdef readonly int64_t passed
     cdef list taps
@@ -26,7 +26,7 @@ cdef class Passing(Outlet):
     @cython.locals(tup=Tuple)
     cdef int send(self, object values, Tuple parent) except -1
 
-cdef class Forward(Taker):
+cdef class Forward(StageInput):
     cdef object _name, _function
     cdef bint _bare
     cdef Outlet _outlet

@@ -8,7 +8,7 @@ from ..core.errors import EmitError, blame
 from ..core.tuples import Tuple, tuple_type
 
 
-class Taker:
+class StageInput:
     def take(self, tup: Tuple) -> None:
         raise NotImplementedError
 
@@ -31,10 +31,10 @@ class Outlet:
             self.send((value,), parent)
 
 
-class Passing(Outlet):
+class FusedOutlet(Outlet):
     """The outlet of a stage that is fused with the next."""
 
-    def __init__(self, name: str, fields: tuple[str, ...], next: Taker) -> None:
+    def __init__(self, name: str, fields: tuple[str, ...], next: StageInput) -> None:
         self._type = tuple_type(fields, name)
         self._fields = fields
         self._next = next
@@ -62,7 +62,7 @@ class Passing(Outlet):
         self.forward(tup)
 
 
-class Forward(Taker):
+class Forward(StageInput):
     """This one passes every tuple on."""
 
     def __init__(

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..components import validation
 from ..components.base import Component
-from ..components.grouping import Rule
 from ..components.retry import Retry
-from ..core import checks, pickling
+from ..core import pickling
 from ..core.errors import TopologyError
-from ..core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Input, Step
+from ..core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Input, Rule, Step
 from ..operators.base import LATE, Operator
 from ..operators.chains import Chain, Stage
 from ..operators.combine.combining import Combiner, second_half
@@ -160,7 +160,7 @@ def _end_chain(step: Step, partials: Partials, every: int | None, steps: Steps, 
     steps[name] = replace(
         program.fitted(step, combiner, retry),
         name=name,
-        streams=checks.streams(name, combiner),
+        streams=validation.streams(name, combiner),
         fused=(*step.fused, step.name),
         tick=every and every / 1e6 / TICKS,
     )

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..components import validation
-from ..components.asynchronous import AsyncBolt, BatchBolt
+from ..components.asynchronous import AsyncBolt
 from ..components.base import Bolt, Component, Spout, overrides
-from ..components.grouping import Rule
+from ..components.batch import BatchBolt
 from ..components.retry import Retry
 from ..components.stateful import Sink, StatefulBolt
-from ..core import checks, pickling
+from ..core import pickling
 from ..core.errors import TopologyError
-from ..core.graph import ERRORS, Graph, Program, Step, Storage
+from ..core.graph import ERRORS, Graph, Program, Rule, Step, Storage
 
 
 def fitted(step: Step, component: Component, retry: Retry) -> Step:
@@ -48,7 +48,7 @@ def _is_method(component: Component, name: str) -> bool:
 def stand_in(step: Step, component: Component, retry: Retry) -> Step:
     """The step with another component, as a test may want."""
     validation.check(step.name, component, Spout if step.is_spout else Bolt)
-    if checks.streams(step.name, component) != step.streams:
+    if validation.streams(step.name, component) != step.streams:
         outputs = {name: list(fields) for name, fields in step.streams.items() if name != ERRORS}
         raise TopologyError(f"What replaces {step.name!r} must have its outputs, {outputs}.")
     return fitted(step, component, retry)

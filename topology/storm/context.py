@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 from ..components.base import Component
-from ..components.grouping import Rule
-from ..core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Input
+from ..core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Input, Rule
 
 _ENGINE_STREAMS = (ERRORS, PARTIALS, PARTIALS_LATE)
 _GROUPINGS = {

@@ -12,12 +12,12 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from ..components.asynchronous import AsyncBolt, BatchBolt
+from ..components.asynchronous import AsyncBolt
 from ..components.base import Bolt, Component, Spout
-from ..components.grouping import Rule
+from ..components.batch import BatchBolt
 from ..core import checks
 from ..core.errors import EmitError, TopologyError
-from ..core.graph import ERRORS, MAX_REQUESTS, Graph, Input
+from ..core.graph import ERRORS, MAX_REQUESTS, Graph, Input, Rule
 from ..core.tuples import Tuple
 from .wiring import in_order
 

@@ -14,18 +14,21 @@ Printed = list[tuple[Literal["stdout", "stderr"], str]]
 MAX_BUFFERED = 1 << 20
 
 
-class Output:
+class PrintBuffer:
     """Text waiting for the next report. `print` waits while it is full."""
 
     def __init__(self, news: threading.Condition) -> None:
         self._news = news
         self._parts: Printed = []
         self._size = 0
-        self._taps: list[Tap] = []
+        self._taps: list[CapturedStream] = []
 
     def capture(self) -> None:
         """Takes over this process's sys.stdout and sys.stderr."""
-        self._taps = [Tap("stdout", self, sys.stdout), Tap("stderr", self, sys.stderr)]
+        self._taps = [
+            CapturedStream("stdout", self, sys.stdout),
+            CapturedStream("stderr", self, sys.stderr),
+        ]
         sys.stdout, sys.stderr = self._taps
 
     def flush(self) -> None:
@@ -51,12 +54,14 @@ class Output:
         return parts
 
 
-class Tap(io.TextIOBase):
+class CapturedStream(io.TextIOBase):
     """Stands in for sys.stdout or sys.stderr. It passes on whole lines, so tasks do not mix."""
 
     encoding = "utf-8"
 
-    def __init__(self, name: Literal["stdout", "stderr"], output: Output, original: TextIO) -> None:
+    def __init__(
+        self, name: Literal["stdout", "stderr"], output: PrintBuffer, original: TextIO
+    ) -> None:
         self._name = name
         self._output = output
         self._line = ""
@@ -94,3 +99,6 @@ def show(parts: Printed) -> None:
             encoding = getattr(stream, "encoding", None) or "utf-8"
             stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
+
+
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"  # of tasks; `write` knows it

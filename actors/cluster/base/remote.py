@@ -79,7 +79,7 @@ class RayCoordinator:
             while self._entry in entries() and time.monotonic() < deadline:
                 time.sleep(0.02)
 
-    def has_heir(self) -> bool:
+    def has_replacement(self) -> bool:
         entry = self._entry if self._actor is not None and ray.is_initialized() else None
         return entry is not None and replace(entry, number=entry.number + 1) in entries()
 

@@ -22,7 +22,8 @@ from rainband.topology.core.times import Duration, seconds
 
 from ..base.mail import CoordinatorGone, RemoteCoordinator
 from ..coordinator.journal import Line, Point
-from .watcher import Watch, Watcher
+from ..task_process.tap_sender import Watch
+from .watcher import Watcher
 
 WATCH_RATE = 1000
 
@@ -99,7 +100,7 @@ class Handle:
     def kill(self, drain: bool = True) -> Result:
         """Ends the run. A drain first completes the tuples in flight, but calls no `finish()`."""
         if self._outcome is None:
-            if self._coordinator.has_heir():
+            if self._coordinator.has_replacement():
                 raise RuntimeError(f"{self.name!r} is being replaced. Kill it after that.")
             self._outcome = self._call("stop", drain) or self._outcome
             self._coordinator.dismiss()

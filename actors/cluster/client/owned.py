@@ -1,12 +1,14 @@
 """The driver's end of a topology that ends with it."""
 
+import contextlib
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import TracebackType
 
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.actors.control.events import Abort, Launch
 from rainband.actors.protocol.messages import Drain
 from rainband.actors.status.result import Outcome, Result
@@ -18,7 +20,6 @@ from ..base.mail import CoordinatorGone, Mail, Print, RemoteCoordinator, Started
 from ..base.printing import show
 from ..task_process.host import TaskHost
 from .handle import Handle
-from .signals import signals
 
 
 class OwnedHandle(Handle):
@@ -28,7 +29,7 @@ class OwnedHandle(Handle):
         self,
         name: str,
         coordinator: RemoteCoordinator,
-        collect: Collect,
+        collect: CollectSink,
         timeout: float | None,
         release: Callable[[], None],
     ) -> None:
@@ -140,3 +141,15 @@ class OwnedHandle(Handle):
                 self._join_sink = SystemClock().spawn(self._sink.run, "collect")
             case Outcome():
                 self._outcome = mail
+
+
+@contextlib.contextmanager
+def signals() -> Iterator[list[int]]:
+    """Notes SIGINT and SIGTERM in a list. Only the main thread can."""
+    received: list[int] = []
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda number, _: received.append(number))
+                stack.callback(signal.signal, number, previous or signal.SIG_DFL)
+        yield received

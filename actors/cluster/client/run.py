@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.actors.status.result import Result
 from rainband.actors.wire import codec
 from rainband.topology import Stream, Topology, TopologyError
@@ -55,7 +55,7 @@ def _launch(
     topology: Topology, collect: Iterable[Stream], address: str | None, timeout: Duration | None
 ) -> OwnedHandle:
     limit = None if timeout is None else seconds("timeout", timeout)
-    sink = Collect(collect)
+    sink = CollectSink(collect)
     program = sink.compile(topology)
     check_surroundings(program)
     lease = session.acquire(address)

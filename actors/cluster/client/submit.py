@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.topology import Topology, TopologyError, TopologyFailed
 from rainband.topology.core import checks
 
@@ -26,7 +26,7 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
     that runs on this machine. A name in use is refused. With `replace`, the new one is checked, the
     old is drained, and the new resumes its state; if the new cannot start, the old carries on.
     """
-    program = Collect(()).compile(topology)
+    program = CollectSink(()).compile(topology)
     storage = dataclasses.replace(program.storage, handed_on=True)
     program = dataclasses.replace(program, storage=storage)
     check_surroundings(program)

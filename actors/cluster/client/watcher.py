@@ -11,77 +11,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
-from rainband.actors.protocol.messages import SetTaps
-from rainband.actors.task.metrics.taps import Tap
-from rainband.actors.wire.frames import Frame, Kind, RunKey, Signer
-from rainband.actors.wire.zeromq import ZeroMqContext
+from rainband.actors.wire.frames import Frame, RunKey, Signer
+from rainband.actors.wire.zeromq import ZeroMqTransport
 from rainband.topology.core import pickling
 from rainband.topology.core.graph import Settings
 from rainband.topology.core.times import Duration, seconds
 from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
 
 from ..base.clock import SystemClock
+from ..task_process.tap_sender import RENEWAL, SEND_INTERVAL, Watch
 
-RENEWAL, LEASE = 1.0, 5.0
-SEND_INTERVAL = 0.1
-MAX_WATCHERS = 16  # of one task
 MAX_ROWS, MAX_BYTES = 10_000, 32 << 20  # waiting to be read
-
-
-@dataclass(frozen=True)
-class Watch:
-    step: str
-    stream: str
-    rate: float  # tuples a second, at most, from each task
-    previews: bool
-    key: RunKey
-    host: str
-    port: int
-    encrypt: bool
-
-
-class Senders:
-    """A task's end: a thread for each watcher."""
-
-    def __init__(self, task: int, place: Callable[[SetTaps], None]) -> None:
-        self._task, self._place = task, place
-        self._lock = threading.Lock()
-        self._taps: dict[Watch, Tap] = {}
-        self._until: dict[Watch, float] = {}
-
-    def renew(self, watch: Watch) -> None:
-        with self._lock:
-            if watch not in self._taps:
-                if len(self._taps) >= MAX_WATCHERS:
-                    return
-                self._taps[watch] = Tap(SystemClock(), watch.rate, previews=watch.previews)
-                self._announce()
-                SystemClock().spawn(lambda: self._send(watch), "watch")
-            self._until[watch] = time.monotonic() + LEASE
-
-    def _announce(self) -> None:
-        self._place(SetTaps([(w.step, w.stream, tap) for w, tap in self._taps.items()]))
-
-    def _send(self, watch: Watch) -> None:
-        context = ZeroMqContext(watch.key, watch.host, (), encrypt=watch.encrypt)
-        connection = context.connect(watch.host, watch.port, local=False)
-        signer, tap, greeted = Signer(watch.key), self._taps[watch], False
-        while True:
-            with self._lock:
-                if time.monotonic() > self._until[watch]:
-                    del self._taps[watch], self._until[watch]
-                    self._announce()
-                    break
-            rows = tap.take()
-            if tap.fields and (rows or not greeted):
-                greeted, payload = True, pickle.dumps((tap.fields, rows))
-                connection.send(signer.sign(Frame(Kind.TUPLES, self._task, 0, 0, 0, 0, payload)))
-            time.sleep(SEND_INTERVAL)
-        connection.close()
-        context.term()
 
 
 class Watcher:
@@ -101,7 +43,7 @@ class Watcher:
     ) -> None:
         key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
         # From the top of the range, since tasks take theirs from the bottom.
-        context = ZeroMqContext(key, host, reversed(settings.ports), encrypt=settings.encrypt)
+        context = ZeroMqTransport(key, host, reversed(settings.ports), encrypt=settings.encrypt)
         with contextlib.ExitStack() as stack:
             stack.callback(context.term)
             inbox = context.bind(0)

@@ -30,10 +30,10 @@ from ..base.directory import NAMESPACE, Entry
 from ..base.mail import Mail, Mailbag, Print
 from ..base.printing import Printed
 from ..base.remote import RayCoordinator
-from ..client.watcher import Watch
-from ..task_process.actor import Driver
+from ..task_process.actor import DriverEnvironment
+from ..task_process.tap_sender import Watch
 from . import placement, replace
-from .effects import Shell
+from .effects import Effects
 from .journal import Journal, Line, Point
 
 T = TypeVar("T")
@@ -51,20 +51,20 @@ class CoordinatorActor:
         self._prepared = asyncio.Event()
         self._jobs: set[asyncio.Task[Any]] = set()
         self._begun = False
-        self._bequest: Stored | None = None
+        self._exported: Stored | None = None
         if submitted:  # its driver may die before it says what to run
             self._self.abandon_unless_begun.remote()
 
     # For the driver.
 
-    async def prepare(self, program: Program, driver: Driver) -> None:
+    async def prepare(self, program: Program, driver: DriverEnvironment) -> None:
         self._program, self._driver = program, driver
-        self._shell = self._new_shell(None)
+        self._effects = self._new_effects(None)
         self._prepared.set()
 
     async def begin(self) -> None:
         await self._prepared.wait()
-        self._shell.begin()
+        self._effects.begin()
 
     async def mail(self) -> list[Mail]:
         """Waits until there is something for the driver."""
@@ -85,14 +85,14 @@ class CoordinatorActor:
     # For tasks.
 
     async def hear(self, heard: Heard, printed: Printed) -> None:
-        if printed and (origin := self._shell.origin(heard.life)):
+        if printed and (origin := self._effects.origin(heard.life)):
             self._journal.write(*origin, "".join(text for _, text in printed))
         if printed and self._mailbag:
             await self._mailbag.put_when_there_is_room(Print(printed))
-        self._shell.handle(heard)
+        self._effects.handle(heard)
 
     async def command(self, life: int) -> Command | Watch:
-        return await self._shell.next_command(life)
+        return await self._effects.next_command(life)
 
     # For operators.
 
@@ -102,31 +102,31 @@ class CoordinatorActor:
 
     async def handle(self, event: Event) -> None:
         await self._prepared.wait()
-        self._shell.handle(event)
+        self._effects.handle(event)
 
     async def ask(self, question: Question) -> Reply:
-        return await self._shell.ask(question)
+        return await self._effects.ask(question)
 
     async def status(self) -> Status:
         await self._prepared.wait()
-        outcome = self._shell.outcome
-        return outcome.status if outcome else self._shell.logic.status(time.monotonic())
+        outcome = self._effects.outcome
+        return outcome.status if outcome else self._effects.logic.status(time.monotonic())
 
     async def assignment(self) -> dict[int, Slot]:
-        return {} if self._shell.outcome else self._shell.logic.assignment()
+        return {} if self._effects.outcome else self._effects.logic.assignment()
 
     async def outcome(self, patience: float | None) -> Outcome | None:
-        shell = self._shell
+        effects = self._effects
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(shell.over.wait(), patience)
-        return shell.outcome
+            await asyncio.wait_for(effects.over.wait(), patience)
+        return effects.outcome
 
     async def stop(self, drain: bool) -> Outcome | None:
-        self._shell.handle(Drain() if drain else Abort())
+        self._effects.handle(Drain() if drain else Abort())
         return await self.outcome(None)
 
     async def watch(self, watch: Watch) -> int | None:
-        return self._shell.forward(watch)
+        return self._effects.forward(watch)
 
     async def lines(self, after: int) -> list[Line]:
         return self._journal.lines(after)
@@ -137,30 +137,30 @@ class CoordinatorActor:
     # For the coordinator that replaces this one.
 
     async def manifest(self) -> Manifest | None:
-        return self._shell.logic.checkpoints.manifest
+        return self._effects.logic.checkpoints.manifest
 
-    async def bequeath(self, location: str | None) -> Stored | None:
-        """Its last checkpoint, unless the heir will find that at its own `location`."""
-        self._bequest = await self._shell.load()
+    async def export_checkpoint(self, location: str | None) -> Stored | None:
+        """Its last checkpoint, unless the replacement will find that at its own `location`."""
+        self._exported = await self._effects.load()
         same = location is not None and location == self._program.storage.location
-        return None if same else self._bequest
+        return None if same else self._exported
 
     async def restart(self, active: bool) -> Exception | None:
-        """The heir could not start, so this carries on from where it was drained."""
-        stored, self._bequest = self._bequest or await self._shell.load(), None
-        self._shell = self._new_shell(Inheritance(stored, overrules=True))
-        self._shell.handle(SetActive(active))
+        """The replacement could not start, so this carries on from where it was drained."""
+        stored, self._exported = self._exported or await self._effects.load(), None
+        self._effects = self._new_effects(Inheritance(stored, overrules=True))
+        self._effects.handle(SetActive(active))
         return await self._start()
 
-    def _new_shell(self, inherited: Inheritance | None) -> Shell:
+    def _new_effects(self, inherited: Inheritance | None) -> Effects:
         around = self._self, self._journal, self._mailbag
-        return Shell(self._program, self._driver, inherited, *around)
+        return Effects(self._program, self._driver, inherited, *around)
 
     async def _take_over(self, old: Any | None, resume: bool) -> Exception | None:
         async def start(inherited: Stored | None) -> Exception | None:
-            self._shell = self._new_shell(Inheritance(inherited) if inherited else None)
+            self._effects = self._new_effects(Inheritance(inherited) if inherited else None)
             if error := await self._start():
-                await self._shell.withdraw()
+                await self._effects.withdraw()
             return error
 
         try:
@@ -177,19 +177,19 @@ class CoordinatorActor:
         return error
 
     async def _start(self) -> Exception | None:
-        shell = self._shell
-        shell.begin()
-        await shell.under_way.wait()
-        if shell.logic.started_at is None:
-            assert shell.outcome
-            return shell.outcome.error or TopologyError("It was killed before it had started.")
-        self._spawn(self._linger(shell))
+        effects = self._effects
+        effects.begin()
+        await effects.under_way.wait()
+        if effects.logic.started_at is None:
+            assert effects.outcome
+            return effects.outcome.error or TopologyError("It was killed before it had started.")
+        self._spawn(self._linger(effects))
         return None
 
-    async def _linger(self, shell: Shell) -> None:
-        await shell.over.wait()
+    async def _linger(self, effects: Effects) -> None:
+        await effects.over.wait()
         await asyncio.sleep(LINGER)
-        if shell is self._shell:
+        if effects is self._effects:
             ray.kill(self._self)
 
     def _spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -218,5 +218,7 @@ def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool
     ).remote(fitness.version(), entry is not None)
     path = [os.path.abspath(folder) for folder in sys.path]
     modules = sources.gather() if with_sources else {}
-    prepared = actor.prepare.remote(program, Driver(node, path, logging.root.level, modules))
+    prepared = actor.prepare.remote(
+        program, DriverEnvironment(node, path, logging.root.level, modules)
+    )
     return RayCoordinator(actor, entry, prepared)

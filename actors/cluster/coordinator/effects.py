@@ -43,8 +43,8 @@ from rainband.topology.core.graph import Program
 
 from ..base import fitness
 from ..base.mail import Mailbag, Started
-from ..client.watcher import Watch
-from ..task_process.actor import Driver
+from ..task_process.actor import DriverEnvironment
+from ..task_process.tap_sender import Watch
 from . import placement
 from .journal import Journal
 
@@ -53,13 +53,13 @@ INLINE = 100 << 10  # Ray sends an argument of up to this size with the call
 UNFIT_FOR = 60.0  # before a node that lacked Rainband is tried again
 
 
-class Shell:
+class Effects:
     """A submitted topology has no `mailbag`, since it has no driver."""
 
     def __init__(
         self,
         program: Program,
-        driver: Driver,
+        driver: DriverEnvironment,
         inherited: Inheritance | None,
         actor: Any,
         journal: Journal,

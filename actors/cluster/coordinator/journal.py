@@ -12,7 +12,6 @@ MAX_LINES = 10_000
 MAX_LINE = 2000  # characters
 POINT_INTERVAL = 2.0
 MAX_POINTS = 300
-LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"  # of tasks; `write` knows it
 _TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}"
 
 

@@ -14,13 +14,15 @@ from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import Program
 
 from ..base import fitness
-from ..task_process.actor import Driver
+from ..task_process.actor import DriverEnvironment
 from . import placement
 
 Start = Callable[[Stored | None], Awaitable[Exception | None]]
 
 
-async def replace(old: Any, program: Program, driver: Driver, start: Start) -> Exception | None:
+async def replace(
+    old: Any, program: Program, driver: DriverEnvironment, start: Start
+) -> Exception | None:
     """Returns why it could not, and then the old one is as it was; or else perhaps a warning."""
     status: Status = await old.status.remote()
     if refusal := await _check(old, status, program, driver):
@@ -29,7 +31,7 @@ async def replace(old: Any, program: Program, driver: Driver, start: Start) -> E
     try:
         finished = outcome.status.state == "finished"
         error = await start(
-            None if finished else await old.bequeath.remote(program.storage.location)
+            None if finished else await old.export_checkpoint.remote(program.storage.location)
         )
     except Exception as failure:
         error = OSError(f"Its last checkpoint could not be handed over: {failure}")
@@ -48,7 +50,9 @@ async def replace(old: Any, program: Program, driver: Driver, start: Start) -> E
     return error
 
 
-async def _check(old: Any, status: Status, program: Program, driver: Driver) -> str | None:
+async def _check(
+    old: Any, status: Status, program: Program, driver: DriverEnvironment
+) -> str | None:
     nodes = await asyncio.to_thread(placement.survey, "", driver.node)
     free = {node.id: dict(node.free) for node in nodes}
     ports = {node.id: list(node.other_ports) for node in nodes}

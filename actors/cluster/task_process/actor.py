@@ -11,8 +11,8 @@ from typing import Any
 from rainband.actors.control.events import Launch
 
 from ..base import fitness, process, sources
+from ..base.printing import LOG_FORMAT
 from ..base.remote import RayCoordinator
-from ..coordinator.journal import LOG_FORMAT
 from .host import TaskHost
 
 # The transfer thread needs the interpreter for a moment per frame, and waits this long to get it.
@@ -20,7 +20,7 @@ SWITCH_INTERVAL = 0.001
 
 
 @dataclass(frozen=True)
-class Driver:
+class DriverEnvironment:
     """What tasks take over from the driver's process."""
 
     node: str
@@ -38,7 +38,7 @@ class TaskActor:
     def __init__(self, version: str) -> None:
         fitness.require_version(version)
 
-    def run(self, launch: Launch, code: Any, coordinator: Any, driver: Driver) -> None:
+    def run(self, launch: Launch, code: Any, coordinator: Any, driver: DriverEnvironment) -> None:
         """The actor's only call, which fails at once if the process dies.
 
         It keeps the main thread from Ray's own loop, which takes the GIL a hundred times a second.

@@ -12,15 +12,15 @@ import psutil
 from rainband.actors.control.events import Heard, Launch
 from rainband.actors.protocol.messages import Closed, Notice, Stop, report_interval
 from rainband.actors.protocol.reports import Counts
-from rainband.actors.task.executor import Shell
+from rainband.actors.task.executor import TaskServices
 from rainband.actors.task.runner import Runner
-from rainband.actors.wire.zeromq import ZeroMqContext
+from rainband.actors.wire.zeromq import ZeroMqTransport
 from rainband.topology.components.base import Component
 
 from ..base.clock import SystemClock
 from ..base.mail import CoordinatorGone, RemoteCoordinator
-from ..base.printing import Output
-from ..client.watcher import Senders, Watch
+from ..base.printing import PrintBuffer
+from .tap_sender import Senders, Watch
 
 PRINT_DELAY = 0.05  # to gather what is printed together
 
@@ -49,13 +49,15 @@ class TaskHost:
         self._news = threading.Condition()
         self._notices: list[Notice] = []
         self._clock = SystemClock()
-        self.output = Output(self._news)
-        context = ZeroMqContext(
+        self.output = PrintBuffer(self._news)
+        context = ZeroMqTransport(
             spec.key, launch.slot.host, spec.ports, encrypt=spec.graph.settings.encrypt
         )
         components = {spec.step.name: component} if component else {}
-        shell = Shell(context, self._clock, self._tell, on_open, on_halt, _usage, components)
-        self._runner = Runner(spec, shell)
+        services = TaskServices(
+            context, self._clock, self._tell, on_open, on_halt, _usage, components
+        )
+        self._runner = Runner(spec, services)
         self._watchers = Senders(spec.task, self._runner.worker.command)
 
     def run(self) -> None:

@@ -10,7 +10,7 @@ from rich.live import Live
 from rainband.actors.cluster.client import submit as submitting
 from rainband.actors.cluster.client.handle import Handle
 from rainband.actors.cluster.client.run import start
-from rainband.actors.collect import Collect
+from rainband.actors.collect import CollectSink
 from rainband.topology.plan import planner
 
 from ..render import drawing, tables, views
@@ -114,7 +114,7 @@ def graph(
 ) -> None:
     """Print the steps of a file's topology, or of one that runs."""
     if options.is_file(target) or target.partition(":")[0].endswith((".py", *loading.FLUX)):
-        found = Collect(()).compile(loading.load(target, (), properties)).graph
+        found = CollectSink(()).compile(loading.load(target, (), properties)).graph
     else:
         with submitting.attach(target, address=address) as handle:
             running = handle.status()._graph

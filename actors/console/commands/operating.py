@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from rainband.actors.cluster.client.handle import WATCH_RATE, Handle
-from rainband.actors.cluster.client.signals import signals
+from rainband.actors.cluster.client.owned import signals
 from rainband.actors.cluster.client.submit import attach
 from rainband.actors.cluster.connection import session
 from rainband.actors.control import requests
@@ -178,7 +178,7 @@ def savepoint(name: str, path: str, address: str | None) -> None:
     """
     with attach(name, address=address) as handle:
         handle.savepoint(path)
-    say(f"Saved. To start from it, give the Topology restore_from={path!r}.")
+    say(f"SavedPart. To start from it, give the Topology restore_from={path!r}.")
 
 
 @click.command()

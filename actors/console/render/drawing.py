@@ -2,14 +2,13 @@
 
 import re
 
-from rainband.actors.status.result import Status
 from rainband.actors.status.steps import Edge, edges
 from rainband.topology.core.graph import DEFAULT, Graph, Step
 
 
 def shape(graph: Graph) -> tuple[list[Step], list[Edge]]:
     steps = [step for step in graph.steps.values() if not step.in_driver]
-    return steps, edges(Status(graph.name, "starting", "", 0, {}), graph)
+    return steps, edges({}, graph)
 
 
 def dot(graph: Graph) -> str:

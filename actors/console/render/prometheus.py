@@ -6,8 +6,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.utils import floatToGoString
 
-from rainband.actors.status.result import Status, TaskStatus
+from rainband.actors.status.result import Status
 from rainband.actors.status.steps import latency
+from rainband.actors.status.tasks import TaskStatus
 from rainband.topology.core.metrics import Counter, Histogram
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

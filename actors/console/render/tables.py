@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from rainband.actors.status.bottleneck import duration
-from rainband.actors.status.result import Status, TaskStatus
+from rainband.actors.status.result import Status
 from rainband.actors.status.steps import Latency, StepStatus
+from rainband.actors.status.tasks import TaskStatus
 from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.metrics import Histogram
 

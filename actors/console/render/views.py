@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from rainband.actors.status.result import Status, TaskStatus
+from rainband.actors.status.result import Status
 from rainband.actors.status.steps import StepStatus, latency
+from rainband.actors.status.tasks import TaskStatus
 from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.metrics import Histogram, Metric, Series
 

@@ -27,7 +27,7 @@ cdef class BoltCollector(OutputCollector):
     cdef bint _in_requests
     cdef readonly dict partitions
     cdef public bint staging
-    cdef bint checkpointed, keeps_holds, unsettled
+    cdef bint checkpointed, keeps_holds, has_staged
     cdef tuple _all
     cdef list _staged, _acks
 
@@ -37,7 +37,7 @@ cdef class BoltCollector(OutputCollector):
     @cython.locals(anchor=Anchor, micros=int64_t, late=int, holder=Tuple)
     cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1
     @cython.locals(hold=Hold)
-    cpdef int settle(self) except -1
+    cpdef int send_staged(self) except -1
     @cython.locals(micros=int64_t, anchor=Anchor)
     cdef int _emit(self, Output output, object values, int direct, object anchors, object time) except -1
     @cython.locals(row=Row)

@@ -54,7 +54,7 @@ class BoltCollector(OutputCollector):
         self._staged: list[Any] = []
         self._staged_bytes = 0
         self._acks: list[Hold] = []
-        self.unsettled = False
+        self.has_staged = False
 
     def leave(self) -> None:
         """No input is in hand."""
@@ -159,7 +159,7 @@ class BoltCollector(OutputCollector):
 
     def report_crash(self, cause: str) -> None:
         """Waits for the recovery, which replays what is held. A rollback unwinds the wait."""
-        self.settle()
+        self.send_staged()
         assignment = self._worker.assignment
         OutputCollector.report_crash(self, cause)
         while self._worker.assignment is assignment:
@@ -170,7 +170,7 @@ class BoltCollector(OutputCollector):
         hold = self._hold_of(tup, "ack")
         if hold is not None:
             self._acks.append(hold)
-            self.unsettled = True
+            self.has_staged = True
 
     def fail(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "fail")
@@ -197,7 +197,7 @@ class BoltCollector(OutputCollector):
         if hold is not None and hold.roots:
             self.acker.keep(hold)
 
-    def settle(self) -> None:
+    def send_staged(self) -> None:
         """After a callback has returned, sends the emits that were kept back, then the acks."""
         staged, acks = self._staged, self._acks
         self.discard()
@@ -221,7 +221,7 @@ class BoltCollector(OutputCollector):
         """After a callback has raised, forgets its emits and acks."""
         self._staged, self._acks = [], []
         self._staged_bytes = 0
-        self.unsettled = False
+        self.has_staged = False
 
     def release(self, tup: Tuple) -> None:
         """The engine is done with a tuple that may be held."""
@@ -276,7 +276,7 @@ class BoltCollector(OutputCollector):
         self._staged_bytes += row.size + STAGING_COST
         where = output, output.chosen(), anchor
         self._staged.append((row.contents(), row.definitions, *where, micros, self.late, is_joint))
-        self.unsettled = True
+        self.has_staged = True
 
     def _join(self, anchors: Any) -> Anchor:
         """A passing anchor in all the trees of `anchors`, to be acked right after the emit.

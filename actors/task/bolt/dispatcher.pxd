@@ -8,7 +8,7 @@ from rainband.actors.wire cimport codec
 from rainband.actors.wire.payload cimport Run
 from rainband.actors.wire.buffer cimport Reader
 from .collector cimport BoltCollector
-from ..emit.collector cimport Attention
+from ..attention cimport Attention
 from ..emit.anchors cimport Anchor, Hold
 
 cdef int ACK, FIRST_VALUE_TAG

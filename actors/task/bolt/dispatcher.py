@@ -9,9 +9,9 @@ from rainband.actors.wire.payload import Run
 from rainband.topology.core import raw
 from rainband.topology.core.tuples import Tuple
 
+from ..attention import Attention
 from ..emit import anchors
 from ..emit.anchors import Anchor, Hold
-from ..emit.collector import Attention
 from .collector import BoltCollector
 
 ACK = anchors.ACK
@@ -129,8 +129,8 @@ class Dispatcher:
         error = self._attempt(tup) if self.until_sample else self._sample(tup)
         if error is not None:
             self._retry(error, start, hold)
-        if collector.unsettled:
-            collector.settle()
+        if collector.has_staged:
+            collector.send_staged()
         if len(self._state) != self._keys:
             self._resized(tup)
         self.executed += 1

@@ -8,7 +8,7 @@ from rainband.actors.wire.links import Link
 
 
 @dataclass(slots=True)
-class Entry:
+class QueuedFrame:
     link: Link
     kind: Kind
     payload: bytes
@@ -23,11 +23,11 @@ class Inputs:
 
     def __init__(self, senders: int) -> None:
         self._senders = senders
-        self._parked: list[Entry] = []
+        self._parked: list[QueuedFrame] = []
         self._blocked: set[int] = set()
         self._backlog: Counter[Link] = Counter()
-        self._newest: dict[Link, Entry] = {}
-        self.queue: deque[Entry] = deque()
+        self._newest: dict[Link, QueuedFrame] = {}
+        self.queue: deque[QueuedFrame] = deque()
         self.flushes: set[int] = set()  # the senders that have one queued
         self.bytes: dict[int, int] = {}  # by sender
 
@@ -40,7 +40,7 @@ class Inputs:
             if link.peer in self.flushes:
                 return
             self.flushes.add(link.peer)
-        entry = self._newest[link] = Entry(link, kind, payload)
+        entry = self._newest[link] = QueuedFrame(link, kind, payload)
         (self._parked if link.peer in self._blocked else self.queue).append(entry)
         self._backlog[link] += 1
         self.bytes[link.peer] = self.bytes.get(link.peer, 0) + len(payload)

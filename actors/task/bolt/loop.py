@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rainband.actors.protocol.measures import Measures
 from rainband.actors.protocol.messages import (
     Command,
     Ending,
@@ -16,14 +15,14 @@ from rainband.actors.protocol.messages import (
     Refresh,
     TaskSpec,
 )
-from rainband.actors.protocol.reports import Counts, Report, fused_counts
-from rainband.actors.store.store import Share
-from rainband.actors.wire import markers
-from rainband.actors.wire.frames import Kind
+from rainband.actors.protocol.reports import Counts, Measures, Report, fused_counts
+from rainband.actors.store.store import Snapshot
+from rainband.actors.wire import frames
+from rainband.actors.wire.frames import Barrier, Kind, Watermark
 from rainband.actors.wire.links import Link
-from rainband.actors.wire.markers import Barrier, Watermark
-from rainband.topology.components.asynchronous import AsyncBolt, BatchBolt
+from rainband.topology.components.asynchronous import AsyncBolt
 from rainband.topology.components.base import Bolt, overrides
+from rainband.topology.components.batch import BatchBolt
 from rainband.topology.components.piped import PipedBolt
 from rainband.topology.components.retry import Retry
 from rainband.topology.components.stateful import Sink, StatefulBolt
@@ -31,16 +30,16 @@ from rainband.topology.core import pickling
 from rainband.topology.core.times import NO_TIME
 from rainband.topology.core.tuples import tuple_type
 
-from ..executor import Executor, Shell
+from ..executor import Executor, TaskServices
 from ..failures import Fatal
 from ..metrics.meter import Doing
 from ..metrics.sampler import Sampler
 from ..state.keyed import NO_KEY, ManagedState
 from ..worker import Worker
-from .calls.asynchronous import AsyncDriver
-from .calls.batched import BatchDriver
-from .calls.piped import PipeDriver
-from .calls.plain import Driver
+from .calls.asynchronous import AsyncCaller
+from .calls.batched import BatchCaller
+from .calls.piped import PipedCaller
+from .calls.plain import Caller
 from .collector import BoltCollector
 from .dispatcher import Dispatcher
 from .inputs import Inputs
@@ -54,16 +53,18 @@ PACE_NAP = 0.05
 class BoltExecutor(Executor[Bolt]):
     collector: BoltCollector
 
-    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
-        super().__init__(spec, shell, worker, opening)
+    def __init__(
+        self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
+    ) -> None:
+        super().__init__(spec, services, worker, opening)
         graph, bolt = spec.graph, self.component
-        kind = BatchDriver if isinstance(bolt, BatchBolt) else Driver
-        kind = AsyncDriver if isinstance(bolt, AsyncBolt) else kind
-        kind = PipeDriver if isinstance(bolt, PipedBolt) else kind
+        kind = BatchCaller if isinstance(bolt, BatchBolt) else Caller
+        kind = AsyncCaller if isinstance(bolt, AsyncBolt) else kind
+        kind = PipedCaller if isinstance(bolt, PipedBolt) else kind
         self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
         retry = pickling.loads(spec.code[1]) if spec.code else Retry(0)
         self.retries = Retries(spec.step.name, retry, self.collector, worker)
-        self._driver = kind(self)
+        self._caller = kind(self)
         self.open_inputs = graph.senders(spec.step.name)
         self.inputs = Inputs(len(self.open_inputs))
         self._time = Timekeeper(self)
@@ -110,7 +111,7 @@ class BoltExecutor(Executor[Bolt]):
         if self._committed or self._queries:  # they came while it waited in an emit
             return 0
         return min(
-            self.collector.acker.time_left(), self._driver.until_due(), self._time.until_due()
+            self.collector.acker.time_left(), self._caller.until_due(), self._time.until_due()
         )
 
     def is_over(self) -> bool:
@@ -118,16 +119,16 @@ class BoltExecutor(Executor[Bolt]):
 
     def close(self) -> None:
         try:
-            self._driver.abandon()
+            self._caller.abandon()
             super().close()
         finally:
-            self._driver.close()
+            self._caller.close()
 
     def is_calling(self) -> bool:
-        return super().is_calling() or self._driver.is_calling()
+        return super().is_calling() or self._caller.is_calling()
 
     def _call_to_the_end(self, callback: Callable[[], Any]) -> None:
-        self.call(self._driver.complete, callback, name=callback.__name__)
+        self.call(self._caller.complete, callback, name=callback.__name__)
 
     def _prepare(self) -> None:
         steps, bolt = self.spec.graph.steps, self.component
@@ -137,8 +138,8 @@ class BoltExecutor(Executor[Bolt]):
             for i in self.spec.step.inputs
         ]
         staging = self.retries.are_survived()
-        attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._driver.holds
-        calling = self._driver.taker(), self.retries.recover, self.collector, attention, types
+        attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._caller.holds
+        calling = self._caller.taker(), self.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
         if self.collector.times:
@@ -154,7 +155,7 @@ class BoltExecutor(Executor[Bolt]):
     def _turn(self) -> None:
         if not self._going:
             return self.worker.wait_for_news()
-        self._driver.work()
+        self._caller.work()
         self._time.keep()
         while self._queries and self.state:
             self.tell(self.state.answer(self._queries.popleft(), self.snapshots))
@@ -169,7 +170,7 @@ class BoltExecutor(Executor[Bolt]):
                 self.worker.poll()
         elif not self._write():
             start, acker = self.clock.now(), self.collector.acker
-            self._driver.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
+            self._caller.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
             if acker.held:
                 self.collector.failed += acker.pass_time(self.clock.now() - start)
         if self._commits and self._commits.is_overdue():
@@ -195,7 +196,7 @@ class BoltExecutor(Executor[Bolt]):
         elif kind is Kind.BARRIER:
             self._take_barrier(link.peer, Barrier.unpack(payload))
         elif kind is Kind.END and link.peer in self.open_inputs:
-            self._take_end(link.peer, payload == markers.FINISHED)
+            self._take_end(link.peer, payload == frames.FINISHED)
 
     def _process(self, link: Link, payload: bytes) -> bool:
         """Works on a batch for a few milliseconds. Returns whether it is done."""
@@ -210,13 +211,13 @@ class BoltExecutor(Executor[Bolt]):
             self.worker.sleep(PACE_NAP, Doing.HELD)
         if self._sampler.is_stale():
             self.dispatcher.until_sample = 1
-        self._driver.make_room()
+        self._caller.make_room()
         done: bool = self.call(self.dispatcher.run, name="process")
-        self._driver.make_room()
+        self._caller.make_room()
         self._in_hand += self.clock.now() - start
         if done:
             rivals = self.inputs.links_waiting() - 1
-            grant = link.account.settle(
+            grant = link.account.earn(
                 len(payload), self.dispatcher.in_batch(), self._in_hand, rivals
             )
             self._in_hand = None
@@ -259,9 +260,9 @@ class BoltExecutor(Executor[Bolt]):
                     "them. Ack every tuple by the end of flush(), or keep their values in the "
                     "state of a StatefulBolt."
                 )
-            self.pass_barrier(barrier, lambda: self._share(barrier), proven=True)
+            self.pass_barrier(barrier, lambda: self._share(barrier), made_progress=True)
 
-    def _share(self, barrier: Barrier) -> Share:
+    def _share(self, barrier: Barrier) -> Snapshot:
         parts = self.times_part(self._finished)
         if self._commits and self.spec.graph.checkpointed:
             self._commits.prepare(barrier.checkpoint)
@@ -269,7 +270,7 @@ class BoltExecutor(Executor[Bolt]):
             parts["tokens"] = self.snapshots.small_part("tokens", tokens)
         if self.state:
             parts |= self.state.parts(self.snapshots, self._callbacks)
-        return Share(parts, self._finished, self.state.stray if self.state else None)
+        return Snapshot(parts, self._finished, self.state.foreign_key if self.state else None)
 
     def _commit(self, checkpoint: int) -> None:
         if self._commits:
@@ -288,7 +289,7 @@ class BoltExecutor(Executor[Bolt]):
     # Callbacks.
 
     def flush(self) -> None:
-        self._driver.drain()
+        self._caller.drain()
         if self._flushes and not self.is_over():
             self.between_tuples(self.component.flush)
 
@@ -303,7 +304,7 @@ class BoltExecutor(Executor[Bolt]):
             self.state.watch(key, self.call, callback, *args)
         else:
             self.call(callback, *args)
-        self.collector.settle()
+        self.collector.send_staged()
 
     def gauge(self, measures: Measures) -> Measures:
         queued, hot_key = dict(self.inputs.bytes), self._sampler.hot_key()
@@ -324,7 +325,7 @@ class BoltExecutor(Executor[Bolt]):
 
     def _report(self) -> Report:
         collector = self.collector
-        executed = self._driver.extra + (self.dispatcher.executed if self.dispatcher else 0)
+        executed = self._caller.extra + (self.dispatcher.executed if self.dispatcher else 0)
         flows = self.component._fused_flows()
         fused = fused_counts(self.spec.step.fused, executed, flows)
         executed = flows[-1] if flows else executed

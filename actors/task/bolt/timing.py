@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from rainband.actors.wire.markers import Watermark
+from rainband.actors.wire.frames import Watermark
 from rainband.topology.components.base import overrides
 from rainband.topology.components.stateful import StatefulBolt
 from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros, span

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
 
-from rainband.actors.wire.payload cimport Batch
+from rainband.actors.wire.payload cimport OpenBatch
 
 cdef class Anchor:
     cdef bytes roots
@@ -23,7 +23,7 @@ cdef class Acker:
     cdef readonly object held
     cdef public list withheld
 
-    @cython.locals(roots=bytes, at=Py_ssize_t, root=uint64_t, batch=Batch)
+    @cython.locals(roots=bytes, at=Py_ssize_t, root=uint64_t, batch=OpenBatch)
     cdef int send(self, int verdict, Anchor anchor) except -1
     cdef int keep(self, Hold hold) except -1
     cdef bint release(self, int verdict, Hold hold) except -1

@@ -8,7 +8,7 @@ has processed the run. A tree is complete when its value is zero again.
 from collections import OrderedDict
 from collections.abc import Mapping
 
-from rainband.actors.wire.payload import Batch
+from rainband.actors.wire.payload import OpenBatch
 from rainband.topology.core import raw
 from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
@@ -41,7 +41,7 @@ class Hold(Anchor):
 class Acker:
     """Sends verdicts to spouts, and keeps the tuples that are held."""
 
-    def __init__(self, batches: Mapping[int, Batch], message_timeout: float) -> None:
+    def __init__(self, batches: Mapping[int, OpenBatch], message_timeout: float) -> None:
         self._batches = [batches.get(task) for task in range(max(batches, default=0) + 1)]
         self._timeout = message_timeout
         self._idle = 0.0  # held tuples age only while the bolt has nothing to do

@@ -4,17 +4,13 @@ from libc.stdint cimport int64_t, uint64_t
 from rainband.topology.core cimport keyhash, raw, tuples
 from rainband.topology.core.tuples cimport Tuple
 
-from rainband.actors.wire.payload cimport Batch
+from rainband.actors.wire.payload cimport OpenBatch
 from rainband.actors.wire.codec cimport Row
 from ..time.partitions cimport EventTime
 from .routes cimport Output, Route
 from .anchors cimport Anchor
 
 cdef uint64_t GOLDEN
-
-@cython.final
-cdef class Attention:
-    cdef public bint asked
 
 cdef class OutputCollector:
     cdef readonly dict outputs
@@ -50,6 +46,6 @@ cdef class OutputCollector:
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
     @cython.locals(input=int)
-    cdef int _add(self, Route route, Batch batch, Anchor anchor, int64_t micros) except -1
-    cdef Batch _wait_for_credit(self, Route route, Batch batch)
+    cdef int _add(self, Route route, OpenBatch batch, Anchor anchor, int64_t micros) except -1
+    cdef OpenBatch _wait_for_credit(self, Route route, OpenBatch batch)
     cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1

@@ -3,9 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rainband.actors.protocol.messages import MAX_CALL_BYTES, Crashed, Crowded, Response, TaskSpec
+from rainband.actors.protocol.messages import (
+    MAX_CALL_BYTES,
+    Crashed,
+    Response,
+    TaskSpec,
+    WantsCheckpoint,
+)
 from rainband.actors.wire.codec import Row
-from rainband.actors.wire.payload import Batch
+from rainband.actors.wire.payload import OpenBatch
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import task_log
 from rainband.topology.core import checks, keyhash, pickling, raw, tuples
@@ -24,16 +30,6 @@ if TYPE_CHECKING:
 GOLDEN = 0x9E3779B97F4A7C15
 MAX_PROBLEM = 2000
 _ROWS = (list, tuple, dict, str, Tuple)
-
-
-class Attention:
-    """Asks a loop over tuples to return to its caller. Cheaper than a look at the clock."""
-
-    def __init__(self) -> None:
-        self.asked = False
-
-    def ask(self) -> None:
-        self.asked = True
 
 
 class OutputCollector:
@@ -77,7 +73,7 @@ class OutputCollector:
         self.problem = None if problem is None else str(problem)[:MAX_PROBLEM]
 
     def ask_for_checkpoint(self) -> None:
-        self._worker.tell(Crowded())
+        self._worker.tell(WantsCheckpoint())
 
     def respond(
         self, request: int, results: list[Any], error: str | None, many: bool = False
@@ -159,7 +155,7 @@ class OutputCollector:
                 self._add_to_several(route, anchor, micros)
             route = route.next
 
-    def _add(self, route: Route, batch: Batch, anchor: Anchor, micros: int) -> None:
+    def _add(self, route: Route, batch: OpenBatch, anchor: Anchor, micros: int) -> None:
         if batch.spent >= batch.allowed:
             batch = self._wait_for_credit(route, batch)
         input = route.input | self.late
@@ -171,7 +167,7 @@ class OutputCollector:
         for batch in route.several:
             self._add(route, batch, anchor, micros)
 
-    def _wait_for_credit(self, route: Route, batch: Batch) -> Batch:
+    def _wait_for_credit(self, route: Route, batch: OpenBatch) -> OpenBatch:
         while True:
             batch = route.instead_of(batch)
             if batch.has_credit() or self.dropping:

@@ -3,16 +3,16 @@ from libc.stdint cimport uint64_t
 
 from rainband.topology.core cimport keyhash, raw
 
-from rainband.actors.wire.payload cimport Batch
+from rainband.actors.wire.payload cimport OpenBatch
 
 cdef class Route:
     cdef int input
     cdef list batches, several
-    cdef Batch one
+    cdef OpenBatch one
     cdef public Route next
 
     cdef int choose(self, object values, int direct) except -1
-    cdef Batch instead_of(self, Batch batch)
+    cdef OpenBatch instead_of(self, OpenBatch batch)
 
 cdef class Shuffle(Route):
     cdef list _candidates
@@ -20,8 +20,8 @@ cdef class Shuffle(Route):
     cdef bint _prefer_local
 
     cdef int choose(self, object values, int direct) except -1
-    cdef Batch instead_of(self, Batch batch)
-    cdef Batch _next(self)
+    cdef OpenBatch instead_of(self, OpenBatch batch)
+    cdef OpenBatch _next(self)
 
 cdef class ByKey(Route):
     cdef tuple _key

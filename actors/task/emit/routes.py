@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from rainband.actors.wire.assignment import Assignment
-from rainband.actors.wire.payload import Batch
-from rainband.topology.components.grouping import Rule
+from rainband.actors.wire.payload import OpenBatch
 from rainband.topology.core import keyhash, pickling, raw
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Graph, Step
+from rainband.topology.core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Graph, Rule, Step
 from rainband.topology.core.tuples import make_tuple, tuple_type
 
 NOT_DIRECT = -1
@@ -22,7 +21,7 @@ class Route:
     nothing. All routes choose before any sends, so a bad key sends nothing.
     """
 
-    def __init__(self, input: int, batches: list[Batch]) -> None:
+    def __init__(self, input: int, batches: list[OpenBatch]) -> None:
         self.input = input
         self.batches = batches
         self.one = batches[0] if len(batches) == 1 else None
@@ -32,11 +31,11 @@ class Route:
     def choose(self, values: Any, direct: int) -> None:
         pass
 
-    def instead_of(self, batch: Batch) -> Batch:
+    def instead_of(self, batch: OpenBatch) -> OpenBatch:
         """Where a tuple may go when the batch chosen for it has no credit."""
         return batch
 
-    def pinned(self, batch: Batch) -> "Route":
+    def pinned(self, batch: OpenBatch) -> "Route":
         """The same subscription, with no other place to go."""
         return Route(self.input, [batch])
 
@@ -45,7 +44,9 @@ class Route:
 
 
 class Shuffle(Route):
-    def __init__(self, input: int, batches: list[Batch], start: int, prefer_local: bool) -> None:
+    def __init__(
+        self, input: int, batches: list[OpenBatch], start: int, prefer_local: bool
+    ) -> None:
         Route.__init__(self, input, batches)
         self._candidates = batches
         self._turn = start
@@ -54,14 +55,14 @@ class Shuffle(Route):
     def choose(self, values: Any, direct: int) -> None:
         self.one = self._next()
 
-    def instead_of(self, batch: Batch) -> Batch:
+    def instead_of(self, batch: OpenBatch) -> OpenBatch:
         for _ in range(len(self._candidates)):
             other = self._next()
             if other.has_credit():
                 return other
         return batch
 
-    def _next(self) -> Batch:
+    def _next(self) -> OpenBatch:
         self._turn = self._turn + 1 if self._turn + 1 < len(self._candidates) else 0
         return self._candidates[self._turn]
 
@@ -73,7 +74,7 @@ class Shuffle(Route):
 
 
 class ByKey(Route):
-    def __init__(self, input: int, batches: list[Batch], key: tuple[int, ...]) -> None:
+    def __init__(self, input: int, batches: list[OpenBatch], key: tuple[int, ...]) -> None:
         Route.__init__(self, input, batches)
         self._key = key
         self._only = key[0] if len(key) == 1 else -1
@@ -87,7 +88,7 @@ class ByKey(Route):
 
 
 class PartialKey(ByKey):
-    def __init__(self, input: int, batches: list[Batch], key: tuple[int, ...]) -> None:
+    def __init__(self, input: int, batches: list[OpenBatch], key: tuple[int, ...]) -> None:
         ByKey.__init__(self, input, batches, key)
         self._sent = [0] * len(batches)
 
@@ -102,7 +103,7 @@ class PartialKey(ByKey):
 
 
 class Direct(Route):
-    def __init__(self, input: int, batches: list[Batch]) -> None:
+    def __init__(self, input: int, batches: list[OpenBatch]) -> None:
         Route.__init__(self, input, batches)
         self._by_task = {batch.target: batch for batch in batches}
         self.several = []
@@ -114,7 +115,7 @@ class Direct(Route):
 
 
 class Custom(Route):
-    def __init__(self, input: int, batches: list[Batch], grouping: Any, cls: Any) -> None:
+    def __init__(self, input: int, batches: list[OpenBatch], grouping: Any, cls: Any) -> None:
         Route.__init__(self, input, batches)
         self._by_task = {batch.target: batch for batch in batches}
         self._targets = tuple(self._by_task)
@@ -156,7 +157,7 @@ class Output:
         timed = timed and name not in (ERRORS, PARTIALS, PARTIALS_LATE)
         self.time_index = self.fields.index(step.timing.field) if step.timing and timed else -1
 
-    def wire(self, graph: Graph, task: int, batches: Mapping[int, Batch]) -> None:
+    def wire(self, graph: Graph, task: int, batches: Mapping[int, OpenBatch]) -> None:
         step, name = graph.tasks[task], self.name
         self.routes: list[Route] = []
         self.direct_targets: set[int] = set()
@@ -208,7 +209,7 @@ class Output:
             )
         return int(task)
 
-    def chosen(self) -> list[tuple[Route, Batch]]:
+    def chosen(self) -> list[tuple[Route, OpenBatch]]:
         """The last choice, as routes and their batches."""
         found = []
         for route in self.routes:

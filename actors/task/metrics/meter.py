@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any
 
-from rainband.actors.protocol.measures import MAX_ERRORS, ErrorNote, Measures, Source
+from rainband.actors.protocol.reports import MAX_ERRORS, ErrorNote, Measures, Source
 from rainband.actors.wire.transport import Clock
 from rainband.topology.core.metrics import Histogram, Metrics
 

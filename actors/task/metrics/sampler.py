@@ -3,11 +3,10 @@
 import random
 from collections import Counter
 
-from rainband.actors.protocol.measures import HotKey
+from rainband.actors.protocol.reports import HotKey
 from rainband.actors.wire.transport import Clock
-from rainband.topology.components.grouping import Rule
 from rainband.topology.core import keyhash
-from rainband.topology.core.graph import Step
+from rainband.topology.core.graph import Rule, Step
 from rainband.topology.core.tuples import Tuple
 
 from .. import failures

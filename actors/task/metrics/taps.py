@@ -5,6 +5,7 @@ import math
 import pickle
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, time
 from typing import Any
 
@@ -90,3 +91,10 @@ def preview(value: Any, depth: int = 3) -> Any:
 def _rows(block: Block, limit: int) -> list[list[Any]]:
     columns = (batch.items(column[:limit]) for column in block.columns)
     return list(map(list, itertools.islice(zip(*columns, strict=True), limit)))
+
+
+@dataclass(frozen=True)
+class SetTaps:
+    """From the task's own services: all the taps that it now has, by step and stream."""
+
+    taps: Sequence[tuple[str, str, Tap]]

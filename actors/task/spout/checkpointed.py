@@ -7,24 +7,26 @@ from rainband.actors.protocol.messages import (
     Checkpoint,
     Command,
     Committed,
-    Crowded,
     Opening,
     TaskSpec,
+    WantsCheckpoint,
 )
 from rainband.actors.protocol.reports import Counts, Report, fused_counts
 from rainband.actors.wire.frames import Kind
 from rainband.actors.wire.links import Link
 
-from ..executor import Shell
+from ..executor import TaskServices
 from ..worker import Worker
 from .loop import SpoutExecutor
 
 
-class LoggedSpout(SpoutExecutor):
+class CheckpointedSpout(SpoutExecutor):
     """One that cannot rewind has no positions to ask for, so its barrier may enter in `emit`."""
 
-    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
-        super().__init__(spec, shell, worker, opening)
+    def __init__(
+        self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
+    ) -> None:
+        super().__init__(spec, services, worker, opening)
         self._barriers: deque[tuple[int, int]] = deque()  # checkpoint, and tuples logged before it
         self._retired = 0
         self._replayed = 0
@@ -74,7 +76,7 @@ class LoggedSpout(SpoutExecutor):
         crowded = 2 * fresh >= self.spec.graph.settings.max_pending or collector.ledger.is_full()
         if fresh and crowded and not self._crowded:
             self._crowded = True
-            self.tell(Crowded())
+            self.tell(WantsCheckpoint())
         return math.inf
 
     def _must_wait(self) -> bool:

@@ -3,10 +3,11 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw, tuples
 from rainband.topology.core.tuples cimport Tuple
-from rainband.topology.operators.stages cimport Taker
+from rainband.topology.operators.stages cimport StageInput
 
 from rainband.actors.wire cimport codec
-from ..emit.collector cimport Attention, OutputCollector
+from ..attention cimport Attention
+from ..emit.collector cimport OutputCollector
 from .ledger cimport Ledger, Tree
 from ..emit.routes cimport Output
 from ..emit.anchors cimport Anchor
@@ -20,7 +21,7 @@ cdef class SpoutCollector(OutputCollector):
     cdef public bint ended, ran_dry, time_next
     cdef readonly object log, partials, line, escaped
     cdef readonly int64_t combined
-    cdef Taker _first
+    cdef StageInput _first
     cdef object _type
     cdef int _task
     cdef Tuple _spare
@@ -44,6 +45,6 @@ cdef class SpoutCollector(OutputCollector):
     cdef object _copy(self, object value, object field)
     cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)
-    cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree heir_to)
+    cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree replaced)
     @cython.locals(anchor=Anchor, root=uint64_t)
     cdef int _launch(self, Output output, Tree tree) except -1

@@ -142,9 +142,9 @@ class SpoutCollector(OutputCollector):
         output = self._output(ERRORS)
         self._prepare(output, values, NOT_DIRECT)
         self.late = 0
-        heir = self._admit(output, NOT_DIRECT, tree.id, NO_TIME, tree)
+        replacement = self._admit(output, NOT_DIRECT, tree.id, NO_TIME, tree)
         self.ledger.retire(tree)
-        self._launch(output, heir)
+        self._launch(output, replacement)
         self.errors += 1
 
     def _emit(self, output: Output, values: Any, direct: int, id: Any, partition: Any) -> None:
@@ -239,12 +239,12 @@ class SpoutCollector(OutputCollector):
             self._send(output, self._anchor, micros)
 
     def _admit(
-        self, output: Output, direct: int, id: Any, micros: int, heir_to: Tree | None
+        self, output: Output, direct: int, id: Any, micros: int, replaced: Tree | None
     ) -> Tree:
         row = self._row.contents() if self._tracked or self._logs_rows else b""
         tree = Tree(id, output.name, direct, row, self._row.definitions)
         tree.micros, tree.late = micros, self.late
-        self.ledger.admit(tree, heir_to)
+        self.ledger.admit(tree, replaced)
         if self.time_next:
             self.time_next, tree.born = False, self._clock.now()
         return tree

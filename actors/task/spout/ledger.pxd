@@ -44,7 +44,7 @@ cdef class Ledger:
 
     cpdef bint is_full(self) noexcept
     @cython.locals(segment=Segment)
-    cpdef int admit(self, Tree tree, Tree heir_to) except -1
+    cpdef int admit(self, Tree tree, Tree replaced) except -1
     cpdef uint64_t launch(self, Tree tree, uint64_t guard) except? 0
     @cython.locals(tree=Tree)
     cpdef int ack(self, uint64_t root, uint64_t xor) except -1

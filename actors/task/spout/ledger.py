@@ -64,9 +64,9 @@ class Ledger:
     def is_full(self) -> bool:
         return self.pending >= self._max_pending or self._bytes >= MAX_PENDING_BYTES
 
-    def admit(self, tree: Tree, heir_to: Tree | None) -> None:
+    def admit(self, tree: Tree, replaced: Tree | None) -> None:
         """Counts a tree as pending, in the segment of the one it takes over from, if any."""
-        segment = self._segment if heir_to is None else heir_to.segment
+        segment = self._segment if replaced is None else replaced.segment
         segment.pending += 1
         tree.segment = segment
         self.pending += 1

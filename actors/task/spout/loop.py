@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rainband.actors.protocol.measures import Measures
 from rainband.actors.protocol.messages import (
     Checkpoint,
     Command,
@@ -24,12 +23,13 @@ from rainband.actors.protocol.messages import (
     SetActive,
     TaskSpec,
 )
-from rainband.actors.store.store import Share
-from rainband.actors.wire.markers import Barrier
+from rainband.actors.protocol.reports import Measures
+from rainband.actors.store.store import Snapshot
+from rainband.actors.wire.frames import Barrier
 from rainband.topology.components.base import Spout, overrides
 from rainband.topology.core import pickling
 
-from ..executor import Executor, Shell
+from ..executor import Executor, TaskServices
 from ..failures import Fatal
 from ..metrics.meter import Doing
 from ..worker import Worker
@@ -47,8 +47,10 @@ MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
 class SpoutExecutor(Executor[Spout]):
     collector: SpoutCollector
 
-    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
-        super().__init__(spec, shell, worker, opening)
+    def __init__(
+        self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
+    ) -> None:
+        super().__init__(spec, services, worker, opening)
         self.collector = SpoutCollector(spec, worker, self.clock, self._attend)
         self.collector.ended = opening.ended
         self._probation = Probation(self.collector, self.clock)
@@ -272,11 +274,11 @@ class SpoutExecutor(Executor[Spout]):
         barrier = Barrier(request.number, request.committed, self._version)
         self.pass_barrier(barrier, self._share, self._ended or self._probation.passed())
 
-    def _share(self) -> Share:
+    def _share(self) -> Snapshot:
         parts = self.times_part(self._finished)
         if positions := self._pickled_positions():
             parts["positions"] = self.snapshots.small_part("positions", positions)
-        return Share(parts, self._finished)
+        return Snapshot(parts, self._finished)
 
     # Event time.
 

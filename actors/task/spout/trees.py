@@ -8,7 +8,7 @@ from rainband.actors.wire.frames import Kind
 from rainband.actors.wire.links import Link
 from rainband.topology.components.base import overrides
 
-from ..executor import Shell
+from ..executor import TaskServices
 from ..worker import Worker
 from .loop import SpoutExecutor
 from .progress import MARK_INTERVAL, Progress
@@ -19,8 +19,10 @@ LONG_CALL = 1.0
 
 
 class TreeSpout(SpoutExecutor):
-    def __init__(self, spec: TaskSpec, shell: Shell, worker: Worker, opening: Opening) -> None:
-        super().__init__(spec, shell, worker, opening)
+    def __init__(
+        self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
+    ) -> None:
+        super().__init__(spec, services, worker, opening)
         self._replays = Replays(spec, self.collector, overrides(self.component, "fail"))
         self._progress = Progress(self.collector, self.clock, self._probation)
         self._asked_to_end = False

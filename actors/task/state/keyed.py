@@ -6,8 +6,9 @@ from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from rainband.actors.protocol.messages import Answer, Opening, Query, Saved, TaskSpec
+from rainband.actors.protocol.messages import Answer, Opening, Query, TaskSpec
 from rainband.actors.store.manifest import PartKind
+from rainband.actors.store.store import SavedPart
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.stateful import StatefulBolt
 from rainband.topology.core import keyhash, pickling
@@ -28,8 +29,8 @@ class ManagedState:
     """Without a TTL the bolt gets a plain dict, which nothing is faster than.
 
     State can be divided among other tasks only if each key is the `.by` key that it belongs to.
-    So each new key is compared with that of the tuple or timer in hand. `stray` shows the first
-    that differed, until the state is next empty.
+    So each new key is compared with that of the tuple or timer in hand. `foreign_key` shows the
+    first that differed, until the state is next empty.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class ManagedState:
         self.shared: dict[Any, Any] = {}
         timed = any(source.component in spec.graph.timed for source in spec.step.inputs)
         self.timers = Timers(timed, self._timer_set, self.entries)
-        self._stray: str | None = None
+        self._foreign_key: str | None = None
         self._timer_key: Any = NO_KEY
         self._key_readers = [_key_reader(spec, index) for index in range(len(spec.step.inputs))]
         self._expiring: Expiring | None = None
@@ -56,10 +57,10 @@ class ManagedState:
             object.__setattr__(bolt, name, value)
 
     @property
-    def stray(self) -> str | None:
+    def foreign_key(self) -> str | None:
         if not self.entries and not self.timers:
-            self._stray = None
-        return self._stray
+            self._foreign_key = None
+        return self._foreign_key
 
     def expire(self) -> None:
         if self._expiring is not None:
@@ -95,8 +96,8 @@ class ManagedState:
         key = pickling.loads(query.key)
         try:
             read = self._bolt._query_reader()
-            if key not in self.entries or self.stray is not None:
-                return Answer(query.request, None, self.stray)
+            if key not in self.entries or self.foreign_key is not None:
+                return Answer(query.request, None, self.foreign_key)
             value = read(self.entries[key])
             value = repr(value) if query.as_text else value
         except Exception as error:  # which is the asker's alone
@@ -150,22 +151,22 @@ class ManagedState:
         if self._expiring is not None:
             mine = (pair for pair in used if pair[0] in self.entries)
             self._expiring.used.update(sorted(mine, key=itemgetter(1)))
-        self._stray = opening.stray
+        self._foreign_key = opening.foreign_key
         self.expire()
 
     def _check_growth(self, key: Any, added: int) -> None:
-        if self._stray is None:
+        if self._foreign_key is None:
             for newest, _ in zip(reversed(self.entries), range(added), strict=False):
                 if not _same(newest, key):
-                    self._stray = show(newest)
+                    self._foreign_key = show(newest)
                     break
 
     def _timer_set(self, key: Any) -> None:
-        if self._stray is None:
+        if self._foreign_key is None:
             tup = self._collector.current
             keys = [self._timer_key] if tup is None else self._keys_of(tup)
             if not any(_same(key, other) for other in keys):
-                self._stray = show(key)
+                self._foreign_key = show(key)
 
     def _keys_of(self, tup: Tuple) -> list[Any]:
         inputs = zip(self._spec.step.inputs, self._key_readers, strict=True)
@@ -173,7 +174,7 @@ class ManagedState:
         return [read(tup) for i, read in inputs if (i.component, i.stream, i.key) == origin]
 
 
-def _check_owner(keys: Iterable[Any], part: Saved) -> None:
+def _check_owner(keys: Iterable[Any], part: SavedPart) -> None:
     """No task would take a key that is in the wrong part."""
     for key in keys:
         if keyhash.key_owner(key, part.tasks) != part.index:

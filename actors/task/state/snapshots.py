@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rainband.actors.protocol.messages import Saved
 from rainband.actors.store.manifest import PartKind
 from rainband.actors.store.pickles import Pickles
-from rainband.actors.wire.markers import Barrier
+from rainband.actors.store.store import SavedPart
+from rainband.actors.wire.frames import Barrier
 from rainband.topology.core import pickling
 
 from ..failures import Fatal, message, show
@@ -50,7 +50,7 @@ class Snapshots:
         except Exception as error:
             raise _unpicklable(f"self.state[{show(key)}]", error) from None
 
-    def load(self, parts: Sequence[Saved]) -> Iterator[tuple[Saved, list[Any]]]:
+    def load(self, parts: Sequence[SavedPart]) -> Iterator[tuple[SavedPart, list[Any]]]:
         for part in parts:
             try:
                 values = self._pickles.loads(part.data)

@@ -10,8 +10,7 @@ import sys
 from collections import deque
 
 from rainband.actors.protocol.messages import TaskSpec
-from rainband.actors.wire.frames import Kind
-from rainband.actors.wire.markers import Watermark
+from rainband.actors.wire.frames import Kind, Watermark
 from rainband.topology.core.times import NO_TIME
 
 from ..worker import Worker

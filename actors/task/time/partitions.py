@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, get_args
 
 from rainband.actors.wire import payload
-from rainband.actors.wire.markers import Watermark
+from rainband.actors.wire.frames import Watermark
 from rainband.topology.components.context import PartitionState, Task
 from rainband.topology.core import raw, times
 from rainband.topology.core.errors import EmitError

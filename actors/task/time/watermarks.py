@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from rainband.actors.wire.markers import Watermark
+from rainband.actors.wire.frames import Watermark
 from rainband.topology.core.times import NO_TIME
 
 

@@ -1,5 +1,7 @@
 """Exactly-once output to a server whose open transactions do not outlive their client."""
 
+import secrets
+import time
 from typing import Any
 
 from rainband.topology.components.stateful import Sink
@@ -67,4 +69,40 @@ class WriteAheadSink(Sink):
 
     def _write(self, token: dict[str, Any]) -> None:
         """Writes what this task or another had prepared, unless it is written."""
+        raise NotImplementedError
+
+
+KEEP_MARKS = 30 * 24 * 3600
+
+
+class MarkedSink(WriteAheadSink):
+    """A writer's mark holds the last checkpoint that it has written, and they come in order."""
+
+    def open(self) -> None:
+        super().open()
+        self._writer = secrets.token_hex(16)
+        self._owner = f"{self.task.topology}/{self.task.component}"
+
+    def prepare(self, checkpoint: int) -> dict[str, Any] | None:
+        token = super().prepare(checkpoint)
+        return token and token | {"writer": self._writer}
+
+    def recover(self, tokens: list[Any]) -> None:
+        super().recover(tokens)
+        if self.task.index == 0 and not self.task.reopened:
+            needed = {token["writer"] for token in tokens if token}
+            self._forget(int(time.time()) - KEEP_MARKS, needed)
+
+    def _write(self, token: dict[str, Any]) -> None:
+        self._write_once(token["writer"], token["checkpoint"], token["records"])
+
+    def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
+        """Writes the records and moves the mark, as one, unless the mark is that far already."""
+        raise NotImplementedError
+
+    def _forget(self, before: int, needed: set[str]) -> None:
+        """Deletes the marks of `_owner` that last moved before then, but for those writers'.
+
+        Those of other owners stay, since a topology may be resumed after any time.
+        """
         raise NotImplementedError

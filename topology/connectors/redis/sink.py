@@ -9,9 +9,8 @@ from rainband.topology.core import checks
 from rainband.topology.core.times import Duration, seconds
 from rainband.topology.core.tuples import Tuple
 
-from ..common.marked import MarkedSink
 from ..common.outages import Outage
-from ..common.write_ahead import MAX_HELD
+from ..common.write_ahead import MAX_HELD, MarkedSink
 from .client import Client, checked_stream, checked_url
 from .entries import encode
 

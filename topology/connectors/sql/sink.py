@@ -12,9 +12,8 @@ from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.times import Duration, seconds
 from rainband.topology.core.tuples import Tuple
 
-from ..common.marked import MarkedSink
 from ..common.outages import Outage
-from ..common.write_ahead import MAX_HELD
+from ..common.write_ahead import MAX_HELD, MarkedSink
 from .addresses import locate
 from .batches import Record, batches, in_key_order, last_of_each, refusals
 from .database import MARKS, Busy, Database, Refused

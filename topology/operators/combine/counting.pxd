@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw
 from rainband.topology.core.tuples cimport Tuple
-from ..stages cimport Passing
+from ..stages cimport FusedOutlet
 
 cdef Py_ssize_t SLOTS, PROBES
 
@@ -23,7 +23,7 @@ cdef class Tallies:
     @cython.locals(tally=Tally)
     cdef int _add(self, object key) except -1
 
-cdef class Counting(Passing):
+cdef class Counting(FusedOutlet):
     cdef Tallies _tallies
     cdef Py_ssize_t _limit
     cdef object _flush

@@ -6,7 +6,7 @@ from typing import Any
 from rainband.topology.core import raw
 from rainband.topology.core.tuples import Tuple
 
-from ..stages import Passing, Taker
+from ..stages import FusedOutlet, StageInput
 
 SLOTS = 1 << 16
 PROBES = 4
@@ -55,19 +55,19 @@ class Tallies:
         tally.count += 1
 
 
-class Counting(Passing):
+class Counting(FusedOutlet):
     """The outlet of the stage before a count. It calls `flush` at `limit` different keys."""
 
     def __init__(
         self,
         name: str,
         fields: tuple[str, ...],
-        next: Taker,
+        next: StageInput,
         tallies: Tallies,
         limit: int,
         flush: Callable[[], None],
     ) -> None:
-        Passing.__init__(self, name, fields, next)
+        FusedOutlet.__init__(self, name, fields, next)
         self._tallies, self._limit, self._flush = tallies, limit, flush
 
     def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
@@ -78,7 +78,7 @@ class Counting(Passing):
             except TypeError:  # the run ends, and the slow way names the value
                 size = -1
         if size < 0:
-            Passing.send_bare(self, values, parent)
+            FusedOutlet.send_bare(self, values, parent)
         else:
             self._counted(values)
             if size >= self._limit:

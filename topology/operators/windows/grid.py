@@ -1,15 +1,16 @@
 """Tumbling and sliding windows."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from rainband.topology.core.times import check_range
+from rainband.topology.core.times import END_OF_TIME, NO_TIME, check_range, span
 from rainband.topology.core.tuples import Tuple
 
 from ..adders import pane_of
 from ..base import Grouped
 from ..folds import Fold
-from .kinds import Grid, Sliding, Tumbling
+from .kinds import Sliding, Tumbling
 
 
 class GridWindows(Grouped):
@@ -80,3 +81,26 @@ class GridWindows(Grouped):
                 del panes[pane]
         if not panes:
             del self.state[key]
+
+
+class Grid:
+    """Tumbling or sliding windows, cut into panes that each window has whole or not at all.
+
+    A tuple is added to one pane, however many windows it is in. Times are in microseconds.
+    """
+
+    def __init__(self, window: Tumbling | Sliding) -> None:
+        self.size = span("size", window.size)
+        self.every = span("every", window.every) if isinstance(window, Sliding) else self.size
+        self.pane = math.gcd(self.size, self.every)
+
+    def ends(self, pane: int) -> range:
+        """Of the windows that have this pane."""
+        first = ((pane - self.size) // self.every + 1) * self.every
+        return range(first + self.size, pane + self.size + 1, self.every)
+
+    def closed(self, watermark: int) -> int:
+        """The end of the last window that has closed."""
+        if watermark in (NO_TIME, END_OF_TIME):
+            return watermark
+        return (watermark - self.size) // self.every * self.every + self.size

@@ -19,7 +19,7 @@ from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
 from .event_loop import SteppedLoop
-from .plain import Driver
+from .plain import Caller
 
 if TYPE_CHECKING:
     from ..loop import BoltExecutor
@@ -30,7 +30,7 @@ CANCEL_GRACE = 2.0
 
 
 @dataclass(eq=False)
-class Call:
+class AsyncCall:
     tup: Tuple
     began: float
     staged: tuple[list[Any], int] = field(default_factory=lambda: ([], 0))
@@ -39,10 +39,10 @@ class Call:
     error: BaseException | None = None
 
 
-_call: ContextVar[Call] = ContextVar("call")
+_call: ContextVar[AsyncCall] = ContextVar("call")
 
 
-class AsyncDriver(Driver):
+class AsyncCaller(Caller):
     holds = True
 
     def __init__(self, executor: "BoltExecutor") -> None:
@@ -52,8 +52,8 @@ class AsyncDriver(Driver):
         self._clock = executor.clock
         self._loop = SteppedLoop(self._clock)
         self._watched = executor.worker.watch(None)
-        self._calls: dict[Call, asyncio.Task[None]] = {}  # in the order of their tuples
-        self._done: deque[Call] = deque()
+        self._calls: dict[AsyncCall, asyncio.Task[None]] = {}  # in the order of their tuples
+        self._done: deque[AsyncCall] = deque()
         self._next_slot = -math.inf
         self._routed = False
 
@@ -134,7 +134,7 @@ class AsyncDriver(Driver):
         self.wait(min(self.until_due(), longest), Doing.BUSY)
 
     def _take(self, tup: Tuple) -> None:
-        call = Call(tup, self._clock.now())
+        call = AsyncCall(tup, self._clock.now())
         self._book()
         task = self._calls[call] = self._loop.create_task(self._run(call))
         task.add_done_callback(partial(self._ended, call))
@@ -148,7 +148,7 @@ class AsyncDriver(Driver):
         self._next_slot = slot + self._spacing
         return slot - self._clock.now()
 
-    async def _run(self, call: Call) -> None:
+    async def _run(self, call: AsyncCall) -> None:
         _call.set(call)
         retries, limit = self.executor.retries, self.executor.spec.step.timeout
         while True:
@@ -169,13 +169,13 @@ class AsyncDriver(Driver):
             await asyncio.sleep(delay)
             await asyncio.sleep(self._book())
 
-    def _ended(self, call: Call, task: asyncio.Task[None]) -> None:
+    def _ended(self, call: AsyncCall, task: asyncio.Task[None]) -> None:
         cancelled = RuntimeError("process() was cancelled, or awaited something that was")
         call.done, call.error = True, cancelled if task.cancelled() else task.exception()
         self._done.append(call)
         self.executor.worker.meter.execute.observe(self._clock.now() - call.began)
 
-    def _finish(self, call: Call) -> None:
+    def _finish(self, call: AsyncCall) -> None:
         del self._calls[call]
         self.collector.enter(call.tup, call.tup)
         if isinstance(call.error, Exception):
@@ -184,7 +184,7 @@ class AsyncDriver(Driver):
             raise call.error
         else:
             self.collector.swap_staged(*call.staged)
-            self.collector.settle()
+            self.collector.send_staged()
         self.collector.release(call.tup)
         self.collector.leave()
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rainband.actors.task.emit.routes import Output
-from rainband.topology.components.asynchronous import BatchBolt
 from rainband.topology.components.batch import (
     Batch,
+    BatchBolt,
     Block,
     Columns,
     Rows,
@@ -23,7 +23,7 @@ from rainband.topology.core.errors import EmitError
 from rainband.topology.core.times import seconds
 from rainband.topology.core.tuples import Tuple
 
-from .plain import Driver
+from .plain import Caller
 
 if TYPE_CHECKING:
     from ..loop import BoltExecutor
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 BLOCK_BYTES = 1 << 20
 
 
-class BatchDriver(Driver):
+class BatchCaller(Caller):
     holds = True
 
     def __init__(self, executor: "BoltExecutor") -> None:
@@ -134,7 +134,7 @@ class BatchDriver(Driver):
             collector.staging, self._in_hand, batch._in_hand = False, None, None
             meter.execute.observe(meter.stopwatch.busy() - began)
         collector.note_return("process_batch", returned)
-        collector.settle()
+        collector.send_staged()
         collector.emitted += self._more_rows
         collector.leave_all()
         return None

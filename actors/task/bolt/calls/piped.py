@@ -8,7 +8,7 @@ from rainband.actors.task.metrics.meter import Doing
 from rainband.topology.components.piped import PipedBolt
 from rainband.topology.core.tuples import Tuple
 
-from .plain import Driver
+from .plain import Caller
 
 if TYPE_CHECKING:
     from ..loop import BoltExecutor
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TICK_CHECK = 0.05
 
 
-class PipeDriver(Driver):
+class PipedCaller(Caller):
     holds = True
 
     def __init__(self, executor: "BoltExecutor") -> None:

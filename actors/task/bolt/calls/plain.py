@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ..loop import BoltExecutor
 
 
-class Driver:
+class Caller:
     """One that `holds` only takes tuples from the dispatcher, and asks for attention when full."""
 
     holds = False

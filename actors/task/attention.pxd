@@ -1,0 +1,5 @@
+cimport cython
+
+@cython.final
+cdef class Attention:
+    cdef public bint asked

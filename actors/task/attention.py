@@ -1,0 +1,11 @@
+"""The flag that interrupts a task's loop over tuples."""
+
+
+class Attention:
+    """Asks a loop over tuples to return to its caller. Cheaper than a look at the clock."""
+
+    def __init__(self) -> None:
+        self.asked = False
+
+    def ask(self) -> None:
+        self.asked = True
