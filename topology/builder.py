@@ -9,6 +9,7 @@ from typing import Any, get_args
 from .components import validation
 from .components.base import Bolt, Component, Spout
 from .components.retry import Retry
+from .components.stateful import Sink
 from .core import checks
 from .core.errors import TopologyError
 from .core.graph import (
@@ -25,7 +26,8 @@ from .core.graph import (
     Storage,
 )
 from .core.times import Duration, TimeUnit, seconds
-from .plan import planner, program
+from .plan import drpc, planner, program
+from .plan.program import StepSource
 from .streams import Stream, Subscription
 
 Location = str | os.PathLike[str]
@@ -37,18 +39,23 @@ class Topology:
     """A graph of spouts and bolts.
 
     Args:
-        guarantee: the least that you accept. With a `StatefulBolt`, or "exactly_once", a fault
-            rolls back to a checkpoint. Else "at_least_once" replays, and "at_most_once" does not.
-        checkpoints: a folder's path or URL. Checkpoints last there, and the next run resumes.
-        checkpoint_interval: by default a second, or ten times the pause that the last one took.
+        name: identifies the topology on a cluster, and in its checkpoints.
+        guarantee: the weakest guarantee that you accept. With "exactly_once", or with any
+            `StatefulBolt`, a fault rolls the topology back to a checkpoint. Otherwise
+            "at_least_once" replays lost tuples, and "at_most_once" does not.
+        checkpoints: the path or URL of a folder that keeps the checkpoints. The next run resumes
+            from there. By default they end with the run.
+        checkpoint_interval: the time between checkpoints. By default it is a second, or ten
+            times as long as the last checkpoint paused a task if that is longer.
         restore_from: a savepoint to start from, unless `checkpoints` already holds something.
-        drop_state: steps that are gone, whose saved state may be thrown away.
+        drop_state: the names of steps that are gone, whose saved state may be thrown away.
         storage_options: what fsspec needs to open those URLs.
-        message_timeout: how long a bolt with `auto_ack = False` may sit idle on a tuple.
+        message_timeout: how long a bolt with `auto_ack = False` may hold a tuple while idle.
         max_pending: how many unacked tuples each spout task may have.
         max_replays: how often a failed tuple is replayed before it is an error of its spout.
-        max_restarts: how many deaths of one task, with no progress between them, fail the run.
-        drain_timeout: how long a drain may take before the run is cut short.
+        max_restarts: how often one task may be lost with no progress in between. Once more
+            fails the run.
+        drain_timeout: how long a drain, or a component's `close()`, may take.
         link_timeout: how long a link may be silent before it counts as broken.
         ports: the TCP ports that tasks may listen on, one each.
         encrypt: whether tuples between nodes are encrypted. They are always signed.
@@ -102,7 +109,7 @@ class Topology:
             encrypt=bool(encrypt),
         )
         self._steps: dict[str, Step] = {}
-        self._code: dict[str, tuple[Component, Retry]] = {}
+        self._code: dict[str, StepSource] = {}
 
     def spout(
         self,
@@ -123,13 +130,22 @@ class Topology:
     ) -> Stream:
         """Adds a source and returns its default stream.
 
-        `event_time` names the field that holds a tuple's time: a datetime, or so many `time_unit`
-        since the epoch. A partition's watermark is its greatest time less `lag`. One that has been
-        caught up for `idle_after` stops holding the others back; when all are idle,
-        `advance_when_idle` lets time go on with the clock.
-
-        Each task reserves `cpus`, `gpus`, `memory` (in bytes) and Ray's custom `resources`, on a
-        node that has all the `labels`.
+        Args:
+            name: the step's name, by which a later run finds its positions.
+            spout: an instance of the spout. Each task gets a copy.
+            tasks: how many tasks run the step.
+            event_time: the field that holds a tuple's time, as a datetime or as a number since
+                the epoch.
+            time_unit: the unit of such a number.
+            lag: how far a partition's watermark stays behind its greatest time.
+            idle_after: how long a partition that has caught up holds the watermark back. By
+                default, for ever.
+            advance_when_idle: whether event time follows the clock while all partitions are idle.
+            cpus: the CPUs that each task reserves.
+            gpus: the GPUs that each task reserves.
+            memory: the bytes of memory that each task reserves.
+            resources: the amounts of Ray's custom resources that each task reserves.
+            labels: the labels that a task's node must have.
         """
         validation.check(name, spout, Spout)
         demand = checks.demand(cpus, gpus, memory, resources, labels)
@@ -162,10 +178,26 @@ class Topology:
     ) -> Stream:
         """Adds a step and returns its default stream.
 
-        `inputs` is a subscription, a list of them, or a dict whose keys come back as
-        `tup._input`. `tick` is the period of `on_tick`. After an exception, `process` is tried
-        `retries` more times. A task whose call lasts over `timeout` is killed and replaced; an
-        async call is cancelled instead. The other arguments are those of `spout`.
+        Args:
+            name: the step's name, by which a later run finds its state.
+            bolt: an instance of the bolt. Each task gets a copy.
+            inputs: a stream or a grouping of one, a list of those, or a dict of them whose keys
+                come back as `tup._input`.
+            tasks: how many tasks run the step.
+            tick: the time between calls of `on_tick`.
+            retries: how many more times `process` is tried after an exception, or a `Retry`.
+            timeout: how long a call may last. Past it, the task is killed and replaced; an async
+                call is cancelled instead.
+            event_time: as in `spout`.
+            time_unit: as in `spout`.
+            lag: as in `spout`.
+            idle_after: as in `spout`.
+            advance_when_idle: as in `spout`.
+            cpus: as in `spout`.
+            gpus: as in `spout`.
+            memory: as in `spout`.
+            resources: as in `spout`.
+            labels: as in `spout`.
         """
         validation.check(name, bolt, Bolt)
         shuffled = isinstance(inputs, Stream) and tasks != 1
@@ -187,7 +219,7 @@ class Topology:
         )
 
     def describe(self) -> str:
-        """The steps as they will run. Those that share a task are joined by `>`."""
+        """Lists the steps as they will run. Steps that share a task are joined by `>`."""
         return planner.describe(planner.plan(self._graph(), self._code)[0])
 
     def _operator(
@@ -213,8 +245,9 @@ class Topology:
         return stream
 
     def _refuse_second_writer(self, name: str, bolt: Bolt) -> None:
-        for step, (other, _) in self._code.items() if (target := bolt._sole_target()) else ():
-            if isinstance(other, Bolt) and other._sole_target() == target:
+        target = bolt.exclusive_destination() if isinstance(bolt, Sink) else None
+        for step, (other, *_) in self._code.items() if target else ():
+            if isinstance(other, Sink) and other.exclusive_destination() == target:
                 raise TopologyError(
                     f"{name!r} and {step!r} would both write to {target}. Give each a file of its "
                     "own, or give one sink both streams as its inputs."
@@ -238,8 +271,8 @@ class Topology:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
         streams = validation.streams(name, component)
         step = Step(name, tuple(range(first, first + tasks)), streams, **rest)
-        self._steps[name] = program.fitted(step, component, retry)
-        self._code[name] = (component, retry)
+        source = StepSource(component, retry)
+        self._steps[name], self._code[name] = program.fitted(step, source), source
         return Stream(name, DEFAULT, self, streams)
 
     def _inputs(self, name: str, inputs: Inputs) -> tuple[Input, ...]:
@@ -284,13 +317,13 @@ class Topology:
     def _compile(
         self, collect: Sequence[Stream], collector: str, stand_ins: Mapping[str, Component]
     ) -> Program:
-        """Freezes the graph. A step called `collector`, in the driver, reads `collect`."""
+        """Plans and pickles the topology. A step called `collector` reads `collect`."""
         if not self._steps:
             raise TopologyError(f"Topology {self.name!r} is empty. Add a source with spout().")
         steps, code = dict(self._steps), dict(self._code)
         for name, component in stand_ins.items():
-            code[name] = component, code[name][1]
-            steps[name] = program.stand_in(steps[name], *code[name])
+            code[name] = code[name]._replace(component=component)
+            steps[name] = program.stand_in(steps[name], code[name])
         if collect:
             task = sum(len(step.tasks) for step in steps.values())
             inputs = tuple(
@@ -298,11 +331,6 @@ class Topology:
                 for index, stream in enumerate(collect)
             )
             steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
-        graph = Graph(self.name, self._settings, steps)
-        components = {name: component for name, (component, _) in code.items()}
-        for name, spout in components.items():
-            if isinstance(spout, Spout):
-                graph, arranged = spout._arrange_graph(name, graph, components)
-                code[name] = arranged, code[name][1]
+        graph, code = drpc.add_streams(Graph(self.name, self._settings, steps), code)
         program.refuse_mixed_direct(graph)
         return program.build(*planner.plan(graph, code), self._storage)

@@ -1,1 +1,1 @@
-"""The decisions of a run: events in, instructions out, and no I/O."""
+"""The coordinator's decisions: events in, instructions out, no I/O. Start at coordinator.py."""

@@ -1,163 +1,246 @@
-"""Taking checkpoints, one at a time:
+"""Takes checkpoints, one round at a time.
 
-    Checkpoint         each spout sends a barrier
-    SnapshotTaken           each task has had all its barriers, and has pickled its share
-    Save, Stored       the store has written the parts, then the manifest
-    Committed          sinks commit, and spouts hear their acks
+1. The coordinator sends `Checkpoint` to each spout, and the spout sends a barrier downstream.
+2. Each task answers `SnapshotTaken` once it has had a barrier from all its senders.
+3. With every snapshot in hand, the coordinator asks the store to `Save` them.
+4. When the store has written the manifest, tasks get `Committed`: sinks commit their output, and
+   spouts get their acks.
 
-A fault before the `Save` ends the round. A failure of the store loses that checkpoint alone.
+A round is ALIGNING in steps 1 and 2, and SAVING in step 3. A fault while it is ALIGNING abandons
+it. A fault while it is SAVING does not, since the store may yet succeed. A failure of the store
+loses that round alone.
+
+Deadlines: a round that is ALIGNING for two minutes is reported on the tasks that hold it up, since
+a slow bolt may rightly take that long. One that is SAVING past the store's deadline is STALLED:
+it counts as failed, but still commits if the store ever answers.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from enum import Enum, auto
 
 from rainband.topology.core.graph import Storage
 
+from ..phases import Machine, transitions
 from ..protocol.messages import Checkpoint, Committed, SnapshotTaken
 from ..status.tasks import CheckpointStatus
 from ..store.folders import show
 from ..store.manifest import Manifest
-from ..store.store import Save, Snapshot, Stored, StoreFailed, StoreRequest
+from ..store.requests import Save, Snapshot, Stored, StoreFailed
 from .events import TICK_INTERVAL, Wake
+from .lives import REPORT_AFTER, LifeTrigger
 from .roster import Roster, TaskRecord
+from .storage import StoreClient
 
 INTERVAL = 1.0
-PAUSE_SHARE = 0.1  # of a task's time, at most, unless the user has set the interval
-RETRY = 1.0
-CROSSINGS = 10
+PAUSE_SHARE = 0.1  # the most of a task's time that snapshots take, unless the user set the interval
+BARRIER_TIMES_KEPT = 10
 
 
-@dataclass
-class Round:
-    number: int
-    began: float
-    version: int
-    hold: bool = False
-    last: bool = False
-    snapshots: dict[int, SnapshotTaken] = field(default_factory=dict)
+class Purpose(Enum):
+    FIRST = auto()  # stores the spouts' starting positions before they emit anything
+    PERIODIC = auto()
+    SAVEPOINT = auto()
+    RESCALE = auto()  # the tasks of a rebalanced graph will open from it
+    LAST = auto()  # every task has ended
+
+
+class RoundPhase(Enum):
+    ALIGNING = auto()
+    SAVING = auto()
+    STALLED = auto()
+    COMMITTED = auto()
+    FAILED = auto()
+    ABANDONED = auto()
+
+
+class RoundTrigger(Enum):
+    SNAPSHOTS_TAKEN = auto()
+    FAULT = auto()
+    STORE_OVERDUE = auto()
+    STORED = auto()
+    STORE_FAILED = auto()
+
+
+_P, _T = RoundPhase, RoundTrigger
+TRANSITIONS = transitions(
+    ([_P.ALIGNING], _T.SNAPSHOTS_TAKEN, _P.SAVING),
+    ([_P.ALIGNING], _T.FAULT, _P.ABANDONED),
+    ([_P.SAVING], _T.STORE_OVERDUE, _P.STALLED),
+    ([_P.SAVING, _P.STALLED], _T.STORED, _P.COMMITTED),
+    ([_P.SAVING, _P.STALLED], _T.STORE_FAILED, _P.FAILED),
+)
+
+
+class Round(Machine[RoundPhase, RoundTrigger]):
+    """One attempt at a checkpoint, under the assignment of that `version`."""
+
+    def __init__(
+        self, number: int, purpose: Purpose, version: int, now: float, *, pauses: bool
+    ) -> None:
+        super().__init__(TRANSITIONS, _P.ALIGNING, now)
+        self.number = number
+        self.purpose = purpose
+        self.version = version
+        self.began = now
+        self.pauses = pauses  # the spouts emit nothing after their barrier, until a `Release`
+        self.snapshots: dict[int, SnapshotTaken] = {}
 
 
 class Checkpoints:
-    """`epoch` is the wall clock's time when `now` is zero."""
+    """Runs the rounds. `epoch` is the wall clock's time when `now` is zero."""
 
-    def __init__(self, roster: Roster, storage: Storage, epoch: float) -> None:
+    def __init__(self, roster: Roster, store: StoreClient, storage: Storage, epoch: float) -> None:
         self._roster = roster
+        self._store = store
         self._epoch = epoch
-        self._stamp = 0
-        self._committed = 0
+        self._last_stamp = 0
         self._committed_at: float | None = None
-        self._due = -math.inf
-        self._woken_for = -math.inf
+        self._due = self._woken_for = -math.inf
         self._status = CheckpointStatus(storage.location and show(storage.location))
-        self.lasting = storage.location is not None
-        self.kept = self.lasting or storage.handed_on  # even under tuple trees
-        self.manifest: Manifest | None = None  # the last that committed
+        self.lasting = storage.location is not None  # checkpoints outlast the run
+        # Under tuple trees they serve only a later run, or the topology that replaces this one.
+        self.in_use = roster.graph.checkpointed or self.lasting or storage.handed_on
+        self.manifest: Manifest | None = None  # of the last checkpoint that committed
         self.round: Round | None = None
-        self.request: StoreRequest | None = None  # that the store is working on
-        self.wanted = False
-        self.retry_at = -math.inf
-        self.failing_since: float | None = None
+        self.wanted = False  # a task has asked for a checkpoint before the next is due
+        self.first_is_needed = False
 
     @property
     def busy(self) -> bool:
-        return self.round is not None or self.request is not None
+        return self.round is not None or self._store.request is not None
 
     def status(self, now: float) -> CheckpointStatus:
         age = None if self._committed_at is None else now - self._committed_at
         return replace(self._status, age=age)
 
-    def stamp(self, now: float) -> int:
-        """A number that no checkpoint or incarnation has had, in this run or an earlier one."""
-        self._stamp = max(self._stamp + 1, int((self._epoch + now) * 1000))
-        return self._stamp
+    def overdue(self, now: float) -> dict[int, str]:
+        """Names the tasks that have every barrier waiting for them, if the round is overdue."""
+        taking, graph = self.round, self._roster.graph
+        if not taking or taking.phase is not _P.ALIGNING or now - taking.since <= REPORT_AFTER:
+            return {}
+        text = f"a checkpoint has waited {now - taking.since:.0f} s for it to reach the barrier"
+        done = taking.snapshots.keys()
+        reached = (step for step in graph.steps.values() if graph.senders(step.name) <= done)
+        return {task: text for step in reached for task in step.tasks if task not in done}
 
-    def ask(self, request: StoreRequest) -> None:
-        self.request = request
-        self._roster.out.append(request)
+    def stamp(self, now: float) -> int:
+        """Returns a number that no checkpoint or incarnation has had, in this run or any before."""
+        self._last_stamp = max(self._last_stamp + 1, int((self._epoch + now) * 1000))
+        return self._last_stamp
 
     def is_due(self, now: float) -> bool:
-        due = max(self.retry_at, -math.inf if self.wanted else self._due)
+        """Whether a periodic round should begin. If one soon should, it asks for a wake-up."""
+        due = max(self._store.ready_at(), -math.inf if self.wanted else self._due)
         if now < due < now + TICK_INTERVAL and due != self._woken_for:
             self._woken_for = due
             self._roster.out.append(Wake(due - now + 1e-4))
-        return now >= due
+        return self.in_use and now >= due
 
-    def begin(self, now: float, version: int, *, hold: bool = False, last: bool = False) -> None:
-        # Under trees a barrier waits for an empty ledger, which other spouts must not disturb.
-        hold = hold or not self._roster.graph.checkpointed
-        self.round = Round(self.stamp(now), now, version, hold, last)
+    def begin(self, purpose: Purpose, version: int, now: float) -> Round:
+        """Step 1."""
+        checkpointed = self._roster.graph.checkpointed
+        barriers = checkpointed or purpose is not Purpose.PERIODIC
+        # Under tuple trees a barrier waits for all trees to complete, so no spout may add any.
+        pauses = purpose in (Purpose.FIRST, Purpose.RESCALE) or (barriers and not checkpointed)
+        taking = self.round = Round(self.stamp(now), purpose, version, now, pauses=pauses)
         self.wanted = False
-        self._roster.tell_spouts(Checkpoint(self.round.number, self._committed, hold))
+        if barriers:
+            committed = self.manifest.checkpoint if self.manifest else 0
+            self._roster.tell_spouts(Checkpoint(taking.number, committed, pauses))
+        else:  # all that must last is the positions that the spouts have already reported
+            for record in self._roster:
+                snapshot = Snapshot({"positions": record.positions} if record.positions else {})
+                self.hear(record, SnapshotTaken(taking.number, snapshot, 0.0, False), now)
+        return taking
 
-    def save_positions(self, now: float, version: int) -> None:
-        """Without barriers: all that lasts is the positions that the spouts have reported."""
-        self.round = Round(self.stamp(now), now, version)
-        for record in self._roster:
-            share = Snapshot({"positions": record.positions} if record.positions else {})
-            self.hear(
-                record, SnapshotTaken(self.round.number, share, 0.0, made_progress=False), now
-            )
-
-    def hear(self, record: TaskRecord, snapshot: SnapshotTaken, now: float) -> None:
+    def hear(self, record: TaskRecord, taken: SnapshotTaken, now: float) -> None:
+        """Steps 2 and 3."""
         taking, roster = self.round, self._roster
-        if taking and taking.number == snapshot.checkpoint:
-            taking.snapshots[record.id] = snapshot
-            if len(taking.snapshots) == len(roster.tasks):
-                crossings = (*self._status.barrier_seconds, now - taking.began)[-CROSSINGS:]
-                self._status = replace(self._status, barrier_seconds=crossings)
-                steps = {
-                    name: [taking.snapshots[task].share for task in step.tasks]
-                    for name, step in roster.graph.steps.items()
-                }
-                self.ask(Save(taking.number, steps))
+        if taking is None or taking.number != taken.checkpoint:
+            return
+        taking.snapshots[record.id] = taken
+        if len(taking.snapshots) == len(roster.tasks):
+            taking.move(_T.SNAPSHOTS_TAKEN, now)
+            times = (*self._status.barrier_seconds, now - taking.began)[-BARRIER_TIMES_KEPT:]
+            self._status = replace(self._status, barrier_seconds=times)
+            steps = {
+                name: [taking.snapshots[task].snapshot for task in step.tasks]
+                for name, step in roster.graph.steps.items()
+            }
+            self._store.ask(Save(taking.number, steps), now)
 
-    def abandon(self) -> None:
-        if self.request is None:
+    def abandon(self, now: float) -> None:
+        if self.round and self.round.offer(_T.FAULT, now):
             self.round = None
 
+    def stalled(self, failure: StoreFailed, now: float) -> Round | None:
+        """Takes note that the store's request is overdue. Returns the round that it was for."""
+        taking = self.round
+        failed = taking is not None and taking.offer(_T.STORE_OVERDUE, now)
+        self._note_failure(failure, failed)
+        return taking if failed else None
+
     def answered(self, reply: Stored | StoreFailed, now: float) -> Round | None:
-        """Returns the round that the reply ends, if any."""
-        taken, self.round, self.request = self.round, None, None
+        """Takes any reply of the store. Returns the round that the reply ends, if there is one."""
+        taken, self.round = self.round, None
         if isinstance(reply, StoreFailed):
-            self.retry_at = now + RETRY
-            self.failing_since = now if self.failing_since is None else self.failing_since
-            failed = self._status.failed + (taken is not None)
-            self._status = replace(self._status, failed=failed, error=reply.reason)
-        else:
-            self.failing_since = None
-            self._stamp = max(self._stamp, reply.manifest.checkpoint)
-            self._committed, self.manifest = reply.manifest.checkpoint, reply.manifest
+            self._note_failure(reply, taken is not None and taken.phase is _P.SAVING)
             if taken:
-                self._commit(taken, reply, now)
+                taken.move(_T.STORE_FAILED, now)
+        else:
+            self._adopt(reply.manifest)
+            if taken:
+                taken.move(_T.STORED, now)
+                self._commit(taken, reply.manifest, now)
         return taken
 
-    def restored(self, stored: Stored | None, seconds: float, now: float, *, first: bool) -> None:
-        """Tuples can flow. After a fault, a checkpoint at once would show no progress."""
-        resumed = self._status.resumed or bool(first and stored and stored.manifest.checkpoint)
+    def restored(self, seconds: float, now: float, *, resumed: bool, first: bool) -> None:
+        """Takes note that a start or a recovery took `seconds`, and that tuples can flow."""
         self._status = replace(self._status, resumed=resumed, restore_seconds=seconds)
-        if not first:
+        if not first:  # a checkpoint right after a fault would hold nothing new
             self._due = now + self._interval()
 
-    def _commit(self, taken: Round, stored: Stored, now: float) -> None:
+    def _note_failure(self, failure: StoreFailed, of_round: bool) -> None:
+        failed = self._status.failed + of_round
+        self._status = replace(self._status, failed=failed, error=failure.reason)
+
+    def _adopt(self, manifest: Manifest) -> None:
+        self._last_stamp = max(self._last_stamp, manifest.checkpoint)
+        self.manifest = manifest
+        # A spout that starts from "the latest" must find the same place again after a fault.
+        graph = self._roster.graph
+        positioned = {
+            name
+            for name, saved in manifest.steps.items()
+            if any(part.kind == "positions" for part in saved.parts)
+        }
+        unsaved = any(step.rewinds and step.name not in positioned for step in graph.steps.values())
+        self.first_is_needed = unsaved and (graph.checkpointed or self.lasting)
+
+    def _commit(self, taken: Round, manifest: Manifest, now: float) -> None:
+        """Step 4."""
         self._committed_at = now
         self._status = replace(
             self._status,
             completed=self._status.completed + 1,
             error=None,
-            bytes=sum(part.size for part in stored.manifest.parts),
+            bytes=sum(part.size for part in manifest.parts),
             seconds=now - taken.began,
             pause=max(snapshot.pause for snapshot in taken.snapshots.values()),
         )
-        # A rest follows each, as long as it took or a second.
+        # Before the next checkpoint, wait at least as long as this one took, up to a second.
         self._due = max(taken.began + self._interval(), now + min(now - taken.began, INTERVAL))
-        graph = self._roster.graph
+        last, checkpointed = taken.purpose is Purpose.LAST, self._roster.graph.checkpointed
         for record in self._roster:
             step = record.step
-            logs = step.is_spout and (step.acks or step.hears_commits or not step.rewinds)
-            if taken.last or (graph.checkpointed and (step.commits or logs)):
-                self._roster.send(record, Committed(taken.number, taken.last))
+            spout_listens = step.is_spout and (step.acks or step.hears_commits or not step.rewinds)
+            if last or (checkpointed and (step.commits or spout_listens)):
+                self._roster.send(record, Committed(taken.number, last))
+            if last and record.life:
+                record.life.offer(LifeTrigger.LAST_COMMIT_SENT, now)
             if step.is_spout and taken.snapshots[record.id].made_progress:
-                record.settled = max(record.settled, taken.version)
+                record.progress_version = max(record.progress_version, taken.version)
 
     def _interval(self) -> float:
         chosen = self._roster.graph.settings.checkpoint_interval

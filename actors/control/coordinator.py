@@ -1,7 +1,7 @@
-"""The coordinator's decisions: it takes each event to the part that it concerns, and ends the run.
+"""The coordinator's logic: events in, instructions out, and no I/O.
 
-When every task has `Ended`, a last checkpoint is taken if there is any use for one. Then, or at a
-failure, comes `Stopping`, and at last `Finish`.
+`handle` takes each event to the part that it concerns. It then moves the run on by whatever step
+has become possible: a recovery, the end of input, a user's request, or the next checkpoint.
 """
 
 import math
@@ -11,356 +11,374 @@ from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Program
 
 from ..protocol import messages
-from ..protocol.messages import Drain, Gap, Go, MayEnd, SetActive
+from ..protocol.messages import Drain, Gap, Go, Release, SetActive
 from ..status.result import Outcome, State, Status
-from ..store.store import Claim, Complete, Export, Load, Stored, StoreFailed, Verify
+from ..store.folders import show
+from ..store.requests import (
+    PATIENCE,
+    Claim,
+    Complete,
+    Exported,
+    Read,
+    Stored,
+    StoreFailed,
+    StoreRequest,
+    Transferring,
+)
 from ..wire.assignment import Slot
 from ..wire.frames import RunKey
-from . import supervision
-from .checkpoints import Checkpoints
+from . import events, supervision
+from .checkpoints import Checkpoints, Purpose, Round
 from .drpc import Calls
-from .events import (
-    Abort,
-    Ask,
-    Died,
-    Event,
-    Finish,
-    Heard,
-    Instruction,
-    Invoke,
-    Kill,
-    Log,
-    Nodes,
-    Tick,
-)
-from .recovery import LAUNCH, Recovery
-from .requests import Questions
-from .roster import Life, Roster, TaskRecord
-from .stopping import Stopping
+from .events import Ask, Event, Heard, Instruction, Log, Tick
+from .launching import Launcher
+from .lives import OPEN, Life, LifePhase, LifeTrigger
+from .queries import Queries
+from .recovery import WAITING_FOR_STORE, Recovery
+from .requests import Requests
+from .roster import Roster, TaskRecord
+from .stopping import EndOfInput, Stopping
+from .storage import StoreClient
 
-STORE_PATIENCE = 120.0  # where the run cannot go on without the store
-STALL = 1.5  # between two ticks
+MAX_WAITING = 64  # queries, savepoints and rebalances together
+STALL = 1.5  # a longer gap between two ticks means that the coordinator itself was held up
+
+# The notices that only move a life to its next phase.
+_TRIGGERS = {
+    messages.Closing: LifeTrigger.CLOSE_BEGUN,
+    messages.Halted: LifeTrigger.HALTED,
+    messages.CommitApplied: LifeTrigger.COMMIT_APPLIED,
+    messages.Closed: LifeTrigger.CLOSED,
+}
 
 
 class Coordinator:
-    """`epoch` is the wall clock's time when `now` is zero."""
+    """Decides everything about one run. `epoch` is the wall clock's time when `now` is zero."""
 
     def __init__(self, program: Program, key: RunKey, seed: int, epoch: float) -> None:
         self._settings = program.graph.settings
         self._epoch = epoch
-        self.roster = Roster(program.graph)
-        self.checkpoints = Checkpoints(self.roster, program.storage, epoch)
-        self.recovery = Recovery(program, self.roster, self.checkpoints, key, seed)
-        self._questions = Questions(self.roster, self.checkpoints)
-        self._calls = Calls(self.roster)
-        self._active = True
-        self._draining = False
-        self._cut_short = False
-        self._drain_spoilt = False
-        self.last_committed = False
-        self._marked_complete = False
+        roster = self.roster = Roster(program.graph)
+        store = self.store = StoreClient(roster, show(program.storage.location or "The disk"))
+        checkpoints = self.checkpoints = Checkpoints(roster, store, program.storage, epoch)
+        self._launcher = Launcher(program, roster, key, seed)
+        self.recovery = Recovery(roster, self._launcher, store, checkpoints)
+        self._requests = Requests(roster, store, checkpoints)
+        self._queries = Queries(roster)
+        self._calls = Calls(roster)
+        self._end_of_input = EndOfInput(roster, store, checkpoints)
         self._stopping: Stopping | None = None
-        self._deadline = math.inf  # of the drain
-        self.started_at: float | None = None
-        self._now = self._last_tick = self._unsure_until = -math.inf
+        self._active = True  # the user has not paused the spouts
+        self._drain_deadline: float | None = None  # None unless the run is draining
+        self._now = self._last_tick = self._unsure_until = self._last_bound = -math.inf
         self.outcome: Outcome | None = None
+
+    @property
+    def started_at(self) -> float | None:
+        """When tuples could first flow."""
+        return self.recovery.started_at
 
     def handle(self, event: Event, now: float) -> list[Instruction]:
         self._now = now
-        if isinstance(event, Ask) and isinstance(event.question, Invoke):
-            takes = self._active and not self._draining and self._stopping is None
-            refusal = None if takes else f"The topology is {self.status(now).state}."
-            self._calls.ask(event.number, event.question, now, refusal)
-        elif isinstance(event, Ask):
-            self._questions.ask(event, stable=self.recovery.stable, over=self._stopping is not None)
+        if isinstance(event, Ask):
+            self._ask(event.number, event.question)
         if self.outcome is None:
             self._take(event)
             if self._stopping is None:
-                self._advance(event)
+                self._advance(tick=isinstance(event, Tick))
                 self._calls.advance(now, self.recovery.version if self.recovery.stable else None)
-            if (end := self._stopping) and end.advance(self.recovery.lives, now):
-                self.outcome = Outcome.of(self.status(now), end.state, end.error)
-                self.roster.out.append(Finish(self.outcome))
+            if (stopping := self._stopping) and stopping.advance(now):
+                self.outcome = Outcome.of(self.status(now), stopping.state, stopping.error)
+                self.roster.out.append(events.Finish(self.outcome))
         instructions, self.roster.out = self.roster.out, []
         return instructions
 
     def assignment(self) -> dict[int, Slot]:
-        """The user's tasks that have a process now."""
+        """Where the user's tasks are, for those that have a process now."""
         return {r.id: r.life.slot for r in self.roster if r.life and not r.step.in_driver}
 
     def status(self, now: float) -> Status:
         if self.outcome:
             return self.outcome.status
-        state: State = "running" if self._active else "paused"
-        if self._stopping or self._draining:
-            state = "stopping" if self._stopping else "draining"
-        elif not self.recovery.stable:
-            state = "starting" if self.started_at is None else "recovering"
         until = self._stopping.since if self._stopping else now
         graph = self.roster.graph
+        overdue = self.checkpoints.overdue(now) | self.recovery.overdue(now)
         return Status(
             graph.name,
-            state,
+            self._state(),
             graph.mechanism,
             0.0 if self.started_at is None else until - self.started_at,
-            {record.id: record.status(now) for record in self.roster if not record.step.in_driver},
+            {r.id: r.status(now, overdue.get(r.id)) for r in self.roster if not r.step.in_driver},
             self.checkpoints.status(now),
             _graph=graph,
             at=self._epoch + now,
         )
 
+    def _state(self) -> State:
+        if self.outcome:
+            return self.outcome.status.state
+        if self._stopping or self._drain_deadline is not None:
+            return "stopping" if self._stopping else "draining"
+        if not self.recovery.stable:
+            return "starting" if self.started_at is None else "recovering"
+        return "running" if self._active else "paused"
+
     def _take(self, event: Event) -> None:
-        lives = self.recovery.lives
+        lives, now = self.roster.lives, self._now
         match event:
-            case Tick():
-                self._check_deadlines()
-            case Nodes() if not self._stopping:
-                self._take_nodes(event)
-            case Stored() | StoreFailed():
-                self._take_from_store(event)
             case Heard(life=life) if life in lives:
                 self._hear(lives[life], event)
-            case Died(cause=cause, unfit=True) if self.started_at is None:
-                self._end("failed", TopologyError(cause))
-            case Died(life=life, cause=cause) if life in lives:
-                self._bury(lives[life], cause)
+            case events.Died(cause=cause, unfit=True) if self.started_at is None:
+                self._stop("failed", TopologyError(cause))
+            case events.Died(life=life, cause=cause) if life in lives:
+                self._lose(lives[life], cause)
+            case Stored() | StoreFailed():
+                self._take_from_store(event)
+            case events.Abort():
+                self._stop("killed")
+            case _ if self._stopping:
+                pass
+            case Tick():
+                self._check_deadlines()
+            case events.Nodes(nodes=nodes):
+                self._requests.surveyed(nodes, now)
+                if error := self._launcher.place(nodes, now):
+                    self._stop("failed", error)
+            case Transferring(size=size):
+                self.store.allow_for(size)
+            case Exported():
+                self._requests.exported(event)
             case SetActive(active=active):
                 self._active = active
                 self._order_spouts(event)
-            case Drain() if not self._draining and self._stopping is None:
-                self._draining = True
-                self._deadline = self._now + self._settings.drain_timeout
+            case Drain() if self._drain_deadline is None:
+                self._drain_deadline = now + self._settings.drain_timeout
                 self._order_spouts(event)
                 if self.started_at is None:
-                    self._end("killed")  # nothing is in flight, and open() may take minutes
-            case Abort():
-                self._end("killed")
+                    self._stop("killed")  # nothing is in flight, and open() may take minutes
+
+    def _advance(self, *, tick: bool) -> None:
+        recovery, checkpoints, now = self.recovery, self.checkpoints, self._now
+        if not recovery.stable:
+            if not recovery.advance(now, tick=tick):
+                return
+            self._go()
+        if self._end_of_input.is_reached():
+            exporting = self._requests.is_exporting
+            if not exporting and (state := self._end_of_input.conclude(recovery.version, now)):
+                self._stop(state)
+        elif checkpoints.busy:
+            pass
+        elif checkpoints.first_is_needed:
+            if now >= self.store.ready_at():
+                checkpoints.begin(Purpose.FIRST, recovery.version, now)
+        elif not self._requests.serve(recovery.version, now) and checkpoints.is_due(now):
+            checkpoints.begin(Purpose.PERIODIC, recovery.version, now)
+
+    def _go(self) -> None:
+        """Lets tuples flow, at the end of a recovery."""
+        for record in self.roster:
+            self.roster.send(record, Go(paused=self.checkpoints.first_is_needed))
+            if record.life:
+                record.life.recent.restart()
+            self._end_of_input.let_end(record, self._now)
+        self._requests.recovered()
+        self._queries.resend()
+
+    def _stop(self, state: State, error: Exception | None = None) -> None:
+        if self._stopping is None:
+            if isinstance(error, TopologyFailed) and error.component and error.task is not None:
+                self.roster.out.append(Log(error.component, error.task, f"Failed: {error}"))
+            too_late = RuntimeError("The topology ended before it could answer.")
+            self._queries.fail_all(too_late)
+            self._requests.fail_all(too_late)
+            self._calls.close()
+            self._stopping = Stopping(self.roster, self._now)
+        self._stopping.decide(state, error, self._now)
+
+    # Requests from users.
+
+    def _ask(self, number: int, question: events.Question) -> None:
+        if isinstance(question, events.Invoke):
+            takes = self._active and self._drain_deadline is None and self._stopping is None
+            refusal = None if takes else f"The topology is {self._state()}."
+            return self._calls.ask(number, question, self._now, refusal)
+        try:
+            if self._stopping:
+                raise RuntimeError("The topology is no longer running.")
+            if len(self._queries.waiting) + len(self._requests.waiting) >= MAX_WAITING:
+                raise RuntimeError(
+                    f"{MAX_WAITING} requests are already waiting. Ask fewer at once."
+                )
+            if isinstance(question, events.Lookup):
+                return self._queries.ask(number, question, stable=self.recovery.stable)
+            return self._requests.ask(number, question, self._now)
+        except (TopologyError, RuntimeError) as error:
+            return self.roster.out.append(events.Reply(number, error=error))
 
     def _order_spouts(self, command: SetActive | Drain) -> None:
         self.recovery.standing[type(command)] = command
         self.roster.tell_spouts(command)
 
-    def _take_nodes(self, event: Nodes) -> None:
-        if self._questions.surveying:
-            self._questions.surveyed(event.nodes)
-        else:
-            self.recovery.surveying = False
-            if error := self.recovery.place(event.nodes, self._now):
-                self._end("failed", error)
-
-    def _advance(self, event: Event) -> None:
-        recovery, checkpoints = self.recovery, self.checkpoints
-        if not recovery.stable and recovery.advance(self._now, tick=isinstance(event, Tick)):
-            self._go()
-        if not recovery.stable or checkpoints.busy:
-            return
-        if self.roster.every(lambda record: record.life and record.life.ended):
-            self._conclude()
-        elif self._questions.serve(self._now, recovery.version):
-            pass
-        elif self.roster.graph.checkpointed and checkpoints.is_due(self._now):
-            checkpoints.begin(self._now, recovery.version)
-        elif checkpoints.kept and checkpoints.is_due(self._now):
-            checkpoints.save_positions(self._now, recovery.version)
-
-    def _go(self) -> None:
-        recovery, first = self.recovery, self.started_at is None
-        if first:
-            self.started_at = self._now
-        took = self._now - (self._now if recovery.since is None else recovery.since)
-        self.checkpoints.restored(recovery.stored, took, self._now, first=first)
-        # A spout that starts from "the latest" must find the same place after a fault.
-        saved = recovery.stored.manifest.steps if recovery.stored else {}
-        unsaved = any(r.step.rewinds and r.step.name not in saved for r in self.roster)
-        hold = unsaved and self.roster.graph.checkpointed
-        recovery.go()
-        self.last_committed = False
-        for record in self.roster:
-            self.roster.send(record, Go(hold))
-            if record.life:
-                record.life.window.restart()
-            self._let_end(record)
-        self._questions.resume()
-        if hold:
-            self.checkpoints.begin(self._now, recovery.version, hold=True)
-
-    # News from the store.
+    # Replies from the store.
 
     def _take_from_store(self, reply: Stored | StoreFailed) -> None:
-        request = self.checkpoints.request
-        if isinstance(request, Export):  # its failure is the asker's alone
-            self.checkpoints.request = None
-            return self._questions.exported(reply)
+        request = self.store.take_reply(reply, self._now)
+        if isinstance(request, Read):  # a failure here fails the savepoint alone
+            return self._requests.read(reply, self._now)
         taken = self.checkpoints.answered(reply, self._now)
         if isinstance(reply, StoreFailed):
-            self._judge_store(reply, request, needed=taken is None or taken.last)
-        elif isinstance(request, Claim | Load):
-            self.recovery.loaded(reply)
-        elif isinstance(request, Verify):
-            self.recovery.verified = True
+            self._judge_store(request, reply)
+        elif not self._stopping:
+            self.recovery.take_from_store(request, reply, self._now)
         if taken and not self._stopping:
-            self.last_committed = taken.last and isinstance(reply, Stored)
-            if graph := self._questions.checkpointed(taken, reply):
+            if graph := self._requests.round_ended(taken, reply, self._now):
                 self.recovery.resize(graph, self._now)
-            elif taken.hold and self.recovery.stable:
-                self.roster.tell_spouts(Go())
+            self._release_spouts(taken)
         return None
 
-    def _judge_store(self, reply: StoreFailed, request: object, *, needed: bool) -> None:
-        since = self.checkpoints.failing_since
-        if isinstance(request, Claim):
-            cure = "" if reply.lasting else ". Check the location, and that it can be written."
-            self._end("failed", TopologyError(reply.reason + cure))
-        elif isinstance(request, Complete):
-            pass  # the next run would find nothing to do, and mark it
-        elif reply.lasting:
-            self._end("failed", TopologyFailed(reply.reason))
-        elif needed and since is not None and self._now - since >= STORE_PATIENCE:
-            reason = (
-                f"The checkpoint store has failed for {self._now - since:.0f} s, and the run "
-                f"cannot go on without it. {reply.reason}. The last good checkpoint is as it was."
-            )
-            self._end("failed", TopologyFailed(reason))
+    def _release_spouts(self, taken: Round) -> None:
+        """Lets the spouts go on after a round that paused them. A recovery does so by itself."""
+        if taken.pauses and self.recovery.stable and not self.checkpoints.first_is_needed:
+            self.roster.tell_spouts(Release())
 
-    # News from tasks.
+    def _judge_store(self, request: StoreRequest, failure: StoreFailed) -> None:
+        """Fails the run if the store's failure is one that it cannot outlast."""
+        seconds = self.store.failing_for(self._now)
+        if isinstance(request, Claim):
+            cure = "" if failure.lasting else ". Check the location, and that it can be written."
+            self._stop("failed", TopologyError(failure.reason + cure))
+        elif isinstance(request, Complete):
+            pass
+        elif failure.lasting:
+            self._stop("failed", TopologyFailed(failure.reason))
+        elif seconds >= PATIENCE and self._is_waiting_for_store():
+            reason = (
+                f"The checkpoint store has failed for {seconds:.0f} s, and the run cannot go on "
+                f"without it. {failure.reason}. The last good checkpoint is as it was."
+            )
+            self._stop("failed", TopologyFailed(reason))
+
+    def _is_waiting_for_store(self) -> bool:
+        recovering = self.recovery.phase in WAITING_FOR_STORE
+        return recovering or self.checkpoints.first_is_needed or self._end_of_input.is_reached()
+
+    # Messages from tasks.
 
     def _hear(self, record: TaskRecord, heard: Heard) -> None:
         life, report = record.life, heard.report
         assert life
         life.hear(report, self._now, self._settings.link_timeout)
         for notice in heard.notices:
-            self._notice(record, life, notice)
+            self._take_notice(record, life, notice)
         if record in self.roster.leaving:
-            return self._bury(record, "") if life.closed else None
-        if report.positions is not None and life.opened and not life.halting:
+            return self.roster.end_life(record) if life.phase is LifePhase.STOPPED else None
+        if report.positions is not None and life.phase in OPEN:
             record.positions = report.positions
-        record.settled = max(record.settled, report.settled)
+        record.progress_version = max(record.progress_version, report.progress_version)
         for link in supervision.silent_links(self.roster, life, self._now):
             self._mend(record, link, f"was silent for {self._settings.link_timeout:g} s")
         if not self._stopping and (cause := supervision.overrun(self.roster, record, self._now)):
-            self._bury(record, cause)
+            self._lose(record, cause)
         return None
 
-    def _notice(self, record: TaskRecord, life: Life, notice: messages.Notice) -> None:
+    def _take_notice(self, record: TaskRecord, life: Life, notice: messages.Notice) -> None:
+        now = self._now
         match notice:
+            case messages.Failed(error=error):
+                self._stop("failed", error)
+            case _ if trigger := _TRIGGERS.get(type(notice)):
+                life.offer(trigger, now)
+            case _ if self._stopping:
+                pass
             case messages.Bound(port=port):
-                life.slot, life.bound = replace(life.slot, port=port), True
-                self.recovery.launch_deadline = self._now + LAUNCH
+                life.slot, self._last_bound = replace(life.slot, port=port), now
+                life.offer(LifeTrigger.PORT_BOUND, now)
             case messages.Confirmed(version=version):
-                life.confirmations.append((version, self._now))
-                life.working = True
-                if not self._stopping:
-                    self.recovery.confirmed(record, version)
+                life.confirm(version, now)
+                self.recovery.confirmed(record, version, now)
             case messages.Gap():
                 self._mend(record, notice, "lost a frame")
             case messages.Crashed(cause=cause) if record not in self.roster.leaving:
                 self._recover(record, cause)
-            case messages.Halted():
-                life.halt()
-            case messages.SnapshotTaken() if not self._stopping:
-                self.checkpoints.hear(record, notice, self._now)
+            case messages.SnapshotTaken():
+                self.checkpoints.hear(record, notice, now)
             case messages.WantsCheckpoint():
                 self.checkpoints.wanted = True
             case messages.Answer():
-                self._questions.answer(record.step, notice)
+                self._queries.hear(record.step, notice)
             case messages.Response():
                 self._calls.hear(notice)
-            case messages.Ending(cut_short=cut_short):
-                life.asks_to_end, life.cut_short = True, cut_short
-                self._let_end(record)
-            case messages.Ended(cut_short=cut_short):
-                life.ended, life.cut_short = True, cut_short
-            case messages.CommitApplied():
-                life.settled = True
-            case messages.Failed(error=error):
-                self._end("failed", error)
-            case messages.Closed():
-                life.closed = True
-
-    def _let_end(self, record: TaskRecord) -> None:
-        life = record.life
-        if self.recovery.stable and self._stopping is None and life and life.asks_to_end:
-            life.asks_to_end = False
-            record.allowed_to_end = True
-            self._cut_short |= life.cut_short
-            self.roster.send(record, MayEnd(finish=not self._cut_short))
-            record.finishing = record.step.finishes and not self._cut_short and not record.finished
+            case messages.Ending(cut_short=cut_short) if life.offer(LifeTrigger.ASKED_TO_END, now):
+                life.cut_short = cut_short
+                if self.recovery.stable:
+                    self._end_of_input.let_end(record, now)
+            case messages.Ended(cut_short=cut_short) if life.offer(LifeTrigger.ENDED, now):
+                life.cut_short = cut_short
 
     # Faults.
 
     def _check_deadlines(self) -> None:
-        # After a stall, news may be waiting unread.
-        if self._now - self._last_tick > STALL:
-            self._unsure_until = self._now + STALL
-        self._last_tick = self._now
-        if self.started_at is None and self.recovery.since is None:
-            self.recovery.since = self._now
-        if self._stopping or self._now < self._unsure_until:
+        now = self._now
+        if now - self._last_tick > STALL:  # messages may be waiting unread, so judge no one yet
+            self._unsure_until = now + STALL
+        self._last_tick = now
+        if now < self._unsure_until:
             return
-        if self._now >= self._deadline:
-            return self._end("killed")
-        for record in self.roster:
-            if record.life and not record.life.bound and self._now > self.recovery.launch_deadline:
-                self._bury(record, f"Ray did not start it within {LAUNCH:g} s")
-            elif cause := supervision.overrun(self.roster, record, self._now):
-                self._bury(record, cause)
+        if self._drain_deadline is not None and now >= self._drain_deadline:
+            return self._stop("killed")
+        for record in list(self.roster.lives.values()):
+            self._check_life(record)
+        self._check_store()
+        return self._requests.check_deadlines(now)
 
-    def _bury(self, record: TaskRecord, cause: str) -> None:
-        life = record.life
-        if not life:
+    def _check_life(self, record: TaskRecord) -> None:
+        if self._stopping or not (life := record.life):
             return
-        if self._stopping and self._stopping.orderly and record.step.closes and not life.closed:
+        late = life.reason_to_kill(self._now, self._settings.drain_timeout, self._last_bound)
+        if cause := late or supervision.overrun(self.roster, record, self._now):
+            # A slow close() loses nothing and cannot recur, so it does not count as a strike.
+            self._lose(record, cause, strike=not late or life.phase is LifePhase.LAUNCHING)
+
+    def _check_store(self) -> None:
+        store = self.store
+        just_stalled = store.has_just_stalled(self._now)
+        if store.request is None or store.overdue is None or self._stopping:
+            return
+        if just_stalled and (taking := self.checkpoints.stalled(store.overdue, self._now)):
+            self._release_spouts(taking)
+        self._judge_store(store.request, store.overdue)
+
+    def _lose(self, record: TaskRecord, cause: str, *, strike: bool = True) -> None:
+        """Ends a task's life, because its process has died or must be killed."""
+        step, stopping = record.step, self._stopping
+        if stopping and stopping.orderly and step.closes and record.phase is LifePhase.STOPPING:
             reason = f"{cause}, before close() had returned."
-            self._end("failed", TopologyFailed(reason, record.step.name, record.id))
-        self.roster.out.append(Kill(life.number))
-        del self.recovery.lives[life.number]
-        record.retire_life()
+            self._stop("failed", TopologyFailed(reason, step.name, record.id))
         if record in self.roster.leaving:
-            return self.roster.dismiss(record)
-        rewound = self.roster.graph.checkpointed and record.step.rewinds
-        if self._draining and record.step.is_spout and not record.allowed_to_end and not rewound:
-            self._drain_spoilt = True  # its successor will replay nothing
-        self._recover(record, cause)
+            record.note_fault(cause, self._epoch + self._now)
+            self.roster.out.append(Log(step.name, record.id, f"Lost while leaving: {cause}"))
+            return self.roster.end_life(record)
+        self.roster.end_life(record)
+        rewinds = self.roster.graph.checkpointed and step.rewinds
+        draining = self._drain_deadline is not None
+        if draining and step.is_spout and not record.allowed_to_end and not rewinds:
+            self._end_of_input.lost_a_spout = True
+        return self._recover(record, cause, strike=strike)
 
     def _mend(self, record: TaskRecord, link: Gap, what: str) -> None:
-        """To the others, the receiver has died. But its process is sound, so it keeps that."""
+        """Recovers from a broken link as from its receiver's death, but keeps that process."""
         peer = self.roster.tasks.get(link.peer)
         current = self.roster.tasks.get(record.id) is record
         if peer and current and link.ends == (record.incarnation, peer.incarnation):
             self._recover(record, f"its link from {peer.step.name!r} (task {peer.id}) {what}")
 
-    def _recover(self, record: TaskRecord, cause: str) -> None:
-        if self._stopping is None:
-            self.recovery.disturb(record, self._now)
-            record.note_fault(cause, self._epoch + self._now)
-            self.roster.out.append(Log(record.step.name, record.id, f"Restarting: {cause}"))
-            if failure := supervision.strike(self.roster, record, cause, self.recovery.version):
-                self._end("failed", failure)
-
-    # Stopping.
-
-    def _conclude(self) -> None:
-        """Every task has ended."""
-        checkpoints = self.checkpoints
-        lives = [record.life for record in self.roster if record.life]
-        cut_short = self._cut_short or any(life.cut_short for life in lives)
-        if self.roster.graph.checkpointed or checkpoints.kept:
-            if not self.last_committed:
-                if self._now >= checkpoints.retry_at:
-                    checkpoints.begin(self._now, self.recovery.version, last=True)
-                return
-            if not all(life.settled for life in lives):
-                return
-            if checkpoints.lasting and not cut_short and not self._marked_complete:
-                self._marked_complete = True
-                return checkpoints.ask(Complete())
-        self._end(("killed" if self._drain_spoilt else "drained") if cut_short else "finished")
-
-    def _end(self, state: State, error: Exception | None = None) -> None:
-        if self._stopping is None:
-            if isinstance(error, TopologyFailed) and error.component and error.task is not None:
-                self.roster.out.append(Log(error.component, error.task, f"Failed: {error}"))
-            self._questions.close()
-            self._calls.close()
-            self._stopping = Stopping(self.roster, self._now)
-        self._stopping.decide(state, error, self._now)
+    def _recover(self, record: TaskRecord, cause: str, *, strike: bool = True) -> None:
+        if self._stopping:
+            return
+        self.recovery.fault(record, self._now)
+        record.note_fault(cause, self._epoch + self._now)
+        self.roster.out.append(Log(record.step.name, record.id, f"Restarting: {cause}"))
+        version = self.recovery.version
+        if strike and (failure := supervision.strike(self.roster, record, cause, version)):
+            self._stop("failed", failure)

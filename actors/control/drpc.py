@@ -1,4 +1,4 @@
-"""Calls of a topology's functions, from the question to its spout and from its reply step back."""
+"""Calls of a topology's functions: each goes to a `DrpcSpout`, and its `DrpcReply` answers."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class _Call:
 
 
 class Calls:
-    """A call's number is its request's id."""
+    """The calls that await a result. The number of a call's `Ask` is its request's id."""
 
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
@@ -70,7 +70,7 @@ class Calls:
         return self._roster.out.append(Reply(number, error=error))
 
     def advance(self, now: float, version: int | None) -> None:
-        """`version` is None during a recovery."""
+        """Sends new calls on, and fails lost or late ones. `version` is None in a recovery."""
         for number, call in list(self._open.items()):
             if call.version and call.version != version:  # a step may have lost what it gathered
                 self._fail(number, "the topology had a fault or a rebalance meanwhile. Call again")

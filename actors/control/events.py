@@ -1,7 +1,7 @@
-"""What a shell tells the coordinator, and what the coordinator asks of it.
+"""The events that the coordinator takes, and the instructions that it gives back.
 
-A life is one process of one task. Each gets a new number, so that late news of an old one is
-ignored.
+On Ray, `Effects` carries out the instructions; in the simulator, `World` does. A `life` is the
+number of one process of one task.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..protocol.messages import Command, Drain, Notice, SetActive, TaskSpec
 from ..protocol.reports import Report
 from ..status.result import Outcome
-from ..store.store import Stored, StoreFailed, StoreRequest
+from ..store.requests import Export, Exported, Stored, StoreFailed, StoreRequest, Transferring
 from ..wire.assignment import Slot
 from .scheduler import Node
 
@@ -31,6 +31,8 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Heard:
+    """A task has sent a report, and perhaps some notices."""
+
     life: int
     report: Report
     notices: Sequence[Notice]
@@ -38,6 +40,8 @@ class Heard:
 
 @dataclass(frozen=True)
 class Died:
+    """A task's process is gone."""
+
     life: int
     cause: str
     unfit: bool = False  # no task can run on its node
@@ -50,6 +54,8 @@ class Abort:
 
 @dataclass(frozen=True)
 class Lookup:
+    """A query of a bolt's state, with the key pickled and hashed."""
+
     bolt: str
     key: bytes
     hashed: int
@@ -68,6 +74,8 @@ class Rebalance:
 
 @dataclass(frozen=True)
 class Invoke:
+    """A call of a `DrpcSpout`'s function."""
+
     function: str
     args: bytes
     timeout: float
@@ -78,18 +86,21 @@ Question = Lookup | Savepoint | Rebalance | Invoke
 
 @dataclass(frozen=True)
 class Ask:
-    """Gets one `Reply` with the same number."""
+    """A user's request. The coordinator gives one `Reply` with the same number."""
 
     number: int
     question: Question
 
 
-Event = Tick | Nodes | Heard | Died | Stored | StoreFailed | SetActive | Drain | Abort | Ask
+Event = (
+    Tick | Nodes | Heard | Died | Stored | StoreFailed | Transferring | Exported | SetActive | Drain
+    | Abort | Ask
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Survey:
-    pass
+    """Asks which nodes there are. The answer is `Nodes`."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Send:
-    """Commands to one life must arrive in order."""
+    """Sends a command to a task. Commands to one life must arrive in order."""
 
     life: int
     command: Command
@@ -128,7 +139,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Log:
-    """A line for operators, among those that the task has printed."""
+    """Adds a line to the task's log, for operators."""
 
     component: str
     task: int
@@ -140,4 +151,4 @@ class Finish:
     outcome: Outcome
 
 
-Instruction = Survey | Launch | Send | Kill | Wake | Reply | Log | Finish | StoreRequest
+Instruction = Survey | Launch | Send | Kill | Wake | Reply | Log | Finish | StoreRequest | Export

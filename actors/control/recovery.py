@@ -1,206 +1,204 @@
-"""Starting, recovering and rebalancing, which are one sequence:
+"""Brings every task to a state in which tuples can flow: at the start, after a fault, and in a
+rebalance. All three are one sequence, which they enter at different steps.
 
-    Halt, Halted       in a rollback or a rebalance, every task closes its component
-    Claim or Load      and the store gives the checkpoint to open from
-    Survey, Nodes      the scheduler places each task that has no process
-    Launch, Bound      every task has a port
-    Refresh, Confirmed every task is open, with the new assignment and fresh links where needed
-    Go                 spouts replay what is pending, and carry on
+1. CLAIMING   At the start, the store takes the location for this run and loads its checkpoint.
+2. SAVING     Before a rollback, a checkpoint that is being saved is left to commit or fail.
+3. LOADING    Every task is told to `Halt`, and the store loads the last checkpoint.
+4. STARTING   Every task has halted, or has a new process with a port.
+5. VERIFYING  The store checks that no newer run has taken the location meanwhile.
+6. OPENING    Every task gets the new assignment, opens its component if it must, and confirms.
+7. STABLE     Tasks get `Go`. Spouts replay what is pending, and carry on.
 
-A death or a broken link at any point starts it again.
+Under tuple trees a fault closes no component, so its recovery enters at step 4. Processes are
+launched from step 2 on, since that takes longest.
+
+Deadlines: steps 1, 2, 3 and 5 wait for the store, and fail the run when that has been away for two
+minutes. Step 4 fails it when no node has had room for two minutes, and each task's life has
+deadlines of its own. Step 6 may wait for the user's code, so after two minutes it is reported on
+the tasks that have not confirmed.
 """
 
-import math
-import random
 from collections import deque
-from collections.abc import Sequence
+from enum import Enum, auto
 
-from rainband.topology.core.errors import TopologyError, TopologyFailed
-from rainband.topology.core.graph import Graph, Program
+from rainband.topology.core.graph import Graph
 
-from ..protocol.messages import Command, Drain, Halt, Opening, Refresh, Stop, TaskSpec
+from ..phases import Machine, transitions
+from ..protocol.messages import Command, Drain, Halt, Opening, Refresh
 from ..store import resuming
-from ..store.store import Claim, Load, SavedPart, Stored, Verify
-from ..wire.assignment import Assignment, Slot
-from ..wire.frames import RunKey
-from . import openings
+from ..store.requests import Claim, Load, SavedPart, Stored, StoreRequest, Verify
+from ..wire.assignment import Assignment
 from .checkpoints import Checkpoints
-from .events import Launch, Survey
-from .roster import Life, Roster, TaskRecord
-from .scheduler import Node, schedule
-
-FIRST_PLACEMENT = 2.0  # Ray's count of free resources lags behind a run that has just ended
-REPLACEMENT = 120.0  # for a lost node to come back
-LAUNCH = 120.0  # with no task of the run getting its port
+from .launching import Launcher
+from .lives import OPEN, REPORT_AFTER, LifePhase, LifeTrigger
+from .roster import Roster, TaskRecord
+from .storage import StoreClient
 
 
-class Recovery:
+class RecoveryPhase(Enum):
+    CLAIMING = auto()
+    SAVING = auto()
+    LOADING = auto()
+    STARTING = auto()
+    VERIFYING = auto()
+    OPENING = auto()
+    STABLE = auto()
+
+
+class RecoveryTrigger(Enum):
+    STORE_IDLE = auto()
+    LOADED = auto()
+    TASKS_READY = auto()
+    VERIFIED = auto()
+    CONFIRMED = auto()
+    ROLLBACK = auto()  # a fault under checkpoints
+    REPLAY = auto()  # a fault under tuple trees, or with no guarantee
+    RESIZE = auto()
+
+
+_P, _T = RecoveryPhase, RecoveryTrigger
+# A fault in a phase that has no row for it changes nothing, since no task is open then.
+TRANSITIONS = transitions(
+    ([_P.SAVING], _T.STORE_IDLE, _P.LOADING),
+    ([_P.CLAIMING, _P.LOADING], _T.LOADED, _P.STARTING),
+    ([_P.STARTING], _T.TASKS_READY, _P.VERIFYING),
+    ([_P.VERIFYING], _T.VERIFIED, _P.OPENING),
+    ([_P.OPENING], _T.CONFIRMED, _P.STABLE),
+    ([_P.VERIFYING], _T.ROLLBACK, _P.STARTING),
+    ([_P.OPENING, _P.STABLE], _T.ROLLBACK, _P.SAVING),
+    ([_P.VERIFYING, _P.OPENING, _P.STABLE], _T.REPLAY, _P.STARTING),
+    ([_P.SAVING, _P.STARTING, _P.OPENING, _P.STABLE], _T.RESIZE, _P.SAVING),
+)
+WAITING_FOR_STORE = frozenset([_P.CLAIMING, _P.SAVING, _P.LOADING, _P.VERIFYING])
+_READY = OPEN | {LifePhase.IDLE}
+
+
+class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
     def __init__(
-        self, program: Program, roster: Roster, checkpoints: Checkpoints, key: RunKey, seed: int
+        self, roster: Roster, launcher: Launcher, store: StoreClient, checkpoints: Checkpoints
     ) -> None:
-        self._program = program
+        super().__init__(TRANSITIONS, _P.CLAIMING, 0.0)
         self._roster = roster
+        self._launcher = launcher
+        self._store = store
         self._checkpoints = checkpoints
-        self._key = key
-        self._random = random.Random(seed)
-        self._last_life = 0
-        self._unconfirmed: set[int] = set()
-        self._in_turn: dict[str, deque[tuple[TaskRecord, Refresh]]] = {}
-        self._unplaced_since: float | None = None
-        self._claimed = self._under_way = self._resumed = False
-        self._reopening = True  # every task needs an opening
-        self._halts_sent = self._placed = self._published = False  # since the last disturbance
-        self._resized: set[str] = set()
-        self._rebalanced: dict[str, tuple[int, ...]] = {}  # all the steps that ever were
-        self.lives: dict[int, TaskRecord] = {}
-        self.stored: Stored | None = None  # what the tasks open from, until `Go`
+        self._began: float | None = None
         self._incarnation = 0
-        self.verified = False
-        self.version = 0
-        self.stable = False
-        self.since: float | None = None  # when it was last stable
-        self.surveying = False
-        self.launch_deadline = math.inf
-        self.standing: dict[type, Command] = {}  # what a spout must hear each time it opens
+        self._verify: Verify | None = None  # the request of the current attempt at step 5
+        self._unconfirmed: set[int] = set()
+        self._sinks_waiting: dict[str, deque[tuple[TaskRecord, Refresh]]] = {}
+        self._resizing: set[str] = set()  # the steps that this recovery gives other task counts
+        self._resized: dict[str, tuple[int, ...]] = {}  # every step that has ever been given some
+        self._resumed = False
+        self.started_at: float | None = None  # when tuples could first flow
+        self.stored: Stored | None = None  # the checkpoint that the tasks open from, until step 7
+        self.version = 0  # of the latest assignment
+        self.standing: dict[type, Command] = {}  # commands that a spout gets each time it opens
 
-    def disturb(self, record: TaskRecord, now: float) -> None:
-        """The task has died, or needs fresh links."""
+    @property
+    def stable(self) -> bool:
+        return self.phase is _P.STABLE
+
+    def overdue(self, now: float) -> dict[int, str]:
+        """Names the tasks that step 6 is waiting for, if it is past its deadline."""
+        if self.phase is not _P.OPENING or now - self.since <= REPORT_AFTER:
+            return {}
+        text = f"a recovery has waited {now - self.since:.0f} s for its current call to end"
+        return {task: text for task in self._unconfirmed if self._roster.tasks[task].phase in OPEN}
+
+    def fault(self, record: TaskRecord, now: float) -> None:
+        """Starts a recovery, or starts it again, because the task died or needs fresh links."""
         record.incarnation = None
-        self._unsettle(now, reopen=self._roster.graph.checkpointed)
+        self.offer(_T.ROLLBACK if self._roster.graph.checkpointed else _T.REPLAY, now)
+        self._interrupt(now)
 
     def resize(self, graph: Graph, now: float) -> None:
+        """Starts a rebalance. Its checkpoint has just committed."""
         old = self._roster.graph.steps
-        self._resized = {name for name in old if old[name].tasks != graph.steps[name].tasks}
-        self._rebalanced = self._rebalanced | {n: graph.steps[n].tasks for n in self._resized}
-        self._roster.resize(graph)
-        for record in self._roster.leaving:
-            self._roster.send(record, Stop())
-        for record in [record for record in self._roster.leaving if not record.life]:
-            self._roster.dismiss(record)
-        self._unsettle(now, reopen=True)
+        self._resizing = {name for name in old if old[name].tasks != graph.steps[name].tasks}
+        self._resized = self._resized | {name: graph.steps[name].tasks for name in self._resizing}
+        self._roster.resize(graph, now)
+        self.move(_T.RESIZE, now)
+        self._interrupt(now)
 
     def advance(self, now: float, *, tick: bool) -> bool:
-        """Takes the next steps. Returns whether every task has confirmed."""
-        roster = self._roster
-        if self._reopening:
-            self._take_stock(now)
-        if not self._claimed or roster.leaving:
+        """Takes every step that is possible now. Returns True when it has reached step 7."""
+        roster, store = self._roster, self._store
+        self._began = now if self._began is None else self._began
+        if self.phase is _P.CLAIMING:
+            if store.request is None:
+                store.ask(Claim(roster.graph), now)
             return False
-        self._placed = self._placed or roster.every(lambda record: record.life)
-        if not self._placed:
-            # After a refusal, only a tick asks again.
-            if not self.surveying and (self._unplaced_since is None or tick):
-                self.surveying = True
-                roster.out.append(Survey())
-        elif self._published:
-            return not self._unconfirmed
-        elif (self.stored or not self._reopening) and roster.every(self._is_ready):
-            self._publish_if_ours(now)
-        return False
+        self._launcher.survey_if_needed(tick=tick)
+        if self.phase is _P.SAVING and store.request is None:
+            self.move(_T.STORE_IDLE, now)
+            self._halt_all(now)
+        if self.phase is _P.LOADING and self.stored:
+            self.move(_T.LOADED, now)
+        elif self.phase is _P.LOADING and now >= store.ready_at():
+            store.ask(Load(), now)
+        ready = self.phase is _P.STARTING and not roster.leaving
+        if ready and roster.every(lambda record: record.phase in _READY):
+            self.move(_T.TASKS_READY, now)
+        if self.phase is _P.VERIFYING:
+            self._begin_verifying(now)
+        elif self.phase is _P.OPENING and not self._unconfirmed:
+            self._become_stable(now, self._began)
+        return self.stable
 
-    def loaded(self, stored: Stored) -> None:
-        self._resumed |= not self._claimed and stored.manifest.checkpoint > 0
-        self._claimed, self.stored = True, stored
-        finished = resuming.finished_tasks(stored.manifest, self._roster.graph)
-        for record in self._roster:
-            record.finished = record.id in finished
-            record.positions = None
-            record.allowed_to_end = record.finishing = False
+    def take_from_store(self, request: StoreRequest, stored: Stored, now: float) -> None:
+        if request is self._verify:
+            self._open_all(now)
+        elif isinstance(request, Claim | Load):
+            self._resumed |= isinstance(request, Claim) and stored.manifest.checkpoint > 0
+            self.stored = stored
+            self.move(_T.LOADED, now)
+            finished = resuming.finished_tasks(stored.manifest, self._roster.graph)
+            for record in self._roster:
+                record.finished = record.id in finished
+                record.positions = None
+                record.allowed_to_end = record.finishing = False
 
-    def place(self, nodes: Sequence[Node], now: float) -> Exception | None:
-        """Returns the error, if the run must fail for want of room."""
-        live = {record.id: record.life.slot for record in self._roster if record.life}
-        try:
-            slots = schedule(self._roster.graph, nodes, live)
-        except TopologyError as error:
-            if self._unplaced_since is None:
-                self._unplaced_since = now
-            waited = now - self._unplaced_since
-            if self._last_life == 0 and waited >= FIRST_PLACEMENT:
-                return error
-            reason = f"A lost task found no new place in {REPLACEMENT:g} s. {error}"
-            return TopologyFailed(reason) if waited >= REPLACEMENT else None
-        self._unplaced_since = None
-        for task in sorted(slots.keys() - live.keys()):
-            self._launch(self._roster.tasks[task], slots[task], now)
-        return None
-
-    def confirmed(self, record: TaskRecord, version: int) -> None:
+    def confirmed(self, record: TaskRecord, version: int, now: float) -> None:
         if version == self.version:
             self._unconfirmed.discard(record.id)
-            if waiting := self._in_turn.get(record.step.name):
-                self._refresh(*waiting.popleft())
+            if waiting := self._sinks_waiting.get(record.step.name):
+                self._refresh(*waiting.popleft(), now)
 
-    def go(self) -> None:
-        self.stable, self.stored, self.since = True, None, None
-        self._resized, self._under_way = set(), True
+    def _interrupt(self, now: float) -> None:
+        self._began = now if self._began is None else self._began
+        self._verify = None
+        self._sinks_waiting.clear()
+        self._checkpoints.abandon(now)
 
-    def _unsettle(self, now: float, *, reopen: bool) -> None:
-        self.stable = self.verified = False
-        self._halts_sent = self._placed = self._published = False
-        self.since = now if self.since is None else self.since
-        self._in_turn.clear()
-        self._checkpoints.abandon()
-        if reopen:
-            self._reopening = True
-            for record in self._roster:
-                record.incarnation = None
-
-    def _is_ready(self, record: TaskRecord) -> bool:
-        life = record.life
-        return life is not None and life.bound and not (self._reopening and life.opened)
-
-    def _take_stock(self, now: float) -> None:
-        if self._checkpoints.busy:
-            return  # a checkpoint that is being saved counts, and tasks should hear of it first
-        for record in () if self._halts_sent else self._roster:
-            life, step = record.life, record.step
-            if life and life.opened and not life.halting:
-                life.halting = True
-                stays = step.is_spout and not step.rewinds and step.name not in self._resized
+    def _halt_all(self, now: float) -> None:
+        """Step 3. A spout that cannot rewind stays open, since only it has its tuples."""
+        for record in self._roster:
+            record.incarnation = None
+            if record.life and record.life.offer(LifeTrigger.HALT_SENT, now):
+                step = record.step
+                stays = step.is_spout and not step.rewinds and step.name not in self._resizing
                 self._roster.send(record, Halt(stay_open=stays))
-        self._halts_sent = True
-        if self.stored is None and now >= self._checkpoints.retry_at:
-            self._checkpoints.ask(Load() if self._claimed else Claim(self._roster.graph))
 
-    def _launch(self, record: TaskRecord, slot: Slot, now: float) -> None:
-        self._last_life += 1
-        self.lives[self._last_life] = record
-        self.launch_deadline = now + LAUNCH
-        record.life = Life(self._last_life, slot, now, now)
-        step, program = record.step, self._program
-        saves = step.stateful or step.commits or step.is_spout
-        spec = TaskSpec(
-            self._roster.graph,
-            record.id,
-            self._key,
-            self._random.getrandbits(64),
-            slot.port,
-            program.code.get(step.name),
-            program.classes if saves else {},
-        )
-        self._roster.out.append(Launch(self._last_life, slot, spec))
+    def _begin_verifying(self, now: float) -> None:
+        """Step 5. Sinks that open abort what is not theirs, which would harm a newer run.
 
-    def _publish_if_ours(self, now: float) -> None:
-        """Sinks are about to abort what is not theirs, and a newer run may have come meanwhile.
-
-        The incarnation is from before the check, so any run that comes later has a higher one.
+        The incarnation is drawn before the check, so any run that comes later has a higher one.
         """
-        checkpoints = self._checkpoints
-        at_risk = self.stored is not None and checkpoints.lasting
-        if at_risk and (checkpoints.busy or now < checkpoints.retry_at):
+        at_risk = self.stored is not None and self._checkpoints.lasting
+        if at_risk and now < self._store.ready_at():
             return
-        if not self.verified:
-            self._incarnation = checkpoints.stamp(now)
-        if at_risk and not self.verified:
-            checkpoints.ask(Verify())
+        self._incarnation = self._checkpoints.stamp(now)
+        if at_risk:
+            self._verify = Verify()
+            self._store.ask(self._verify, now)
         else:
-            self._publish()
+            self._open_all(now)
 
-    def _publish(self) -> None:
+    def _open_all(self, now: float) -> None:
+        """Step 6."""
+        self.move(_T.VERIFIED, now)
         self.version += 1
-        self.verified = False
-        self._reopening, self._published = False, True
         slots, incarnations = {}, {}
         for record in self._roster:
             assert record.life
@@ -208,46 +206,52 @@ class Recovery:
             slots[record.id] = record.life.slot
         self._unconfirmed = set(slots)
         whole, graph = Assignment(self.version, slots, incarnations), self._roster.graph
-        # A task hears only of its peers, or what is sent would grow with the square of the tasks.
+        # A task hears only of its peers. Otherwise the bytes sent would grow with tasks squared.
         parts = {name: whole.of(graph.peers(name) | {*s.tasks}) for name, s in graph.steps.items()}
         for record in self._roster:
-            assert record.life
-            assignment = parts[record.step.name]
-            opening = None if record.life.opened else self._opening(record)
-            # A sink's tasks recover one after another, so that they need not guard against that.
+            name = record.step.name
+            opening = self._opening(record) if record.phase is LifePhase.IDLE else None
+            refresh = Refresh(parts[name], opening)
+            # A sink's tasks recover one after another, so that recover() need not expect a race.
             if opening and opening.together and record.step.commits:
-                if record.step.name in self._in_turn:
-                    self._in_turn[record.step.name].append((record, Refresh(assignment, opening)))
+                if name in self._sinks_waiting:
+                    self._sinks_waiting[name].append((record, refresh))
                     continue
-                self._in_turn[record.step.name] = deque()
-            self._refresh(record, Refresh(assignment, opening))
+                self._sinks_waiting[name] = deque()
+            self._refresh(record, refresh, now)
 
-    def _refresh(self, record: TaskRecord, refresh: Refresh) -> None:
-        assert record.life
-        record.life.opened = True
+    def _become_stable(self, now: float, began: float) -> None:
+        """Step 7."""
+        self.move(_T.CONFIRMED, now)
+        first = self.started_at is None
+        self._checkpoints.restored(now - began, now, resumed=self._resumed, first=first)
+        self.started_at = now if first else self.started_at
+        self.stored, self._began, self._resizing = None, None, set()
+
+    def _refresh(self, record: TaskRecord, refresh: Refresh, now: float) -> None:
         self._roster.send(record, refresh)
-        if record.step.is_spout and refresh.opening:
-            for command in self.standing.values():
+        if record.life and refresh.opening:
+            record.life.move(LifeTrigger.OPENING_SENT, now)
+            record.life.cut_short = False
+            for command in self.standing.values() if record.step.is_spout else ():
                 self._roster.send(record, command)
 
     def _opening(self, record: TaskRecord) -> Opening:
         step, stored = record.step, self.stored
-        saved = (
-            list(openings.parts_for(stored, step, step.tasks.index(record.id))) if stored else []
-        )
+        saved = list(stored.parts_for(step, step.tasks.index(record.id))) if stored else []
         for index, other in enumerate(self._roster.of(step.name)):
-            if other.positions:  # under tuple trees
+            if other.positions:  # under tuple trees, these are newer than any checkpoint
                 saved.append(SavedPart("positions", index, len(step.tasks), other.positions))
         ended = step.is_spout and record.allowed_to_end and Drain not in self.standing
-        was = stored.manifest.steps.get(step.name) if stored else None
+        saved_step = stored.manifest.steps.get(step.name) if stored else None
         return Opening(
-            self._rebalanced,
+            self._resized,
             self._incarnation,
             stored.manifest.checkpoint if stored else 0,
             saved,
-            foreign_key=was.foreign_key if was else None,
+            foreign_key=saved_step.foreign_key if saved_step else None,
             ended=record.finished or ended,
             together=stored is not None,
-            reopened=self._under_way,
+            reopened=self.started_at is not None,
             resumed=self._resumed,
         )

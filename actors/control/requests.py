@@ -1,164 +1,193 @@
-"""What users ask of a running topology: a value of state, a savepoint, or other task counts."""
+"""Savepoints and rebalances. Each needs a checkpoint of its own, so they take turns.
 
+    a savepoint:  QUEUED > CHECKPOINTING > READING > EXPORTING
+    a rebalance:  QUEUED > SURVEYING > FITTING > CHECKPOINTING > RESCALING
+
+A request outlasts a fault: if its round is abandoned, another begins after the recovery. It fails
+if the store fails or is overdue. A savepoint is written on a thread of its own, with a deadline of
+its own, so a destination that blocks holds up no checkpoint.
+"""
+
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import Any
+from enum import Enum, auto
 
-from rainband.topology.core import keyhash, pickling
 from rainband.topology.core.errors import TopologyError
-from rainband.topology.core.graph import Graph, Step
-from rainband.topology.streams import Stream
+from rainband.topology.core.graph import Graph
 
-from ..protocol.messages import Answer, Query
-from ..store.manifest import Manifest
-from ..store.resuming import cannot_rescale, not_keyed
-from ..store.store import Export, Stored, StoreFailed
-from .checkpoints import Checkpoints, Round
-from .events import Ask, Lookup, Rebalance, Reply, Savepoint, Survey
-from .rescaling import checked_counts, step_called
+from ..phases import Machine, transitions
+from ..store.folders import show
+from ..store.requests import (
+    PATIENCE,
+    Export,
+    Exported,
+    Read,
+    Stored,
+    StoreFailed,
+    transfer_allowance,
+)
+from ..store.resuming import cannot_rescale
+from .checkpoints import Checkpoints, Purpose, Round
+from .events import Rebalance, Reply, Savepoint, Survey
+from .rescaling import checked_counts
 from .roster import Roster
 from .scheduler import Node, schedule
-
-MAX_OPEN = 64
-
-
-def lookup(bolt: str | Stream, key: Any, *, as_text: bool = False) -> Lookup:
-    name = bolt.component if isinstance(bolt, Stream) else bolt
-    return Lookup(name, pickling.dumps(key), keyhash.key_hash(key), as_text)
-
-
-def decode(value: bytes | None, default: Any) -> Any:
-    return default if value is None else pickling.loads(value)
+from .storage import StoreClient
 
 
 def rebalance(tasks: Mapping[str, int]) -> Rebalance:
+    """Builds the question, in the caller's process."""
     if not isinstance(tasks, Mapping) or not tasks:
         raise TopologyError(f"tasks must be like {{'count': 4}}, not {tasks!r}.")
     return Rebalance(dict(tasks))
 
 
-class Questions:
-    """Lookups go side by side. Savepoints and rebalances take turns, and outlast a fault."""
+class TurnPhase(Enum):
+    QUEUED = auto()
+    SURVEYING = auto()
+    FITTING = auto()  # the nodes have room for the new graph
+    CHECKPOINTING = auto()
+    READING = auto()
+    EXPORTING = auto()
+    RESCALING = auto()  # the new graph is in force, and its tasks are opening
 
-    def __init__(self, roster: Roster, checkpoints: Checkpoints) -> None:
+
+class TurnTrigger(Enum):
+    SURVEY_SENT = auto()
+    ROOM_FOUND = auto()
+    ROUND_BEGUN = auto()
+    READ_SENT = auto()
+    EXPORT_SENT = auto()
+    GRAPH_CHANGED = auto()
+
+
+_P, _T = TurnPhase, TurnTrigger
+TRANSITIONS = transitions(
+    ([_P.QUEUED], _T.SURVEY_SENT, _P.SURVEYING),
+    ([_P.SURVEYING], _T.ROOM_FOUND, _P.FITTING),
+    ([_P.QUEUED, _P.FITTING, _P.CHECKPOINTING], _T.ROUND_BEGUN, _P.CHECKPOINTING),
+    ([_P.CHECKPOINTING], _T.READ_SENT, _P.READING),
+    ([_P.READING], _T.EXPORT_SENT, _P.EXPORTING),
+    ([_P.CHECKPOINTING], _T.GRAPH_CHANGED, _P.RESCALING),
+)
+
+
+class Turn(Machine[TurnPhase, TurnTrigger]):
+    def __init__(self, number: int, question: Savepoint | Rebalance, now: float) -> None:
+        super().__init__(TRANSITIONS, _P.QUEUED, now)
+        self.number = number
+        self.question = question
+        self.round: Round | None = None
+
+
+class Requests:
+    def __init__(self, roster: Roster, store: StoreClient, checkpoints: Checkpoints) -> None:
         self._roster = roster
+        self._store = store
         self._checkpoints = checkpoints
-        self._lookups: dict[int, Lookup] = {}
-        self._turns: deque[Ask] = deque()
-        self._serving: Round | None = None  # the checkpoint of the first in turn
-        self._fits = False
-        self._applied = False  # the first in turn is a rebalance, and its graph is in force
-        self.surveying = False
+        self._export: str | None = None  # where a savepoint is being written, even if given up on
+        self._export_deadline = math.inf
+        self.waiting: deque[Turn] = deque()  # the first has its turn
 
-    def ask(self, ask: Ask, *, stable: bool, over: bool) -> None:
-        question = ask.question
-        try:
-            if over:
-                raise RuntimeError("The topology is no longer running.")
-            if len(self._lookups) + len(self._turns) >= MAX_OPEN:
-                raise RuntimeError(f"{MAX_OPEN} requests are already waiting. Ask fewer at once.")
-            if isinstance(question, Lookup):
-                _check_lookup(step_called(self._roster.graph, question.bolt))
-            elif isinstance(question, Rebalance):
-                ask = Ask(ask.number, Rebalance(checked_counts(self._roster.graph, question.tasks)))
-        except (TopologyError, RuntimeError) as error:
-            return self._roster.out.append(Reply(ask.number, error=error))
-        if not isinstance(question, Lookup):
-            return self._turns.append(ask)
-        self._lookups[ask.number] = question
-        if stable:
-            self._forward(ask.number, question)
+    @property
+    def is_exporting(self) -> bool:
+        return self._in(_P.EXPORTING) is not None
 
-    def answer(self, step: Step, answer: Answer) -> None:
-        if self._lookups.pop(answer.request, None):
-            error = None if answer.foreign_key is None else _no_queries(step, answer.foreign_key)
-            if answer.refusal:
-                error = TopologyError(f"{step.name!r} cannot be queried: {answer.refusal}.")
-            self._roster.out.append(Reply(answer.request, answer.value, error))
+    def ask(self, number: int, question: Savepoint | Rebalance, now: float) -> None:
+        """Raises `TopologyError` if the task counts are wrong."""
+        if isinstance(question, Rebalance):
+            question = Rebalance(checked_counts(self._roster.graph, question.tasks))
+        self.waiting.append(Turn(number, question, now))
 
-    def resume(self) -> None:
-        """All tasks are open. One that was not may have lost its query."""
-        if self._applied:
-            self._done(None)
-        for number, lookup in self._lookups.items():
-            self._forward(number, lookup)
-
-    def serve(self, now: float, version: int) -> bool:
-        """With no checkpoint under way, takes a step for the first in turn, if there is one."""
-        if not self._turns:
+    def serve(self, version: int, now: float) -> bool:
+        """Moves the first request on. Returns whether it needs the next checkpoint for itself."""
+        if not self.waiting or self.is_exporting:
             return False
-        rebalance = isinstance(self._turns[0].question, Rebalance)
-        if rebalance and not self._fits:
-            if not self.surveying:
-                self.surveying = True
-                self._roster.out.append(Survey())
-        else:
-            self._checkpoints.begin(now, version, hold=rebalance)
-            self._serving = self._checkpoints.round
+        turn = self.waiting[0]
+        rebalances = isinstance(turn.question, Rebalance)
+        if rebalances and turn.offer(_T.SURVEY_SENT, now):
+            self._roster.out.append(Survey())
+        elif not rebalances and self._export is not None:
+            self._fail(f"An earlier one is still being written to {self._export}")
+        elif turn.offer(_T.ROUND_BEGUN, now):
+            purpose = Purpose.RESCALE if rebalances else Purpose.SAVEPOINT
+            turn.round = self._checkpoints.begin(purpose, version, now)
         return True
 
-    def surveyed(self, nodes: Sequence[Node]) -> None:
-        self.surveying = False
-        if self._turns and isinstance(question := self._turns[0].question, Rebalance):
-            graph = self._roster.graph.resized(question.tasks)
+    def surveyed(self, nodes: Sequence[Node], now: float) -> None:
+        if (turn := self._in(_P.SURVEYING)) and isinstance(turn.question, Rebalance):
+            graph = self._roster.graph.resized(turn.question.tasks)
             live = {r.id: r.life.slot for r in self._roster if r.life and r.id in graph.tasks}
             try:
                 schedule(graph, nodes, live)
-                self._fits = True
+                turn.move(_T.ROOM_FOUND, now)
             except TopologyError as error:
-                self._done(error)
+                self._reply(error)
 
-    def checkpointed(self, taken: Round, reply: Stored | StoreFailed) -> Graph | None:
-        """Returns the graph to change to, if that checkpoint was a rebalance's."""
-        if taken is not self._serving or not self._turns:
+    def round_ended(self, taken: Round, reply: Stored | StoreFailed, now: float) -> Graph | None:
+        """Returns the graph to change to, if the round was a rebalance's and it may go ahead."""
+        if (turn := self._in(_P.CHECKPOINTING)) is None or turn.round is not taken:
             return None
-        question = self._turns[0].question
         if isinstance(reply, StoreFailed):
-            self._done(OSError(f"The checkpoint failed, so nothing has changed. {reply.reason}"))
-        elif isinstance(question, Savepoint):
-            self._checkpoints.ask(Export(question.location))
-        elif isinstance(question, Rebalance):
-            return self._rescale(question, reply.manifest)
+            self._fail(reply.reason)
+        elif isinstance(turn.question, Savepoint):
+            turn.move(_T.READ_SENT, now)
+            self._store.ask(Read(), now)
+        else:
+            graph = self._roster.graph.resized(turn.question.tasks)
+            if (reason := cannot_rescale(reply.manifest, graph)) is None:
+                turn.move(_T.GRAPH_CHANGED, now)
+                return graph
+            self._reply(TopologyError(reason))
         return None
 
-    def exported(self, reply: Stored | StoreFailed) -> None:
+    def read(self, reply: Stored | StoreFailed, now: float) -> None:
+        """Takes the reply to `Read`, and has the savepoint written."""
+        if (turn := self._in(_P.READING)) is None or not isinstance(turn.question, Savepoint):
+            return
         if isinstance(reply, StoreFailed):
-            self._done(OSError(f"No savepoint was made. {reply.reason}"))
-        else:
-            self._done(None)
+            return self._fail(reply.reason)
+        turn.move(_T.EXPORT_SENT, now)
+        size = sum(map(len, reply.contents.values()))
+        self._export = show(turn.question.location)
+        self._export_deadline = now + PATIENCE + transfer_allowance(size)
+        return self._roster.out.append(Export(turn.question.location, reply))
 
-    def close(self) -> None:
-        error = RuntimeError("The topology ended before it could answer.")
-        numbers = [*self._lookups, *(ask.number for ask in self._turns)]
-        self._roster.out += [Reply(number, error=error) for number in numbers]
-        self._lookups.clear()
-        self._turns.clear()
+    def exported(self, reply: Exported) -> None:
+        self._export = None
+        if self.is_exporting and reply.failure:
+            self._fail(reply.failure.reason)
+        elif self.is_exporting:
+            self._reply(None)
 
-    def _rescale(self, question: Rebalance, manifest: Manifest) -> Graph | None:
-        graph = self._roster.graph.resized(question.tasks)
-        if reason := cannot_rescale(manifest, graph):
-            self._done(TopologyError(reason))
-            return None
-        self._applied = True
-        return graph
+    def recovered(self) -> None:
+        """Takes note that tuples flow again, which completes a rebalance."""
+        if self._in(_P.RESCALING):
+            self._reply(None)
 
-    def _done(self, error: Exception | None) -> None:
-        self._serving, self._fits, self._applied = None, False, False
-        if self._turns:
-            self._roster.out.append(Reply(self._turns.popleft().number, error=error))
+    def check_deadlines(self, now: float) -> None:
+        if (turn := self._in(_P.EXPORTING)) and now >= self._export_deadline:
+            self._fail(f"{self._export} has not answered for {now - turn.since:.0f} s")
+        while self._store.overdue and self.waiting and not self._in(_P.EXPORTING, _P.RESCALING):
+            self._fail(self._store.overdue.reason)
 
-    def _forward(self, number: int, lookup: Lookup) -> None:
-        records = self._roster.of(lookup.bolt)
-        owner = records[keyhash.owner(lookup.hashed, len(records))]
-        self._roster.send(owner, Query(number, lookup.key, lookup.as_text))
+    def fail_all(self, error: Exception) -> None:
+        while self.waiting:
+            self._reply(error)
 
+    def _in(self, *phases: TurnPhase) -> Turn | None:
+        """The request that has its turn, if it is in one of these phases."""
+        return self.waiting[0] if self.waiting and self.waiting[0].phase in phases else None
 
-def _check_lookup(step: Step) -> None:
-    if not step.stateful:
-        raise TopologyError(f"{step.name!r} has no state to query: it is no StatefulBolt.")
-    if not step.keyed:
-        raise _no_queries(step, None)
+    def _fail(self, reason: str) -> None:
+        savepoint = isinstance(self.waiting[0].question, Savepoint)
+        what = (
+            "No savepoint was made"
+            if savepoint
+            else "The checkpoint failed, so nothing has changed"
+        )
+        self._reply(OSError(f"{what}. {reason}"))
 
-
-def _no_queries(step: Step, foreign_key: str | None) -> TopologyError:
-    return TopologyError(f"{step.name!r} cannot be queried. {not_keyed(step, foreign_key)}")
+    def _reply(self, error: Exception | None) -> None:
+        self._roster.out.append(Reply(self.waiting.popleft().number, error=error))

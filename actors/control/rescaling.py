@@ -1,4 +1,4 @@
-"""Whether a graph can take other task counts."""
+"""Checks the task counts that a rebalance asks for."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from rainband.topology.core.graph import MAX_TASKS, Graph, Rule, Step
 
 
 def step_called(graph: Graph, name: str) -> Step:
-    """The step that runs the one that a user has named."""
+    """Finds a step by the user's name for it. For a fused step, returns the step that runs it."""
     step = graph.host(name)
     if step is None or step.in_driver:
         names = [name for step in graph.steps.values() if not step.in_driver for name in step.names]
@@ -17,8 +17,8 @@ def step_called(graph: Graph, name: str) -> Step:
 
 
 def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
-    """The counts by the steps that have the tasks, since fused ones share theirs."""
-    asked: dict[str, str] = {}  # the name by which each step was first meant
+    """Returns the counts by the steps that own the tasks, or raises `TopologyError`."""
+    asked: dict[str, str] = {}  # for each step, the first name that the user gave for it
     for name, count in tasks.items():
         step = step_called(graph, name)
         other = asked.setdefault(step.name, name)
@@ -28,6 +28,12 @@ def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
                 "them different tasks= in the code."
             )
         checks.count(f"The tasks of {name!r}", count, least=1)
+        keyless = step.stateful and all(source.rule is Rule.GLOBAL for source in step.inputs)
+        if keyless and count > len(step.tasks):
+            raise TopologyError(
+                f"{name!r} has no key, so its first task gets every tuple and another would only "
+                "add an empty result. To share the work, group its input with by(...)."
+            )
         one_way = step.is_spout and not step.rewinds and graph.checkpointed
         if one_way and count != len(step.tasks):
             raise TopologyError(

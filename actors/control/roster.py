@@ -1,63 +1,19 @@
-"""What the coordinator knows of each task, and of the process that runs it now."""
+"""What the coordinator knows of each task, over all the task's lives."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from rainband.topology.core.graph import Graph, Step
 
-from ..protocol.messages import Command
+from ..protocol.messages import Command, Stop
 from ..protocol.reports import Counts, ErrorNote, Measures, Report
-from ..status.rates import Recent, RecentReports
+from ..status.rates import Recent
 from ..status.tasks import TaskStatus
 from ..wire.assignment import Slot
-from .events import Instruction, Send
-
-
-@dataclass(eq=False)
-class Life:
-    number: int
-    slot: Slot
-    heard: float
-    steady_since: float  # it has answered without a pause since then
-    bound: bool = False
-    report: Report = field(default_factory=Report)
-    window: RecentReports = field(default_factory=RecentReports)
-    confirmations: list[tuple[int, float]] = field(default_factory=list)  # version, and when
-    opened: bool = False  # it has been sent an opening, and has not halted since
-    halting: bool = False
-    working: bool = False  # it has confirmed since, so it is not in open()
-    asks_to_end: bool = False
-    cut_short: bool = False
-    ended: bool = False
-    settled: bool = False
-    closed: bool = False
-
-    @property
-    def version(self) -> int:
-        return self.confirmations[-1][0] if self.confirmations else 0
-
-    def halt(self) -> None:
-        self.opened = self.halting = self.working = False
-        self.asks_to_end = self.cut_short = self.ended = self.settled = False
-
-    def hear(self, report: Report, now: float, link_timeout: float) -> None:
-        if now - self.heard > link_timeout / 2:
-            self.steady_since = now
-        self.heard = now
-        self.report = report
-        self.window.add(report)
-        while len(self.confirmations) > 1 and self.confirmations[1][1] < now - link_timeout:
-            del self.confirmations[0]
-
-    def could_talk(self, version: int, now: float, link_timeout: float) -> bool:
-        """Whether it has been answering, and has known the links of `version`, for the timeout.
-
-        A process that answers has its transfer thread running too, however busy its task is.
-        """
-        since = now - link_timeout
-        knew = any(known >= version and when <= since for known, when in self.confirmations)
-        return knew and self.steady_since <= since and now - self.heard <= link_timeout / 2
+from .events import Instruction, Kill, Send
+from .lives import Life, LifePhase, LifeTrigger
 
 
 @dataclass(eq=False)
@@ -65,22 +21,21 @@ class TaskRecord:
     id: int
     step: Step
     life: Life | None = None
-    incarnation: int | None = None  # None until the next assignment gives it fresh links
-    positions: bytes | None = None
-    settled: int = 0
+    incarnation: int | None = None  # None until the next assignment gives the task fresh links
+    positions: bytes | None = None  # a spout's latest safe positions, under tuple trees
+    progress_version: int = 0  # the last assignment under which a spout completed some work
     finished: bool = False  # in the checkpoint that it started from
     allowed_to_end: bool = False
-    finishing: bool = False  # it was told to call a finish() of the user's
-    earlier: Report = field(default_factory=Report)  # for the counts of its earlier lives
+    finishing: bool = False  # it was told to call a finish() that the user wrote
+    earlier: Report = field(default_factory=Report)  # the counts of its earlier lives
     restarts: int = 0
     last_death: str | None = None
-    strikes: int = 0  # deaths since the run last made progress
-    struck_at: int = 0  # the version in force at the last of them
+    strikes: int = 0  # faults since the run last made progress
+    struck_at: int = 0  # the assignment's version at the last of those faults
 
-    def retire_life(self) -> None:
-        if self.life:
-            self.earlier = self.life.report.after(self.earlier)
-        self.life = None
+    @property
+    def phase(self) -> LifePhase | None:
+        return self.life.phase if self.life else None
 
     def note_fault(self, cause: str, at: float) -> None:
         self.restarts += 1
@@ -88,8 +43,10 @@ class TaskRecord:
         note = ErrorNote(at, self.step.name, self.id, "restart", "Restart", cause)
         self.earlier = Report(measures=Measures(errors=(note,))).after(self.earlier)
 
-    def status(self, now: float) -> TaskStatus:
-        report = (self.life.report if self.life else Report()).after(self.earlier)
+    def status(self, now: float, overdue: str | None) -> TaskStatus:
+        """`overdue` describes a recovery or a checkpoint that has waited too long for the task."""
+        life = self.life
+        report = (life.report if life else Report()).after(self.earlier)
         return TaskStatus(
             id=self.id,
             component=self.step.name,
@@ -101,28 +58,31 @@ class TaskRecord:
             pending=report.pending,
             queued_bytes=report.queued_bytes,
             call=report.call,
-            silent_for=now - self.life.heard if self.life else 0.0,
+            silent_for=now - life.heard_at if life else 0.0,
             problem=report.problem,
+            overdue=(life.overdue(now) or overdue) if life else None,
             _measures=report.measures,
-            _recent=self.life.window.until(self.life.report) if self.life else Recent(),
+            _recent=life.recent.until(life.report) if life else Recent(),
         )
 
 
 class Roster:
-    """The tasks of the graph in force, and the instructions that are about to go out."""
+    """The tasks of the current graph. `out` collects the instructions that are about to be sent."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.tasks = {task: TaskRecord(task, step) for task, step in graph.tasks.items()}
-        self.leaving: list[TaskRecord] = []  # not in the graph any more, but yet to close
+        self.leaving: list[TaskRecord] = []  # removed by a rebalance, and still closing
+        self.lives: dict[int, TaskRecord] = {}  # the tasks that have a process, by its number
         self.out: list[Instruction] = []
+        self._life_numbers = itertools.count(1)
         self._ring = deque(self)
 
     def __iter__(self) -> Iterator[TaskRecord]:
         return iter(self.tasks.values())
 
     def every(self, holds: Callable[[TaskRecord], object]) -> bool:
-        """It goes on from the task that last failed, so it may be asked after each task's news."""
+        """Like `all`, but starts at the task that last failed, so repeated calls are cheap."""
         for _ in range(len(self._ring)):
             if not holds(self._ring[0]):
                 return False
@@ -130,6 +90,7 @@ class Roster:
         return True
 
     def of(self, step: str) -> list[TaskRecord]:
+        """The tasks that run a step, which may be fused with another."""
         host = self.graph.host(step)
         return [self.tasks[task] for task in host.tasks] if host else []
 
@@ -144,17 +105,39 @@ class Roster:
         for record in self.spouts():
             self.send(record, command)
 
-    def resize(self, graph: Graph) -> None:
-        self.leaving += [record for record in self if record.id not in graph.tasks]
+    def begin_life(self, record: TaskRecord, slot: Slot, now: float) -> Life:
+        life = record.life = Life(next(self._life_numbers), slot, now)
+        self.lives[life.number] = record
+        return life
+
+    def stop(self, record: TaskRecord, now: float) -> None:
+        """Tells a task to close its component for good."""
+        if record.life:
+            record.life.move(LifeTrigger.STOP_SENT, now)
+            self.send(record, Stop())
+
+    def end_life(self, record: TaskRecord) -> None:
+        """Kills the task's process, if it has one. A task that was leaving is then forgotten."""
+        if life := record.life:
+            self.out.append(Kill(life.number))
+            del self.lives[life.number]
+            record.earlier, record.life = life.report.after(record.earlier), None
+        if record in self.leaving:
+            self.leaving.remove(record)
+            first = self.of(record.step.name)[0]  # so that the step keeps the task's counts
+            first.earlier = record.earlier.after(first.earlier)
+            first.restarts += record.restarts
+
+    def resize(self, graph: Graph, now: float) -> None:
+        """Changes to a graph with other task counts, and stops the tasks that it lacks."""
+        removed = [record for record in self if record.id not in graph.tasks]
+        self.leaving += removed
         self.graph = graph
         self.tasks = {t: self.tasks.get(t) or TaskRecord(t, s) for t, s in graph.tasks.items()}
         self._ring = deque(self)
         for record in self:
             record.step = graph.tasks[record.id]
-
-    def dismiss(self, record: TaskRecord) -> None:
-        """Forgets a task that has left. Its component keeps its counts."""
-        self.leaving.remove(record)
-        replacement = self.of(record.step.name)[0]
-        replacement.earlier = record.earlier.after(replacement.earlier)
-        replacement.restarts += record.restarts
+        for record in removed:
+            self.stop(record, now)
+            if record.phase is not LifePhase.STOPPING:
+                self.end_life(record)

@@ -1,4 +1,4 @@
-"""From a topology, the nodes and the assignment in force, to task -> node+port."""
+"""The scheduler: gives each task a node and a port."""
 
 import heapq
 import math
@@ -16,7 +16,7 @@ _SLACK = 1e-6
 
 @dataclass(frozen=True)
 class Node:
-    """`free` is what Ray has left; `other_ports` has one port for each task of other topologies."""
+    """A Ray node. `free` is what Ray has left, and other topologies' tasks use `other_ports`."""
 
     id: str
     host: str
@@ -28,7 +28,7 @@ class Node:
 
 
 class _Room:
-    """A node as the scheduler fills it."""
+    """What is left of a node while the scheduler fills it."""
 
     def __init__(self, node: Node, ports: set[int]) -> None:
         self.node = node

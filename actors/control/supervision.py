@@ -1,13 +1,14 @@
-"""Judging faults: which signs mean a death, and when deaths mean that the run has failed."""
+"""Judges faults: which signs mean that a task is lost, and when its losses fail the run."""
 
 from rainband.topology.core.errors import TopologyFailed
 
 from ..protocol.messages import Gap
-from .roster import Life, Roster, TaskRecord
+from .lives import Life
+from .roster import Roster, TaskRecord
 
 
 def silent_links(roster: Roster, life: Life, now: float) -> list[Gap]:
-    """Those of its last report whose two ends could both have spoken."""
+    """Returns the links that a task reports as silent although both ends were able to send."""
     timeout = roster.graph.settings.link_timeout
     found = []
     for link in life.report.silent:
@@ -18,24 +19,24 @@ def silent_links(roster: Roster, life: Life, now: float) -> list[Gap]:
 
 
 def overrun(roster: Roster, record: TaskRecord, now: float) -> str | None:
-    """Why a task is to be killed for its `timeout`, if it is."""
+    """Says why a task must be killed for passing its step's `timeout`, or returns None."""
     life, limit = record.life, record.step.timeout
-    if not life or not life.working or not limit:
+    if not life or not life.is_timed or not limit:
         return None
     if (call := life.report.call) and call.seconds > limit:
         where = f", at {call.where}" if call.where else ""
         return f"{call.name}() ran past its timeout of {limit:g} s{where}"
-    # A call may hold the GIL. But so does a garbage collection, for seconds on a crowded node.
-    if now - life.heard > limit + roster.graph.settings.link_timeout:
+    # A call that holds the GIL stops the reports. The margin is for a long garbage collection.
+    if now - life.heard_at > limit + roster.graph.settings.link_timeout:
         return f"it gave no answer past its timeout of {limit:g} s"
     return None
 
 
 def strike(roster: Roster, record: TaskRecord, cause: str, version: int) -> TopologyFailed | None:
     """Counts a fault against a task. Returns the failure, if the run cannot go on."""
-    # Progress means that all that was in flight at its last fault has since been completed.
+    # Progress means that all tuples in flight at the task's last fault have since completed.
     spouts = [spout for spout in roster.spouts() if not spout.allowed_to_end]
-    progressed = spouts and all(spout.settled > record.struck_at for spout in spouts)
+    progressed = spouts and all(spout.progress_version > record.struck_at for spout in spouts)
     record.strikes = 1 if progressed else record.strikes + 1
     record.struck_at = version
     finishing = next((other for other in roster if other.finishing), None)

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rainband.topology.core.errors import TopologyFailed
-from rainband.topology.core.graph import Graph, Step
+from rainband.topology.core.graph import Graph, Step, StepCode
 
 from ..store.manifest import PartKind
-from ..store.store import SavedPart, Snapshot
+from ..store.requests import SavedPart, Snapshot
 from ..wire.assignment import Assignment
 from ..wire.frames import RunKey
 
-MAX_CALL_BYTES = 4 << 20  # of a call's arguments, and of each task's results
+MAX_CALL_BYTES = 4 << 20  # for a DRPC call's arguments, and for each task's results
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class TaskSpec:
     key: RunKey
     seed: int
     port: int
-    code: tuple[bytes, bytes] | None = field(repr=False)  # None for a step in the driver
+    code: StepCode | None = field(repr=False)  # None for a step in the driver
     classes: Mapping[tuple[str, str], bytes] = field(repr=False)
 
     @property
@@ -44,7 +44,7 @@ def heartbeat_interval(graph: Graph) -> float:
 
 
 def report_interval(spec: TaskSpec, *, busy: bool) -> float:
-    """Between a task's reports: shorter while its counts move, or if its calls are timed."""
+    """Seconds between a task's reports. It is shorter while busy, or with a `timeout`."""
     longest = min(heartbeat_interval(spec.graph), (spec.step.timeout or math.inf) / 4)
     return max(0.05, min(longest, 0.5) if busy else longest)
 
@@ -62,7 +62,7 @@ class Opening:
     saved: Sequence[SavedPart]  # the newest last
     foreign_key: str | None
     ended: bool
-    together: bool  # every task is opening, so no sink has anything in hand
+    together: bool  # every task is opening, so no sink is about to commit anything
     reopened: bool
     resumed: bool
 
@@ -72,7 +72,7 @@ class Opening:
 
 @dataclass(frozen=True)
 class Refresh:
-    """Use this assignment. Spouts pause, and the task answers `Confirmed`."""
+    """Gives a new assignment. A spout then waits for `Go`. The task answers `Confirmed`."""
 
     assignment: Assignment
     opening: Opening | None = None  # for a task that is new or has halted
@@ -80,37 +80,47 @@ class Refresh:
 
 @dataclass(frozen=True)
 class Halt:
-    """Unwind, close the component, answer `Halted`, and wait for an opening."""
+    """Has the task close its component, answer `Halted`, and wait for a new `Opening`."""
 
     stay_open: bool = False  # for a spout that cannot rewind
 
 
 @dataclass(frozen=True)
 class Go:
-    """Every task has confirmed: all carry on, and spouts replay what is pending."""
+    """Ends a recovery: every task carries on, and spouts replay what is pending.
 
-    hold: bool = False  # spouts emit nothing until the next one
+    With `paused`, spouts emit nothing until a `Release`, since the first checkpoint is still due.
+    """
+
+    paused: bool
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """To spouts: send a barrier. With `hold`, emit nothing after it until the next `Go`."""
+    """Has a spout send a barrier. With `pause`, it then emits nothing until a `Release`."""
 
     number: int
-    committed: int
-    hold: bool
+    committed: int  # the number of the last checkpoint that committed
+    pause: bool
+
+
+@dataclass(frozen=True)
+class Release:
+    """Lets a spout that a checkpoint has paused emit again."""
 
 
 @dataclass(frozen=True)
 class Committed:
+    """Says that a checkpoint is stored. The task answers the `last` one with `CommitApplied`."""
+
     number: int
-    last: (
-        bool  # if so, answer `CommitApplied` once the sink has committed or the spout has its acks
-    )
+    last: bool
 
 
 @dataclass(frozen=True)
 class Query:
+    """Asks a stateful bolt for the value of a key. The task sends an `Answer`."""
+
     request: int
     key: bytes
     as_text: bool
@@ -118,7 +128,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Request:
-    """To a spout that serves a function."""
+    """Gives a `DrpcSpout` a call of its function."""
 
     request: int
     args: bytes = field(repr=False)
@@ -143,11 +153,11 @@ class MayEnd:
 
 @dataclass(frozen=True)
 class Stop:
-    """Unwind, close the component, and answer `Closed`."""
+    """Has the task close its component for good, and answer `Closed`."""
 
 
 Command = (
-    Refresh | Halt | Go | Checkpoint | Committed | Query | SetActive | Drain | MayEnd
+    Refresh | Halt | Go | Checkpoint | Release | Committed | Query | SetActive | Drain | MayEnd
     | Request | Stop
 )  # fmt: skip
 
@@ -157,11 +167,15 @@ Command = (
 
 @dataclass(frozen=True)
 class Bound:
+    """The task is listening on its port."""
+
     port: int
 
 
 @dataclass(frozen=True)
 class Confirmed:
+    """The answer to `Refresh`: the component is open, and the task uses that assignment."""
+
     version: int
 
 
@@ -189,30 +203,39 @@ class Ending:
 
 @dataclass(frozen=True)
 class Ended:
+    """The task has told the next steps that no more tuples will come."""
+
     cut_short: bool
 
 
 @dataclass(frozen=True)
+class Closing:
+    """The task is halting, and has got as far as the component's own close()."""
+
+
+@dataclass(frozen=True)
 class Halted:
-    pass
+    """The answer to `Halt`."""
 
 
 @dataclass(frozen=True)
 class SnapshotTaken:
+    """The task has passed a barrier on, and this is its part of the checkpoint."""
+
     checkpoint: int
-    share: Snapshot
+    snapshot: Snapshot
     pause: float  # seconds that it took the task's thread
-    made_progress: bool  # see `Probation`
+    made_progress: bool  # false for a spout that has shown no progress since it opened
 
 
 @dataclass(frozen=True)
 class WantsCheckpoint:
-    """A spout has so many tuples waiting for a checkpoint that it wants one now."""
+    """Asks for a checkpoint now, because the task holds much that waits for one."""
 
 
 @dataclass(frozen=True)
 class CommitApplied:
-    pass
+    """The sink has committed, or the spout has had its acks, for the last checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -227,7 +250,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Response:
-    """To a `Request`: a pickled list of results, or why it has failed."""
+    """Answers a `Request` with a pickled list of results, or says why it has failed."""
 
     request: int
     results: bytes = field(repr=False)
@@ -242,10 +265,10 @@ class Failed:
 
 @dataclass(frozen=True)
 class Closed:
-    pass
+    """The task has closed for good, after `Stop` or a failure."""
 
 
 Notice = (
-    Bound | Confirmed | Gap | Ending | Ended | Halted | SnapshotTaken | WantsCheckpoint
+    Bound | Confirmed | Gap | Ending | Ended | Closing | Halted | SnapshotTaken | WantsCheckpoint
     | CommitApplied | Answer | Response | Crashed | Failed | Closed
 )  # fmt: skip

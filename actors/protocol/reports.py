@@ -1,4 +1,4 @@
-"""What a task says of itself, unasked, a few times a second."""
+"""The report that a task sends unasked, a few times a second: its counts and measurements."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ Source = tuple[str, str]  # a component and its stream
 
 @dataclass(frozen=True)
 class ErrorNote:
-    """An error that the run survived. `fate` is "retried", "dead letter" or "restart"."""
+    """An error that the run survived. Its `fate` is "retried", "dead letter" or "restart"."""
 
     at: float
     component: str
@@ -30,7 +30,7 @@ class ErrorNote:
 
 @dataclass(frozen=True)
 class HotKey:
-    """The key that took most of a task's work of late, as text, and its share."""
+    """The key that has recently taken most of a task's work, as text, and its share of that."""
 
     key: str
     share: float
@@ -38,10 +38,10 @@ class HotKey:
 
 @dataclass(frozen=True)
 class Measures:
-    """Totals since the task began, and then how it stands now.
+    """What a task has measured: first totals since it began, then current values.
 
-    Of its `seconds`, some were `busy`, some `blocked` for want of a later step's credit, some
-    `held` by `max_pending` or a join, and the rest idle.
+    The task's `seconds` divide into `busy`, `blocked` while it waited for a later step's credit,
+    `held` by `max_pending` or a join, and idle time.
     """
 
     seconds: float = 0.0
@@ -63,7 +63,7 @@ class Measures:
     hot_key: HotKey | None = None
 
     def after(self, earlier: "Measures") -> "Measures":
-        """With the totals of an earlier life."""
+        """Adds the totals of the task's earlier lives."""
         if not earlier.seconds and not earlier.errors:
             return self
         lasting = {
@@ -135,29 +135,31 @@ class Call:
     where: str | None
 
 
-def fused_counts(names: Sequence[str], taken: int, flows: Sequence[int]) -> dict[str, Counts]:
-    """Of steps in a line, from what the first has taken and each has passed on."""
-    steps = zip(names, [taken, *flows], flows, strict=False)
+def fused_counts(names: Sequence[str], taken: int, passed: Sequence[int]) -> dict[str, Counts]:
+    """Works out fused steps' counts from what the first has taken and each has passed on."""
+    steps = zip(names, [taken, *passed], passed, strict=False)
     return {name: Counts(emitted=out, executed=got, acked=got) for name, got, out in steps}
 
 
 @dataclass(frozen=True)
 class Report:
-    """Sent a few times a second at most, and ahead of any notices."""
+    """A task's report on itself. It covers all that happened before the notices sent with it."""
 
     counts: Counts = Counts()
     pending: int = 0  # a spout's open trees, or the tuples that a bolt holds
     queued_bytes: int = 0
-    fused: Mapping[str, Counts] = field(default_factory=dict)  # of the other steps in the task
+    fused: Mapping[str, Counts] = field(
+        default_factory=dict
+    )  # for the other steps that run in the task
     call: Call | None = None
     problem: str | None = None
     measures: Measures = field(default_factory=Measures)
     silent: tuple[Gap, ...] = ()  # links that have said nothing for `link_timeout`
     positions: bytes | None = None  # a spout's newly saved positions
-    settled: int = 0  # a spout has completed trees up to some moment after this version's `Go`
+    progress_version: int = 0  # the last assignment under which a spout has completed its trees
 
     def after(self, earlier: "Report") -> "Report":
-        """With the counts of an earlier copy of the component, or of an earlier life."""
+        """Adds the counts of an earlier copy of the component, or of an earlier life."""
         fused = add_up(earlier.fused, self.fused)
         measures = self.measures.after(earlier.measures)
         return replace(self, counts=earlier.counts + self.counts, fused=fused, measures=measures)

@@ -15,7 +15,7 @@ from rainband.topology.core.times import Duration
 from rainband.topology.core.times import seconds as to_seconds
 
 from ..collect import STEP, CollectSink
-from ..control import drpc, requests
+from ..control import drpc, queries, requests
 from ..control.events import Ask, Question, Tick
 from ..status.result import Result, Status
 from ..task.bolt.loop import BoltExecutor
@@ -63,7 +63,10 @@ class Simulation:
         program = dataclasses.replace(
             program,
             graph=program.graph.resized(dict.fromkeys(self._feeders, 1)),
-            code={name: code for name, code in program.code.items() if name not in self._feeders},
+            code={
+                name: code._replace(component=None) if name in self._feeders else code
+                for name, code in program.code.items()
+            },
             storage=dataclasses.replace(program.storage, location=None),
         )
         self._world = World(program, {STEP: self._collect, **self._feeders}, seed, Faults())
@@ -154,7 +157,7 @@ class Simulation:
 
     def query(self, bolt: Named, key: Any, default: Any = None) -> Any:
         """As `Handle.query`."""
-        return requests.decode(self._ask(requests.lookup(bolt, key)), default)
+        return queries.decode(self._ask(queries.lookup(bolt, key)), default)
 
     def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
         """As `Handle.call`."""
@@ -261,5 +264,7 @@ class Simulation:
         return sum(
             runner.executor.collector.emitted
             for runner in runners
-            if runner.executor and runner.spec.step.is_spout and runner.spec.code
+            if runner.executor
+            and runner.spec.step.is_spout
+            and runner.spec.step.name not in self._feeders
         )

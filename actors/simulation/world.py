@@ -13,10 +13,12 @@ from rainband.topology.core.graph import Graph, Program
 from ..control import events
 from ..control.coordinator import Coordinator
 from ..control.events import TICK_INTERVAL, Died, Event, Heard, Instruction, Launch, Nodes, Tick
+from ..control.lives import LifePhase
 from ..control.scheduler import Node
 from ..protocol.messages import Notice, report_interval
 from ..status.result import Outcome
-from ..store.store import Load, Save, Store, StoreFailed, StoreRequest
+from ..store.requests import Export, Load, Save, StoreFailed, StoreRequest
+from ..store.store import Store
 from ..task.executor import TaskServices
 from ..task.runner import Runner
 from ..wire.frames import RunKey
@@ -50,7 +52,7 @@ class SimulatedProcess:
         self.clock.after(self._interval, self._report)
 
     def is_at_rest(self) -> bool:
-        """A spout that sleeps between tuples may do so for ever, but a bolt has work in hand."""
+        """Whether the task is idle. A spout that sleeps in a call is idle, and a bolt is not."""
         executor, is_spout = self.runner.executor, self.runner.spec.step.is_spout
         working = executor and not is_spout and executor.is_calling()
         return self.runner.worker.is_waiting() and not working
@@ -66,7 +68,7 @@ class SimulatedProcess:
 
 
 class World:
-    """`components` are those of the steps that have no code in the program."""
+    """The simulated cluster. `components` run the steps that have no code in the program."""
 
     def __init__(
         self, program: Program, components: Mapping[str, Component], seed: int, faults: Faults
@@ -81,7 +83,7 @@ class World:
         self.network = Network(self._carry)
         key = RunKey(self._rng.randbytes(8), self._rng.randbytes(32))
         self.coordinator = Coordinator(program, key, seed, EPOCH)
-        self.store = Store(program.storage, secrets.token_hex(8))
+        self.store = Store(program.storage, secrets.token_hex(8), self.handle)
         self.store_failures_due = 0
         self.replies: dict[int, events.Reply] = {}
         self.processes: dict[int, SimulatedProcess] = {}
@@ -152,8 +154,10 @@ class World:
                 self._count_message()
                 self.wires.in_order("store", lambda: self._use_store(instruction))
 
-    def _use_store(self, request: StoreRequest) -> None:
-        if self.store_failures_due and isinstance(request, Save | Load):
+    def _use_store(self, request: StoreRequest | Export) -> None:
+        if isinstance(request, Export):
+            self.post(0, self.store.export(request))
+        elif self.store_failures_due and isinstance(request, Save | Load):
             self.store_failures_due -= 1
             self.post(0, StoreFailed("The store was failed by the simulation", lasting=False))
         else:
@@ -181,7 +185,8 @@ class World:
         if ending or not victims:
             return
         victim = self._rng.choice(victims)
-        if victim.runner.spec.step.closes and self.coordinator.last_committed:
+        committed = any(r.phase in (LifePhase.COMMITTING, LifePhase.COMMITTED) for r in records)
+        if victim.runner.spec.step.closes and committed:
             return  # its death might be noticed only when close() is due
         self.injected[kind] += 1
         seconds = 2 * self._graph.settings.link_timeout * self._rng.random() ** 2
@@ -200,7 +205,7 @@ class World:
 
 
 def _roomy_nodes(graph: Graph) -> list[Node]:
-    """Nodes that have whatever the topology asks for, so that it can be tested on any machine."""
+    """Makes nodes with whatever the topology asks for, so that any machine can test it."""
     total: Counter[str] = Counter(CPU=1)
     label_sets: list[dict[str, str]] = [{}] * NODES
     for step in graph.steps.values():

@@ -74,7 +74,8 @@ class Status:
     @property
     def problems(self) -> dict[str, str]:
         """By component: what hinders one of its tasks."""
-        return {task.component: task.problem for task in self.tasks.values() if task.problem}
+        tasks = self.tasks.values()
+        return {task.component: text for task in tasks if (text := task.problem or task.overdue)}
 
     @property
     def restarts(self) -> dict[str, int]:

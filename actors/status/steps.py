@@ -102,7 +102,7 @@ def step_status(
         watermark=min((m.watermark for m in measures if m.watermark is not None), default=None),
         backlog=sum(backlogs) if backlogs else None,
         restarts=sum(task.restarts for task in tasks),
-        problem=next((task.problem for task in tasks if task.problem), None),
+        problem=next(filter(None, (task.problem or task.overdue for task in tasks)), None),
         metrics=_own_metrics(tasks),
     )
 

@@ -12,6 +12,7 @@ class TaskStatus:
     """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter.
 
     `problem` is what the component gave to `set_problem`, such as a server that is down.
+    `overdue` says what has waited over two minutes for this task, such as a checkpoint.
     """
 
     id: int
@@ -26,6 +27,7 @@ class TaskStatus:
     call: Call | None
     silent_for: float
     problem: str | None
+    overdue: str | None
     _measures: Measures = field(repr=False)
     _recent: Recent = field(repr=False)
 

@@ -1,1 +1,1 @@
-"""One task: its worker, its collector and the loop that calls the user's component."""
+"""What runs inside one task, given a `Clock` and a `Transport`. Start at runner.py."""

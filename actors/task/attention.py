@@ -2,7 +2,7 @@
 
 
 class Attention:
-    """Asks a loop over tuples to return to its caller. Cheaper than a look at the clock."""
+    """Asks a loop over tuples to return. Checking this flag is cheaper than reading the clock."""
 
     def __init__(self) -> None:
         self.asked = False

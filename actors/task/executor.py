@@ -1,13 +1,14 @@
-"""One copy of a component, from `open` to `close`: what spouts and bolts have in common."""
+"""Runs one copy of a component from `open` to `close`. Spouts and bolts share this part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from rainband.topology.components.base import Component, attach
 from rainband.topology.components.context import Task
+from rainband.topology.components.pipeline import Pipeline
 from rainband.topology.core import pickling
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import END_OF_TIME, NO_TIME
@@ -16,7 +17,6 @@ from ..protocol.messages import (
     Command,
     CommitApplied,
     Committed,
-    Ended,
     MayEnd,
     Notice,
     Opening,
@@ -27,17 +27,16 @@ from ..protocol.messages import (
 from ..protocol.reports import Call, Measures, Report
 from ..store.manifest import PartKind
 from ..store.pickles import Pickles
-from ..store.store import Snapshot
-from ..wire import frames
+from ..store.requests import Snapshot
 from ..wire.assignment import Assignment
-from ..wire.frames import Barrier, Kind, Watermark
+from ..wire.frames import Barrier, Kind
 from ..wire.links import Link
 from ..wire.transport import Clock, Transport
 from . import failures
 from .metrics.meter import Doing, Usage
 from .metrics.taps import Tap
 from .state.snapshots import Snapshots
-from .time.pacing import Pacer
+from .time.announcer import Announcer
 from .worker import Worker
 
 C = TypeVar("C", bound=Component)
@@ -45,7 +44,7 @@ C = TypeVar("C", bound=Component)
 
 @dataclass(frozen=True)
 class TaskServices:
-    """What surrounds a task: Ray and ZeroMQ, or the simulator."""
+    """What a task gets from its surroundings: from Ray and ZeroMQ, or from the simulator."""
 
     context: Transport
     clock: Clock
@@ -53,12 +52,12 @@ class TaskServices:
     on_open: Callable[[], None] = lambda: None
     on_halt: Callable[[], None] = lambda: None
     usage: Usage = lambda: (0.0, 0, None)
-    components: Mapping[str, Component] = field(default_factory=dict)  # of steps without code
-    own_exceptions: tuple[type[BaseException], ...] = ()  # the services's, not failures of the task
+    components: Mapping[str, Component] = field(default_factory=dict)  # for steps without code
+    own_exceptions: tuple[type[BaseException], ...] = ()  # the host's own; no task failures
 
 
 class Executor(ABC, Generic[C]):
-    """All but `report` runs on the task's thread."""
+    """Only `report` and `gauge` may be called from another thread than the task's."""
 
     component: C
     collector: Any
@@ -72,15 +71,20 @@ class Executor(ABC, Generic[C]):
         self.worker = worker
         self.opening = opening
         self.may_end: MayEnd | None = None
-        given: Any = services.components.get(spec.step.name)
-        self.component = pickling.loads(spec.code[0]) if spec.code else given
+        self.pipeline: Pipeline | None = None
+        component: Any = services.components.get(spec.step.name)
+        if spec.code and spec.code.pipeline:
+            self.pipeline = pickling.loads(spec.code.pipeline)
+        if spec.code and spec.code.component:
+            component = pickling.loads(spec.code.component)
+        elif self.pipeline and not spec.step.is_spout:
+            component = self.pipeline.bolt
+        self.component = component
         self.pickles = Pickles(spec.classes, type(self.component).__module__)
         self.snapshots = Snapshots(self.pickles)
-        self.pacer = Pacer(spec, worker)
+        self.announcer = Announcer(spec, worker)
         self._services = services
         self._committed: Committed | None = None
-        self.announced = Watermark(NO_TIME, False)
-        self._rested_at = -1  # tuples emitted by then
         self._callback: str | None = None
         self._callbacks = 0
         self._watched = (-1, 0.0)  # which call `report` last saw, and when it first did
@@ -90,9 +94,9 @@ class Executor(ABC, Generic[C]):
         self._call_to_the_end(self.component.open)
 
     def work(self, assignment: Assignment) -> None:
-        """Ends only by `Unwind`, or an error."""
+        """Runs the task's loop, which ends only by `Unwind` or an error."""
         self._prepare()
-        self.opening = replace(self.opening, saved=())  # it may be large
+        self.opening = replace(self.opening, saved=())  # the saved state may be large
         self._services.on_open()
         self.worker.refresh(Refresh(assignment), self)
         self.collector.allow_emits(True)
@@ -102,7 +106,7 @@ class Executor(ABC, Generic[C]):
             self._turn()
 
     def apply_commit(self) -> None:
-        """Acts on the news that a checkpoint has committed."""
+        """Has the sink commit, or the spout hear its acks, if a checkpoint has committed."""
         committed, self._committed = self._committed, None
         if committed:
             self._commit(committed.number)
@@ -114,7 +118,7 @@ class Executor(ABC, Generic[C]):
         self._call_to_the_end(self.component.close)
 
     def call(self, callback: Callable[..., Any], *args: Any, name: str = "") -> Any:
-        """Runs the user's code, where `report` can see it."""
+        """Runs the user's code, and notes its name so that `report` can show a long call."""
         self._callbacks += 1
         self._callback = name or getattr(callback, "__name__", "a callback")
         try:
@@ -123,42 +127,23 @@ class Executor(ABC, Generic[C]):
             self._callback = None
 
     def pass_barrier(
-        self, barrier: Barrier, share: Callable[[], Snapshot], made_progress: bool
+        self, barrier: Barrier, snapshot: Callable[[], Snapshot], made_progress: bool
     ) -> None:
-        """The next steps get the barrier first, so that they need not wait for the pickling."""
+        """Sends a barrier on, then takes the snapshot, so the next steps need not wait for that."""
         self.worker.broadcast(Kind.BARRIER, barrier.pack())
         began = self.clock.now()
         self.snapshots.begin(barrier)
         self.tell(
-            SnapshotTaken(barrier.checkpoint, share(), self.clock.now() - began, made_progress)
+            SnapshotTaken(barrier.checkpoint, snapshot(), self.clock.now() - began, made_progress)
         )
 
-    def announce(self, watermark: Watermark) -> None:
-        if watermark != self.announced:
-            self.announced = watermark
-            self.worker.broadcast(Kind.WATERMARK, watermark.pack())
-            self.pacer.announce(watermark, self.collector.emitted)
-
-    def rest(self) -> None:
-        """Says that the task has caught up, if a later step wants to know."""
-        wanted = self.spec.step.name in self.spec.graph.resting
-        if wanted and self._rested_at != self.collector.emitted:
-            self._rested_at = self.collector.emitted
-            self.worker.broadcast(Kind.RESTED)
-
-    def end(self, finished: bool) -> None:
-        """Tells the next steps that nothing more will come."""
-        self.worker.broadcast(Kind.END, frames.FINISHED if finished else frames.CUT_SHORT)
-        self.pacer.announce(Watermark(self.announced.micros, True), self.collector.emitted)
-        self.tell(Ended(cut_short=not finished))
-
     def report(self, frame: FrameType | None) -> Report:
-        """`frame` is where the task's thread is now."""
+        """Builds the report. `frame` is where the task's thread is now."""
         call = self._current_call(frame)
         return replace(self._report(), call=call, problem=self.collector.problem)
 
     def gauge(self, measures: Measures) -> Measures:
-        """Adds how the task stands now. It runs on the thread of `report`."""
+        """Adds the task's current values, such as its watermark, to `measures`."""
         micros = self._watermark()
         return replace(measures, watermark=micros / 1e6 if NO_TIME < micros < END_OF_TIME else None)
 
@@ -168,7 +153,7 @@ class Executor(ABC, Generic[C]):
         elif isinstance(command, Committed):
             self._committed = command
         elif isinstance(command, Refresh):
-            self._rested_at = -1
+            self.announcer.forget_rest()
             if command.opening:  # the component has stayed open
                 self._stay_open(command.opening)
             for output in self.collector.outputs.values():
@@ -201,17 +186,13 @@ class Executor(ABC, Generic[C]):
     def _commit(self, checkpoint: int) -> None: ...
 
     @abstractmethod
-    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
-        """Has fused steps, by their number, show what they pass on."""
-
-    @abstractmethod
     def _report(self) -> Report: ...
 
     def _call_to_the_end(self, callback: Callable[[], Any]) -> None:
         self.call(callback)
 
     def times_part(self, finished: bool) -> dict[PartKind, bytes | None]:
-        """Of a step where event time begins."""
+        """Returns the snapshot of the partitions' times, if event time begins in this step."""
         if self.collector.times is None:
             return {}
         data = self.snapshots.dumps({"A partition": self.collector.times.save(finished)})
@@ -223,17 +204,19 @@ class Executor(ABC, Generic[C]):
         self.collector.times.restore(saved, self.component.task, owned)
 
     def _watermark(self) -> int:
-        return self.announced.micros
+        return self.announcer.watermark.micros
 
     def place_taps(self) -> None:
+        """Connects the watchers' taps to the task's streams, and to its fused steps."""
+
         def of(step: str, stream: str) -> list[Tap]:
             return [tap for *place, tap in self.worker.taps.taps if place == [step, stream]]
 
         step = self.spec.step
         for name, output in self.collector.outputs.items():
             output.tap(of(step.name, name))
-        if step.fused:
-            self._tap_flows({n: of(name, DEFAULT) for n, name in enumerate(step.fused)})
+        if self.pipeline:
+            self.pipeline.tap({name: of(name, DEFAULT) for name in step.fused})
 
     def _calls(self) -> int:
         return self._callbacks
@@ -247,15 +230,14 @@ class Executor(ABC, Generic[C]):
 
     def _stay_open(self, opening: Opening) -> None:
         self.spec = replace(self.spec, graph=self.worker.graph)
-        self.pacer = Pacer(self.spec, self.worker)
+        self.announcer = Announcer(self.spec, self.worker)
         self.may_end = None
-        self.announced = Watermark(NO_TIME, False)
         for output in self.collector.outputs.values():
             output.wire(self.spec.graph, self.spec.task, self.worker.batches)
         self._attach(opening)
 
     def _current_call(self, frame: FrameType | None) -> Call | None:
-        # Sampled from outside, so that the loop over tuples never has to read the clock.
+        # The reporting thread times the call, so the loop over tuples never reads the clock.
         name, calls, worked = self._callback, self._calls(), self.worker.worked()
         if name is None or calls != self._watched[0]:
             self._watched = (calls, worked)

@@ -1,4 +1,4 @@
-"""Exceptions as text, since they often do not pickle, and with only the user's own frames."""
+"""Turns exceptions into text, since they often do not pickle, and trims the engine's frames."""
 
 import reprlib
 import traceback
@@ -29,7 +29,7 @@ class Fatal(BaseException):
 
 
 class Escaped(BaseException):
-    """A fused step's error, on its way through a spout that must not take it for its own."""
+    """Carries a fused step's error through the spout's code, past its `except Exception`."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -40,13 +40,13 @@ def _is_engine(frame: FrameType) -> bool:
 
 
 def user_traceback(error: BaseException) -> str:
-    """From the user's first frame to the last. An error of the engine's own is shown whole."""
+    """Formats the user's own frames of a traceback, or all of it if it has none of those."""
     text = traceback.TracebackException.from_exception(error)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     users = [index for index, frame in enumerate(frames) if not _is_engine(frame)]
     if users:
         text.stack = traceback.StackSummary.from_list(text.stack[users[0] : users[-1] + 1])
-    elif isinstance(error, EmitError):  # over what the user's function returned
+    elif isinstance(error, EmitError):  # it is about a value that the user's function returned
         text.stack = traceback.StackSummary()
     return _clip("".join(text.format()))
 
@@ -59,7 +59,7 @@ def message(error: BaseException) -> str:
 
 
 def _hint(error: BaseException) -> str:
-    """A `__getattr__` could say this, but would slow down every read of an attribute."""
+    """Explains a common `AttributeError`. A `__getattr__` could, but would slow every read."""
     if isinstance(error, AttributeError) and isinstance(error.obj, Tuple):
         return f". {checks.choices(error.name, error.obj._fields)} For a dict, use _asdict()."
     if isinstance(error, AttributeError) and isinstance(error.obj, Bolt) and error.name == "state":
@@ -82,7 +82,7 @@ def show(value: object) -> str:
 
 
 def locate(frame: FrameType | None) -> str | None:
-    """Where a thread is, in the code that the engine called and in what that has called."""
+    """Says where a thread is: the user's outermost frame, and the innermost one below that."""
     places: list[str] = []
     while frame is not None and not (places and _is_engine(frame)):
         if not _is_engine(frame):
@@ -92,7 +92,7 @@ def locate(frame: FrameType | None) -> str | None:
 
 
 def error_values(component: str, error: Exception, attempts: int, record: Any) -> list[Any]:
-    """A tuple for the `errors` stream."""
+    """Builds the values of a dead letter."""
     kind = type(error).__name__
     return [component, kind, message(error), user_traceback(error), attempts, record]
 

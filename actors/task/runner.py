@@ -1,4 +1,4 @@
-"""The life of a task: it binds its port, then runs one copy of its component after another."""
+"""Runs a task: binds its port, then runs one copy of its component after another."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,15 +8,24 @@ from typing import Any
 from rainband.topology.core import keyhash
 from rainband.topology.core.errors import TopologyFailed, blamed
 
-from ..protocol.messages import Closed, Failed, Halted, TaskSpec
+from ..protocol.messages import Closed, Closing, Failed, Halted, TaskSpec
 from ..protocol.reports import Report
 from . import failures
-from .bolt.loop import BoltExecutor
+from .bolt.checkpointed import CheckpointedBolt
+from .bolt.trees import TreeBolt
 from .executor import Executor, TaskServices
 from .metrics.meter import Doing
 from .spout.checkpointed import CheckpointedSpout
 from .spout.trees import TreeSpout
 from .worker import Unwind, Worker
+
+# By whether the step is a spout, and whether the topology runs under checkpoints.
+_EXECUTORS: dict[tuple[bool, bool], Callable[..., Executor[Any]]] = {
+    (True, True): CheckpointedSpout,
+    (True, False): TreeSpout,
+    (False, True): CheckpointedBolt,
+    (False, False): TreeBolt,
+}
 
 
 class Runner:
@@ -50,7 +59,7 @@ class Runner:
         self._services.tell(Closed())
 
     def report(self, frame: FrameType | None) -> Report:
-        """`frame` is where the task's thread is now."""
+        """Builds the task's report. `frame` is where the task's thread is now."""
         report = self._report(frame)
         counts = replace(report.counts, dropped_frames=self.worker.links.dropped)
         executor, measures = self.executor, self.worker.meter.read()
@@ -68,20 +77,21 @@ class Runner:
         assert opening
         self.worker.rewire(opening)
         self.spec = replace(self.spec, graph=self.worker.graph, seed=keyhash.mix(self.spec.seed))
-        spout = CheckpointedSpout if self.spec.graph.checkpointed else TreeSpout
-        kind = spout if self.spec.step.is_spout else BoltExecutor
+        kind = _EXECUTORS[self.spec.step.is_spout, self.spec.graph.checkpointed]
         executor: Executor[Any] = kind(self.spec, self._services, self.worker, opening)
-        del refresh, opening  # what they carry may be large
+        del refresh, opening  # the saved state that they carry may be large
         self._state = (self._state[0], executor)
         executor.open()
         self._guard(lambda: executor.work(assignment))
         self.worker.meter.stopwatch.switch(Doing.IDLE)
         if not self._failed:
             self._guard(executor.apply_commit)
+        if self.spec.step.closes and not self.worker.stopped:
+            self._services.tell(Closing())
         executor.close()
 
     def _guard(self, function: Callable[[], object]) -> None:
-        """If `function` raises, the coordinator is told."""
+        """Calls `function`, and tells the coordinator if it raises."""
         try:
             function()
         except Unwind:

@@ -38,11 +38,11 @@ MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the t
 
 
 class Unwind(BaseException):
-    """Ends the component's work, through the user's code if it is waiting in `emit`."""
+    """Ends the component's work. It passes through the user's code if that waits in `emit`."""
 
 
 class Listener(Protocol):
-    """Both methods may run inside the user's `emit`, so they only take note."""
+    """Gets a task's frames and commands. These may arrive inside `emit`, so it only notes them."""
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None: ...
 
@@ -77,7 +77,10 @@ class Worker:
         self._halted = False
         self._standing: dict[Kind, bytes] = {}  # the markers that a fresh link must hear again
         self._read_until = 0.0  # all that had arrived by then has been read
-        self._waits: tuple[float, float | None] = (0.0, None)  # seconds so far; waiting since
+        self._waits: tuple[float, float | None] = (
+            0.0,
+            None,
+        )  # seconds waited, and this wait's start
         self.assignment: Assignment | None = None
         self.attention = Attention()
         sources = [(source.component, source.stream) for source in spec.step.inputs]
@@ -99,14 +102,14 @@ class Worker:
         self._listener, self._halted = None, False
 
     def await_opening(self) -> Refresh:
-        """With no component open, waits to be told how to open one."""
+        """Waits, while no component is open, for the `Refresh` that has an `Opening`."""
         while self._opening is None:
             self.wait_for_news()
         refresh, self._opening = self._opening, None
         return refresh
 
     def rewire(self, opening: Opening) -> None:
-        """Forgets all that was sent. A `refresh` that renews every link must follow."""
+        """Drops unsent tuples and sets up the graph's links. A `refresh` of all must follow."""
         graph = self.graph = self.graph.with_tasks(opening.resized)
         name = graph.tasks[self._task].name
         for batch in (self.batches | self.ack_batches).values():
@@ -178,7 +181,7 @@ class Worker:
             self.transfer.send(target, marker, payload)
 
     def watch(self, descriptor: int | None) -> bool:
-        """Has a wait also end when a file is readable. Returns whether it can."""
+        """Has a wait also end when a file is readable. Returns whether the transport can."""
         return self._inbox.watch(descriptor)
 
     def wait_for(self, descriptor: int, seconds: float, why: Activity = Doing.BUSY) -> None:
@@ -186,7 +189,7 @@ class Worker:
         if self._listener and self.watch(descriptor):
             try:
                 return self.poll(seconds, why)
-            finally:  # elsewhere nothing would read it, and every wait would end at once
+            finally:  # only this caller reads the file, so any other wait would end at once
                 self.watch(None)
         # Real time passes first, so that a virtual clock cannot outrun another process.
         nap, poller = min(seconds, OUTSIDE_NAP), select.poll()
@@ -198,7 +201,7 @@ class Worker:
         return self._waits[1] is not None
 
     def worked(self) -> float:
-        """A clock that stands still while the task waits."""
+        """Reads a clock that stands still while the task waits."""
         waited, since = self._waits
         return (self._clock.now() if since is None else since) - waited
 
@@ -209,7 +212,7 @@ class Worker:
         return tuple(Gap(link.peer, link.ends) for link in silent)
 
     def _sleep_unopened(self, seconds: float) -> None:
-        """Frames and commands are for a component that is open, so they stay where they are."""
+        """Sleeps in `open`. Only a halt or a stop is obeyed; other messages stay queued."""
         if self.stopped or self._halted:
             raise Unwind
         if ending := next(filter(_unwinds, tuple(self._commands)), None):

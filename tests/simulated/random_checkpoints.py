@@ -218,7 +218,7 @@ class CheckedWorld(World):
                 any(getattr(e, "inputs", None) and e.inputs._blocked for e in aligning if e) or 0
             )
             PHASES["recovery"] += not self.coordinator.recovery.stable
-            PHASES["save"] += self.coordinator.checkpoints.request is not None
+            PHASES["save"] += self.coordinator.store.request is not None
             super().crash(life)
 
 

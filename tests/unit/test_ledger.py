@@ -48,7 +48,7 @@ def test_a_tree_completes_at_its_last_ack_in_any_order(seed, count, start):
         ledger.apply(verdict(ACK, root, xor), 0)
         left[id] -= 1
         assert (id in ledger.acked_ids) == (left[id] == 0)
-        saved = ledger.settled() or saved
+        saved = ledger.completed_note() or saved
         oldest = min((id for id in left if left[id]), default=count)
         assert saved == max((mark for mark in marks if mark <= oldest), default=0)
     assert ledger.pending == 0 and ledger.completed == count
@@ -63,10 +63,10 @@ def test_a_failed_or_recalled_root_is_dead_but_its_tree_stays_pending():
     assert (failed.id, kind, source) == ("a", FAIL, 7)
     (recalled,) = ledger.recall()
     ledger.ack(second, 1)
-    assert ledger.pending == 2 and ledger.settled() is None
+    assert ledger.pending == 2 and ledger.completed_note() is None
     for tree in (failed, recalled):
         ledger.ack(ledger.launch(tree, 5), 5)
-    assert list(ledger.acked_ids) == ["a", "b"] and ledger.settled() == "after both"
+    assert list(ledger.acked_ids) == ["a", "b"] and ledger.completed_note() == "after both"
 
 
 def test_one_stuck_tree_keeps_its_root_while_thousands_pass():
@@ -75,9 +75,9 @@ def test_one_stuck_tree_keeps_its_root_while_thousands_pass():
     for n in range(1, 2000):
         ledger.ack(plant(ledger, None), 1)
         ledger.mark(n)
-        assert ledger.settled() is None
+        assert ledger.completed_note() is None
     ledger.ack(stuck, 1)
-    assert ledger.settled() == 1999
+    assert ledger.completed_note() == 1999
 
 
 def test_it_fills_by_count_and_by_bytes():

@@ -1,14 +1,19 @@
-"""The bolts that work on several tuples at a time."""
+"""The bolt whose `process` is a coroutine."""
 
 from ..core.tuples import Tuple
-from .base import Bolt
+from .base import Bolt, base_class
 
 
+@base_class
 class AsyncBolt(Bolt):
-    """Runs up to `concurrency` calls of `async def process` at once, on the task's own thread.
+    """A bolt that runs several calls of `async def process` at once, on the task's own thread.
 
-    `open` and `close` may be async too. With `ordered`, emits leave in the order of the inputs.
-    `rate` is the most calls a second, retries included, over all the bolt's tasks.
+    `open` and `close` may be async too.
+
+    Attributes:
+        concurrency: the most calls that each task runs at once.
+        ordered: whether emits leave in the order of the inputs.
+        rate: the most calls a second, retries included, over all the bolt's tasks.
     """
 
     concurrency: int = 16
@@ -16,5 +21,9 @@ class AsyncBolt(Bolt):
     rate: float | None = None
 
     async def process(self, tup: Tuple) -> None:
-        """What it emits leaves when it returns, and then `tup` is acked."""
+        """Handles one tuple. Its emits are sent when it returns, and then the tuple is acked.
+
+        Args:
+            tup: the input.
+        """
         raise NotImplementedError

@@ -2,21 +2,27 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from ..core.graph import Graph
 from ..core.metrics import Metrics
 from ..core.times import Instant
 from ..core.tuples import Tuple
 from .context import Anchors, BoltServices, PartitionState, Services, SpoutServices, Task, Values
 
 Outputs = Sequence[str] | Mapping[str, Sequence[str]]
+C = TypeVar("C", bound=type)
 
-_BASE_MODULES = (__name__, f"{__package__}.stateful", f"{__package__}.asynchronous")
+_BASE_CLASSES: set[type] = set()
+
+
+def base_class(cls: C) -> C:
+    """Marks a class whose callbacks are only defaults, which `overrides` must not count."""
+    _BASE_CLASSES.add(cls)
+    return cls
 
 
 class _NotRunning:
-    """Stands in for what only a task has."""
+    """Stands in for an attribute that a component has only while it runs in a task."""
 
     def __get__(self, instance: object, owner: type) -> Any:
         if instance is None:
@@ -30,10 +36,11 @@ class _NotRunning:
 NOT_RUNNING: Any = _NotRunning()
 
 
+@base_class
 class Component:
-    """What spouts and bolts share.
+    """The base of spouts and bolts.
 
-    A component is built in the driver and pickled; each task gets a copy of its own. All its
+    A component is built in the driver and pickled, and each task gets a copy of its own. All its
     callbacks run on one thread.
     """
 
@@ -41,7 +48,7 @@ class Component:
     """The fields of the default stream, or `{"stream": [fields]}`."""
 
     on_driver_node: bool = False
-    """Whether its tasks must run on the driver's node, as for files that only it has."""
+    """Whether the tasks must run on the driver's node, for example to reach its files."""
 
     task: Task = NOT_RUNNING
     log: logging.Logger = NOT_RUNNING
@@ -58,22 +65,31 @@ class Component:
         """Runs last, unless the process is killed or `open` raised."""
 
     def now(self) -> float:
-        """Seconds since the epoch; in a simulation, by the virtual clock."""
+        """Returns the seconds since the epoch. In a simulation, it reads the virtual clock."""
         return self._output_collector.now()
 
     def sleep(self, seconds: float) -> None:
-        """Waits. Unlike `time.sleep`, it is cut short by a stop or a rollback."""
+        """Waits. Unlike `time.sleep`, a stop or a rollback cuts the wait short.
+
+        Args:
+            seconds: how long to wait.
+        """
         self._output_collector.sleep(seconds)
 
     def set_problem(self, problem: str | None) -> None:
-        """Has the status show what hinders this task, such as a server that is down, until None."""
+        """Shows in the status what hinders this task, such as a server that is down.
+
+        Args:
+            problem: the text to show, or None once the problem is over.
+        """
         self._output_collector.set_problem(problem)
 
 
+@base_class
 class Spout(Component):
     """A source of tuples.
 
-    One that can rewind overrides `positions` and `seek`, and then loses nothing in a crash.
+    A spout that overrides `positions` and `seek` can rewind, and so loses nothing in a crash.
     """
 
     _output_collector: SpoutServices
@@ -81,17 +97,22 @@ class Spout(Component):
     def next_tuple(self) -> None:
         """Emits a tuple or a few, and returns.
 
-        A call that emits nothing means that nothing is ready, and the next comes after a short
-        nap. So skip unwanted records within one call.
+        A call that emits nothing means that nothing is ready, and the next call comes after a
+        short pause. So skip unwanted records within one call.
         """
         raise NotImplementedError
 
     def emit(
         self, values: Values, *, id: Any = None, stream: str | None = None, partition: Any = None
     ) -> None:
-        """Sends a tuple, waiting if the topology is behind. `id` comes back in `ack` or `fail`.
+        """Sends a tuple. It waits if the topology is behind.
 
-        Each `partition` has a watermark of its own.
+        Args:
+            values: a value for each field, in order or by name.
+            id: anything that identifies the tuple. It comes back in `ack` or `fail`.
+            stream: one of the streams in `outputs`. By default, the default stream.
+            partition: the part of the source that the tuple came from, such as a file. Each
+                partition has a watermark of its own.
         """
         self._output_collector.emit(values, id, stream, partition)
 
@@ -104,71 +125,92 @@ class Spout(Component):
         stream: str | None = None,
         partition: Any = None,
     ) -> None:
-        """Sends a tuple to one task of a bolt that subscribes with `.direct()`."""
+        """Sends a tuple to one task of a bolt that subscribes with `.direct()`.
+
+        Args:
+            task_id: the receiving task, one of `self.task.tasks_of(bolt)`.
+            values: as in `emit`.
+            id: as in `emit`.
+            stream: as in `emit`.
+            partition: as in `emit`.
+        """
         self._output_collector.emit_direct(task_id, values, id, stream, partition)
 
     def reject(self, record: Any, error: Exception) -> None:
-        """Sends an unreadable record to `errors`, or fails the run if nothing subscribes."""
+        """Sends an unreadable record to the `errors` stream, or raises if nothing subscribes.
+
+        Args:
+            record: what was read, for the dead letter.
+            error: why the record cannot be used.
+        """
         self._output_collector.reject(record, error)
 
     def mark_partition(self, partition: Any, state: PartitionState) -> None:
-        """Says how a partition stands, which decides whether it holds back the watermark.
+        """Says how far a partition has been read, which decides if it holds the watermark back.
 
-        One that is "behind" (unread, blocked or disconnected) always does, one that is "caught_up"
-        does for `idle_after`, and one that has "ended" never does. A partition that was never
-        marked is caught up from when `next_tuple` emits nothing.
+        A partition that is never marked counts as caught up whenever `next_tuple` emits nothing.
+
+        Args:
+            partition: the partition, as it is given to `emit`.
+            state: "behind" (unread, blocked or disconnected) always holds the watermark back,
+                "caught_up" holds it until `idle_after` has passed, and "ended" never does.
         """
         self._output_collector.mark_partition(partition, state)
 
     def end(self) -> None:
-        """Says that this task's input is over, so that `next_tuple` need not be called again."""
+        """Says that this task's input is over, so `next_tuple` need not be called again."""
         self._output_collector.end()
 
     def ack(self, id: Any) -> None:
-        """The tuple emitted with this id is done with, and so is all that came of it."""
+        """Runs when a tuple, and every tuple that was made from it, has been processed.
+
+        Args:
+            id: the id that was given to `emit`.
+        """
 
     def fail(self, id: Any) -> None:
-        """The tuple emitted with this id failed. Override this to replay it yourself.
+        """Runs when a tuple has failed. Override it to replay the tuple yourself.
 
-        Emit it here, or queue it: if this emits nothing, `next_tuple` runs again even after `end`.
+        Emit the tuple here, or queue it. If this emits nothing, `next_tuple` runs again even
+        after `end`.
+
+        Args:
+            id: the id that was given to `emit`.
         """
 
     def activate(self) -> None:
-        """`next_tuple` is about to be called, for the first time or after a pause."""
+        """Runs before the first call of `next_tuple`, and again after each pause."""
 
     def deactivate(self) -> None:
-        """The topology is paused or draining."""
+        """Runs when the topology is paused or starts to drain."""
 
     def positions(self) -> dict[Any, Any]:
-        """Where to resume each partition that this task owns, just after what it has emitted."""
+        """Returns where to resume each partition of this task: just after what it has emitted."""
         return {}
 
     def backlog(self) -> float | None:
-        """How much of this task's input is yet to be read, in records or bytes, for the status."""
+        """Returns how much of this task's input is unread, in records or bytes, for the status."""
         return None
 
     def seek(self, positions: dict[Any, Any]) -> None:
-        """Runs after `open`, with the saved positions of all the component's tasks.
+        """Goes back to saved positions. It runs after `open`.
 
-        A partition that is absent has no saved position: start it from its beginning.
+        Args:
+            positions: the saved `positions()` of all the component's tasks, merged. Start a
+                partition that is absent from its beginning.
         """
 
     def committed(self, positions: dict[Any, Any]) -> None:
-        """No fault in this run can now rewind the task to before these, its earlier `positions()`.
+        """Runs when no fault in this run can rewind the task to before some earlier positions.
 
-        It runs between calls of `next_tuple`, and may skip some.
+        It runs between calls of `next_tuple`, and not for every result of `positions()`.
+
+        Args:
+            positions: what this task's `positions()` returned then.
         """
 
-    def _arrange_graph(
-        self, name: str, graph: Graph, code: dict[str, Any]
-    ) -> tuple[Graph, Component]:
-        """Lets a spout add streams of its own to the graph. Returns the component to run, too."""
-        return graph, self
 
-    def _take_request(self, request: int, args: Any) -> None:
-        """For one that serves a function. It may run inside `emit`, so it only takes note."""
-
-
+@base_class
 class Bolt(Component):
     """A step that takes tuples, and may emit others."""
 
@@ -178,8 +220,21 @@ class Bolt(Component):
     _output_collector: BoltServices
 
     def process(self, tup: Tuple) -> Any:
-        """Handles one tuple. What it emits is anchored to `tup` and inherits its time."""
+        """Handles one tuple. What it emits is anchored to that tuple, and has its event time.
+
+        Args:
+            tup: the input.
+        """
         raise NotImplementedError
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        """Returns the function that is called for each tuple, which by default is `process`.
+
+        It runs once, after `open`. Override it to choose a function by the bolt's settings, or to
+        save a call for each tuple with a closure or compiled code. A `BatchBolt` or an
+        `AsyncBolt` does not use it.
+        """
+        return self.process
 
     def emit(
         self,
@@ -189,7 +244,14 @@ class Bolt(Component):
         anchors: Anchors = None,
         time: Instant | None = None,
     ) -> None:
-        """Sends a tuple, waiting if the next step is behind. If it fails, so do its anchors."""
+        """Sends a tuple. It waits if the next step is behind.
+
+        Args:
+            values: a value for each field, in order or by name.
+            stream: one of the streams in `outputs`. By default, the default stream.
+            anchors: the inputs that fail if this tuple fails. By default, the current input.
+            time: the tuple's event time. By default, that of its latest anchor.
+        """
         self._output_collector.emit(values, stream, anchors, time)
 
     def emit_direct(
@@ -201,63 +263,78 @@ class Bolt(Component):
         anchors: Anchors = None,
         time: Instant | None = None,
     ) -> None:
-        """Sends a tuple to one task of a bolt that subscribes with `.direct()`."""
+        """Sends a tuple to one task of a bolt that subscribes with `.direct()`.
+
+        Args:
+            task_id: the receiving task, one of `self.task.tasks_of(bolt)`.
+            values: as in `emit`.
+            stream: as in `emit`.
+            anchors: as in `emit`.
+            time: as in `emit`.
+        """
         self._output_collector.emit_direct(task_id, values, stream, anchors, time)
 
     def ack(self, tup: Tuple) -> None:
-        """Says that the bolt is done with `tup`."""
+        """Says that the bolt is done with a tuple.
+
+        Args:
+            tup: a tuple that `process` was given.
+        """
         self._output_collector.ack(tup)
 
     def fail(self, tup: Tuple) -> None:
-        """Has the spout replay what `tup` came from. Under checkpoints, makes `tup` an error."""
+        """Has the spout replay a tuple's source. Under checkpoints, makes the tuple an error.
+
+        Args:
+            tup: a tuple that `process` was given.
+        """
         self._output_collector.fail(tup)
 
     def reject(self, record: Any, error: Exception) -> None:
-        """Sends a record to `errors` and carries on, or raises `error` if nothing subscribes."""
+        """Sends a record to the `errors` stream and carries on, or raises if nothing subscribes.
+
+        Args:
+            record: what could not be handled, for the dead letter.
+            error: why it could not. This is what is raised.
+        """
         self._output_collector.reject(record, error)
 
     def reset_timeout(self, tup: Tuple) -> None:
-        """Gives a held tuple a whole `message_timeout` again."""
+        """Gives a tuple a whole `message_timeout` again.
+
+        Args:
+            tup: a tuple that the bolt holds and has not acked.
+        """
         self._output_collector.reset_timeout(tup)
 
     def current_watermark(self) -> float:
-        """In epoch seconds. A tuple with an earlier time than this is late."""
+        """Returns the watermark in epoch seconds. A tuple with an earlier time is late."""
         return self._output_collector.current_watermark()
+
+    def count_late_tuple(self) -> None:
+        """Adds one to the step's `late` count in the status, for a tuple that came too late."""
+        self._output_collector.count_late_tuple()
 
     def on_tick(self) -> None:
         """Runs every `tick` seconds, between tuples."""
 
     def on_watermark(self, time: float) -> None:
-        """Runs when the watermark has moved to `time`, which is `math.inf` at the end of input."""
+        """Runs when the watermark has moved.
+
+        Args:
+            time: the new watermark in epoch seconds, which is `math.inf` at the end of input.
+        """
 
     def flush(self) -> None:
-        """Asks the bolt to deal with the tuples that it holds, since a spout or a barrier waits."""
+        """Runs when a spout or a checkpoint waits for the tuples that the bolt holds."""
 
     def finish(self) -> None:
         """Runs once, when all inputs have ended. It may emit."""
 
-    def _tuple_taker(self) -> Callable[[Tuple], object]:
-        """What gets each tuple."""
-        return self.process
-
-    def _fused_flows(self) -> list[int]:
-        """For the counts of fused steps: how many tuples each has passed to the next."""
-        return []
-
-    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
-        """Has fused steps, by their number, show what they pass on to those who watch them."""
-
-    def _sole_target(self) -> str | None:
-        """What it writes to, if no other step may write there."""
-        return None
-
-    def _late_tuples(self) -> int:
-        return 0
-
 
 def overrides(component: Component, method: str) -> bool:
-    """Whether the component has a `method` other than that of Rainband's base classes."""
-    bases = [cls for cls in type(component).__mro__ if cls.__module__ in _BASE_MODULES]
+    """Whether the component has its own `method`, and not the default of a base class."""
+    bases = _BASE_CLASSES.intersection(type(component).__mro__)
     function = getattr(getattr(component, method), "__func__", None)
     return function is None or all(function is not vars(cls).get(method) for cls in bases)
 
@@ -270,14 +347,14 @@ def attach(component: Component, task: Task, collector: Services, metrics: Metri
     """Joins a component to the task that runs it."""
     attributes = {"task": task, "_output_collector": collector}
     attributes["log"] = task_log(task.component, task.index)
-    if not hasattr(component, "metrics"):  # or the name is in use for something of the user's
+    if not hasattr(component, "metrics"):  # the user may have taken the name for something else
         attributes["metrics"] = metrics
     for method in ("emit", "emit_direct"):
         attached = "_output_collector" in vars(component) and method in vars(component)
-        if attached or not overrides(component, method):
+        if hasattr(collector, method) and (attached or not overrides(component, method)):
             attributes[method] = getattr(collector, method)  # saves a Python call per tuple
     for name, value in attributes.items():
         object.__setattr__(component, name, value)  # also works on a frozen dataclass
-    # The dict that unpickling leaves shares its keys with the class, and the interpreter has no
-    # fast way to read `self.x` from such a one. A copy does not, which is a tenth of a word count.
+    # Unpickling leaves a dict that shares its keys with the class, and the interpreter reads
+    # `self.x` from such a dict slowly. Copying the dict makes a word count a tenth faster.
     object.__setattr__(component, "__dict__", dict(vars(component)))

@@ -1,4 +1,4 @@
-"""Tuples by the column: the `Batch` that `process_batch` gets, and what `emit_batch` sends."""
+"""The bolt that takes many tuples in one call, and the `Batch` that gives them by the column."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from ..core.errors import EmitError
 from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name
-from .base import NOT_RUNNING, Bolt
+from .base import NOT_RUNNING, Bolt, base_class
 
 Stamp = tuple[int, bool]  # a tuple's time in microseconds, and whether it is late
 Columns = Mapping[str, Any] | Sequence[Any]
@@ -20,13 +20,13 @@ def is_array(column: Any) -> bool:
 
 
 def items(column: Any) -> list[Any]:
-    """Of a flat array, Python's own numbers; of a deeper one, its rows."""
+    """Lists a column's values: Python's own numbers for a flat array, and rows for a deeper one."""
     flat = is_array(column) and column.ndim == 1 and column.dtype.kind not in "mM"
     return list(column.tolist() if flat else column)
 
 
 def in_columns(columns: Columns, fields: Sequence[str]) -> list[Any]:
-    """A list or an array for each field, all of one length."""
+    """Returns a list or an array for each field, all of one length, or raises `EmitError`."""
     named = isinstance(columns, Mapping) or hasattr(columns, "columns")  # or a data frame
     names = list(getattr(columns, "columns", columns)) if named else None
     if names is not None and set(names) == set(fields):
@@ -59,14 +59,14 @@ class Block:
     """Many rows that travel as one tuple's first value, from one `BatchBolt` to another."""
 
     columns: list[Any]
-    stamps: list[Stamp] | None  # None if they all have that tuple's
+    stamps: list[Stamp] | None  # each row's time; None if all have the carrying tuple's
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
 
 class Rows:
-    """A stretch of a batch whose tuples came one by one."""
+    """A part of a batch whose tuples arrived one by one. `carriers` are the tuples that arrived."""
 
     def __init__(self, tuples: list[Tuple]) -> None:
         self.carriers = tuples
@@ -84,24 +84,24 @@ class Rows:
         return self.carriers
 
     def sources(self) -> list[Tuple]:
-        """For each row, the tuple that it came in."""
+        """Returns, for each row, the tuple that carried it."""
         return self.carriers
 
     def stamps(self) -> list[Stamp]:
         return [(tup._micros, tup._late) for tup in self.carriers]
 
     def one_stamp(self) -> Stamp | None:
-        """That of every row, if they are all the same."""
+        """Returns the stamp that every row has, or None if they differ."""
         stamps = set(self.stamps())
         return stamps.pop() if len(stamps) == 1 else None
 
     def done(self) -> list[Tuple]:
-        """The tuples of which nothing is left after this stretch."""
+        """Returns the carriers that have no rows after this part, and so can be acked."""
         return self.carriers
 
 
 class Slice(Rows):
-    """A stretch of a block."""
+    """A part of a batch that is some rows of one `Block`."""
 
     def __init__(self, carrier: Tuple, start: int, stop: int) -> None:
         super().__init__([carrier])
@@ -139,41 +139,51 @@ class Slice(Rows):
 
 
 class Batch:
-    """Some tuples, read by the column.
+    """The tuples of one `process_batch` call, which can be read by the column.
 
-    Iterating gives the tuples. What the loop emits comes of the one in hand, and has its time.
+    Iterating gives the tuples. An emit inside that loop is anchored to the current tuple, and has
+    its event time.
     """
 
-    _in_hand: Callable[[Tuple | None, Tuple | None], None] | None = None
+    _on_row: Callable[[Tuple | None, Tuple | None], None] | None = None
 
-    def __init__(self, stretches: list[Rows]) -> None:
-        self._stretches = stretches
-        self._size = sum(map(len, stretches))
-        self.fields: tuple[str, ...] = stretches[0].carriers[0]._fields
+    def __init__(self, parts: list[Rows]) -> None:
+        self._parts = parts
+        self._size = sum(map(len, parts))
+        self.fields: tuple[str, ...] = parts[0].carriers[0]._fields
 
     def __len__(self) -> int:
         return self._size
 
     def __getitem__(self, field: str) -> list[Any]:
-        """A field's values."""
+        """Returns a field's values, as a list.
+
+        Args:
+            field: the field's name.
+        """
         return list(itertools.chain.from_iterable(map(items, self._columns(field))))
 
     def array(self, field: str, dtype: Any = None) -> Any:
-        """A field's values as a new NumPy array, with a row for each tuple."""
+        """Returns a field's values as a new NumPy array, with a row for each tuple.
+
+        Args:
+            field: the field's name.
+            dtype: the array's type. By default NumPy chooses it.
+        """
         import numpy
 
         return numpy.concatenate([numpy.asarray(part, dtype) for part in self._columns(field)])
 
     def __iter__(self) -> Iterator[Tuple]:
         try:
-            for part in self._stretches:
+            for part in self._parts:
                 for tup, source in zip(part.tuples(), part.sources(), strict=True):
-                    if self._in_hand:
-                        self._in_hand(tup, source)
+                    if self._on_row:
+                        self._on_row(tup, source)
                     yield tup
         finally:
-            if self._in_hand:
-                self._in_hand(None, None)
+            if self._on_row:
+                self._on_row(None, None)
 
     def __repr__(self) -> str:
         return f"<Batch of {self._size} with {list(self.fields)}>"
@@ -181,21 +191,26 @@ class Batch:
     def _columns(self, field: str) -> list[Any]:
         if field not in self.fields:
             raise KeyError(f"no field {field!r}; the fields are {list(self.fields)}")
-        return [part.column(self.fields.index(field)) for part in self._stretches]
+        return [part.column(self.fields.index(field)) for part in self._parts]
 
     def _cut(self, start: int, stop: int) -> "Batch":
         found, at = [], 0
-        for part in self._stretches:
+        for part in self._parts:
             if at < stop and start < at + len(part):
                 found.append(part.cut(max(start - at, 0), stop - at))
             at += len(part)
         return Batch(found)
 
 
+@base_class
 class BatchBolt(Bolt):
-    """Gets `batch_size` tuples at a time, or fewer after `max_wait` and before a checkpoint.
+    """A bolt that takes many tuples in one call, as a model or a bulk request wants them.
 
     A batch that raises is halved until the bad tuple is alone, so a call may see a tuple again.
+
+    Attributes:
+        batch_size: the most tuples in a batch.
+        max_wait: how long a batch waits to fill. A checkpoint also ends the wait.
     """
 
     batch_size: int = 256
@@ -204,15 +219,23 @@ class BatchBolt(Bolt):
     _emit_batch: Callable[[Columns, Any, str | None], None] = NOT_RUNNING
 
     def process_batch(self, batch: Batch) -> None:
-        """What it emits leaves when it returns, and then its tuples are acked."""
+        """Handles one batch. Its emits are sent when it returns, and then its tuples are acked.
+
+        Args:
+            batch: the inputs, which all have the same fields.
+        """
         raise NotImplementedError
 
     def emit_batch(
         self, columns: Columns, *, rows: Sequence[int] | None = None, stream: str | None = None
     ) -> None:
-        """Sends a tuple for each row of the columns: lists or arrays, by field or in order.
+        """Sends a tuple for each row of some columns.
 
-        `rows` has, for each output, the index in the batch of the input that gives it its time and
-        its anchor. Without it, as many outputs as inputs go one to one; others come of them all.
+        Args:
+            columns: a list or an array for each field, by name or in order.
+            rows: for each output, the index in the batch of the input that gives it its event
+                time and its anchor. By default, outputs match inputs one to one if there are as
+                many; otherwise each output is anchored to the whole batch.
+            stream: one of the streams in `outputs`. By default, the default stream.
         """
         self._emit_batch(columns, rows, stream)

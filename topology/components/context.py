@@ -1,10 +1,11 @@
-"""What a component needs from the engine that runs it."""
+"""What a component knows of its task, and the services that the engine gives it."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from ..core.graph import Graph
+from ..core.graph import DEFAULT, Graph
 from ..core.times import Instant
 from ..core.tuples import Tuple
 
@@ -16,12 +17,17 @@ TimerClock = Literal["event", "wall"]
 
 @dataclass(frozen=True)
 class Task:
-    """Which task a component is running as: number `index` of the `count` in `component`.
+    """Describes the task that a component is running in.
 
-    `incarnation` grows each time the task is opened, from run to run too. A sink can give it to
-    the system that it writes to, to fence off its predecessors. `reopened` says that the run was
-    already under way, so a server that does not answer is down rather than misnamed. `resumed`
-    says that the run began from a checkpoint or a savepoint.
+    Attributes:
+        id: the task's number within the topology.
+        index: its number among the `count` tasks of the step called `component`.
+        incarnation: grows each time the task is opened, from run to run too. A sink can give it
+            to the system that it writes to, to fence off its predecessors.
+        topology: the topology's name.
+        reopened: whether the run was already under way. If so, a server that does not answer is
+            down, and not misnamed.
+        resumed: whether the run began from a checkpoint or a savepoint.
     """
 
     id: int
@@ -35,11 +41,24 @@ class Task:
     _graph: Graph = field(repr=False, compare=False)
 
     def tasks_of(self, name: str) -> list[int]:
-        """The ids of a component's tasks, in order."""
+        """Returns the ids of a step's tasks, in order.
+
+        Args:
+            name: the step's name.
+        """
         steps = self._graph.steps
         if name not in steps:
             raise KeyError(f"no component {name!r}; there are {list(steps)}")
         return list(steps[name].tasks)
+
+    def has_subscribers(self, stream: str = DEFAULT) -> bool:
+        """Returns whether any step, or `collect=`, reads one of this component's streams.
+
+        Args:
+            stream: the stream's name.
+        """
+        readers = self._graph.subscribers(self.component)
+        return any(bolt.inputs[index].stream == stream for bolt, index in readers)
 
 
 class Services(Protocol):
@@ -65,6 +84,8 @@ class Services(Protocol):
 
 
 class SpoutServices(Services, Protocol):
+    requests: deque[tuple[int, Any]]  # for a `DrpcSpout`: each waiting call's id and arguments
+
     def emit(
         self, values: Values, id: Any = None, stream: str | None = None, partition: Any = None
     ) -> None: ...
@@ -112,6 +133,8 @@ class BoltServices(Services, Protocol):
     def reject(self, record: Any, error: Exception) -> None: ...
 
     def current_watermark(self) -> float: ...
+
+    def count_late_tuple(self) -> None: ...
 
     def has_error_subscriber(self) -> bool: ...
 

@@ -1,4 +1,4 @@
-"""How a bolt's tasks share a stream."""
+"""The base class for a user's own grouping."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,4 +11,9 @@ class Grouping(ABC):
 
     @abstractmethod
     def choose(self, tup: Tuple, targets: Sequence[int]) -> int | Sequence[int]:
-        """Returns the task, or the tasks, among `targets` that get `tup`."""
+        """Returns the task, or the tasks, that get a tuple.
+
+        Args:
+            tup: the tuple that is being emitted.
+            targets: the ids of the receiving bolt's tasks, in order.
+        """

@@ -9,14 +9,19 @@ from .context import Values
 
 
 class ListSpout(Spout):
-    """Emits `rows`, then ends. Several tasks take turns at the rows."""
+    """Emits the rows of a list, then ends. Several tasks take turns at the rows.
+
+    Args:
+        rows: each tuple's values, in order or by name.
+        fields: the names of the fields.
+    """
 
     def __init__(self, rows: Iterable[Values], *, fields: Sequence[str]) -> None:
         self._rows = list(rows)
         self.outputs = fields
 
     def open(self) -> None:
-        self._share(self.task.count, {})
+        self._take_partitions(self.task.count, {})
 
     def next_tuple(self) -> None:
         if not self._next or self._next[0] >= len(self._rows):
@@ -35,10 +40,12 @@ class ListSpout(Spout):
                     f"{len(self._rows):,} now. Give the same rows, or start afresh."
                 )
             self._stride = stride
-        self._share(self._stride, {partition: row for partition, (row, _) in positions.items()})
+        self._take_partitions(
+            self._stride, {partition: row for partition, (row, _) in positions.items()}
+        )
 
-    def _share(self, stride: int, saved: dict[int, int]) -> None:
-        """There is a partition for each task of the first run, however many there are now."""
+    def _take_partitions(self, stride: int, saved: dict[int, int]) -> None:
+        """Takes this task's partitions. There are `stride` of them: the first run's task count."""
         mine = range(self.task.index, stride, self.task.count)
         self._stride = stride
         self._next = sorted(saved.get(partition, partition) for partition in mine)  # a heap

@@ -1,23 +1,24 @@
 """A bolt whose work is done by another process."""
 
-from .base import Bolt
+from .base import Bolt, base_class
 
 
+@base_class
 class PipedBolt(Bolt):
-    """`process` hands a tuple on, and the answers come whenever they come.
+    """The base of `ShellBolt`: `process` writes a tuple to a child, which answers in its own time.
 
-    The task waits for them and for its own frames at once, so none of these methods may wait. The
-    engine times out no tuple, since only the bolt knows which of them are merely queued.
+    The task waits for the child and for its own frames at once, so none of these methods may wait.
+    The engine times out no tuple, since only the bolt knows which tuples are merely queued.
     """
 
     auto_ack = False
 
     def _descriptor(self) -> int:
-        """A file that is readable when `_attend` has something to do."""
+        """Returns a file that is readable when `_attend` has something to do."""
         raise NotImplementedError
 
     def _until_due(self) -> float:
-        """Seconds until `_attend` has something to do in any case."""
+        """Returns the seconds until `_attend` has something to do in any case."""
         raise NotImplementedError
 
     def _attend(self) -> None:
@@ -25,13 +26,13 @@ class PipedBolt(Bolt):
         raise NotImplementedError
 
     def _begin_drain(self, *, of_held: bool) -> None:
-        """Has `_must_wait` hold until all is read, and with `of_held` acked or failed too."""
+        """Makes `_must_wait` true until every tuple is read, and with `of_held` acked too."""
         raise NotImplementedError
 
     def _must_wait(self) -> bool:
-        """Whether it can take no tuple now."""
+        """Whether the bolt has no room for another tuple now."""
         raise NotImplementedError
 
     def _is_behind(self) -> bool:
-        """Whether the process has yet to read something."""
+        """Whether the child has yet to read something."""
         raise NotImplementedError

@@ -8,9 +8,13 @@ from ..core.times import Duration, seconds
 
 @dataclass(frozen=True)
 class Retry:
-    """Tries `times` more times after an exception of a class in `on`.
+    """Says how a bolt's failed call is tried again.
 
-    The first wait is `backoff`, and each is twice the last, up to `max_backoff`.
+    Args:
+        times: how many more attempts may follow the first.
+        backoff: the wait before the second attempt. Each later wait is twice the last.
+        max_backoff: the longest wait.
+        on: the exceptions that are retried.
     """
 
     times: int
@@ -28,7 +32,11 @@ class Retry:
         self.delay(1)
 
     def delay(self, failures: int) -> float:
-        """Seconds to wait after that many failed attempts."""
+        """Returns the seconds to wait before the next attempt.
+
+        Args:
+            failures: how many attempts have failed.
+        """
         first = seconds("backoff", self.backoff, zero=True)
         longest = seconds("max_backoff", self.max_backoff, zero=True)
         return min(first * 2.0 ** min(failures - 1, 64), longest)

@@ -4,22 +4,23 @@ from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from ..core.times import Duration, Instant
-from .base import NOT_RUNNING, Bolt
+from .base import NOT_RUNNING, Bolt, base_class
 from .context import TimerClock, TimerService
 
 
+@base_class
 class StatefulBolt(Bolt):
     """A bolt whose `state`, `shared` and timers count each tuple exactly once, through any fault.
 
     They are restored before `open`. Other attributes start afresh.
     """
 
-    # With a stand-in on the class, the interpreter would take its slow way at every use.
+    # `state` has no NOT_RUNNING stand-in, since a descriptor on the class would slow every use.
     state: MutableMapping[Any, Any]
-    """Anything that pickles. Key it by the bolt's `.by` key, and it can be rescaled and queried."""
+    """Holds anything that pickles. Key it by the `.by` key, so it can be rescaled and queried."""
 
     shared: MutableMapping[Any, Any] = NOT_RUNNING
-    """For what `.all()` inputs write. Each task has a copy, and so does a task that is added."""
+    """Holds what `.all()` inputs write. Each task has a copy, and so does a task that is added."""
 
     state_ttl: Duration | None = None
     """How long a key of `state` lasts after it was last read or written, by the wall clock."""
@@ -35,25 +36,44 @@ class StatefulBolt(Bolt):
     def set_timer(
         self, key: Any, at: Instant, *, name: str = "", clock: TimerClock = "event"
     ) -> None:
-        """Has `on_timer` run when the watermark, or with `clock="wall"` `now()`, reaches `at`.
+        """Has `on_timer` run at a later time. Setting the same timer again moves it.
 
-        A key has one timer of each name: setting it again moves it.
+        Args:
+            key: the key of `state` that the timer belongs to.
+            at: when it is due, as a datetime or in epoch seconds.
+            name: tells a key's timers apart. A key has one timer of each name.
+            clock: "event" waits for the watermark to reach `at`, and "wall" for `now()`.
         """
         self._timer_service.set(key, at, name, clock)
 
     def cancel_timer(self, key: Any, *, name: str = "") -> None:
-        """Does nothing if there is no such timer."""
+        """Removes a timer, if there is one.
+
+        Args:
+            key: the key that was given to `set_timer`.
+            name: the name that was given to `set_timer`.
+        """
         self._timer_service.cancel(key, name)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
-        """Gets what `set_timer` was given. At the end of input, the timers left run in order."""
+        """Runs when a timer is due. At the end of input, the timers that are left run in order.
+
+        Args:
+            key: the key that was given to `set_timer`.
+            at: the time, just as it was given to `set_timer`.
+            name: the name that was given to `set_timer`.
+        """
         raise NotImplementedError(f"{type(self).__name__} set a timer, so it needs an on_timer().")
 
-    def _query_reader(self) -> Callable[[Any], Any]:
-        """From a value of `state` to what a query of its key gets. It may raise, to refuse."""
+    def make_query_reader(self) -> Callable[[Any], Any]:
+        """Returns the function that turns a value of `state` into the result of a query.
+
+        By default a query gets the value itself. Raise here to refuse every query.
+        """
         return lambda value: value
 
 
+@base_class
 class Sink(Bolt):
     """A bolt whose output becomes visible when a checkpoint commits, and so exactly once.
 
@@ -61,20 +81,31 @@ class Sink(Bolt):
     """
 
     def prepare(self, checkpoint: int) -> Any:
-        """Makes what came since the last call durable but not visible, and returns a token for it.
+        """Makes the output since the last call durable but not visible. Returns a token for it.
 
-        The token is anything that pickles. `checkpoint` grows from call to call, with gaps.
+        The token is anything that pickles.
+
+        Args:
+            checkpoint: a number that grows from call to call, with gaps.
         """
         raise NotImplementedError
 
     def commit(self, token: Any) -> None:
-        """Makes a token's output visible. It may be called again for the same token."""
+        """Makes prepared output visible. It may be called again for the same token.
+
+        Args:
+            token: what `prepare` returned.
+        """
         raise NotImplementedError
 
     def recover(self, tokens: list[Any]) -> None:
-        """Runs after `open`. It must commit `tokens`, and should abort all else that was prepared.
+        """Commits the saved tokens. It runs after `open`.
 
-        Each task in turn gets the saved tokens of all the component's tasks.
+        An override should also abort all other output that was prepared. The component's tasks
+        recover one after another.
+
+        Args:
+            tokens: the saved tokens of all the component's tasks.
         """
         for token in tokens:
             self.commit(token)
@@ -82,3 +113,10 @@ class Sink(Bolt):
     def ask_for_checkpoint(self) -> None:
         """Has the next checkpoint begin as soon as it can, for a sink that is holding much."""
         self._output_collector.ask_for_checkpoint()
+
+    def exclusive_destination(self) -> str | None:
+        """Returns the name of what the sink writes to, if no other step may write there.
+
+        A topology refuses two sinks that return the same name.
+        """
+        return None

@@ -1,4 +1,4 @@
-"""Checks on a spout's or a bolt's class, for mistakes that would show late or never."""
+"""Checks a spout or a bolt for mistakes that would otherwise show late, or never."""
 
 import inspect
 import warnings
@@ -37,7 +37,8 @@ def check(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
     for callback, original in declared.items():
         if callback == "process" and isinstance(value, BatchBolt):
             continue
-        if callback in _REQUIRED and not overrides(value, callback):
+        handled = callback == "process" and overrides(value, "make_tuple_handler")
+        if callback in _REQUIRED and not overrides(value, callback) and not handled:
             raise TopologyError(f"{step!r} does nothing: give {cls} a {callback}() method.")
         method = getattr(value, callback)
         may_await = isinstance(value, AsyncBolt) and callback in _MAY_AWAIT
@@ -65,7 +66,7 @@ def check(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
 
 
 def warn_of_placing(step: str, bolt: Bolt, *, ticks: bool, shuffled: bool) -> None:
-    """Of what is usually a mistake, but may be meant. `shuffled` is among tasks, and by default."""
+    """Warns of likely mistakes. `shuffled` says that several tasks share a bare stream."""
     cls = type(bolt).__name__
     if not ticks and not getattr(bolt.on_tick, "__module__", "").startswith("rainband."):
         warnings.warn(f"{cls}.on_tick will never run. Give {step!r} a tick=.", stacklevel=3)
@@ -110,7 +111,7 @@ def _managed(bolt: StatefulBolt) -> None:
 
 
 def streams(step: str, value: Component) -> dict[str, tuple[str, ...]]:
-    """The streams that a component declares, and its `errors`."""
+    """Returns the fields of each stream that a component declares, and of its `errors`."""
     outputs = value.outputs
     if not isinstance(outputs, Mapping):
         outputs = {DEFAULT: outputs} if outputs else {}

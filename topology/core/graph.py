@@ -5,19 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 
 DEFAULT = "default"
 ERRORS = "errors"
-PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a spout's `partials`
+PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a spout that `combines`
 ERROR_FIELDS = ("component", "error_type", "message", "traceback", "attempts", "record")
 MAX_TASKS = 2**16 - 1
 MAX_REQUESTS = 500  # calls of a topology's functions that may wait at once
 
 
 class Rule(Enum):
+    """How a bolt's tasks share a stream. Each value is the name of the grouping's method."""
+
     SHUFFLE = "shuffle"
     LOCAL_OR_SHUFFLE = "local_or_shuffle"
     FIELDS = "by"
@@ -45,7 +47,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Storage:
-    """Where checkpoints last. Only the coordinator gets this, since it may hold secrets."""
+    """Where checkpoints are kept. Only the coordinator gets this, since it may hold secrets."""
 
     location: str | None = None
     restore_from: str | None = None
@@ -62,7 +64,7 @@ class Timing:
     lag: float
     idle_after: float | None
     advance_when_idle: bool
-    unit: str  # of a number in the field
+    unit: str  # what a number in the field counts
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Step:
-    """A spout or a bolt. One without inputs is a spout."""
+    """A spout or a bolt, with its tasks. A step without inputs is a spout."""
 
     name: str
     tasks: tuple[int, ...]
@@ -97,25 +99,23 @@ class Step:
     tick: float | None = None
     timeout: float | None = None
     timing: Timing | None = None
-    finishes: bool = False  # it has a finish() of its own
-    closes: bool = False  # or a close()
-    acks: bool = False  # or, as a spout, an ack()
-    rewinds: bool = False
+    finishes: bool = False  # the component has a finish() of its own
+    closes: bool = False  # it has a close() of its own
+    acks: bool = False  # it is a spout with an ack() of its own
+    rewinds: bool = False  # it is a spout with positions() and seek()
     hears_commits: bool = False  # it rewinds, and has a committed()
     stateful: bool = False
     commits: bool = False  # it is a Sink
     batches: bool = False  # it is a BatchBolt
     awaits: bool = False  # it is an AsyncBolt
-    paces: bool = False
+    paces: bool = False  # its sources wait for each other in event time
     keeps_time: bool = True  # its output has event time if its input has
-    named: bool = True  # by the user
+    named: bool = True  # the user gave its name=
     sized: bool = True  # the user gave its tasks=
-    partials: bytes | None = (
-        None  # of a spout: the first half of an aggregate, and `fused`, pickled
-    )
-    fused: tuple[str, ...] = ()  # the steps that run in its own tasks: before a bolt, after a spout
-    serves: str | None = None  # of a spout: the function whose calls it emits
-    reply: str | None = None  # and the step that answers them
+    combines: bool = False  # it is a spout whose tasks run the first half of an aggregate
+    fused: tuple[str, ...] = ()  # other steps that run in its tasks: before a bolt, after a spout
+    serves: str | None = None  # for a DrpcSpout: the function whose calls it emits
+    reply: str | None = None  # for a DrpcSpout: the step that answers the calls
     on_driver_node: bool = False
     in_driver: bool = False  # it runs in the driver's process, not in an actor
 
@@ -125,7 +125,7 @@ class Step:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its own and the fused steps', in the order in which a tuple meets them."""
+        """The step's name and those of its fused steps, in the order that a tuple meets them."""
         return (self.name, *self.fused) if self.is_spout else (*self.fused, self.name)
 
     @property
@@ -137,7 +137,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Graph:
-    """The steps, each after those that it reads from."""
+    """A topology's settings and steps. Each step comes after the steps that it reads from."""
 
     name: str
     settings: Settings
@@ -169,7 +169,7 @@ class Graph:
 
     @cached_property
     def resting(self) -> set[str]:
-        """The steps that say when they have caught up, for a later bolt with `idle_after`."""
+        """The steps that announce when they have caught up, for a later bolt's `idle_after`."""
         found: set[str] = set()
         for step in reversed(list(self.steps.values())):
             if step.name in found or (step.timing and step.timing.idle_after is not None):
@@ -181,7 +181,7 @@ class Graph:
         return "checkpoints" if self.checkpointed else "tuple trees" if self.trees else "none"
 
     def host(self, name: str) -> Step | None:
-        """The step that runs the one of that name."""
+        """Returns the step of that name or, if it is fused, the step whose tasks run it."""
         fusing = (step for step in self.steps.values() if name in step.fused)
         return self.steps.get(name) or next(fusing, None)
 
@@ -194,7 +194,7 @@ class Graph:
             begins[step.name] = {step.name} if step.timing else set().union(*earlier)
         groups = [begins[step.name] for step in self.steps.values() if step.paces]
         members = set[str]().union(*groups)
-        # Waiting for a bolt that is fed by what waits would be a deadlock.
+        # A bolt that shares a spout with another member takes no part: that could deadlock.
         free = {
             name
             for name in members
@@ -209,7 +209,7 @@ class Graph:
         return found
 
     def resized(self, counts: Mapping[str, int]) -> "Graph":
-        """With other task counts. The tasks that stay keep their ids."""
+        """Returns the graph with other task counts. The tasks that stay keep their ids."""
         free = (task for task in itertools.count() if task not in self.tasks)
         tasks = {}
         for name, count in counts.items():
@@ -222,7 +222,7 @@ class Graph:
         return replace(self, steps={**self.steps, **changed}) if changed else self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self.name, self.settings, self.steps)  # without what it has worked out
+        return Graph, (self.name, self.settings, self.steps)  # without the cached properties
 
     def subscribers(self, name: str) -> list[tuple[Step, int]]:
         """Each subscription to a step, as the bolt and an index into its inputs."""
@@ -265,14 +265,26 @@ class Graph:
         return peers
 
 
+class StepCode(NamedTuple):
+    """A step's pickled objects.
+
+    `component` is None if the step's bolt is in its `pipeline`, or if the process that runs the
+    task supplies the component.
+    """
+
+    component: bytes | None
+    retry: bytes
+    pipeline: bytes | None
+
+
 @dataclass(frozen=True)
 class Program:
-    """A graph with its code: for each step, the pickled component and its `Retry`.
+    """A graph with each step's code.
 
-    `classes` has the code's classes that cannot be imported, pickled, by module and name.
+    `classes` holds the pickled classes that a task cannot import, by module and name.
     """
 
     graph: Graph
-    code: Mapping[str, tuple[bytes, bytes]]
+    code: Mapping[str, StepCode]
     classes: Mapping[tuple[str, str], bytes]
     storage: Storage

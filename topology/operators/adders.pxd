@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from ..core cimport raw, tuples
 from ..core.tuples cimport Tuple
-from .stages cimport StageInput
+from ..components.outlets cimport StageInput
 
 cdef int COUNT, SUM, MEAN, MIN, MAX
 cdef dict _panes

@@ -1,15 +1,18 @@
-"""What aggregates do for each tuple. Only the usual case is here; callers do the rest."""
+"""The compiled fast path of aggregates: adding a tuple to accumulators that already exist.
+
+The rarer cases, such as a new key or a late tuple, are left to the Python code of the operator.
+"""
 
 import copy
 from collections.abc import Callable
 from typing import Any
 
+from ..components.outlets import StageInput
 from ..core import raw, tuples
 from ..core.errors import blame
 from ..core.times import NO_TIME
 from ..core.tuples import Tuple
 from . import agg
-from .stages import StageInput
 
 COUNT, SUM, MEAN, MIN, MAX = 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
@@ -19,18 +22,22 @@ _panes: dict[int, int] = {}
 
 
 class AggregateColumn:
-    """One aggregate. `field` is the index of its only field, or -1 if `read` is needed."""
+    """How to update one aggregate. `field` is its only field's index, or -1 to use `read`."""
 
     def __init__(
         self, index: int, field: int, shortcut: int, read: Any, add: Any, check: Any
     ) -> None:
         self.index, self.field, self.shortcut = index, field, shortcut
         self.read, self.add, self.check = read, add, check
-        self.new: Any = None  # its accumulator, until every column has taken the tuple
+        self.new: Any = None  # the updated accumulator, kept here until no column can raise
 
 
 class Adder:
-    """Those that change in place are `checked`, and go last, so a bad tuple changes nothing."""
+    """Adds a tuple to a list of accumulators, all or nothing.
+
+    The `checked` aggregates change their accumulators in place. So each checks the value first,
+    and is updated after the others, which may raise.
+    """
 
     def __init__(self, plain: list[AggregateColumn], checked: list[AggregateColumn]) -> None:
         self._columns = plain + checked
@@ -69,13 +76,16 @@ class Adder:
 
 
 def _captured(column: AggregateColumn, value: Any) -> Any:
-    """A value that may be kept as it is. Before a shuffle, its owner could yet change it."""
+    """Copies a mutable value that will be kept, since a fused step could still change it."""
     safe = not column.shortcut or column.shortcut == COUNT or tuples.is_immutable(value)
     return value if safe else copy.deepcopy(value)
 
 
 class Feed:
-    """Adds a tuple to a key, or with a `width` to a key's pane, that `state` already has."""
+    """Adds a tuple to its key in `state`, or with a `width` to its key's pane.
+
+    If that key or pane is not there yet, or the tuple is late, `otherwise` gets the tuple.
+    """
 
     def __init__(
         self,
@@ -120,7 +130,7 @@ class Feed:
 
 
 class Combining(StageInput):
-    """The end of a chain that begins an aggregate. With `captures`, that keeps what it is given."""
+    """The input of a partial aggregate. `captures` says that the aggregate keeps values."""
 
     def __init__(self, name: str, feed: Feed, captures: bool) -> None:
         self._name, self._feed, self._captures = name, feed, captures
@@ -128,7 +138,7 @@ class Combining(StageInput):
     def take(self, tup: Tuple) -> None:
         try:
             if self._captures and _has_mutable(tup):
-                tup = tuples.derive(type(tup), copy.deepcopy(list(tup)), tup)  # as an emit would
+                tup = tuples.derive(type(tup), copy.deepcopy(list(tup)), tup)  # a copy, as on a hop
             self._feed.process(tup)
         except Exception as error:
             blame(error, self._name, tup)
@@ -143,7 +153,7 @@ def _has_mutable(tup: Tuple) -> bool:
 
 
 def pane_of(micros: int, width: int) -> int:
-    """Where its pane starts. It is mostly the same object, which a dict finds sooner."""
+    """Returns the start of a time's pane. It reuses the int object, which a dict finds sooner."""
     if len(_panes) > 1000:
         _panes.clear()
     start = micros - micros % width

@@ -1,4 +1,7 @@
-"""Aggregates, for `aggregate(name=...)`. As in SQL they skip `None`, and of nothing give `None`."""
+"""The aggregates that are passed to `aggregate`, as in `aggregate(total=agg.sum("amount"))`.
+
+As in SQL, they skip `None`. With no values, a count is 0, a list is empty, and the rest are `None`.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -15,10 +18,11 @@ __all__ = [
 
 
 class Aggregate:
-    """Extend this for an aggregate of your own. Its accumulator is anything that pickles.
+    """The base class for an aggregate of your own. Its accumulator is anything that pickles.
 
-    It is given the value of its one field, a tuple of several, or with none the whole `Tuple`.
-    If any of the fields is `None`, it is given nothing.
+    Args:
+        *fields: the fields to read. With one, `add` gets its value; with several, a tuple of
+            their values; with none, the whole `Tuple`. A row with `None` in any is skipped.
     """
 
     fields: tuple[str, ...] = ()
@@ -27,24 +31,45 @@ class Aggregate:
         self.fields = fields
 
     def start(self) -> Any:
-        """The accumulator of no values."""
+        """Returns the accumulator of no values."""
         return None
 
     def check(self, acc: Any, value: Any) -> None:
-        """If `add` changes `acc` in place, raise here, so that a bad tuple changes nothing."""
+        """Raises if `add` would fail. Define it if `add` changes the accumulator in place.
+
+        A bad tuple then changes none of the step's aggregates.
+
+        Args:
+            acc: the accumulator, which must not be changed here.
+            value: what `add` is about to get.
+        """
 
     def add(self, acc: Any, value: Any) -> Any:
-        """Returns the new accumulator."""
+        """Adds one value, and returns the new accumulator.
+
+        Args:
+            acc: the accumulator so far.
+            value: what was read from the tuple.
+        """
         raise NotImplementedError
 
     def merge(self, acc: Any, later: Any) -> Any:
-        """Returns the two as one. It may change `acc`, but must neither change nor keep `later`.
+        """Combines two accumulators, and returns the result.
 
-        Sliding and session windows need it, and it lets the work begin before the shuffle.
+        Sliding and session windows need this. It also lets the work begin before the shuffle.
+
+        Args:
+            acc: the first accumulator, which may be changed.
+            later: the second, which must be neither changed nor kept.
         """
         raise NotImplementedError
 
     def result(self, acc: Any) -> Any:
+        """Returns the value to emit, which by default is the accumulator itself.
+
+        Args:
+            acc: the accumulator.
+        """
         return acc
 
     def _reader(self, slots: list[str]) -> Callable[[Tuple], Any]:
@@ -95,7 +120,7 @@ class Mean(Aggregate):
 
 
 class Min(Sum):
-    """NaN is above every number, as in SQL, so that the order of the tuples does not matter."""
+    """Treats NaN as above every number, as SQL does, so the tuples' order does not matter."""
 
     def add(self, acc: Any, value: Any) -> Any:
         best = value if acc is None else acc
@@ -130,7 +155,9 @@ class Collect(Aggregate):
         return []
 
     def check(self, acc: Any, value: Any) -> None:
-        """It takes anything. Having this has it changed after those that may raise."""
+        """Never raises. Defining it makes this aggregate update last, so an error in another
+        leaves the list unchanged.
+        """
 
     def add(self, acc: list[Any], value: Any) -> list[Any]:
         acc.append(value)
@@ -187,47 +214,93 @@ class Top(Aggregate):
 
 
 def count(field: str | None = None) -> Aggregate:
-    """The rows, or those in which `field` is not `None`."""
+    """Counts the rows.
+
+    Args:
+        field: if given, only the rows in which this field is not `None` count.
+    """
     return Count() if field is None else Count(field)
 
 
 def sum(field: str) -> Aggregate:
+    """Adds up a field's numbers or timedeltas.
+
+    Args:
+        field: the field to read.
+    """
     return Sum(field)
 
 
 def mean(field: str) -> Aggregate:
+    """Gives the mean of a field's values.
+
+    Args:
+        field: the field to read.
+    """
     return Mean(field)
 
 
 def min(field: str) -> Aggregate:
+    """Gives a field's least value.
+
+    Args:
+        field: the field to read.
+    """
     return Min(field)
 
 
 def max(field: str) -> Aggregate:
+    """Gives a field's greatest value.
+
+    Args:
+        field: the field to read.
+    """
     return Max(field)
 
 
 def first(field: str) -> Aggregate:
-    """The earliest value by event time; without that, or in a tie, the first to arrive."""
+    """Gives the earliest value by event time. Without that, or in a tie, the first to arrive.
+
+    Args:
+        field: the field to read.
+    """
     return First(field)
 
 
 def last(field: str) -> Aggregate:
-    """The latest value by event time; without that, or in a tie, the last to arrive."""
+    """Gives the latest value by event time. Without that, or in a tie, the last to arrive.
+
+    Args:
+        field: the field to read.
+    """
     return Last(field)
 
 
 def collect(field: str) -> Aggregate:
-    """A list of the values, in no set order."""
+    """Gives a list of a field's values, in no set order.
+
+    Args:
+        field: the field to read.
+    """
     return Collect(field)
 
 
 def count_distinct(field: str) -> Aggregate:
-    """Exact, so it keeps each distinct value."""
+    """Counts a field's distinct values. The count is exact, so each value is kept in state.
+
+    Args:
+        field: the field to read.
+    """
     return CountDistinct(field)
 
 
 def top(field: str, n: int = 10, *, by: str | None = None) -> Aggregate:
-    """The `n` greatest values, in falling order. With `by`, the (value, by) pairs by that."""
+    """Gives a list of a field's greatest values, the greatest first.
+
+    Args:
+        field: the field to read.
+        n: how many values to keep.
+        by: another field to rank by. The list then holds pairs of `field` and `by`.
+    """
     checks.count("The n of agg.top", n, least=1)
     return Top(n, field) if by is None else Top(n, by, field)

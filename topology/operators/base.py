@@ -28,9 +28,11 @@ def untimed(tup: Tuple) -> ValueError:
 
 
 class Operator(StatefulBolt):
-    """`timed` says that it goes by event time, and not by the clock."""
+    """The base of the stateful operators.
 
-    late_is_read = False  # set by the planner
+    `timed` says that the operator goes by event time, and not by the clock. `shape` describes how
+    its state is laid out, so that a run can refuse state that was saved for another layout.
+    """
 
     def __init__(self, timed: bool, shape: Any) -> None:
         self.timed = timed
@@ -44,9 +46,10 @@ class Operator(StatefulBolt):
                 f"give the step a new name and pass drop_state=[{self.task.component!r}]."
             )
         self.watermark = watermark_micros(self.current_watermark())
-        self._late = 0
+        self._late_is_read = self.task.has_subscribers(LATE)
+        self._warned_of_late = False
 
-    def _query_reader(self) -> Callable[[Any], Any]:
+    def make_query_reader(self) -> Callable[[Any], Any]:
         raise TypeError("of the fluent steps, only an aggregate with no window can be")
 
     def on_watermark(self, time: float) -> None:
@@ -60,7 +63,7 @@ class Operator(StatefulBolt):
         return tup._micros
 
     def reached(self, at: datetime) -> int:
-        """How far time has come, in a timer. At the end of input, timers run ahead of the clock."""
+        """Returns the time now, for `on_timer`. At the end of input, timers run ahead of it."""
         now = watermark_micros(self.current_watermark() if self.timed else self.now())
         return max(now, times.micros(at))
 
@@ -68,22 +71,24 @@ class Operator(StatefulBolt):
         self.set_timer(key, _datetime(micros), name=name, clock="event" if self.timed else "wall")
 
     def turn_away(self, values: Any) -> None:
-        self._late += 1
-        if self.late_is_read:
+        """Counts a late tuple, and sends it to the "late" stream if that has a subscriber."""
+        self.count_late_tuple()
+        if self._late_is_read:
             self.emit(values, stream=LATE)
-        elif self._late == 1:
+        elif not self._warned_of_late:
+            self._warned_of_late = True
             self.log.warning(
                 "Late tuples are being dropped; counts[%r].late says how many. Raise the lag, or "
                 "subscribe to the step's 'late' stream.",
                 self.task.component,
             )
 
-    def _late_tuples(self) -> int:
-        return getattr(self, "_late", 0)
-
 
 class Grouped(Operator):
-    """Folds each key's tuples. With `merges`, its input is what a `Combiner` sends."""
+    """The base of the operators that fold each key's tuples, with or without a window."""
+
+    # Set on the second half of a split aggregate: makes the handler of partial results.
+    make_merger: Callable[[], Callable[[Tuple], None]] | None = None
 
     def __init__(
         self, fields: Sequence[str], keys: Sequence[str], fold: Fold, timed: bool, window: Any
@@ -96,20 +101,14 @@ class Grouped(Operator):
             raise TopologyError(f"The result would have two fields {twice!r}; rename one.")
         self.outputs = {DEFAULT: outputs, LATE: fields} if window else outputs
 
-    merges: Callable[[], Callable[[Tuple], None]] | None = None  # gives what does
-
-    def speed_up(self, width: int) -> Feed | None:
-        """Puts the compiled short cut before `process`, or the merging of partials in its place."""
-        feed = None
-        if self.merges:
-            vars(self)["process"] = self.merges()
-        elif isinstance(self.fold, Accumulators) and (self.timed or not width):
-            feed = self.fold.feed(self.state, self.keys, width, self.process)
-            vars(self)["process"] = feed.process
-        return feed
+    def fast_path(self, width: int) -> Feed | None:
+        """Returns the compiled path for tuples, which falls back on `process`, if there is one."""
+        if isinstance(self.fold, Accumulators) and (self.timed or not width):
+            return self.fold.feed(self.state, self.keys, width, self.process)
+        return None
 
     def emit_window(self, key: Any, parts: list[Any], start: int, end: int, time: int) -> None:
-        """`parts` are what the window's panes keep, and are left as they are."""
+        """Emits a window's rows from its panes' accumulators, `parts`, which stay unchanged."""
         bounds = _datetime(start), _datetime(end)
         head = [*key_values(key, len(self.keys)), *bounds]
         try:

@@ -1,4 +1,4 @@
-"""What a key or a window keeps of its tuples, and the rows that it makes of that."""
+"""Folds: what a key or a window keeps of its tuples, and how that becomes result rows."""
 
 import inspect
 import math
@@ -18,7 +18,7 @@ from .agg import Aggregate, Count
 
 
 class _NotANumber(float):
-    """NaN as a key: one group, as in SQL. Checkpoints name `NAN`, so it must keep its place."""
+    """Makes all NaN keys one group, as in SQL. Checkpoints name `NAN`, so it must stay here."""
 
     def __eq__(self, other: object) -> bool:
         return other != other
@@ -59,7 +59,7 @@ def _has(aggregate: Aggregate, method: str) -> bool:
 
 
 class Accumulators:
-    """A list with an accumulator for each aggregate."""
+    """The fold behind `aggregate`. It keeps a list with an accumulator for each aggregate."""
 
     def __init__(self, fields: Sequence[str], aggregates: Mapping[str, Aggregate]) -> None:
         if not aggregates:
@@ -80,7 +80,7 @@ class Accumulators:
 
     @cached_property
     def adder(self) -> Adder:
-        """Made in the task, since it does not pickle."""
+        """The compiled adder. It is made in the task, since it does not pickle."""
         columns: dict[bool, list[AggregateColumn]] = {False: [], True: []}
         for index, one in enumerate(self._all):
             shortcut, field = SHORTCUTS.get(type(one), 0), -1
@@ -92,7 +92,7 @@ class Accumulators:
         return Adder(columns[False], columns[True])
 
     def merger(self, first: int) -> Adder:
-        """Of `numeric` ones: merges the accumulators that a tuple has from its field `first` on."""
+        """Returns an adder that merges `numeric` accumulators, found from field `first` on."""
         columns = []
         for index, one in enumerate(self._all):
             shortcut = MERGE_SHORTCUTS.get(type(one), 0)
@@ -129,7 +129,7 @@ def _check(name: str, aggregate: Any, fields: Sequence[str]) -> None:
 
 
 class Window(list[Tuple]):
-    """What `apply` is given: a window's tuples in order of time, with its key and bounds."""
+    """A window's tuples in order of time, with its `key`, `start` and `end`, for `apply`."""
 
     def __init__(self, tuples: Iterable[Tuple], key: Any, start: datetime, end: datetime) -> None:
         super().__init__(sorted(tuples, key=attrgetter("_micros")))
@@ -139,7 +139,7 @@ class Window(list[Tuple]):
 
 
 class Applied:
-    """The tuples themselves, for a function of the whole window."""
+    """The fold behind `apply`. It keeps the tuples themselves."""
 
     unmergeable: Sequence[str] = ()
     shape = "apply"

@@ -10,7 +10,10 @@ from .folds import Accumulators, key_values
 
 
 class Totals(Grouped):
-    """State is key -> accumulators. With `every`, a key that has changed has a timer."""
+    """Aggregates each key. Its state maps a key to its accumulators.
+
+    With `every`, a key that has changed since it was last emitted has a timer.
+    """
 
     fold: Accumulators
 
@@ -23,8 +26,12 @@ class Totals(Grouped):
     def open(self) -> None:
         super().open()
         self._armed: set[Any] = set()
-        if self.merges or not self.every:
-            self.speed_up(0)
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        if self.make_merger:
+            return self.make_merger()
+        feed = None if self.every else self.fast_path(0)
+        return feed.process if feed else self.process
 
     def process(self, tup: Tuple) -> None:
         key = self.key_of(tup)
@@ -47,13 +54,13 @@ class Totals(Grouped):
         self._emit_total(key, self.state[key])
 
     def finish(self) -> None:
-        if not self.keys and not self.state:  # as in SQL, no rows still give one
+        if not self.keys and not self.state:  # as in SQL, an empty input still gives one row
             self._emit_total((), self.fold.start())
         elif not self.every:
             for key, acc in self.state.items():
                 self._emit_total(key, acc)
 
-    def _query_reader(self) -> Callable[[Any], Any]:
+    def make_query_reader(self) -> Callable[[Any], Any]:
         def read(acc: list[Any]) -> dict[str, Any]:
             (row,) = self.fold.rows(copy.deepcopy(acc), None, None, None)
             return dict(zip(self.fold.outputs, row, strict=True))

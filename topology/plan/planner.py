@@ -1,170 +1,185 @@
-"""From the steps as they were written to the steps that run."""
+"""Turns the steps as they were written into the steps that run.
 
-import copy
+A hop between tasks costs far more than a `map`, so the planner removes hops where the result stays
+the same. For example, `lines.flat_map(split).filter(long).by("word").aggregate(n=agg.count())`
+becomes two steps:
+
+    flat_map > filter > aggregate/partial     one `Pipeline`, which counts the words that it sees
+    aggregate                                 adds up those counts, after the shuffle
+
+A step is not fused with its neighbours if its `errors` stream has a subscriber, so that each dead
+letter comes from the step that is named in it.
+"""
+
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..components import validation
-from ..components.base import Component
+from ..components.pipeline import Pipeline, Stage
 from ..components.retry import Retry
-from ..core import pickling
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Input, Rule, Step
-from ..operators.base import LATE, Operator
-from ..operators.chains import Chain, Stage
-from ..operators.combine.combining import Combiner, second_half
+from ..operators.base import LATE
+from ..operators.combine.merging import second_half
 from ..operators.combine.partials import Partials, Splittable
 from ..operators.folds import Accumulators
+from ..operators.stateless import Stateless
 from ..operators.totals import Totals
 from ..operators.windows.grid import GridWindows
-from . import program
+from .program import StepSource, fitted
 
-Steps = dict[str, Step]
-Code = dict[str, tuple[Component, Retry]]
-
-TICKS = 10  # a combiner's, for each `every` of its aggregate
+FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's `every`
 
 
-def plan(graph: Graph, code: Code) -> tuple[Graph, Code]:
-    """Fuses stateless steps, and has a mergeable aggregate begin in the task before it.
-
-    A step whose errors are subscribed to stays whole, so that its dead letters are its own.
-    """
-    steps: dict[str, Step] = {}
-    code = dict(code)
+def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str, StepSource]]:
+    """Fuses stateless steps, and has each mergeable aggregate begin in the task before it."""
+    planner = _Planner(graph, code)
     for step in graph.steps.values():
-        component, retry = code.get(step.name, (None, Retry(0)))
-        read = {bolt.inputs[index].stream for bolt, index in graph.subscribers(step.name)}
-        if isinstance(component, Operator):
-            component = copy.copy(component)
-            component.late_is_read = LATE in read
-            code[step.name] = component, retry
-        before = None if ERRORS in read else _chain_before(step, graph, steps, code)
-        if before and type(component) is Chain and _can_fuse(before, step, steps):
-            earlier = code.pop(steps.pop(before.name).name)[0]
-            assert isinstance(earlier, Chain)
-            code[step.name] = Chain([*earlier.stages, *component.stages]), retry
-            fused, sized = (*before.fused, before.name), before.sized or step.sized
-            step = replace(step, inputs=before.inputs, fused=fused, sized=sized)
-        elif ERRORS not in read and isinstance(component, Splittable):
-            step = _split(step, component, before, graph, steps, code)
-        steps[step.name] = step
-    for step in list(steps.values()):
+        planner.add(step)
+    for step in list(planner.steps.values()):
         if step.timing and not step.is_spout:
-            _keep_order(step, step.name, steps, code)
+            planner.keep_order(step, step.name)
     ids = itertools.count()
-    steps = {name: replace(s, tasks=tuple(next(ids) for _ in s.tasks)) for name, s in steps.items()}
-    return replace(graph, steps=steps), code
+    steps = {
+        name: replace(step, tasks=tuple(next(ids) for _ in step.tasks))
+        for name, step in planner.steps.items()
+    }
+    return replace(graph, steps=steps), planner.code
 
 
-def _chain_before(step: Step, graph: Graph, steps: dict[str, Step], code: Code) -> Step | None:
-    """The chain that is the step's only input, if nothing else reads from it."""
-    if len(step.inputs) != 1 or step.inputs[0].stream != DEFAULT:
-        return None
-    before = steps[step.inputs[0].component]
-    alone = len(graph.subscribers(before.name)) == 1
-    return before if alone and type(code[before.name][0]) is Chain and not before.timing else None
+class _Planner:
+    """`steps` and `code` are the plan so far. A chain is a step that has only stateless stages."""
 
+    def __init__(self, written: Graph, code: Mapping[str, StepSource]) -> None:
+        self._written = written
+        self.steps: dict[str, Step] = {}
+        self.code = dict(code)
 
-def _can_fuse(before: Step, step: Step, steps: Steps) -> bool:
-    # Event time must be taken before the tuples of several tasks are mixed, whatever that costs.
-    must = step.timing is not None and _mixes(before, steps)
-    return step.inputs[0].rule is Rule.SHUFFLE and (must or len(step.tasks) == len(before.tasks))
+    def add(self, step: Step) -> None:
+        readers = self._written.subscribers(step.name)
+        errors_are_read = any(bolt.inputs[index].stream == ERRORS for bolt, index in readers)
+        if not step.in_driver and not errors_are_read:
+            component, chain = self.code[step.name].component, self._chain_before(step)
+            if chain and isinstance(component, Stateless) and self._can_fuse(chain, step):
+                step = self._fuse(chain, step, component)
+            elif isinstance(component, Splittable) and self._can_split(component):
+                step = self._split(step, component, chain)
+        self.steps[step.name] = step
 
+    def keep_order(self, step: Step, timing_step: str) -> None:
+        """Has each task of the chains before `step` read from just one sender.
 
-def _mixes(step: Step, steps: Steps) -> bool:
-    return len(step.inputs) > 1 or len(steps[step.inputs[0].component].tasks) > len(step.tasks)
+        A step that takes event time treats each task before it as a partition. If such a task
+        mixed the tuples of two senders, the slower sender's would look late.
+        """
+        for chain in [self.steps[source.component] for source in step.inputs]:
+            if not self._is_chain(chain):
+                continue
+            if self._mixes(chain):
+                raise TopologyError(
+                    f"{chain.name!r} mixes the tuples of several tasks, so {timing_step!r} would "
+                    "find some late by chance. Take the time before a union, and give the steps "
+                    "before it no fewer tasks than their input has."
+                )
+            forward = replace(chain.inputs[0], rule=Rule.FORWARD)
+            self.steps[chain.name] = replace(chain, inputs=(forward,))
+            self.keep_order(chain, timing_step)
 
+    def _is_chain(self, step: Step) -> bool:
+        return isinstance(self.code[step.name].component, Stateless) and not step.timing
 
-def _keep_order(step: Step, timer: str, steps: Steps, code: Code) -> None:
-    """Has each task of the chains before `step` read from one sender, as a partition must."""
-    for chain in [steps[source.component] for source in step.inputs]:
-        if type(code[chain.name][0]) is not Chain or chain.timing:
-            continue
-        if _mixes(chain, steps):
-            raise TopologyError(
-                f"{chain.name!r} mixes the tuples of several tasks, so {timer!r} would find some "
-                "late by chance. Take the time before a union, and give the steps before it no "
-                "fewer tasks than their input has."
-            )
-        steps[chain.name] = replace(chain, inputs=(replace(chain.inputs[0], rule=Rule.FORWARD),))
-        _keep_order(chain, timer, steps, code)
+    def _chain_before(self, step: Step) -> Step | None:
+        """Returns the chain that is the step's only input, if nothing else reads from it."""
+        if len(step.inputs) != 1 or step.inputs[0].stream != DEFAULT:
+            return None
+        before = self.steps[step.inputs[0].component]
+        only_reader = len(self._written.subscribers(before.name)) == 1
+        return before if only_reader and self._is_chain(before) else None
 
+    def _take_stages(self, chain: Step) -> list[Stage]:
+        """Removes a chain from the plan, and returns its stages."""
+        source = self.code.pop(self.steps.pop(chain.name).name)
+        assert isinstance(source.component, Stateless)
+        return [*(source.pipeline.stages if source.pipeline else ()), source.component.stage]
 
-def _can_split(whole: Splittable, graph: Graph) -> bool:
-    if not isinstance(whole.fold, Accumulators) or whole.fold.unmergeable:
-        return False
-    # After idleness the halves may disagree on what is late, and only a tuple can be turned away.
-    idles = any(s.timing and s.timing.idle_after is not None for s in graph.steps.values())
-    return isinstance(whole, Totals) or (whole.timed and not idles)
+    def _mixes(self, step: Step) -> bool:
+        senders = self.steps[step.inputs[0].component]
+        return len(step.inputs) > 1 or len(senders.tasks) > len(step.tasks)
 
+    def _can_fuse(self, chain: Step, step: Step) -> bool:
+        # Event time must be taken before the tuples of several tasks are mixed, at any cost.
+        must = step.timing is not None and self._mixes(chain)
+        return step.inputs[0].rule is Rule.SHUFFLE and (must or len(step.tasks) == len(chain.tasks))
 
-def _split(
-    step: Step, whole: Splittable, chain: Step | None, graph: Graph, steps: Steps, code: Code
-) -> Step:
-    """Puts the first half of an aggregate in the chain or the spout before it, if it can."""
-    (source,), every = step.inputs, whole.every if isinstance(whole, Totals) else None
-    if not _can_split(whole, graph):
-        return step
-    partials = Partials(step.name, whole)
-    if not every and (spout := _host(source, chain, partials, steps)):
-        sender, streams = _begin_in(spout, chain, partials, steps, code), (PARTIALS, PARTIALS_LATE)
-    elif chain:
-        sender, streams = _end_chain(chain, partials, every, steps, code), (DEFAULT, LATE)
-    else:
-        return step
-    code[step.name] = second_half(whole, partials), code[step.name][1]
-    inputs = [replace(source, component=sender, stream=streams[0])]
-    if isinstance(whole, GridWindows):
-        inputs.append(replace(source, component=sender, stream=streams[1], key=LATE))
-    return replace(step, inputs=tuple(inputs))
+    def _fuse(self, chain: Step, step: Step, bolt: Stateless) -> Step:
+        pipeline = Pipeline(self._take_stages(chain), bolt)
+        self.code[step.name] = self.code[step.name]._replace(pipeline=pipeline)
+        sized = chain.sized or step.sized
+        return replace(step, inputs=chain.inputs, fused=chain.names, sized=sized)
 
+    def _can_split(self, whole: Splittable) -> bool:
+        if not isinstance(whole.fold, Accumulators) or whole.fold.unmergeable:
+            return False
+        # After an idle spell the two halves may disagree on what is late, and the second half
+        # cannot take a late tuple back out of a partial result.
+        timings = (step.timing for step in self._written.steps.values())
+        may_idle = any(timing and timing.idle_after is not None for timing in timings)
+        return isinstance(whole, Totals) or (whole.timed and not may_idle)
 
-def _host(source: Input, chain: Step | None, partials: Partials, steps: Steps) -> Step | None:
-    """The spout that can begin an aggregate, with the chain between them if there is one."""
-    source = chain.inputs[0] if chain else source
-    spout = steps[source.component]
-    if not spout.rewinds or source.stream != DEFAULT or spout.partials:
-        return None
-    if chain:  # behind a spout of one task, it is worth a process, and may be given more
-        follows = len(chain.inputs) == 1 and not chain.sized
-        return spout if follows and len(spout.tasks) > 1 else None
-    return None if partials.keeps_values else spout
+    def _split(self, step: Step, whole: Splittable, chain: Step | None) -> Step:
+        """Puts the first half of an aggregate in the spout or the chain before it, if it can."""
+        (source,), every = step.inputs, whole.every if isinstance(whole, Totals) else None
+        partials = Partials(step.name, whole)
+        if not every and (spout := self._spout_to_combine_in(source, chain, partials)):
+            sender = self._combine_in_spout(spout, chain, partials)
+            stream, late_stream = PARTIALS, PARTIALS_LATE
+        elif chain:
+            sender = self._combine_in_chain(chain, partials, every)
+            stream, late_stream = DEFAULT, LATE
+        else:
+            return step
+        self.code[step.name] = self.code[step.name]._replace(component=second_half(whole, partials))
+        inputs = [replace(source, component=sender, stream=stream)]
+        if isinstance(whole, GridWindows):
+            inputs.append(replace(source, component=sender, stream=late_stream, key=LATE))
+        return replace(step, inputs=tuple(inputs))
 
+    def _spout_to_combine_in(
+        self, source: Input, chain: Step | None, partials: Partials
+    ) -> Step | None:
+        source = chain.inputs[0] if chain else source
+        spout = self.steps[source.component]
+        if not spout.rewinds or source.stream != DEFAULT or spout.combines:
+            return None
+        if chain:  # after a spout of one task, a chain stays apart, so that it has its own core
+            follows_spout = len(chain.inputs) == 1 and not chain.sized
+            return spout if follows_spout and len(spout.tasks) > 1 else None
+        return None if partials.keeps_values else spout
 
-def _begin_in(spout: Step, chain: Step | None, partials: Partials, steps: Steps, code: Code) -> str:
-    stages: Sequence[Stage] = ()
-    if chain:
-        bolt = code.pop(steps.pop(chain.name).name)[0]
-        assert isinstance(bolt, Chain)
-        stages = bolt.stages
-    for stage in stages:  # so that a mistake is blamed on its own step
-        pickling.ship(f"Step {stage.name!r}", stage)
-    more = {PARTIALS: partials.fields, PARTIALS_LATE: (chain or spout).streams[DEFAULT]}
-    steps[spout.name] = replace(
-        spout,
-        streams={**spout.streams, **more},
-        partials=pickling.ship(f"Step {partials.name!r}", (partials, stages)),
-        fused=tuple(stage.name for stage in stages),
-    )
-    return spout.name
+    def _combine_in_spout(self, spout: Step, chain: Step | None, partials: Partials) -> str:
+        pipeline = Pipeline(self._take_stages(chain) if chain else [], partials)
+        self.code[spout.name] = self.code[spout.name]._replace(pipeline=pipeline)
+        added = {PARTIALS: partials.fields, PARTIALS_LATE: (chain or spout).streams[DEFAULT]}
+        fused = chain.names if chain else ()
+        self.steps[spout.name] = replace(
+            spout, streams={**spout.streams, **added}, combines=True, fused=fused
+        )
+        return spout.name
 
-
-def _end_chain(step: Step, partials: Partials, every: int | None, steps: Steps, code: Code) -> str:
-    chain, retry = code.pop(steps.pop(step.name).name)
-    assert isinstance(chain, Chain)
-    name, combiner = f"{partials.name}/partial", Combiner(chain.stages, partials)
-    name = f"__{name}" if name in code else name
-    code[name] = combiner, retry
-    steps[name] = replace(
-        program.fitted(step, combiner, retry),
-        name=name,
-        streams=validation.streams(name, combiner),
-        fused=(*step.fused, step.name),
-        tick=every and every / 1e6 / TICKS,
-    )
-    return name
+    def _combine_in_chain(self, chain: Step, partials: Partials, every: int | None) -> str:
+        pipeline = Pipeline(self._take_stages(chain), partials)
+        name = f"{partials.name}/partial"
+        name = f"__{name}" if name in self.code else name
+        self.code[name] = StepSource(partials, Retry(0), pipeline)
+        self.steps[name] = replace(
+            fitted(chain, self.code[name]),
+            name=name,
+            streams=validation.streams(name, partials),
+            fused=chain.names,
+            tick=every and every / 1e6 / FLUSHES,
+        )
+        return name
 
 
 def describe(graph: Graph) -> str:
@@ -173,7 +188,7 @@ def describe(graph: Graph) -> str:
     for step in graph.steps.values():
         traits = [f"{len(step.tasks)} task(s)"]
         traits += ["state"] * step.stateful + ["sink"] * step.commits
-        traits += ["a partial aggregate"] * bool(step.partials)
+        traits += ["a partial aggregate"] * step.combines
         traits += [f"event time from {step.timing.field}"] if step.timing else []
         lines.append(f"{' > '.join(step.names)} [{', '.join(traits)}]")
         for source in step.inputs:

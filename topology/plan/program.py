@@ -1,21 +1,32 @@
-"""From a graph and its components to a `Program`, with the checks that need the whole of it."""
+"""Builds the `Program` that the engine runs, with the checks that need the whole graph."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..components import validation
 from ..components.asynchronous import AsyncBolt
 from ..components.base import Bolt, Component, Spout, overrides
 from ..components.batch import BatchBolt
+from ..components.pipeline import Pipeline
 from ..components.retry import Retry
 from ..components.stateful import Sink, StatefulBolt
 from ..core import pickling
 from ..core.errors import TopologyError
-from ..core.graph import ERRORS, Graph, Program, Rule, Step, Storage
+from ..core.graph import ERRORS, Graph, Program, Rule, Step, StepCode, Storage
 
 
-def fitted(step: Step, component: Component, retry: Retry) -> Step:
-    """The step, with what the engine must know of the component that runs it."""
+class StepSource(NamedTuple):
+    """The objects that run a step, before they are pickled into a `StepCode`."""
+
+    component: Component
+    retry: Retry
+    pipeline: Pipeline | None = None
+
+
+def fitted(step: Step, source: StepSource) -> Step:
+    """Returns the step with what the engine must know of the component that runs it."""
+    component, retry, _ = source
     is_spout = isinstance(component, Spout)
     if isinstance(component, StatefulBolt) and retry.times:
         raise TopologyError(
@@ -45,18 +56,19 @@ def _is_method(component: Component, name: str) -> bool:
     return overrides(component, name) and callable(getattr(component, name))
 
 
-def stand_in(step: Step, component: Component, retry: Retry) -> Step:
-    """The step with another component, as a test may want."""
+def stand_in(step: Step, source: StepSource) -> Step:
+    """Returns the step with another component in its place, for a test."""
+    component = source.component
     validation.check(step.name, component, Spout if step.is_spout else Bolt)
     if validation.streams(step.name, component) != step.streams:
         outputs = {name: list(fields) for name, fields in step.streams.items() if name != ERRORS}
         raise TopologyError(f"What replaces {step.name!r} must have its outputs, {outputs}.")
-    return fitted(step, component, retry)
+    return fitted(step, source)
 
 
-def build(graph: Graph, code: Mapping[str, tuple[Component, Retry]], storage: Storage) -> Program:
+def build(graph: Graph, code: Mapping[str, StepSource], storage: Storage) -> Program:
     for step in graph.steps.values():
-        if step.is_spout and graph.checkpointed and not step.serves:  # a caller hears of a fault
+        if step.is_spout and graph.checkpointed and not step.serves:  # a DRPC call just fails
             _check_spout(step, graph, storage)
         if step.stateful and not step.named and storage.location:
             raise TopologyError(
@@ -64,15 +76,29 @@ def build(graph: Graph, code: Mapping[str, tuple[Component, Retry]], storage: St
                 "Give it a name= of your own, which will not change when other steps are added."
             )
     met: set[type] = set()
-    pickled = {
-        name: (
-            pickling.ship(f"Component {name!r}", component, met),
-            pickling.ship(f"The Retry of {name!r}", retry),
-        )
-        for name, (component, retry) in code.items()
-    }
+    pickled = {name: _pickled(name, source, met) for name, source in code.items()}
     classes = pickling.by_name(cls for cls in met if not issubclass(cls, Component))
     return Program(graph, pickled, classes, storage)
+
+
+def _pickled(name: str, source: StepSource, met: set[type]) -> StepCode:
+    component, retry, pipeline = source
+    # A bolt at the end of a pipeline is pickled with that.
+    alone = pipeline is None or pipeline.bolt is not component
+    return StepCode(
+        pickling.ship(f"Component {name!r}", component, met) if alone else None,
+        pickling.ship(f"The Retry of {name!r}", retry),
+        _pickled_pipeline(name, pipeline, met) if pipeline else None,
+    )
+
+
+def _pickled_pipeline(name: str, pipeline: Pipeline, met: set[type]) -> bytes:
+    try:
+        return pickling.ship(f"Step {getattr(pipeline.bolt, 'name', name)!r}", pipeline, met)
+    except TopologyError:
+        for stage in pipeline.stages:  # if a fused step is the cause, name that one
+            pickling.ship(f"Step {stage.name!r}", stage)
+        raise
 
 
 def _check_spout(step: Step, graph: Graph, storage: Storage) -> None:
@@ -89,7 +115,7 @@ def _check_spout(step: Step, graph: Graph, storage: Storage) -> None:
 
 
 def refuse_mixed_direct(graph: Graph) -> None:
-    """Before the plan, which may leave out a subscription."""
+    """Refuses a stream with direct and other subscribers. It runs before steps are fused."""
     direct: dict[tuple[str, str], bool] = {}
     for step in graph.steps.values():
         for source in () if step.in_driver else step.inputs:

@@ -1,7 +1,7 @@
 """For those who come from Apache Storm: streamparse, multilang, Flux and DRPC."""
 
+from ..components.drpc import DrpcReply, DrpcSpout, RequestBolt
 from ..core.errors import RequestFailed
-from .drpc import DrpcReply, DrpcSpout, RequestBolt
 from .flux import from_flux
 from .multilang import ShellBolt, ShellSpout
 from .streamparse import from_streamparse

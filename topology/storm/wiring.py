@@ -1,7 +1,4 @@
-"""Storm joins components by name and in any order. Rainband takes each after its inputs."""
-
-import graphlib
-from collections.abc import Iterable, Mapping
+"""Finds Rainband's streams and groupings by the names that Storm gives them."""
 
 from ..builder import Topology
 from ..core import checks
@@ -10,10 +7,10 @@ from ..core.graph import DEFAULT, ERRORS
 from ..streams import Stream
 
 # Storm lets a stream be called "errors", and Rainband keeps that name for dead letters. No field
-# has this one, since pystorm makes named tuples of fields.
+# can have this name, since pystorm makes named tuples of fields.
 OWN_ERRORS = "own-errors"
 
-# Those that take no argument.
+# The groupings that take no argument.
 GROUPINGS = {
     "SHUFFLE": Stream.shuffle,
     "NONE": Stream.shuffle,
@@ -24,27 +21,14 @@ GROUPINGS = {
 }
 
 
-class Cycle(TopologyError):
-    """`names` begins and ends with the same one, and each is read by the next."""
-
-    names: list[str]
-
-
-def in_order(sources: Mapping[str, Iterable[str]]) -> list[str]:
-    """Each name after those that it reads from."""
-    try:
-        return list(graphlib.TopologicalSorter(sources).static_order())
-    except graphlib.CycleError as error:
-        cycle = Cycle(
-            f"The streams form a cycle, {' > '.join(error.args[1])}, which would deadlock under "
-            "backpressure. Remove one, or send its tuples round through Kafka or Redis."
-        )
-        cycle.names = error.args[1]
-        raise cycle from None
-
-
 def stream_of(topology: Topology, component: str, stream: str = DEFAULT) -> Stream:
-    """A stream by the names that streamparse or Flux has for it, to collect or add steps to."""
+    """Returns a stream of a converted topology, to collect it or to add steps after it.
+
+    Args:
+        topology: what `from_streamparse` or `from_flux` returned.
+        component: the name of the spout or bolt.
+        stream: the stream's name in streamparse or Flux.
+    """
     if component not in topology._steps:
         known = checks.choices(component, topology._steps)
         raise TopologyError(f"{topology.name!r} has no component {component!r}. {known}")

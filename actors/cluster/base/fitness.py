@@ -2,7 +2,7 @@
 
 import functools
 import importlib.metadata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import ray
@@ -53,14 +53,15 @@ def why_unfit(node: str) -> str | None:
     )
 
 
-def why_unloadable(code: Mapping[str, bytes], driver: Any) -> str | None:
+def why_unloadable(code: Mapping[str, Iterable[bytes | None]], driver: Any) -> str | None:
     """Unpickles each component in a process of its own, as a task would."""
 
     def load() -> str | None:
         driver.adopt()
         for name, pickled in code.items():
             try:
-                pickling.loads(pickled)
+                for part in filter(None, pickled):
+                    pickling.loads(part)
             except Exception as error:
                 return f"{name!r} cannot be loaded on the cluster: {type(error).__name__}: {error}."
         return None

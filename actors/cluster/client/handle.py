@@ -11,7 +11,8 @@ from typing import Any, Self
 
 from rainband.actors.control import drpc
 from rainband.actors.control.events import Event, Question, Reply, Savepoint
-from rainband.actors.control.requests import decode, lookup, rebalance
+from rainband.actors.control.queries import decode, lookup
+from rainband.actors.control.requests import rebalance
 from rainband.actors.protocol.messages import SetActive
 from rainband.actors.status.result import Outcome, Result, Status
 from rainband.actors.wire.assignment import Slot

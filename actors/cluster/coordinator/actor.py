@@ -20,7 +20,8 @@ from rainband.actors.control.events import Abort, Event, Heard, Question, Reply
 from rainband.actors.protocol.messages import Command, Drain, SetActive
 from rainband.actors.status.result import Outcome, Status
 from rainband.actors.store.manifest import Manifest
-from rainband.actors.store.store import Inheritance, Stored
+from rainband.actors.store.requests import Stored
+from rainband.actors.store.store import Inheritance
 from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import MAX_TASKS, Program

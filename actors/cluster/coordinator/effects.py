@@ -1,4 +1,4 @@
-"""One run on Ray: carries out the coordinator's instructions, and brings it the events."""
+"""Carries out the coordinator's instructions on Ray, and brings it the events."""
 
 import asyncio
 import itertools
@@ -25,17 +25,21 @@ from rainband.actors.control.events import (
     Reply,
     Tick,
 )
+from rainband.actors.control.lives import LifePhase
 from rainband.actors.protocol.messages import Command, Stop
 from rainband.actors.status.result import Outcome
-from rainband.actors.store.store import (
-    Inheritance,
+from rainband.actors.store.requests import (
+    PATIENCE,
+    Export,
     Load,
-    Store,
     Stored,
     StoreFailed,
     StoreRequest,
+    Transferring,
     Withdraw,
+    transfer_allowance,
 )
+from rainband.actors.store.store import Inheritance, Store
 from rainband.actors.task.failures import user_traceback
 from rainband.actors.wire.frames import RunKey
 from rainband.topology.core.errors import TopologyFailed
@@ -50,11 +54,11 @@ from .journal import Journal
 
 EXIT_WAIT = 5.0
 INLINE = 100 << 10  # Ray sends an argument of up to this size with the call
-UNFIT_FOR = 60.0  # before a node that lacked Rainband is tried again
+UNFIT_FOR = 60.0  # seconds before a node that lacked Rainband is tried again
 
 
 class Effects:
-    """A submitted topology has no `mailbag`, since it has no driver."""
+    """Does the I/O of one run. A submitted topology has no driver, and so no `mailbag`."""
 
     def __init__(
         self,
@@ -69,7 +73,8 @@ class Effects:
         self._run = key.run.hex()
         epoch = time.time() - time.monotonic()
         self.logic = Coordinator(program, key, secrets.randbits(64), epoch)
-        self._store = Store(program.storage, self._run, inherited)
+        self._store = Store(program.storage, self._run, self._announce, inherited)
+        self._loop = asyncio.get_running_loop()
         self._store_in_use = asyncio.Lock()
         self._questions: dict[int, asyncio.Future[Reply]] = {}
         self._asked = itertools.count()
@@ -96,30 +101,33 @@ class Effects:
         return await reply
 
     async def next_command(self, life: int) -> Command | Watch:
-        """A task asks for one at a time, which keeps their order."""
+        """Waits for a task's next command. A task asks for one at a time, which keeps the order."""
         return await self._commands[life].get() if life in self._commands else Stop()
 
     def origin(self, life: int) -> tuple[str, int] | None:
-        record = self.logic.recovery.lives.get(life)
+        record = self.logic.roster.lives.get(life)
         return (record.step.name, record.id) if record else None
 
     def forward(self, watch: Watch) -> int | None:
-        """Returns to how many tasks, or None if the run is over."""
-        lives = [r.life for r in self.logic.roster.of(watch.step) if r.life and r.life.bound]
+        """Sends a watch to its step's tasks. Returns how many, or None if the run is over."""
+        records = self.logic.roster.of(watch.step)
+        lives = [r.life for r in records if r.life and r.phase is not LifePhase.LAUNCHING]
         for life in lives:
             if life.number in self._commands and self._commands[life.number].empty():
                 self._commands[life.number].put_nowait(watch)
         return None if self.outcome else len(lives)
 
     async def load(self) -> Stored:
-        """The last checkpoint of a run that is over."""
-        reply = await self._perform(Load())
+        """Loads the last checkpoint of a run that is over."""
+        manifest = self.logic.checkpoints.manifest
+        size = sum(part.size for part in manifest.parts) if manifest else 0
+        reply = await self._perform_within(Load(), PATIENCE + transfer_allowance(size))
         if isinstance(reply, StoreFailed):
             raise OSError(reply.reason)
         return reply
 
     async def withdraw(self) -> None:
-        await self._perform(Withdraw())
+        await self._perform_within(Withdraw(), PATIENCE)
 
     def handle(self, event: Event) -> None:
         for instruction in self.logic.handle(event, time.monotonic()):
@@ -141,6 +149,8 @@ class Effects:
                     self._journal.write(component, task, text)
                 case events.Finish(outcome=outcome):
                     self._spawn(self._finish(outcome))
+                case Export():
+                    self._spawn(self._export(instruction))
                 case _:
                     self._spawn(self._use_store(instruction))
         if not self.under_way.is_set() and self.logic.started_at is not None:
@@ -151,7 +161,7 @@ class Effects:
     async def _tick(self) -> None:
         while self.logic.outcome is None:
             self.handle(Tick())
-            since = self.logic.started_at  # until then, there is nothing to take a rate of
+            since = self.logic.started_at  # before that, there is no rate to record
             if since and time.monotonic() - since > 1 and self._journal.is_point_due():
                 self._journal.add_point(self.logic.status(time.monotonic()))
             await asyncio.sleep(TICK_INTERVAL)
@@ -166,6 +176,19 @@ class Effects:
     async def _perform(self, request: StoreRequest) -> Stored | StoreFailed:
         async with self._store_in_use:
             return await asyncio.to_thread(self._store.perform, request)
+
+    async def _perform_within(self, request: StoreRequest, limit: float) -> Stored | StoreFailed:
+        """Performs a request that the coordinator's logic did not make, and so does not time."""
+        try:
+            return await asyncio.wait_for(asyncio.shield(self._perform(request)), limit)
+        except TimeoutError:
+            return StoreFailed(f"The store has not answered for {limit:.0f} s", lasting=False)
+
+    async def _export(self, request: Export) -> None:
+        self.handle(await asyncio.to_thread(self._store.export, request))
+
+    def _announce(self, event: Transferring) -> None:
+        self._loop.call_soon_threadsafe(self.handle, event)
 
     async def _survey(self) -> None:
         nodes = await asyncio.to_thread(placement.survey, self._run, self._driver.node)
@@ -192,9 +215,9 @@ class Effects:
             code, driver = self._share(spec.step.name, spec.code), self._share(None, self._driver)
             await actor.run.remote(bare, code, self._self, driver)
         except RayError as error:
-            record, node = self.logic.recovery.lives.get(launch.life), launch.slot.node
+            record, node = self.logic.roster.lives.get(launch.life), launch.slot.node
             unfit = None
-            if record and record.life and not record.life.bound and launch.life in self._actors:
+            if record and record.phase is LifePhase.LAUNCHING and launch.life in self._actors:
                 unfit = await asyncio.to_thread(fitness.why_unfit, node)
             if unfit:
                 self._unfit[node] = time.monotonic() + UNFIT_FOR
@@ -202,7 +225,7 @@ class Effects:
             self.handle(Died(launch.life, cause, unfit=bool(unfit)))
 
     def _share(self, key: str | None, value: Any) -> Any:
-        """Ray would store a large argument anew for each task, and keep it while that lives."""
+        """Puts a large argument in Ray's store once. Ray would keep a copy for each task."""
         if key not in self._shared:
             self._shared[key] = ray.put(value) if len(pickle.dumps(value)) > INLINE else value
         return self._shared[key]

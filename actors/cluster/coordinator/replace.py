@@ -8,8 +8,9 @@ from typing import Any
 from rainband.actors.control.scheduler import schedule
 from rainband.actors.status.result import Status
 from rainband.actors.store.manifest import StoreError
+from rainband.actors.store.requests import Stored
 from rainband.actors.store.resuming import adopt
-from rainband.actors.store.store import REPLACED, Stored
+from rainband.actors.store.store import REPLACED
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import Program
 
@@ -68,5 +69,5 @@ async def _check(
             adopt(manifest, program.graph, program.storage.drop, REPLACED)
     except (TopologyError, StoreError) as error:
         return str(error)
-    code = {name: component for name, (component, _) in program.code.items()}
+    code = {name: [step.component, step.pipeline] for name, step in program.code.items()}
     return await asyncio.to_thread(fitness.why_unloadable, code, driver)

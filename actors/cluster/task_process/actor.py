@@ -21,7 +21,7 @@ SWITCH_INTERVAL = 0.001
 
 @dataclass(frozen=True)
 class DriverEnvironment:
-    """What tasks take over from the driver's process."""
+    """What a task copies from the driver's process: its import path, modules and log level."""
 
     node: str
     path: list[str]
@@ -41,7 +41,7 @@ class TaskActor:
     def run(self, launch: Launch, code: Any, coordinator: Any, driver: DriverEnvironment) -> None:
         """The actor's only call, which fails at once if the process dies.
 
-        It keeps the main thread from Ray's own loop, which takes the GIL a hundred times a second.
+        The call never returns, since Ray's own idle loop takes the GIL a hundred times a second.
         """
         driver.adopt()
         sys.setswitchinterval(SWITCH_INTERVAL)
@@ -53,7 +53,7 @@ class TaskActor:
         host = TaskHost(
             launch,
             RayCoordinator(coordinator),
-            on_open=gc.freeze,  # what exists after `open` lives on, so need not be looked at again
+            on_open=gc.freeze,  # objects that open() made will last, so the collector skips them
             on_halt=_free_the_component,
             on_lost=lambda: os._exit(1),  # if the coordinator lives, it replaces this task
         )
@@ -65,6 +65,6 @@ class TaskActor:
 
 
 def _free_the_component() -> None:
-    """It may hold a model, and the next copy will load its own."""
+    """Collects a closed component, since it may hold a model and the next copy loads its own."""
     gc.unfreeze()
     gc.collect()

@@ -16,7 +16,7 @@ from rainband.actors.cluster.client.handle import WATCH_RATE, Handle
 from rainband.actors.cluster.client.owned import signals
 from rainband.actors.cluster.client.submit import attach
 from rainband.actors.cluster.connection import session
-from rainband.actors.control import requests
+from rainband.actors.control import queries
 from rainband.topology import TopologyError, TopologyFailed
 
 from ..render import tables, views
@@ -232,12 +232,12 @@ def _readings(word: str) -> list[Any]:
 
 def _look_up(handle: Handle, bolt: str, key: Any) -> list[Any]:
     """The value alone in a list, or as text if this program lacks its class."""
-    if (pickled := handle._ask(requests.lookup(bolt, key))) is None:
+    if (pickled := handle._ask(queries.lookup(bolt, key))) is None:
         return []
     try:
-        return [requests.decode(pickled, None)]
+        return [queries.decode(pickled, None)]
     except (ImportError, AttributeError):
-        text = requests.decode(handle._ask(requests.lookup(bolt, key, as_text=True)), "")
+        text = queries.decode(handle._ask(queries.lookup(bolt, key, as_text=True)), "")
         return [_Shown(text)]
 
 

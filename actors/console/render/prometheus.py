@@ -122,7 +122,7 @@ def _task(out: _Families, labels: dict[str, str], task: TaskStatus, now: float) 
     out.gauge("memory_bytes", "Resident memory of the task's process", labels, measures.memory)
     out.gauge("queued_bytes", "Input waiting to be processed", labels, task.queued_bytes)
     out.gauge("pending", "A spout's open trees, or tuples that a bolt holds", labels, task.pending)
-    out.gauge("problem", "1 while it reports a problem", labels, task.problem is not None)
+    out.gauge("problem", "1 while it reports a problem", labels, bool(task.problem or task.overdue))
     out.gauge("backlog", "Records or bytes yet to be read", labels, measures.backlog)
     if measures.watermark is not None:
         lag = now - measures.watermark

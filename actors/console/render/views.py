@@ -100,7 +100,7 @@ def _task(task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
         "backlog": measures.backlog,
         "restarts": task.restarts,
         "last_death": task.last_death,
-        "problem": task.problem,
+        "problem": task.problem or task.overdue,
         "call": plain(task.call),
         "silent_for": task.silent_for,
     }

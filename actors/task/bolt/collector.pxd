@@ -17,7 +17,8 @@ cdef int64_t _micros(object time, partitions.EventTime times) except? -1
 @cython.final
 cdef class BoltCollector(OutputCollector):
     cdef readonly Acker acker
-    cdef readonly int64_t acked
+    cdef readonly int64_t acked, late_tuples
+    cdef public int64_t extra_rows
     cdef readonly Tuple current
     cdef Anchor anchor, _unanchored
     cdef public int64_t watermark

@@ -1,7 +1,11 @@
-"""A bolt's output collector: anchors its emits, and settles its acks when the callback returns."""
+"""A bolt's output collector: anchors its emits, and sends its acks when a callback returns.
+
+The current input is the tuple that a call is handling. Emits are anchored to it, and take its time.
+If the run can go on after a failed call, emits are staged: kept back until the call has returned.
+"""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rainband.actors.protocol.messages import TaskSpec
 from rainband.actors.wire import payload
@@ -17,9 +21,7 @@ from ..emit.collector import OutputCollector
 from ..emit.routes import Output
 from ..failures import Fatal, error_values
 from ..time import partitions
-
-if TYPE_CHECKING:
-    from ..worker import Worker
+from ..worker import Worker
 
 MAX_STAGED = 256 << 20
 STAGING_COST = 300  # about what Python takes to keep one emit
@@ -30,8 +32,8 @@ LATE = payload.late_mark()
 
 
 class BoltCollector(OutputCollector):
-    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock, holds: bool) -> None:
-        """`holds` says that the engine holds the tuples, for as long as their calls take."""
+    def __init__(self, spec: TaskSpec, worker: Worker, clock: Clock, holds: bool) -> None:
+        """With `holds`, the caller keeps tuples until their calls end, so none may time out."""
         OutputCollector.__init__(self, spec, worker, clock)
         self.checkpointed = spec.graph.checkpointed
         self.keeps_holds = self.checkpointed or holds
@@ -47,9 +49,10 @@ class BoltCollector(OutputCollector):
             task: (step.name, step.tasks.index(task)) for task, step in steps.items()
         }
         self.acked = 0
+        self.late_tuples = 0  # as the bolt has counted them
+        self.extra_rows = 0  # rows that arrived in blocks, less one for each block
         self._unanchored = Anchor(b"", 0, 0)
         self.leave()
-        # Where a failed call is survived, its emits must not have left.
         self.staging = False
         self._staged: list[Any] = []
         self._staged_bytes = 0
@@ -57,26 +60,26 @@ class BoltCollector(OutputCollector):
         self.has_staged = False
 
     def leave(self) -> None:
-        """No input is in hand."""
+        """Clears the current input."""
         self.current: Tuple | None = None
         self.anchor = self._unanchored
         self.micros = NO_TIME
         self.input_late = 0
 
     def enter(self, tup: Tuple, holder: Tuple) -> None:
-        """Takes a tuple in hand again, which is held itself or is a row of `holder`."""
+        """Makes a held tuple the current input. `holder` is the tuple itself, or its block."""
         self.current = tup
         self.anchor = tup._hold = holder._hold
         self.micros, self.input_late = tup._micros, LATE if tup._late else 0
 
     def enter_all(self, holders: list[Tuple], micros: int, late: bool) -> None:
-        """Takes held tuples in hand as one. `leave_all` must follow their emits."""
+        """Makes several held tuples the current input together, until `leave_all`."""
         self.anchor = self._join(holders)
         self.micros, self.input_late = micros, LATE if late else 0
         self._all = self.anchor, self.micros, self.input_late
 
     def turn_to(self, tup: Tuple | None, holder: Tuple | None) -> None:
-        """After `enter_all`, takes one of them in hand, or with None all again."""
+        """After `enter_all`, makes one of the tuples current, or with None all of them again."""
         if tup is not None and holder is not None:
             self.enter(tup, holder)
         else:
@@ -92,7 +95,7 @@ class BoltCollector(OutputCollector):
         return self._output(stream)
 
     def emit_rows(self, output: Output, rows: Any, holders: list[Any], stamps: list[Any]) -> None:
-        """Each row has a time of its own, and is anchored to its holder, or to what is in hand."""
+        """Emits rows, each with its own stamp, anchored to its holder or the current input."""
         anchor, micros, late = self.anchor, self.micros, self.input_late
         try:
             for values, holder, stamp in zip(rows, holders, stamps, strict=True):
@@ -103,7 +106,7 @@ class BoltCollector(OutputCollector):
             self.anchor, self.micros, self.input_late = anchor, micros, late
 
     def swap_staged(self, staged: list[Any], size: int) -> tuple[list[Any], int]:
-        """For calls that take turns, each with emits of its own kept back."""
+        """Swaps in another call's staged emits, and returns those that were there."""
         before = self._staged, self._staged_bytes
         self._staged, self._staged_bytes = staged, size
         return before
@@ -121,9 +124,12 @@ class BoltCollector(OutputCollector):
         else:
             self.send_error(values)
 
-    def rest_at(self, micros: int) -> None:
-        """Gives a time to what is emitted with no input in hand."""
+    def set_time(self, micros: int) -> None:
+        """Sets the event time of emits that are made with no current input."""
         self.micros = micros
+
+    def count_late_tuple(self) -> None:
+        self.late_tuples += 1
 
     def current_watermark(self) -> float:
         return times.from_micros(self.watermark)
@@ -148,7 +154,7 @@ class BoltCollector(OutputCollector):
         self._emit(output, values, output.check_target(task_id), anchors, time)
 
     def last_targets(self, stream: str | None) -> list[int]:
-        """A tuple that is kept back is bound to the answer, even if a shuffle then lacks credit."""
+        """Returns the last tuple's tasks. A staged tuple is then pinned to those tasks."""
         output = self._output(stream)
         for staged in reversed(self._staged):
             if staged[2] is output:
@@ -158,7 +164,7 @@ class BoltCollector(OutputCollector):
         return OutputCollector.last_targets(self, stream)
 
     def report_crash(self, cause: str) -> None:
-        """Waits for the recovery, which replays what is held. A rollback unwinds the wait."""
+        """Reports the crash and waits for the recovery, which replays the held tuples."""
         self.send_staged()
         assignment = self._worker.assignment
         OutputCollector.report_crash(self, cause)
@@ -180,7 +186,7 @@ class BoltCollector(OutputCollector):
             return
         if hold is None:
             self.acker.send(FAIL, self.anchor)
-            # That may be lost with its link, and the run's ack must not then complete the tree.
+            # The FAIL may be lost with its link. Spoil the ack, so that cannot complete the tree.
             self.anchor.xor ^= self.new_edge()
         if hold is None or not hold.roots or self.acker.release(FAIL, hold):
             self.failed += 1
@@ -198,7 +204,7 @@ class BoltCollector(OutputCollector):
             self.acker.keep(hold)
 
     def send_staged(self) -> None:
-        """After a callback has returned, sends the emits that were kept back, then the acks."""
+        """After a callback has returned, sends its staged emits and then its acks."""
         staged, acks = self._staged, self._acks
         self.discard()
         for contents, definitions, output, targets, anchor, micros, late, is_joint in staged:
@@ -224,12 +230,12 @@ class BoltCollector(OutputCollector):
         self.has_staged = False
 
     def release(self, tup: Tuple) -> None:
-        """The engine is done with a tuple that may be held."""
+        """Acks a tuple on the engine's behalf, if it is still held."""
         if tup._hold is not None:
             self.acker.release(ACK, tup._hold)
 
     def send_error(self, values: list[Any]) -> None:
-        """It is anchored to the input in hand."""
+        """Sends a dead letter at once, anchored to the current input."""
         self.note_error(values)
         output = self._output(ERRORS)
         self._prepare(output, values, NOT_DIRECT)
@@ -261,7 +267,7 @@ class BoltCollector(OutputCollector):
                 self.acker.send(ACK, anchor)
 
     def _observe(self, micros: int) -> None:
-        """Where event time begins in this bolt, an emit moves it only when it really leaves."""
+        """Moves the watermark for an emit, in a bolt where event time begins."""
         assert self.times is not None
         sender = -1 if self.current is None else self.current._task
         self.late = self.times.observe(self.partitions.get(sender), micros)
@@ -279,10 +285,10 @@ class BoltCollector(OutputCollector):
         self.has_staged = True
 
     def _join(self, anchors: Any) -> Anchor:
-        """A passing anchor in all the trees of `anchors`, to be acked right after the emit.
+        """Returns a temporary anchor in all the trees of `anchors`. Ack it right after the emit.
 
         That adds the new edges to each tree once, and ahead of the acks of the real anchors.
-        The emit takes its time from the latest of them.
+        The emit takes its time from the latest anchor.
         """
         found: dict[bytes, None] = {}
         self._joint_micros = NO_TIME
@@ -298,7 +304,7 @@ class BoltCollector(OutputCollector):
         return Anchor(b"".join(found), 0, self.new_serial())
 
     def _hold_of(self, given: Any, action: str) -> Hold | None:
-        """None stands for the input in hand of a bolt that acks by itself."""
+        """Returns a tuple's hold, or None for the current input of a bolt with `auto_ack`."""
         self._check_thread()
         if not isinstance(given, Tuple):
             raise EmitError(f"can only {action} a Tuple that process() was given, not {given!r}.")

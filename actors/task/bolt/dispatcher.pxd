@@ -41,6 +41,7 @@ cdef class Dispatcher:
     @cython.locals(added=Py_ssize_t, first=bint)
     cdef int _resized(self, Tuple tup) except -1
     cdef object _sample(self, Tuple tup)
+    @cython.locals(rows=int64_t)
     cdef int _count(self) except -1
     cdef inline object _attempt(self, Tuple tup)
     cdef int _retry(self, object error, Py_ssize_t start, Hold hold) except -1

@@ -19,7 +19,10 @@ FIRST_VALUE_TAG = codec.FIRST_TAG
 
 
 class Dispatcher:
-    """`recover(tup, error, attempts)` deals with an exception, and says whether to try again."""
+    """Decodes a batch one tuple at a time, and calls `process` with each.
+
+    After an exception it calls `recover(tup, error, attempts)`, which says whether to try again.
+    """
 
     def __init__(
         self,
@@ -43,7 +46,7 @@ class Dispatcher:
         self._reader = Reader(b"")
         self._source = 0
         self._run = Run()
-        self._anchor = Anchor(b"", 0, 0)  # the run in hand
+        self._anchor = Anchor(b"", 0, 0)  # of the run of tuples being read
         self._input = -1
         self._width = 0
         self._spare: Tuple | None = None
@@ -70,15 +73,12 @@ class Dispatcher:
         """How many tuples of the loaded batch have been processed."""
         return self.executed - self._before
 
-    def count_more(self, rows: int) -> None:
-        """The tuple in hand stands for more rows than one."""
-        self._counted -= rows
-
     def run(self) -> bool:
         """Processes tuples until attention is asked. Returns whether the batch is done."""
         reader, collector = self._reader, self._collector
         collector.staging = self._staging
-        # The first call is looked at closely, in case it swaps one key for another.
+        # A call that swaps one key of the state for another leaves its size the same. That is
+        # too dear to check for every call, so it is checked for the first.
         self._keys, self._keys_at_first = -1, len(self._state)
         self._newest = next(reversed(self._state), None)
         while reader.at < reader.end:
@@ -95,7 +95,7 @@ class Dispatcher:
         if reader.at < reader.end:
             return False
         self._end_run()
-        self._reader, self._spare = Reader(b""), None  # they may be large
+        self._reader, self._spare = Reader(b""), None  # free them, since they may be large
         return True
 
     def _begin_run(self) -> None:
@@ -116,7 +116,7 @@ class Dispatcher:
         start = reader.at
         collector.current = None
         tup = self._spare
-        # Unless the bolt kept the last tuple, it is filled again, as zip() does with its own.
+        # Reuse the last tuple unless the bolt kept it, as zip() does.
         if tup is None or raw.has_other_owners(tup, 2):
             tup = self._spare = self._types[self._input]()
         hold = None if self._auto_ack else self._new_hold()
@@ -142,9 +142,10 @@ class Dispatcher:
         return error
 
     def _count(self) -> None:
-        if self.executed != self._counted:
-            self._taken[self._input] += self.executed - self._counted
-            self._counted = self.executed
+        rows = self.executed + self._collector.extra_rows
+        if rows != self._counted:
+            self._taken[self._input] += rows - self._counted
+            self._counted = rows
 
     def _resized(self, tup: Tuple) -> None:
         first = self._keys < 0
@@ -170,7 +171,7 @@ class Dispatcher:
         while error is not None:
             failures += 1
             self._collector.discard()
-            # Decoded afresh, since the failed call may have changed the values.
+            # Decode the tuple again, since the failed call may have changed the values.
             self._reader.at = start
             tup = self._types[self._input]()
             self._fill(tup, self._reader, hold)

@@ -15,10 +15,13 @@ class QueuedFrame:
 
 
 class Inputs:
-    """Credits bound the tuples. Markers need none, so one that repeats takes no new place.
+    """The frames that have arrived and are not yet processed.
 
-    Once a sender's barrier is taken, its later frames are parked until every sender's has been.
-    They earn no credit meanwhile, which cannot deadlock: that sender's barriers have all left.
+    Credits bound the tuples in the queue. Markers need no credit, so a repeated marker replaces
+    the one before it.
+
+    After a sender's barrier, its later frames are parked until every sender's barrier has come.
+    They earn no credit meanwhile. That cannot deadlock, since the sender has sent all its barriers.
     """
 
     def __init__(self, senders: int) -> None:
@@ -28,7 +31,7 @@ class Inputs:
         self._backlog: Counter[Link] = Counter()
         self._newest: dict[Link, QueuedFrame] = {}
         self.queue: deque[QueuedFrame] = deque()
-        self.flushes: set[int] = set()  # the senders that have one queued
+        self.flushes: set[int] = set()  # the senders that have a FLUSH in the queue
         self.bytes: dict[int, int] = {}  # by sender
 
     def put(self, link: Link, kind: Kind, payload: bytes) -> None:
@@ -61,7 +64,7 @@ class Inputs:
         return len(self._backlog)
 
     def align(self, sender: int) -> bool:
-        """Takes a sender's barrier. Returns whether it was the last."""
+        """Takes a sender's barrier. Returns whether all senders' barriers have now come."""
         self._blocked.add(sender)
         self._parked += [entry for entry in self.queue if entry.link.peer == sender]
         self.queue = deque(entry for entry in self.queue if entry.link.peer != sender)

@@ -1,22 +1,26 @@
-"""The loop of a bolt's task: it takes batches and markers from its queue, in order."""
+"""The loop of a bolt's task: it takes batches and markers from its queue, in order.
 
+What differs between tuple trees and checkpoints is left to trees.py and checkpointed.py. How a
+tuple becomes a call is left to the `Caller` in calls/.
+"""
+
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from rainband.actors.protocol.messages import (
     Command,
-    Ending,
     Go,
-    MayEnd,
     Opening,
     Query,
     Refresh,
     TaskSpec,
 )
 from rainband.actors.protocol.reports import Counts, Measures, Report, fused_counts
-from rainband.actors.store.store import Snapshot
+from rainband.actors.store.manifest import PartKind
+from rainband.actors.store.requests import Snapshot
 from rainband.actors.wire import frames
 from rainband.actors.wire.frames import Barrier, Kind, Watermark
 from rainband.actors.wire.links import Link
@@ -27,11 +31,9 @@ from rainband.topology.components.piped import PipedBolt
 from rainband.topology.components.retry import Retry
 from rainband.topology.components.stateful import Sink, StatefulBolt
 from rainband.topology.core import pickling
-from rainband.topology.core.times import NO_TIME
 from rainband.topology.core.tuples import tuple_type
 
 from ..executor import Executor, TaskServices
-from ..failures import Fatal
 from ..metrics.meter import Doing
 from ..metrics.sampler import Sampler
 from ..state.keyed import NO_KEY, ManagedState
@@ -45,9 +47,16 @@ from .dispatcher import Dispatcher
 from .inputs import Inputs
 from .retries import Retries
 from .sink import Commits
+from .task import BoltTask
 from .timing import Timekeeper
 
 PACE_NAP = 0.05
+_CALLERS: list[tuple[type[Bolt], type[Caller]]] = [
+    (PipedBolt, PipedCaller),
+    (AsyncBolt, AsyncCaller),
+    (BatchBolt, BatchCaller),
+    (Bolt, Caller),
+]
 
 
 class BoltExecutor(Executor[Bolt]):
@@ -57,44 +66,70 @@ class BoltExecutor(Executor[Bolt]):
         self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
     ) -> None:
         super().__init__(spec, services, worker, opening)
-        graph, bolt = spec.graph, self.component
-        kind = BatchCaller if isinstance(bolt, BatchBolt) else Caller
-        kind = AsyncCaller if isinstance(bolt, AsyncBolt) else kind
-        kind = PipedCaller if isinstance(bolt, PipedBolt) else kind
+        bolt = self.component
+        kind = next(caller for base, caller in _CALLERS if isinstance(bolt, base))
         self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
-        retry = pickling.loads(spec.code[1]) if spec.code else Retry(0)
-        self.retries = Retries(spec.step.name, retry, self.collector, worker)
-        self._caller = kind(self)
-        self.open_inputs = graph.senders(spec.step.name)
-        self.inputs = Inputs(len(self.open_inputs))
-        self._time = Timekeeper(self)
-        self._in_hand: float | None = None  # seconds spent on the first batch, if it is begun
+        retry = pickling.loads(spec.code.retry) if spec.code else Retry(0)
+        retries = Retries(spec.step.name, retry, self.collector, worker)
+        senders = spec.graph.senders(spec.step.name)
+        self._task = BoltTask(
+            spec,
+            bolt,
+            self.collector,
+            retries,
+            worker,
+            self.clock,
+            self.call,
+            senders,
+            opening.ended,
+        )
+        self._caller = kind(self._task)
+        self.inputs = Inputs(len(senders))
+        self._time = Timekeeper(self._task, self.inputs, self.announcer, self._flush)
+        self._batch_seconds: float | None = None  # spent on the queue's first batch, once begun
         self._queries: deque[Query] = deque()
         self.dispatcher: Dispatcher | None = None
         self._sampler = Sampler(
             spec.step, worker.meter, self.clock, spec.seed, timed=not kind.holds
         )
         self._going = False  # until every task is open, a sink may still abort what it is sent
-        self._cut_short = False
-        self._ended = False
-        self._finished = opening.ended
-        self._written = 0  # how many callbacks there had been at a sink's last commit
-        self.state: ManagedState | None = None
+        self._cut_short = False  # a drain, and not the end of input, has ended some sender
+        self._ended = False  # the end marker has been sent on
+        self._finished = opening.ended  # finish() has run, in this copy or an earlier one
         self._commits = Commits(bolt, self.call, self.clock) if isinstance(bolt, Sink) else None
-        if self._commits and not graph.checkpointed:
-            self.collector.acker.withheld = []
+
+    @property
+    def state(self) -> ManagedState | None:
+        return self._task.state
+
+    @abstractmethod
+    def _write_out(self) -> bool:
+        """Has a sink commit now, if it need not wait for a checkpoint. Returns whether it did."""
+
+    @abstractmethod
+    def _on_last_end(self) -> None:
+        """Runs when every sender has ended. The bolt finishes once `may_end` is set."""
+
+    @abstractmethod
+    def _before_barrier(self) -> None:
+        """Runs when every sender's barrier has come, and the bolt has flushed."""
+
+    @abstractmethod
+    def _parts(self, barrier: Barrier) -> dict[PartKind, bytes | None]:
+        """Returns what the bolt itself adds to a checkpoint."""
 
     def open(self) -> None:
         if isinstance(self.component, StatefulBolt):
-            self.state = ManagedState(self.component, self.spec, self.collector, self.clock)
-            self.state.restore(self.opening, self.snapshots)
-            self.state.watch(NO_KEY, super().open)
+            state = ManagedState(self.component, self.spec, self.collector, self.clock)
+            self._task.state = state
+            state.restore(self.opening, self.snapshots)
+            state.watch(NO_KEY, super().open)
         else:
             super().open()
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
         if kind is Kind.PACE:
-            self.pacer.hear(link.peer, payload)
+            self.announcer.pacer.hear(link.peer, payload)
         else:
             self.inputs.put(link, kind, payload)
 
@@ -105,17 +140,14 @@ class BoltExecutor(Executor[Bolt]):
         elif isinstance(command, Go):
             self._going = True
         elif isinstance(command, Refresh):
-            self.inputs.release()  # the fault has ended the checkpoint in hand
+            self.inputs.release()  # the fault has ended any checkpoint that was aligning
 
     def until_due(self) -> float:
-        if self._committed or self._queries:  # they came while it waited in an emit
+        if self._committed or self._queries:  # these came while the bolt waited in an emit
             return 0
         return min(
             self.collector.acker.time_left(), self._caller.until_due(), self._time.until_due()
         )
-
-    def is_over(self) -> bool:
-        return self._ended or self._finished
 
     def close(self) -> None:
         try:
@@ -137,9 +169,12 @@ class BoltExecutor(Executor[Bolt]):
             tuple_type(steps[i.component].streams[i.stream], i.component, i.stream, i.key)
             for i in self.spec.step.inputs
         ]
-        staging = self.retries.are_survived()
+        staging = self._task.retries.are_survived()
         attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._caller.holds
-        calling = self._caller.taker(), self.retries.recover, self.collector, attention, types
+        handler = self._caller.make_handler()
+        if self.pipeline:
+            handler = self.pipeline.connect(handler).take
+        calling = handler, self._task.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
         if self.collector.times:
@@ -150,7 +185,6 @@ class BoltExecutor(Executor[Bolt]):
             self.dispatcher.watch(self.state.entries, self.state.grew)
         if self._commits:
             self._commits.recover(self.opening, self.snapshots)
-        self._written = self._callbacks
 
     def _turn(self) -> None:
         if not self._going:
@@ -161,20 +195,20 @@ class BoltExecutor(Executor[Bolt]):
             self.tell(self.state.answer(self._queries.popleft(), self.snapshots))
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
         # in whether a checkpoint has them finished.
-        ending = not self.open_inputs and not self._ended
+        ending = not self._task.open_inputs and not self._ended
         if ending and self.may_end:
             self._finish(self.may_end.finish)
         elif self.inputs.queue and not ending:
             self._take_from_queue()
             if self.inputs.queue:
                 self.worker.poll()
-        elif not self._write():
+        elif not self._write_out():
             start, acker = self.clock.now(), self.collector.acker
             self._caller.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
             if acker.held:
                 self.collector.failed += acker.pass_time(self.clock.now() - start)
         if self._commits and self._commits.is_overdue():
-            self._write()
+            self._write_out()
 
     # Frames.
 
@@ -189,132 +223,92 @@ class BoltExecutor(Executor[Bolt]):
         elif kind is Kind.RESTED:
             self._time.rested.add(link.peer)
         elif kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
-            self.flush()  # the last of several will do
+            self._flush()  # of several queued requests to flush, only the last is acted on
             self.worker.broadcast(Kind.FLUSH)
         elif kind is Kind.WATERMARK:
             self._time.hear(link.peer, Watermark.unpack(payload))
         elif kind is Kind.BARRIER:
             self._take_barrier(link.peer, Barrier.unpack(payload))
-        elif kind is Kind.END and link.peer in self.open_inputs:
+        elif kind is Kind.END and link.peer in self._task.open_inputs:
             self._take_end(link.peer, payload == frames.FINISHED)
 
     def _process(self, link: Link, payload: bytes) -> bool:
-        """Works on a batch for a few milliseconds. Returns whether it is done."""
+        """Works on a batch for a few milliseconds. Returns whether the batch is done."""
         assert self.dispatcher
-        if self._in_hand is None:
-            self._in_hand = 0.0
+        if self._batch_seconds is None:
+            self._batch_seconds = 0.0
             self.dispatcher.load(payload, link.peer)
         self.worker.transfer.rouse()
         start = self.clock.now()
-        if self.pacer.is_ahead(self.collector.emitted, start, self.component.log):
-            # It counts as work, so credit dwindles but barriers pass.
+        if self.announcer.pacer.is_ahead(self.collector.emitted, start, self.component.log):
+            # The pause counts as work, so the senders get less credit, and barriers still pass.
             self.worker.sleep(PACE_NAP, Doing.HELD)
         if self._sampler.is_stale():
             self.dispatcher.until_sample = 1
         self._caller.make_room()
         done: bool = self.call(self.dispatcher.run, name="process")
         self._caller.make_room()
-        self._in_hand += self.clock.now() - start
+        self._batch_seconds += self.clock.now() - start
         if done:
             rivals = self.inputs.links_waiting() - 1
             grant = link.account.earn(
-                len(payload), self.dispatcher.in_batch(), self._in_hand, rivals
+                len(payload), self.dispatcher.in_batch(), self._batch_seconds, rivals
             )
-            self._in_hand = None
+            self._batch_seconds = None
             if grant and link.usable:
                 self.worker.transfer.send(link.peer, Kind.CREDIT, grant)
         return done
 
     def _take_end(self, sender: int, finished: bool) -> None:
-        self.open_inputs.remove(sender)
+        self._task.open_inputs.remove(sender)
         self._cut_short |= not finished
         if finished:
             self._time.hear_the_last_of(sender)
-        if not self.open_inputs and self.spec.graph.checkpointed:
-            self.may_end = MayEnd(finish=not self._cut_short)
-        elif not self.open_inputs:
-            self.tell(Ending())
+        if not self._task.open_inputs:
+            self._on_last_end()
 
     def _finish(self, finish: bool) -> None:
-        self.flush()
+        self._flush()
         if finish and not self._finished:
             self._time.run_out()
-            self.between_tuples(self.component.finish)
+            self._task.between_tuples(self.component.finish)
             self._finished = True
             if self.state:
                 self.state.timers.clear()
-        self._ended = True
-        self._write()
-        self.end(finish)
+        self._ended = self._task.is_over = True
+        self._write_out()
+        self.announcer.end(finish, self.collector.emitted)
 
     # Checkpoints.
 
     def _take_barrier(self, sender: int, barrier: Barrier) -> None:
         assert self.worker.assignment
         if barrier.version == self.worker.assignment.version and self.inputs.align(sender):
-            self.flush()
-            self._write()
-            if self.spec.graph.checkpointed and (held := len(self.collector.acker.held)):
-                raise Fatal(
-                    f"it still holds {held:,} tuple(s) at a checkpoint, and a rollback would lose "
-                    "them. Ack every tuple by the end of flush(), or keep their values in the "
-                    "state of a StatefulBolt."
-                )
-            self.pass_barrier(barrier, lambda: self._share(barrier), made_progress=True)
+            self._flush()
+            self._before_barrier()
+            self.pass_barrier(barrier, lambda: self._snapshot(barrier), made_progress=True)
 
-    def _share(self, barrier: Barrier) -> Snapshot:
-        parts = self.times_part(self._finished)
-        if self._commits and self.spec.graph.checkpointed:
-            self._commits.prepare(barrier.checkpoint)
-            tokens = self.snapshots.dumps({"The token from prepare()": self._commits.tokens()})
-            parts["tokens"] = self.snapshots.small_part("tokens", tokens)
-        if self.state:
-            parts |= self.state.parts(self.snapshots, self._callbacks)
+    def _snapshot(self, barrier: Barrier) -> Snapshot:
+        parts = self.times_part(self._finished) | self._parts(barrier)
         return Snapshot(parts, self._finished, self.state.foreign_key if self.state else None)
 
     def _commit(self, checkpoint: int) -> None:
         if self._commits:
             self._commits.commit(checkpoint)
 
-    def _write(self) -> bool:
-        """Without checkpoints, a sink commits what it has, then acks. Returns whether it did."""
-        if not self._commits or self.spec.graph.checkpointed or self._written == self._callbacks:
-            return False
-        self.flush()
-        self._commits.write_now()
-        self.collector.acker.send_withheld()
-        self._written = self._callbacks
-        return True
-
-    # Callbacks.
-
-    def flush(self) -> None:
+    def _flush(self) -> None:
         self._caller.drain()
-        if self._flushes and not self.is_over():
-            self.between_tuples(self.component.flush)
+        if self._flushes and not self._task.is_over:
+            self._task.between_tuples(self.component.flush)
 
-    def tick(self) -> None:
-        self._time.tick()
-
-    def between_tuples(
-        self, callback: Callable[..., None], *args: Any, micros: int = NO_TIME, key: Any = NO_KEY
-    ) -> None:
-        self.collector.rest_at(micros)
-        if self.state:
-            self.state.watch(key, self.call, callback, *args)
-        else:
-            self.call(callback, *args)
-        self.collector.send_staged()
+    # Reports.
 
     def gauge(self, measures: Measures) -> Measures:
         queued, hot_key = dict(self.inputs.bytes), self._sampler.hot_key()
         return replace(super().gauge(measures), queued=queued, hot_key=hot_key)
 
-    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
-        self.component._tap_flows(taps)
-
     def _watermark(self) -> int:
-        return self.announced.micros if self.collector.times else self.collector.watermark
+        return self.announcer.watermark.micros if self.collector.times else self.collector.watermark
 
     def _calls(self) -> int:
         return super()._calls() + (self.dispatcher.attempts if self.dispatcher else 0)
@@ -325,12 +319,12 @@ class BoltExecutor(Executor[Bolt]):
 
     def _report(self) -> Report:
         collector = self.collector
-        executed = self._caller.extra + (self.dispatcher.executed if self.dispatcher else 0)
-        flows = self.component._fused_flows()
-        fused = fused_counts(self.spec.step.fused, executed, flows)
-        executed = flows[-1] if flows else executed
+        executed = collector.extra_rows + (self.dispatcher.executed if self.dispatcher else 0)
+        passed = self.pipeline.passed() if self.pipeline else []
+        fused = fused_counts(self.spec.step.fused, executed, passed)
+        executed = passed[-1] if passed else executed
         acked = executed - collector.failed if self.component.auto_ack else collector.acked
-        late = self.component._late_tuples() + (collector.times.late if collector.times else 0)
+        late = collector.late_tuples + (collector.times.late if collector.times else 0)
         counts = Counts(
             collector.emitted,
             executed,

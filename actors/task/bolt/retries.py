@@ -1,4 +1,4 @@
-"""What becomes of a tuple whose call has raised: another try, a dead letter, or a failed run."""
+"""Handles a call that has raised: with another try, a dead letter, or a failed run."""
 
 from rainband.topology.components.retry import Retry
 from rainband.topology.core.tuples import Tuple
@@ -14,11 +14,11 @@ class Retries:
         self.repeats = retry.times > 0
 
     def are_survived(self) -> bool:
-        """Whether the run may go on after a failed call, whose emits must then not have left."""
+        """Whether the run can go on after a failed call. If so, emits must be staged."""
         return self.repeats or self._collector.has_error_subscriber()
 
     def recover(self, tup: Tuple, error: Exception, attempts: int) -> bool:
-        """Waits and returns True for another try, or gives up."""
+        """Waits and returns True if the call is to be tried again. Otherwise it gives up."""
         delay = self.delay(tup, error, attempts)
         if delay is None:
             self.give_up(tup, error, attempts)
@@ -27,7 +27,7 @@ class Retries:
         return delay is not None
 
     def delay(self, tup: Tuple, error: Exception, attempts: int) -> float | None:
-        """Seconds until the next try, or None if there is to be none."""
+        """Returns the seconds until the next try, or None if there will be no more."""
         if attempts > self._retry.times or not isinstance(error, self._retry.on):
             return None
         if self._worker.meter.is_note_due():

@@ -1,4 +1,4 @@
-"""The two phases of a `Sink`'s output."""
+"""Calls a `Sink`'s `prepare` and `commit`, and keeps the tokens in between."""
 
 from collections import deque
 from collections.abc import Callable
@@ -18,14 +18,14 @@ class Commits:
         self._sink = sink
         self._call = call
         self._clock = clock
-        # Those of checkpoints that failed stay, and commit with the next that does not.
+        # The token of a checkpoint that failed stays here, and commits with a later one.
         self._prepared: deque[tuple[int, Any]] = deque()
         self._last = 0
         self._last_at = clock.now()
 
     def recover(self, opening: Opening, snapshots: Snapshots) -> None:
         self._last = opening.incarnation
-        if opening.together:  # else it might abort what a live task is about to commit
+        if opening.together:  # otherwise it might abort what a live task is about to commit
             saved = snapshots.load(opening.parts("tokens"))
             self._call(self._sink.recover, [token for _, (tokens,) in saved for token in tokens])
 
@@ -36,7 +36,7 @@ class Commits:
     def commit(self, checkpoint: int) -> None:
         while self._prepared and self._prepared[0][0] <= checkpoint:
             self._call(self._sink.commit, self._prepared[0][1])
-            self._prepared.popleft()  # not before, so that no later one overtakes it
+            self._prepared.popleft()  # only now, so that no later token can overtake it
 
     def tokens(self) -> list[Any]:
         return [token for _, token in self._prepared]
@@ -45,7 +45,7 @@ class Commits:
         return self._clock.now() - self._last_at >= MAX_WAIT
 
     def write_now(self) -> None:
-        """Both phases at once, where there are no checkpoints."""
+        """Prepares and commits at once, in a topology without checkpoints."""
         self.prepare(max(self._last + 1, int(self._clock.wall() * 1000)))
         self.commit(self._last)
         self._last_at = self._clock.now()

@@ -1,28 +1,31 @@
-"""A bolt's time: its ticks and timers, the watermark that it hears, and the one that it sends."""
+"""Keeps a bolt's time: runs its ticks and timers, and moves its watermark and passes it on."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from rainband.actors.wire.frames import Watermark
 from rainband.topology.components.base import overrides
 from rainband.topology.components.stateful import StatefulBolt
 from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros, span
 
+from ..time.announcer import Announcer
 from ..time.watermarks import Watermarks
-
-if TYPE_CHECKING:
-    from .loop import BoltExecutor
+from .inputs import Inputs
+from .task import BoltTask
 
 IDLE_CHECK = 0.1
 
 
 class Timekeeper:
-    def __init__(self, executor: "BoltExecutor") -> None:
-        graph, step, bolt = executor.spec.graph, executor.spec.step, executor.component
-        timed = [task for task in graph.senders(step.name) if graph.tasks[task].name in graph.timed]
-        self._executor = executor
-        self._collector = executor.collector
-        self._clock = executor.clock
+    def __init__(
+        self, task: BoltTask, inputs: Inputs, announcer: Announcer, flush: Callable[[], None]
+    ) -> None:
+        graph, step, bolt = task.spec.graph, task.spec.step, task.bolt
+        timed = [id for id in graph.senders(step.name) if graph.tasks[id].name in graph.timed]
+        self._task, self._inputs, self._announcer, self._flush = task, inputs, announcer, flush
+        self._collector = task.collector
+        self._clock = task.clock
         self._step = step
         self._hears = bool(timed)
         self._tells = step.name in graph.timed
@@ -30,28 +33,25 @@ class Timekeeper:
         delay = bolt.watermark_delay if isinstance(bolt, StatefulBolt) else 0
         self._delay = span("watermark_delay", delay, zero=True)
         self._calls_back = overrides(bolt, "on_watermark")
-        self._next_tick: float | None = None
         self.rested: set[int] = set()  # the senders that have caught up
 
     def until_due(self) -> float:
-        waits, state = [math.inf], self._executor.state
-        if self._next_tick is not None:
-            waits.append(self._next_tick - self._clock.now())
+        waits, state = [self._task.until_tick()], self._task.state
         if state:
             timer = from_micros(state.timers.next("wall")) - self._clock.wall()
             waits += [timer, state.until_expiry()]
-        return math.inf if self._executor.is_over() else min(waits)
+        return math.inf if self._task.is_over else min(waits)
 
     def keep(self) -> None:
-        """Does what is due."""
-        if self._executor.is_over():
+        """Runs the ticks and timers that are due, and announces the watermark."""
+        if self._task.is_over:
             return
-        self.tick()
-        if state := self._executor.state:
+        self._task.tick_if_due()
+        if state := self._task.state:
             state.expire()
             self._fire("wall", round(self._clock.wall() * 1e6))
             self._fire("event", self._collector.watermark)
-        if self._tells and self._executor.open_inputs:
+        if self._tells and self._task.open_inputs:
             self._pass_time_on()
 
     def hear(self, sender: int, watermark: Watermark) -> None:
@@ -65,65 +65,58 @@ class Timekeeper:
         self._advance(self._watermarks.combined().micros)
 
     def run_out(self) -> None:
-        """At the end of input. A timer that keeps setting a later one must not run for ever."""
+        """Runs the timers that are left at the end of input.
+
+        A timer that is set meanwhile runs only if it is due no later than the last one that was
+        already set. Otherwise a timer that keeps setting another would run for ever.
+        """
         if self._hears:
             self._advance(END_OF_TIME)
-        if state := self._executor.state:
+        if state := self._task.state:
             self._fire("wall", state.timers.last("wall"))
 
     def rest(self) -> float:
-        """With nothing queued, notes who has caught up. Returns when to look again."""
-        executor, timing, times = self._executor, self._step.timing, self._collector.times
-        rested = self.rested and self.rested - executor.inputs.senders_waiting()
-        if rested >= executor.open_inputs and not self._collector.acker.held:
-            executor.rest()
+        """Notes which senders have caught up, when idle. Returns the seconds until it is due."""
+        task, timing, times = self._task, self._step.timing, self._collector.times
+        rested = self.rested and self.rested - self._inputs.senders_waiting()
+        if rested >= task.open_inputs and not self._collector.acker.held:
+            self._announcer.rest(self._collector.emitted)
         if times is None or timing is None or timing.idle_after is None:
             return math.inf
-        for sender in executor.open_inputs:
+        for sender in task.open_inputs:
             state = "caught_up" if sender in rested else "behind"
             times.mark(self._collector.partitions[sender], state, self._clock.now())
         self.keep()
         return IDLE_CHECK
 
     def _pass_time_on(self) -> None:
-        """What is yet to come of a held tuple or a timer must not be late for the next step."""
-        executor, collector, ours = self._executor, self._collector, self._collector.times
+        """Announces the watermark, held back so that a held tuple's results will not be late."""
+        task, collector, ours = self._task, self._collector, self._collector.times
         micros, idle = ours.watermark() if ours else self._watermarks.combined()
-        if idle and not executor.announced.idle:
-            executor.flush()
+        if idle and not self._announcer.watermark.idle:
+            self._flush()
         held = collector.acker.earliest_held()
-        timer = executor.state.timers.next("event") if executor.state else END_OF_TIME
+        timer = task.state.timers.next("event") if task.state else END_OF_TIME
         micros = micros if ours else min(collector.watermark - self._delay, held)
         idle = idle and held == timer == END_OF_TIME
-        executor.announce(Watermark(max(micros, executor.announced.micros), idle))
-
-    def tick(self) -> None:
-        period, now = self._step.tick, self._clock.now()
-        if period is None:
-            return
-        if self._next_tick is None:
-            self._next_tick = now + period
-        elif now >= self._next_tick:
-            self._executor.between_tuples(self._executor.component.on_tick)
-            now = self._clock.now()
-            # Missed ticks are not made up for, so that a slow one cannot crowd out the tuples.
-            on_time = self._next_tick + period > now
-            self._next_tick = (self._next_tick if on_time else now) + period
+        self._announcer.announce(
+            Watermark(max(micros, self._announcer.watermark.micros), idle), collector.emitted
+        )
 
     def _fire(self, clock: str, until: int) -> None:
-        bolt: Any = self._executor.component
-        state = self._executor.state
+        bolt: Any = self._task.bolt
+        state = self._task.state
         while state and (timer := state.timers.pop(clock, until)):
             key, name, micros, at = timer
             micros = micros if clock == "event" else NO_TIME
-            self._executor.between_tuples(bolt.on_timer, key, at, name, micros=micros, key=key)
+            self._task.between_tuples(bolt.on_timer, key, at, name, micros=micros, key=key)
 
     def _advance(self, micros: int) -> None:
-        executor, at_end = self._executor, micros == END_OF_TIME
-        if micros > self._collector.watermark and not executor.is_over():
+        task, at_end = self._task, micros == END_OF_TIME
+        if micros > self._collector.watermark and not task.is_over:
             self._collector.watermark = micros
-            if executor.state:
-                self._fire("event", executor.state.timers.last("event") if at_end else micros)
+            if task.state:
+                self._fire("event", task.state.timers.last("event") if at_end else micros)
             if self._calls_back:
-                callback, stamp = executor.component.on_watermark, NO_TIME if at_end else micros
-                executor.between_tuples(callback, from_micros(micros), micros=stamp)
+                callback, stamp = task.bolt.on_watermark, NO_TIME if at_end else micros
+                task.between_tuples(callback, from_micros(micros), micros=stamp)

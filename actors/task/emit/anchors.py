@@ -20,7 +20,7 @@ TASK_SHIFT = 48  # the top 16 bits of a root are its spout's task id
 
 
 class Anchor:
-    """Something unacked that emits can hang from. `roots` holds 8 bytes for each tree."""
+    """An unacked input that emits can be anchored to. `roots` holds 8 bytes for each tree."""
 
     def __init__(self, roots: bytes, xor: int, serial: int) -> None:
         self.roots = roots
@@ -73,13 +73,13 @@ class Acker:
         return earliest
 
     def keep(self, hold: Hold) -> None:
-        """Starts, or starts again, a hold's time."""
+        """Holds a tuple, and starts or restarts its timeout."""
         hold.deadline = self._idle + self._timeout
         self.held[hold] = None
         self.held.move_to_end(hold)
 
     def release(self, verdict: int, hold: Hold) -> bool:
-        """Settles a hold. Returns False if that had been done already."""
+        """Sends a held tuple's verdict. Returns False if it already had one."""
         if hold not in self.held:
             return False
         del self.held[hold]
@@ -94,7 +94,7 @@ class Acker:
         return float("inf")
 
     def pass_time(self, idle: float) -> int:
-        """Returns how many held tuples have timed out."""
+        """Ages the held tuples by `idle` seconds. Returns how many have timed out."""
         self._idle += idle
         expired = 0
         while self.time_left() <= 1e-9:

@@ -1,7 +1,7 @@
 """The half of `emit` that spouts and bolts share: check, encode, choose, wait for credit, add."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rainband.actors.protocol.messages import (
     MAX_CALL_BYTES,
@@ -21,11 +21,9 @@ from rainband.topology.core.rows import in_order
 from rainband.topology.core.tuples import Tuple
 
 from ..time.partitions import EventTime
+from ..worker import Worker
 from .anchors import Anchor
 from .routes import Output, Route
-
-if TYPE_CHECKING:
-    from ..worker import Worker
 
 GOLDEN = 0x9E3779B97F4A7C15
 MAX_PROBLEM = 2000
@@ -33,13 +31,13 @@ _ROWS = (list, tuple, dict, str, Tuple)
 
 
 class OutputCollector:
-    def __init__(self, spec: TaskSpec, worker: "Worker", clock: Clock) -> None:
+    def __init__(self, spec: TaskSpec, worker: Worker, clock: Clock) -> None:
         self.outputs = {name: Output(spec.step, name) for name in spec.step.streams}
         for output in self.outputs.values():
             output.wire(spec.graph, spec.task, worker.batches)
         timing = spec.step.timing
         self.times = None if timing is None else EventTime(timing)
-        self.late = 0  # the mark of the tuple being sent
+        self.late = 0  # LATE if the tuple being sent is late, or else 0
         self.dropping = False  # the links are about to be renewed, so credit will never come
         self._default = self.outputs.get(DEFAULT)
         self._worker = worker
@@ -83,7 +81,7 @@ class OutputCollector:
         self._worker.tell(Response(request, pickled, error, many))
 
     def last_targets(self, stream: str | None) -> list[int]:
-        """The tasks that the last tuple on a stream went to."""
+        """Returns the tasks that the last tuple on a stream went to."""
         return [batch.target for _, batch in self._output(stream).chosen()]
 
     def note_error(self, values: list[Any]) -> None:
@@ -92,7 +90,7 @@ class OutputCollector:
             self._worker.meter.note("dead letter", values)
 
     def note_return(self, callback: str, value: object) -> None:
-        """A callback that returns a row probably meant to emit it."""
+        """Warns once if a callback returns a row, since it probably meant to emit that."""
         if not self._warned and self._default is not None and isinstance(value, _ROWS):
             self._warned = True
             text = "%s() returned a %s, which goes nowhere. To pass values on, call self.%s()."
@@ -124,7 +122,7 @@ class OutputCollector:
         return output
 
     def _ordered(self, output: Output, values: Any) -> Any:
-        """A list or a tuple, with a value for each field."""
+        """Returns the values as a list or a tuple, in the order of the fields."""
         plain = type(values) is list or type(values) is tuple
         if plain and raw.length(values) == len(output.fields):
             return values
@@ -133,7 +131,7 @@ class OutputCollector:
         return in_order(values, output.fields, f"stream {output.name!r}")
 
     def _prepare(self, output: Output, values: Any, direct: int) -> None:
-        """Does all that can fail, and sends nothing."""
+        """Routes and encodes a tuple without sending it. Everything that can fail is done here."""
         self._check_thread()
         plain = type(values) is list or type(values) is tuple  # tested here too, to save a call
         if not plain or raw.length(values) != len(output.fields):
@@ -177,7 +175,7 @@ class OutputCollector:
             self._worker.wait_for_news(self._worker.step_of[batch.target])
 
 
-# What is rare stands apart, which keeps the compiled methods above small and quick.
+# Errors are built out of line, which keeps the compiled methods above small and quick.
 
 
 def _wrong_thread(allowed: int) -> EmitError:

@@ -1,4 +1,4 @@
-"""The groupings at work: which tasks get a tuple."""
+"""Implements the groupings, which choose the tasks that get each tuple."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ _WHOLESALE = (Rule.SHUFFLE, Rule.LOCAL_OR_SHUFFLE, Rule.GLOBAL, Rule.ALL)
 
 
 class Route:
-    """One subscription, as the sender sees it. This one sends to every task in `batches`.
+    """One subscription, as the sender sees it. This base class sends to all of `batches`.
 
     `choose` leaves its answer in `one`, or if that is None in `several`, so that it allocates
     nothing. All routes choose before any sends, so a bad key sends nothing.
@@ -32,11 +32,11 @@ class Route:
         pass
 
     def instead_of(self, batch: OpenBatch) -> OpenBatch:
-        """Where a tuple may go when the batch chosen for it has no credit."""
+        """Returns another batch for a tuple whose chosen batch has no credit, if any will do."""
         return batch
 
     def pinned(self, batch: OpenBatch) -> "Route":
-        """The same subscription, with no other place to go."""
+        """Returns a route for the same subscription that can send only to `batch`."""
         return Route(self.input, [batch])
 
     def refresh(self, assignment: Assignment, task: int) -> None:
@@ -194,7 +194,7 @@ class Output:
         self.first = self.routes[0] if self.routes else None
 
     def tap(self, taps: list[Any]) -> None:
-        """They join the chain alone, so that nothing takes them for subscribers."""
+        """Puts taps in the chain of routes but not in `routes`, so they are no subscribers."""
         self.first = self.routes[0] if self.routes else None
         for tap in taps:
             route = Tapped(tap)
@@ -210,7 +210,7 @@ class Output:
         return int(task)
 
     def chosen(self) -> list[tuple[Route, OpenBatch]]:
-        """The last choice, as routes and their batches."""
+        """Returns where the last tuple went, as pairs of a route and a batch."""
         found = []
         for route in self.routes:
             for batch in route.several if route.one is None else [route.one]:

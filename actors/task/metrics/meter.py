@@ -1,4 +1,4 @@
-"""A task's instruments. They outlast the copies of its component."""
+"""Measures where a task's time goes, and keeps its last errors. It outlasts a rollback."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -22,18 +22,18 @@ class Doing(IntEnum):  # a plain Enum is hashed in Python, at every wait
     HELD = 3
 
 
-Activity = Doing | str  # a name is that of the step whose credit the task waits for
+Activity = Doing | str  # a string names the step whose credit the task waits for
 
 
 class Stopwatch:
-    """Where the time goes. Its state is swapped whole, so that another thread can read it."""
+    """Adds up the time of each activity. Its state is one tuple, so any thread can read it."""
 
     def __init__(self, clock: Clock) -> None:
         self._now = clock.now
         self._state: tuple[Activity, float, dict[Activity, float]] = Doing.IDLE, clock.now(), {}
 
     def switch(self, activity: Activity) -> Activity:
-        """Returns the activity before."""
+        """Starts timing an activity, and returns the one before it."""
         was = self._state[0]
         if activity is not was:
             now = self._now()
@@ -44,7 +44,7 @@ class Stopwatch:
         return self._until(self._now())
 
     def busy(self) -> float:
-        """A clock that runs only while the task is busy."""
+        """Reads a clock that runs only while the task is busy."""
         activity, since, totals = self._state
         return totals.get(Doing.BUSY, 0.0) + (self._now() - since if activity is Doing.BUSY else 0)
 
@@ -64,18 +64,18 @@ class Meter:
         self.metrics = Metrics()
 
     def note(self, fate: str, values: Sequence[Any]) -> None:
-        """Takes the values of a dead letter."""
+        """Keeps an error for the status. `values` are those of a dead letter."""
         component, kind, message, traceback, _, record = values
         shown = failures.describe(record)[:MAX_NOTE]
         said = message[:MAX_NOTE], traceback[-MAX_NOTE:], shown
         self._errors.append(ErrorNote(self._clock.wall(), component, self._task, fate, kind, *said))
 
     def is_note_due(self) -> bool:
-        """For errors whose note would cost more than they do."""
+        """Whether to `note` another error. In a flood of errors, only a few a second are."""
         return len(self._errors) < MAX_ERRORS or self._clock.wall() - self._errors[0].at >= 1
 
     def read(self) -> Measures:
-        """From any thread."""
+        """Returns the measurements. Any thread may call this."""
         totals, (cpu, memory, pid) = self.stopwatch.totals(), self._usage()
         taken = dict.fromkeys(self._sources, 0)
         for source, count in zip(self._sources, self.taken, strict=True):

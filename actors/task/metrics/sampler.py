@@ -1,4 +1,4 @@
-"""Times some of a bolt's calls and notes their keys, since reading the clock for all costs much."""
+"""Times a sample of a bolt's calls, and notes their keys. Timing every call would be too slow."""
 
 import random
 from collections import Counter
@@ -27,7 +27,7 @@ class Sampler:
     """Each sample stands for the calls since the one before, so that every call weighs the same."""
 
     def __init__(self, step: Step, meter: Meter, clock: Clock, seed: int, *, timed: bool) -> None:
-        """Without `timed`, a call only hands its tuple to a batch or a coroutine."""
+        """`timed` is false if a call only hands its tuple to a batch or a coroutine."""
         self._keys = [i.fields if i.rule is Rule.FIELDS else () for i in step.inputs]
         self._meter, self._clock, self._timed = meter, clock, timed
         self._random = random.Random(seed)
@@ -45,7 +45,7 @@ class Sampler:
         self._began = self._meter.stopwatch.busy()
 
     def after(self, calls: int) -> int:
-        """Takes the count of all calls so far, and returns in how many the next sample is due."""
+        """Takes the count of all calls so far, and returns the calls until the next sample."""
         seconds, now = self._meter.stopwatch.busy() - self._began, self._clock.now()
         weight, self._calls = calls - self._calls, calls
         if self._timed:
@@ -56,11 +56,11 @@ class Sampler:
             self._windows[1].add(self._key, weight, seconds)
         wanted = weight * SPACING / max(now - self._at, 1e-9)
         self._stride, self._at = max(min(wanted, 2 * self._stride, MAX_STRIDE), 1), now
-        # At random, so that it cannot fall in step with the data.
+        # The gap is random, so that sampling cannot fall in step with a pattern in the data.
         return 1 + int(self._random.random() * (2 * self._stride - 1))
 
     def hot_key(self) -> HotKey | None:
-        """From any thread."""
+        """Returns the key with the most work. Any thread may call this."""
         now = self._clock.now()
         windows = [window for window in self._windows if now - window.began < 3 * KEY_WINDOW]
         if sum(window.samples for window in windows) < MIN_SAMPLES:

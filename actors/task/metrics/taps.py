@@ -23,7 +23,8 @@ MAX_TEXT = 1000  # in a preview
 
 
 class Tap:
-    """The task's thread offers while it is `open`, and another takes and opens it again.
+    """A bounded sample of a stream. The task offers tuples while it is `open`, and another
+    thread takes them, which opens it again.
 
     With `previews`, values become plain data of a bounded size, which needs none of their classes.
     """
@@ -65,13 +66,13 @@ class Tap:
             data = pickling.dumps([preview(value) for value in row] if self._previews else row)
             if len(data) <= MAX_BYTES:
                 return data
-        except Exception:  # the emit will say so; watching must change nothing
+        except Exception:  # `emit` will report a bad value; watching must change nothing
             pass
         return pickle.dumps([failures.show(value) for value in row])
 
 
 def preview(value: Any, depth: int = 3) -> Any:
-    """As JSON can hold it."""
+    """Returns a value as data that JSON can hold, cut to a bounded size."""
     if isinstance(value, str):
         text = str.__str__(value[:MAX_TEXT]).encode(errors="backslashreplace").decode()
         return text + "…" * (len(value) > MAX_TEXT)
@@ -95,6 +96,6 @@ def _rows(block: Block, limit: int) -> list[list[Any]]:
 
 @dataclass(frozen=True)
 class SetTaps:
-    """From the task's own services: all the taps that it now has, by step and stream."""
+    """Lists all the taps that a task now has, by step and stream. Its own host sends this."""
 
     taps: Sequence[tuple[str, str, Tap]]

@@ -1,4 +1,8 @@
-"""A spout under checkpoints: its log of the tuples that wait for one to commit."""
+"""A spout under checkpoints. It logs the tuples that must wait for a checkpoint to commit.
+
+A tuple is logged if the spout wants its ack, or if the spout cannot rewind, in which case the log
+is replayed after a rollback.
+"""
 
 import math
 from collections import deque
@@ -21,8 +25,6 @@ from .loop import SpoutExecutor
 
 
 class CheckpointedSpout(SpoutExecutor):
-    """One that cannot rewind has no positions to ask for, so its barrier may enter in `emit`."""
-
     def __init__(
         self, spec: TaskSpec, services: TaskServices, worker: Worker, opening: Opening
     ) -> None:
@@ -31,11 +33,11 @@ class CheckpointedSpout(SpoutExecutor):
         self._retired = 0
         self._replayed = 0
         self._must_replay = False
-        self._crowded = False
+        self._has_asked = False
         self._offered: tuple[int, bytes | None] = (0, None)  # the last barrier, and its positions
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        self.pacer.hear(link.peer, payload)
+        self.announcer.pacer.hear(link.peer, payload)
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
@@ -46,7 +48,7 @@ class CheckpointedSpout(SpoutExecutor):
         super()._stay_open(opening)
         self._retire(opening.checkpoint)
         self._barriers.clear()
-        self._must_replay, self._crowded = True, False
+        self._must_replay, self._has_asked = True, False
         self._probation.start()
 
     def _retire(self, checkpoint: int) -> None:
@@ -68,14 +70,15 @@ class CheckpointedSpout(SpoutExecutor):
                 if not collector.dropping:
                     collector.replay(tree)
                     self._replayed += 1
+        # A spout that cannot rewind has no positions, so its barrier need not wait for the call.
         if in_call and self._request and not self.spec.step.rewinds:
             self._send_barrier(self._request)
         logged = self._retired + len(collector.log)
         fresh = logged - (self._barriers[-1][1] if self._barriers else self._retired)
-        # Asked for at half, so that the spout need not stand still while it is taken.
-        crowded = 2 * fresh >= self.spec.graph.settings.max_pending or collector.ledger.is_full()
-        if fresh and crowded and not self._crowded:
-            self._crowded = True
+        # Ask for a checkpoint at half the limit, so the spout can go on while it is taken.
+        filling = 2 * fresh >= self.spec.graph.settings.max_pending or collector.ledger.is_full()
+        if fresh and filling and not self._has_asked:
+            self._has_asked = True
             self.tell(WantsCheckpoint())
         return math.inf
 
@@ -98,7 +101,7 @@ class CheckpointedSpout(SpoutExecutor):
 
     def _send_barrier(self, request: Checkpoint) -> None:
         self._barriers.append((request.number, self._retired + len(self.collector.log)))
-        self._crowded = False
+        self._has_asked = False
         super()._send_barrier(request)
 
     def _wind_down(self) -> float:
@@ -115,6 +118,6 @@ class CheckpointedSpout(SpoutExecutor):
             errors=collector.errors,
             late=collector.times.late if collector.times else 0,
         )
-        flows = collector.line.flows() if collector.line else []
-        fused = fused_counts(self.spec.step.fused, collector.combined, flows)
+        passed = self.pipeline.passed() if self.pipeline else []
+        fused = fused_counts(self.spec.step.fused, collector.combined, passed)
         return Report(counts, collector.ledger.pending, fused=fused)

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw, tuples
 from rainband.topology.core.tuples cimport Tuple
-from rainband.topology.operators.stages cimport StageInput
+from rainband.topology.components.outlets cimport StageInput
 
 from rainband.actors.wire cimport codec
 from ..attention cimport Attention
@@ -19,7 +19,7 @@ cdef int NOT_DIRECT, LATE
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended, ran_dry, time_next
-    cdef readonly object log, partials, line, escaped
+    cdef readonly object log, requests, escaped
     cdef readonly int64_t combined
     cdef StageInput _first
     cdef object _type

@@ -2,25 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rainband.actors.protocol.messages import TaskSpec
 from rainband.actors.wire import codec, payload
 from rainband.actors.wire.transport import Clock
-from rainband.topology.core import pickling, raw, times, tuples
-from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE
+from rainband.topology.components.outlets import StageInput
+from rainband.topology.core import raw, times, tuples
+from rainband.topology.core.graph import DEFAULT, ERRORS, MAX_REQUESTS, PARTIALS, PARTIALS_LATE
 from rainband.topology.core.tuples import Tuple, tuple_type
-from rainband.topology.operators.combine.combining import line_into
 
 from ..emit import routes
 from ..emit.anchors import Anchor
 from ..emit.collector import OutputCollector
 from ..emit.routes import Output
 from ..failures import Escaped, Fatal, error_values
+from ..worker import Worker
 from .ledger import Ledger, Tree
-
-if TYPE_CHECKING:
-    from ..worker import Worker
 
 NO_TIME = times.NO_TIME
 NOT_DIRECT = routes.NOT_DIRECT
@@ -28,20 +26,21 @@ LATE = payload.late_mark()
 
 
 class SpoutCollector(OutputCollector):
-    """`attend` does the chores that cannot wait for `next_tuple` to return, such as `replay`.
+    """What a spout's `emit` calls.
 
-    It returns when the spout may emit. Under checkpoints no tree is launched; the `log` keeps
-    those that wait for one, to be acked or, if the spout cannot rewind, replayed.
+    `attend` does the chores that cannot wait for `next_tuple` to return, such as replays, and
+    returns when the spout may emit. Under tuple trees, each tuple starts a tree in the `ledger`.
+    Under checkpoints, the `log` keeps the tuples that wait for a commit instead.
     """
 
     def __init__(
-        self, spec: TaskSpec, worker: "Worker", clock: Clock, attend: Callable[[], None]
+        self, spec: TaskSpec, worker: Worker, clock: Clock, attend: Callable[[], None]
     ) -> None:
         OutputCollector.__init__(self, spec, worker, clock)
         settings = spec.graph.settings
         self.ledger = Ledger(spec.task, spec.seed, settings.max_pending)
         self.ledger.on_timed = self._completed
-        self.time_next = False  # the next tree, for the complete latency
+        self.time_next = False  # whether to time the next tree, for the complete latency
         self.ended = False
         self.ran_dry = False  # the last `pull` ended in a call that emitted nothing
         self.log: deque[Tree] = deque()
@@ -55,18 +54,18 @@ class SpoutCollector(OutputCollector):
         self._attended = False
         self._anchor = Anchor(b"", 0, 0)
         self._root = bytearray(8)
-        self.partials: Any = None
-        self.line: Any = None  # the steps that are fused with the spout, which end in `partials`
+        self.requests: deque[tuple[int, Any]] = deque(maxlen=MAX_REQUESTS)  # older ones timed out
+        self._first: StageInput | None = None  # of the steps that are fused with the spout
+        self._captures = False
         self.combined = 0
-        self.escaped: Escaped | None = None  # kept, in case the spout swallows even that
+        self.escaped: Escaped | None = None  # kept, in case the spout catches even BaseException
         self._spare: Tuple | None = None
         self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
         self._task = spec.task
-        if spec.step.partials:
-            self.partials, stages = pickling.loads(spec.step.partials)
-            self.partials.open(self._send_partial, self._send_late)
-            self.line = line_into(self.partials, stages)
-            self._first, self._captures = self.line.first, bool(stages)
+
+    def fuse(self, first: StageInput, copies: bool) -> None:
+        """Sends the default stream to `first` too. With `copies`, that gets its own values."""
+        self._first, self._captures = first, copies
 
     def emit(
         self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
@@ -95,7 +94,7 @@ class SpoutCollector(OutputCollector):
             self.times.mark(partition, state, self._clock.now())
 
     def wait_for(self, descriptor: int, seconds: float) -> None:
-        """Like `emit`, it does the chores, so that a rollback need not wait for the call."""
+        """Waits for a file. It does the chores as `emit` does, so a rollback need not wait."""
         self._worker.wait_for(descriptor, seconds)
         if self._thread and (self._attention.asked or self.dropping):
             self._attended = True
@@ -105,7 +104,7 @@ class SpoutCollector(OutputCollector):
         self.ended = True
 
     def pull(self, next_tuple: Callable[[], object], limit: int) -> int:
-        """Calls the spout while it has tuples, up to `limit` times. Returns how many had some.
+        """Calls the spout while it has tuples, up to `limit` times. Counts the calls that emit.
 
         One empty call amid others may only have skipped a record, so it takes two to run dry.
         """
@@ -161,7 +160,7 @@ class SpoutCollector(OutputCollector):
             except ValueError as error:
                 self._untimely(output, values, id, error)
         if micros != NO_TIME or output.time_index < 0:
-            combined = self.line is not None and output is self._default
+            combined = self._first is not None and output is self._default
             if combined:
                 self._check_thread()
                 values = self._ordered(output, values)
@@ -180,7 +179,7 @@ class SpoutCollector(OutputCollector):
 
     def _capture(self, values: Any) -> None:
         tup = self._spare
-        if tup is None or raw.has_other_owners(tup, 2):  # or it is filled again
+        if tup is None or raw.has_other_owners(tup, 2):  # reuse the last tuple, unless it was kept
             tup = self._spare = self._type()
             tup._task, tup._hold = self._task, None
         for index in range(raw.length(values)):
@@ -191,7 +190,7 @@ class SpoutCollector(OutputCollector):
 
     def _combine(self, micros: int, late: int) -> None:
         tup = self._spare
-        assert tup is not None
+        assert tup is not None and self._first is not None
         tup._micros, tup._late = micros, late != 0
         self.combined += 1
         try:
@@ -201,19 +200,17 @@ class SpoutCollector(OutputCollector):
             raise self.escaped from None
 
     def _copy(self, value: Any, field: str) -> Any:
-        """What the value would be on the other side of the wire."""
+        """Copies a value just as sending it to another task would."""
         self._row.encode((value,), (field,))
         return codec.decode(self._row.contents(), self._row.definitions)[0]
 
-    def _send_partial(self, values: Any, stream: str = PARTIALS, micros: int = NO_TIME) -> None:
+    def send_partial(self, values: Any, stream: str, micros: int) -> None:
+        """Sends what the fused steps emit. It does not count as a tuple of the spout's own."""
         output = self._output(stream)
         self._prepare(output, values, NOT_DIRECT)
         self.late = 0 if stream == PARTIALS else LATE
         self._send(output, self._anchor, micros)
-        self.emitted -= 1  # it is no tuple of the spout's own
-
-    def _send_late(self, tup: Tuple) -> None:
-        self._send_partial(tup, PARTIALS_LATE, tup._micros)
+        self.emitted -= 1
 
     def _untimely(self, output: Output, values: Any, id: Any, error: ValueError) -> None:
         record = dict(zip(output.fields, values, strict=True))
@@ -258,3 +255,17 @@ class SpoutCollector(OutputCollector):
         anchor.roots = raw.prefix(self._root, 8)
         self._send(output, anchor, tree.micros)
         self.ledger.ack(root, anchor.xor)
+
+
+class PartialsCollector:
+    """The collector of the partial aggregate that runs in a spout's task."""
+
+    def __init__(self, collector: SpoutCollector) -> None:
+        self._collector = collector
+
+    def emit(self, values: Any, stream: str | None = None) -> None:
+        """Takes a partial result, or on the other stream a late tuple."""
+        if stream is None:
+            self._collector.send_partial(values, PARTIALS, NO_TIME)
+        else:
+            self._collector.send_partial(values, PARTIALS_LATE, values._micros)

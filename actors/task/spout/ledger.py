@@ -1,4 +1,4 @@
-"""A spout's side of tuple trees: Storm's acker, in the spout's own task. See trees.py.
+"""A spout's side of tuple trees: Storm's acker, in the spout's own task. See emit/anchors.py.
 
 Trees are counted in segments. A mark closes a segment with a note, such as the spout's positions,
 and the note comes back when every tree emitted before it is complete.
@@ -37,7 +37,7 @@ class Tree:
         self.row = row
         self.definitions = definitions
         self.micros = self.late = 0
-        self.born = -1.0  # if it is one of the few that are timed
+        self.born = -1.0  # when it was emitted, if it is one of the few that are timed
         self.replays = 0
         self.root = 0
         self.xor = 0
@@ -57,7 +57,7 @@ class Ledger:
         self._bytes = 0
         self.pending = 0  # in flight, or waiting for a replay
         self.completed = 0
-        self.on_timed: Any = None  # gets when a timed tree was born, as it completes
+        self.on_timed: Any = None  # is called with `born` when a timed tree completes
         self.acked_ids: deque[Any] = deque()
         self.failures: deque[tuple[Tree, int, int]] = deque()  # with the verdict, and its sender
 
@@ -65,7 +65,7 @@ class Ledger:
         return self.pending >= self._max_pending or self._bytes >= MAX_PENDING_BYTES
 
     def admit(self, tree: Tree, replaced: Tree | None) -> None:
-        """Counts a tree as pending, in the segment of the one it takes over from, if any."""
+        """Counts a tree as pending, in the segment of the tree that it replaces, if any."""
         segment = self._segment if replaced is None else replaced.segment
         segment.pending += 1
         tree.segment = segment
@@ -133,8 +133,8 @@ class Ledger:
         for segment in self._marked:
             segment.note = None
 
-    def settled(self) -> Any:
-        """The newest note not yet returned that has no pending tree before it, or None."""
+    def completed_note(self) -> Any:
+        """Returns the newest new note that has no pending tree before it, or None."""
         note = None
         waiting: list[Segment] = []
         for segment in self._marked:

@@ -1,15 +1,16 @@
 """The loop of a spout's task: tuples, watermarks, barriers and the end of input.
 
-How it keeps its tuples safe is left to tree_spout.py and logged_spout.py.
+How it keeps its tuples safe is left to trees.py and checkpointed.py. Its phases are in phases.py.
 """
 
 import math
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from rainband.actors.phases import Machine
 from rainband.actors.protocol.messages import (
     Checkpoint,
     Command,
@@ -19,25 +20,29 @@ from rainband.actors.protocol.messages import (
     Halted,
     Opening,
     Refresh,
+    Release,
     Request,
     SetActive,
     TaskSpec,
 )
 from rainband.actors.protocol.reports import Measures
-from rainband.actors.store.store import Snapshot
+from rainband.actors.store.requests import Snapshot
 from rainband.actors.wire.frames import Barrier
-from rainband.topology.components.base import Spout, overrides
+from rainband.topology.components.base import Spout, attach, overrides
+from rainband.topology.components.pipeline import Pipeline
 from rainband.topology.core import pickling
+from rainband.topology.core.times import from_micros
 
 from ..executor import Executor, TaskServices
 from ..failures import Fatal
 from ..metrics.meter import Doing
 from ..worker import Worker
-from .collector import SpoutCollector
+from .collector import PartialsCollector, SpoutCollector
+from .phases import FLOW, READING, Flow, FlowTrigger, Reading, ReadingTrigger
 from .progress import MARK_INTERVAL, Probation
 
 FIRST_BURST, MAX_BURST = 4, 4096  # calls of next_tuple between two polls
-SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so its batch should not
+SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so send its batch at once
 MIN_NAP, MAX_NAP = 0.001, 0.1
 WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
 BACKLOG_INTERVAL = 1.0
@@ -54,16 +59,14 @@ class SpoutExecutor(Executor[Spout]):
         self.collector = SpoutCollector(spec, worker, self.clock, self._attend)
         self.collector.ended = opening.ended
         self._probation = Probation(self.collector, self.clock)
+        self._flow = Machine(FLOW, Flow.WAITING, self.clock.now())
+        self._reading = Machine(READING, Reading.READING, self.clock.now())
         self._version = 0  # of the assignment that all tasks have confirmed; 0 during a recovery
-        self._request: Checkpoint | None = None
-        self._held = False
-        self._halting = False
-        self._wanted = True
-        self._active = False
-        self._draining = False
-        self._ended = False
-        self._finished = opening.ended  # even in a barrier that comes before its END
-        self._told: bytes | None = None  # the positions that `committed` last had
+        self._request: Checkpoint | None = None  # whose barrier is yet to be sent
+        self._wanted = True  # the user has not paused the topology
+        self._active = False  # the spout has had activate(), and no deactivate() since
+        self._finished = opening.ended  # its input has ended, in this copy or an earlier one
+        self._told: bytes | None = None  # the positions last passed to committed()
         self._burst = 1
         self._followed = 0  # tuples emitted at the last watermark
         self._last_tuple = self._next_watermark = self.clock.now()
@@ -73,27 +76,36 @@ class SpoutExecutor(Executor[Spout]):
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
+        now = self.clock.now()
         match command:
-            case Refresh() | Halt():
+            case Refresh():
+                self._flow.move(FlowTrigger.REFRESH, now)
                 self._version, self._request = 0, None
-                if isinstance(command, Halt):
-                    self._halting = self.collector.dropping = True
-            case Go(hold=hold):
+            case Halt():
+                self._flow.move(FlowTrigger.HALT, now)
+                self._version, self._request, self.collector.dropping = 0, None, True
+            case Go(paused=paused):
                 assert self.worker.assignment
-                self._version = self.worker.assignment.version
-                self._held, self.collector.dropping = hold, False
+                self._flow.move(FlowTrigger.GO_PAUSED if paused else FlowTrigger.GO, now)
+                self._version, self.collector.dropping = self.worker.assignment.version, False
+            case Release():
+                self._flow.offer(FlowTrigger.RELEASE, now)
             case Checkpoint():
                 self._request = command
             case Request(request, args):
                 try:
-                    self.component._take_request(request, pickling.loads(args))
+                    self.collector.requests.append((request, pickling.loads(args)))
                 except Exception as error:
                     self.collector.respond(request, [], f"its args cannot be loaded: {error!r}")
             case SetActive(active):
                 self._wanted = active
             case Drain():
-                self._draining = True
+                self._reading.offer(ReadingTrigger.DRAIN, now)
         self.worker.attention.ask()
+
+    @property
+    def _ended(self) -> bool:
+        return self._reading.phase is Reading.ENDED
 
     def until_due(self) -> float:
         replaying = self.spec.graph.trees and self.collector.ledger.pending
@@ -101,7 +113,8 @@ class SpoutExecutor(Executor[Spout]):
 
     def _stay_open(self, opening: Opening) -> None:
         super()._stay_open(opening)
-        self._ended, self._finished = False, opening.ended
+        self._reading.move(ReadingTrigger.ROLLED_BACK, self.clock.now())
+        self._finished = opening.ended
 
     @abstractmethod
     def _keep_up(self, *, in_call: bool) -> float:
@@ -127,7 +140,17 @@ class SpoutExecutor(Executor[Spout]):
             self.call(self.component.seek, merged)
         if self.collector.times:
             self.restore_times(self._positions() if merged else ())
+        if self.pipeline:
+            self._open_pipeline(self.pipeline)
         self._probation.start()
+
+    def _open_pipeline(self, pipeline: Pipeline) -> None:
+        """Has the spout's default stream feed its fused steps."""
+        collector: Any = PartialsCollector(self.collector)
+        attach(pipeline.bolt, self.component.task, collector, self.worker.meter.metrics)
+        pipeline.bolt.open()
+        first = pipeline.connect(pipeline.bolt.make_tuple_handler())
+        self.collector.fuse(first, copies=bool(pipeline.stages))
 
     def _turn(self) -> None:
         self._answer_halt()
@@ -139,9 +162,9 @@ class SpoutExecutor(Executor[Spout]):
             return None
         if self._request:
             wait = min(wait, self._offer_barrier(self._request))
-        elif self._held:
+        elif self._flow.phase is Flow.PAUSED:
             pass
-        elif self.collector.ended or self._draining:
+        elif self.collector.ended or self._reading.phase is not Reading.READING:
             self._follow_time(at_once=True)
             wait = min(wait, self._wind_down())
         elif self._active and (self.collector.ledger.is_full() or self._is_ahead()):
@@ -149,19 +172,24 @@ class SpoutExecutor(Executor[Spout]):
         elif self._active:
             wait = min(wait, self._pull())
         self._measure()
-        if self._unheard() or self._halting:
+        if self._unheard() or self._flow.phase is Flow.HALTING:
             wait = 0  # they came while the spout waited in emit
         self._follow_time(at_once=wait > 0)
         return self.worker.poll(min(wait, MARK_INTERVAL), why)
 
     def _attend(self) -> None:
-        """Runs inside `emit`, so that even a `next_tuple` that never returns loses nothing."""
+        """Does the task's chores inside `emit`, since `next_tuple` may never return."""
         wait = 0.0
-        while wait == 0 or self.collector.dropping or self._held or self._must_wait():
+        while (
+            wait == 0
+            or self.collector.dropping
+            or self._flow.phase is Flow.PAUSED
+            or self._must_wait()
+        ):
             self._answer_halt()
             self.worker.poll(wait, Doing.HELD if self._version else Doing.IDLE)
             wait = self._keep_up(in_call=True) if self._version else math.inf
-            wait = 0 if self._halting else max(wait, 1e-6)
+            wait = 0 if self._flow.phase is Flow.HALTING else max(wait, 1e-6)
         self.collector.time_next = self.spec.graph.trees
         if not self.spec.step.rewinds:
             self._follow_time(at_once=False)
@@ -183,16 +211,15 @@ class SpoutExecutor(Executor[Spout]):
             self._backlog = None if backlog is None else float(backlog)
 
     def _is_ahead(self) -> bool:
-        return self.pacer.is_ahead(self.collector.emitted, self.clock.now(), self.component.log)
+        return self.announcer.pacer.is_ahead(
+            self.collector.emitted, self.clock.now(), self.component.log
+        )
 
     def _answer_halt(self) -> None:
-        """Only here is no tuple half sent, so only now may the links be renewed."""
-        if self._halting:
-            self._halting = False
+        """Answers a `Halt`. It is called only where no tuple is half sent."""
+        if self._flow.phase is Flow.HALTING:
+            self._flow.move(FlowTrigger.HALT_ANSWERED, self.clock.now())
             self.tell(Halted())
-
-    def _tap_flows(self, taps: Mapping[int, Sequence[Any]]) -> None:
-        self.collector.line.tap(taps)
 
     def _calls(self) -> int:
         return super()._calls() + self.collector.emitted
@@ -202,8 +229,10 @@ class SpoutExecutor(Executor[Spout]):
 
     def _call_back(self) -> None:
         self._ack()
-        # An emit from activate() would wait for the hold to end, and the barrier for the call.
-        wanted = self._wanted and not self._draining and (self._active or not self._held)
+        # A paused spout is not activated. An emit in activate() would wait for the pause to end,
+        # while the checkpoint that ends the pause waited for activate() to return.
+        may_start = self._active or self._flow.phase is not Flow.PAUSED
+        wanted = self._wanted and may_start and self._reading.phase is Reading.READING
         if wanted != self._active and not self.collector.ended:
             self._active = wanted
             self.call(self.component.activate if wanted else self.component.deactivate)
@@ -217,7 +246,7 @@ class SpoutExecutor(Executor[Spout]):
         self._ack()
 
     def _pull(self) -> float:
-        """Returns how long to wait before the next call."""
+        """Calls `next_tuple` some times, and returns how long to wait before calling it again."""
         worker, start = self.worker, self.clock.now()
         worked, busy = worker.worked(), worker.meter.stopwatch.busy()
         calls: int = self.call(
@@ -233,23 +262,24 @@ class SpoutExecutor(Executor[Spout]):
             self._burst = 1
             worker.transfer.seal_all()
         else:
-            self._burst = min(2 * self._burst, MAX_BURST, self.pacer.stride)
+            self._burst = min(2 * self._burst, MAX_BURST, self.announcer.pacer.stride)
         return self._nap(start) if self.collector.ran_dry else 0
 
     def _nap(self, now: float) -> float:
-        """The spout has caught up, so its batches leave as it waits."""
+        """Notes that the spout has caught up, and returns how long to wait."""
         self._burst = min(self._burst, FIRST_BURST)
         if self.collector.ended:
             return 0
         if self.collector.times:
             self.collector.times.rest(self.clock.now())
-        self.rest()
+        self.announcer.rest(self.collector.emitted)
         return min(max((now - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
 
     def _end(self, finished: bool) -> None:
         self._flush_partials()
-        self._ended, self._finished = True, finished
-        self.end(finished)
+        self._reading.move(ReadingTrigger.END_SENT, self.clock.now())
+        self._finished = finished
+        self.announcer.end(finished, self.collector.emitted)
 
     def _positions(self) -> dict[Any, Any]:
         positions = self.call(self.component.positions)
@@ -268,13 +298,15 @@ class SpoutExecutor(Executor[Spout]):
             self.call(self.component.committed, *self.pickles.loads(positions))
 
     def _send_barrier(self, request: Checkpoint) -> None:
-        self._request, self._held = None, request.hold
+        self._request = None
+        if request.pause:
+            self._flow.offer(FlowTrigger.PAUSING_BARRIER_SENT, self.clock.now())
         self._flush_partials()
         self._follow_time(at_once=True)
         barrier = Barrier(request.number, request.committed, self._version)
-        self.pass_barrier(barrier, self._share, self._ended or self._probation.passed())
+        self.pass_barrier(barrier, self._snapshot, self._ended or self._probation.passed())
 
-    def _share(self) -> Snapshot:
+    def _snapshot(self) -> Snapshot:
         parts = self.times_part(self._finished)
         if positions := self._pickled_positions():
             parts["positions"] = self.snapshots.small_part("positions", positions)
@@ -287,32 +319,32 @@ class SpoutExecutor(Executor[Spout]):
         times = self.collector.times
         if times is None or self._ended or not self._may_announce():
             return
-        many = self.collector.emitted - self._followed >= self.pacer.stride
+        many = self.collector.emitted - self._followed >= self.announcer.pacer.stride
         if at_once or many or self.clock.now() >= self._next_watermark:
             self._followed = self.collector.emitted
             self._next_watermark = self.clock.now() + WATERMARK_INTERVAL
             newcomers, times.newcomers = times.newcomers, []
             if newcomers and self.spec.step.rewinds:
-                # If it names partitions as its positions do, those list the ones yet unread.
+                # If positions() uses the same partition names, it also lists the unread ones.
                 positions = self._positions()
                 if any(key in positions for key in newcomers):
                     times.expect(positions)
             watermark = times.watermark()
             if watermark.idle:
                 self._flush_partials()
-            elif self.collector.partials:
-                self.collector.partials.advance(watermark.micros)
-            self.announce(watermark)
+            elif self.pipeline:
+                self.pipeline.bolt.on_watermark(from_micros(watermark.micros))
+            self.announcer.announce(watermark, self.collector.emitted)
 
     def _raise_escaped(self) -> None:
-        """No watermark, barrier or end may pass a tuple that a fused step has failed on."""
+        """Raises a fused step's error, so that no watermark, barrier or end can pass its tuple."""
         if self.collector.escaped:
             raise self.collector.escaped
 
     def _flush_partials(self) -> None:
         self._raise_escaped()
-        if self.collector.partials:
-            self.collector.partials.flush()
+        if self.pipeline:
+            self.pipeline.bolt.flush()
 
     def _may_announce(self) -> bool:
         return bool(self._version)

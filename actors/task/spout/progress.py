@@ -1,4 +1,4 @@
-"""How far a spout has safely got: its saved positions, and whether it has outlived a fault."""
+"""Tracks how far a spout has safely come: its saved positions, and its progress since a fault."""
 
 from rainband.actors.wire.transport import Clock
 
@@ -9,10 +9,10 @@ PROBATION = 60.0
 
 
 class Probation:
-    """What caused a death may be among the tuples that the spout has yet to emit again.
+    """Decides when a spout that has just opened may claim progress, which resets `max_restarts`.
 
-    So an empty ledger, or a checkpoint, is no sign of progress until the spout has emitted or a
-    good while has passed.
+    The tuple that caused a death may be one that the spout has yet to emit again. So an empty
+    ledger or a checkpoint proves nothing until the spout has emitted, or a minute has passed.
     """
 
     def __init__(self, collector: SpoutCollector, clock: Clock) -> None:
@@ -28,7 +28,7 @@ class Probation:
 
 
 class Progress:
-    """Marks the ledger now and then. A mark counts when all emitted before it is complete."""
+    """Marks the ledger with the positions. A mark is safe once all earlier trees are complete."""
 
     def __init__(self, collector: SpoutCollector, clock: Clock, probation: Probation) -> None:
         self._collector = collector
@@ -45,10 +45,10 @@ class Progress:
     def mark(self, positions: bytes | None, version: int) -> None:
         self._last_mark = self._clock.now()
         self._collector.ledger.mark((positions, version if self._probation.passed() else 0))
-        self.saved = self._collector.ledger.settled() or self.saved
+        self.saved = self._collector.ledger.completed_note() or self.saved
 
     def report(self) -> tuple[bytes | None, int]:
-        """`saved`, without the positions if the last report had them."""
+        """Returns `saved`, but with None for positions that the last report already had."""
         positions, version = self.saved
         news = None if positions == self._reported else positions
         self._reported = positions

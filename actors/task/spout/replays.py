@@ -1,4 +1,4 @@
-"""What becomes of a tree that failed: a replay, the spout's own `fail`, or an error."""
+"""Handles a tree that has failed: with a replay, the spout's own `fail`, or an error."""
 
 import heapq
 import itertools
@@ -21,7 +21,7 @@ _PACE = Retry(0, backoff=0.05, max_backoff=5)
 
 
 class Replays:
-    """Calls none of the spout's code, so it can go on while the spout waits in `emit`."""
+    """Schedules replays. It calls none of the spout's code, so it can run inside `emit`."""
 
     def __init__(self, spec: TaskSpec, collector: SpoutCollector, spout_replays: bool) -> None:
         self.spec = spec
@@ -34,7 +34,7 @@ class Replays:
         self.count = 0
 
     def recall(self, now: float) -> None:
-        """After a recovery, any tree may have lost a part, through no fault of its own."""
+        """Replays every pending tree after a recovery. `max_replays` does not count this."""
         for tree in self._ledger.recall():
             if not self._hand_back(tree):
                 self._schedule(tree, now)

@@ -11,11 +11,13 @@ from rainband.topology.components.base import overrides
 from ..executor import TaskServices
 from ..worker import Worker
 from .loop import SpoutExecutor
+from .phases import Reading, ReadingTrigger
 from .progress import MARK_INTERVAL, Progress
 from .replays import Replays
 
 FLUSH_INTERVAL = 0.1
 LONG_CALL = 1.0
+_BEFORE_END = (Reading.READING, Reading.DRAINING)
 
 
 class TreeSpout(SpoutExecutor):
@@ -25,17 +27,15 @@ class TreeSpout(SpoutExecutor):
         super().__init__(spec, services, worker, opening)
         self._replays = Replays(spec, self.collector, overrides(self.component, "fail"))
         self._progress = Progress(self.collector, self.clock, self._probation)
-        self._asked_to_end = False
         self._next_flush = self.clock.now()
-        self._completed = 0  # trees, when the spout last waited for some
+        self._completed = 0  # how many trees had completed when the spout last waited for room
 
     def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
         self.collector.ledger.apply(payload, link.peer)
 
     def on_command(self, command: Command) -> None:
-        recovered = isinstance(command, Go) and not self._version
         super().on_command(command)
-        if recovered:
+        if isinstance(command, Go):
             self._replays.recall(self.clock.now())
             if self._replays.failed_ids:
                 self._probation.start()
@@ -43,7 +43,6 @@ class TreeSpout(SpoutExecutor):
     def _stay_open(self, opening: Opening) -> None:
         super()._stay_open(opening)
         self._replays.spec = self.spec
-        self._asked_to_end = False
 
     def _prepare(self) -> None:
         super()._prepare()
@@ -70,12 +69,12 @@ class TreeSpout(SpoutExecutor):
             emitted = self.collector.emitted
             self.call(self.component.fail, failed.popleft())
             if self.collector.emitted == emitted:
-                self.collector.ended = False  # it may have queued the tuple for next_tuple
+                self.collector.ended = False  # fail() may have queued the tuple for next_tuple()
         self._tell_committed(self._progress.saved[0])
         super()._call_back()
 
     def _urge(self) -> float:
-        """With the ledger full and no tree completing, a bolt may be waiting to fill a batch."""
+        """Asks for a flush if no tree completes, since a bolt may be waiting to fill a batch."""
         if self._completed != self.collector.ledger.completed:
             self._completed = self.collector.ledger.completed
             self._next_flush = self.clock.now() + FLUSH_INTERVAL
@@ -92,7 +91,7 @@ class TreeSpout(SpoutExecutor):
     def _mark(self, *, at_once: bool = False) -> None:
         due = at_once or self._progress.age() >= MARK_INTERVAL
         # Until the spout has heard of a failure, its positions may lie past that tuple.
-        if due and not self._replays.failed_ids and not self._asked_to_end:
+        if due and not self._replays.failed_ids and self._reading.phase in _BEFORE_END:
             self._progress.mark(self._pickled_positions(), self._version)
 
     def _offer_barrier(self, request: Checkpoint) -> float:
@@ -104,9 +103,9 @@ class TreeSpout(SpoutExecutor):
     def _wind_down(self) -> float:
         if self.collector.ledger.pending or self._unheard():
             return self._flush()
-        if not self._asked_to_end:
+        if self._reading.phase in _BEFORE_END:
             self._mark(at_once=True)
-            self._asked_to_end = True
+            self._reading.move(ReadingTrigger.ASKED_TO_END, self.clock.now())
             self.tell(Ending(cut_short=not self.collector.ended))
         elif self.may_end and not self._ended:
             self._end(self.may_end.finish)
@@ -114,7 +113,7 @@ class TreeSpout(SpoutExecutor):
 
     def _report(self) -> Report:
         collector, replayed = self.collector, self._replays.count
-        positions, settled = self._progress.report()
+        positions, version = self._progress.report()
         counts = Counts(
             emitted=collector.emitted - replayed,
             acked=collector.ledger.completed,
@@ -123,4 +122,6 @@ class TreeSpout(SpoutExecutor):
             errors=collector.errors,
             late=collector.times.late if collector.times else 0,
         )
-        return Report(counts, collector.ledger.pending, positions=positions, settled=settled)
+        return Report(
+            counts, collector.ledger.pending, positions=positions, progress_version=version
+        )

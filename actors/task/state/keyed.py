@@ -1,21 +1,20 @@
-"""What a `StatefulBolt` keeps: saving it, restoring it, and watching how it is keyed."""
+"""Saves and restores what a `StatefulBolt` keeps, and watches how its state is keyed."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from itertools import islice
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 from rainband.actors.protocol.messages import Answer, Opening, Query, TaskSpec
 from rainband.actors.store.manifest import PartKind
-from rainband.actors.store.store import SavedPart
+from rainband.actors.store.requests import SavedPart
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.stateful import StatefulBolt
 from rainband.topology.core import keyhash, pickling
 from rainband.topology.core.times import NO_TIME, seconds
 from rainband.topology.core.tuples import Tuple, slot_name
 
-from ..bolt.collector import BoltCollector
 from ..failures import Fatal, message, show
 from .snapshots import Snapshots
 from .timers import Timers
@@ -25,16 +24,23 @@ NO_KEY = object()
 CHUNK = 4096  # keys
 
 
+class Position(Protocol):
+    """Where a bolt is in its input. Its collector knows this."""
+
+    current: Tuple | None
+    watermark: int
+
+
 class ManagedState:
-    """Without a TTL the bolt gets a plain dict, which nothing is faster than.
+    """A bolt's state and timers. Without a TTL the bolt gets a plain dict, which is fastest.
 
     State can be divided among other tasks only if each key is the `.by` key that it belongs to.
-    So each new key is compared with that of the tuple or timer in hand. `foreign_key` shows the
+    So each new key is compared with that of the current tuple or timer. `foreign_key` shows the
     first that differed, until the state is next empty.
     """
 
     def __init__(
-        self, bolt: StatefulBolt, spec: TaskSpec, collector: BoltCollector, clock: Clock
+        self, bolt: StatefulBolt, spec: TaskSpec, collector: Position, clock: Clock
     ) -> None:
         self._bolt = bolt
         self._spec = spec
@@ -95,17 +101,17 @@ class ManagedState:
     def answer(self, query: Query, snapshots: Snapshots) -> Answer:
         key = pickling.loads(query.key)
         try:
-            read = self._bolt._query_reader()
+            read = self._bolt.make_query_reader()
             if key not in self.entries or self.foreign_key is not None:
                 return Answer(query.request, None, self.foreign_key)
             value = read(self.entries[key])
             value = repr(value) if query.as_text else value
-        except Exception as error:  # which is the asker's alone
+        except Exception as error:  # it fails this query, and not the run
             return Answer(query.request, refusal=message(error))
         return Answer(query.request, snapshots.shipped(key, value))
 
     def parts(self, snapshots: Snapshots, callbacks: int) -> dict[PartKind, bytes | None]:
-        """For a checkpoint. State changes only in `callbacks`, so an idle bolt pickles nothing."""
+        """Takes the snapshot. If the count of `callbacks` has not moved, nothing is pickled."""
         self.check_in_place()
         watermark = self._collector.watermark
         if not (self.entries or self.shared or self.timers) and watermark == NO_TIME:
@@ -115,7 +121,7 @@ class ManagedState:
         return {"state": snapshots.part("state", mark, lambda: self._save(snapshots))}
 
     def _save(self, snapshots: Snapshots) -> bytes:
-        """In chunks, since pickle's table of the objects seen slows as it outgrows the cache."""
+        """Pickles in chunks, since pickle's memo table slows as it outgrows the CPU's cache."""
         keys, values, timers = iter(self.entries), iter(self.entries.values()), self.timers.save()
         used = self._expiring.used if self._expiring is not None else None
 
@@ -146,7 +152,7 @@ class ManagedState:
                     used += zip(keys, times or [self._clock.wall()] * len(keys), strict=True)
             if not self.shared:
                 self.shared.update(shared)
-            # The greatest, so that no window which has closed can open again.
+            # Take the greatest, so that no window which has closed can open again.
             self._collector.watermark = max(self._collector.watermark, watermark)
         if self._expiring is not None:
             mine = (pair for pair in used if pair[0] in self.entries)
@@ -175,7 +181,7 @@ class ManagedState:
 
 
 def _check_owner(keys: Iterable[Any], part: SavedPart) -> None:
-    """No task would take a key that is in the wrong part."""
+    """Refuses a key that was saved by a task which does not own it. A rescale would lose it."""
     for key in keys:
         if keyhash.key_owner(key, part.tasks) != part.index:
             raise Fatal(

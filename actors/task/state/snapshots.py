@@ -5,7 +5,7 @@ from typing import Any
 
 from rainband.actors.store.manifest import PartKind
 from rainband.actors.store.pickles import Pickles
-from rainband.actors.store.store import SavedPart
+from rainband.actors.store.requests import SavedPart
 from rainband.actors.wire.frames import Barrier
 from rainband.topology.core import pickling
 
@@ -16,7 +16,7 @@ class Snapshots:
     def __init__(self, pickles: Pickles) -> None:
         self._pickles = pickles
         self._checkpoint = 0
-        self._stored: dict[PartKind, object] = {}  # the marks of what the last checkpoint holds
+        self._stored: dict[PartKind, object] = {}  # for each part of the last checkpoint, its mark
 
     def begin(self, barrier: Barrier) -> None:
         if barrier.committed != self._checkpoint:
@@ -24,7 +24,7 @@ class Snapshots:
         self._checkpoint = barrier.checkpoint
 
     def part(self, kind: PartKind, mark: object, make: Callable[[], bytes]) -> bytes | None:
-        """None, without a call of `make`, if the store has the part that goes with this mark."""
+        """Returns `make()`, or None if `mark` shows that the store already has this part."""
         if kind in self._stored and self._stored[kind] == mark:
             return None
         self._stored[kind] = mark
@@ -37,14 +37,14 @@ class Snapshots:
         self._stored.pop(kind, None)
 
     def dumps(self, values: Mapping[str, Any], pieces: Iterable[Any] | None = None) -> bytes:
-        """`values` go by what the user would call them. `pieces` are pickled in their stead."""
+        """Pickles `values`, or `pieces` if given. The keys of `values` name them in an error."""
         try:
             return self._pickles.dumps(values.values() if pieces is None else pieces)
         except Exception as error:
             raise _unpicklable(self._culprit(values), error) from None
 
     def shipped(self, key: Any, value: Any) -> bytes:
-        """A value of state, for the driver."""
+        """Pickles a value of the state for a query."""
         try:
             return pickling.dumps(value)
         except Exception as error:

@@ -13,7 +13,7 @@ Timer = tuple[Any, str, int, Instant]  # key, name, microseconds, and the time a
 
 
 class Moments:
-    """One clock's timers, by the moment that they are due, which many often share."""
+    """One clock's timers, grouped by when they are due, since many often share a moment."""
 
     def __init__(self) -> None:
         self.due: dict[int, OrderedDict[tuple[Any, str], Instant]] = {}
@@ -27,7 +27,7 @@ class Moments:
 
 class Timers:
     def __init__(self, timed: bool, on_set: Callable[[Any], None], state: dict[Any, Any]) -> None:
-        """`on_set` hears of the keys that `state` lacks."""
+        """`on_set` is called with the key of a new timer, if `state` lacks that key."""
         self._timed = timed
         self._on_set = on_set
         self._state = state
@@ -82,7 +82,7 @@ class Timers:
         return key, name, micros, at
 
     def save(self) -> list[tuple[Any, ...]]:
-        """In the order that they were set, which settles ties."""
+        """Lists the timers in the order that they were set, which breaks ties."""
         saved = []
         for (key, name), (clock, micros) in self._live.items():
             moments = self._clocks[clock]

@@ -6,16 +6,18 @@ from typing import Any
 
 
 class Expiring(MutableMapping[Any, Any]):
-    """Reading a key renews it as writing does, since the value may be changed in place.
+    """A mapping whose keys expire. Reading a key renews it, since its value may then change.
 
-    `in` and iteration renew nothing. Keys go only in `expire`, so never within a callback.
+    `in` and iteration renew nothing. Keys never expire within a callback.
     """
 
     def __init__(self, entries: dict[Any, Any], ttl: float, now: float) -> None:
         self._entries = entries
         self._ttl = ttl
         self._now = now
-        self.used: OrderedDict[Any, float] = OrderedDict()  # the longest ago first
+        self.used: OrderedDict[Any, float] = (
+            OrderedDict()
+        )  # when each key was last used, oldest first
 
     def expire(self, now: float) -> None:
         self._now = max(self._now, now)

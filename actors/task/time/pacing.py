@@ -1,8 +1,8 @@
 """Keeps a source from running far ahead of the others in event time.
 
 A join must keep what one side sends until the other has caught up. So the tasks where its event
-time begins tell each other how far they are. One that has emitted `max_pending` tuples since it
-passed the slowest waits, which the slowest never does.
+time begins tell each other how far they are. A task waits once it has emitted `max_pending`
+tuples since it passed the slowest. The slowest task never waits.
 """
 
 import logging
@@ -15,7 +15,7 @@ from rainband.topology.core.times import NO_TIME
 
 from ..worker import Worker
 
-PATIENCE = 30.0  # before it says why it waits
+PATIENCE = 30.0  # seconds before a waiting task logs why it waits
 
 
 class Pacer:
@@ -32,7 +32,7 @@ class Pacer:
         self._warned = False
 
     def announce(self, watermark: Watermark, emitted: int) -> None:
-        if watermark.micros != NO_TIME:  # or a longer lag would look like slowness
+        if watermark.micros != NO_TIME:  # add the lag back, or a longer lag would look slower
             watermark = Watermark(watermark.micros + self._lag, watermark.idle)
         for other in self._others:
             self._worker.transfer.send(other, Kind.PACE, watermark.pack())

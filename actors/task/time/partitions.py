@@ -1,4 +1,4 @@
-"""Where event time begins: a watermark for each partition, and one for the task."""
+"""Works out the watermarks where event time begins: one for each partition, one for the task."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -43,13 +43,13 @@ class Partition:
         self.active, self.checked = False, now
 
     def quiet_for(self) -> float:
-        """As far as is known: time in which the spout did not look does not count."""
+        """Returns how long the partition is known to have been quiet, or -1 if it is not."""
         unknown = self.active or self.behind or self.quiet_since is None
         return -1.0 if unknown else self.checked - (self.quiet_since or 0.0)
 
 
 class EventTime:
-    """Until it knows a partition by name, a task has the partition None."""
+    """A task's partitions. Until the first is named, the task has one called None."""
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
@@ -66,7 +66,7 @@ class EventTime:
         self.late = 0
 
     def micros_of(self, value: Any) -> int:
-        """What the time field holds."""
+        """Converts the value of the time field to microseconds."""
         try:
             return to_micros(value) if self._per_second == 1 else self._scaled(value)
         except ValueError:
@@ -89,7 +89,7 @@ class EventTime:
         return to_micros(value / self._per_second if is_number else value)
 
     def observe(self, key: Any, micros: int) -> int:
-        """Takes in a tuple's time, and returns its mark: LATE or 0."""
+        """Moves a partition's time on for a tuple. Returns LATE if the tuple is late, or else 0."""
         partition = self._last
         if partition is None or key is not self._last_key:
             if key not in self._partitions:
@@ -128,7 +128,7 @@ class EventTime:
                 self._partition(key)
 
     def rest(self, now: float) -> None:
-        """The spout has found nothing to emit."""
+        """Marks the partitions as caught up, since the spout has found nothing to emit."""
         for partition in self._partitions.values():
             if not partition.behind:
                 partition.caught_up(now, self._reached())
@@ -160,7 +160,7 @@ class EventTime:
     def restore(
         self, saved: Sequence[tuple[int, int, Any]], task: Task, owned: Iterable[Any]
     ) -> None:
-        """Takes each task's index, their count and its `save`, and the spout's own partitions."""
+        """Restores from each old task's (index, task count, `save()`)."""
         own = [part for index, count, part in saved if (index, count) == (task.index, task.count)]
         for _, _, part in saved:
             self._saved.update(part["partitions"])
@@ -170,7 +170,7 @@ class EventTime:
         if own and all(key in own[0]["partitions"] for key in named):
             self.announced = own[0]["watermark"]
             self._partitions[None].greatest = own[0]["partitions"].get(None, NO_TIME)
-        else:  # with other tasks or partitions, it goes on from where the next steps are
+        else:  # the tasks or partitions have changed, so go on from the next steps' watermark
             marks = [Watermark(part["watermark"], part["idle"]) for _, _, part in saved]
             self.announced = combine(marks).micros
         self.expect(named or (own[0]["partitions"] if own else ()))

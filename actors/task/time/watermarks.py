@@ -1,4 +1,4 @@
-"""A bolt's watermark, from those of the tasks that send to it."""
+"""Combines the watermarks of a bolt's senders into the bolt's own."""
 
 from collections.abc import Collection, Iterable
 
@@ -14,7 +14,7 @@ class Watermarks:
         self._senders[sender] = watermark
 
     def finish(self, sender: int) -> None:
-        """A sender at the end of its input is idle for good."""
+        """Marks a sender whose input has ended as idle for good."""
         if sender in self._senders:
             self._senders[sender] = Watermark(self._senders[sender].micros, True)
 
@@ -23,7 +23,7 @@ class Watermarks:
 
 
 def combine(marks: Collection[Watermark]) -> Watermark:
-    """The least that is not idle or, if all are, the greatest."""
+    """Returns the least watermark that is not idle. If all are idle, it returns the greatest."""
     busy = [mark.micros for mark in marks if not mark.idle]
     if busy:
         return Watermark(min(busy), False)

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw
 from rainband.topology.core.tuples cimport Tuple
-from ..stages cimport FusedOutlet
+from rainband.topology.components.outlets cimport StageInput
 
 cdef Py_ssize_t SLOTS, PROBES
 
@@ -23,11 +23,12 @@ cdef class Tallies:
     @cython.locals(tally=Tally)
     cdef int _add(self, object key) except -1
 
-cdef class Counting(FusedOutlet):
+cdef class Counting(StageInput):
+    cdef StageInput _single
     cdef Tallies _tallies
     cdef Py_ssize_t _limit
     cdef object _flush
 
+    cpdef take(self, Tuple tup)
     @cython.locals(size=Py_ssize_t)
-    cdef int send_bare(self, object values, Tuple parent) except -1
-    cdef int _counted(self, object values) except -1
+    cdef bint take_values(self, list values) except -1

@@ -1,12 +1,11 @@
-"""Counting the rows of each value before a shuffle, a whole list at a time."""
+"""Counts keys before a shuffle, a whole list at a time. A word count spends its time here."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import raw
 from rainband.topology.core.tuples import Tuple
-
-from ..stages import FusedOutlet, StageInput
 
 SLOTS = 1 << 16
 PROBES = 4
@@ -18,8 +17,10 @@ class Tally:
 
 
 class Tallies:
-    """Short texts are counted in a table, in which one look at memory does what a dict takes four
-    for. A text keeps its slot until `drain`. Other keys, and texts that find none, go to a dict.
+    """A count for each key, until `drain` takes them all.
+
+    Short strings are counted in a flat hash table, which needs one memory access where a dict needs
+    four. Other keys, and strings that find no free slot, are counted in a dict.
     """
 
     def __init__(self) -> None:
@@ -28,7 +29,7 @@ class Tallies:
         self._others: dict[Any, Tally] = {}
 
     def add_all(self, keys: list[Any]) -> int:
-        """Returns how many different keys it now has."""
+        """Counts each key once more. Returns how many different keys there now are."""
         if not self._table:
             self._table = bytearray(raw.slot_size() * SLOTS)
         for key in keys:
@@ -55,39 +56,25 @@ class Tallies:
         tally.count += 1
 
 
-class Counting(FusedOutlet):
-    """The outlet of the stage before a count. It calls `flush` at `limit` different keys."""
+class Counting(StageInput):
+    """The input of a partial count. It counts a list of keys in one call, and passes on the rest.
+
+    `flush` is called once there are `limit` different keys.
+    """
 
     def __init__(
-        self,
-        name: str,
-        fields: tuple[str, ...],
-        next: StageInput,
-        tallies: Tallies,
-        limit: int,
-        flush: Callable[[], None],
+        self, single: StageInput, tallies: Tallies, limit: int, flush: Callable[[], None]
     ) -> None:
-        FusedOutlet.__init__(self, name, fields, next)
-        self._tallies, self._limit, self._flush = tallies, limit, flush
+        self._single, self._tallies, self._limit, self._flush = single, tallies, limit, flush
 
-    def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
-        size = -1
-        if type(values) is list:
-            try:
-                size = self._tallies.add_all(values)
-            except TypeError:  # the run ends, and the slow way names the value
-                size = -1
-        if size < 0:
-            FusedOutlet.send_bare(self, values, parent)
-        else:
-            self._counted(values)
-            if size >= self._limit:
-                self._flush()
+    def take(self, tup: Tuple) -> None:
+        self._single.take(tup)
 
-    def _counted(self, values: Any) -> None:
-        self.passed += len(values)
-        for tap in self.taps:
-            for value in values:
-                if not tap.open:
-                    break
-                tap.offer((value,))
+    def take_values(self, values: list[Any]) -> bool:
+        try:
+            size = self._tallies.add_all(values)
+        except TypeError:  # an unhashable key: `take` will fail the run, and name the value
+            return False
+        if size >= self._limit:
+            self._flush()
+        return True

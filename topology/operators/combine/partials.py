@@ -3,54 +3,67 @@
 from collections.abc import Callable
 from typing import Any
 
+from rainband.topology.components.base import Bolt
 from rainband.topology.core.errors import blame
-from rainband.topology.core.times import END_OF_TIME, NO_TIME
+from rainband.topology.core.graph import DEFAULT
+from rainband.topology.core.times import END_OF_TIME, NO_TIME, watermark_micros
 from rainband.topology.core.tuples import Tuple
 
-from ..adders import pane_of
-from ..base import untimed
+from ..adders import Combining, pane_of
+from ..base import LATE, untimed
 from ..folds import Accumulators, key_values
 from ..totals import Totals
 from ..windows.grid import GridWindows
-from .counting import Tallies
+from .counting import Counting, Tallies
 
 MAX_PARTIALS = 100_000
 
 Splittable = Totals | GridWindows
 
 
-class Partials:
-    """It sends rows of the key, the pane and the accumulators, and keeps nothing past a barrier."""
+class Partials(Bolt):
+    """Aggregates the tuples that one task sees, and emits rows of the key, pane and accumulators.
+
+    It keeps nothing past a barrier, so it has no state to save. `name` is the whole aggregate's.
+    """
 
     def __init__(self, name: str, whole: Splittable) -> None:
         assert isinstance(whole.fold, Accumulators)
         self.name, self.keys, self._fold, self._key_of = name, whole.keys, whole.fold, whole.key_of
         self._grid = whole.grid if isinstance(whole, GridWindows) else None
-        self.only_counts = not self._grid and self._fold.counts_rows and len(self.keys) == 1
         self.keeps_values = not self._fold.numeric
-        pane = "_" + max([*self.keys, *self._fold.outputs], key=len)  # unlike any of those
+        pane = "_" + max([*self.keys, *self._fold.outputs], key=len)  # a name that no field has
         self.fields = (*self.keys, pane, *self._fold.outputs)
+        self.outputs = {DEFAULT: self.fields, LATE: whole.fields}
 
-    def open(self, send: Callable[[Any], None], send_late: Callable[[Tuple], None]) -> None:
-        self._send, self._send_late = send, send_late
-        self.tallies = Tallies()
-        self._kept: dict[Any, Any] = {}  # laid out as the whole's state is
+    def open(self) -> None:
+        self._tallies = Tallies()
+        self._kept: dict[Any, Any] = {}  # laid out as the whole aggregate's state is
         self._size = 0
         width = self._grid.pane if self._grid else 0
-        self.feed = self._fold.feed(self._kept, self.keys, width, self._begin)
+        self._feed = self._fold.feed(self._kept, self.keys, width, self._begin)
 
-    def advance(self, watermark: int) -> None:
-        """Must come before the next step hears of the watermark."""
-        if self._grid and (closed := self._grid.closed(watermark)) > self.feed.closed:
-            self.feed.closed = closed
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        single = Combining(self.name, self._feed, self.keeps_values)
+        if not self._grid and self._fold.counts_rows and len(self.keys) == 1:
+            return Counting(single, self._tallies, MAX_PARTIALS, self.flush).take
+        return single.take
+
+    def on_watermark(self, time: float) -> None:
+        """Sends the panes of the windows that close, before the next step hears the watermark."""
+        if self._grid and (closed := self._grid.closed(watermark_micros(time))) > self._feed.closed:
+            self._feed.closed = closed
             self._send_panes(closed)
+
+    def on_tick(self) -> None:
+        self.flush()
 
     def flush(self) -> None:
         if self._grid:
             self._send_panes(END_OF_TIME)
         for key, acc in self._kept.items():
             self._emit((*key_values(key, len(self.keys)), 0, *acc))
-        for key, count in self.tallies.drain():
+        for key, count in self._tallies.drain():
             self._emit((key, 0, count))
         self._kept.clear()
         self._size = 0
@@ -61,8 +74,8 @@ class Partials:
             self._kept[key] = self._fold.add(self._kept.get(key) or self._fold.start(), tup)
         elif micros == NO_TIME:
             raise untimed(tup)
-        elif tup._late or micros < self.feed.closed:
-            return self._send_late(tup)
+        elif tup._late or micros < self._feed.closed:
+            return self.emit(tup, stream=LATE)
         else:
             panes, pane = self._kept.setdefault(key, {}), pane_of(micros, self._grid.pane)
             panes[pane] = self._fold.add(panes.get(pane) or self._fold.start(), tup)
@@ -81,7 +94,7 @@ class Partials:
 
     def _emit(self, values: tuple[Any, ...]) -> None:
         try:
-            self._send(values)
+            self.emit(values)
         except Exception as error:
             blame(error, self.name, dict(zip(self.keys, values, strict=False)))
             raise

@@ -24,7 +24,7 @@ _time = itemgetter(0)
 
 
 def pairs(on: On, left: Sequence[str], right: Sequence[str]) -> dict[str, str]:
-    """The left's key fields, each with the right's."""
+    """Maps each key field of the left side to that of the right, or raises `TopologyError`."""
     names = [on] if isinstance(on, str) else on
     if not names or not isinstance(names, (list, tuple, Mapping)):
         raise TopologyError(f"on must be a field, a list, or a dict of left to right, not {on!r}.")
@@ -47,10 +47,11 @@ def _interval(within: Within) -> tuple[int, int]:
 
 
 class Join(Operator):
-    """State is key -> [the left's rows, the right's, when its timer is due].
+    """Joins the tuples of two streams that have equal keys and are near in time.
 
-    A row is [time, values, whether it has matched]. They are kept in order of time, until nothing
-    that could match them can still come.
+    Its state maps a key to [the left rows, the right rows, when the key's timer is due]. A row is
+    [time, values, whether it has matched]. Rows are kept in order of time, until no tuple that
+    could match them can still arrive.
     """
 
     paces_sources = True
@@ -69,9 +70,9 @@ class Join(Operator):
             raise TopologyError(f"how must be one of {get_args(How)}, not {how!r}.")
         super().__init__(timed, ("join", tuple(left), tuple(right), sorted(on.items())))
         low, high = _interval(within)
-        self._reach = (low, high), (-high, -low)  # of the other side's time, from each side's
+        self._reach = (low, high), (-high, -low)  # for each side, the offsets that it matches
         self._keeps = how in ("left", "outer"), how in ("right", "outer")
-        # A row that finds no match keeps its own time, but is known for one only this much later.
+        # An unmatched row is emitted with its own time, but only once no match can arrive.
         waits = [wait for wait, keeps in zip((high, -low), self._keeps, strict=True) if keeps]
         self.watermark_delay = timedelta(microseconds=max([0, *waits]))
         self._key_readers = key_reader(left, list(on)), key_reader(right, list(on.values()))

@@ -1,4 +1,4 @@
-"""Windows of so many tuples."""
+"""Windows that hold a fixed number of tuples."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +11,10 @@ from .kinds import Counted
 
 
 class CountedWindows(Grouped):
-    """State is key -> (tuples until the next window starts, the open windows).
+    """Computes counted windows.
 
-    Each of those is (its tuples, their least time, their greatest, what it keeps).
+    Its state maps a key to (how many tuples until the next window starts, the open windows). Each
+    window is (its count, its least time, its greatest time, its accumulators).
     """
 
     def __init__(
@@ -49,5 +50,5 @@ class CountedWindows(Grouped):
         self.state.clear()
 
     def _emit(self, key: Any, least: int, greatest: int, acc: Any) -> None:
-        # Its tuples may be long past, and the result should not be late for the next step.
+        # The window's tuples may be old, and its result must not be late for the next step.
         self.emit_window(key, [acc], least, greatest + 1, max(greatest, self.watermark))

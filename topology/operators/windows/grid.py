@@ -1,7 +1,7 @@
 """Tumbling and sliding windows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rainband.topology.core.times import END_OF_TIME, NO_TIME, check_range, span
@@ -14,7 +14,11 @@ from .kinds import Sliding, Tumbling
 
 
 class GridWindows(Grouped):
-    """State is key -> {a pane's start: what it keeps}. A window's end names its timer."""
+    """Computes tumbling or sliding windows.
+
+    Its state maps a key to {a pane's start: that pane's accumulators}. Each open window has a
+    timer, whose name is the window's end.
+    """
 
     def __init__(
         self,
@@ -29,8 +33,13 @@ class GridWindows(Grouped):
 
     def open(self) -> None:
         super().open()
-        self._feed = self.speed_up(self.grid.pane)
+        self._feed = None if self.make_merger else self.fast_path(self.grid.pane)
         self.on_watermark(self.current_watermark())
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        if self.make_merger:
+            return self.make_merger()
+        return self._feed.process if self._feed else self.process
 
     def on_watermark(self, time: float) -> None:
         super().on_watermark(time)
@@ -62,7 +71,7 @@ class GridWindows(Grouped):
             check_range(ends[0] - self.grid.size, ends[-1])
             panes = self.state.setdefault(key, {})
             panes[pane] = acc
-            if pane - self.grid.pane in panes:  # the windows shared with that have their timers
+            if pane - self.grid.pane in panes:  # only the last window is not that pane's too
                 ends = ends[-1:]
             for end in ends:
                 self.wake(key, end, str(end))
@@ -77,14 +86,14 @@ class GridWindows(Grouped):
             found = [pane for pane in fewer if pane in panes and start <= pane < end]
         self.emit_window(key, [panes[pane] for pane in found], start, end, end - 1)
         for pane in found:
-            if pane < start + grid.every:  # no later window has it
+            if pane < start + grid.every:  # no later window covers this pane
                 del panes[pane]
         if not panes:
             del self.state[key]
 
 
 class Grid:
-    """Tumbling or sliding windows, cut into panes that each window has whole or not at all.
+    """Tumbling or sliding windows, cut into panes so that no window covers part of a pane.
 
     A tuple is added to one pane, however many windows it is in. Times are in microseconds.
     """
@@ -95,12 +104,12 @@ class Grid:
         self.pane = math.gcd(self.size, self.every)
 
     def ends(self, pane: int) -> range:
-        """Of the windows that have this pane."""
+        """Returns the end of each window that covers a pane."""
         first = ((pane - self.size) // self.every + 1) * self.every
         return range(first + self.size, pane + self.size + 1, self.every)
 
     def closed(self, watermark: int) -> int:
-        """The end of the last window that has closed."""
+        """Returns the end of the last window that a watermark closes."""
         if watermark in (NO_TIME, END_OF_TIME):
             return watermark
         return (watermark - self.size) // self.every * self.every + self.size

@@ -1,4 +1,4 @@
-"""The kinds of window. Each covers `[start, end)`, and those of a fixed size align to the epoch."""
+"""The kinds of window. A window covers `[start, end)`. Fixed sizes align to the epoch."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,12 @@ MAX_OVERLAP = 100_000
 
 @dataclass(frozen=True)
 class Sliding:
-    """Windows of `size`, one of which starts `every` so often."""
+    """Windows of a fixed length that start at a fixed interval, and so may overlap.
+
+    Args:
+        size: the length of each window.
+        every: the time from one window's start to the next one's.
+    """
 
     size: Duration
     every: Duration
@@ -22,7 +27,11 @@ class Sliding:
 
 @dataclass(frozen=True)
 class Tumbling:
-    """Windows of `size`, back to back."""
+    """Windows of a fixed length, back to back.
+
+    Args:
+        size: the length of each window.
+    """
 
     size: Duration
 
@@ -32,7 +41,11 @@ class Tumbling:
 
 @dataclass(frozen=True)
 class Session:
-    """A key's tuples that are less than `gap` apart. It ends `gap` after the last."""
+    """Windows that each hold one burst of a key's tuples.
+
+    Args:
+        gap: a session ends when its key has had no tuple for this long.
+    """
 
     gap: Duration
 
@@ -42,7 +55,12 @@ class Session:
 
 @dataclass(frozen=True)
 class Counted:
-    """`size` tuples of a key, in the order that they arrive. One starts `every` so many."""
+    """Windows of a fixed number of a key's tuples, in the order that they arrive.
+
+    Args:
+        size: how many tuples each window holds.
+        every: how many tuples apart the windows start. By default `size`, so none overlap.
+    """
 
     size: int
     every: int | None = None

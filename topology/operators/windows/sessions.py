@@ -16,9 +16,11 @@ _start, _end = itemgetter(0), itemgetter(1)
 
 
 class Sessions(Grouped):
-    """State is key -> its sessions in order, each [start, end, what it keeps].
+    """Computes session windows.
 
-    A key's one timer is no later than its first session's end. It is not moved as that grows.
+    Its state maps a key to its sessions in order, each [start, end, accumulators]. A key has one
+    timer, due no later than its first session's end. The timer stays where it is when that session
+    grows, and is set again when it runs.
     """
 
     def __init__(
@@ -41,7 +43,7 @@ class Sessions(Grouped):
             return self.wake(key, end) if low == 0 else None
         first, last = sessions[low], sessions[high - 1]
         acc = first[2]
-        if last is not first:  # into a copy, since either step may raise
+        if last is not first:  # merge into a copy, since merge() or add() may raise
             acc = self.fold.merge(self.fold.merge(self.fold.start(), acc), last[2])
         acc = self.fold.add(acc, tup)
         sessions[low:high] = [[min(start, first[0]), max(end, last[1]), acc]]

@@ -10,6 +10,7 @@ from typing import Any
 from rainband.topology.builder import Topology
 from rainband.topology.core import checks
 from rainband.topology.core.graph import DEFAULT
+from rainband.topology.plan import ordering
 from rainband.topology.streams import Stream, Subscription
 
 from .. import config, wiring
@@ -141,8 +142,8 @@ class _Builder:
                 bolts[id].refuse(f"No stream leads to {id!r}. Add one under streams.")
         sources = {id: [stream["from"].value for stream in inputs[id]] for id in bolts}
         try:
-            order = wiring.in_order(sources)
-        except wiring.Cycle as cycle:
+            order = ordering.in_order(sources)
+        except ordering.Cycle as cycle:
             source, target = cycle.names[:2]
             next(s for s in inputs[target] if s["from"].value == source).refuse(str(cycle))
         return {id: inputs[id] for id in order if id in bolts}

@@ -58,13 +58,8 @@ class HostedBolt(Host, Bolt):
         # Without auto_fail, a tuple whose call raised must stay unacked until it times out.
         settles = guest.auto_ack and (guest.auto_fail or guest.exit_on_exception)
         self.auto_ack = settles and not self._batches and not replaces(guest, "ack", "send_message")
-        vars(self)["process"] = self._processor()
 
-    def process(self, tup: Tuple) -> None:
-        """`open` replaces this with a closure, which finds what it needs sooner."""
-        self._processor()(tup)
-
-    def _processor(self) -> Callable[[Tuple], None]:
+    def make_tuple_handler(self) -> Callable[[Tuple], None]:
         import pystorm
 
         guest, in_hand, origins = self.guest, self._in_hand, _Origins()

@@ -12,6 +12,7 @@ from rainband.topology.components.base import Bolt, Spout
 from rainband.topology.connectors.common.extras import require
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.plan import ordering
 from rainband.topology.streams import Subscription
 
 from .. import config as storm_config
@@ -71,7 +72,7 @@ def from_streamparse(
     topology = Topology(name, **chosen | settings)
 
     sources = {key: [source.componentId for source in spec.inputs] for key, spec in specs.items()}
-    for key in wiring.in_order(sources):
+    for key in ordering.in_order(sources):
         spec, conf = specs[key], confs[key]
         component: Any
         if key in replace:

@@ -11,21 +11,19 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rainband.actors.task.metrics.meter import Doing
 from rainband.topology.components.asynchronous import AsyncBolt
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
+from ..task import BoltTask
 from .event_loop import SteppedLoop
 from .plain import Caller
 
-if TYPE_CHECKING:
-    from ..loop import BoltExecutor
-
-GLANCE = 0.002  # where the loop's files cannot be waited for along with the task's own
-RATE_SLACK = 0.01  # how far a task that woke late may catch up
+GLANCE = 0.002  # how long to poll the loop's files, if the task's wait cannot include them
+RATE_SLACK = 0.01  # seconds of missed calls that a task which woke late may make up
 CANCEL_GRACE = 2.0
 
 
@@ -45,22 +43,22 @@ _call: ContextVar[AsyncCall] = ContextVar("call")
 class AsyncCaller(Caller):
     holds = True
 
-    def __init__(self, executor: "BoltExecutor") -> None:
-        super().__init__(executor)
-        assert isinstance(executor.component, AsyncBolt)
-        self._bolt = executor.component
-        self._clock = executor.clock
+    def __init__(self, task: BoltTask) -> None:
+        super().__init__(task)
+        assert isinstance(task.bolt, AsyncBolt)
+        self._bolt = task.bolt
+        self._clock = task.clock
         self._loop = SteppedLoop(self._clock)
-        self._watched = executor.worker.watch(None)
+        self._watched = task.worker.watch(None)
         self._calls: dict[AsyncCall, asyncio.Task[None]] = {}  # in the order of their tuples
         self._done: deque[AsyncCall] = deque()
         self._next_slot = -math.inf
         self._routed = False
 
-    def taker(self) -> Callable[[Tuple], object]:
-        rate, tasks = self._bolt.rate, len(self.executor.spec.step.tasks)
+    def make_handler(self) -> Callable[[Tuple], object]:
+        rate, tasks = self._bolt.rate, len(self.task.spec.step.tasks)
         self._spacing = 0.0 if rate is None else tasks / rate
-        # Each task has its own moments, or all would call at once.
+        # Stagger the tasks, or all would make their calls at the same moments.
         self._next_slot = self._clock.now() + self._spacing * self._bolt.task.index / tasks
         return self._take
 
@@ -78,9 +76,9 @@ class AsyncCaller(Caller):
 
     def work(self) -> None:
         if self._calls:
-            self.executor.call(self._loop.step, name="process")
+            self.task.call(self._loop.step, name="process")
         else:
-            self._loop.step()  # for what open() has left running
+            self._loop.step()  # for coroutines that open() has left running
         while self._done:
             call = self._done.popleft()
             if not self._bolt.ordered:
@@ -124,11 +122,11 @@ class AsyncCaller(Caller):
 
     def wait(self, seconds: float, why: Doing) -> None:
         with self._loop.attended():
-            self.executor.worker.watch(self._loop.descriptor)
+            self.task.worker.watch(self._loop.descriptor)
             try:
                 super().wait(seconds, why)
-            finally:  # elsewhere nothing would read it, and every wait would end at once
-                self.executor.worker.watch(None)
+            finally:  # only this caller reads the file, so any other wait would end at once
+                self.task.worker.watch(None)
 
     def _wait(self, longest: float) -> None:
         self.wait(min(self.until_due(), longest), Doing.BUSY)
@@ -140,17 +138,17 @@ class AsyncCaller(Caller):
         task.add_done_callback(partial(self._ended, call))
         self._loop.due = -math.inf
         if not self._has_room():
-            self.executor.worker.attention.ask()
+            self.task.worker.attention.ask()
 
     def _book(self) -> float:
-        """Takes the next moment that the rate allows, and returns the seconds until then."""
+        """Reserves the next call that `rate` allows, and returns the seconds until it may start."""
         slot = max(self._next_slot, self._clock.now() - RATE_SLACK)
         self._next_slot = slot + self._spacing
         return slot - self._clock.now()
 
     async def _run(self, call: AsyncCall) -> None:
         _call.set(call)
-        retries, limit = self.executor.retries, self.executor.spec.step.timeout
+        retries, limit = self.task.retries, self.task.spec.step.timeout
         while True:
             call.attempts += 1
             call.staged = [], 0
@@ -173,13 +171,13 @@ class AsyncCaller(Caller):
         cancelled = RuntimeError("process() was cancelled, or awaited something that was")
         call.done, call.error = True, cancelled if task.cancelled() else task.exception()
         self._done.append(call)
-        self.executor.worker.meter.execute.observe(self._clock.now() - call.began)
+        self.task.worker.meter.execute.observe(self._clock.now() - call.began)
 
     def _finish(self, call: AsyncCall) -> None:
         del self._calls[call]
         self.collector.enter(call.tup, call.tup)
         if isinstance(call.error, Exception):
-            self.executor.retries.give_up(call.tup, call.error, call.attempts)
+            self.task.retries.give_up(call.tup, call.error, call.attempts)
         elif call.error:
             raise call.error
         else:
@@ -189,7 +187,7 @@ class AsyncCaller(Caller):
         self.collector.leave()
 
     def _route_emits(self) -> None:
-        """The bolt reaches its collector through this object, which knows whose turn it is."""
+        """Puts a `_Routed` between the bolt and its collector, to tell concurrent calls apart."""
         self._routed = True
         object.__setattr__(self._bolt, "_output_collector", _Routed(self.collector, self._loop))
         for method in ("emit", "emit_direct"):
@@ -201,7 +199,7 @@ class AsyncCaller(Caller):
         self._run_alone(lambda: all(task.done() for task in tasks), CANCEL_GRACE)
 
     def _run_alone(self, until: Callable[[], bool], longest: float) -> None:
-        """Without a look at the task's socket, as in any other `open` or `close`."""
+        """Runs the event loop without reading the task's socket, as any `open` or `close` does."""
         deadline, nothing = self._clock.now() + longest, self._clock.queue()
         self._loop.step()
         while not until() and self._clock.now() < deadline:
@@ -215,7 +213,7 @@ class AsyncCaller(Caller):
 
 
 class _Routed:
-    """Gives each call's emits its own input, and keeps them apart until it returns."""
+    """Anchors each emit to the input of the call that made it, and stages it with that call."""
 
     def __init__(self, collector: Any, loop: SteppedLoop) -> None:
         self._collector = collector

@@ -4,7 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rainband.actors.task.emit.routes import Output
 from rainband.topology.components.batch import (
@@ -23,10 +23,8 @@ from rainband.topology.core.errors import EmitError
 from rainband.topology.core.times import seconds
 from rainband.topology.core.tuples import Tuple
 
+from ..task import BoltTask
 from .plain import Caller
-
-if TYPE_CHECKING:
-    from ..loop import BoltExecutor
 
 BLOCK_BYTES = 1 << 20
 
@@ -34,19 +32,19 @@ BLOCK_BYTES = 1 << 20
 class BatchCaller(Caller):
     holds = True
 
-    def __init__(self, executor: "BoltExecutor") -> None:
-        super().__init__(executor)
-        assert isinstance(executor.component, BatchBolt)
-        self._bolt = executor.component
+    def __init__(self, task: BoltTask) -> None:
+        super().__init__(task)
+        assert isinstance(task.bolt, BatchBolt)
+        self._bolt = task.bolt
         self._waiting: list[Rows] = []
         self._size = 0
         self._due = math.inf
         self._fields: tuple[str, ...] = ()
-        self._in_hand: Batch | None = None
-        self._more_rows = 0  # in the blocks that the call has emitted, beyond one for each
+        self._current: Batch | None = None
+        self._more_rows = 0  # rows in this call's emitted blocks, less one for each block
         object.__setattr__(self._bolt, "_emit_batch", self._emit_batch)
 
-    def taker(self) -> Callable[[Tuple], object]:
+    def make_handler(self) -> Callable[[Tuple], object]:
         self._limit = self._bolt.batch_size
         self._max_wait = seconds("max_wait", self._bolt.max_wait, zero=True)
         return self._take
@@ -64,18 +62,16 @@ class BatchCaller(Caller):
             self._run_next()
 
     def until_due(self) -> float:
-        return self._due - self.executor.clock.now()
+        return self._due - self.task.clock.now()
 
     def _take(self, tup: Tuple) -> None:
         if not self._size:
-            self._due = self.executor.clock.now() + self._max_wait
+            self._due = self.task.clock.now() + self._max_wait
         first = tup._00000
         if type(first) is Block:
             self._waiting.append(Slice(tup, 0, len(first)))
             self._size += len(first) - 1
-            self.extra += len(first) - 1
-            assert self.executor.dispatcher
-            self.executor.dispatcher.count_more(len(first) - 1)
+            self.collector.extra_rows += len(first) - 1
             self._fields = ()
         elif tup._fields is self._fields and self._waiting:
             self._waiting[-1].carriers.append(tup)
@@ -84,15 +80,15 @@ class BatchCaller(Caller):
             self._fields = tup._fields
         self._size += 1
         if self._size >= self._limit:
-            self.executor.worker.attention.ask()
+            self.task.worker.attention.ask()
 
     def _run_next(self) -> None:
-        """Tuples with other fields go in other batches."""
+        """Runs one batch, of the tuples that have the same fields as the oldest."""
         waiting = Batch(self._waiting)
         alike = [part for part in self._waiting if part.carriers[0]._fields == waiting.fields]
         others = [part for part in self._waiting if part.carriers[0]._fields != waiting.fields]
         whole = Batch(alike)
-        rest = whole._cut(self._limit, len(whole))._stretches if len(whole) > self._limit else []
+        rest = whole._cut(self._limit, len(whole))._parts if len(whole) > self._limit else []
         self._waiting, self._fields = others + rest, ()
         self._size -= min(len(whole), self._limit)
         self._due = self._due if self._size else math.inf
@@ -102,36 +98,36 @@ class BatchCaller(Caller):
         attempts = 0
         while error := self._attempt(batch):
             if len(batch) > 1:
-                del error  # its frames may hold a model's tensors
+                del error  # the traceback's frames may hold a model's tensors
                 self._run(batch._cut(0, len(batch) // 2))
                 return self._run(batch._cut(len(batch) // 2, len(batch)))
             (tup,), attempts = batch, attempts + 1
-            self.collector.enter(tup, batch._stretches[0].carriers[0])
-            again = self.executor.retries.recover(tup, error, attempts)
+            self.collector.enter(tup, batch._parts[0].carriers[0])
+            again = self.task.retries.recover(tup, error, attempts)
             self.collector.leave()
             if not again:
                 break
-        for part in batch._stretches:
+        for part in batch._parts:
             for tup in part.done():
                 self.collector.release(tup)
         return None
 
     def _attempt(self, batch: Batch) -> Exception | None:
-        collector, parts = self.collector, batch._stretches
+        collector, parts = self.collector, batch._parts
         stamps = (part.one_stamp() or max(part.stamps()) for part in parts)
         collector.enter_all([tup for part in parts for tup in part.carriers], *max(stamps))
-        self._in_hand, self._more_rows = batch, 0
-        collector.staging, batch._in_hand = True, collector.turn_to
-        meter = self.executor.worker.meter
+        self._current, self._more_rows = batch, 0
+        collector.staging, batch._on_row = True, collector.turn_to
+        meter = self.task.worker.meter
         began = meter.stopwatch.busy()
         try:
-            returned = self.executor.call(self._bolt.process_batch, batch)
+            returned = self.task.call(self._bolt.process_batch, batch)
         except Exception as error:
             collector.discard()
             collector.leave()
             return error
         finally:
-            collector.staging, self._in_hand, batch._in_hand = False, None, None
+            collector.staging, self._current, batch._on_row = False, None, None
             meter.execute.observe(meter.stopwatch.busy() - began)
         collector.note_return("process_batch", returned)
         collector.send_staged()
@@ -140,7 +136,7 @@ class BatchCaller(Caller):
         return None
 
     def _emit_batch(self, given: Columns, rows: Any, stream: str | None) -> None:
-        collector, batch = self.collector, self._in_hand
+        collector, batch = self.collector, self._current
         output = collector.output(stream)
         columns = in_columns(given, output.fields)
         size = len(columns[0])
@@ -149,8 +145,8 @@ class BatchCaller(Caller):
         if batch is not None and output.takes_blocks and any(map(is_array, columns)):
             self._emit_blocks(output, columns, _stamps(batch, rows, one_to_one))
         elif batch is not None and (one_to_one or rows is not None):
-            holders = [tup for part in batch._stretches for tup in part.sources()]
-            stamps = [stamp for part in batch._stretches for stamp in part.stamps()]
+            holders = [tup for part in batch._parts for tup in part.sources()]
+            stamps = [stamp for part in batch._parts for stamp in part.stamps()]
             if rows is not None:
                 holders, stamps = [holders[row] for row in rows], [stamps[row] for row in rows]
             collector.emit_rows(output, zip(*map(items, columns), strict=True), holders, stamps)
@@ -166,7 +162,7 @@ class BatchCaller(Caller):
             some = stamps and stamps[start : start + step]
             block = Block([column[start : start + step] for column in columns], some)
             values = [block, *[None] * (len(columns) - 1)]
-            if some:  # the watermark must wait for the earliest that is not late
+            if some:  # the watermark must wait for the earliest row that is not late
                 earliest = min(some, key=lambda stamp: stamp[::-1])
                 self.collector.emit_rows(output, [values], [None], [earliest])
             else:
@@ -175,11 +171,11 @@ class BatchCaller(Caller):
 
 
 def _stamps(batch: Batch, rows: list[int] | None, one_to_one: bool) -> list[Stamp] | None:
-    """None if every output has the batch's own."""
-    common = {part.one_stamp() for part in batch._stretches}
+    """Returns each output's stamp, or None if all take the stamp of the whole batch."""
+    common = {part.one_stamp() for part in batch._parts}
     if (rows is None and not one_to_one) or (len(common) == 1 and None not in common):
         return None
-    stamps = [stamp for part in batch._stretches for stamp in part.stamps()]
+    stamps = [stamp for part in batch._parts for stamp in part.stamps()]
     return stamps if rows is None else [stamps[row] for row in rows]
 
 

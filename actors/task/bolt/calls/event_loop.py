@@ -9,12 +9,12 @@ from typing import Any
 
 from rainband.actors.wire.transport import Clock
 
-BRIEF = 0.02  # an absence that still counts as time
+BRIEF = 0.02  # a pause between two steps up to this long still moves the loop's clock
 MAX_ROUNDS = 64  # in one step, so that a coroutine which only yields cannot keep the thread
 
 
 class _Selector(selectors.DefaultSelector):
-    """Where the loop would wait, it stops the loop instead."""
+    """A selector that stops the loop whenever the loop would wait."""
 
     loop: "SteppedLoop"
     rounds = 0
@@ -34,10 +34,11 @@ class _Selector(selectors.DefaultSelector):
 
 
 class SteppedLoop(asyncio.SelectorEventLoop):
-    """It needs another step at the time `due`, or when `descriptor` is readable.
+    """An event loop that runs one `step` at a time.
 
-    Its clock stands still while the task is held up elsewhere, as by a slow next step. Otherwise
-    the timeouts of calls that could not run would all be due at once.
+    It needs another step at the time `due`, or when `descriptor` is readable. Its clock stands
+    still while the task is held up elsewhere, for example by a slow next step. Otherwise the
+    timeouts of calls that could not run would all be due at once.
     """
 
     def __init__(self, clock: Clock) -> None:
@@ -56,7 +57,7 @@ class SteppedLoop(asyncio.SelectorEventLoop):
 
     @contextmanager
     def attended(self) -> Iterator[None]:
-        """Around time in which it runs, or is being waited for."""
+        """Marks time in which the loop runs or is waited for. Only such time moves its clock."""
         self._lost += max(self._clock.now() - self._left_at - BRIEF, 0)
         try:
             yield
@@ -69,11 +70,11 @@ class SteppedLoop(asyncio.SelectorEventLoop):
             self.run_forever()
 
     def awaits_the_world(self) -> bool:
-        """Whether it has sockets or threads, which a virtual clock must not outrun."""
+        """Whether the loop has sockets or threads, which a virtual clock must not outrun."""
         return self._in_threads > 0 or len(self._polling.get_map()) > 1  # one is the loop's own
 
     def wait(self, timeout: float) -> None:
-        """In real time."""
+        """Waits, in real time, for one of the loop's files."""
         self._polling.wait(timeout)
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]

@@ -1,53 +1,55 @@
-"""How a bolt's tuples become calls. This is the plain way: one call each, from the dispatcher."""
+"""The plain `Caller`: the dispatcher calls the bolt once for each tuple."""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rainband.actors.task.metrics.meter import Doing
 from rainband.topology.core.tuples import Tuple
 
-if TYPE_CHECKING:
-    from ..loop import BoltExecutor
+from ..task import BoltTask
 
 
 class Caller:
-    """One that `holds` only takes tuples from the dispatcher, and asks for attention when full."""
+    """Turns tuples into calls of a bolt. The other callers override what they need.
+
+    A caller that `holds` keeps the tuples that the dispatcher gives it, and makes its calls later.
+    When it is full, it asks for attention, which interrupts the dispatcher.
+    """
 
     holds = False
 
-    def __init__(self, executor: "BoltExecutor") -> None:
-        self.executor = executor
-        self.collector = executor.collector
-        self.extra = 0  # tuples that came in blocks, beyond one for each
+    def __init__(self, task: BoltTask) -> None:
+        self.task = task
+        self.collector = task.collector
 
-    def taker(self) -> Callable[[Tuple], object]:
-        return self.executor.component._tuple_taker()
+    def make_handler(self) -> Callable[[Tuple], object]:
+        return self.task.bolt.make_tuple_handler()
 
     def complete(self, callback: Callable[[], Any]) -> None:
-        """Runs `open` or `close`."""
+        """Runs `open` or `close` to its end."""
         callback()
 
     def work(self) -> None:
-        """Does what is due."""
+        """Makes the calls that are due, and sends the results of those that are done."""
 
     def make_room(self) -> None:
-        """Returns when it can take another tuple."""
+        """Returns when the caller can take another tuple."""
 
     def drain(self) -> None:
-        """Returns when it holds nothing."""
+        """Returns when the caller holds no tuple."""
 
     def until_due(self) -> float:
         return math.inf
 
     def wait(self, seconds: float, why: Doing) -> None:
-        self.executor.worker.poll(max(seconds, 1e-6), why)
+        self.task.worker.poll(max(seconds, 1e-6), why)
 
     def is_calling(self) -> bool:
         return False
 
     def abandon(self) -> None:
-        """Gives up on what it holds, before the component closes."""
+        """Drops the tuples that are held, before the component closes."""
 
     def close(self) -> None:
-        """After the component has closed."""
+        """Frees the caller's own resources, after the component has closed."""

@@ -125,7 +125,7 @@ class FileSink(Sink):
             self._file.close()
             self._output.discard(self._staged())
 
-    def _sole_target(self) -> str | None:
+    def exclusive_destination(self) -> str | None:
         return None if PART in self._path else self._path
 
     def _line(self, tup: Tuple) -> bytes:

@@ -1,0 +1,73 @@
+"""Gives a process to each task that has none: asks for the nodes, runs the scheduler, launches."""
+
+import random
+from collections.abc import Sequence
+
+from rainband.topology.core.errors import TopologyError, TopologyFailed
+from rainband.topology.core.graph import Program
+
+from ..protocol.messages import TaskSpec
+from ..wire.assignment import Slot
+from ..wire.frames import RunKey
+from .events import Launch, Survey
+from .roster import Roster, TaskRecord
+from .scheduler import Node, schedule
+
+FIRST_PLACEMENT = 2.0  # Ray's count of free resources lags behind a run that has just ended
+REPLACEMENT = 120.0  # how long a lost node has to come back
+
+
+class Launcher:
+    def __init__(self, program: Program, roster: Roster, key: RunKey, seed: int) -> None:
+        self._program = program
+        self._roster = roster
+        self._key = key
+        self._random = random.Random(seed)
+        self._surveying = False
+        self._has_launched = False
+        self._no_room_since: float | None = None
+
+    def survey_if_needed(self, *, tick: bool) -> None:
+        """Asks for the nodes if a task has no process. With no room, it asks once a tick."""
+        roster = self._roster
+        # Tasks that are leaving still hold their ports and resources.
+        needed = not roster.leaving and len(roster.lives) < len(roster.tasks)
+        if needed and not self._surveying and (self._no_room_since is None or tick):
+            self._surveying = True
+            roster.out.append(Survey())
+
+    def place(self, nodes: Sequence[Node], now: float) -> Exception | None:
+        """Launches the tasks on `nodes`. Returns an error if the run must fail for want of room."""
+        surveying, self._surveying = self._surveying, False
+        if not surveying or self._roster.leaving:
+            return None
+        live = {record.id: record.life.slot for record in self._roster if record.life}
+        try:
+            slots = schedule(self._roster.graph, nodes, live)
+        except TopologyError as error:
+            if self._no_room_since is None:
+                self._no_room_since = now
+            waited = now - self._no_room_since
+            if not self._has_launched and waited >= FIRST_PLACEMENT:
+                return error
+            reason = f"A lost task found no new place in {REPLACEMENT:g} s. {error}"
+            return TopologyFailed(reason) if waited >= REPLACEMENT else None
+        self._no_room_since, self._has_launched = None, True
+        for task in sorted(slots.keys() - live.keys()):
+            self._launch(self._roster.tasks[task], slots[task], now)
+        return None
+
+    def _launch(self, record: TaskRecord, slot: Slot, now: float) -> None:
+        life = self._roster.begin_life(record, slot, now)
+        step, program = record.step, self._program
+        saves = step.stateful or step.commits or step.is_spout
+        spec = TaskSpec(
+            self._roster.graph,
+            record.id,
+            self._key,
+            self._random.getrandbits(64),
+            slot.port,
+            program.code.get(step.name),
+            program.classes if saves else {},
+        )
+        self._roster.out.append(Launch(life.number, slot, spec))

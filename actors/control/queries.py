@@ -1,0 +1,69 @@
+"""Queries of a bolt's live state: each goes to the task that owns its key."""
+
+from typing import Any
+
+from rainband.topology.core import keyhash, pickling
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.graph import Step
+from rainband.topology.streams import Stream
+
+from ..protocol.messages import Answer, Query
+from ..store.resuming import not_keyed
+from .events import Lookup, Reply
+from .rescaling import step_called
+from .roster import Roster
+
+
+def lookup(bolt: str | Stream, key: Any, *, as_text: bool = False) -> Lookup:
+    """Builds the question, in the caller's process."""
+    name = bolt.component if isinstance(bolt, Stream) else bolt
+    return Lookup(name, pickling.dumps(key), keyhash.key_hash(key), as_text)
+
+
+def decode(value: bytes | None, default: Any) -> Any:
+    """Reads the reply, in the caller's process."""
+    return default if value is None else pickling.loads(value)
+
+
+class Queries:
+    """The queries that await an answer, by the number of their `Ask`. They outlast a fault."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self.waiting: dict[int, Lookup] = {}
+
+    def ask(self, number: int, asked: Lookup, *, stable: bool) -> None:
+        """Raises `TopologyError` if the step cannot be queried."""
+        step = step_called(self._roster.graph, asked.bolt)
+        if not step.stateful:
+            raise TopologyError(f"{step.name!r} has no state to query: it is no StatefulBolt.")
+        if not step.keyed:
+            raise _not_keyed(step, None)
+        self.waiting[number] = asked
+        if stable:
+            self._forward(number, asked)
+
+    def resend(self) -> None:
+        """Sends every query again after a recovery, since its task may have lost it."""
+        for number, asked in self.waiting.items():
+            self._forward(number, asked)
+
+    def hear(self, step: Step, answer: Answer) -> None:
+        if self.waiting.pop(answer.request, None):
+            error = None if answer.foreign_key is None else _not_keyed(step, answer.foreign_key)
+            if answer.refusal:
+                error = TopologyError(f"{step.name!r} cannot be queried: {answer.refusal}.")
+            self._roster.out.append(Reply(answer.request, answer.value, error))
+
+    def fail_all(self, error: Exception) -> None:
+        self._roster.out += [Reply(number, error=error) for number in self.waiting]
+        self.waiting.clear()
+
+    def _forward(self, number: int, asked: Lookup) -> None:
+        records = self._roster.of(asked.bolt)
+        owner = records[keyhash.owner(asked.hashed, len(records))]
+        self._roster.send(owner, Query(number, asked.key, asked.as_text))
+
+
+def _not_keyed(step: Step, foreign_key: str | None) -> TopologyError:
+    return TopologyError(f"{step.name!r} cannot be queried. {not_keyed(step, foreign_key)}")

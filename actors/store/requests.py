@@ -1,0 +1,128 @@
+"""What the coordinator asks of the checkpoint store, and what the store replies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rainband.topology.core.graph import Graph, Step
+
+from .manifest import Manifest, PartKind
+
+PATIENCE = 120.0  # how long a store may block or keep failing before it is given up on
+SLOWEST_TRANSFER = 1 << 20  # bytes a second
+
+
+def transfer_allowance(size: int) -> float:
+    """Seconds beyond `PATIENCE` that a request gets for moving `size` bytes."""
+    return size / SLOWEST_TRANSFER
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What one task adds to a checkpoint. A part that is None is unchanged since the last one."""
+
+    parts: Mapping[PartKind, bytes | None] = field(default_factory=dict, repr=False)
+    finished: bool = False
+    foreign_key: str | None = None
+
+
+@dataclass(frozen=True)
+class SavedPart:
+    """A part of a checkpoint, saved by task `index` of the `tasks` that the step had then."""
+
+    kind: PartKind
+    index: int
+    tasks: int
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The last checkpoint. `contents` has its parts by file name, if the request loads them."""
+
+    manifest: Manifest
+    contents: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+    def parts_for(self, step: Step, index: int) -> Iterator[SavedPart]:
+        """Yields the parts that a step's task starts from.
+
+        The task gets the state parts that overlap its range of key hashes, and every other part.
+        """
+        if saved := self.manifest.steps.get(step.name):
+            old, new = saved.tasks, len(step.tasks)
+            for part in saved.parts:
+                starts_before_end = part.index * new < (index + 1) * old
+                ends_after_start = index * old < (part.index + 1) * new
+                if part.kind != "state" or (starts_before_end and ends_after_start):
+                    yield SavedPart(part.kind, part.index, old, self.contents[part.file])
+
+
+@dataclass(frozen=True)
+class StoreFailed:
+    reason: str
+    lasting: bool  # trying again will not help
+
+
+@dataclass(frozen=True)
+class Transferring:
+    """The request under way is about to read or write `size` bytes, so it needs more time."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Takes the location over for this run, and loads what it holds."""
+
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class Load:
+    """Loads the checkpoint to roll back to. No save that failed can take effect after this."""
+
+
+@dataclass(frozen=True)
+class Read:
+    """Loads the checkpoint that has just committed, for a savepoint."""
+
+
+@dataclass(frozen=True)
+class Verify:
+    """Checks that no newer run has taken the location over."""
+
+
+@dataclass(frozen=True)
+class Save:
+    """Writes a checkpoint from the snapshots of each step's tasks."""
+
+    checkpoint: int
+    steps: Mapping[str, Sequence[Snapshot]]
+
+
+@dataclass(frozen=True)
+class Complete:
+    """Marks the last checkpoint as the end of the topology's input."""
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    """Removes the copy that a run began from, because that run never started."""
+
+
+# The store takes these one at a time, and replies with `Stored` or `StoreFailed`.
+StoreRequest = Claim | Load | Read | Verify | Save | Complete | Withdraw
+
+
+@dataclass(frozen=True)
+class Export:
+    """Writes a savepoint. It touches only its own location, so it may run beside any request."""
+
+    location: str
+    stored: Stored
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The reply to `Export`."""
+
+    failure: StoreFailed | None
