@@ -1,4 +1,4 @@
-"""The `rainband` command, for where it is not on the PATH."""
+"""Runs the `rainband` command as `python -m rainband.actors.console`, if it is not on the PATH."""
 
 from .cli import main
 

@@ -1,4 +1,4 @@
-"""Tuples on the driver's terminal."""
+"""Prints tuples on the driver's terminal."""
 
 from datetime import date
 
@@ -7,9 +7,12 @@ from ..core.tuples import Tuple
 
 
 class PrintSink(Bolt):
-    """Prints each tuple as it comes, after `label` if there is one.
+    """Prints each tuple as it arrives.
 
-    Guarantee: at least once. It does not wait for a checkpoint, so a replay prints again.
+    Guarantee: at least once. The sink does not wait for a checkpoint, so a replay prints again.
+
+    Args:
+        label: text to print at the start of each line.
     """
 
     def __init__(self, label: str = "") -> None:
@@ -20,5 +23,5 @@ class PrintSink(Bolt):
 
 
 def _shown(name: str, value: object) -> str:
-    """By repr, so that text cannot drive the terminal."""
+    """Formats a value with `repr`, so that escape codes in it cannot control the terminal."""
     return f"{name}={value.isoformat() if isinstance(value, date) else repr(value)}"

@@ -1,4 +1,4 @@
-"""For those who come from Apache Storm: streamparse, multilang, Flux and DRPC."""
+"""Compatibility with Apache Storm: streamparse, multilang, Flux and DRPC."""
 
 from ..components.drpc import DrpcReply, DrpcSpout, RequestBolt
 from ..core.errors import RequestFailed

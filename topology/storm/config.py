@@ -1,4 +1,4 @@
-"""Storm's configuration keys, as Rainband's settings."""
+"""Translates Storm's configuration keys to Rainband's settings."""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ _NO_TIMEOUT = 365 * 24 * 3600.0
 
 
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The keyword arguments of `Topology` that `config` decides. Other keys decide nothing."""
+    """Returns the arguments of `Topology` that `config` sets. Unknown keys are ignored."""
     found: dict[str, Any] = {}
     if timeout := _number(config, "topology.message.timeout.secs"):
         found["message_timeout"] = timeout
@@ -26,7 +26,7 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def tick(config: Mapping[str, Any]) -> float | None:
-    """The seconds between a bolt's tick tuples, or None if it gets none."""
+    """Returns the seconds between a bolt's tick tuples, or None if it gets none."""
     return _number(config, TICK_KEY) or None
 
 

@@ -1,4 +1,4 @@
-"""What Storm tells a component about its place in the topology."""
+"""Tells a component about its place in the topology, in the form that Storm uses."""
 
 import math
 from typing import Any
@@ -17,7 +17,7 @@ _GROUPINGS = {
 
 
 def storm_config(component: Component) -> dict[str, Any]:
-    """What the topology itself adds to the `conf` of Storm's handshake."""
+    """Returns the settings that the topology adds to `conf` in Storm's handshake."""
     graph = component.task._graph
     assert graph is not None
     timeout = math.ceil(graph.settings.message_timeout)
@@ -25,7 +25,7 @@ def storm_config(component: Component) -> dict[str, Any]:
 
 
 def storm_context(component: Component) -> dict[str, Any]:
-    """The `context` of Storm's handshake, for a component that is open. JSON can carry it."""
+    """Returns the `context` of Storm's handshake, as JSON data, for a component that is open."""
     task = component.task
     graph = task._graph
     assert graph is not None
@@ -55,14 +55,14 @@ def storm_context(component: Component) -> dict[str, Any]:
 
 
 def last_targets(component: Component, stream: str | None = None) -> list[int]:
-    """The ids of the tasks that the component's last emit on `stream` went to.
+    """Returns the ids of the tasks that the component's last emit on `stream` went to.
 
-    Call it right after that emit.
+    Call this right after that emit.
     """
     return component._output_collector.last_targets(stream)
 
 
 def _grouping(source: Input) -> dict[str, Any]:
-    if source.rule in (Rule.FIELDS, Rule.GLOBAL):  # to Storm, global is by no fields
+    if source.rule in (Rule.FIELDS, Rule.GLOBAL):  # Storm's global is a grouping by no fields
         return {"type": "FIELDS", "fields": list(source.fields)}
     return {"type": _GROUPINGS.get(source.rule, "CUSTOM_SERIALIZED")}

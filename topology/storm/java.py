@@ -1,7 +1,7 @@
-"""Rainband's connectors, for those who ask for one of Storm's Java classes."""
+"""Suggests a Rainband connector to a user who asks for one of Storm's Java classes."""
 
 _FILES = "TextSpout, CsvSpout or JsonLinesSpout", "TextSink, CsvSink or JsonLinesSink"
-# By a word in the Java class's name: the spout, and the sink.
+# Maps a word in the Java class's name to the spout and the sink to suggest.
 _CONNECTORS = {
     "kafka": ("KafkaSpout", "KafkaSink"),
     "redis": ("RedisStreamSpout", "RedisStreamSink"),
@@ -14,7 +14,7 @@ _CONNECTORS = {
 
 
 def cure(names: str, *, is_spout: bool) -> str:
-    """A sentence, less its full stop, on what to use for the class that goes by those names."""
+    """Returns advice on what to use instead of the class in `names`, without a full stop."""
     choices = {word: pair[not is_spout] for word, pair in _CONNECTORS.items()}
     if match := next((choice for word, choice in choices.items() if word in names.lower()), None):
         return f"Use {match}, from rainband.topology.connectors"

@@ -1,4 +1,4 @@
-"""The logs, errors and metrics that a component sends to Storm, whether by a pipe or hosted."""
+"""Handles the logs, errors and metrics that a shell or hosted component reports to Storm."""
 
 import logging
 import re
@@ -21,7 +21,10 @@ def error(component: Component, text: object) -> None:
 
 
 def metric(component: Component, name: str, value: Any) -> None:
-    """The protocol does not say what kind a metric is; a histogram has its count and sum."""
+    """Records a metric as a histogram.
+
+    The protocol does not say what kind of metric it is, and a histogram gives both count and sum.
+    """
     name, metrics = re.sub(r"\W", "_", name, flags=re.ASCII), component.metrics
     try:
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Running a command as a Ray job, for an address that is a Jobs URL."""
+"""Runs a command as a Ray job, when the address is a Jobs URL."""
 
 import asyncio
 import logging
@@ -13,8 +13,8 @@ from typing import Any
 
 from rainband.actors.cluster.connection.session import job_client
 
-BEGUN = "--- rainband ---"  # Ray's own lines come before this one
-ENDLESS = ("watch", "logs")  # with no one reading, they would fill a log on the head
+BEGUN = "--- rainband ---"  # separates Ray's own output from the command's
+ENDLESS = ("watch", "logs")  # stopped on any error: with no reader, they would fill the head's log
 
 
 def is_url(address: str | None) -> bool:
@@ -22,17 +22,17 @@ def is_url(address: str | None) -> bool:
 
 
 def announce() -> None:
-    """In the job."""
+    """Inside a job, prints the line that marks where the command's output begins."""
     if os.environ.pop("RAINBAND_IN_JOB", None):
         print(BEGUN, flush=True)
 
 
 def run(url: str, arguments: Sequence[str], working_dir: Path | None) -> int:
-    """Shows the job's output, and returns its exit code. Ctrl-C stops it."""
+    """Runs the job, shows its output, and returns its exit code. Ctrl-C stops the job."""
     environment: dict[str, Any] = {"env_vars": {"RAINBAND_IN_JOB": "1", "PYTHONUNBUFFERED": "1"}}
     environment |= {"working_dir": str(working_dir)} if working_dir else {}
     command = shlex.join(["python", "-P", "-m", "rainband.actors.console", *arguments])
-    logging.disable(logging.INFO)  # the client's notes on its progress
+    logging.disable(logging.INFO)  # hides the client's progress messages
     client = job_client(url)
     job = client.submit_job(entrypoint=command, runtime_env=environment)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -56,7 +56,7 @@ def run(url: str, arguments: Sequence[str], working_dir: Path | None) -> int:
 
 
 async def _show(client: Any, job: str) -> str | None:
-    """Returns what was printed, if the command never began."""
+    """Prints the command's output. If the command never began, returns the job's log instead."""
     before: str | None = ""
     async for text in client.tail_job_logs(job):
         if before is not None:

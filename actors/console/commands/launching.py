@@ -1,4 +1,4 @@
-"""The commands that take a file: run, submit, graph, and new, which makes one."""
+"""The commands that work on files: run, submit, graph and new."""
 
 import contextlib
 import time
@@ -74,12 +74,12 @@ def run(
     else:
         console.print(tables.report(handle.status()))
     if result.state == "killed":
-        raise RuntimeError("It was cut short, with tuples still in flight.")
+        raise RuntimeError("The run was cut short, with tuples still in flight.")
 
 
 def _show_the_end(handle: Handle, visitor: Handle) -> None:
     visitor._outcome = handle._outcome
-    time.sleep(2)  # for an open page to ask once more
+    time.sleep(2)  # so that an open page can poll once more
 
 
 @click.command()
@@ -112,7 +112,7 @@ def submit(
 def graph(
     target: str, form: str, properties: str | None, as_json: bool, address: str | None
 ) -> None:
-    """Print the steps of a file's topology, or of one that runs."""
+    """Print the steps of a topology, from a file or from a cluster."""
     if options.is_file(target) or target.partition(":")[0].endswith((".py", *loading.FLUX)):
         found = CollectSink(()).compile(loading.load(target, (), properties)).graph
     else:

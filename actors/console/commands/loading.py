@@ -1,4 +1,4 @@
-"""From FILE[:NAME] to a `Topology`."""
+"""Loads the `Topology` that FILE[:NAME] on a command line refers to."""
 
 import importlib.machinery
 import importlib.util
@@ -34,8 +34,8 @@ def split(target: str) -> tuple[Path, str]:
 
 
 def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = None) -> Topology:
-    """NAME is a `Topology`, or a function that returns one. `arguments` become `sys.argv`."""
-    # Here, since they bring every connector, and most commands load no file.
+    """Loads FILE, with `arguments` as `sys.argv`. NAME is a `Topology`, or a function for one."""
+    # Imported here, since these import every connector, and most commands load no file.
     from rainband.topology.storm.flux import from_flux
     from rainband.topology.storm.streamparse.loading import is_project_file, load_project
 
@@ -72,7 +72,7 @@ def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = 
 
 
 def _import(path: Path) -> ModuleType:
-    """Under its own name if tasks can import it by that; or else its classes travel whole."""
+    """Imports a file under its own name if tasks can import that; else it is pickled by value."""
     importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.modules
     name = path.stem if importable else "rainband_script"
     loader = importlib.machinery.SourceFileLoader(name, str(path))

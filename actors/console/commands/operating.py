@@ -1,4 +1,4 @@
-"""The commands for topologies that run."""
+"""The commands that inspect and control running topologies."""
 
 import ast
 import contextlib
@@ -24,7 +24,7 @@ from ..web.fleet import Fleet
 from . import options
 from .options import address, as_json, say, topology_name
 
-MAX_READINGS = 256  # of one key, each of whose fields may be a literal or text
+MAX_READINGS = 256  # how many readings of a key are tried; each field may be a literal or text
 
 
 @contextlib.contextmanager
@@ -137,7 +137,7 @@ def query(name: str, bolt: str, key: tuple[str, ...], as_json: bool, address: st
 @topology_name
 @address
 def activate(name: str, address: str | None) -> None:
-    """Have the spouts carry on."""
+    """Resume the spouts."""
     with _running(name, address) as handle:
         handle.activate()
     say(f"{name!r} is active.")
@@ -178,7 +178,7 @@ def savepoint(name: str, path: str, address: str | None) -> None:
     """
     with attach(name, address=address) as handle:
         handle.savepoint(path)
-    say(f"SavedPart. To start from it, give the Topology restore_from={path!r}.")
+    say(f"Saved. To start from it, give the Topology restore_from={path!r}.")
 
 
 @click.command()
@@ -231,7 +231,10 @@ def _readings(word: str) -> list[Any]:
 
 
 def _look_up(handle: Handle, bolt: str, key: Any) -> list[Any]:
-    """The value alone in a list, or as text if this program lacks its class."""
+    """Returns `[value]`, or `[]` if the key has none.
+
+    If the value's class cannot be imported here, its `repr` stands in for it.
+    """
     if (pickled := handle._ask(queries.lookup(bolt, key))) is None:
         return []
     try:

@@ -26,7 +26,7 @@ topology_name = click.argument("name")
 
 
 def address(command: Command) -> Command:
-    """With a Jobs URL, the command runs on the cluster instead, as a job."""
+    """Adds `--address`. With a Jobs URL, the command runs on the cluster, as a job."""
 
     @functools.wraps(command)
     def here_or_there(**given: Any) -> None:
@@ -64,7 +64,7 @@ def server(command: Command) -> Command:
 
 @contextlib.contextmanager
 def page(host: str, port: int) -> Iterator[Callable[[Any], Any]]:
-    """Takes the port at once. What it gives serves a `Fleet` there, as a context manager."""
+    """Binds the port at once, and yields a context manager that serves a `Fleet` on it."""
     from ..web.guard import is_loopback
     from ..web.server import listen, serving
 
@@ -106,7 +106,7 @@ def is_file(target: str) -> bool:
 
 
 def _arguments(given: dict[str, Any]) -> list[str]:
-    """The command line that gives these values."""
+    """Rebuilds the command line that would give the current command these values."""
     command = click.get_current_context().command
     options, arguments = [], []
     for parameter in command.params:

@@ -1,4 +1,4 @@
-"""A new project, from the files in template/."""
+"""Creates a new project from the files in template/."""
 
 from importlib import resources
 from pathlib import Path

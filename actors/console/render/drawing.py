@@ -1,4 +1,4 @@
-"""A graph as DOT or Mermaid, for programs that draw it."""
+"""Writes a topology's graph as DOT or Mermaid, for tools that draw it."""
 
 import re
 

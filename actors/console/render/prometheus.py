@@ -1,4 +1,4 @@
-"""Statuses in Prometheus's text format."""
+"""Writes statuses in Prometheus's text format."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -59,7 +59,7 @@ class _Families:
         self, name: str, help: str, kind: str, samples: Iterable[tuple[str, Labels, float]]
     ) -> None:
         name, samples = f"rainband_{name}", list(samples)
-        # Users' names may clash, and one clash would make Prometheus refuse the whole page.
+        # Skip a user's metric whose name clashes, or Prometheus would refuse the whole page.
         names = {name, *(name + suffix for suffix, _, _ in samples)}
         if any(self._sample_names.get(one, name + kind) != name + kind for one in names):
             return
@@ -134,7 +134,10 @@ def _task(out: _Families, labels: dict[str, str], task: TaskStatus, now: float) 
 
 
 def _own_bounds(status: Status) -> dict[str, list[float]]:
-    """By histogram. All its series share them, or their buckets could not be summed."""
+    """Returns the bucket bounds of each user histogram, by name.
+
+    All the series of a histogram must share their bounds, or their buckets could not be summed.
+    """
     found: dict[str, set[float]] = {}
     for task in status.tasks.values():
         for (name, _), metric in task._measures.own.items():

@@ -1,4 +1,4 @@
-"""A status for the terminal."""
+"""Formats a status as tables for the terminal."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ _LEFT = ("name", "state", "step", "host", "node", "bottleneck")
 
 
 def harmless(text: str) -> str:
-    """So that users' text cannot drive the terminal."""
+    """Escapes control characters, so that users' text cannot control the terminal."""
     return _CONTROL.sub(lambda sign: ascii(sign[0])[1:-1], text)
 
 
@@ -46,7 +46,7 @@ def topologies(statuses: Sequence[Status]) -> RenderableType:
 
 
 def report(status: Status, slots: Mapping[int, Slot] | None = None) -> RenderableType:
-    """With `slots`, it has a row for each task too."""
+    """Formats a topology's status, with a row for each step and, given `slots`, for each task."""
     title = Text(harmless(status.name), "bold")
     title.append(f"  {status.state}", _COLOURS.get(status.state, "yellow"))
     title.append(f"  {_span(status.seconds)}, {status.mechanism}", "not bold")
@@ -129,13 +129,13 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
 
 
 def _table(rows: Iterable[Mapping[str, str]]) -> Table:
-    """Without the columns that are empty."""
+    """Builds a table, leaving out columns that are empty in every row."""
     rows = list(rows)
     names = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
     table = Table(box=None, pad_edge=False, header_style="dim")
     for name in names:
         left = name in _LEFT
-        whole = name == "host"  # so that it can be copied
+        whole = name == "host"  # not wrapped, so that it can be copied
         table.add_column(name, justify="left" if left else "right", overflow="fold", no_wrap=whole)
     for row in rows:
         table.add_row(*(Text(harmless(row[name])) for name in names))

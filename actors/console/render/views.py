@@ -1,4 +1,4 @@
-"""A status as JSON, for the API and for `--json`."""
+"""Converts a status to JSON, for the API and for `--json`."""
 
 import json
 import math
@@ -39,7 +39,7 @@ def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """Dataclasses as dicts, and what JSON has no number for as None."""
+    """Converts dataclasses to dicts, and NaN and the infinities to None, recursively."""
     if is_dataclass(value) and not isinstance(value, type):
         return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Mapping):
@@ -54,8 +54,8 @@ def dumps(value: Any, indent: int | None = None) -> str:
 
 
 def _other(value: Any) -> Any:
-    """As a sink would write it, or else as Python shows it."""
-    from rainband.topology.connectors.common.json_values import to_json  # slow, and seldom needed
+    """Encodes a value that `json` cannot: as a sink would, or else as its `repr`."""
+    from rainband.topology.connectors.common.json_values import to_json  # slow to import
 
     try:
         return json.loads(to_json(value))

@@ -1,4 +1,4 @@
-"""The topologies that a server shows. Its methods block, and any thread may call them."""
+"""Gives the server cached access to topologies. Methods block, and any thread may call them."""
 
 import threading
 import time
@@ -12,9 +12,9 @@ from rainband.actors.cluster.client.watcher import Watcher
 from rainband.actors.status.result import Status
 from rainband.topology import TopologyError
 
-FRESH = 0.5  # however many pages are open, a coordinator is asked no more often
+FRESH = 0.5  # seconds for which a status is cached, so that many open pages add no load
 SAMPLE_RATE, SAMPLE_ROWS = 5, 20
-SAMPLE_IDLE = 5.0  # a sample that nobody asks for ends
+SAMPLE_IDLE = 5.0  # seconds without a request after which a sample is stopped
 MAX_SAMPLES = 8
 
 
@@ -30,18 +30,22 @@ class _Sample:
 
 
 class Fleet:
-    """All on the Ray that is connected, or `only` one."""
+    """All the topologies on the connected Ray cluster, or just the one given as `only`."""
 
     def __init__(self, only: Handle | None = None) -> None:
         self._only = only
         self._lock = threading.RLock()
-        self._sampling = threading.Lock()  # apart, since a watcher may be slow to start or end
+        self._sampling = threading.Lock()  # separate, since a watcher may be slow to start or end
         self._handles = {only.name: only} if only else {}
         self._statuses: dict[str, tuple[float, Status]] = {}
         self._samples: dict[tuple[str, str], _Sample] = {}
 
     def statuses(self, left_out: Callable[[str], None] = lambda why: None) -> list[Status]:
-        """`left_out` hears of each that cannot be asked, such as one of another version."""
+        """Returns each topology's status.
+
+        If one cannot be asked, such as one of another version, `left_out` is called with the
+        reason.
+        """
         names = [self._only.name] if self._only else submit.names()
         with self._lock:
             for name in self._handles.keys() - set(names):
@@ -51,7 +55,7 @@ class Fleet:
             try:
                 found.append(self.status(name))
             except NoSuchTopology:
-                continue  # it has just gone
+                continue  # it ended after it was listed
             except TopologyError as error:
                 left_out(f"Not shown: {error}")
         return found
@@ -60,7 +64,7 @@ class Fleet:
         at, status = self._statuses.get(name, (0.0, None))
         if status is None or time.monotonic() - at > FRESH:
             status = self.handle(name).status()
-            if status.is_over and not self._only:  # another may have its name by now
+            if status.is_over and not self._only:  # a new topology may have taken the name
                 self._drop(name)
                 status = self.handle(name).status()
             self._statuses[name] = time.monotonic(), status
@@ -83,14 +87,14 @@ class Fleet:
         if not names:
             raise NoSuchTopology(f"No topology that runs has the function {function!r}.")
         if len(names) > 1:
-            raise RuntimeError(f"The topologies {names} all serve {function!r}. Rename one's.")
+            raise RuntimeError(f"The topologies {names} all serve {function!r}. Rename it in one.")
         return self.handle(names[0])
 
     def changed(self, name: str) -> None:
         self._statuses.pop(name, None)
 
     def sample(self, name: str, stream: str) -> dict[str, Any]:
-        """Its latest tuples, the newest first. The first call begins to gather them."""
+        """Returns a stream's latest tuples, newest first. The first call starts the sampling."""
         with self._sampling:
             sample = self._samples.get((name, stream))
             if sample is None or sample.watcher.ended:
@@ -119,4 +123,4 @@ class Fleet:
         with self._lock:
             self._statuses.pop(name, None)
             if handle := self._handles.pop(name, None):
-                handle._release()  # and no more, since another thread may be in a call on it
+                handle._release()  # not closed, since another thread may be in a call on it

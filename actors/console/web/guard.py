@@ -1,7 +1,8 @@
-"""Who may use the server.
+"""Decides who may use the server.
 
-On loopback, any program on the machine may, but no other site through a browser: such a request
-says where it is from, or names the other site as its host. Elsewhere each needs the token.
+On loopback, any program on the machine may use it, but another website may not through a browser.
+Such a request is recognised by its origin headers, or by naming the other site as its host. On any
+other address, every request needs the token.
 """
 
 import hmac
@@ -54,17 +55,17 @@ def _refuse(request: web.Request, token: str | None) -> web.StreamResponse | Non
     headers = request.headers
     name = request.host.rpartition(":")[0] if request.host[-1:].isdigit() else ""
     if token is None and not is_loopback((name or request.host).strip("[]")):
-        return refusal(403, "Without a token, it answers only as localhost or 127.0.0.1.")
+        return refusal(403, "Without a token, the server answers only as localhost or 127.0.0.1.")
     if not request.path.startswith(("/api/", "/metrics", "/drpc/")):
         return None  # the page itself holds no data
     if token is not None:
         given = headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(given, f"Bearer {token}".encode()):
-            return refusal(401, "It needs its token, as the header `Authorization: Bearer ...`.")
-        return None  # which no other site can make a browser send
+            return refusal(401, "Send the server's token, as `Authorization: Bearer ...`.")
+        return None  # another site cannot make a browser send this header
     foreign = headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
     if foreign or headers.get("Origin", f"//{request.host}").partition("//")[2] != request.host:
-        return refusal(403, "Other sites may not use it.")
+        return refusal(403, "Other sites may not use this server.")
     posted = request.method == "POST" and request.path.startswith("/api/")
     if posted and request.content_type != "application/json":
         return refusal(415, "Send a JSON object, with `Content-Type: application/json`.")

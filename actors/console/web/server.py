@@ -1,4 +1,4 @@
-"""The JSON API, /metrics and the page, served from a thread of their own."""
+"""Serves the JSON API, /metrics and the page, from a background thread."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ from .fleet import Fleet, NoSuchTopology
 from .guard import Handler, guard, is_loopback, refusal
 
 MAX_BODY = 64 << 10
-MAX_WAITING = 64  # requests
+MAX_WAITING = 64  # requests per route
 ACTIONS = (
     "activate",
     "deactivate",
@@ -43,7 +43,7 @@ def serving(fleet: Fleet, listener: socket.socket, token: str | None) -> Iterato
         await runner.setup()
         await web.SockSite(runner, listener).start()
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        loop.set_default_executor(ThreadPoolExecutor(8 * MAX_WAITING))  # so that none queues
+        loop.set_default_executor(ThreadPoolExecutor(8 * MAX_WAITING))  # so no request queues
         started.set_result(lambda: loop.call_soon_threadsafe(stop.set))
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
@@ -104,8 +104,11 @@ class Api:
         return web.Response(body=self._page[name], content_type=kind, charset="utf-8")
 
     def _route(self, answer: Callable[[dict[str, Any]], Any]) -> Handler:
-        """`answer` gets the query or the body, and the parts of the path. It may block."""
-        waiting = 0  # by route, so that slow calls of a function leave room for a kill
+        """Makes a handler that calls `answer` in a thread, where it may block.
+
+        `answer` gets one dict, of the query or the body and the variables in the path.
+        """
+        waiting = 0  # counted per route, so that slow DRPC calls cannot block a kill
 
         async def handler(request: web.Request) -> web.Response:
             nonlocal waiting
@@ -166,7 +169,7 @@ class Api:
                 return web.Response(text=result)
             return web.Response(body=to_json(result), content_type="application/json")
         except (ImportError, AttributeError, TypeError) as error:
-            raise RequestFailed(f"The result is no plain data: {error}") from None
+            raise RequestFailed(f"The result is not plain data: {error}") from None
 
     def _act(self, given: dict[str, Any]) -> Any:
         handle = self._handle(given)
@@ -180,7 +183,7 @@ class Api:
             case "savepoint", {"path": str(path)}:
                 handle.savepoint(path)
             case "kill", _ if isinstance(drain := given.get("drain", True), bool):
-                with contextlib.suppress(TopologyFailed):  # it is gone all the same
+                with contextlib.suppress(TopologyFailed):  # the topology is removed anyway
                     handle.kill(drain)
             case _:
                 raise ValueError(f"The actions are {', '.join(ACTIONS)}.")
@@ -188,7 +191,7 @@ class Api:
         return {"state": handle.status().state}
 
     def _handle(self, given: dict[str, Any]) -> Handle:
-        self._fleet.status(given["name"])  # which lets go of one that was replaced
+        self._fleet.status(given["name"])  # this drops the handle of a replaced topology
         return self._fleet.handle(given["name"])
 
 

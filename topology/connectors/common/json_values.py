@@ -1,4 +1,4 @@
-"""Python values as JSON, for sinks."""
+"""Encodes Python values as JSON, for the sinks."""
 
 from typing import Any
 
@@ -27,5 +27,5 @@ _ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 
 
 def to_json(value: Any) -> bytes:
-    """Times are in ISO 8601, bytes in base64, and NaN and the infinities are null."""
+    """Encodes times as ISO 8601, bytes as base64, and NaN and the infinities as null."""
     return _ENCODER.encode(value)

@@ -1,4 +1,4 @@
-"""Waiting for a server that is down."""
+"""Retries a server that is down, without mistaking a wrong address for an outage."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -12,14 +12,14 @@ _BACKOFF = Retry(0, backoff=0.1, max_backoff=5)
 
 
 class Unreachable(ConnectionError):
-    """A failure that may pass. Its text is shown to users, so it must hold no secret."""
+    """A failure that may be temporary. Users see its text, so that must hold no secret."""
 
 
 class Outage:
-    """Backs off from a server, and says so in the status.
+    """Retries a server with backoff, and reports the outage in the status.
 
-    A server that has answered in this run is waited for without end. One that never has is
-    probably misnamed, so after `connect_timeout` seconds that is an error.
+    A server that has answered in this run is retried for ever. If it has never answered, the
+    address is probably wrong, so `connect_timeout` seconds of silence are an error.
     """
 
     def __init__(self, component: Component, server: str, connect_timeout: float) -> None:
@@ -43,7 +43,7 @@ class Outage:
                 return result
 
     def is_due(self) -> bool:
-        """For a spout, which must not wait in `next_tuple`: whether to try now."""
+        """Whether the backoff is over. For spouts, which must not wait in `next_tuple`."""
         return not self._failures or self._component.now() >= self._retry_at
 
     def failed(self, error: Unreachable) -> None:

@@ -1,4 +1,4 @@
-"""The arguments that the spouts for servers share."""
+"""Checks the arguments that the Kafka and Redis spouts have in common."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
@@ -11,7 +11,7 @@ Include = Sequence[str] | Mapping[str, str]
 
 
 def sources(setting: str, given: object, check: Callable[[object], str]) -> list[str]:
-    """One name or several, sorted, so that every task deals them out alike."""
+    """Checks one name or several. They are sorted, so that all tasks agree on who reads which."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         return [check(given)]
     names = sorted(set(map(check, given)))
@@ -31,7 +31,7 @@ def starts_at_latest(start: Start, follow: bool) -> bool:
 def included(
     include: Include, known: Sequence[str], fields: Sequence[str]
 ) -> tuple[tuple[str, ...], list[str]]:
-    """The spout's outputs, and which of `known` each one after `fields` holds."""
+    """Returns the spout's output fields, and the item of `known` that each included one holds."""
     if not isinstance(include, Mapping):
         include = {name: name for name in (checks.fields("include", include) if include else ())}
     for name, which in include.items():

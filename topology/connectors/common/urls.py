@@ -1,4 +1,4 @@
-"""URLs, which may hold a password or a signature."""
+"""Keeps the passwords and signatures in URLs out of messages."""
 
 import re
 from collections.abc import Iterable
@@ -25,18 +25,18 @@ def without_query(url: str) -> str:
 
 
 def shown(path: str) -> str:
-    """A URL without its login and query. A local path stays as it is."""
+    """Returns a URL without its login and query. A local path is returned unchanged."""
     return without_query(_LOGIN.sub("", path)) if is_url(path) else path
 
 
 def scrubbed(error: BaseException, urls: Iterable[str]) -> str:
-    """What a client library says of these URLs, on one line and with none of their secrets."""
+    """Returns a client library's error on one line, without the secrets of these URLs."""
     text = str(error)
     for url in filter(is_url, urls):
         text = text.replace(url, shown(url))
         for password in _passwords(url):
             text = text.replace(password, "***")
-    text = _URL.sub(lambda url: shown(url[0]), text)  # it may have encoded one anew
+    text = _URL.sub(lambda url: shown(url[0]), text)  # the library may have re-encoded a URL
     return " ".join(text.split()).rstrip(".")
 
 
@@ -48,14 +48,14 @@ def _passwords(url: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Url:
-    """A server's."""
+    """A server's URL: `whole` is for connecting, and `shown` is safe to put in messages."""
 
     shown: str
     whole: str = field(repr=False)
 
     @classmethod
     def parse(cls, url: str, example: str) -> "Url":
-        """No error quotes `url`: in one that is malformed, any part may be the password."""
+        """Checks `url`. The error never quotes it: any part of a bad URL may be the password."""
         try:
             parts = urlsplit(url)
             _ = parts.port

@@ -1,4 +1,7 @@
-"""Exactly-once output to a server whose open transactions do not outlive their client."""
+"""Exactly-once output to a server that drops an open transaction when its client dies.
+
+Such a transaction cannot wait for a checkpoint, so the records wait in the checkpoint instead.
+"""
 
 import secrets
 import time
@@ -13,14 +16,17 @@ _OVERHEAD = 64  # bytes for each record, so that empty ones count too
 
 
 class Overfull(BaseException):
-    """No Exception, since it is no fault of the tuple, which must not become a dead letter."""
+    """A sink holds more than `max_held` bytes.
+
+    This is not an `Exception`, because the tuple is not at fault and must not go to `errors`.
+    """
 
 
 class WriteAheadSink(Sink):
-    """Holds records until a checkpoint, stores them in it, and writes them when it has committed.
+    """Holds records, stores them in the next checkpoint, and writes them once that has committed.
 
-    `_write` must be idempotent: with the records, and in the same transaction, it leaves a mark
-    on the server by which it can tell that it has written them.
+    `_write` must be idempotent. In the same transaction as the records, it stores a *mark* on the
+    server. A repeated call reads the mark, and so knows that the records are already written.
     """
 
     def __init__(self, max_held: int) -> None:
@@ -28,7 +34,7 @@ class WriteAheadSink(Sink):
 
     def open(self) -> None:
         self._records: list[Any] = []
-        self._size = self._waiting = 0  # bytes in hand, and prepared but not yet written
+        self._size = self._waiting = 0  # bytes not yet prepared; bytes prepared but not written
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         if not self._records:
@@ -50,12 +56,12 @@ class WriteAheadSink(Sink):
             self._waiting = max(self._waiting - token["bytes"], 0)
 
     def recover(self, tokens: list[Any]) -> None:
-        # The first task recovers before the others open, and each task's tokens are in order.
+        # The first task recovers for all, before the others open. Each task's tokens are in order.
         if self.task.index == 0:
             super().recover(tokens)
 
     def _hold(self, record: Any, size: int) -> None:
-        """`record` is plain data, since it is stored in checkpoints."""
+        """Keeps a record for the next checkpoint. It is stored there, so must be plain data."""
         before, size = self._size, size + _OVERHEAD
         if before + size + self._waiting > self._max_held:
             raise Overfull(
@@ -68,7 +74,7 @@ class WriteAheadSink(Sink):
             self.ask_for_checkpoint()
 
     def _write(self, token: dict[str, Any]) -> None:
-        """Writes what this task or another had prepared, unless it is written."""
+        """Writes a token's records, unless already written. The token may be another task's."""
         raise NotImplementedError
 
 
@@ -76,7 +82,10 @@ KEEP_MARKS = 30 * 24 * 3600
 
 
 class MarkedSink(WriteAheadSink):
-    """A writer's mark holds the last checkpoint that it has written, and they come in order."""
+    """A write-ahead sink that keeps one mark for each *writer*: a task, from `open` to `close`.
+
+    A writer's checkpoints commit in order, so its mark is just the last one that it has written.
+    """
 
     def open(self) -> None:
         super().open()
@@ -97,12 +106,12 @@ class MarkedSink(WriteAheadSink):
         self._write_once(token["writer"], token["checkpoint"], token["records"])
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
-        """Writes the records and moves the mark, as one, unless the mark is that far already."""
+        """Writes the records and advances the mark atomically, unless the mark is already there."""
         raise NotImplementedError
 
     def _forget(self, before: int, needed: set[str]) -> None:
-        """Deletes the marks of `_owner` that last moved before then, but for those writers'.
+        """Deletes this step's marks that last changed before `before`, except those in `needed`.
 
-        Those of other owners stay, since a topology may be resumed after any time.
+        The marks of other steps and topologies stay, since those may be resumed at any later time.
         """
         raise NotImplementedError

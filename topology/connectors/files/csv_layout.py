@@ -1,4 +1,4 @@
-"""Finding a table's delimiter and its header, under whatever stands above it."""
+"""Finds a CSV file's delimiter and its header row, which may lie below titles and notes."""
 
 import csv
 import re
@@ -9,21 +9,21 @@ from typing import Any
 
 from ..common.values.fields import plain_name
 
-DELIMITERS = "\t;|,"  # of two that are as regular, a comma is the likelier to be part of the text
-MAX_ROWS = 200  # that are looked at
-_DECLARED = re.compile(r'"?sep=(.)"?', re.IGNORECASE)  # Excel's first line
+DELIMITERS = "\t;|,"  # a tie goes to the earlier, since a comma is the likeliest to be text
+MAX_ROWS = 200  # how many rows are examined
+_DECLARED = re.compile(r'"?sep=(.)"?', re.IGNORECASE)  # the first line that Excel may write
 _BLANKS = ("", "-", "?", "na", "n/a", "nan", "null", "none", "unknown", "missing")
 _NUMBER = re.compile(r"[\d\s.,:/+-]*(?:T[\d:.+-]+Z?)?")
 
 
 @dataclass(frozen=True)
 class Row:
-    end: int  # lines up to and with it
+    end: int  # the number of the row's last line, counting from 1
     cells: list[str]
 
     @property
     def width(self) -> int:
-        """Without the empty cells at its end."""
+        """The number of cells, not counting empty ones at the end."""
         return max((index + 1 for index, cell in enumerate(self.cells) if cell), default=0)
 
     @property
@@ -34,8 +34,8 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     delimiter: str
-    start: int  # lines before the data
-    names: list[str]  # of its columns
+    start: int  # how many lines come before the data
+    names: list[str]  # the column names
     sample: list[list[str]]
 
 
@@ -46,7 +46,10 @@ def find_table(
     header: bool | int,
     quote: str | None,
 ) -> Table | None:
-    """None if there are no rows. `header` is whether there is one, or the line that it is on."""
+    """Finds the table in a file's first lines, or returns None if they hold no rows.
+
+    `wanted` is the fields to look for. `header` says whether there is a header, or gives its line.
+    """
     declared = _DECLARED.fullmatch(lines[0].strip(" ")) if lines else None
     skip = header - 1 if type(header) is int else 1 if declared else 0
     delimiters = delimiter or (declared[1] if declared else DELIMITERS)
@@ -82,7 +85,10 @@ def find_table(
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
-    """Where each field is. Case and spaces count only between columns that differ by no more."""
+    """Returns each field's column index, or None if it has no column.
+
+    An exact match wins. Otherwise case, spaces, hyphens and underscores are ignored.
+    """
     plain = [plain_name(name) for name in names]
     found: list[int | None] = []
     for name in wanted:
@@ -115,7 +121,7 @@ def _rows(lines: Sequence[str], skip: int, delimiter: str, quote: str | None) ->
 
 
 def _regularity(rows: Sequence[Row]) -> int:
-    """How many rows have the commonest count of cells above one."""
+    """Counts the rows that have the most common number of cells, ignoring one-cell rows."""
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
@@ -125,12 +131,12 @@ def _rank(rows: Sequence[Row], delimiter: str) -> tuple[int, bool]:
 
 
 def _header(rows: Sequence[Row], *, sure: bool) -> Row:
-    """The first row that is not a title, a note or a row of group names.
+    """Returns the first row that is not a title, a note or a row of group names.
 
-    With `sure`, it raises where another row is as likely.
+    With `sure`, raises ValueError if another row is just as likely to be the header.
     """
     if 2 * _regularity(rows) < min(len(rows), 20) or len(rows) == 1:
-        return rows[0]  # one column, with a delimiter here and there
+        return rows[0]  # a single column, in whose text the delimiter sometimes occurs
     widths = Counter(row.width for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
 
@@ -157,7 +163,7 @@ def _header(rows: Sequence[Row], *, sure: bool) -> Row:
 
 
 def _heads_numbers(rows: Sequence[Row], at: int) -> bool:
-    """Whether there are columns of numbers below the row, and it has a word above each."""
+    """Whether there are columns of numbers below row `at`, and that row has a word above each."""
     words = []
     for index, cell in enumerate(rows[at].cells):
         below = [c for row in rows[at + 1 : at + 20] for c in row.cells[index : index + 1]]

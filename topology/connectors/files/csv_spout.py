@@ -1,4 +1,4 @@
-"""Rows of CSV files."""
+"""The spout for CSV files."""
 
 import csv
 import re
@@ -31,14 +31,34 @@ class _Layout:
 
 
 class CsvSpout(FileSpout):
-    """Emits a tuple for each row of CSV files, as people and spreadsheets save them.
+    """Emits a tuple for each row of CSV files, in the forms that people and spreadsheets save.
 
-    `fields` picks columns by name, whatever their case and spaces, and `{name: type}` converts
-    them; then an empty cell and the `nulls` are None. Without it, all columns are emitted as text.
-    Each file's `delimiter`, `header` line, `decimal` mark and order of day and month are found
-    from its first rows, and what they leave open is refused. The rest are `TextSpout`'s.
+    Each file's delimiter, header line, decimal mark and date order are inferred from its first
+    rows. What those leave ambiguous is refused, not guessed.
 
-    Guarantee: it rewinds, so it is exactly once under checkpoints, while its files are kept.
+    Guarantee: exactly once under checkpoints, as long as the files are kept for it to rewind.
+
+    Args:
+        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2
+            or xz are decompressed.
+        fields: the columns to read, as names or as `{name: type}` to convert them. Case and spaces
+            in names are ignored. By default every column is emitted, as text.
+        nulls: the texts that mean None in a field with a type. An empty cell always does.
+        delimiter: the character between cells. By default a tab, ";", "|" or "," is detected.
+        quote: the character that quotes a cell, or None if quotes are ordinary text.
+        header: True to find the header, its line number, or False if there is none. With False,
+            `fields` names all the columns in order.
+        decimal: the decimal mark, "." or ",". By default it is inferred from each file's first
+            rows.
+        day_first: whether 03/04/2025 is 3 April. By default it is inferred in the same way.
+        strip: whether to remove the spaces around each cell.
+        totals: what to do with a last row that begins with "Total": "refuse" it as a bad record,
+            "skip" it, or "keep" it.
+        follow: whether to wait for new lines and new files, and follow logs through rotation.
+        encoding: the encoding of files that have no byte-order mark. The default is UTF-8, with
+            Windows-1252 as a fallback.
+        shared: whether every node sees the local paths. If not, tasks run on the driver's node.
+        storage_options: what fsspec needs to open the URLs.
     """
 
     _splits = False
@@ -101,7 +121,7 @@ class CsvSpout(FileSpout):
                 raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
         except (ValueError, csv.Error) as error:
             if not complete and not cursor.quiet and len(lines) < 5:
-                return None  # the header may be yet to come
+                return None  # the header may not have been written yet
             why = next((line.why for line in lines[:5] if isinstance(line, Garbled)), error)
             raise ValueError(f"{shown(cursor.path)}: {why}") from None
         if table is None and lines and complete and type(self._header) is int:
@@ -121,7 +141,7 @@ class CsvSpout(FileSpout):
         rows = [[row[at] for at in places] for row in table.sample if len(row) > max(places)]
         columns = self._fields.columns(rows, prefer_point=table.delimiter != ";")
         layout = _Layout(table, places, columns)
-        # A file that is just begun is looked at again, since more rows may settle more.
+        # Do not cache the layout of a short file that is still growing: more rows may change it.
         cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
         return layout
 
@@ -143,7 +163,7 @@ class CsvSpout(FileSpout):
     def _parse(
         self, lines: list[str], cursor: Cursor, table: Table, *, last: bool
     ) -> tuple[list[list[str]], list[tuple[int, str]], int]:
-        """The sound rows, where each is from, and how many lines were dealt with."""
+        """Returns the valid rows, each one's line index and text, and how many lines were used."""
         options = {"skipinitialspace": self._strip, "strict": True}
         reader = csv_layout.reader(lines, table.delimiter, self._quote, **options)
         rows, origins, used, width = [], [], 0, len(table.names)
@@ -167,7 +187,7 @@ class CsvSpout(FileSpout):
                     rows.append(row)
                     origins.append((first, text))
         except csv.Error as error:
-            # Only its first line is refused, so that a stray quote takes no other row with it.
+            # Refuse only the row's first line, so that a stray quote does not swallow later rows.
             if last or "unexpected end" not in str(error):
                 why = "a quote is not closed where its cell ends. Double it, or give quote=None."
                 self._refuse(cursor, used, lines[used], why)
@@ -175,12 +195,12 @@ class CsvSpout(FileSpout):
         return rows, origins, used
 
     def _repeats_header(self, row: list[str], table: Table) -> bool:
-        """As files that were joined end to end do."""
+        """Whether the row is the header again, as happens when files are concatenated."""
         cells = [cell.strip(' \ufeff"') for cell in row]
         return self._header is not False and len(row) > 1 and cells == table.names
 
     def _is_total(self, cursor: Cursor, end: int) -> bool:
-        """Whether the row that ends there is the file's last."""
+        """Whether to refuse or skip a "Total" row that ends at `end`: it must be the last."""
         if self._totals == "keep" or not cursor.final or cursor.taken + end < 4:
             return False
         lines = cursor.peek(end + _AFTER_TOTAL)
@@ -192,11 +212,12 @@ def _joined(lines: list[str]) -> str:
 
 
 def _misfit(cells: int, table: Table) -> str:
-    cure = f"Put quotes round a cell that holds {table.delimiter!r}."
+    cure = f"Put quotes around a cell that holds {table.delimiter!r}."
     cure = cure if cells > len(table.names) else "Complete the row, or remove it."
     return f"it has {cells} cell(s), and the table has {len(table.names)} columns. {cure}"
 
 
 def _allow_long_cells() -> None:
-    # The limit is the whole process's, and ours is kept by the cursor.
+    # The csv module's limit applies to the whole process, so only ever raise it. The cursor
+    # enforces our own limit.
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))

@@ -1,4 +1,4 @@
-"""Reading a file's lines a block at a time, in a way that can be taken up again."""
+"""Reads a file's lines a block at a time, with a position that can be saved and restored."""
 
 import lzma
 import zlib
@@ -13,13 +13,16 @@ from .decoding import Decoding, garbled
 from .opened import Opened
 
 MAX_LINE = 32 * 2**20
-HEAD = 2**16  # the bytes from which a file's encoding and layout are judged
+HEAD = 2**16  # how many bytes are used to detect a file's encoding and layout
 _BLOCK = 2**16
 _MARK_HEAD, _MARK_TAIL = 64, 1024
 
 
 class Marks(NamedTuple):
-    """Knows a file by what was read of it: its first bytes, and a hash of those before `end`."""
+    """Identifies a file by its contents: the first bytes, and a hash of the last bytes read.
+
+    The hash covers the `length` bytes before the offset `end`.
+    """
 
     head: bytes = b""
     end: int = 0
@@ -38,29 +41,31 @@ class Marks(NamedTuple):
 
 
 class Cursor:
-    """Reads the lines that begin from byte `start` and before byte `stop`, if there is one.
+    """Reads the lines that begin at or after byte `start`, and before byte `stop` if given.
 
-    Its place is the offset of a block, and the lines before that block and before the next line.
-    All are counted from `start`.
+    Its `place` holds the offset of a block, the number of lines before that block, the number of
+    lines taken, and the file's fingerprint. Lines are counted from `start`.
     """
 
     def __init__(self, path: str, start: int = 0, stop: int | None = None) -> None:
         self.path = path
         self.marks = Marks()
         self.taken = 0
-        self.final = True  # the file will not grow, so its last line needs no ending
-        self.quiet = False  # it may grow, but has not for a while
-        self.changed = False  # it is not the file that was read before
-        self.layout: Any = None  # what the format has found out about it
+        self.final = True  # the file will not grow, so its last line needs no newline
+        self.quiet = False  # the file may grow, but has not for a while
+        self.changed = False  # the contents are no longer the ones that were read
+        self.layout: Any = None  # cached here by the spout, such as a CSV file's columns
         self.file: Opened | None = None
         self._start, self._stop = start, stop
-        self._offset = start  # of `_rest`
-        self._rest = bytearray()
+        self._offset = start  # where in the file `_rest` begins
+        self._rest = bytearray()  # read, but not yet split into lines
         self._lines: list[str] = []
-        self._next = 0  # in `_lines`
-        self._read = 0  # lines
-        self._blocks: deque[tuple[int, int]] = deque()  # offset, and lines before
-        self._skipping = False  # through the rest of a line that is not ours or is too long
+        self._next = 0  # an index into `_lines`
+        self._read = 0  # how many lines have been split off
+        # Each block's offset, and the number of lines before it.
+        self._blocks: deque[tuple[int, int]] = deque()
+        # Discarding the rest of a line that is too long or began before `start`.
+        self._skipping = False
         self._begun = self._at_end = False
         self._earlier: int | None = None if start else 0
         self._decoding: Decoding | None = None
@@ -79,7 +84,7 @@ class Cursor:
         self.file, self._encoding, self.changed = file, encoding, False
 
     def detach(self) -> None:
-        """Closes the file, and forgets all that can be read again."""
+        """Closes the file and drops the buffers, but keeps the place."""
         if self.file:
             self.file.close()
             self.restore(self.place())
@@ -89,7 +94,7 @@ class Cursor:
             self._begun = self._skipping = self._at_end = False
 
     def head(self) -> tuple[list[str], bool]:
-        """The file's first whole lines, and whether they are all that will be looked at."""
+        """Returns the file's first whole lines, and whether that sample can grow no further."""
         assert self.file
         size, decoding = HEAD, self._decode()
         while True:
@@ -100,7 +105,7 @@ class Cursor:
             size *= 4
 
     def peek(self, count: int) -> list[str]:
-        """The next lines. They are fewer only if there are no more for now, or they are huge."""
+        """Returns the next `count` lines, or fewer if there are no more yet or they are huge."""
         self._at_end = False
         while len(self._lines) - self._next <= count and not self._at_end:
             if len(self._lines) > self._next and self.is_full():
@@ -118,7 +123,7 @@ class Cursor:
             blocks.clear()
 
     def progress(self) -> int:
-        """Roughly how many of the file's bytes, as they are stored, lie behind it."""
+        """Returns roughly how many bytes have been read, counted as they are on disk."""
         packed = self.file and self.file.packed
         return self.file.stored_offset() if self.file and packed else self._offset - self._start
 
@@ -126,16 +131,16 @@ class Cursor:
         return bool(self._blocks) and self._offset - self._blocks[0][0] > MAX_LINE + 2 * _BLOCK
 
     def ends_after(self, count: int) -> bool:
-        """Whether, by the last `peek`, the file has no more lines than that for now."""
+        """Whether the last `peek` found that at most `count` lines are left for now."""
         return self._at_end and self._next + count >= len(self._lines)
 
     def unfinished(self) -> bool:
-        """Whether it has read what is not yet a whole line, or has not been taken."""
+        """Whether it still holds a partial line, or lines that have not been taken."""
         return self._decoding is None or bool(self._rest) or self._next < len(self._lines)
 
     def where(self, index: int) -> str:
-        """Names the line `index` after the last one taken."""
-        if self._earlier is None:  # counted only now, since it means reading the file's start
+        """Returns the path and line number of the `index`th line not yet taken, for a message."""
+        if self._earlier is None:  # counted lazily, since it means reading up to `start`
             other = Cursor(self.path, 0, self._start)
             other.file, other._decoding = self.file, self._decode()
             while lines := other.peek(10_000):
@@ -151,7 +156,7 @@ class Cursor:
             except ValueError as error:
                 raise ValueError(f"{shown(self.path)} cannot be read: {error}") from None
             if len(head) < 4 and b"\n" not in head and not self.final:
-                return decoding  # its mark may be half written
+                return decoding  # not cached: the byte-order mark may be half written
             self._decoding = decoding
         return self._decoding
 
@@ -168,7 +173,7 @@ class Cursor:
             self._at_end = True
             return
         if self._offset == self._start and not self._begun:
-            # A line that spans `start` belongs to the piece before.
+            # A line that spans `start` belongs to the previous piece.
             self._begun, self._skipping = True, self._start > 0
             self._offset = self._start - 1 if self._start else decoding.start
             self._blocks.extend([(self._start, 0)] * self._skipping)
@@ -205,12 +210,13 @@ class Cursor:
         assert self.file
         at, marks = self._offset + len(self._rest), self.marks
         data = self._bytes(at, _BLOCK)
-        # Checked after the read, so that none of a file that was just emptied is taken for ours.
+        # Check after the read, so that data written after a truncation is not taken as a
+        # continuation of the old contents.
         if not self.final and not self.file.packed and not marks.fit(self.file):
             self.changed = True
             return False
         if not data and self.final and self.file.cut_off:
-            raise OSError(f"{shown(self.path)} is packed, and cut off. Replace it.")
+            raise OSError(f"{shown(self.path)} is compressed, and cut off. Replace it.")
         if data and at + len(data) > marks.end:
             tail = data[-_MARK_TAIL:]
             self.marks = Marks(
@@ -223,7 +229,7 @@ class Cursor:
         return self._bytes(0, _MARK_HEAD) if at else data[:_MARK_HEAD]
 
     def _add(self, lines: list[str]) -> None:
-        again = max(self.taken - self._read, 0)  # after `restore`, these were taken before
+        again = max(self.taken - self._read, 0)  # after `restore`, skip the lines already taken
         self._blocks.append((self._offset, self._read))
         self._read += len(lines)
         self._lines, self._next = self._lines[self._next :] + lines[again:], 0

@@ -1,4 +1,4 @@
-"""From a file's bytes to its lines."""
+"""Detects a file's encoding, and turns its bytes into lines."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from rainband.topology.core.errors import TopologyError
 
 from .splitting import split_lines
 
-_MARKS = {  # the longer first, since one begins with another
+_MARKS = {  # the longer ones first, since UTF-32's begins with UTF-16's
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF8: "utf-8",
@@ -19,13 +19,13 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"PAR1\x15": "Parquet",
     b"%PDF-": "a PDF",
-    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # Western words never have so many accents in a row
 
 
 class Garbled(str):
-    """Stands for a line that cannot be read."""
+    """Stands in for a line that cannot be read, with its bytes and the reason."""
 
     raw: bytes
     why: str
@@ -45,10 +45,10 @@ def check_encoding(name: str | None) -> str | None:
 
 
 class Decoding:
-    """How the file that begins with `head` is written.
+    """Finds line endings and decodes lines, for the file that begins with `head`.
 
-    A byte-order mark overrules `encoding`. With neither, it is UTF-8; but unless `head` proves
-    that, a line that is not UTF-8 is tried as Windows-1252.
+    A byte-order mark overrides `encoding`. With neither, the file is read as UTF-8. A line that is
+    not valid UTF-8 is then tried as Windows-1252, unless `head` shows that the file is UTF-8.
     """
 
     def __init__(self, head: bytes, encoding: str | None) -> None:
@@ -69,7 +69,10 @@ class Decoding:
         self._ending = re.compile(b"|".join(map(re.escape, endings)))
 
     def last_end(self, data: bytes | bytearray, since: int) -> int:
-        """Where the last whole line ends, or 0. A final CR may yet be followed by its LF."""
+        """Returns the offset after the last whole line, or 0.
+
+        A CR at the very end does not count, since its LF may still be to come.
+        """
         for ending, limit in (self._feed, len(data)), (self._return, len(data) - self.unit):
             at = data.rfind(ending, since, max(limit, 0))
             while at > 0 and at % self.unit:
@@ -79,7 +82,7 @@ class Decoding:
         return 0
 
     def first_end(self, data: bytes | bytearray, since: int = 0) -> int:
-        """Where the first line ends, or 0."""
+        """Returns the offset after the first line, or 0 if there is no whole line."""
         while (found := self._ending.search(data, since)) and found.start() % self.unit:
             since = found.start() + 1
         return found.end() if found else 0
@@ -119,6 +122,6 @@ def _unmarked_utf16(head: bytes) -> str | None:
 
 
 def _proves_utf8(head: bytes) -> bool:
-    """Whether more of its other characters are sound than are broken."""
+    """Whether more of the non-ASCII characters in `head` are valid UTF-8 than are invalid."""
     text = head.decode(errors="replace")
     return len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd")

@@ -1,4 +1,4 @@
-"""Objects of JSON Lines files."""
+"""The spout for JSON Lines files."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -21,16 +21,29 @@ from .spout import FileSpout
 _decode = msgspec.json.Decoder().decode
 
 
-_MAX_KEYS = 10_000  # that are remembered
+_MAX_KEYS = 10_000  # how many unused keys are cached
 
 
 class JsonLinesSpout(FileSpout):
-    """Emits a tuple for each line, which is a JSON object. A key that it lacks is None.
+    """Emits a tuple for each line of JSON Lines files. Each line must be a JSON object.
 
-    `fields` is a list of keys, or `{key: type}`. Without it, they are the keys of the first lines,
-    and a later object with another key is an error. The other arguments are `CsvSpout`'s.
+    Guarantee: exactly once under checkpoints, as long as the files are kept for it to rewind.
 
-    Guarantee: it rewinds, so it is exactly once under checkpoints, while its files are kept.
+    Args:
+        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2
+            or xz are decompressed.
+        fields: the keys to read, as names or as `{key: type}` to convert them. A missing key gives
+            None. By default the fields are the keys of the first lines, and a later object with
+            another key is an error.
+        nulls: the strings that mean None in a field that is a number, a `bool` or a date.
+        decimal: the decimal mark, "." or ",". By default it is inferred from each file's first
+            rows.
+        day_first: whether 03/04/2025 is 3 April. By default it is inferred in the same way.
+        follow: whether to wait for new lines and new files, and follow logs through rotation.
+        encoding: the encoding of files that have no byte-order mark. The default is UTF-8, with
+            Windows-1252 as a fallback.
+        shared: whether every node sees the local paths. If not, tasks run on the driver's node.
+        storage_options: what fsspec needs to open the URLs.
     """
 
     def __init__(
@@ -57,7 +70,7 @@ class JsonLinesSpout(FileSpout):
         self._fields = Fields(fields, nulls, decimal, day_first)
         self.outputs: Outputs = list(self._fields.names)
         self._by_plain_name = {plain_name(name): name for name in self.outputs}
-        self._unaliased = set(self.outputs)  # keys that are no other spelling of a field
+        self._unaliased = set(self.outputs)  # keys known not to be another spelling of a field
 
     def open(self) -> None:
         super().open()
@@ -73,7 +86,10 @@ class JsonLinesSpout(FileSpout):
         return len(lines)
 
     def _plain_records(self, lines: list[str]) -> list[Any] | None:
-        """Objects that all have every field, spelt as it is here, need no Python call each."""
+        """The fast path, with no Python call per line.
+
+        Returns None unless every object has every field, spelt exactly as in `fields`.
+        """
         if self._decode_plain is None or countOf(map(type, lines), str) < len(lines):
             return None
         try:
@@ -133,7 +149,7 @@ class JsonLinesSpout(FileSpout):
 
 
 def _plain_decoder(fields: Fields, all_keys: bool) -> Callable[[str], Any] | None:
-    # Numbered, since a key need not be an identifier.
+    # The struct's attributes are numbered, since a key need not be an identifier.
     names = {f"f{index}": name for index, name in enumerate(fields.names)}
     try:
         record = msgspec.defstruct(
@@ -151,7 +167,7 @@ def _parse(line: str) -> dict[str, Any]:
         record = _decode(line)
     except (msgspec.DecodeError, RecursionError):
         try:
-            record = json.loads(line)  # it also takes the NaN that Python writes
+            record = json.loads(line)  # unlike msgspec, this accepts the NaN that Python writes
         except json.JSONDecodeError as error:
             raise ValueError(
                 f"it is not JSON ({error.msg.lower()} at column {error.colno}). Each line must be "
@@ -172,7 +188,7 @@ def _sample(cursor: Cursor) -> list[dict[str, Any]]:
         try:
             records.append(_parse(line))
         except ValueError:
-            continue  # it is refused when it is read
+            continue  # the line is refused later, when the spout reads it
     return records
 
 

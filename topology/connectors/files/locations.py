@@ -1,4 +1,4 @@
-"""Paths, globs and URLs: listing the files that they name, and opening them."""
+"""Lists and opens the files that paths, globs and URLs name."""
 
 import glob
 import os
@@ -23,7 +23,10 @@ _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modifi
 
 @dataclass(frozen=True)
 class Entry:
-    """A file as it was when it was listed. At a URL, that is its `inode`, and `modified` a hash."""
+    """A file as it was when it was listed.
+
+    For a remote file, `inode` is its URL and `modified` is a hash of its ETag and times.
+    """
 
     path: str
     size: int
@@ -73,19 +76,19 @@ class Locations:
         return found
 
     def checked_matches(self, pattern: str) -> list[Entry]:
-        """For when the topology is built."""
+        """Like `matches`, but raises `TopologyError`, for use while the topology is built."""
         try:
             return self.matches(pattern)
         except TopologyError:
             raise
-        except Exception as error:  # each store has its own
+        except Exception as error:  # each store raises its own types
             raise TopologyError(
                 f"{shown(pattern)} cannot be listed: {remote.cause(error, [pattern])}. Check it "
                 "and storage_options."
             ) from None
 
     def all_files(self) -> list[Entry]:
-        """Each once. Every pattern must match."""
+        """Lists every matching file once. Raises if any pattern matches nothing."""
         found: dict[str, Entry] = {}
         for pattern in self.patterns:
             matches = self.checked_matches(pattern)
@@ -105,5 +108,5 @@ class Locations:
 
 
 def _with_path(url: str, path: str, other: str) -> str | None:
-    """Keeps the host and user of a URL, which a listing leaves out."""
+    """Replaces `path` in `url` with `other`, to keep the host and user that a listing omits."""
     return url.removesuffix(path) + other if url.endswith(path) else None

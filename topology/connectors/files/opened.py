@@ -1,4 +1,4 @@
-"""A file's bytes, whether it is packed or not."""
+"""Reads a file's bytes in the same way whether or not it is compressed."""
 
 import bz2
 import gzip
@@ -15,7 +15,7 @@ _UNPACKERS: dict[bytes, Any] = {
 
 
 class Opened:
-    """A file's contents by offset, unpacked if need be."""
+    """Reads a file's contents by offset, decompressing them if need be."""
 
     def __init__(self, raw: IO[bytes]) -> None:
         self._raw = raw
@@ -33,7 +33,7 @@ class Opened:
         self.close()
 
     def read(self, offset: int, size: int) -> bytes:
-        """Fewer bytes only at the end, which is where a packed file is `cut_off`."""
+        """Returns fewer than `size` bytes only at the end. A truncated archive sets `cut_off`."""
         parts = []
         try:
             if self._file.tell() != offset:

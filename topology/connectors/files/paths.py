@@ -1,4 +1,4 @@
-"""Paths as users give them."""
+"""Normalises the paths that users give."""
 
 import glob
 import os
@@ -11,7 +11,7 @@ Path = str | os.PathLike[str]
 
 
 def resolve(path: Path) -> str:
-    """A URL, or an absolute path, since tasks may have another working directory."""
+    """Returns a URL, or a path made absolute, since tasks may have another working directory."""
     if not isinstance(path, (str, os.PathLike)) or not os.fspath(path):
         raise TopologyError(f"Expected a path or a URL, not {path!r}.")
     text = os.fspath(path).removeprefix("file://")
@@ -25,7 +25,7 @@ def as_pattern(path: Path) -> str:
     if os.path.isdir(pattern):
         example = os.path.join(pattern, "*.txt")
         raise TopologyError(f"{pattern!r} is a folder. Name its files, like {example!r}.")
-    # A name that exists may hold brackets, which a glob would misread.
+    # Escape the part of the path that exists, since a glob would misread any brackets in it.
     known, rest = pattern, ""
     while not os.path.exists(known):
         known, name = os.path.split(known)

@@ -1,4 +1,4 @@
-"""Files that stay as they are, shared between tasks in pieces."""
+"""Divides files that do not grow between a spout's tasks, splitting large ones into pieces."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ Key = str | tuple[str, int]  # a path, with the piece's number if there are seve
 
 
 def can_split(locations: Locations, entry: Entry, encoding: str | None) -> bool:
-    """Whether a line can be found from any offset."""
+    """Whether the file is large enough to split, and lines can be found from any offset."""
     if entry.size < 2 * MIN_PIECE or entry.path.endswith(PACKED):
         return False
     with locations.open(entry.path) as file:
@@ -29,7 +29,11 @@ def can_split(locations: Locations, entry: Entry, encoding: str | None) -> bool:
 
 
 class Pieces:
-    """A file's split is kept in its positions, so that another number of tasks can carry on."""
+    """The pieces that one task reads, in turn.
+
+    The positions record how each file was split, so a run can resume with another number of tasks.
+    A piece's position is (the file's number of pieces, its size, the cursor's place, done).
+    """
 
     def __init__(
         self,
@@ -49,7 +53,7 @@ class Pieces:
         for key, saved in positions.items():
             if not isinstance(saved, tuple) or len(saved) != 4:
                 raise ValueError(
-                    "The saved positions are of follow=True. Keep it, or start afresh."
+                    "The saved positions are from a run with follow=True. Keep it, or start afresh."
                 )
             path, (count, size, place, done) = _path(key), saved
             splits[path] = count, size
@@ -63,7 +67,7 @@ class Pieces:
             wanted = min(task.count, entry.size // MIN_PIECE) if splittable else 1
             count, size = splits.get(entry.path, (wanted, entry.size))
             if size != entry.size and task.index == 0 and not task.reopened:
-                changed = "%s has changed in size since it was first read. What is read stays so."
+                changed = "%s has changed in size since it was first read. No line is read again."
                 self._spout.log.warning(changed, shown(entry.path))
             keys: list[Key] = [(entry.path, n) for n in range(count)] if count > 1 else [entry.path]
             every |= {key: positions.get(key, (count, size, None, False)) for key in keys}
@@ -91,7 +95,7 @@ class Pieces:
         return self._unread[0], self._cursor
 
     def exhausted(self) -> None:
-        """The current cursor has no more lines."""
+        """Moves on to the next piece, once the current cursor has no more lines."""
         self._save(None, done=True)
         self.close()
         self._spout.mark_partition(self._unread.popleft(), "ended")

@@ -1,6 +1,6 @@
-"""fsspec's file systems, asked in ways that tell a missing file from a store that is down.
+"""Queries fsspec's file systems in ways that tell a missing file from a store that is down.
 
-Their own `exists`, `isfile` and `glob` take a failure for an absence.
+fsspec's own `exists`, `isfile` and `glob` report a failure as if the file did not exist.
 """
 
 import glob
@@ -18,12 +18,12 @@ from ..common.urls import is_http, scrubbed, shown
 Options = Mapping[str, Any] | None
 Info = Mapping[str, Any]
 
-# Its own is 50 MiB, which it would fetch and hold for each glance at a file's first bytes.
+# s3fs's default is 50 MiB, which it would fetch and hold just to read a file's first bytes.
 _S3_DEFAULTS = {"default_block_size": 5 * 2**20}
 
 
 def filesystem(url: str, options: Options) -> tuple[Any, str]:
-    """The file system, and the URL's path in it."""
+    """Returns the URL's file system, and its path in that file system."""
     if url.startswith("s3://"):
         require("s3fs", "s3", shown(url))
         options = _S3_DEFAULTS | dict(options or {})
@@ -38,7 +38,7 @@ def filesystem(url: str, options: Options) -> tuple[Any, str]:
 
 
 def cause(error: Exception, urls: Iterable[str]) -> str:
-    """With its class, since the text may be only a path."""
+    """Describes an error without secrets. Its class is included, as its text may be just a path."""
     return f"{type(error).__name__}: {scrubbed(error, urls)}"
 
 
@@ -59,23 +59,24 @@ def _is_gone(error: BaseException) -> bool:
 
 
 def matches(system: Any, pattern: str) -> dict[str, Info]:
-    """Files and folders, by path."""
+    """Returns the files and folders that match a glob, by path."""
     system.invalidate_cache()
     if is_http(pattern):
         return _links(system, pattern)
-    # An object store answers these with one listing, by prefix, so a failure is never partial.
+    # An object store answers such a glob with one listing by prefix, so it cannot fail in part.
     if system.async_impl and ("**" in pattern or not glob.has_magic(pattern.rpartition("/")[0])):
         listed = dict(system.glob(pattern, detail=True))
-        if listed or "**" in pattern:  # for a whole tree, it raises
+        if listed or "**" in pattern:  # with **, fsspec raises on a failure, so empty means empty
             return listed
     return dict(_walk(system, pattern))
 
 
 def _links(system: Any, pattern: str) -> dict[str, Info]:
-    """A page's links have no sizes, so each is asked for."""
+    """Globs the links of a web page, and requests each one, since the page gives no sizes."""
     links = system.glob(pattern, detail=True)
     if not links:
-        info(system, pattern.partition("*")[0].rpartition("/")[0] + "/")  # raises if it is down
+        # Raises if the server is down.
+        info(system, pattern.partition("*")[0].rpartition("/")[0] + "/")
     files = (link for link, found in links.items() if found["type"] == "file")
     return {link: found for link in files if (found := info(system, link))}
 
@@ -92,7 +93,7 @@ def _folders(system: Any, pattern: str) -> list[str]:
     if not glob.has_magic(pattern):
         return [pattern]
     above, slash, name = pattern.rpartition("/")
-    level = _folders(system, above or slash) if name == "**" else []  # it may stand for none
+    level = _folders(system, above or slash) if name == "**" else []  # ** may match zero folders
     return level + [path for path, found in _walk(system, pattern) if found["type"] == "directory"]
 
 

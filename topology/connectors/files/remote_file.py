@@ -1,4 +1,4 @@
-"""A file at a URL, opened for reading."""
+"""Reads a file at a URL, with errors that are safe to show."""
 
 import contextlib
 import io
@@ -10,7 +10,7 @@ from .remote import Options, cause, filesystem
 
 
 class RemoteFile(io.RawIOBase):
-    """Its errors name the URL, and none of its secrets."""
+    """A remote file whose errors name its URL, without the URL's secrets."""
 
     def __init__(self, url: str, options: Options) -> None:
         self._url = url
@@ -44,7 +44,7 @@ class RemoteFile(io.RawIOBase):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # each store has its own
+        except Exception as error:  # each store raises its own types
             cure = "Check the store and storage_options, and run again."
             if is_http(self._url) and isinstance(error, ValueError):
                 cure = "The server must give sizes and ranges. Download the file, and read that."

@@ -1,4 +1,7 @@
-"""Compiled, this is twice as quick as `str.split`, which looks at each character in turn."""
+"""Splits text into lines.
+
+Compiled, this is twice as fast as `str.split`, which looks at each character in turn.
+"""
 
 
 def split_lines(text: str) -> list[str]:

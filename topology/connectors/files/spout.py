@@ -23,7 +23,7 @@ _MAX_STRIDE = 256
 class FileSpout(Spout):
     """Finds files and their lines. A subclass turns the lines into tuples."""
 
-    _splits = True  # each line is a record of its own
+    _splits = True  # whether a file may be split between tasks: true if no record spans lines
 
     def __init__(
         self,
@@ -55,14 +55,14 @@ class FileSpout(Spout):
         return self._source.positions()
 
     def backlog(self) -> float:
-        """In bytes."""
+        """Returns how many bytes are left to read."""
         return self._source.backlog()
 
     def seek(self, positions: dict[Any, Any]) -> None:
         self._source.seek(positions)
 
     def next_tuple(self) -> None:
-        """Few at a time if the next step is slow, since a checkpoint waits for the call to end."""
+        """Emits a batch, which shrinks if the next step is slow: a checkpoint waits for this."""
         began = self.now()
         self._emitted = False
         while not self._emitted and self.now() - began <= _LONG_CALL:
@@ -84,13 +84,16 @@ class FileSpout(Spout):
             )
             if used or whole:
                 break
-            count *= 4  # a record of several lines
+            count *= 4  # a record spans more lines than were fetched
         cursor.take(used)
         if not used or cursor.ends_after(0):
             self._source.exhausted()
 
     def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
-        """Returns how many lines it has dealt with. `last` says that it will get no more."""
+        """Emits what `lines` hold, and returns how many of them it used.
+
+        `last` means that no more lines will come, so an incomplete record must be refused.
+        """
         raise NotImplementedError
 
     def _emit_rows(
@@ -101,7 +104,10 @@ class FileSpout(Spout):
         cursor: Cursor,
         partition: Any,
     ) -> None:
-        """Takes the cells by column, and each row's index among the lines and its text."""
+        """Converts and emits rows.
+
+        `cells` is arranged by column. `origins` has each row's index among the lines, and its text.
+        """
         failures: dict[int, ValueError] = {}
         values = [
             column.read_all(own, failures) for column, own in zip(columns, cells, strict=True)
@@ -124,7 +130,7 @@ class FileSpout(Spout):
         self._emitted = True
 
     def _first_layout(self, find: Any) -> Any:
-        """What `find` makes of the first file that has a layout, while the topology is built."""
+        """Calls `find` on each file until it returns a layout. Used while building a topology."""
         locations = self._locations
         listed = (e for pattern in locations.patterns for e in locations.checked_matches(pattern))
         for entry in listed if self._follow else (entry for entry, _ in self._files):
@@ -142,5 +148,5 @@ class FileSpout(Spout):
 
 
 def _is_stuck(cursor: Cursor, lines: list[str]) -> bool:
-    """Whether a record that these lines begin has been waited for long enough."""
+    """Whether to stop waiting for the end of the record that begins with these lines."""
     return cursor.final or cursor.is_full() or len(lines) > (20 if cursor.quiet else 10_000)

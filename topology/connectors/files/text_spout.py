@@ -1,4 +1,4 @@
-"""Lines of text files."""
+"""The spout for text files."""
 
 from typing import Any
 
@@ -9,13 +9,20 @@ from .spout import FileSpout
 
 
 class TextSpout(FileSpout):
-    """Emits each line, without its ending, as the field `line`.
+    """Emits each line of text files, without its newline, as the field `line`.
 
-    `paths` is a path, a glob, an fsspec URL, or a list of them; gzip is unpacked. With `follow`,
-    it waits for new lines and new files, through rotation. Several tasks share the files, and
-    split a large one. They run on the driver's node, unless a local path is `shared` by all nodes.
+    The tasks divide the files between them, and split a large one.
 
-    Guarantee: it rewinds, so it is exactly once under checkpoints, while its files are kept.
+    Guarantee: exactly once under checkpoints, as long as the files are kept for it to rewind.
+
+    Args:
+        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2
+            or xz are decompressed.
+        follow: whether to wait for new lines and new files, and follow logs through rotation.
+        encoding: the encoding of files that have no byte-order mark. The default is UTF-8, with
+            Windows-1252 as a fallback.
+        shared: whether every node sees the local paths. If not, tasks run on the driver's node.
+        storage_options: what fsspec needs to open the URLs.
     """
 
     outputs: Outputs = ["line"]

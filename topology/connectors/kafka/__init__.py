@@ -1,4 +1,4 @@
-"""Apache Kafka, through confluent-kafka. That is imported only once a connector is built."""
+"""The spout and the sink for Apache Kafka. confluent-kafka is imported only when one is built."""
 
 from .sink import KafkaSink
 from .spout import KafkaSpout

@@ -1,4 +1,4 @@
-"""The partitions that a task is reading, and what the engine is told of how they stand."""
+"""Assigns a task's partitions to its consumer, and tells the engine which are caught up."""
 
 from typing import Any
 
@@ -10,14 +10,14 @@ from .partitions import ENDLESS, Partition, owned
 
 
 class Assignment:
-    """Nothing is fetched before `start`, and until then `partitions` may be replaced."""
+    """The partitions that a task reads. `partitions` may be replaced until `start` fetches any."""
 
     def __init__(self, spout: Spout, consumer: Any, keys: list[Key], *, follow: bool) -> None:
         self.partitions: dict[Key, Partition] = {}
         self.started = False
         self._spout = spout
         self._consumer = consumer
-        self._keys = keys  # of all tasks, when this one opened
+        self._keys = keys  # the partitions of all tasks, when this task opened
         self._follow = follow
 
     def start(self) -> None:
@@ -27,7 +27,7 @@ class Assignment:
         self._assign(list(self.partitions.values()))
 
     def adopt(self, keys: list[Key]) -> None:
-        """Takes up this task's share of the partitions that are new among `keys`."""
+        """Starts reading any new partitions among `keys` that belong to this task."""
         if not self._follow:
             return
         originals = {topic: number + 1 for topic, number in self._keys}
@@ -47,7 +47,11 @@ class Assignment:
         self._assign([partition])
 
     def mark(self, partition: Partition, state: PartitionState) -> None:
-        """Being caught up is said again, since only time in which the spout looked counts."""
+        """Reports a partition's state to the engine.
+
+        "caught_up" is reported every time, since only time in which the spout checked counts as
+        idle.
+        """
         if partition.state != "ended" and (state, partition.state) != ("behind", "behind"):
             partition.state = state
             self._spout.mark_partition(partition.key, state)
@@ -57,7 +61,7 @@ class Assignment:
             self.mark(partition, "behind")
 
     def drain(self, partition: Partition, offset: int) -> None:
-        """The consumer has given all that it may, up to `offset`."""
+        """Handles a partition's EOF event: the consumer has delivered all it may up to `offset`."""
         # This steps over transaction markers and aborted records, which are never delivered.
         partition.offset = max(partition.offset, offset)
         _, end = self._consumer.get_watermark_offsets(_place(partition), cached=True)
@@ -65,7 +69,10 @@ class Assignment:
         self.compare(partition)
 
     def compare(self, partition: Partition) -> None:
-        """Its end counts open transactions, so a partition that one blocks is not caught up."""
+        """Sets a partition's state by comparing its offset with its stop and its end.
+
+        The end includes open transactions, so a partition that is blocked by one is not caught up.
+        """
         if partition.offset >= partition.stop:
             self.finish(partition)
         else:

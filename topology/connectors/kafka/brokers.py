@@ -1,4 +1,4 @@
-"""A task's clients: making them, asking the cluster questions, and telling its errors apart."""
+"""Creates a task's Kafka clients, queries the cluster, and classifies its errors."""
 
 import concurrent.futures
 import contextlib
@@ -17,12 +17,12 @@ from .settings import Settings
 K = TypeVar("K")
 Key = tuple[str, int]  # a topic and one of its partitions
 
-SLICE = 0.1  # the longest that a call blocks, and so holds up a stop or a rollback
+SLICE = 0.1  # the longest that a call may block, and so delay a stop or a rollback
 _REQUEST_TIMEOUT = 5.0
 _RECENT = 60.0  # the client repeats an error every 30 s
 _LOGIN = "Check sasl.username, sasl.password and sasl.mechanism in config."
-_RECORDS = "Its settings may have changed since the records were taken; change them back."
-# The errors that waiting does not cure.
+_RECORDS = "The topic's settings may have changed since the sink took the records; restore them."
+# The errors that a retry will not fix, and what the user can do about each.
 _CURES = {
     "_AUTHENTICATION": _LOGIN,
     "SASL_AUTHENTICATION_FAILED": _LOGIN,
@@ -42,9 +42,10 @@ _CURES = {
 
 
 class Brokers:
-    """Questions return futures, so that a spout can ask without waiting.
+    """A task's view of the cluster. Queries return futures, so that a spout need not wait.
 
-    Never ask the admin client about a group: after a broker's restart, that aborts the process.
+    Never ask the admin client about a consumer group: after a broker restarts, that aborts the
+    process.
     """
 
     def __init__(self, component: Component, settings: Settings) -> None:
@@ -61,7 +62,7 @@ class Brokers:
     def client(
         self, kind: Callable[..., Any], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> Any:
-        """The user's settings override `defaults`, and `fixed` overrides those."""
+        """Creates a client. The user's config overrides `defaults`, and `fixed` overrides both."""
         from confluent_kafka import KafkaException
 
         task, settings = self._component.task, self._settings
@@ -70,7 +71,7 @@ class Brokers:
             "client.id": f"rainband.{task.topology}.{task.component}.{task.index}",
             "reconnect.backoff.max.ms": max(1000, backoff),
             "socket.keepalive.enable": True,
-            "socket.nagle.disable": True,  # as it is by default only from librdkafka 2.10
+            "socket.nagle.disable": True,  # the default only since librdkafka 2.10
             **defaults,
             **settings.config,
             **fixed,
@@ -86,10 +87,10 @@ class Brokers:
             raise ValueError(f"The Kafka client cannot start: {text}. Check config.") from None
 
     def close(self) -> None:
-        self.admin = None  # it has no close(), and ends with its last reference
+        self.admin = None  # the client has no close(); it ends when its last reference goes
 
     def listen(self) -> None:
-        """Takes in the client's news, and raises if the brokers have refused the login."""
+        """Runs the admin client's callbacks, and raises if the brokers have refused the login."""
         self.admin.poll(0)
         if self._events.refusal is not None:
             raise self.explain(self._events.refusal)
@@ -100,7 +101,7 @@ class Brokers:
         return cut_off
 
     def explain(self, error: Any, subject: str = "") -> Exception:
-        """A `KafkaError` as `Unreachable` if it may pass, else as an error with its cure."""
+        """Translates a `KafkaError`: to an error that names a fix, or else to `Unreachable`."""
         text = self._settings.scrub(error.str()).rstrip(".")
         if cure := _CURES.get(error.name()):
             refused = subject or ("the login" if cure is _LOGIN else "a request")
@@ -108,17 +109,17 @@ class Brokers:
         return self.silence(text)
 
     def silence(self, text: str) -> Unreachable:
-        """A timeout says little, so this adds why the last connection failed."""
+        """Makes an `Unreachable` with the last connection failure, as a timeout says little."""
         at, cause = self._events.last_failure
         return Unreachable(f"{text} ({cause})" if time.monotonic() - at < _RECENT else text)
 
     def pause(self) -> None:
-        """Between two blocking calls: lets a stop or a rollback in."""
+        """Lets a stop or a rollback happen. Call it between blocking calls."""
         self.listen()
         self._component.sleep(0.001)
 
     def wait(self, futures: Mapping[K, Future[Any]]) -> Mapping[K, Future[Any]]:
-        """Every request has a timeout, so this ends."""
+        """Waits for all the futures. Every request has a timeout, so the wait is bounded."""
         while concurrent.futures.wait(futures.values(), SLICE).not_done:
             self.pause()
         self.listen()
@@ -136,7 +137,7 @@ class Brokers:
         return dict(self.admin.describe_topics(names, request_timeout=self.timeout))
 
     def partitions(self, answers: Mapping[str, Future[Any]]) -> list[Key]:
-        """From the answers to `ask_topics`."""
+        """Returns every partition in the answers to `ask_topics`."""
         keys = []
         for topic, answer in answers.items():
             if (error := answer.exception()) and error.args[0].name() == "UNKNOWN_TOPIC_OR_PART":
@@ -150,7 +151,10 @@ class Brokers:
     def ask_offsets(
         self, keys: Iterable[Key], *, first: bool = False, stable: bool = False
     ) -> Mapping[Key, Future[Any]]:
-        """Where partitions end or begin. A `stable` end is before any open transaction."""
+        """Asks for each partition's end offset, or with `first` for its first offset.
+
+        With `stable`, the end is the last stable offset, which is before any open transaction.
+        """
         from confluent_kafka import IsolationLevel, TopicPartition
 
         specs = admin_class("OffsetSpec")
@@ -163,12 +167,12 @@ class Brokers:
         return {(place.topic, place.partition): future for place, future in asked.items()}
 
     def offsets(self, answers: Mapping[Key, Future[Any]]) -> dict[Key, int]:
-        """From the answers to `ask_offsets`."""
+        """Returns the offsets in the answers to `ask_offsets`."""
         return {k: self.result(a, f"the topic {k[0]!r}").offset for k, a in answers.items()}
 
 
 class _Events:
-    """The clients' callbacks. They hold no client, so that one ends as soon as it is dropped."""
+    """The clients' callbacks. They refer to no client, so that dropping one ends it at once."""
 
     def __init__(self, component: Component, settings: Settings) -> None:
         self._log = component.log
@@ -191,9 +195,9 @@ class _Events:
 
 
 def introduce(client: Any, topics: Iterable[str]) -> None:
-    """Has a client look up these topics' partitions now, which only saves time.
+    """Makes a client fetch these topics' metadata now. This only saves time.
 
-    By itself it looks for an unknown topic once a second, and for a new partition once in ten.
+    Left alone, it looks up an unknown topic once a second, and a new partition every ten seconds.
     """
     from confluent_kafka import KafkaException
 
@@ -203,12 +207,15 @@ def introduce(client: Any, topics: Iterable[str]) -> None:
 
 
 def admin_class(name: str) -> Any:
-    """The client's type hints do not export these."""
+    """Returns a class of `confluent_kafka.admin` that the package's type hints do not export."""
     return getattr(importlib.import_module("confluent_kafka.admin"), name)
 
 
 def in_a_thread(function: Callable[..., object], *arguments: object) -> Future[object]:
-    """For a call that may never return. The process would wait for an executor's thread."""
+    """Runs a call that may never return, in a daemon thread.
+
+    An executor would not do, since the process waits for an executor's threads before it exits.
+    """
     future: Future[object] = Future()
 
     def run() -> None:

@@ -1,4 +1,7 @@
-"""Offsets for lag tools. Rainband never reads them back, so a failure here stops nothing."""
+"""Publishes a spout's offsets to a consumer group, for tools that monitor lag.
+
+Rainband never reads them back, so a failure here does not stop the run.
+"""
 
 import logging
 import threading
@@ -12,9 +15,10 @@ _INTERVAL = 0.5
 
 
 class Group:
-    """A commit blocks while the brokers are down, and so does every other call on its consumer.
+    """Commits offsets in the background, through a consumer of its own.
 
-    So it has a consumer of its own, which threads use in turn: no older commit overtakes a newer.
+    While the brokers are down, a commit blocks, and so does every other call on its consumer. The
+    threads take turns with this one, so an older commit never overtakes a newer.
     """
 
     def __init__(self, consumer: Any, name: str, log: logging.Logger) -> None:
@@ -32,13 +36,13 @@ class Group:
         self.tend()
 
     def tend(self) -> None:
-        """Due even with nothing to publish, or the client's news would pile up unread."""
+        """Schedules a poll and a commit. Call it even with no new offsets, or events pile up."""
         if not self._scheduled and not self._closing.is_set():
             self._scheduled = True
             in_a_thread(self._commit_later)
 
     def close(self) -> Future[object]:
-        """Begins to publish the last offsets and close the consumer."""
+        """Starts to publish the last offsets and close the consumer, without waiting."""
         self._closing.set()
         return in_a_thread(self._commit_last)
 

@@ -1,4 +1,4 @@
-"""Which partitions a task reads, and from where to where."""
+"""Decides which partitions a task reads, and from which offset to which."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,18 +9,20 @@ from .brokers import Key
 
 ENDLESS = 2**63
 
-# The next offset, the one to stop at if any, and how many partitions the topic had at the start.
+# What a checkpoint stores for a partition: the next offset, the offset to stop at if any, and how
+# many partitions the topic had at the start.
 Position = tuple[int, int | None, int]
 
 
 @dataclass(slots=True)
 class Partition:
     key: Key
-    offset: int  # of the next record to emit
+    offset: int  # the next record to emit
     stop: int
-    originals: int  # a partition with this number or a higher one came after the start
-    end: int  # as the brokers last gave it
-    looked_up: bool = False  # its start or stop is from the brokers, who would later say otherwise
+    originals: int  # how many partitions the topic had at the start
+    end: int  # as the brokers last reported it
+    # The start or stop came from the brokers, whose answer changes over time.
+    looked_up: bool = False
     state: PartitionState = "behind"
 
     def position(self) -> Position:
@@ -32,7 +34,7 @@ class Partition:
 
 @dataclass(frozen=True)
 class Extent:
-    """`stable` is before any open transaction."""
+    """A partition's first offset, last stable offset (before open transactions), and end."""
 
     first: int
     stable: int
@@ -40,7 +42,7 @@ class Extent:
 
 
 def owned(keys: Sequence[Key], topics: Sequence[str], task: Task) -> list[Key]:
-    """A partition keeps its owner when others are added."""
+    """Returns the partitions that belong to `task`. Adding partitions moves none between tasks."""
     return [key for key in keys if (topics.index(key[0]) + key[1]) % task.count == task.index]
 
 
@@ -52,7 +54,10 @@ def plan(
     latest: bool,
     follow: bool,
 ) -> dict[Key, Partition]:
-    """`keys` are all the partitions that there are, and `extents` has the task's own."""
+    """Decides where the task starts and stops in each of its partitions.
+
+    `keys` lists every partition of the topics, while `extents` covers only the task's own.
+    """
     counts = {topic: number + 1 for topic, number in keys}
     kin = {topic: position for (topic, _), position in saved.items()}
     planned = {}
@@ -62,7 +67,7 @@ def plan(
         looked_up = False
         if key in saved:
             offset, stop, _ = saved[key]
-        elif number >= originals:  # all of it is after the start, and after a bounded run's end
+        elif number >= originals:  # added since the start, so a bounded run reads none of it
             offset, stop = 0, None if kin[topic][1] is None else 0
         else:
             offset, stop, looked_up = extent.stable if latest else extent.first, None, latest

@@ -1,4 +1,4 @@
-"""Asking the brokers which partitions there are, where they end, and so whether they are up."""
+"""Polls the brokers for new partitions and end offsets, which also shows whether they are up."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,13 @@ from .brokers import Brokers, Key
 from .partitions import Extent, owned
 
 _INTERVAL = 0.5
-_STALE = 2.0  # an answer that is older than this does not show that a partition is caught up
+_STALE = 2.0  # seconds after which an answer is too old to show that a partition is caught up
 
 
 def survey(
     brokers: Brokers, topics: Sequence[str], task: Task, *, stable: bool
 ) -> tuple[list[Key], dict[Key, Extent]]:
-    """All the partitions, and what the task's own hold. It waits for the answers."""
+    """Returns all the partitions, and the offsets of the task's own. Waits for the answers."""
     keys = brokers.partitions(brokers.wait(brokers.ask_topics(topics)))
     mine = owned(keys, topics, task)
     asked = [
@@ -32,7 +32,7 @@ def survey(
 
 
 class Probes:
-    """Keeps an assignment up to date, without ever waiting for an answer."""
+    """Keeps a task's partitions up to date, without ever blocking on an answer."""
 
     def __init__(
         self, brokers: Brokers, topics: Sequence[str], assignment: Assignment, discover_every: float
@@ -63,14 +63,14 @@ class Probes:
             self._take_answers(fresh)
 
     def report(self, trouble: Unreachable) -> None:
-        """What the consumer has met counts as the outcome of the next probe."""
+        """Records a failure of the consumer, to be treated as the outcome of the next probe."""
         self._trouble = trouble
         self._assignment.doubt()
 
     def _ask(self, now: float) -> None:
         self._asked_at = now
         self._ends = self._brokers.ask_offsets(self._assignment.partitions)
-        # This also renews the client's list of leaders, which a failed probe does not.
+        # Describing the topics also refreshes the client's leaders, which a failed probe does not.
         if self.down or now - self._discovered_at >= self._discover_every:
             self._discovered_at = now
             self._described = self._brokers.ask_topics(self._topics)

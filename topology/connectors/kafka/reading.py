@@ -1,4 +1,4 @@
-"""From a record to the values of a tuple."""
+"""Decodes Kafka records into the values of tuples."""
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import methodcaller
@@ -51,7 +51,10 @@ class Reading:
             raise TopologyError(f"fields has a type that JSON cannot give: {error}") from None
 
     def reader(self) -> Callable[[Any, bytes | None], Sequence[Any]]:
-        """A function of a message and its value. It is made in the task: decoders do not pickle."""
+        """Returns a function from a message and its value to a row.
+
+        Call this in the task, since msgspec's decoders cannot be pickled.
+        """
         values, blank = self._values(), (None,) * (len(self._fields) or 1)
         getters = [self._getter(extra) for extra in self._extras]
 
@@ -67,7 +70,11 @@ class Reading:
         return extended if getters else plain
 
     def bulk_reader(self) -> Callable[[list[Any]], list[Any]] | None:
-        """For a format with no code of the user's: all the messages' rows, or an exception."""
+        """Returns a function that decodes many messages at once, and raises if any is bad.
+
+        Only JSON with `fields` and no `include` has one, as no user code runs. Otherwise returns
+        None.
+        """
         if self._format != "json" or not self._fields or self._extras:
             return None
         parse = self._record_parser()
@@ -85,7 +92,7 @@ class Reading:
         return lambda data: astuple(parse(data))
 
     def _record_parser(self) -> Decode:
-        # Numbered, since a field's name need not be an identifier.
+        # The struct's attributes are numbered, since a field's name need not be an identifier.
         names = {f"f{index}": field for index, field in enumerate(self._fields)}
         columns = [(name, (self._types.get(f) or Any) | None, None) for name, f in names.items()]
         record = msgspec.defstruct("Record", columns, rename=names, gc=False)

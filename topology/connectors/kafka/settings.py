@@ -1,4 +1,4 @@
-"""Where the brokers are, and the client settings that users pass through."""
+"""Checks the brokers' addresses, and the librdkafka settings that a user passes through."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,10 @@ _OURS = {
 
 
 class Settings:
-    """`refused` has the reason why each setting that a connector relies on cannot be given."""
+    """A connector's checked addresses and config.
+
+    `refused` maps each setting that the user must not give to the reason why.
+    """
 
     def __init__(
         self,
@@ -42,13 +45,13 @@ class Settings:
             raise TopologyError("config must be a dict, like {'security.protocol': 'SSL'}.")
         self.config = dict(config)
         for name in config:
-            # The client also takes a topic's settings with this prefix.
+            # librdkafka also accepts a topic setting with the prefix "topic.".
             if reason := (_OURS | dict(refused)).get(name.removeprefix("topic.")):
                 raise TopologyError(f"{user} cannot take {name!r}: {reason}. Leave it out.")
         self._check_with_client()
 
     def scrub(self, text: str) -> str:
-        """What the client says may quote a setting."""
+        """Hides the config's secrets in a message from the client, which may quote a setting."""
         secrets = [str(v) for name, v in self.config.items() if v and _SECRET.search(name)]
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
@@ -57,7 +60,8 @@ class Settings:
     def _check_with_client(self) -> None:
         from confluent_kafka import KafkaException, Producer
 
-        # It reads settings in order, so a bad last one stops it before it connects or opens files.
+        # librdkafka checks settings in order. So an unknown one at the end lets it check the
+        # user's, and then stops it before it connects or opens any file.
         try:
             Producer(self.config | {_NO_SUCH_SETTING: ""})
         except (KafkaException, TypeError, ValueError) as error:
@@ -74,7 +78,7 @@ def topic_name(topic: object) -> str:
         raise TopologyError(
             f"A topic's name has only letters, digits, '.', '_' and '-', unlike {topic!r}."
         )
-    return str.__str__(topic)  # it is in checkpoints, so not as an enum
+    return str.__str__(topic)  # checkpoints store it, so it must not be an enum or other subclass
 
 
 def _servers(servers: object) -> str:
@@ -83,7 +87,7 @@ def _servers(servers: object) -> str:
         addresses = [part.strip() if isinstance(part, str) else "" for part in parts]
         if all(_ADDRESS.fullmatch(address) for address in addresses):
             return ",".join(addresses)
-    # What was given is not shown, since it may be a URL with a password.
+    # The message does not quote the argument, which may be a URL with a password.
     raise TopologyError(
         "servers must be like 'host:9092' or 'one:9092,two:9092'. A protocol, user or password "
         "goes in config."

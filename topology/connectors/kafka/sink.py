@@ -1,4 +1,4 @@
-"""Tuples into a Kafka topic."""
+"""Writes tuples to a Kafka topic, exactly once."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -31,14 +31,20 @@ class KafkaSink(WriteAheadSink):
     encoded, or that the topic would refuse, goes to `errors`.
 
     Args:
+        servers: the bootstrap brokers, as "host:9092", separated by commas or in a list.
+        topic: the topic to write to, which must exist.
         format: "json", "text", "bytes", or a function that returns bytes or text.
-        value: the field to write; None in it makes a tombstone. By default JSON and a function
-            take the whole tuple, and the others the one field that no other argument names.
-        key, headers, timestamp: the fields that hold these.
-        transactional_id: the prefix of the tasks' ids, and of the groups that keep their marks;
-            by default `rainband.topology.step.topic`. No other running sink may have it.
-        max_held: how many bytes a task may hold for checkpoints that have yet to commit.
-        config: librdkafka's settings.
+        value: the field to write; None in that field makes a tombstone. By default, JSON and a
+            function take the whole tuple, while "text" and "bytes" take the one field that no other
+            argument names.
+        key: the field that holds the record's key.
+        headers: the field that holds the record's headers, as a dict or as pairs.
+        timestamp: the field that holds the record's time, as a datetime or epoch seconds.
+        transactional_id: the prefix of the tasks' transactional ids, and of the consumer groups
+            that record what they have written. The default is `rainband.<topology>.<step>.<topic>`.
+            No other running sink may use it.
+        max_held: how many bytes a task may hold while it waits for checkpoints to commit.
+        config: librdkafka's settings. Any that would break a guarantee is refused.
         connect_timeout: how long to wait for brokers that have not yet answered in this run.
     """
 
@@ -75,14 +81,15 @@ class KafkaSink(WriteAheadSink):
         try:
             self._brokers.outage.persist(self._connect)
         except BaseException:
-            self.close()  # the engine does not, and the clients would go on connecting
+            # No close() follows a failed open(), and the clients would keep connecting.
+            self.close()
             raise
 
     def process(self, tup: Tuple) -> None:
         self._hold(*self._writing.record(tup, self._limits))
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
-        self._writer(self.task.index).poll()  # or an idle client's news would pile up
+        self._writer(self.task.index).poll()  # or an idle producer's events would pile up
         self._brokers.listen()
         return super().prepare(checkpoint)
 
@@ -123,7 +130,7 @@ class KafkaSink(WriteAheadSink):
         return {name: entry.value for name, entry in entries.items() if entry.value is not None}
 
     def _writer(self, index: int) -> Transactions:
-        """The first task also writes what the others had prepared, under their ids."""
+        """Returns the producer for task `index`. In recovery, task 0 writes for all the others."""
         if index not in self._writers:
             task = self.task
             prefix = self._prefix or f"rainband.{task.topology}.{task.component}.{self._topic}"

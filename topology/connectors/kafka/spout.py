@@ -1,4 +1,4 @@
-"""Records of Kafka topics."""
+"""Reads Kafka topics from positions that can be rewound."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,14 +23,14 @@ from .settings import Settings, topic_name
 _BATCH = 512
 _LONG_CALL = 0.05
 _CHORES = 0.05
-_LAST_WAIT = 2.0  # for the last offsets to be published
+_LAST_WAIT = 2.0  # seconds to wait, on closing, for the last offsets to be published
 
 _REFUSED = {
     "group.id": "group= names the group",
     "group.protocol": "Rainband assigns the partitions, and joins no group",
-    "enable.auto.commit": "it would publish the offsets of records that are not done with",
-    "auto.commit.enable": "it would publish the offsets of records that are not done with",
-    "auto.offset.reset": "it would skip or repeat records unseen; see start= and skip_lost=",
+    "enable.auto.commit": "it would publish the offsets of records that are not yet processed",
+    "auto.commit.enable": "it would publish the offsets of records that are not yet processed",
+    "auto.offset.reset": "it would silently skip or repeat records; see start= and skip_lost=",
     "enable.partition.eof": "the spout must know when a partition is caught up",
 }
 _FIXED = {
@@ -42,33 +42,37 @@ _FIXED = {
 _DEFAULTS = {
     "isolation.level": "read_committed",
     "queued.max.messages.kbytes": 16 * 1024,
-    "fetch.queue.backoff.ms": 10,  # the client's own second would leave a fast spout with nothing
+    "fetch.queue.backoff.ms": 10,  # the default of 1 s would starve a fast spout
     "fetch.wait.max.ms": 100,
-    "session.timeout.ms": 3000,  # with no session, only how long a commit waits for the brokers
+    "session.timeout.ms": 3000,  # no group is joined, so this only limits a commit's wait
 }
 
 
 class KafkaSpout(Spout):
-    """Emits the records of Kafka topics. Its tasks share the partitions, and find new ones.
+    """Emits the records of Kafka topics. Its tasks divide the partitions, and discover new ones.
 
-    It can rewind: under checkpoints each record counts exactly once, and under tuple trees at
-    least once. If records are deleted before it has read them, the run fails. A record that
-    cannot be decoded goes to `errors`.
+    The spout can rewind: under checkpoints each record counts exactly once, and under tuple trees
+    at least once. If records are deleted before they are read, the run fails. A record that cannot
+    be decoded goes to `errors`.
 
     Args:
-        format: "json", "text", "bytes", or a function of the record's bytes.
+        servers: the bootstrap brokers, as "host:9092", separated by commas or in a list.
+        topics: a topic, or a list of them.
+        format: "json", "text", "bytes", or a function that decodes the record's bytes.
         fields: the members of a JSON object, as names or `{name: type}`, or the names of what a
-            function returns. Without it there is one field, `value`.
-        include: more fields, from "key", "topic", "partition", "offset", "timestamp", "headers"
-            and "tombstone". `{field: which}` renames them.
-        key_format: as `format`, for the key.
-        tombstones: whether a record with no value is emitted, with None for it, or skipped.
-        start: where to begin a topic that has no saved position.
-        follow: if False, it ends after the records that were there when it first started.
-        skip_lost: whether to go on from a partition's first record if its position is gone.
-        group: where offsets are published for lag tools; by default `rainband.topology.step`.
+            function returns. By default there is one field, `value`.
+        include: extra fields to emit, from "key", "topic", "partition", "offset", "timestamp",
+            "headers" and "tombstone". `{field: which}` renames them.
+        key_format: like `format`, but for the key.
+        tombstones: whether to emit a record that has no value, with None for it, or to skip it.
+        start: "earliest" or "latest": where to begin a topic that has no saved position.
+        follow: if False, the spout ends after the records that existed when it first started.
+        skip_lost: whether to continue from a partition's first record if the saved offset is gone,
+            instead of failing the run.
+        group: the consumer group to which offsets are published, for tools that monitor lag. The
+            default is `rainband.<topology>.<step>`.
         discover_every: how often to look for new partitions.
-        config: librdkafka's settings.
+        config: librdkafka's settings. Any that would break a guarantee is refused.
         connect_timeout: how long to wait for brokers that have not yet answered in this run.
     """
 
@@ -112,7 +116,7 @@ class KafkaSpout(Spout):
             self._keys, self._extents = self._survey()
             self._connect()
         except BaseException:
-            self._brokers.close()  # no close() follows, and the client would go on connecting
+            self._brokers.close()  # no close() follows, and the client would keep connecting
             raise
         self._assignment = Assignment(self, self._consumer, self._keys, follow=self._follow)
         self._probes = Probes(self._brokers, self._topics, self._assignment, self._discover_every)
@@ -141,7 +145,8 @@ class KafkaSpout(Spout):
         began = time.monotonic()
         if began >= self._next_chores:
             self._next_chores = began + _CHORES
-            if not self._assignment.started:  # `seek` and the saved watermarks come after `open`
+            # Not in `open`, since `seek` and the saved watermarks come after that.
+            if not self._assignment.started:
                 self._assignment.start()
             self._probes.tend(began)
             self._group.tend()
@@ -174,11 +179,12 @@ class KafkaSpout(Spout):
     def _plan(self, saved: Mapping[Key, Position]) -> None:
         planned = plan(self._keys, self._extents, saved, latest=self._latest, follow=self._follow)
         self._assignment.partitions = planned
-        # A rollback would look up other ends, so nothing is emitted until these are saved.
+        # Emit nothing until looked-up offsets are saved, or a rollback would look up different
+        # ones.
         self._unsaved = any(partition.looked_up for partition in planned.values())
 
     def _emit_some(self) -> bool:
-        """Few at a time if the next step is slow, since a checkpoint waits for the call to end."""
+        """Emits a batch, which shrinks if the next step is slow: a checkpoint waits for this."""
         messages, self._messages = self._messages[: self._stride], self._messages[self._stride :]
         began = self.now()
         emitted = self._emit_plain(messages) or self._emit_each(messages)
@@ -187,7 +193,10 @@ class KafkaSpout(Spout):
         return emitted
 
     def _emit_plain(self, messages: list[Any]) -> bool:
-        """Sound records of one partition, short of its end, need no Python call each."""
+        """The fast path, with no Python call per record to decode it.
+
+        Returns False unless all the records are valid, of one partition, and short of its stop.
+        """
         last, kind = messages[-1], type(messages[-1])
         wanted = (kind.partition, last.partition()), (kind.topic, last.topic())
         alike = (countOf(map(part, messages), value) == len(messages) for part, value in wanted)

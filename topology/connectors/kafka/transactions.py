@@ -1,12 +1,13 @@
-"""Writing each prepared batch exactly once.
+"""Writes each prepared batch to Kafka exactly once.
 
-Each task number has a transactional id, and a private group of the same name. The metadata of that
-group's one offset is the mark: for each opening of the task, the last checkpoint that it wrote.
-The mark changes in the same transaction as the records.
+Each task index has a transactional id, and a private consumer group of the same name. The metadata
+of that group's one offset is the *mark*: for each incarnation of the task, the last checkpoint that
+it wrote. The mark is updated in the same transaction as the records.
 
-A new producer fences all earlier ones with its id, and the brokers settle the transaction that
-they left. So the mark that it then reads is the truth, and stays so until it is fenced itself.
-Every doubt is resolved that way: drop the producer, make another, and read the mark.
+A new producer fences all earlier ones with its id, and the brokers commit or abort any transaction
+that those left open. So the mark that it then reads is correct, and stays so until this producer is
+fenced in turn. Whenever the outcome of a write is unknown, the remedy is the same: drop the
+producer, make another, and read the mark.
 """
 
 import contextlib
@@ -20,15 +21,16 @@ from typing import Any
 from .brokers import SLICE, Brokers, in_a_thread, introduce
 from .writing import Record
 
-_REMEMBERED = 32  # openings
-_PATIENCE = 2.0  # seconds for a mark, with brokers that have been quick
-_SLOW = 3.0  # seconds without progress before the status says so
-_STUCK = 30.0  # and before the producer is replaced
-_STRIDE = 8192  # records between two looks at the client and the engine
-_QUEUE = 64 * 2**20  # bytes, unless one record may be larger
+_REMEMBERED = 32  # how many incarnations a mark lists
+_PATIENCE = 2.0  # the initial timeout, in seconds, for reading or sending a mark
+_SLOW = 3.0  # seconds without progress before the status reports a problem
+_STUCK = 30.0  # seconds without progress before the producer is replaced
+_STRIDE = 8192  # how many records are produced between checks for events, a stop or a rollback
+_QUEUE = 64 * 2**20  # bytes; raised if a single record may be larger
 _DEFAULTS = {
     "partitioner": "murmur2_random",  # so that a key goes where Java's producers put it
-    "retry.backoff.ms": 10,  # a transaction's first request often finds the last one still ending
+    # A transaction's first request often finds the previous one still ending.
+    "retry.backoff.ms": 10,
 }
 
 
@@ -48,7 +50,10 @@ class Mark:
 
 
 class Transactions:
-    """`incarnation` is that of the task that uses it, which need not be the one that `name`s it."""
+    """Writes batches under the transactional id `name`.
+
+    `incarnation` is that of the task doing the writing. In recovery, `name` may be another task's.
+    """
 
     def __init__(
         self, brokers: Brokers, name: str, topic: str, incarnation: int, max_size: int
@@ -65,14 +70,21 @@ class Transactions:
         self._patience = _PATIENCE
 
     def claim(self) -> None:
-        """Takes the id over. Simulated runs repeat incarnations, so it forgets any namesake."""
+        """Takes over the transactional id.
+
+        Any entry for this incarnation is dropped from the mark, as simulated runs reuse the
+        numbers.
+        """
         with self._attempt():
             written = {k: v for k, v in self._mark.written.items() if k != self._incarnation}
             self._commit([], written)
         self._claimed = True
 
     def write(self, incarnation: int, checkpoint: int, records: Sequence[Record]) -> None:
-        """After `Unreachable` the outcome is unknown, and the cure is to call it again."""
+        """Writes the records unless the mark shows that they are written.
+
+        If this raises `Unreachable`, the outcome is unknown: call it again.
+        """
         with self._attempt():
             written = dict(self._mark.written)
             if written.pop(incarnation, 0) < checkpoint:
@@ -83,7 +95,7 @@ class Transactions:
             self._producer.poll(0)
 
     def close(self) -> None:
-        self._producer = None  # it ends with its last reference
+        self._producer = None  # the producer ends when its last reference goes
 
     @contextlib.contextmanager
     def _attempt(self) -> Iterator[None]:
@@ -103,7 +115,7 @@ class Transactions:
             raise
 
     def _cause(self, error: Any) -> Any:
-        """`produce` says only that the transaction has failed. Any call on that says why."""
+        """Finds the real error. `produce` says only that the transaction failed; others say why."""
         from confluent_kafka import KafkaException
 
         if error.name() == "_STATE":
@@ -114,7 +126,7 @@ class Transactions:
         return error
 
     def _abandon(self) -> None:
-        """An open transaction holds up readers until it times out, so it is worth one try."""
+        """Drops the producer, after one try to abort: an open transaction blocks readers."""
         from confluent_kafka import KafkaException
 
         if self._producer is not None:
@@ -125,7 +137,7 @@ class Transactions:
     def _connect(self) -> None:
         from confluent_kafka import Producer
 
-        # It also bounds a batch, which the client does not split if the topic refuses it.
+        # This also limits a batch, which the client would not split if the topic refused it.
         size = min(max(self._max_size, 1000), 10**9)
         fixed = {"transactional.id": self._name, "message.max.bytes": size}
         queue = {"queue.buffering.max.kbytes": max(_QUEUE, size) // 1024 + 1}
@@ -169,12 +181,16 @@ class Transactions:
         self._mark = Mark.loads(text)
 
     def _send_mark(self, text: str) -> None:
-        """It is not repeated after a timeout: the first could arrive in the next transaction."""
+        """Adds the mark to the transaction.
+
+        This is never retried after a timeout, as the first request could land in the next
+        transaction.
+        """
         from confluent_kafka import TopicPartition
 
         offsets = [TopicPartition(self._topic, 0, 0, text)]
         with self._patiently() as timeout:
-            # While its coordinator is down, the client waits past the timeout, and without end.
+            # While its coordinator is down, the client ignores the timeout and blocks for ever.
             send = self._producer.send_offsets_to_transaction
             sent = in_a_thread(send, offsets, self._group, timeout)
             self._resume("take the mark", lambda: len(wait([sent], SLICE).not_done))
@@ -182,7 +198,10 @@ class Transactions:
 
     @contextlib.contextmanager
     def _patiently(self) -> Iterator[float]:
-        """For a call that cannot be resumed: a timeout ends the attempt, and the next is longer."""
+        """Yields the timeout for a call that cannot be resumed.
+
+        A failure lengthens the next one.
+        """
         began = time.monotonic()
         try:
             yield self._patience
@@ -201,7 +220,7 @@ class Transactions:
                 self._producer.produce(topic, value, key, timestamp=at, headers=headers)
 
     def _resume(self, what: str, call: Callable[[], int | None]) -> None:
-        """Repeats a short call until it is done. It may return how many records are left."""
+        """Repeats a short call until it succeeds. `call` may return how many records are left."""
         from confluent_kafka import KafkaException
 
         since = told = time.monotonic()

@@ -1,4 +1,4 @@
-"""From a tuple to a record that the topic will take."""
+"""Encodes tuples as Kafka records, and refuses any that the topic would not accept."""
 
 import time
 from collections.abc import Mapping
@@ -16,22 +16,22 @@ from .reading import Format, check_format
 Headers = list[tuple[str, bytes | None]]
 Record = tuple[bytes | None, bytes | None, int, Headers | None]  # value, key, milliseconds or 0
 
-_FRAMING = 128  # the most that a batch of one record adds to it
+_FRAMING = 128  # the most bytes that a batch of one record adds to the record
 _HEADER_FRAMING = 10
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What a topic refuses. At a commit it would be too late to find out."""
+    """A topic's limits. Each record is checked on arrival, since a commit would be too late."""
 
     size: int
     needs_key: bool
-    before: float  # how many milliseconds a timestamp may be from the brokers' clock
-    after: float
+    before: float  # how many milliseconds a timestamp may be behind the brokers' clock
+    after: float  # and ahead of it
 
     @classmethod
     def of(cls, topic: Mapping[str, str], client: Mapping[str, Any]) -> "Limits":
-        """`topic` is its settings, which are empty if this user may not see them."""
+        """Reads the limits from the topic's settings, which are empty if they may not be seen."""
         sizes = [topic.get("max.message.bytes"), client.get("message.max.bytes")]
         stamped = topic.get("message.timestamp.type") == "LogAppendTime"
         times = {} if stamped else topic
@@ -63,7 +63,7 @@ class Writing:
         self._checked: type | None = None
 
     def record(self, tup: Tuple, limits: Limits) -> tuple[Record, int]:
-        """Also returns its size."""
+        """Returns the record for a tuple, and its size in bytes."""
         if type(tup) is not self._checked:
             self._check_fields(tup)
         value = self._encode(tup)
@@ -115,7 +115,7 @@ class Writing:
 
 
 def _bytes(value: Any) -> bytes | None:
-    """A key, or the value of a header."""
+    """Encodes a key, or the value of a header."""
     if isinstance(value, str):
         return value.encode()
     if isinstance(value, bytes | bytearray):

@@ -1,4 +1,4 @@
-"""Redis Streams."""
+"""The spout and the sink for Redis Streams."""
 
 from .sink import RedisStreamSink
 from .spout import RedisStreamSpout

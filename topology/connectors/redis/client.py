@@ -1,4 +1,4 @@
-"""One connection to Redis, and what its failures mean."""
+"""Talks to Redis over one connection, and tells temporary failures from permanent ones."""
 
 from typing import Any
 
@@ -11,8 +11,10 @@ from ..common.urls import Url
 Command = tuple[Any, ...]
 
 _EXAMPLE = "redis://user:password@host:6379/0"
-_TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 5}  # a rollback waits for them
-# redis-py has no class for the first three, and drops the code of the last from its text.
+# Short, since a rollback waits for them.
+_TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 5}
+# Matched by text: redis-py has no exception class for the first three, and strips the error code
+# from the last.
 _PASSING = ("BUSY ", "MISCONF", "NOREPLICAS", "Link with MASTER is down")
 _CURES = {
     "DB index": "Check the database's number in the URL.",
@@ -27,7 +29,7 @@ def checked_url(url: object, user: str) -> Url:
         raise TopologyError(f"{user} takes a URL like {_EXAMPLE}, or with rediss:// or unix://.")
     checked = Url.parse(url, _EXAMPLE)
     try:
-        Client(checked)  # it connects only when it is used
+        Client(checked)  # this checks the options; it connects only on first use
     except (TypeError, ValueError) as error:
         raise TopologyError(f"{checked.scrub(error)}. Correct the URL's options.") from None
     database = checked.shown.partition("://")[2].partition("/")[2]
@@ -43,7 +45,7 @@ def checked_stream(stream: object) -> str:
 
 
 class Client:
-    """Replies are raw RESP2, which is the same in every release of redis-py."""
+    """A connection that returns raw RESP2 replies, which are the same in every redis-py release."""
 
     def __init__(self, url: Url) -> None:
         import redis
@@ -54,7 +56,7 @@ class Client:
         self.name = f"Redis at {url.shown}"
         self._url = url
         options = _TIMEOUTS | parse_url(url.whole)  # type: ignore[no-untyped-call]
-        # Its own retries would sleep where a stop cannot reach them.
+        # redis-py's own retries are off, since a stop could not interrupt their sleeps.
         options |= {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0)}
         self._connection: Any = redis.ConnectionPool(**options).make_connection()
 
@@ -62,7 +64,7 @@ class Client:
         return self._exchange([command])
 
     def atomically(self, commands: list[Command]) -> list[Any]:
-        """One round trip. A command that failed has an exception for its reply."""
+        """Runs commands in one transaction and round trip. A failed one's reply is an exception."""
         replies: list[Any] = self._exchange([("MULTI",), *commands, ("EXEC",)])
         return replies
 
@@ -91,7 +93,7 @@ class Client:
         return RuntimeError(f"{self.name} refused {what}: {said}. {cure}")
 
     def _exchange(self, commands: list[Command]) -> Any:
-        """Returns the last reply."""
+        """Sends the commands, and returns the reply to the last."""
         from redis import RedisError
 
         connection = self._connection

@@ -1,8 +1,8 @@
-"""How far a stream has been read, and whether entries have gone from it unread.
+"""Tracks how far a stream has been read, and detects entries that were removed unread.
 
-Ids are sparse and trimming leaves no trace of them, so a gap shows only by counting. Redis counts
-the entries ever added, and a cursor counts those that it has passed. Once the oldest entry lies
-beyond the cursor, the entries that are gone must be exactly those.
+Ids are sparse and trimming leaves no trace, so a gap can be found only by counting. Redis counts
+the entries ever added, and a cursor counts the entries that it has passed. Once the stream's oldest
+entry lies beyond the cursor, the number removed must equal the number passed.
 """
 
 from dataclasses import dataclass
@@ -24,16 +24,16 @@ def show_id(entry: Id) -> str:
 
 @dataclass(frozen=True)
 class Extent:
-    """What a stream holds. By default, one that does not exist."""
+    """A stream's first and last ids and its counts. The defaults describe a missing stream."""
 
     first: Id | None = None
-    last: Id = ORIGIN  # the last that was added, even if it is gone
+    last: Id = ORIGIN  # the last id that was added, even if its entry is gone
     added: int = 0
     removed: int = 0
 
     @classmethod
     def parse(cls, reply: list[Any]) -> "Extent":
-        """From XINFO STREAM."""
+        """Parses the reply to XINFO STREAM."""
         info = dict(zip(reply[::2], reply[1::2], strict=True))
         if b"entries-added" not in info:
             raise RuntimeError("This Redis cannot tell what was trimmed. Use Redis 7 or newer.")
@@ -44,9 +44,9 @@ class Extent:
 
 @dataclass
 class Cursor:
-    after: Id
-    passed: int
-    until: Id | None  # of a bounded read
+    after: Id  # the last entry that was read
+    passed: int  # how many entries were ever added up to that one
+    until: Id | None  # the last entry to read, with follow=False
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Cursor":
@@ -61,7 +61,7 @@ class Cursor:
         return self.until is not None and self.after >= self.until
 
     def loss(self, extent: Extent) -> str | None:
-        """What has become of the stream, if it cannot be read on from here."""
+        """Describes what was lost if reading cannot continue from here; otherwise returns None."""
         overtaken = extent.first is None or extent.first > self.after
         if extent.last < self.after or (overtaken and extent.removed < self.passed):
             return (

@@ -1,4 +1,4 @@
-"""Between the values of a tuple and the fields of an entry."""
+"""Converts between the values of a tuple and the fields of a stream entry."""
 
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from ..common.values.fields import Column, Fields
 
 class Decoder:
     def __init__(self, fields: Fields) -> None:
-        columns = fields.columns(text=False)  # so that text is never taken for a null
+        columns = fields.columns(text=False)  # so that a `str` is never read as a null
         self.names = fields.names
         self._converters: list[tuple[bytes, Any]] = [
             (name.encode(), bytes if kind is bytes else partial(_read_text, column))
@@ -21,7 +21,7 @@ class Decoder:
         ]
 
     def decode(self, entry: dict[bytes, bytes]) -> list[Any]:
-        """A field that the entry lacks is None."""
+        """Returns the entry's values in the order of the fields, with None for a missing one."""
         values, found = [], False
         for name, convert in self._converters:
             raw = entry.get(name)
@@ -40,7 +40,7 @@ def _read_text(column: Column, raw: bytes) -> Any:
 
 
 def encode(tup: Tuple) -> list[bytes]:
-    """Names and values in turn. None is left out, since Redis has no such value."""
+    """Returns names and values, alternating. None is left out, since Redis has no null."""
     entry = []
     for name, value in zip(tup._fields, tup, strict=True):
         if value is not None:

@@ -1,4 +1,4 @@
-"""Writing a Redis Stream."""
+"""Writes tuples to a Redis stream, exactly once."""
 
 import time
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from ..common.write_ahead import MAX_HELD, MarkedSink
 from .client import Client, checked_stream, checked_url
 from .entries import encode
 
-MAX_FIELDS = 3_000  # Lua passes a call under 8,000 arguments
+MAX_FIELDS = 3_000  # Lua allows a call fewer than 8,000 arguments
 MAX_ENTRY = 256 * 2**20
-_CHUNK_ENTRIES, _CHUNK_BYTES = 1_000, 2**20  # Redis serves nobody else during a script
+_CHUNK_ENTRIES, _CHUNK_BYTES = 1_000, 2**20  # small, since a script blocks all other clients
 
-# A mark is "checkpoint, entries of it written, time". A script that fails is not rolled back, so
-# this one proves that it may move the mark before it adds, and records how far it came.
+# A mark is "<checkpoint> <entries of it written> <time>". Redis does not roll back a script that
+# fails. So this one first rewrites the mark, to check that it may, and after adding entries it
+# records how far it got.
 _APPEND = """
 local stream, marks = KEYS[1], KEYS[2]
 local writer, checkpoint, index, now, maxlen = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
@@ -50,13 +51,15 @@ return reply
 class RedisStreamSink(MarkedSink):
     """Adds each tuple to a Redis stream, as an entry with the tuple's fields.
 
-    Under checkpoints each is added exactly once, when its checkpoint has committed, provided that
-    Redis keeps what it has acknowledged. Under tuple trees each is added at least once.
+    Under checkpoints each tuple is added exactly once, when its checkpoint has committed, provided
+    that Redis keeps what it has acknowledged. Under tuple trees each is added at least once.
 
     Args:
-        maxlen: trims the stream to this many entries.
-        max_held: how many bytes a task may hold for checkpoints that have yet to commit.
-        connect_timeout: how long to wait for a server that has never answered.
+        url: the server, such as `redis://user:password@host:6379/0`; also `rediss://` or `unix://`.
+        stream: the stream's key.
+        maxlen: if given, the stream is trimmed to this many entries.
+        max_held: how many bytes a task may hold while it waits for checkpoints to commit.
+        connect_timeout: how long to wait for a server that has not yet answered in this run.
     """
 
     def __init__(
@@ -123,7 +126,7 @@ class RedisStreamSink(MarkedSink):
 
 
 def _chunks(records: list[list[bytes]]) -> Iterator[tuple[int, list[Any]]]:
-    """The index of a chunk's first entry, and its entries, each led by its length."""
+    """Yields each chunk's first index, and its entries flattened, each preceded by its length."""
     first, size = 0, 0
     chunk: list[Any] = []
     for count, entry in enumerate(records, 1):

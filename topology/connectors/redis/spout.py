@@ -1,4 +1,4 @@
-"""Reading Redis Streams."""
+"""Reads Redis streams from positions that can be rewound."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -14,23 +14,29 @@ from .client import Client, Command, checked_stream, checked_url
 from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
 from .entries import Decoder
 
-BATCH = 512  # entries in one round trip, over all the task's streams
-MIN_BATCH = 16  # of each
+BATCH = 512  # entries per round trip, over all the task's streams
+MIN_BATCH = 16  # entries per stream
 
 
 class RedisStreamSpout(Spout):
-    """Emits the entries of Redis streams, which its tasks share out.
+    """Emits the entries of Redis streams. Each stream is read by one task.
 
-    It rewinds by entry id, so it loses nothing, and counts exactly once under checkpoints, as long
-    as Redis keeps the entries. If some were trimmed before they were read, the run fails.
+    The spout rewinds by entry id, so under checkpoints each entry counts exactly once, as long as
+    Redis keeps it. If entries were trimmed before they were read, the run fails.
 
     Args:
-        fields: the names to read as text, or a type for each. One that an entry lacks is None.
-        include: more fields, from "id" and "stream". `{field: which}` renames them.
-        start: where a stream with no saved position begins.
-        follow: if False, it ends after the entries that were there when it first started.
-        skip_lost: log that entries are gone, and go on from the oldest that is left.
-        connect_timeout: how long to wait for a server that has never answered.
+        url: the server, such as `redis://user:password@host:6379/0`; also `rediss://` or `unix://`.
+        streams: the key of a stream, or a list of them.
+        fields: the names to read as text, or `{name: type}`. A missing field gives None.
+        nulls: the texts that mean None in a field that is a number, a `bool` or a date.
+        decimal: the decimal mark, "." or ",". By default it is inferred from each value.
+        day_first: whether 03/04/2025 is 3 April. By default an ambiguous date is refused.
+        include: extra fields to emit, from "id" and "stream". `{field: which}` renames them.
+        start: "earliest" or "latest": where to begin a stream that has no saved position.
+        follow: if False, the spout ends after the entries that existed when it first started.
+        skip_lost: whether to log that entries were lost and continue from the oldest one left,
+            instead of failing the run.
+        connect_timeout: how long to wait for a server that has not yet answered in this run.
     """
 
     def __init__(
@@ -62,11 +68,13 @@ class RedisStreamSpout(Spout):
         self._unended = list(self._mine)
         self._cursors: dict[str, Cursor] = {}
         self._entries: deque[tuple[str, bytes, list[bytes]]] = deque()
-        self._older: dict[str, int] = {}  # of streams yet unread: entries added before the start
+        # For each stream not yet read, how many entries had been added at the start.
+        self._older: dict[str, int] = {}
         self._begun = False
         self._client = Client(self._url)
         self._outage = Outage(self, self._client.name, self._connect_timeout)
-        if not self.task.reopened:  # else `seek` will tell, and a recovery need not wait for Redis
+        # After a fault `seek` supplies the cursors, so a recovery need not wait for Redis.
+        if not self.task.reopened:
             self._locate()
 
     def close(self) -> None:
@@ -80,7 +88,8 @@ class RedisStreamSpout(Spout):
         for stream in self._mine:
             if stream in positions:
                 saved, fresh = Cursor.restore(positions[stream]), self._cursors.get(stream)
-                if self._follow or saved.until is None:  # the last run may have had another mode
+                # The last run may have had another `follow`.
+                if self._follow or saved.until is None:
                     saved.until = fresh.until if fresh else None
                 self._cursors[stream] = saved
                 self._older.pop(stream, None)
@@ -121,7 +130,7 @@ class RedisStreamSpout(Spout):
             self.mark_partition(stream, "behind")
 
     def _refill(self) -> None:
-        """Returns with entries in hand, unless there are none to be had just now."""
+        """Fetches more entries, unless there are none just now or Redis is down."""
         while not self._entries and self._outage.is_due():
             for stream in [s for s in self._unended if self._cursors[s].has_ended()]:
                 self._unended.remove(stream)
@@ -162,7 +171,7 @@ class RedisStreamSpout(Spout):
         if isinstance(entries, Exception):
             raise self._client.explain(entries, stream)
         cursor = self._cursors[stream]
-        if stream in self._older:  # a capped stream's beginning has moved on since `open`
+        if stream in self._older:  # a capped stream may have been trimmed since `open`
             cursor.passed = min(extent.removed, self._older.pop(stream))
         if loss := cursor.loss(extent):
             loss = f"The stream {stream!r} of {self._client.name} {loss}."
@@ -178,9 +187,10 @@ class RedisStreamSpout(Spout):
             self._entries.extend((stream, entry_id, flat) for entry_id, flat in entries)
             self.mark_partition(stream, "behind")
         elif cursor.until is not None:
-            cursor.after = cursor.until  # the last ones were deleted
+            cursor.after = cursor.until  # the remaining entries were deleted
         else:
-            cursor.after, cursor.passed = extent.last, extent.added  # deleted ones are passed too
+            # This skips deleted entries too.
+            cursor.after, cursor.passed = extent.last, extent.added
             self.mark_partition(stream, "caught_up")
 
     def _emit(self, stream: str, raw_id: bytes, flat: list[bytes]) -> None:

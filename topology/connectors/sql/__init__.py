@@ -1,4 +1,4 @@
-"""Tables of SQLite and PostgreSQL."""
+"""The sink for SQLite and PostgreSQL tables."""
 
 from .sink import SqlSink
 

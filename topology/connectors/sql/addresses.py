@@ -1,4 +1,4 @@
-"""Which database a user means."""
+"""Works out which database the `url` of a `SqlSink` names."""
 
 import os
 import re
@@ -13,9 +13,9 @@ _POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")
 
 
 def locate(url: object, *, shared: bool) -> Url | str:
-    """The URL of a PostgreSQL server, or the absolute path of a SQLite file."""
+    """Returns the URL of a PostgreSQL server, or the absolute path of a SQLite file."""
     text = os.fspath(url) if isinstance(url, os.PathLike) else url
-    # Such text is a mistyped address rather than a path, and may hold a password.
+    # Text that matches this is a mistyped address, not a path. It may hold a password.
     mistyped = r"(^|\s)(host|dbname|user|password)=|^(postgres\w*|sqlite):(?!//)|:[^/]*@"
     if not isinstance(text, str) or ("://" not in text and re.search(mistyped, text)):
         raise TopologyError(f"SqlSink takes the path of a SQLite file, or a URL like {_EXAMPLE}.")

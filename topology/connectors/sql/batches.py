@@ -1,4 +1,4 @@
-"""The order in which rows are written, and finding those that the database refuses."""
+"""Orders and batches rows for insertion, and finds the ones that the database refuses."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,10 @@ BATCH = 2_000
 
 
 def in_key_order(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
-    """Tasks that lock rows in the same order cannot deadlock. A key's rows keep their order."""
+    """Sorts rows by key, so that tasks lock them in the same order and cannot deadlock.
+
+    The rows of one key keep their order.
+    """
 
     def rank(record: Record) -> list[str]:
         fields, row = record
@@ -24,7 +27,7 @@ def in_key_order(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
 
 
 def _rank(value: Plain) -> str:
-    """The same for values that the database may take for one, such as 1 and 1.0."""
+    """Returns a sort key that is equal for values the database may equate, such as 1 and 1.0."""
     try:
         return repr(float(value or 0) + 0.0)
     except ValueError:
@@ -32,11 +35,11 @@ def _rank(value: Plain) -> str:
 
 
 def last_of_each(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
-    """Without the upserts that a later one would overwrite."""
+    """Drops the upserts that a later one would overwrite."""
     last: dict[object, Record] = {}
     for number, (fields, row) in enumerate(records):
         found = [row[fields.index(name)] for name in key if name in fields]
-        # A run may be resumed with another key than its saved rows have.
+        # A resumed run may have a new key, whose fields the saved rows lack.
         identity = (fields, *found) if len(found) == len(key) else number
         last.pop(identity, None)
         last[identity] = fields, row
@@ -51,7 +54,7 @@ def batches(records: Sequence[Record]) -> Iterator[tuple[Fields, list[Row]]]:
 
 
 def refusals(insert: Callable[[list[Row]], None], rows: list[Row]) -> Iterator[tuple[Row, str]]:
-    """Inserts what it can, by halves, and gives each other row with its cause."""
+    """Inserts the rows, bisecting when some are refused. Yields each refused row with its cause."""
     try:
         return insert(rows)
     except Refused as refused:

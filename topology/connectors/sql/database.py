@@ -1,4 +1,4 @@
-"""What the sink needs of a database, and the SQL that is the same in all."""
+"""What the sink needs from a database, and the SQL that SQLite and PostgreSQL share."""
 
 import contextlib
 import time
@@ -27,21 +27,24 @@ class Busy(Exception):
 
 
 class Refused(Exception):
-    """The database will not take a row."""
+    """The database refuses a row."""
 
 
 @dataclass(frozen=True)
 class Column:
     type: str
-    convert: Callable[[Any], Plain]  # takes a simplified value, or raises Misfit
+    convert: Callable[[Any], Plain]  # takes the result of `simplify`; may raise Misfit
     nullable: bool
-    required: bool  # an insert must name it
+    required: bool  # an insert must give it a value
     generated: bool
     provisional: bool = False  # the sink guessed its type, and may widen it
 
 
 class Database(ABC):
-    """One table, and the marks beside it. Names are quoted and values are bound, always."""
+    """Access to the sink's table and its table of marks.
+
+    Names are always quoted, and values are always bound as parameters.
+    """
 
     placeholder: str
     max_name: int | None = None
@@ -64,7 +67,7 @@ class Database(ABC):
                 yield connection
         except DBAPIError as error:
             self.close()  # after a failed COMMIT, the connection may still hold its locks
-            # SQLAlchemy's own text has the statement's values.
+            # SQLAlchemy's own message would reveal the statement's values.
             raise self._explain(error.orig, connected) from None
 
     def close(self) -> None:
@@ -73,7 +76,7 @@ class Database(ABC):
     def create(
         self, connection: "Connection", row: Mapping[str, Any], key: Sequence[str]
     ) -> dict[str, Column]:
-        """Makes the table for such a row, unless another task just has."""
+        """Creates a table that fits `row`, unless another task just did. Returns the columns."""
         self._lock_definitions(connection)
         if not self.columns(connection):
             parts = [f"{self.quote(name)} {self.type_for(value)}" for name, value in row.items()]
@@ -89,11 +92,11 @@ class Database(ABC):
         key: Sequence[str],
         rows: Sequence[tuple[Plain, ...]],
     ) -> None:
-        """Raises `Refused` with the transaction as it was before the call."""
+        """Inserts or upserts all the rows, or raises `Refused` and changes nothing."""
         from sqlalchemy.exc import DBAPIError
 
         places = ", ".join([self.placeholder] * len(fields))
-        # With an alias, the table itself may be called "excluded".
+        # The alias avoids a clash if the table itself is called "excluded".
         statement = f"INSERT INTO {self.target} AS target ({self._list(fields)}) VALUES ({places})"
         if key:
             others = [self.quote(name) for name in fields if name not in key]
@@ -112,19 +115,22 @@ class Database(ABC):
         connection.exec_driver_sql("RELEASE batch")
 
     def index_statement(self, key: Sequence[str]) -> str:
-        """For the user to run."""
+        """Returns the SQL that creates the unique index, for the user to run."""
         index = self.quote("_".join([self._table, *key]))
         return self._literally(f"CREATE UNIQUE INDEX {index} ON {self.target} ({self._list(key)})")
 
     def create_marks(self, connection: "Connection") -> None:
-        # Asked first, so that a user who may not create tables can be given this one.
+        # Check first, so that a user who may not create tables can use one made in advance.
         if not self._exists(connection, MARKS):
             self._lock_definitions(connection)
             marks = self._qualified(MARKS)
             connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS {marks} {_MARK_COLUMNS}")
 
     def move_mark(self, connection: "Connection", writer: str, sink: str, checkpoint: int) -> bool:
-        """Returns False if it is that far already. A rival waits here for the row's lock."""
+        """Advances a writer's mark to `checkpoint`. Returns False if it is already there.
+
+        Another task that is writing the same records waits here, on the row's lock.
+        """
         places = ", ".join([self.placeholder] * 4)
         moved = connection.exec_driver_sql(
             f"INSERT INTO {self._qualified(MARKS)} AS mark (writer, sink, checkpoint, written_at) "
@@ -155,11 +161,11 @@ class Database(ABC):
         return None
 
     def fold(self, name: str) -> str:
-        """The same for all names that mean one column."""
+        """Normalises a name, so that all the spellings of one column are equal."""
         return name
 
     def _literally(self, sql: str) -> str:
-        """`quote` doubles percent signs for a driver that would take them for placeholders."""
+        """Undoes the doubling of percent signs that `quote` does for a driver that uses `%s`."""
         return sql.replace("%%", "%") if "%" in self.placeholder else sql
 
     def _list(self, names: Sequence[str]) -> str:
@@ -170,19 +176,19 @@ class Database(ABC):
 
     @abstractmethod
     def columns(self, connection: "Connection") -> dict[str, Column]:
-        """By folded name. None at all if there is no such table."""
+        """Returns the columns by folded name. The result is empty if the table does not exist."""
 
     @abstractmethod
     def unique_keys(self, connection: "Connection") -> list[set[str]]:
-        """The folded columns of each index that ON CONFLICT can use."""
+        """Returns the folded column names of each index that ON CONFLICT can use."""
 
     @abstractmethod
     def type_for(self, value: Any) -> str:
-        """Of a new column, from a simplified value."""
+        """Returns the SQL type for a new column, given one result of `simplify`."""
 
     @abstractmethod
     def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
-        """Has a column take `value`, if it is still provisional. Returns all the columns."""
+        """Changes a provisional column's type so that `value` fits. Returns all the columns."""
 
     @abstractmethod
     def _exists(self, connection: "Connection", table: str) -> bool: ...
@@ -192,15 +198,15 @@ class Database(ABC):
 
     @abstractmethod
     def _lock_definitions(self, connection: "Connection") -> None:
-        """Has other tasks that would create something wait for this transaction."""
+        """Takes a lock that makes other tasks' CREATE and ALTER wait for this transaction."""
 
     @abstractmethod
     def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None: ...
 
     @abstractmethod
     def _refusal(self, error: Any) -> str | None:
-        """The cause, if the driver's error is the fault of a row."""
+        """Returns the cause if a row is at fault for the driver's error, and otherwise None."""
 
     @abstractmethod
     def _explain(self, error: Any, connected: bool) -> Exception:
-        """`Busy`, `Unreachable`, or an error that names its cure."""
+        """Translates a driver's error to `Busy`, `Unreachable`, or an error that names a fix."""

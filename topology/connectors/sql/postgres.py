@@ -12,19 +12,20 @@ from .database import PUT_RIGHT, Busy, Column, Database
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-# The comments on columns whose type was guessed from too little.
+# These column comments record that the type is provisional: guessed from too few values.
 UNTYPED = "Rainband: only nulls so far; the first value decides the type"
 WHOLE = "Rainband: only 64-bit integers so far; any other number makes it numeric"
 
 _DEFAULTS = {
     "connect_timeout": "3",
-    "tcp_user_timeout": "10000",  # a rollback waits for them
+    "tcp_user_timeout": "10000",  # short, since a rollback waits for these timeouts
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "application_name": "rainband",
 }
-# For the transaction alone, which suits a pooler too. A task that froze inside one would hold the
-# lock on its mark, and so its successor, for ever.
+# The settings are local to the transaction, so they also work through a connection pooler. Without
+# the idle timeout, a task that froze in a transaction would keep its mark locked, and block its
+# replacement for ever.
 _BEGIN = (
     "SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
     "SET CONSTRAINTS ALL IMMEDIATE"
@@ -41,11 +42,11 @@ SELECT array(SELECT attname::text FROM pg_attribute
 FROM pg_index WHERE indrelid = to_regclass(%s) AND indisunique AND indisvalid AND indimmediate
 AND indpred IS NULL AND indexprs IS NULL"""
 
-# By the start of the SQLSTATE.
+# Kinds of error, by the prefix of their SQLSTATE.
 _ROW_FAULTS = ("22", "23", "27", "44", "54000", "P0")
 _BUSY = ("40001", "40P01", "55P03", "57014")
 _PASSING = ("08", "53", "57P", "25006", "25P03")
-# A failure to connect has no SQLSTATE.
+# A failure to connect has no SQLSTATE, so it is recognised by its text.
 _LOGIN_CURES = {
     "authentication failed": "Check the user and password in the URL.",
     "no password supplied": "Put the password in the URL, or in PGPASSWORD on every node.",
@@ -58,7 +59,7 @@ _LOGIN_CURES = {
 
 class Postgres(Database):
     placeholder = "%s"
-    max_name = 63  # it would cut a longer one short without a word
+    max_name = 63  # PostgreSQL would silently truncate a longer name
 
     def __init__(
         self, url: Url, table: str, schema: str | None, on_silence: Callable[[float], None]
@@ -77,7 +78,8 @@ class Postgres(Database):
         engine = sqlalchemy.create_engine(
             parsed.set(query={**_DEFAULTS, **parsed.query, "client_encoding": "utf8"}),
             isolation_level="READ COMMITTED",
-            connect_args={"prepare_threshold": None},  # a prepared insert outlives a column's type
+            # No prepared statements, since one would keep a column's old type after an ALTER.
+            connect_args={"prepare_threshold": None},
         )
         sqlalchemy.event.listen(engine, "do_connect", connect)
         super().__init__(engine, f"PostgreSQL at {url.shown}", table, schema)
@@ -111,7 +113,7 @@ class Postgres(Database):
             untyped, wanted = column.type == "text", self.type_for(value)
             if not untyped and (wanted == "bigint" or type(value) not in (int, float, Decimal)):
                 return self.columns(connection)
-            wanted = wanted if untyped else "numeric"  # which loses no integer
+            wanted = wanted if untyped else "numeric"  # unlike a float, this keeps integers exact
             if wanted != column.type:
                 connection.exec_driver_sql(
                     f"ALTER TABLE {self.target} ALTER {quoted} TYPE {wanted} "

@@ -1,7 +1,8 @@
-"""A psycopg connection whose waits can be cut short.
+"""A psycopg connection that can be interrupted while it waits for the server.
 
-Keepalives find a dead network, but not a frozen server, whose kernel still answers. A time limit
-would also end a statement that is merely long, each time that it was tried.
+Keepalives detect a dead network, but not a frozen server, whose kernel still answers them. A
+statement timeout would not do either: it would kill a statement that is merely slow, on every
+retry.
 """
 
 import logging
@@ -14,11 +15,11 @@ from psycopg.abc import PQGen
 
 T = TypeVar("T")
 
-PATIENCE = 3.0  # seconds; over lock_timeout, which names a better cause
+PATIENCE = 3.0  # seconds; longer than lock_timeout, whose error is more helpful
 
 
 class Watched(psycopg.Connection[Any]):
-    """While the server is silent, calls `on_silence(seconds)` often. That may raise."""
+    """Calls `on_silence(seconds)` repeatedly while the server is silent. It may raise, to stop."""
 
     on_silence: Callable[[float], None]
 
@@ -26,7 +27,10 @@ class Watched(psycopg.Connection[Any]):
         return super().wait(self._watch(gen), *args, **options)
 
     def _watch(self, steps: PQGen[T]) -> PQGen[T]:
-        """psycopg (3.2.13 on) sends in what the socket is ready for, or 0 each 0.1 s."""
+        """Wraps psycopg's generator to time the silences.
+
+        Since 3.2.13, psycopg sends in the events that the socket is ready for, or 0 every 0.1 s.
+        """
         silent_since = None
         try:
             wanted = next(steps)
@@ -51,7 +55,7 @@ class Watched(psycopg.Connection[Any]):
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """psycopg warns of each batch that is refused or cut short, besides raising."""
+    """Drops psycopg's warnings of refused or interrupted batches, for which it also raises."""
     return not record.getMessage().endswith((": pipeline aborted", ": the connection is closed"))
 
 

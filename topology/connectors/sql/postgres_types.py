@@ -1,7 +1,8 @@
-"""Values as the text that PostgreSQL reads, checked against their column's type.
+"""Checks values against their column's type, and converts them to PostgreSQL's text format.
 
-Text is plain data for checkpoints, and the server reads it as whatever the column is. It also
-refuses what does not fit, where a bound float would be rounded into an integer column.
+Text has two advantages. It is plain data, so checkpoints can store it. And the server parses it as
+the column's type and refuses what does not fit, whereas it would round a bound float into an
+integer column.
 """
 
 import math
@@ -40,7 +41,10 @@ def type_for(value: Any) -> str:
 
 
 def converter(declared: str) -> Callable[[Any], str]:
-    """`declared` is as format_type gives it. Types that are not known here take any text."""
+    """Returns the converter for a type as `format_type` names it.
+
+    An unknown type takes any text.
+    """
     if declared.endswith("[]"):
         return partial(_array, converter(declared.removesuffix("[]")))
     limits = re.search(r"\(([-\d,]+)\)", declared)
@@ -116,7 +120,7 @@ def _real(value: Any) -> str:
     text = _double(value)
     if 3.4028235e38 < abs(float(text)) < math.inf:
         raise Misfit("the number is too large for it")
-    return "0" if abs(float(text)) < 1e-45 else text  # the server calls an underflow an error
+    return "0" if abs(float(text)) < 1e-45 else text  # the server treats underflow as an error
 
 
 def _boolean(value: Any) -> str:
@@ -140,7 +144,7 @@ def _parsed(kind: Any, value: Any, holds: str) -> str:
 
 
 def _timestamp(value: Any) -> str:
-    """In UTC, which is also what a column without a zone then keeps."""
+    """Converts to UTC, so a column without a time zone also stores UTC."""
     return _parsed(datetime, as_text(value) if type(value) is date else value, "datetimes")
 
 
@@ -158,7 +162,7 @@ def _uuid(value: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    """A string is a JSON string, even if it looks like a document."""
+    """Encodes as JSON. A `str` becomes a JSON string, even if it looks like a JSON document."""
     return (value if type(value) is Json else Json(value)).text
 
 

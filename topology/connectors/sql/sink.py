@@ -1,4 +1,4 @@
-"""Writing a table."""
+"""Writes tuples to a SQL table, exactly once."""
 
 import contextlib
 import os
@@ -32,19 +32,21 @@ _brief.maxstring, _brief.maxdict = 200, 50
 
 
 class SqlSink(MarkedSink):
-    """Writes each tuple as a row of a SQLite or PostgreSQL table, which it creates if need be.
+    """Writes each tuple as a row of a SQLite or PostgreSQL table.
 
-    Under checkpoints each is written exactly once, when its checkpoint has committed. Under tuple
-    trees each is written at least once.
+    Under checkpoints each tuple is written exactly once, when its checkpoint has committed. Under
+    tuple trees each is written at least once.
 
     Args:
         url: the path of a SQLite file, or `postgresql://user:password@host/database`.
-        key: a field or several. A tuple then replaces the values of the row with its key.
-        schema: PostgreSQL's schema, if not the first on the search path.
-        shared: every node sees the SQLite file, so tasks need not be on the driver's.
-        skip_refused: log a row that the database refuses at a commit, and go on without it.
-        max_held: how many bytes a task may hold for checkpoints that have yet to commit.
-        connect_timeout: how long to wait for a server that has never answered.
+        table: the table's name. If it does not exist, it is created from the first tuple.
+        key: one field or several. With a key, a tuple updates the row that has the same key.
+        schema: the PostgreSQL schema, by default the first on the search path.
+        shared: whether every node sees the SQLite file. If not, tasks run on the driver's node.
+        skip_refused: whether to log and skip a row that the database refuses at a commit, instead
+            of failing the run.
+        max_held: how many bytes a task may hold while it waits for checkpoints to commit.
+        connect_timeout: how long to wait for a server that has not yet answered in this run.
     """
 
     def __init__(
@@ -116,7 +118,10 @@ class SqlSink(MarkedSink):
             self._database.insert(connection, fields, self._key, rows)
 
     def _insert_what_fits(self, connection: "Connection", records: list[Record]) -> None:
-        """Every upsert counts here, since the last of a key may be the one that is refused."""
+        """Inserts every row that the database accepts.
+
+        No upsert is dropped as overwritten, since a key's last one may be the one that is refused.
+        """
         for fields, rows in batches(records):
             insert = partial(self._database.insert, connection, fields, self._key)
             for row, cause in refusals(insert, rows):
@@ -127,13 +132,17 @@ class SqlSink(MarkedSink):
                         f"{refusal} A resumed run will meet it again. Change the table so that it "
                         "takes the row, or pass skip_refused=True to log and skip such rows."
                     )
-                self.log.warning("%s It is skipped.", refusal)  # first, or a crash might hide it
+                # Logged before the commit, or a crash could hide it.
+                self.log.warning("%s It is skipped.", refusal)
 
     def _forget(self, before: int, needed: set[str]) -> None:
         self._transact(lambda c: self._database.forget(c, self._owner, before, needed))
 
     def _transact(self, action: Callable[["Connection"], T]) -> T:
-        """Tries until it commits. If the reply to COMMIT is lost, `action` runs once more."""
+        """Runs `action` in a transaction, and retries until that commits.
+
+        If the reply to COMMIT is lost, `action` runs again although it has taken effect.
+        """
 
         def attempt() -> T:
             with self._database.transaction() as connection:
@@ -155,7 +164,7 @@ class SqlSink(MarkedSink):
         self._wait(f"has not answered a statement for {seconds:.0f} s")
 
     def _wait(self, why: str) -> None:
-        """Lets a stop or a rollback in."""
+        """Reports `why` in the status, and sleeps briefly so that a stop or rollback can happen."""
         self._hindered = True
         self.set_problem(f"{self._database.name} {why}")
         self.sleep(_NAP)

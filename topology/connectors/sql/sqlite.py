@@ -15,10 +15,11 @@ from .values import INT64, Misfit, Plain, as_float, as_text
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-LOCK_WAIT = 1.0  # inside SQLite, where a stop cannot reach
+LOCK_WAIT = 1.0  # seconds; short, since a stop cannot interrupt a wait inside SQLite
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-# An INTEGER key would be the rowid. A column with no type keeps each value as it comes.
+# Integers get BIGINT, because an INTEGER key would become the rowid. A column with no type stores
+# any value unchanged.
 _TYPES = {type(None): "", bool: "BOOLEAN", float: "REAL", timedelta: "REAL", bytes: "BLOB"}
 _AFFINITIES = {
     "INT": "numeric",
@@ -83,14 +84,15 @@ class Sqlite(Database):
         return connection.exec_driver_sql(query, (table,)).first() is not None
 
     def _begin(self, connection: "Connection") -> None:
-        # A reader that later wants to write would fail at once, instead of waiting its turn.
+        # Take the write lock now. Upgrading a read lock later would fail at once instead of
+        # waiting.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def _lock_definitions(self, connection: "Connection") -> None:
-        """Every transaction has the whole file."""
+        """Does nothing, since every transaction already locks the whole file."""
 
     def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None:
-        """No type is a guess that could refuse a later fraction."""
+        """Does nothing. No type is provisional, since an integer column also takes fractions."""
 
     def _refusal(self, error: Any) -> str | None:
         return str(error) if _code(error) in ("CONSTRAINT", "MISMATCH", "TOOBIG") else None
@@ -114,7 +116,7 @@ def _code(error: Any) -> str:
 
 
 def _affinity(declared: str) -> str:
-    """By SQLite's own rules."""
+    """Returns the type affinity of a declared type, by SQLite's rules."""
     found = (kind for part, kind in _AFFINITIES.items() if part in declared.upper())
     return next(found, "numeric" if declared else "any")
 
@@ -124,7 +126,7 @@ def _convert(affinity: str, value: Any) -> Plain:
     if kind is str or kind is bytes:
         return value  # type: ignore[no-any-return]
     if kind is float and math.isnan(value):
-        return None  # as SQLite would make it
+        return None  # SQLite stores NaN as null
     if affinity == "text" or kind not in (int, float, bool, Decimal, timedelta):
         return as_text(value)
     if kind is timedelta:
@@ -133,7 +135,7 @@ def _convert(affinity: str, value: Any) -> Plain:
         return as_float(value)
     if kind is bool or (kind is int and value in INT64):
         return int(value)
-    # Even as text, a numeric column would round it to a float.
+    # A numeric column would round the number to a float, even if it were bound as text.
     if affinity == "numeric" and Decimal(repr(float(Decimal(value)))) != value:
         raise Misfit("it would round the number, which a TEXT column would not")
     return as_text(value)

@@ -1,4 +1,4 @@
-"""Fitting tuples to the table, so that a bad one is found before it is in a checkpoint."""
+"""Checks each tuple against the table's columns, so that a bad one never enters a checkpoint."""
 
 import reprlib
 from collections.abc import Callable
@@ -18,18 +18,21 @@ Transact = Callable[[Callable[["Connection"], Any]], Any]
 
 
 class Table:
-    """`transact` calls a function in a transaction, until that commits."""
+    """Turns tuples into rows that fit the sink's table, which it creates or widens as needed.
+
+    `transact` calls a function in a transaction, and retries until that commits.
+    """
 
     def __init__(self, database: Database, name: str, key: Fields, transact: Transact) -> None:
         self._database = database
         self._key = key
         self._transact = transact
         self._columns: dict[str, Column] = {}
-        self._layouts: dict[Fields, list[Column]] = {}  # one for each input
+        self._layouts: dict[Fields, list[Column]] = {}  # the columns for each input's fields
         self.name = f"The table {name!r} of {database.name}"
 
     def inspect(self) -> None:
-        """The table need not exist yet."""
+        """Reads the table's columns and checks its key, if the table exists yet."""
         self._learn(self._database.columns)
 
     def row(self, tup: Tuple) -> Row:
@@ -60,7 +63,7 @@ class Table:
                 raise ValueError(f"The key names {name!r}, which the tuple lacks. {hint}")
         folded = [database.fold(name) for name in fields]
         if len(set(folded)) < len(folded):
-            raise ValueError(f"To {database.name}, two of {fields} are one name. Rename one.")
+            raise ValueError(f"{database.name} sees two of {fields} as the same name. Rename one.")
         for name in fields:
             if problem := database.name_problem(name):
                 raise ValueError(f"The field {name!r} {problem}. Rename it.")

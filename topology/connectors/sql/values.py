@@ -1,4 +1,4 @@
-"""The few kinds of value that a table can hold, whatever the database."""
+"""Reduces Python values to the few kinds that any database can store."""
 
 import enum
 from datetime import UTC, date, datetime, time, timedelta
@@ -16,7 +16,7 @@ _AS_THEY_ARE = {type(None), bool, int, float, bytes, Decimal, date, time, timede
 
 
 class Misfit(ValueError):
-    """A column cannot hold a value as it is."""
+    """A column cannot store a value without changing it."""
 
 
 class Json:
@@ -26,14 +26,17 @@ class Json:
 
 
 def simplify(value: Any) -> Any:
-    """One of `_AS_THEY_ARE`, a `str`, a `datetime` in UTC, or `Json`; never a subclass."""
+    """Converts a value to a type in `_AS_THEY_ARE`, a `str`, a `datetime` in UTC, or `Json`.
+
+    The result is of exactly that type, never of a subclass.
+    """
     kind = type(value)
     if kind in _AS_THEY_ARE:
         return value
     if isinstance(value, enum.Enum):
         return simplify(value.value)
     if isinstance(value, str):
-        value.encode()  # a lone surrogate would fail in the driver, at the commit
+        value.encode()  # a lone surrogate must fail here, not at the commit
         return str.__str__(value)
     if isinstance(value, datetime):
         if value != value:  # pandas' NaT
@@ -55,12 +58,12 @@ def simplify(value: Any) -> Any:
 def _from_numpy(value: Any) -> Any:
     kind = value.dtype.kind
     if kind in "Mm" and not str(value.dtype).endswith("[D]"):
-        value = value.astype(f"{kind}8[us]")  # in nanoseconds, its item would be an int
+        value = value.astype(f"{kind}8[us]")  # in nanoseconds, item() would return an int
     return float(value) if kind == "f" else simplify(value.item())
 
 
 def as_text(value: Any) -> str:
-    """Of a simplified value that is not None."""
+    """Formats a result of `simplify`, other than None, as text."""
     kind = type(value)
     if kind is bytes:
         raise Misfit("it holds no bytes")
@@ -74,7 +77,7 @@ def as_text(value: Any) -> str:
 
 
 def as_float(value: int | float | Decimal) -> float:
-    """A fraction may be rounded, but a whole number may be an id."""
+    """Converts to a float. A fraction may be rounded, but not an `int`, which may be an id."""
     try:
         number = float(value)
     except OverflowError:

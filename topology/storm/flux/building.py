@@ -1,4 +1,4 @@
-"""From Flux's definitions to a `Topology`."""
+"""Builds a `Topology` from the definitions in a Flux file."""
 
 import inspect
 import os
@@ -23,7 +23,7 @@ from .reading import Document, Reader, read_text
 
 Location = str | os.PathLike[str]
 
-OWN = "rainband."  # before the keys of `config` that are arguments of `Topology`
+OWN = "rainband."  # the prefix of keys in `config` that are arguments of `Topology`
 
 _KEYED = {"FIELDS": Stream.by, "PARTIAL_KEY": Stream.partial_key}
 _STEP_KEYS = ("parallelism", "numTasks", "cpuLoad", "onHeapMemoryLoad", "offHeapMemoryLoad")
@@ -32,9 +32,13 @@ _STEP_KEYS = ("parallelism", "numTasks", "cpuLoad", "onHeapMemoryLoad", "offHeap
 def from_flux(
     path: Location, *, properties: Location | Mapping[str, object] | None = None
 ) -> Topology:
-    """Reads a Flux file. Its folder joins `sys.path`, so that `className` finds what is beside it.
+    """Builds a topology from a YAML file in the layout of Storm's Flux.
 
-    `properties` has the values for `${name}`: a mapping, or the path of a `.properties` file.
+    The file's folder is added to `sys.path`, so that `className` finds the modules beside it.
+
+    Args:
+        path: the YAML file.
+        properties: the values for `${name}`, as a mapping or the path of a `.properties` file.
     """
     path = Path(path)
     if not isinstance(properties, Mapping | None):
@@ -51,7 +55,7 @@ class _Builder:
         self._document = document
         self._objects = Objects(document.components)
         self._config = {key: place.value for key, place in document.config.items()}
-        resources = folder / "resources"  # where Storm has a child start
+        resources = folder / "resources"  # where Storm starts a child process
         self._cwd = str(resources if resources.is_dir() else folder)
         self._streams: dict[str, Stream] = {}
 
@@ -82,7 +86,7 @@ class _Builder:
         known = list(inspect.signature(Topology).parameters)[1:]
         own: dict[str, Any] = {}
         for key, place in self._document.config.items():
-            with place.blamed():  # one at a time, to know which is wrong
+            with place.blamed():  # check each key alone, so that an error can name it
                 config.settings({key: place.value})
                 config.tick({key: place.value})
                 if str(key).startswith(OWN):
@@ -113,7 +117,7 @@ class _Builder:
         if isinstance(component, Shell):
             shared: dict[str, Any] = {}
             for key, place in self._document.config.items():
-                if not str(key).startswith(OWN):  # those may hold the store's secrets
+                if not str(key).startswith(OWN):  # Rainband's own keys may hold the store's secrets
                     with place.blamed():
                         shared |= checked_config({key: place.value})
             component._config = shared | component._config
@@ -121,7 +125,7 @@ class _Builder:
         return component
 
     def _inputs(self) -> dict[str, list[Place]]:
-        """Each bolt's streams, with every bolt after those that it reads."""
+        """Returns each bolt's input streams, with every bolt after the bolts that it reads."""
         spouts, bolts = self._document.spouts, self._document.bolts
         inputs: dict[str, list[Place]] = {id: [] for id in bolts}
         for stream in self._document.streams:
@@ -166,7 +170,7 @@ class _Builder:
 
 
 def _tasks(definition: Place) -> int:
-    """In Storm `numTasks`, if given, is how many copies there are."""
+    """Returns a step's task count. As in Storm, `numTasks` overrides `parallelism`."""
     key = "numTasks" if definition["numTasks"] else "parallelism"
     with definition[key].blamed():
         return checks.count(key, definition[key].value, least=1) if definition[key] else 1

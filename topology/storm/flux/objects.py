@@ -1,4 +1,4 @@
-"""From a definition with a `className` to the object that it describes."""
+"""Creates the objects that a Flux file describes with `className`."""
 
 import pkgutil
 import re
@@ -25,7 +25,7 @@ _JAVA = ("org", "com", "net", "io", "java", "javax", "backtype", "storm")
 
 
 class Objects:
-    """Makes each of the `components` once, when it is first needed."""
+    """Creates objects from definitions. Each of the `components` is made once, on first use."""
 
     def __init__(self, components: Mapping[str, Place]) -> None:
         self._components = components
@@ -68,7 +68,7 @@ class Objects:
             return function(*args, **kwargs)
 
     def value(self, place: Place) -> Any:
-        """What it holds, with each `ref` and `reflist` resolved."""
+        """Returns the value at `place`, with each `ref` and `reflist` resolved."""
         if isinstance(place.value, list):
             return [self.value(item) for item in place.items()]
         if not isinstance(place.value, dict):
@@ -106,7 +106,7 @@ def method(target: Any, name: Place, default: str | None = None) -> Any:
 
 
 def _spelling(target: Any, name: str) -> str | None:
-    """The name as it is, or as Python would spell it."""
+    """Returns `name` or its snake_case form, whichever `target` has, or else None."""
     known = set(dir(target))
     for cls in type(target).__mro__:
         known.update(getattr(cls, "__annotations__", ()))

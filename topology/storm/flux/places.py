@@ -1,4 +1,4 @@
-"""Where in a Flux file something is, and the checks that name that place."""
+"""Tracks where each value is in a Flux file, so that an error can name the file and the key."""
 
 import contextlib
 import reprlib
@@ -12,12 +12,12 @@ from rainband.topology.core.errors import TopologyError
 
 
 class FluxError(TopologyError):
-    """It already names its file and key."""
+    """An error whose message already names the file and the key."""
 
 
 @dataclass(frozen=True)
 class Place:
-    """A value, with the file and the key that it is under. A key that is absent has None."""
+    """A value, with its file and the path of keys to it. The value of a missing key is None."""
 
     file: Path
     key: str
@@ -35,7 +35,7 @@ class Place:
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """Around the user's own code, or a call that checks what this place holds."""
+        """Turns any error in the block into a `FluxError` that names this place."""
         try:
             yield
         except FluxError:

@@ -1,4 +1,4 @@
-"""From a Flux file, and those that it includes, to one list of definitions."""
+"""Parses a Flux file and the files that it includes into one set of definitions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from . import substitution
 from .places import FluxError, Place
 
 MAX_BYTES = 4 << 20
-MAX_NODES = 100_000  # with every alias written out
+MAX_NODES = 100_000  # counted with every alias expanded
 MAX_DEPTH = 50
 MAX_FILES = 200
 
@@ -37,7 +37,7 @@ class Document:
         for section in ("config", *_LISTS):
             ours = getattr(self, section)
             ours |= {k: v for k, v in getattr(other, section).items() if override or k not in ours}
-        known = [stream.value for stream in self.streams]  # two files may include the same third
+        known = [stream.value for stream in self.streams]  # two files may include the same file
         self.streams += [stream for stream in other.streams if stream.value not in known]
 
 
@@ -66,7 +66,8 @@ class Reader:
 
     def _locate(self, file: Place, chain: tuple[Path, ...]) -> Path:
         folder, name = file.file.parent, file.text()
-        # A resource's path starts with a slash, and there is no jar for it to be the root of.
+        # In Flux, a resource's path starts with a slash for the root of the jar. There is no jar
+        # here, so look in the folders that would have been packaged.
         resource = name.lstrip("/")
         options = folder / name, Path(name), folder / resource, folder / "resources" / resource
         path = next((option for option in options if option.is_file()), None)
@@ -92,7 +93,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         whole.refuse(f"It cannot be read: {error.strerror}.")
     except UnicodeDecodeError:
-        whole.refuse("It is not UTF-8. Save it as that.")
+        whole.refuse("It is not UTF-8. Save it as UTF-8.")
 
 
 def _parse(path: Path, text: str) -> Place:
@@ -102,7 +103,7 @@ def _parse(path: Path, text: str) -> Place:
         node = loader.get_single_node()
         if node is None:
             return whole
-        # Before anything is built, since merge keys multiply as they are.
+        # Check the size first, since merge keys can multiply the values as they are built.
         _count(Place(path, "", node), MAX_NODES, MAX_DEPTH)
         value: Any = loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
@@ -118,7 +119,7 @@ def _parse(path: Path, text: str) -> Place:
 
 
 def _count(place: Place, allowed: int, depth: int) -> int:
-    """Checks a node and all under it. Returns how many more are allowed."""
+    """Checks a node and its descendants. Returns how many more nodes are allowed."""
     node, parts = place.value, []
     if allowed <= 0 or depth <= 0:
         Place(place.file, place.key[:60], None).refuse(

@@ -1,4 +1,4 @@
-"""`${name}`, `${name[0]}` and `${ENV-NAME}`, which are replaced before the YAML is parsed."""
+"""Replaces `${name}`, `${name[0]}` and `${ENV-NAME}` in the text, before the YAML is parsed."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from .places import Place
 
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}\n]+)\}")
 _ELEMENT = re.compile(r"(.+)\[(\d{1,9})\]")
-MARK = "\ue000"  # stands before a name with no value, which is a mistake unless in a comment
+MARK = "\ue000"  # brackets a name with no value, which is an error unless it is in a comment
 _UNSET = re.compile(f"{MARK}([0-9a-f]+){MARK}")
 
 

@@ -1,4 +1,4 @@
-"""The classes that Flux itself brings, with the names of their methods in Java."""
+"""Python versions of Flux's wrapper classes. Their methods keep their Java names."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

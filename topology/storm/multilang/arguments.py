@@ -1,4 +1,4 @@
-"""The checks of what a shell component is given."""
+"""Checks the arguments of `ShellSpout` and `ShellBolt`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -20,8 +20,8 @@ def checked_command(command: object) -> list[str]:
         if all(isinstance(word, str) and "\0" not in word for word in words):
             return words
     raise TopologyError(
-        f"command must be a list of words, like ['node', 'split.js'], not {command!r}. It sees "
-        "no shell."
+        f"command must be a list of words, like ['node', 'split.js'], not {command!r}. It is "
+        "not run through a shell."
     )
 
 

@@ -1,4 +1,7 @@
-"""A bolt in another process. Tuples are written ahead of its answers, which come in any order."""
+"""Runs a bolt in a child process.
+
+The task sends tuples without waiting for the child's answers, which may come in any order.
+"""
 
 import math
 import time
@@ -24,28 +27,28 @@ _SYSTEM = b'{"id":"-%d","comp":"__system","stream":"%b","task":-1,"tuple":%b}'
 
 
 class ShellBolt(Shell, PipedBolt):
-    """Runs `command` beside each task, and speaks Storm's multilang protocol with it.
+    """A bolt whose every task runs `command`, and speaks Storm's multilang protocol with it.
 
     Args:
-        command: the program and its arguments. It sees no shell.
+        command: the program and its arguments, as a list. It is not run through a shell.
         outputs: the fields that the child emits, or `{"stream": [fields]}`.
         cwd: the child's working directory.
-        config: Storm's settings, which the handshake gives it as `conf`.
-        env: variables to add to its environment.
-        timeout: how long it may be silent while it owes an answer. By default
-            `topology.subprocess.timeout.secs` in `config`, or 30 seconds.
-        max_message: the most bytes in one message, either way.
+        config: Storm's settings, which the child receives as `conf` in the handshake.
+        env: variables to add to the child's environment.
+        timeout: how long the child may be silent while it owes an answer. The default is
+            `topology.subprocess.timeout.secs` in `config`, or else 30 seconds.
+        max_message: the most bytes in one message, in either direction.
     """
 
     def open(self) -> None:
         self._sources: dict[type[Tuple], bytes] = {}
         self._sent = 0  # the last tuple's id; ticks and heartbeats have negative ones
         self._signals = 0
-        self._idle = 0.0  # a clock that stands still while an emit waits
+        self._idle = 0.0  # a clock for timeouts, which stops while an emit is blocked
         self._left_at = self.now()
-        self._of_held: bool | None = None  # None but in a drain
+        self._of_held: bool | None = None  # in a drain, whether to wait for held tuples too
         period = self._graph.steps[self.task.component].tick or 0
-        self._period = period if period % 1 else int(period)  # Storm's are whole
+        self._period = period if period % 1 else int(period)  # Storm's periods are integers
         self._start(again=self.task.reopened)
 
     def process(self, tup: Tuple) -> None:
@@ -67,14 +70,16 @@ class ShellBolt(Shell, PipedBolt):
     def on_tick(self) -> None:
         if len(self._beats) < MAX_UNREAD_TICKS:
             self._signal(b"__tick", [self._period])
-            self._beat()  # its answer says that the tick has been read
+            self._beat()  # the answer to this shows that the child has read the tick
 
     def _start(self, *, again: bool) -> None:
         self._held: OrderedDict[str, Tuple] = OrderedDict()
-        self._read = self._expired = self._sent  # the child has read, and we gave up on, up to here
-        self._beats: deque[int] = deque()  # for each unanswered heartbeat, the id before it
+        # The id of the last tuple that the child has read, and of the last that timed out.
+        self._read = self._expired = self._sent
+        # For each unanswered heartbeat, the last id sent before it.
+        self._beats: deque[int] = deque()
         self._beats_to_drain = 0
-        self._reads: deque[tuple[float, int]] = deque()  # by then, it had read up to there
+        self._reads: deque[tuple[float, int]] = deque()  # (a time, the last id read by then)
         self._window = Window()
         self._next_beat = time.monotonic() + HEARTBEAT
         super()._start(again=again)
@@ -117,7 +122,7 @@ class ShellBolt(Shell, PipedBolt):
 
     def _converse(self) -> None:
         channel = self._channel
-        # A child that holds its tuples shows what it has read only by answering a heartbeat.
+        # If the child holds its tuples, only an answered heartbeat shows how far it has read.
         wanted = self._window.is_full(self._sent - self._read)
         if not self._beats and (wanted or time.monotonic() >= self._next_beat):
             self._beat()
@@ -146,7 +151,7 @@ class ShellBolt(Shell, PipedBolt):
         command = message.command
         if command == "emit":
             values, anchors = self._values(message), self._anchors(message.anchors)
-            if message.task:  # 0 is a spout's id, and to Storm means no task
+            if message.task:  # Storm takes 0 to mean no task; here it is a spout's id
                 self.emit_direct(
                     message.task, values, stream=message.stream or None, anchors=anchors
                 )
@@ -154,12 +159,13 @@ class ShellBolt(Shell, PipedBolt):
                 self.emit(values, stream=message.stream or None, anchors=anchors)
                 self._tell_targets(message)
         elif command == "ack" or command == "fail":
-            # An unknown id is a tick's, or that of a tuple which timed out or was settled twice.
+            # An unknown id belongs to a tick, or to a tuple that timed out or was already acked or
+            # failed.
             if (tup := self._held.pop(str(message.id), None)) is not None:
                 self._read = max(self._read, int(message.id))
                 self.ack(tup) if command == "ack" else self._fail(tup)
         elif command == "sync":
-            if self._beats:  # pystorm also sends one after an error
+            if self._beats:  # pystorm also sends a sync after an error
                 self._read = max(self._read, self._beats.popleft())
                 self._beats_to_drain = max(self._beats_to_drain - 1, 0)
         elif not self._take_aside(message):
@@ -183,7 +189,7 @@ class ShellBolt(Shell, PipedBolt):
         self.fail(tup)
 
     def _expire(self) -> None:
-        """A tuple's `message_timeout` starts once the child has read it."""
+        """Fails overdue tuples. A tuple's `message_timeout` starts once the child has read it."""
         limit, reads = self._graph.settings.message_timeout, self._reads
         if not self._held:
             return reads.clear()

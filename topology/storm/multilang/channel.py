@@ -1,4 +1,7 @@
-"""A child's three pipes. Nothing here blocks on one, so both sides may write at once."""
+"""Talks to a child over stdin, stdout and stderr.
+
+No read or write blocks, so both sides can write at once without deadlock.
+"""
 
 import contextlib
 import logging
@@ -12,13 +15,13 @@ from .process import Process
 
 CHUNK = 1 << 16
 STDERR_TAIL = 2000
-MAX_BACKLOG = 16 << 20  # unwritten bytes, beyond one message
-EXIT_PATIENCE = 0.5  # between the end of its stdout and its own
-EXIT_CHECK = 0.5  # its own children may keep its stdout open
+MAX_BACKLOG = 16 << 20  # how many unwritten bytes are allowed, on top of one message
+EXIT_PATIENCE = 0.5  # seconds to wait for the child to exit once its stdout has closed
+EXIT_CHECK = 0.5  # seconds between polls, since a dead child's children may keep stdout open
 
 
 class Channel:
-    """`descriptor` is readable when `exchange` has something to do."""
+    """Sends and receives a child's messages. `descriptor` is readable when `exchange` has work."""
 
     def __init__(self, process: Process, max_message: int, log: logging.Logger) -> None:
         child = process.child
@@ -45,7 +48,7 @@ class Channel:
         self.unwritten += END
 
     def exchange(self) -> None:
-        """Writes and reads what it can. Raises `Fault` only once `inbox` has been emptied."""
+        """Writes and reads what it can. A `Fault` is raised only once `inbox` is empty."""
         self.write()
         self._read_stderr()
         if self.inbox:
@@ -69,7 +72,8 @@ class Channel:
         if self.unwritten:
             try:
                 del self.unwritten[: self._stdin.write(self.unwritten) or 0]
-            except BrokenPipeError:  # its stdout, or its silence, will say why
+            # The fault will be found from the child's stdout, or its silence.
+            except BrokenPipeError:
                 self.unwritten.clear()
         if self._blocked != bool(self.unwritten):
             self._blocked = not self._blocked
@@ -79,7 +83,7 @@ class Channel:
                 self._selector.unregister(self._stdin)
 
     def unfinished(self) -> str:
-        """The start of a message that has not had its `end`."""
+        """Returns the start of any message that still lacks its `end` line."""
         return self._parser.unfinished()
 
     def stderr(self) -> str:
@@ -87,7 +91,7 @@ class Channel:
         return self._tail.decode(errors="replace").strip()
 
     def close(self, grace: float = 0) -> None:
-        """The child has `grace` seconds to see its input end, and exit."""
+        """Kills the child, after giving it `grace` seconds to see its input close and exit."""
         try:
             if grace and self.process.end.alive:
                 self.write()

@@ -1,4 +1,4 @@
-"""The protocol's bytes: JSON messages, each followed by a line that says `end`."""
+"""Encodes and parses multilang messages: JSON, each followed by a line that says `end`."""
 
 import math
 import reprlib
@@ -13,11 +13,11 @@ _SCALARS = frozenset({str, int, bool, type(None)})
 
 
 class Fault(Exception):
-    """The child is of no more use. The text goes on from "the child ..."."""
+    """The child must be replaced. The message completes the sentence "the child ..."."""
 
 
 class Message(msgspec.Struct, gc=False):
-    """Anything that a child says. Clients differ in which keys they leave out or make null."""
+    """Any message from a child. Client libraries differ in which keys they omit or set to null."""
 
     command: str | None = None
     id: Any = None
@@ -41,7 +41,7 @@ class Parser:
     def __init__(self, max_message: int) -> None:
         self._max_message = max_message
         self._rest = bytearray()
-        self.fault: Fault | None = None  # comes after the messages that `feed` gave
+        self.fault: Fault | None = None  # to be raised after the messages that `feed` returned
 
     def feed(self, data: bytes) -> list[Message]:
         seam = max(len(self._rest) - len(END), 0)
@@ -72,7 +72,7 @@ class Parser:
 
 
 def plain(value: Any) -> Any:
-    """The value in JSON's own types. Raises ValueError where an encoder would change it."""
+    """Converts a value to JSON's types. Raises ValueError if encoding would change it."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, list | tuple):

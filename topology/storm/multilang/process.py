@@ -1,4 +1,4 @@
-"""A child process that cannot outlive this one, and nor can the processes that it starts."""
+"""Starts a child process so that neither it nor its descendants can outlive this process."""
 
 import contextlib
 import os
@@ -13,9 +13,9 @@ from collections.abc import Mapping, Sequence
 
 import psutil
 
-# The warden leads the child's process group, and reads a pipe that only we can write to. If that
-# ends without a line, we are dead. It reads in a subshell, because Ray may kill a dying worker's
-# own children first.
+# The watchdog leads the child's process group, and reads a pipe that only this process can write
+# to. If the pipe closes without a line, this process has died, so the watchdog kills the group. It
+# reads in a subshell, because Ray may first kill the direct children of a dying worker.
 _WARDEN = """
 trap '' HUP INT TERM
 exec 3<&0
@@ -26,7 +26,10 @@ _PIPE, _NOTHING = subprocess.PIPE, subprocess.DEVNULL
 
 
 class Process:
-    """`end` kills it with all that it started. So does dropping it, as a simulated crash does."""
+    """A child process. Calling `end` kills it and its descendants.
+
+    So does dropping this object, which is what a simulated crash does.
+    """
 
     def __init__(self, command: Sequence[str], cwd: str | None, env: Mapping[str, str]) -> None:
         self.folder = tempfile.mkdtemp(prefix="rainband-shell-")
@@ -54,7 +57,7 @@ class Process:
             self.end = weakref.finalize(self, stack.pop_all().close)
 
     def fate(self, patience: float) -> str | None:
-        """How it ended, if it does within that many seconds."""
+        """Describes how the child ended, or returns None if it still runs after that long."""
         if (status := _wait(self.child, patience)) is None:
             return None
         if status >= 0:
@@ -63,7 +66,7 @@ class Process:
 
 
 def _wait(process: "subprocess.Popen[bytes]", patience: float) -> int | None:
-    """Popen's own naps by `time.sleep`, which in a simulation lets no real time pass."""
+    """Like `Popen.wait`, but without `time.sleep`, which takes no real time in a simulation."""
     deadline = time.monotonic() + patience
     while process.poll() is None and time.monotonic() < deadline:
         select.select([], [], [], 0.002)
@@ -71,7 +74,7 @@ def _wait(process: "subprocess.Popen[bytes]", patience: float) -> int | None:
 
 
 def _kill(child: "subprocess.Popen[bytes]") -> None:
-    offspring = []  # some may have left the group
+    offspring = []  # found by parentage, since some may have left the process group
     if child.poll() is None:
         with contextlib.suppress(psutil.Error):
             offspring = psutil.Process(child.pid).children(recursive=True)
@@ -83,7 +86,7 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
 
 
 def _dismiss(warden: "subprocess.Popen[bytes]") -> None:
-    """It leaves by itself, since a kill would orphan its subshell."""
+    """Tells the watchdog to exit. Killing it first would orphan its subshell."""
     assert warden.stdin
     with contextlib.suppress(BrokenPipeError), warden.stdin:
         warden.stdin.write(b"\n")

@@ -1,4 +1,4 @@
-"""What shell spouts and bolts share: a child's start, its handshake and its faults."""
+"""What shell spouts and bolts share: starting a child, the handshake, and handling faults."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ from .process import Process
 MAX_MESSAGE = 16 << 20
 TIMEOUT = 30.0
 POLL = 0.25
-GRACE = 0.25  # for a child to exit by itself
+GRACE = 0.25  # seconds for a child to exit by itself
 RESTART_ATTEMPTS = 3
 MAX_ERROR = 2000
 
@@ -60,9 +60,12 @@ class Shell(Component):
         return self.task._graph
 
     def _start(self, *, again: bool) -> None:
-        """A child that has never worked gets one attempt, since its command is likely wrong."""
+        """Starts a child and does the handshake.
+
+        The first child gets only one attempt, since a failure then probably means a wrong command.
+        """
         timeout = self._timeout or self._config.get(TIMEOUT_KEY) or TIMEOUT
-        self._patience = max(timeout, TIMEOUT)  # a runtime is slower to start than to answer
+        self._patience = max(timeout, TIMEOUT)  # starting up takes longer than answering
         for left in reversed(range(RESTART_ATTEMPTS if again else 1)):
             self._channel = Channel(self._launch(), self._max_message, self.log)
             self._heard, self._error = time.monotonic(), ""
@@ -84,7 +87,7 @@ class Shell(Component):
         except OSError as error:
             raise ShellError(
                 f"cannot start `{shlex.join(self._command)}`: {error}. The program and cwd must be "
-                "on every node, and the command sees no shell."
+                "on every node, and the command is not run through a shell."
             ) from None
 
     def _shake_hands(self) -> None:
@@ -104,7 +107,7 @@ class Shell(Component):
     def _await(self, question: str) -> Message:
         channel = self._channel
         if not channel.inbox:
-            self._heard = time.monotonic()  # the time that we took was not its silence
+            self._heard = time.monotonic()  # the task's own time does not count as silence
             channel.exchange()
             while not channel.inbox:
                 self._check_silence(question)
@@ -119,7 +122,7 @@ class Shell(Component):
             raise Fault(f"did not answer {question} in its timeout of {self._patience:g} s. {cure}")
 
     def _bury(self, fault: Fault) -> str:
-        """Ends the child, and returns the whole story."""
+        """Kills the child, and returns the fault with the child's last error and its stderr."""
         cause = f"its child `{shlex.join(self._command)}` {fault}"
         if self._error:
             cause += f".\nThe last error that it reported:\n{self._error}"
@@ -129,7 +132,7 @@ class Shell(Component):
         return cause
 
     def _replace(self, fault: Fault) -> None:
-        """The engine recovers as from the task's death, and counts it against `max_restarts`."""
+        """Starts a new child. The engine treats this as a task's death, for `max_restarts` too."""
         cause = self._bury(fault)
         self.log.warning("%s", cause)
         self._output_collector.report_crash(cause)
@@ -145,7 +148,7 @@ class Shell(Component):
             self._channel.send(encode(last_targets(self, message.stream or None)))
 
     def _take_aside(self, message: Message) -> bool:
-        """Acts on a log, an error or a metric. Returns whether it was one."""
+        """Handles a log, error or metrics message. Returns whether the message was one of those."""
         if message.command == "log":
             reports.log(self, message.level, message.msg)
         elif message.command == "error":

@@ -1,4 +1,4 @@
-"""A spout in another process. It answers each command with its emits, and then `sync`."""
+"""Runs a spout in a child process, which answers each command with its emits and then `sync`."""
 
 import os
 import time
@@ -14,25 +14,35 @@ from .arguments import Command
 from .messages import Fault, Message, encode
 from .shell import MAX_MESSAGE, Shell
 
-QUICK = 0.02  # a round of `next` commands that may be doubled
+QUICK = 0.02  # seconds; if a burst of `next` commands takes less, the next burst is doubled
 
 
 class Emitted(NamedTuple):
-    """The id that the engine gets. It has the tuple too, in case the child is gone by a failure."""
+    """The message id that the engine is given.
+
+    It includes the tuple, so that the task can replay it if the child has died by the time it
+    fails.
+    """
 
     child: int
     message: Message
 
 
 class ShellSpout(Shell, Spout):
-    """Runs `command` beside each task, and speaks Storm's multilang protocol with it.
+    """A spout whose every task runs `command`, and speaks Storm's multilang protocol with it.
 
     Args:
-        finite: whether the child's exit with status 0 is the end of its input, and not a fault.
-        pipeline: how many commands may await their `sync`. Storm sends one at a time; more are
-            much faster, for a child that finishes each command before it begins the next.
-
-    The other arguments are those of `ShellBolt`.
+        command: the program and its arguments, as a list. It is not run through a shell.
+        outputs: the fields that the child emits, or `{"stream": [fields]}`.
+        cwd: the child's working directory.
+        config: Storm's settings, which the child receives as `conf` in the handshake.
+        env: variables to add to the child's environment.
+        timeout: how long the child may be silent while it owes an answer. The default is
+            `topology.subprocess.timeout.secs` in `config`, or else 30 seconds.
+        max_message: the most bytes in one message, in either direction.
+        finite: whether the child's exit with status 0 is the end of input, rather than a fault.
+        pipeline: how many commands may await their `sync` at once. Storm sends one at a time. More
+            is much faster, if the child finishes each command before it begins the next.
     """
 
     def __init__(
@@ -61,7 +71,7 @@ class ShellSpout(Shell, Spout):
         self._pipeline = checks.count("pipeline", pipeline, least=1)
 
     def open(self) -> None:
-        self._child = 0  # how many have come before this one
+        self._child = 0  # how many children came before the current one
         self._asked: deque[tuple[str, Emitted | None]] = deque()
         self._active = self._over = False
         self._burst = 1
@@ -110,18 +120,18 @@ class ShellSpout(Shell, Spout):
         self._channel.send(encode({"command": command, "id": about.message.id if about else None}))
 
     def _settle(self) -> int:
-        """Waits for the answers to all that was asked. Returns how many tuples they had."""
+        """Waits until every command is answered. Returns how many tuples the child emitted."""
         emitted = 0
         while self._asked:
             try:
                 emitted += self._take(self._await(repr(self._asked[0][0])))
             except Fault as fault:
                 self._lose(fault)
-                break  # the engine must hear of its recovery, even if every child dies at once
+                break  # return to the engine so that it recovers, even if every child dies at once
         return emitted
 
     def _take(self, message: Message) -> bool:
-        """Returns whether it was an emit."""
+        """Handles a message from the child. Returns whether it was an emit."""
         if message.command == "emit":
             self._send(Emitted(self._child, message))
             if not message.task:
@@ -136,7 +146,7 @@ class ShellSpout(Shell, Spout):
     def _send(self, emitted: Emitted) -> None:
         message = emitted.message
         values, id = self._values(message), None if message.id is None else emitted
-        if message.task:  # 0 is a spout's id, and to Storm means no task
+        if message.task:  # Storm takes 0 to mean no task; here it is a spout's id
             self.emit_direct(message.task, values, id=id, stream=message.stream or None)
         else:
             self.emit(values, id=id, stream=message.stream or None)

@@ -1,7 +1,7 @@
-"""A streamparse bolt inside a task.
+"""Hosts a streamparse bolt inside a task.
 
-A bolt that leaves acking to streamparse leaves it to the engine here, which acks whole runs of
-tuples at once. Any other has its tuples held, by id, until it acks or fails them.
+If the bolt lets streamparse ack for it, the engine acks instead, many tuples at a time. Otherwise
+the host holds each tuple, by id, until the bolt acks or fails it.
 """
 
 import itertools
@@ -19,14 +19,15 @@ from .host import Host, replaces
 from .renaming import to_rainband, to_storm
 
 TICK_ID = "0"
-# The engine times out what is never acked, but does not say so. Past this, old ids are forgotten.
+# The engine times out a tuple that is never acked, but does not tell the host. So beyond this many,
+# the oldest ids are forgotten.
 MAX_HELD = 1_000_000
-# A TicklessBatchingBolt may set its period in initialize(), so its host looks at the clock.
+# A TicklessBatchingBolt may set its period in initialize(), so its host polls the clock.
 CLOCK_PERIOD = 0.05
 
 
 def host_bolt(cls: type, outputs: Outputs, conf: Mapping[str, Any]) -> tuple[Bolt, float | None]:
-    """The host, and the period of its `on_tick`."""
+    """Returns the host for a bolt class, and the period at which to call its `on_tick`."""
     import pystorm
 
     if issubclass(cls, pystorm.TicklessBatchingBolt):
@@ -169,14 +170,14 @@ class HostedBatchingBolt(HostedBolt):
     _batches = True
 
     def flush(self) -> None:
-        """Whatever waits for these tuples need not wait for the next tick too."""
+        """Processes the batches now, so that a drain or checkpoint need not wait for a tick."""
         if self.guest._batches:
             self.guest._current_tups = []
             self._guarded(self.guest.process_batches)
 
     def _survive(self, error: Exception, tup: Any = None) -> None:
         super()._survive(error, tup)
-        # pystorm empties the groups that it is done with, and would process them again.
+        # pystorm empties the groups that it has finished, but would process them again.
         groups = self.guest._batches
         for key in [key for key, group in groups.items() if not group]:
             del groups[key]
@@ -189,7 +190,7 @@ class HostedTicklessBolt(HostedBatchingBolt):
 
     def on_tick(self) -> None:
         now = self.now()
-        # With abs(), a clock that is set back holds nothing up.
+        # abs() keeps a clock that is set back from delaying ticks and batches.
         if (period := config.tick(self._conf)) and abs(now - self._last_tick) >= period:
             self._last_tick = now
             super().on_tick()

@@ -1,4 +1,4 @@
-"""From a streamparse `Topology` class to a Rainband `Topology`."""
+"""Converts a streamparse `Topology` class to a Rainband `Topology`."""
 
 import json
 import os
@@ -25,7 +25,7 @@ from .renaming import to_rainband
 from .spouts import host_spout
 
 _PENDING = "topology.max.spout.pending"
-# Storm always has these, so components read them without a default.
+# Storm always sets these, so components read them without a default.
 _DEFAULTS = {"topology.debug": False, "topology.workers": 1}
 
 
@@ -40,16 +40,19 @@ def from_streamparse(
     hosted: bool = True,
     **settings: Any,
 ) -> Topology:
-    """Reads a subclass of `streamparse.Topology`.
+    """Builds a topology from a subclass of `streamparse.Topology`.
 
     Args:
-        name: by default, that of the class.
-        project: the folder with config.json and src/.
-        environment: one of config.json's `envs`, and the key into a `par` that is a dict.
-        config: Storm settings, which outrank those of the environment and of the class.
-        replace: Rainband components to stand in for some of the topology's, by name.
-        hosted: if False, Python components run as child processes, through multilang.
-        settings: arguments of `Topology`, which outrank all Storm settings.
+        cls: the subclass.
+        name: the topology's name, by default that of the class.
+        project: the folder that holds config.json and src/.
+        environment: one of the `envs` in config.json. It is also the key into a `par` that is a
+            dict.
+        config: Storm settings, which override those of the environment and of the class.
+        replace: Rainband components to use instead of some of the topology's, by name.
+        hosted: whether Python components run inside their tasks. If False, they run as child
+            processes, through multilang.
+        **settings: arguments of `Topology`, which override all Storm settings.
     """
     require("streamparse", "streamparse", "from_streamparse")
     specs = _specs(cls)
@@ -65,7 +68,7 @@ def from_streamparse(
     shared["topology.name"] = name
     confs = {key: shared | json.loads(spec.config) for key, spec in specs.items()}
     chosen = storm_config.settings(shared)
-    # Storm has this limit for each spout, and Rainband has one for all.
+    # Storm has a pending limit for each spout, but Rainband has one for all: take the lowest.
     limits = [{_PENDING: confs[key].get(_PENDING)} for key in specs if not specs[key].inputs]
     if pending := [found["max_pending"] for found in map(storm_config.settings, limits) if found]:
         chosen["max_pending"] = min(pending)
@@ -99,7 +102,7 @@ def _specs(cls: Any) -> dict[str, Any]:
 def _component(
     spec: Any, conf: dict[str, Any], home: projects.Project, hosted: bool
 ) -> tuple[Spout | Bolt, float | None]:
-    """It, and the period of its ticks."""
+    """Returns the Rainband component for a spec, and the period of its ticks."""
     import pystorm
 
     cls, shell = spec.component_cls, spec.component_object.shell

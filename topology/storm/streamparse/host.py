@@ -1,7 +1,7 @@
-"""What hosted spouts and bolts share: a pystorm component, made without its pipes.
+"""Runs a pystorm component (the *guest*) inside a Rainband component (the *host*), without pipes.
 
-pystorm says everything to Storm by giving a dict to its serializer. Here the host takes the
-serializer's place, so pystorm's own methods, and whatever overrides them, work as they are.
+pystorm talks to Storm only by passing dicts to its serializer. The host takes the serializer's
+place, so pystorm's own methods, and any overrides of them, work unchanged.
 """
 
 import inspect
@@ -18,7 +18,7 @@ from .. import reports
 from ..context import last_targets, storm_config, storm_context
 from .renaming import to_rainband, to_storm
 
-# A class that replaces one of these reads the pipe in its own way, so it needs a real one.
+# A class that overrides one of these reads the pipe itself, so it cannot be hosted.
 _PIPE_METHODS = (
     "run",
     "_run",
@@ -31,7 +31,7 @@ _PIPE_METHODS = (
 
 
 def replaces(guest: Any, *methods: str) -> bool:
-    """Whether a class or an instance has its own version of any of pystorm's `methods`."""
+    """Whether a class or an instance overrides any of these methods of pystorm."""
     found = (getattr(guest, name) for name in methods if hasattr(guest, name))
     return not all(map(_is_original, found))
 
@@ -46,7 +46,7 @@ def can_host(cls: type) -> bool:
 
 
 class Host(Component):
-    """`guest` is the user's streamparse component, from `open` on."""
+    """What hosted spouts and bolts share. `open` creates `guest`, the user's component."""
 
     guest: Any
 
@@ -73,7 +73,7 @@ class Host(Component):
         guest.initialize(conf, context)
 
     def _construct(self) -> Any:
-        """The constructors would take over stdin and stdout, trap a signal and start a thread."""
+        """Creates the guest, without letting pystorm take over stdio, a signal or a thread."""
         import pystorm
 
         def nothing(*_: object, **__: object) -> SimpleNamespace:
@@ -82,7 +82,8 @@ class Host(Component):
         signals = SimpleNamespace(signal=nothing, SIGUSR1=None)
         threads = SimpleNamespace(RLock=threading.RLock, Thread=nothing, current_thread=nothing)
         serializers = pystorm.component._SERIALIZERS
-        arguments = {"serializer": "json"}  # as streamparse passes it, if the class takes it
+        # Streamparse passes this; omit it if the class refuses it.
+        arguments = {"serializer": "json"}
         try:
             inspect.signature(self._class).bind(**arguments)
         except TypeError:
@@ -95,7 +96,7 @@ class Host(Component):
             return self._class(**arguments)
 
     def _quick_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
-        """An `emit` that takes the usual calls straight to the collector, and others to `full`."""
+        """Makes an `emit` that sends common calls straight to the collector, others to `full`."""
         raise NotImplementedError
 
     def _obey(self, message: dict[str, Any]) -> None:
@@ -103,12 +104,12 @@ class Host(Component):
         raise NotImplementedError
 
     def _survive(self, error: Exception, tup: Any = None) -> None:
-        """Deals with an exception of the guest's, or raises it if the guest would have exited."""
+        """Lets the guest handle its exception, or raises it if the guest would have exited."""
         guest = self.guest
         if not guest.exit_on_exception:
             guest._handle_run_exception(error)
             return
-        if replaces(guest, "raise_exception"):  # to report it to a service, say
+        if replaces(guest, "raise_exception"):  # for example, to report it to a service
             guest.raise_exception(error, tup)
         error.add_note(
             "To log such errors and carry on, set exit_on_exception = False on "
@@ -122,7 +123,7 @@ class Host(Component):
         except Exception as error:
             self._survive(error)
 
-    # As pystorm's serializer.
+    # The interface of pystorm's serializer.
 
     def send_message(self, message: dict[str, Any]) -> None:
         command = message.get("command")
@@ -138,5 +139,5 @@ class Host(Component):
             reports.metric(self, message["name"], message["params"])
 
     def read_message(self) -> list[int]:
-        """pystorm reads only after an emit that wants its task ids."""
+        """Returns the last emit's task ids, which are all that pystorm ever reads from its host."""
         return last_targets(self, self._last_stream)

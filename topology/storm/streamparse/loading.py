@@ -1,4 +1,4 @@
-"""From a topology file of a streamparse project to a `Topology`."""
+"""Loads a topology file of a streamparse project, as `sparse run` would."""
 
 import argparse
 import ast
@@ -18,12 +18,12 @@ from .convert import from_streamparse
 
 
 def is_project_file(path: Path) -> bool:
-    """Whether the file imports streamparse and not Rainband. It is read, and not run."""
+    """Whether the file imports streamparse but not Rainband. The file is parsed, not run."""
     try:
         text = path.read_bytes()
         nodes = list(ast.walk(ast.parse(text))) if b"streamparse" in text else []
     except (OSError, SyntaxError, ValueError):
-        return False  # whoever imports it says what is wrong
+        return False  # importing the file will report the error
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     packages = {name.partition(".")[0] for name in names}
@@ -31,9 +31,9 @@ def is_project_file(path: Path) -> bool:
 
 
 def load_project(path: Path, name: str | None) -> Topology | None:
-    """The file's streamparse topology: the class called `name`, or else its only one.
+    """Loads the file's streamparse topology: the class called `name`, or else the only one.
 
-    It takes `-e ENVIRONMENT` and `-o KEY=VALUE` from `sys.argv`, as `sparse run` does.
+    Like `sparse run`, this takes `-e ENVIRONMENT` and `-o KEY=VALUE` from `sys.argv`.
     """
     require("streamparse", "streamparse", path.name)
     import streamparse
@@ -65,7 +65,7 @@ def load_project(path: Path, name: str | None) -> Topology | None:
 
 
 def _import(path: Path) -> ModuleType:
-    """Under a name of its own, since a module in src/ often has the same one."""
+    """Imports the file under a special name, since a module in src/ often has the same name."""
     name = "streamparse_topology_" + "".join(filter(str.isalnum, path.stem))
     spec = importlib.util.spec_from_file_location(name, path.absolute())
     if spec is None or spec.loader is None:
@@ -80,7 +80,7 @@ def _arguments(given: list[str]) -> tuple[str | None, dict[str, Any]]:
     parser.add_argument("-e", "--environment")
     parser.add_argument("-o", "--option", action="append", default=[])
     try:
-        found, _ = parser.parse_known_args(given)  # the others are for the file itself
+        found, _ = parser.parse_known_args(given)  # other arguments are for the file itself
     except argparse.ArgumentError as error:
         raise TopologyError(f"After `--`: {error}.") from None
     options = {}

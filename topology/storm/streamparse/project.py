@@ -1,4 +1,4 @@
-"""A streamparse project's folder: its config.json and its src/."""
+"""Finds a streamparse project's folder, and reads its config.json."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ class Project:
 
 
 def root_of(file: Path) -> Path | None:
-    """The folder of the project that a topology's file is in, if it is in one."""
+    """Returns the folder of the project that contains a topology file, if there is one."""
     near = file.absolute().parents[:3]
     for folder in near:
         if (folder / "config.json").is_file() and "envs" in _config(folder):
@@ -27,7 +27,10 @@ def root_of(file: Path) -> Path | None:
 
 
 def put_on_path(root: Path) -> None:
-    """First, since all the modules in the first folder are sent to the tasks, imported or not."""
+    """Puts src/ first on `sys.path`, so that all its modules are sent to the tasks.
+
+    Modules in the first folder are sent whether or not they have been imported.
+    """
     sources = str(root / "src")
     if Path(sources).is_dir():
         sys.path[:] = [sources, *(entry for entry in sys.path if entry != sources)]

@@ -1,4 +1,4 @@
-"""A hosted component's stream "errors", to and from the name that it has in Rainband."""
+"""Renames a hosted component's stream "errors", since Rainband reserves that name."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def to_rainband(stream: Any) -> Any:
 
 
 def to_storm(value: Any) -> Any:
-    """A stream's name, or lists and dicts that have such names in them."""
+    """Restores Storm's name for the stream, in a name or throughout lists and dicts."""
     if isinstance(value, dict):
         return {to_storm(key): to_storm(part) for key, part in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""A streamparse spout inside a task."""
+"""Hosts a streamparse spout inside a task."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,7 +10,10 @@ from .renaming import to_rainband
 
 
 def host_spout(cls: type, outputs: Outputs, conf: Mapping[str, Any]) -> Spout:
-    """The engine replays for a spout that has no `fail`, so the host has only what `cls` has."""
+    """Returns a host that defines `ack` and `fail` only if `cls` does.
+
+    This matters because the engine does the replaying for a spout that has no `fail`.
+    """
     import pystorm
 
     if issubclass(cls, pystorm.ReliableSpout) or replaces(cls, "fail"):
@@ -35,7 +38,7 @@ class HostedSpout(Host, Spout):
         import pystorm
 
         if isinstance(self.guest, pystorm.ReliableSpout):
-            return full  # it keeps each tuple
+            return full  # its own emit must run, to keep each tuple for replay
         send = self._output_collector.emit
 
         def emit(

@@ -15,7 +15,7 @@ export class Actions {
   #closed = false;
   #asked = null; // the question that the dialog shows
 
-  /** `changed` gets the state that an action led to. */
+  /** `changed` is called with the topology's state after each action. */
   constructor(name, changed) {
     [this.#name, this.#changed] = [name, changed];
     $("pause").onclick = () => this.#pause();
@@ -29,7 +29,7 @@ export class Actions {
     this.#status = status;
     render($("pause"), status.state === "paused" ? "Resume" : "Pause");
     for (const id of ["pause", "rebalance", "savepoint"]) $(id).disabled = isOver(status);
-    // One that has ended keeps its name until it is killed.
+    // A topology that has ended keeps its name until it is killed.
     render($("kill"), isOver(status) ? "Remove…" : "Kill…");
     $("kill").disabled = Boolean(status.removed);
   }
@@ -68,7 +68,7 @@ export class Actions {
     };
     const isShown = () => dialog.open && this.#asked === question && !this.#closed;
     render($("dialog-title"), title);
-    $("dialog-body").replaceChildren(); // or what was typed last time would stay
+    $("dialog-body").replaceChildren(); // or the text typed last time would remain
     render($("dialog-body"), body);
     confirm.className = action === "kill" ? "primary danger" : "primary";
     show(null);

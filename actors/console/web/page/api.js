@@ -1,9 +1,9 @@
-// The JSON API, the token, and the URL's fragment.
+// Calls the JSON API, and manages the token and the URL's fragment.
 
 const TOKEN = "rainband-token";
-const PATIENCE = 15000; // ms, for a read. An action may take as long as a drain does.
+const PATIENCE = 15000; // timeout of a GET, in ms. An action has none, since a drain may be long.
 
-/** `status` is 0 if no answer came. */
+/** A failed request. `status` is the HTTP status, or 0 if no answer came. */
 export class Refusal extends Error {
   constructor(status, message) {
     super(message);
@@ -17,7 +17,7 @@ export const setToken = (token) => sessionStorage.setItem(TOKEN, token);
 
 export const link = (name) => `#topology=${encodeURIComponent(name)}`;
 
-/** Gives the chosen topology's name or null, and moves a token out of the URL. */
+/** Returns the chosen topology's name or null, and moves any token from the URL to storage. */
 export function readFragment() {
   const given = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
   const name = given.get("topology");

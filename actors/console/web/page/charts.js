@@ -11,7 +11,7 @@ const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 1800, 3600];
 class Chart {
   #series = [];
   #times = [];
-  #cursor = null; // a time, so that it stays on its point as more come
+  #cursor = null; // a time, not an index, so that it stays on its point as more arrive
   #timeAt = () => 0;
 
   constructor(frame, format) {
@@ -65,7 +65,7 @@ class Chart {
     }
     const at = this.#index();
     const pointing = this.#cursor !== null;
-    // A lone value is a line of no length, which the round cap shows as a dot.
+    // An isolated value is drawn as a line of zero length, which the round cap shows as a dot.
     const line = (values) => values.map((value, n) => {
       if (value == null) return "";
       const spot = `${x(times[n])} ${y(value)}`;
@@ -94,7 +94,7 @@ class Chart {
   }
 }
 
-/** Round values from zero to just past the greatest. */
+/** Returns round values for an axis, from zero to `greatest` or just past it. */
 function ticks(greatest) {
   const power = 10 ** Math.floor(Math.log10(greatest / 4));
   const step = [1, 2, 5, 10].map((n) => n * power).find((size) => 4 * size >= greatest);
@@ -105,7 +105,7 @@ const throughput = new Chart($("throughput"), rate);
 const execute = new Chart($("execute"), duration);
 const complete = new Chart($("complete"), duration);
 
-/** `chosen` names the step of each chart. */
+/** Draws the charts. `chosen` maps each chart to the step that it shows. */
 export function drawCharts(status, points, chosen, choose) {
   const times = points.map((point) => point.at);
   const pick = (id, fits) => {

@@ -1,12 +1,12 @@
-// Describe what should be there with h(), and render() changes only what differs. So focus, a
-// selection and an open <details> outlast an update. Strings only ever become text nodes.
+// A small virtual DOM. Describe the content with h(), and render() changes only what differs, so
+// focus, a selection and an open <details> survive an update. Strings always become text nodes.
 
 const SVG = "http://www.w3.org/2000/svg";
 const drawn = new WeakMap(); // node -> its last description
 
 export const $ = (id) => document.getElementById(id);
 
-/** `key` names an element among its siblings, `on...` is a listener, and the rest attributes. */
+/** Describes an element. Props are attributes, except its `key` and `on...` listeners. */
 export const h = (tag, props, ...children) => ({ tag, props: props ?? {}, children });
 
 export function render(parent, ...children) {
@@ -44,7 +44,7 @@ function update(node, { props, children }, before) {
     const value = props[name];
     if (name === "key" || value === before[name]) continue;
     if (name.startsWith("on")) node[name] = value;
-    else if (name === "style") Object.assign(node.style, value); // the CSP bars the attribute
+    else if (name === "style") Object.assign(node.style, value); // the CSP forbids the attribute
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? "" : value);
   }
@@ -60,7 +60,7 @@ export function notice(tone, label, ...body) {
   return h("div", props, h("strong", { class: "label" }, label), h("div", null, body));
 }
 
-/** A column is [title, row => cell, class]. One that has nothing to show is left out. */
+/** Describes a table. A column is [title, row => cell, class], and is left out if it is empty. */
 export function table(columns, rows, key, rowClass = () => null) {
   const cells = rows.map((row) => columns.map(([, cell]) => cell(row)));
   const shown = [...columns.keys()].filter((at) => cells.some((row) => row[at] != null));
@@ -77,7 +77,7 @@ export function options(select, names, chosen = select.value) {
   if (names.includes(chosen) && select.value !== chosen) select.value = chosen;
 }
 
-/** What scrolls by should stand still while someone copies from it. */
+/** Whether text is selected in the element, which should then not update while it is copied. */
 export function holdsSelection(element) {
   const selection = getSelection();
   return !selection.isCollapsed && element.contains(selection.anchorNode);

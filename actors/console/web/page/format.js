@@ -1,4 +1,4 @@
-// Numbers as text. What is not known stays null.
+// Formats numbers as text. A null stays null.
 
 const known = (format) => (value) => (value == null ? null : format(value));
 const short = (value) => String(Number(value.toPrecision(3)));

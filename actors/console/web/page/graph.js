@@ -4,12 +4,12 @@ import { $, blank, classes, h, render } from "./dom.js";
 import { bytes, fullName, percent, plural, rate } from "./format.js";
 import { layout, WIDTH } from "./layout.js";
 
-const PRESSED = 0.2; // as in the bottleneck's verdict
+const PRESSED = 0.2; // the same threshold as in the bottleneck's verdict
 const PAD = 11;
 const INNER = WIDTH - 2 * PAD;
 const LINE = 15;
 const MAX_FUSED = 3; // lines
-const LEAST_SCALE = 0.78; // beyond which it scrolls rather than shrinks
+const LEAST_SCALE = 0.78; // below this, the graph scrolls instead of shrinking
 
 const ruler = document.createElement("canvas").getContext("2d");
 const family = getComputedStyle(document.body).fontFamily;
@@ -37,7 +37,7 @@ export function drawGraph(status, chosen, choose) {
     status.edges.map((edge, at) => label(edge, routes[at].label)),
     status.steps.map((step) => box(step, boxes.get(step.name), status, chosen, choose))));
 
-  // Once, so as not to fight someone who scrolls.
+  // Centre on the bottleneck only once, so as not to fight a user who scrolls.
   if (status.bottleneck && centred !== shape) {
     centred = shape;
     const { x } = boxes.get(status.bottleneck.step);
@@ -88,7 +88,7 @@ function box(step, { x, y, height }, status, chosen, choose) {
   const isBottleneck = status.bottleneck?.step === step.name;
   const fused = fusedLines(step);
   const top = LINE * fused.length;
-  const leads = step.kind === "spout"; // what is fused with a spout comes after it
+  const leads = step.kind === "spout"; // steps fused with a spout come after it
   const kind = [step.kind, plural(step.tasks.length, "task"), step.stateful && "state"];
   const busy = Math.min(step.busy, 1) * INNER;
   const blocked = Math.min(step.blocked * INNER, INNER - busy);
@@ -148,7 +148,7 @@ function measure(text, font) {
   return ruler.measureText(text).width;
 }
 
-/** Cuts the middle out, since long names tend to differ at their ends. */
+/** Shortens text to fit by cutting out its middle, since long names tend to differ at the ends. */
 function fit(text, font, room) {
   if (measure(text, font) <= room) return text;
   const letters = [...text];

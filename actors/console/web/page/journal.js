@@ -6,7 +6,7 @@ import { clock } from "./format.js";
 const MAX_KINDS = 30;
 const MAX_LINES = 500;
 
-/** The API has only each task's last few errors, so one that is being read is kept here. */
+/** The API returns only each task's last few errors, so this keeps any that the user is reading. */
 export class Errors {
   #kinds = new Map(); // oldest first, and each keeps its place
   #open = new Set();
@@ -52,7 +52,7 @@ export class Log {
     this.#lines = [...this.#lines, ...lines.filter((line) => line.number > last)].slice(-MAX_LINES);
   }
 
-  /** It follows the end, and stands still for someone who has scrolled up. */
+  /** Draws the log and scrolls to its end, unless the user has scrolled up or selected text. */
   draw() {
     const frame = $("log");
     const atEnd = frame.scrollTop + frame.clientHeight >= frame.scrollHeight - 8;

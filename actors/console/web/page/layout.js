@@ -1,16 +1,16 @@
 // Places a graph in layers, left to right.
 //
-// Steps stand in the even columns. An edge has a stop of its own in every column that it crosses,
-// and its label on the first. So labels never overlap, no edge runs through a step, and several
+// Steps go in the even columns. An edge gets a waypoint (a "stop") in every column that it crosses,
+// with its label on the first. So labels never overlap, no edge runs through a step, and several
 // edges between two steps stay apart.
 
 export const WIDTH = 168; // of a step
 const GAP = 148;
 const MARGIN = 14;
-const LABEL = 52; // heights: of a label, and of a stop without one
-const LANE = 16;
+const LABEL = 52; // the height of a stop with a label
+const LANE = 16; // the height of a stop without one
 const CLEARANCE = 30; // between steps, for the tags on their borders
-const FLAT = 34; // half the level stretch under a label
+const FLAT = 34; // half the width of an edge's flat part, under its label
 const LEAN = 24; // how far a label moves away from a fork
 const SWEEPS = 12;
 
@@ -67,7 +67,7 @@ function layered(steps, edges) {
   for (const { name } of steps) {
     layers.set(name, Math.max(0, ...inputs(name).map((edge) => layers.get(edge.source) + 1)));
   }
-  // A spout stands just before its first reader, which keeps its edges short.
+  // Put a spout just before its first reader, to keep its edges short.
   for (const { name } of steps.filter((step) => !inputs(step.name).length)) {
     const readers = edges.filter((edge) => edge.source === name);
     if (readers.length) layers.set(name, Math.min(...readers.map((e) => layers.get(e.target))) - 1);
@@ -75,12 +75,12 @@ function layered(steps, edges) {
   return layers;
 }
 
-/** 1 at a fan-out and -1 at a fan-in. A label keeps to the end that has fewer edges. */
+/** 1 at a fan-out and -1 at a fan-in, so that a label moves towards the end with fewer edges. */
 const lean = (stop) => Math.sign(stop.before[0].after.length - stop.after[0].before.length);
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
-/** Sorts each column by where its neighbours are, and keeps the order that crosses least. */
+/** Sorts each column by its neighbours' positions, and keeps the order with fewest crossings. */
 function untangle(columns) {
   const number = (column) => column.forEach((item, at) => (item.rank = at));
   columns.forEach(number);
@@ -119,7 +119,7 @@ function straighten(columns) {
   columns.forEach(level(["before"]));
 }
 
-/** Puts each item as near its wish as the order allows: those that collide move as one block. */
+/** Puts each item as near `wish(item)` as the order allows. Items that collide move as a block. */
 function pack(column, wish) {
   const blocks = [];
   let offset = 0;
@@ -138,7 +138,7 @@ function pack(column, wish) {
   }
 }
 
-/** Where on a step's side an edge meets it, so that its edges fan out in order. */
+/** Returns the y at which an edge meets a step's side, so that its edges fan out in order. */
 function port(box, side, stop) {
   const stops = [...box[side]].sort((a, b) => a.y - b.y);
   const pitch = Math.min(14, (box.height - 24) / stops.length);

@@ -7,7 +7,7 @@ import { drawFleet, drawPicker } from "./summary.js";
 import { Topology } from "./topology.js";
 
 const INTERVAL = 1000; // ms
-const LIST_INTERVAL = 3000; // while one topology is shown, since the list asks them all
+const LIST_INTERVAL = 3000; // slower while one topology is shown, since a list queries them all
 
 let fleet = null;
 let listed = -Infinity;

@@ -1,4 +1,4 @@
-// A few tuples of one stream. It costs the topology a little, so it runs only when asked to.
+// Shows a few tuples of one stream. Sampling costs the topology a little, so it runs on request.
 
 import * as api from "./api.js";
 import { $, blank, h, holdsSelection, options, render, table } from "./dom.js";

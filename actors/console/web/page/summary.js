@@ -1,4 +1,4 @@
-// What comes first: the list of topologies, and one's state, verdict and chief figures.
+// The top of the page: the list of topologies, and the chosen one's state, verdict and figures.
 
 import { link } from "./api.js";
 import { $, blank, h, notice, render, table } from "./dom.js";

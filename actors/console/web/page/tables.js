@@ -4,7 +4,7 @@ import { $, blank, h, render, table } from "./dom.js";
 import { bytes, duration, fullName, number, percent, rate, span } from "./format.js";
 
 const MAX_METRICS = 200;
-const SLOW = 2; // seconds of a call, or of silence, that are worth a mention
+const SLOW = 2; // a call or a silence is mentioned after this many seconds
 
 export function drawTables(status) {
   render($("steps"), status.steps.length ? steps(status) : blank("No steps."));

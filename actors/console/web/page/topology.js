@@ -1,4 +1,4 @@
-// One topology: what is known of it, and the parts of the page that show that.
+// Holds what is known about one topology, and updates the parts of the page that show it.
 
 import { Actions } from "./actions.js";
 import * as api from "./api.js";
@@ -14,7 +14,7 @@ const MAX_POINTS = 300;
 
 export class Topology {
   status = null;
-  #chosen = {}; // by chart
+  #chosen = {}; // the step chosen for each chart
   #acts = 0;
   #points;
   #errors;
@@ -48,7 +48,7 @@ export class Topology {
       api.points(this.name, isNew ? 0 : (this.#points.at(-1)?.at ?? 0)),
       api.lines(this.name, isNew ? 0 : this.#log.last),
     ]);
-    if (acts !== this.#acts && before) return; // the answer is older than the action's
+    if (acts !== this.#acts && before) return; // this status predates the last action
     if (isNew) this.#forget();
     this.status = status;
     this.#points = [...this.#points, ...points].slice(-MAX_POINTS);
@@ -56,7 +56,7 @@ export class Topology {
     this.#errors.add(status.errors);
   }
 
-  /** It has left the cluster. Its last figures stay. */
+  /** Marks the topology as gone from the cluster. Its last figures stay on the page. */
   lose() {
     if (!this.status) return;
     const state = isOver(this.status) ? this.status.state : "gone";

@@ -1,1 +1,1 @@
-"""From the text that people and programs write to typed values."""
+"""Converts text, as people and programs write it, to typed values."""

@@ -1,4 +1,4 @@
-"""Dates and times as they are written in tables and logs."""
+"""Parses the dates and times found in tables and logs, and refuses ambiguous ones."""
 
 import re
 from collections.abc import Iterable
@@ -13,15 +13,16 @@ _COMPACT = re.compile(r"(19|20)\d\d(0\d|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([
 _ODD_TIME = re.compile(r"^\d{4}-\d\d-\d\d[+-]|\d[T ]\d\d?[.-]\d\d(?:[.-]\d\d)?(?: ?[AP]M|Z)?$")
 _NAMED_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WEB_LOG = re.compile(r"(/\d{4}):(?=\d\d:)")
-_NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC) ?(?=[+-]\d)")  # dateutil would turn its sign round
+_NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC) ?(?=[+-]\d)")  # dateutil would reverse its sign
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A date is parsed with each of these as the default. If the results differ, a part was missing.
 _UNLIKE = datetime(2004, 1, 1), datetime(2008, 3, 3)
 _CURE = "Write it like 2025-03-14 09:30, add it to nulls=, or read it with a function"
 MAX_LENGTH = 100
 
 
 class _Years(parser.parserinfo):
-    """Two digits mean what they do to strptime, whatever year it is now."""
+    """Expands a two-digit year as strptime does. dateutil's own rule depends on today's date."""
 
     def convertyear(self, year: int, century_specified: bool = False) -> int:
         return year if century_specified or year > 99 else year + (1900 if year >= 69 else 2000)
@@ -59,17 +60,17 @@ def read_datetime(text: str, day_first: bool | None) -> datetime:
 
 
 def from_epoch(number: float) -> datetime:
-    """Seconds or milliseconds, told apart by their size."""
+    """Converts epoch seconds or milliseconds, which it tells apart by their size."""
     if not 1e8 <= number < 1e14:
         raise ValueError(
-            "is a number that is no recent time in epoch seconds or milliseconds. If it is a "
+            "is a number, but not a recent time in epoch seconds or milliseconds. If it is a "
             "spreadsheet's serial date, format the column as dates; or read it with a function"
         )
     return _EPOCH + (timedelta(seconds=number) if number < 1e11 else timedelta(milliseconds=number))
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
-    """The order that these dates show they use, if they show just one."""
+    """Infers from these dates whether the day comes first. None if they are unclear or disagree."""
     shown = {_own_order(found) for text in texts if (found := _YEAR_LAST.match(text))} - {None}
     return shown.pop() if len(shown) == 1 else None
 
@@ -85,7 +86,7 @@ def _year_first(date: re.Match[str], day_first: bool | None) -> str:
     first, gap, second, year = date.groups()
     order = _own_order(date) if day_first is None else day_first
     if order is None and gap == "." and len(year) == 4:
-        order = True  # as nearly all who write dots do
+        order = True  # nearly everyone who writes dots puts the day first
     if order is None and (int(first) != int(second) or len(year) == 2):
         raise ValueError(
             "may have its day or its month first. Say which with day_first=True or day_first=False"

@@ -1,4 +1,4 @@
-"""The `fields=` of a connector: their names, and how a cell becomes each one's type."""
+"""Implements a connector's `fields=`: checks it, and converts each cell to its field's type."""
 
 import re
 import reprlib
@@ -32,7 +32,7 @@ _brief.maxstring = _brief.maxother = 80
 
 @dataclass(frozen=True)
 class Habits:
-    """How a source writes its values. What is None is left to each value to show."""
+    """How a source writes its values. A setting that is None is inferred from each value."""
 
     nulls: frozenset[str]
     decimal: str | None
@@ -42,7 +42,7 @@ class Habits:
 
 
 class Fields:
-    """A field with no type keeps the value that was read."""
+    """The checked names and types of `fields=`. A field with no type keeps the value as read."""
 
     def __init__(
         self,
@@ -71,7 +71,11 @@ class Fields:
     def columns(
         self, sample: Sequence[Sequence[Any]] = (), *, text: bool = True, prefer_point: bool = True
     ) -> list["Column"]:
-        """For a source whose first rows are `sample`. `text` says that it has no types itself."""
+        """Returns a converter for each field, with conventions inferred from the rows in `sample`.
+
+        `text` is True for a source in which every value is text, such as CSV, and False for one
+        that has types of its own, such as JSON.
+        """
 
         def cells(*kinds: type) -> list[str]:
             pairs = (pair for row in sample for pair in zip(row, self.kinds, strict=True))
@@ -86,17 +90,19 @@ class Fields:
 
 
 class Column:
+    """Converts the cells of one field to the field's type."""
+
     def __init__(self, name: str, kind: Kind, habits: Habits, text: bool) -> None:
         self._name, self._kind, self._habits, self._text = name, kind, habits, text
         self._reader = _READERS.get(kind) if isinstance(kind, type) else None
         takes_text = kind is str or self._reader is None
         self._nulls = habits.nulls if text or not takes_text else frozenset()
         self._has_numeric_null = any(null.isdigit() for null in self._nulls)
-        # Where "n/a" could be nothing else, its case does not matter.
+        # In a field that cannot hold text, "n/a" can only be a null, so its case is ignored.
         self._folded = set() if takes_text else {null.casefold() for null in habits.nulls}
 
     def read(self, cell: Any) -> Any:
-        """Raises a ValueError that names the field, the value and the cure."""
+        """Converts one cell, or raises a ValueError that names the field, the value and a fix."""
         kind, reader = self._kind, self._reader
         if kind is None or cell is None:
             return cell
@@ -111,7 +117,7 @@ class Column:
             raise ValueError(f"field {self._name!r}: {_brief.repr(cell)} {why}.") from error
 
     def read_all(self, cells: Sequence[Any], failures: dict[int, ValueError]) -> Sequence[Any]:
-        """Notes each cell's error under its index."""
+        """Converts many cells. A bad one becomes None, with its error in `failures` by index."""
         if self._kind is None:
             return cells
         try:
@@ -137,7 +143,7 @@ class Column:
             return None
 
     def _read_plain(self, cells: Sequence[Any]) -> list[Any] | None:
-        """Cells that are all in Python's own spelling need no Python call each."""
+        """The fast path, with no Python call per cell. None unless all are in Python's syntax."""
         kind: Any = self._kind
         nulls, habits = self._nulls, self._habits
         if kind is int and (whole_numbers := self._read_digits(cells)):
@@ -166,7 +172,7 @@ class Column:
 
 
 def plain_name(name: str) -> str:
-    """What is left of a column's name without its case, spaces, hyphens and underscores."""
+    """Normalises a column's name by ignoring case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -180,7 +186,7 @@ def _decimal(cell: Any, habits: Habits) -> Decimal:
 
 def _int(cell: Any, habits: Habits) -> int:
     if type(cell) is str and "," not in cell and habits.decimal != "," and not habits.decimal_given:
-        habits = replace(habits, decimal=None, prefer_point=False)  # 12.000 is seldom twelve
+        habits = replace(habits, decimal=None, prefer_point=False)  # "12.000" seldom means 12
     number = _decimal(cell, habits)
     if not number.is_finite() or number != number.to_integral_value():
         raise ValueError("is not a whole number. Correct it, or make the field a float")

@@ -1,4 +1,4 @@
-"""Numbers as they are written in tables."""
+"""Parses numbers in any of the common notations, and refuses ambiguous ones."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,10 @@ MAX_LENGTH = 1000
 
 
 def read_number(text: str, decimal: str | None, *, prefer_point: bool) -> Decimal:
-    """With no `decimal` mark, 1,234 is refused, and so is 1.234 unless the point is preferred."""
+    """Parses a number that uses `decimal` as its decimal mark.
+
+    If `decimal` is None, "1,234" is refused as ambiguous. So is "1.234", unless `prefer_point`.
+    """
     if _NOT_FINITE.fullmatch(text):
         return Decimal(text)
     readings = _readings(text)
@@ -38,13 +41,13 @@ def read_number(text: str, decimal: str | None, *, prefer_point: bool) -> Decima
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that these numbers show they use, if they show just one."""
+    """Infers the decimal mark from these numbers. None if they are unclear or disagree."""
     shown = {next(iter(found)) for text in texts if len(found := _readings(text)) == 1}
     return shown.pop() if len(shown) == 1 else None
 
 
 def _readings(text: str) -> dict[str, Decimal]:
-    """What the text means with each decimal mark that it could have."""
+    """Returns the text's value under each decimal mark that it could be using."""
     if len(text) > MAX_LENGTH:
         return {}
     text = text.translate(_PLAIN)

@@ -1,4 +1,7 @@
-"""Files that grow, appear and are rotated while they are read."""
+"""Reads files that grow, appear and are rotated while they are being read.
+
+A *log* is a path that is written to (its *live* file), together with the files rotated from it.
+"""
 
 import contextlib
 from collections import defaultdict, deque
@@ -23,13 +26,16 @@ from .rotation import Findings, Followed
 MAX_FILES = 50_000  # for each task
 MAX_OPEN = 128
 LOOK, LOOK_REMOTE = 0.1, 2.0  # seconds between listings, at least
-SETTLE = 5.0  # a file that was rotated or is missing may be written to for so long yet
+SETTLE = 5.0  # seconds for which a rotated or missing file may still be written to
 _PAST = "past"
 _AWAY = "away"  # a partition that holds back the watermark while a store cannot be listed
 
 
 class Following:
-    """A log belongs to one task, which reads its files oldest first. Logs take turns."""
+    """The logs that one task follows.
+
+    They take turns, and each one's files are read oldest first.
+    """
 
     def __init__(
         self, spout: Spout, locations: Locations, past: Past, encoding: str | None
@@ -38,7 +44,7 @@ class Following:
         self._encoding = encoding
         self._logs: dict[str, list[Followed]] = {}
         self._ready: deque[deque[Followed]] = deque()
-        self._open: dict[Followed, None] = {}  # the one last read is last
+        self._open: dict[Followed, None] = {}  # ordered from least to most recently read
         self._look_at = 0.0
         self._empty: set[str] = set()  # logs whose live file has nothing in it yet
         urls = [shown(pattern) for pattern in locations.patterns if is_url(pattern)]
@@ -49,7 +55,7 @@ class Following:
         self._past = positions.get(_PAST, self._past)
         if positions and _PAST not in positions:
             raise ValueError(
-                "The saved positions are not of follow=True. Drop it, or start afresh."
+                "The saved positions are from a run without follow=True. Drop it, or start afresh."
             )
         for key in sorted(positions.keys() - {_PAST}):
             if self._owns(key[0]):
@@ -78,7 +84,7 @@ class Following:
             followed = self._ready[0][0]
             if self._attach(followed):
                 return followed.key, followed.cursor
-            self._ready.popleft()  # it has moved, and the next look will find it
+            self._ready.popleft()  # the file has moved; the next listing will find it
         return None
 
     def exhausted(self) -> None:
@@ -112,7 +118,7 @@ class Following:
         began = self._spout.now()
         try:
             listed = self._list()
-        except Exception as error:  # each store has its own
+        except Exception as error:  # each store raises its own types
             if self._interval == LOOK:
                 raise
             self._spout.mark_partition(_AWAY, "behind")
@@ -131,7 +137,7 @@ class Following:
         return None
 
     def _mention_absent(self) -> None:
-        """Or a mistyped path would look like a quiet log."""
+        """Warns of patterns that match nothing, or a mistyped path would look like a quiet log."""
         for pattern in self._locations.patterns:
             if not is_url(pattern) and not logs.members(self._locations, [pattern]):
                 self._spout.log.warning("No file matches %s yet. Waiting for one.", pattern)
@@ -148,7 +154,10 @@ class Following:
         return dict(listed)
 
     def _trace(self, listed: dict[str, list[Member]]) -> dict[str, Findings]:
-        """Leaves out the logs whose names changed meanwhile."""
+        """Finds where each log's files have gone.
+
+        Skips a log that was rotated during the search.
+        """
         news = {}
         for log in sorted(listed.keys() | self._logs.keys() | self._empty):
             try:
@@ -193,7 +202,11 @@ class Following:
             self._spout.mark_partition((log, 0), "ended")
 
     def _get_to_know(self, followed: Followed) -> None:
-        """It may be packed or copied before its turn comes, and then only its contents tell."""
+        """Fingerprints a new file at once.
+
+        It may be compressed or copied before its turn comes, and then only its contents identify
+        it.
+        """
         entry = followed.entry
         if not is_url(entry.path) and not entry.path.endswith(PACKED):
             with contextlib.suppress(OSError), self._locations.open(entry.path) as file:
@@ -213,7 +226,7 @@ class Following:
         cursor.changed, followed.met = False, True
 
     def _miss(self, followed: Followed, now: float) -> None:
-        """One that is still open can be read to its end, wherever it has gone."""
+        """Handles a file that is no longer listed. If still open, it can be read to its end."""
         if followed.missing_since is None:
             followed.missing_since = followed.changed_at = now
         elif now - followed.missing_since < SETTLE:
@@ -225,7 +238,7 @@ class Following:
                 problem = f"{path} was removed before all of it was read. Keep such files longer."
                 self._spout.reject(path, FileNotFoundError(problem))
             elif not followed.met and followed.entry.path == followed.key[0]:
-                lost = "%s went away while it was not followed. Lines added before that are unread."
+                lost = "%s disappeared while the spout was down. Any lines added to it are unread."
                 self._spout.log.warning(lost, shown(followed.entry.path))
         elif followed.cursor.final and followed.read_to_end:
             self._forget(followed)
@@ -300,7 +313,7 @@ class Following:
 
 
 def _reopens(followed: Followed) -> bool:
-    """Whether what is added to it shows only in a fresh handle."""
+    """Whether the file must be reopened before appended data can be seen."""
     file = followed.cursor.file
     return file is not None and (file.packed or is_url(followed.entry.path))
 

@@ -1,4 +1,4 @@
-"""Which files are one log, under its own name and those that rotation gives it."""
+"""Groups files into logs by their names: `app.log` goes with `app.log.1` and `app.log.2.gz`."""
 
 import glob
 import os
@@ -22,7 +22,7 @@ _DATE = re.compile(r".20\d\d.?[01]\d.?[0-3]\d")
 class Member:
     entry: Entry
     log: str  # the path that is written to
-    named: bool  # by one of the patterns
+    named: bool  # one of the spout's patterns matches this file's own name
 
     @property
     def is_live(self) -> bool:
@@ -34,15 +34,15 @@ class Member:
 
     @property
     def is_rotation(self) -> bool:
-        """By its name. One with a mere number before its extension may be a log of its own."""
+        """Whether the name is that of a rotated file. `app-2.log` is not: it may be another log."""
         before = _BEFORE.fullmatch(os.path.basename(self.entry.path))
         return self.has_suffix or bool(before and not self.is_live and _DATE.match(before[2]))
 
 
 def members(locations: Locations, globs: list[str]) -> dict[str, Member]:
-    """The files that the patterns match, and those that may be rotated from such a file."""
+    """Lists the files that the patterns match, and those that may have been rotated from them."""
     found: dict[str, Member] = {}
-    names: dict[str, list[str]] = {}  # by folder, the patterns for names in it
+    names: dict[str, list[str]] = {}  # for each folder, the patterns for the names in it
     for pattern in globs:
         if is_url(pattern):
             found |= {e.path: Member(e, e.path, True) for e in locations.matches(pattern)}
@@ -65,7 +65,7 @@ def members(locations: Locations, globs: list[str]) -> dict[str, Member]:
 
 
 def _bases(name: str) -> list[str]:
-    """The names that this one may have been rotated from, and then itself."""
+    """Returns the names that `name` may have been rotated from, and then `name` itself."""
     after, before = _AFTER.fullmatch(name), _BEFORE.fullmatch(name)
     bases = [before[1] + before[3]] if before else []
     return [*bases, after[1], name] if after else [*bases, name]

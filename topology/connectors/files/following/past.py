@@ -1,4 +1,4 @@
-"""The rotated files that a log already had when it was first followed, which are left unread."""
+"""Remembers the rotated files that existed when a log was first followed, which are not read."""
 
 import contextlib
 
@@ -11,8 +11,9 @@ from ..opened import PACKED
 from . import logs
 from .logs import Member
 
-# By log: when its last rotated file was written, the inode of its live one, and hashes of the last
-# few, since packing one may give it a new time.
+# For each log: when its newest rotated file was written, the inode of its live file, and hashes of
+# the start of its last few rotated files. The hashes are needed because compressing a file may
+# change its time.
 Past = dict[str, tuple[int, int | str | None, list[int]]]
 
 _REMEMBERED = 5

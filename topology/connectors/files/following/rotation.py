@@ -1,8 +1,8 @@
-"""Telling where each file of a log has gone, from its inode and its contents.
+"""Works out where each file of a log has gone, from its inode and its contents.
 
-A rename keeps the inode. A copy that is followed by a truncation, or by packing, keeps only the
-contents. A new file may be given an old inode. So a file is the one that was read if the marks of
-what was read fit it, and the inode only says where to look first.
+A rename keeps the inode. Copying and truncating, or compressing, keeps only the contents. And a new
+file may reuse an old inode. So a file is identified by the fingerprint of what was read from it,
+and the inode only says where to look first.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,11 +21,11 @@ class Followed:
     key: tuple[str, int]  # its log, and a number that grows with each file of the log
     cursor: Cursor
     entry: Entry  # as it was last listed
-    read_to_end: bool = False  # as `entry` has it
+    read_to_end: bool = False  # up to the size in `entry`
     rotated: bool = False
-    met: bool = False  # it has been listed since the task opened
-    waiting: bool = False  # for the end of its last line
-    ended: bool = False  # as a partition
+    met: bool = False  # it has appeared in a listing since the task opened
+    waiting: bool = False  # its last line has no newline yet
+    ended: bool = False  # its partition has been marked as ended
     changed_at: float = 0.0
     missing_since: float | None = None
 
@@ -33,24 +33,29 @@ class Followed:
 @dataclass
 class Findings:
     kept: dict[Followed, Member] = field(default_factory=dict)
-    outran: dict[Followed, Member] = field(default_factory=dict)  # its copy has less than was read
-    emptied: list[Followed] = field(default_factory=list)  # and there is no copy
+    # Truncated, and its copy has less than was read.
+    outran: dict[Followed, Member] = field(default_factory=dict)
+    emptied: list[Followed] = field(default_factory=list)  # truncated, and there is no copy
     new: list[Member] = field(default_factory=list)
 
 
 def trace(locations: Locations, known: Sequence[Followed], listed: Sequence[Member]) -> Findings:
-    """For one log. It changes nothing, so that what it finds during a rotation can be dropped."""
+    """Matches the files of one log that are being followed with the files now listed.
+
+    This changes nothing, so the caller can discard the result if a rotation was in progress.
+    """
 
     def holds(member: Member, test: Callable[[Opened], bool]) -> bool:
         with locations.open(member.entry.path) as file:
             return test(file)
 
     paths = {member.entry.path for member in listed}
-    # A packed file is not whole until its original is gone.
+    # A compressed file is not complete until its original is gone.
     whole = [m for m in listed if not (_is_packed(m) and _unpacked(m) in paths)]
     free = {member.entry.inode: member for member in whole}
     inodes = {followed.entry.inode for followed in known}
-    # Copies are looked for first: if the log is emptied after that, they wait for the next look.
+    # Look for copies first. If the live file is truncated after this, its copy is left for the next
+    # listing.
     live = next((member for member in whole if member.is_live), None)
     strangers = [m for m in free.values() if m.is_rotation and m.entry.inode not in inodes]
     copies = [m for m in strangers if live and _is_copy(locations, m.entry, live.entry)]
@@ -78,9 +83,9 @@ def trace(locations: Locations, known: Sequence[Followed], listed: Sequence[Memb
 
 
 def _age(member: Member) -> tuple[object, ...]:
-    """Oldest first. Of app.log.2 and app.log.1 with one time, that is the first.
+    """A sort key that puts the oldest first. With equal times, app.log.2 precedes app.log.1.
 
-    Packed rotations come before the others, since packing may have given them a new time.
+    Compressed rotations come before the others, since compressing may have changed their times.
     """
     number = _unpacked(member).rpartition(".")[2]
     counted = member.has_suffix and number.isdecimal() and len(number) < 6
@@ -103,7 +108,7 @@ def _unpacked(member: Member) -> str:
 
 
 def _is_copy(locations: Locations, entry: Entry, live: Entry) -> bool:
-    """Whether it is, or is becoming, a copy of the live file, which is about to be emptied."""
+    """Whether `entry` is a whole or partial copy of the live file, which will soon be truncated."""
     spots = 0, max(entry.size - _COMPARED, 0)
     size = min(entry.size, _COMPARED)
     with locations.open(entry.path) as one, locations.open(live.path) as other:
@@ -111,7 +116,10 @@ def _is_copy(locations: Locations, entry: Entry, live: Entry) -> bool:
 
 
 def _shorter_copy(locations: Locations, heirs: Sequence[Member], marks: Marks) -> Member | None:
-    """Lines that came between a copy and the truncation may have been read."""
+    """Finds a copy that is shorter than what was read.
+
+    That happens if the spout read lines that were written between the copy and the truncation.
+    """
     for member in heirs:
         if member.is_rotation and 0 < member.entry.size < marks.end:
             with locations.open(member.entry.path) as file:

@@ -22,7 +22,7 @@ _BUFFER = 2**18
 
 
 class FileSink(Sink):
-    """Stages its lines in a hidden file, which a commit publishes. A subclass makes the lines."""
+    """Stages lines in a hidden file, and publishes them at a commit. A subclass formats them."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class FileSink(Sink):
         self._header = b""
         self._buffer = bytearray()
         self._file: IO[bytes] | None = None
-        self._count = 0  # of staged files
+        self._count = 0  # how many files have been staged
         self._prepared: set[str] = set()
         self._tidy = self._claimed = False
 
@@ -74,7 +74,7 @@ class FileSink(Sink):
             self._spill()
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
-        if not self._tidy:  # under tuple trees, a task that is replaced alone does not recover
+        if not self._tidy:  # under tuple trees, `recover` is not called on a replacement task
             self._tidy = True
             self._abort_earlier(f"{self._owner}-{self.task.index}-")
         self._spill()
@@ -105,7 +105,7 @@ class FileSink(Sink):
 
     def recover(self, tokens: list[Any]) -> None:
         if self.task.index:
-            return  # the first task has done it for all
+            return  # the first task recovers for all
         ours = self.task.reopened or (self.task.resumed and self._output.is_claimed(self._owner))
         if not ours and (existing := self._output.existing()):
             if self._if_exists == "refuse":
@@ -129,7 +129,7 @@ class FileSink(Sink):
         return None if PART in self._path else self._path
 
     def _line(self, tup: Tuple) -> bytes:
-        """With its ending."""
+        """Formats a tuple as a line, including the newline."""
         raise NotImplementedError
 
     def _staged(self) -> str:

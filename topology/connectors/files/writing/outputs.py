@@ -1,4 +1,4 @@
-"""Where a file sink's staged bytes go at a commit: the end of one file, or a file of their own."""
+"""Publishes a sink's staged bytes at a commit, by appending to one file or as a new file."""
 
 import contextlib
 import fcntl
@@ -16,11 +16,11 @@ from rainband.topology.connectors.common.urls import is_url, shown
 from ..remote import Options, filesystem, info
 
 PART = "{part}"
-_OFFSET = 20  # bytes at the start of a staged file, for where it is being appended
+_OFFSET = 20  # bytes reserved at the start of a staged file, for its offset in the output
 
 
 class Output:
-    """Staged files lie beside the output, under names that begin with a dot."""
+    """A sink's output, and the staged files beside it, whose names begin with a dot."""
 
     def __init__(self, path: str, options: Options) -> None:
         self.path = path
@@ -54,11 +54,12 @@ class Output:
             self._system.rm_file(self._staged(staged))
 
     def make_folder(self) -> None:
-        if not self._system.async_impl:  # an object store has none, and would make a bucket
+        # An object store has no folders, and this would create a bucket.
+        if not self._system.async_impl:
             self._system.makedirs(self._folder or "/", exist_ok=True)
 
     def claim(self, owner: str) -> None:
-        """Leaves a note by which a resumed run knows the output for its own."""
+        """Writes a hidden file by which a resumed run recognises the output as its own."""
         self._system.pipe_file(self._staged(owner), self._head())
 
     def is_claimed(self, owner: str) -> bool:
@@ -66,7 +67,7 @@ class Output:
         return noted and self._head().startswith(self._system.cat_file(self._staged(owner)))
 
     def existing(self) -> list[str]:
-        """The names of the output's files that hold something."""
+        """Returns the names of the output files that already exist and hold data."""
         raise NotImplementedError
 
     def clear(self) -> None:
@@ -77,7 +78,7 @@ class Output:
         raise NotImplementedError
 
     def mend(self) -> None:
-        """Completes what a dead task was publishing."""
+        """Finishes any publication that a task left half done when it died."""
 
     def _head(self) -> bytes:
         return b""
@@ -106,7 +107,7 @@ class Output:
 
 
 class Parts(Output):
-    """Each commit of each task makes a file, which appears whole."""
+    """Publishes each commit of each task as a new file, which appears atomically."""
 
     def create(self, staged: str, header: bytes) -> IO[bytes]:
         file = super().create(staged, header)
@@ -132,10 +133,10 @@ class Parts(Output):
 
 
 class OneFile(Output):
-    """Commits are appended under a lock. Nothing that was written is ever taken back.
+    """Appends each commit to one file, under a lock. Nothing that was written is ever removed.
 
-    A staged file is first given the offset where it will begin, and one fixed name. So whoever
-    has the lock next can complete it.
+    Before an append, the staged file records the offset at which it will begin, and is renamed to a
+    fixed name. If the task then dies, whoever takes the lock next can finish the append.
     """
 
     _CURRENT = "appending"
@@ -182,7 +183,7 @@ class OneFile(Output):
             yield file
 
     def _begin(self, file: IO[bytes], header: bytes) -> None:
-        """Writes the header, or checks that what is there can be carried on."""
+        """Writes the header to an empty file, or checks that an existing file has the same one."""
         if not file.seek(0, os.SEEK_END):
             file.write(self._pack(header))
         elif header:
@@ -208,7 +209,7 @@ class OneFile(Output):
             source.seek(_OFFSET + max(written, 0))
             if self.packed:
                 shutil.copyfileobj(source, file)
-            # Each write ends with a line, since a reader may come between two.
+            # Write whole lines, since a reader may look at the file between two writes.
             while data := source.read(2**20) + source.readline():
                 file.write(data)
                 file.flush()

@@ -16,20 +16,24 @@ from ..paths import Path
 from ..remote import Options
 from .base import FileSink, IfExists
 
-# A spreadsheet also takes the full-width signs, and looks past white space.
+# A spreadsheet also accepts the full-width signs, and ignores leading white space.
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 class TextSink(FileSink):
-    """Writes each tuple as a line of UTF-8: its values, with tabs between them.
+    """Writes each tuple as a line of UTF-8 text, with tabs between its values.
 
-    `path` is a file that is appended to or, with `{part}` in its name, a file for each commit,
-    which may be at an fsspec URL. A name that ends in `.gz` is packed. `if_exists` says what to do
-    about output that the run did not write. The tasks run on the driver's node, unless a local
-    path is `shared` by all nodes.
+    Guarantee: exactly once under checkpoints, and otherwise at least once. Readers see only what
+    has been committed.
 
-    Guarantee: exactly once under checkpoints, and else at least once. Only committed lines show.
+    Args:
+        path: a local file to append to. Or, with `{part}` in its name, a path or fsspec URL for a
+            new file at each commit. A name that ends in `.gz` is compressed.
+        if_exists: what to do with existing output that this run did not write: "refuse" to start,
+            "replace" it, or "append" to it.
+        shared: whether every node sees the local path. If not, tasks run on the driver's node.
+        storage_options: what fsspec needs to open the URL.
     """
 
     def _line(self, tup: Tuple) -> bytes:
@@ -37,9 +41,18 @@ class TextSink(FileSink):
 
 
 class JsonLinesSink(FileSink):
-    """Writes each tuple as a JSON object on a line. It has `TextSink`'s arguments.
+    """Writes each tuple as a JSON object on a line of its own.
 
-    Guarantee: exactly once under checkpoints, and else at least once. Only committed lines show.
+    Guarantee: exactly once under checkpoints, and otherwise at least once. Readers see only what
+    has been committed.
+
+    Args:
+        path: a local file to append to. Or, with `{part}` in its name, a path or fsspec URL for a
+            new file at each commit. A name that ends in `.gz` is compressed.
+        if_exists: what to do with existing output that this run did not write: "refuse" to start,
+            "replace" it, or "append" to it.
+        shared: whether every node sees the local path. If not, tasks run on the driver's node.
+        storage_options: what fsspec needs to open the URL.
     """
 
     def _line(self, tup: Tuple) -> bytes:
@@ -47,12 +60,22 @@ class JsonLinesSink(FileSink):
 
 
 class CsvSink(FileSink):
-    """Writes a header, then each tuple's `fields` (by default all) as a row.
+    """Writes a CSV header, and then each tuple as a row.
 
-    Text that a spreadsheet would run as a formula gets a `'` before it, unless `guard_formulas`
-    is False. `bom` makes Excel read the file as UTF-8. The other arguments are `TextSink`'s.
+    Guarantee: exactly once under checkpoints, and otherwise at least once. Readers see only what
+    has been committed.
 
-    Guarantee: exactly once under checkpoints, and else at least once. Only committed rows show.
+    Args:
+        path: a local file to append to. Or, with `{part}` in its name, a path or fsspec URL for a
+            new file at each commit. A name that ends in `.gz` is compressed.
+        fields: the fields to write, in order. By default, all those of the first tuple.
+        delimiter: the character between cells.
+        guard_formulas: whether to put `'` before text that a spreadsheet would run as a formula.
+        bom: whether to begin with a byte-order mark, which makes Excel read the file as UTF-8.
+        if_exists: what to do with existing output that this run did not write: "refuse" to start,
+            "replace" it, or "append" to it.
+        shared: whether every node sees the local path. If not, tasks run on the driver's node.
+        storage_options: what fsspec needs to open the URL.
     """
 
     def __init__(
@@ -76,7 +99,7 @@ class CsvSink(FileSink):
 
     def open(self) -> None:
         super().open()
-        # With both in its ending, the writer quotes a cell that holds either CR or LF.
+        # With CRLF as its terminator, the writer quotes any cell that holds CR or LF.
         self._writer = csv.writer(_Echo(), delimiter=self._delimiter, lineterminator="\r\n")
 
     def _line(self, tup: Tuple) -> bytes:
@@ -101,7 +124,7 @@ class CsvSink(FileSink):
 
 
 class _Echo:
-    """Has `writerow` return its row."""
+    """A stand-in for a file, which makes `writerow` return the formatted row."""
 
     def write(self, row: str) -> str:
         return row
