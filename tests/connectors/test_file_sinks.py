@@ -91,7 +91,7 @@ def test_an_append_that_was_cut_short_is_completed(tmp_path, monkeypatch, writte
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(outputs.OneFile, "_complete", die)
         target.publish("x", "", b"")
-    target.mend()
+    target.finish_interrupted()
     assert (tmp_path / "a").read_text() == "old\none\ntwo\n" and not target.staged("")
 
 

@@ -65,7 +65,7 @@ def test_any_split_block_size_and_resumption_gives_each_line_once(
         for n in range(count):
             stop, place = len(data) * (n + 1) // count if n + 1 < count else None, None
             while True:  # a new cursor each time
-                reader = cursor.Cursor("text", len(data) * n // count, stop)
+                reader = cursor.LineCursor("text", len(data) * n // count, stop)
                 reader.attach(Opened(io.BytesIO(data)), None)
                 if place:
                     reader.restore(place)

@@ -123,4 +123,4 @@ class Fleet:
         with self._lock:
             self._statuses.pop(name, None)
             if handle := self._handles.pop(name, None):
-                handle._release()  # not closed, since another thread may be in a call on it
+                handle._release()  # only this, since another thread may be in a call on it

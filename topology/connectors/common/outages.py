@@ -26,7 +26,7 @@ class Outage:
         self._component = component
         self._server = server
         self._connect_timeout = connect_timeout
-        self._known = component.task.reopened
+        self._has_answered = component.task.reopened
         self._failures = 0
         self._since = self._retry_at = component.now()
 
@@ -48,9 +48,9 @@ class Outage:
 
     def failed(self, error: Unreachable) -> None:
         now = self._component.now()
-        if not self._failures and self._known:
+        if not self._failures and self._has_answered:
             self._since = now
-        if not self._known and now - self._since >= self._connect_timeout:
+        if not self._has_answered and now - self._since >= self._connect_timeout:
             raise ConnectionError(
                 f"{self._server} has not answered in {self._connect_timeout:g} s: {error}. Check "
                 "the address, and that the server is up, or raise connect_timeout."
@@ -66,4 +66,4 @@ class Outage:
         if self._failures:
             self._component.log.warning("%s is answering again", self._server)
             self._component.set_problem(None)
-        self._known, self._failures = True, 0
+        self._has_answered, self._failures = True, 0

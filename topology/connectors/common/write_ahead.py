@@ -11,7 +11,7 @@ from rainband.topology.components.stateful import Sink
 from rainband.topology.core import checks
 
 MAX_HELD = 512 * 2**20
-_CROWDED = 16 * 2**20
+_EARLY_CHECKPOINT = 16 * 2**20
 _OVERHEAD = 64  # bytes for each record, so that empty ones count too
 
 
@@ -34,7 +34,9 @@ class WriteAheadSink(Sink):
 
     def open(self) -> None:
         self._records: list[Any] = []
-        self._size = self._waiting = 0  # bytes not yet prepared; bytes prepared but not written
+        self._size = self._prepared_size = (
+            0  # bytes not yet prepared; bytes prepared but not written
+        )
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         if not self._records:
@@ -46,14 +48,14 @@ class WriteAheadSink(Sink):
             "records": self._records,
             "bytes": self._size,
         }
-        self._waiting += self._size
+        self._prepared_size += self._size
         self._records, self._size = [], 0
         return token
 
     def commit(self, token: dict[str, Any] | None) -> None:
         if token is not None:
             self._write(token)
-            self._waiting = max(self._waiting - token["bytes"], 0)
+            self._prepared_size = max(self._prepared_size - token["bytes"], 0)
 
     def recover(self, tokens: list[Any]) -> None:
         # The first task recovers for all, before the others open. Each task's tokens are in order.
@@ -63,14 +65,14 @@ class WriteAheadSink(Sink):
     def _hold(self, record: Any, size: int) -> None:
         """Keeps a record for the next checkpoint. It is stored there, so must be plain data."""
         before, size = self._size, size + _OVERHEAD
-        if before + size + self._waiting > self._max_held:
+        if before + size + self._prepared_size > self._max_held:
             raise Overfull(
                 f"over {self._max_held:,} bytes are waiting for a checkpoint to commit. See "
                 "whether checkpoints fail, give the sink more tasks, or raise its max_held."
             )
         self._records.append(record)
         self._size += size
-        if before < min(_CROWDED, self._max_held // 4) <= self._size:
+        if before < min(_EARLY_CHECKPOINT, self._max_held // 4) <= self._size:
             self.ask_for_checkpoint()
 
     def _write(self, token: dict[str, Any]) -> None:

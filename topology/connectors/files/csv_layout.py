@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[\d\s.,:/+-]*(?:T[\d:.+-]+Z?)?")
 
 
 @dataclass(frozen=True)
-class Row:
+class SampleRow:
     end: int  # the number of the row's last line, counting from 1
     cells: list[str]
 
@@ -32,7 +32,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     delimiter: str
     start: int  # how many lines come before the data
     names: list[str]  # the column names
@@ -45,7 +45,7 @@ def find_table(
     delimiter: str | None,
     header: bool | int,
     quote: str | None,
-) -> Table | None:
+) -> CsvTable | None:
     """Finds the table in a file's first lines, or returns None if they hold no rows.
 
     `wanted` is the fields to look for. `header` says whether there is a header, or gives its line.
@@ -60,7 +60,7 @@ def find_table(
     if header is False:
         assert wanted
         ranked.sort(key=lambda mark: len(tables[mark][0].cells) != len(wanted))
-        return Table(ranked[0], skip, list(wanted), [row.cells for row in tables[ranked[0]]])
+        return CsvTable(ranked[0], skip, list(wanted), [row.cells for row in tables[ranked[0]]])
     for mark in ranked if wanted else ():
         for row in tables[mark][: 1 if type(header) is int else None]:
             if wanted and None not in positions(wanted, row.cells):
@@ -109,28 +109,28 @@ def reader(lines: Iterable[str], delimiter: str, quote: str | None, **options: A
     return csv.reader(ended, delimiter=delimiter, quotechar=quote, quoting=quoting, **options)
 
 
-def _rows(lines: Sequence[str], skip: int, delimiter: str, quote: str | None) -> list[Row]:
+def _rows(lines: Sequence[str], skip: int, delimiter: str, quote: str | None) -> list[SampleRow]:
     parsed = reader(lines[skip:], delimiter, quote, skipinitialspace=True)
     rows = []
     for cells in parsed:
         if any(cell.strip() for cell in cells):
-            rows.append(Row(skip + parsed.line_num, [cell.strip() for cell in cells]))
+            rows.append(SampleRow(skip + parsed.line_num, [cell.strip() for cell in cells]))
         if len(rows) == MAX_ROWS:
             break
     return rows
 
 
-def _regularity(rows: Sequence[Row]) -> int:
+def _regularity(rows: Sequence[SampleRow]) -> int:
     """Counts the rows that have the most common number of cells, ignoring one-cell rows."""
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _rank(rows: Sequence[Row], delimiter: str) -> tuple[int, bool]:
+def _rank(rows: Sequence[SampleRow], delimiter: str) -> tuple[int, bool]:
     regular = _regularity(rows)
     return -regular, not regular and delimiter != ","
 
 
-def _header(rows: Sequence[Row], *, sure: bool) -> Row:
+def _header(rows: Sequence[SampleRow], *, sure: bool) -> SampleRow:
     """Returns the first row that is not a title, a note or a row of group names.
 
     With `sure`, raises ValueError if another row is just as likely to be the header.
@@ -140,7 +140,7 @@ def _header(rows: Sequence[Row], *, sure: bool) -> Row:
     widths = Counter(row.width for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
 
-    def is_note(row: Row) -> bool:
+    def is_note(row: SampleRow) -> bool:
         sparse = width > 3 and 3 * row.filled <= 2 * width
         return sparse or (row.width < width and row.filled <= 2)
 
@@ -148,10 +148,10 @@ def _header(rows: Sequence[Row], *, sure: bool) -> Row:
         return rows[at].end > rows[at - 1].end + 1
 
     first = next((at for at, row in enumerate(rows) if not is_note(row)), 0)
-    rival = 0 if first and not is_apart(first) and not _heads_numbers(rows, first) else None
+    rival = 0 if first and not is_apart(first) and not _is_above_numbers(rows, first) else None
     for at in range(first + 1, min(first + 10, len(rows))):
         fresh = rows[at].cells != rows[first].cells and not is_note(rows[at])
-        if fresh and (at == first + 1 or is_apart(at)) and _heads_numbers(rows, at):
+        if fresh and (at == first + 1 or is_apart(at)) and _is_above_numbers(rows, at):
             rival = at
     if sure and rival is not None:
         one, other = sorted([rows[first].end, rows[rival].end])
@@ -162,7 +162,7 @@ def _header(rows: Sequence[Row], *, sure: bool) -> Row:
     return rows[first]
 
 
-def _heads_numbers(rows: Sequence[Row], at: int) -> bool:
+def _is_above_numbers(rows: Sequence[SampleRow], at: int) -> bool:
     """Whether there are columns of numbers below row `at`, and that row has a word above each."""
     words = []
     for index, cell in enumerate(rows[at].cells):
@@ -173,6 +173,8 @@ def _heads_numbers(rows: Sequence[Row], at: int) -> bool:
     return bool(words) and all(words)
 
 
-def _below(header: Row, rows: Sequence[Row], delimiter: str) -> Table:
+def _below(header: SampleRow, rows: Sequence[SampleRow], delimiter: str) -> CsvTable:
     names = [cell or f"column_{at}" for at, cell in enumerate(header.cells[: header.width], 1)]
-    return Table(delimiter, header.end, names, [row.cells for row in rows if row.end > header.end])
+    return CsvTable(
+        delimiter, header.end, names, [row.cells for row in rows if row.end > header.end]
+    )

@@ -10,10 +10,10 @@ from rainband.topology.components.base import Outputs
 from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import shown
-from ..common.values.fields import NULLS, Column, Fields, FieldSpec
+from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec
 from . import csv_layout
-from .csv_layout import Table
-from .cursor import MAX_LINE, Cursor
+from .csv_layout import CsvTable
+from .cursor import MAX_LINE, LineCursor
 from .decoding import Garbled
 from .paths import Path
 from .remote import Options
@@ -25,9 +25,9 @@ _AFTER_TOTAL = 20  # blank lines
 
 @dataclass(frozen=True)
 class _Layout:
-    table: Table
+    table: CsvTable
     places: list[Any]  # each field's column
-    columns: list[Column]
+    columns: list[FieldConverter]
 
 
 class CsvSpout(FileSpout):
@@ -111,7 +111,7 @@ class CsvSpout(FileSpout):
         _allow_long_cells()
         super().open()
 
-    def _find_table(self, cursor: Cursor) -> Table | None:
+    def _find_table(self, cursor: LineCursor) -> CsvTable | None:
         lines, complete = cursor.head()
         try:
             table = csv_layout.find_table(
@@ -128,7 +128,7 @@ class CsvSpout(FileSpout):
             raise ValueError(f"{shown(cursor.path)} has no line {self._header}. Correct header=.")
         return table
 
-    def _lay_out(self, cursor: Cursor) -> _Layout | None:
+    def _lay_out(self, cursor: LineCursor) -> _Layout | None:
         if (table := self._find_table(cursor)) is None:
             return None
         places: list[Any] = csv_layout.positions(self._fields.names, table.names)
@@ -145,7 +145,9 @@ class CsvSpout(FileSpout):
         cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
         return layout
 
-    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
+    def _emit_lines(
+        self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
+    ) -> int:
         layout: _Layout | None = cursor.layout or self._lay_out(cursor)
         if layout is None:
             return len(lines) if cursor.final else 0
@@ -161,7 +163,7 @@ class CsvSpout(FileSpout):
         return used
 
     def _parse(
-        self, lines: list[str], cursor: Cursor, table: Table, *, last: bool
+        self, lines: list[str], cursor: LineCursor, table: CsvTable, *, last: bool
     ) -> tuple[list[list[str]], list[tuple[int, str]], int]:
         """Returns the valid rows, each one's line index and text, and how many lines were used."""
         options = {"skipinitialspace": self._strip, "strict": True}
@@ -194,12 +196,12 @@ class CsvSpout(FileSpout):
                 used += 1
         return rows, origins, used
 
-    def _repeats_header(self, row: list[str], table: Table) -> bool:
+    def _repeats_header(self, row: list[str], table: CsvTable) -> bool:
         """Whether the row is the header again, as happens when files are concatenated."""
         cells = [cell.strip(' \ufeff"') for cell in row]
         return self._header is not False and len(row) > 1 and cells == table.names
 
-    def _is_total(self, cursor: Cursor, end: int) -> bool:
+    def _is_total(self, cursor: LineCursor, end: int) -> bool:
         """Whether to refuse or skip a "Total" row that ends at `end`: it must be the last."""
         if self._totals == "keep" or not cursor.final or cursor.taken + end < 4:
             return False
@@ -211,7 +213,7 @@ def _joined(lines: list[str]) -> str:
     return next((line for line in lines if isinstance(line, Garbled)), None) or "\n".join(lines)
 
 
-def _misfit(cells: int, table: Table) -> str:
+def _misfit(cells: int, table: CsvTable) -> str:
     cure = f"Put quotes around a cell that holds {table.delimiter!r}."
     cure = cure if cells > len(table.names) else "Complete the row, or remove it."
     return f"it has {cells} cell(s), and the table has {len(table.names)} columns. {cure}"

@@ -15,10 +15,10 @@ from .opened import Opened
 MAX_LINE = 32 * 2**20
 HEAD = 2**16  # how many bytes are used to detect a file's encoding and layout
 _BLOCK = 2**16
-_MARK_HEAD, _MARK_TAIL = 64, 1024
+_HEAD_BYTES, _TAIL_BYTES = 64, 1024
 
 
-class Marks(NamedTuple):
+class Fingerprint(NamedTuple):
     """Identifies a file by its contents: the first bytes, and a hash of the last bytes read.
 
     The hash covers the `length` bytes before the offset `end`.
@@ -30,17 +30,17 @@ class Marks(NamedTuple):
     digest: int = 0
 
     @classmethod
-    def of_beginning(cls, file: Opened) -> "Marks":
-        data = file.read(0, _MARK_TAIL)
-        return cls(data[:_MARK_HEAD], len(data), len(data), _digest(data))
+    def of_beginning(cls, file: Opened) -> "Fingerprint":
+        data = file.read(0, _TAIL_BYTES)
+        return cls(data[:_HEAD_BYTES], len(data), len(data), _digest(data))
 
-    def fit(self, file: Opened) -> bool:
+    def matches(self, file: Opened) -> bool:
         return file.read(0, len(self.head)) == self.head and self.digest == _digest(
             file.read(self.end - self.length, self.length)
         )
 
 
-class Cursor:
+class LineCursor:
     """Reads the lines that begin at or after byte `start`, and before byte `stop` if given.
 
     Its `place` holds the offset of a block, the number of lines before that block, the number of
@@ -49,7 +49,7 @@ class Cursor:
 
     def __init__(self, path: str, start: int = 0, stop: int | None = None) -> None:
         self.path = path
-        self.marks = Marks()
+        self.fingerprint = Fingerprint()
         self.taken = 0
         self.final = True  # the file will not grow, so its last line needs no newline
         self.quiet = False  # the file may grow, but has not for a while
@@ -67,17 +67,17 @@ class Cursor:
         # Discarding the rest of a line that is too long or began before `start`.
         self._skipping = False
         self._begun = self._at_end = False
-        self._earlier: int | None = None if start else 0
+        self._lines_before_start: int | None = None if start else 0
         self._decoding: Decoding | None = None
         self._encoding: str | None = None
 
     def place(self) -> tuple[Any, ...]:
         offset, before = self._blocks[0] if self._blocks else (self._offset, self._read)
-        return offset, before, self.taken, tuple(self.marks)
+        return offset, before, self.taken, tuple(self.fingerprint)
 
     def restore(self, place: tuple[Any, ...]) -> None:
-        self._offset, self._read, self.taken, marks = place
-        self.marks = Marks(*marks)
+        self._offset, self._read, self.taken, fingerprint = place
+        self.fingerprint = Fingerprint(*fingerprint)
 
     def attach(self, file: Opened, encoding: str | None) -> None:
         self.detach()
@@ -124,8 +124,8 @@ class Cursor:
 
     def progress(self) -> int:
         """Returns roughly how many bytes have been read, counted as they are on disk."""
-        packed = self.file and self.file.packed
-        return self.file.stored_offset() if self.file and packed else self._offset - self._start
+        compressed = self.file and self.file.compressed
+        return self.file.stored_offset() if self.file and compressed else self._offset - self._start
 
     def is_full(self) -> bool:
         return bool(self._blocks) and self._offset - self._blocks[0][0] > MAX_LINE + 2 * _BLOCK
@@ -140,13 +140,13 @@ class Cursor:
 
     def where(self, index: int) -> str:
         """Returns the path and line number of the `index`th line not yet taken, for a message."""
-        if self._earlier is None:  # counted lazily, since it means reading up to `start`
-            other = Cursor(self.path, 0, self._start)
+        if self._lines_before_start is None:  # counted lazily, since it means reading up to `start`
+            other = LineCursor(self.path, 0, self._start)
             other.file, other._decoding = self.file, self._decode()
             while lines := other.peek(10_000):
                 other.take(len(lines))
-            self._earlier = other.taken
-        return f"{shown(self.path)}, line {self._earlier + self.taken + index + 1}"
+            self._lines_before_start = other.taken
+        return f"{shown(self.path)}, line {self._lines_before_start + self.taken + index + 1}"
 
     def _decode(self) -> Decoding:
         if self._decoding is None:
@@ -208,25 +208,25 @@ class Cursor:
 
     def _read_more(self) -> bool:
         assert self.file
-        at, marks = self._offset + len(self._rest), self.marks
+        at, fingerprint = self._offset + len(self._rest), self.fingerprint
         data = self._bytes(at, _BLOCK)
         # Check after the read, so that data written after a truncation is not taken as a
         # continuation of the old contents.
-        if not self.final and not self.file.packed and not marks.fit(self.file):
+        if not self.final and not self.file.compressed and not fingerprint.matches(self.file):
             self.changed = True
             return False
         if not data and self.final and self.file.cut_off:
             raise OSError(f"{shown(self.path)} is compressed, and cut off. Replace it.")
-        if data and at + len(data) > marks.end:
-            tail = data[-_MARK_TAIL:]
-            self.marks = Marks(
-                marks.head or self._first(at, data), at + len(data), len(tail), _digest(tail)
+        if data and at + len(data) > fingerprint.end:
+            tail = data[-_TAIL_BYTES:]
+            self.fingerprint = Fingerprint(
+                fingerprint.head or self._first(at, data), at + len(data), len(tail), _digest(tail)
             )
         self._rest += data
         return bool(data)
 
     def _first(self, at: int, data: bytes) -> bytes:
-        return self._bytes(0, _MARK_HEAD) if at else data[:_MARK_HEAD]
+        return self._bytes(0, _HEAD_BYTES) if at else data[:_HEAD_BYTES]
 
     def _add(self, lines: list[str]) -> None:
         again = max(self.taken - self._read, 0)  # after `restore`, skip the lines already taken

@@ -12,8 +12,8 @@ from rainband.topology.components.base import Outputs
 from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import shown
-from ..common.values.fields import NULLS, Column, Fields, FieldSpec, plain_name
-from .cursor import Cursor
+from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec, plain_name
+from .cursor import LineCursor
 from .paths import Path
 from .remote import Options
 from .spout import FileSpout
@@ -74,31 +74,33 @@ class JsonLinesSpout(FileSpout):
 
     def open(self) -> None:
         super().open()
-        self._decode_plain = _plain_decoder(self._fields, self._all_keys)
+        self._decode_fast = _fast_decoder(self._fields, self._all_keys)
 
-    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
-        columns: list[Column] = cursor.layout or self._lay_out(cursor)
-        if records := self._plain_records(lines):
+    def _emit_lines(
+        self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
+    ) -> int:
+        columns: list[FieldConverter] = cursor.layout or self._lay_out(cursor)
+        if records := self._fast_records(lines):
             cells = [list(map(attrgetter(name), records)) for name in records[0].__struct_fields__]
             self._emit_rows(columns, cells, enumerate(lines), cursor, partition)
         else:
             self._emit_each(lines, columns, cursor, partition)
         return len(lines)
 
-    def _plain_records(self, lines: list[str]) -> list[Any] | None:
+    def _fast_records(self, lines: list[str]) -> list[Any] | None:
         """The fast path, with no Python call per line.
 
         Returns None unless every object has every field, spelt exactly as in `fields`.
         """
-        if self._decode_plain is None or countOf(map(type, lines), str) < len(lines):
+        if self._decode_fast is None or countOf(map(type, lines), str) < len(lines):
             return None
         try:
-            return list(map(self._decode_plain, lines))
+            return list(map(self._decode_fast, lines))
         except (msgspec.DecodeError, ValueError, RecursionError):
             return None
 
     def _emit_each(
-        self, lines: list[str], columns: list[Column], cursor: Cursor, partition: Any
+        self, lines: list[str], columns: list[FieldConverter], cursor: LineCursor, partition: Any
     ) -> None:
         records, origins, names = [], [], self._fields.names
         keys = set(names)
@@ -138,7 +140,7 @@ class JsonLinesSpout(FileSpout):
                 self._unaliased.add(key)
         return record
 
-    def _lay_out(self, cursor: Cursor) -> list[Column]:
+    def _lay_out(self, cursor: LineCursor) -> list[FieldConverter]:
         sample, names = list(map(self._respelled, _sample(cursor))), self._fields.names
         absent = [name for name in names if not any(name in record for record in sample)]
         if sample and absent and not cursor.taken:
@@ -148,7 +150,7 @@ class JsonLinesSpout(FileSpout):
         return columns
 
 
-def _plain_decoder(fields: Fields, all_keys: bool) -> Callable[[str], Any] | None:
+def _fast_decoder(fields: Fields, all_keys: bool) -> Callable[[str], Any] | None:
     # The struct's attributes are numbered, since a key need not be an identifier.
     names = {f"f{index}": name for index, name in enumerate(fields.names)}
     try:
@@ -182,7 +184,7 @@ def _parse(line: str) -> dict[str, Any]:
     return record
 
 
-def _sample(cursor: Cursor) -> list[dict[str, Any]]:
+def _sample(cursor: LineCursor) -> list[dict[str, Any]]:
     records = []
     for line in cursor.head()[0]:
         try:
@@ -192,7 +194,7 @@ def _sample(cursor: Cursor) -> list[dict[str, Any]]:
     return records
 
 
-def _first_keys(cursor: Cursor) -> list[str] | None:
+def _first_keys(cursor: LineCursor) -> list[str] | None:
     keys = list(dict.fromkeys(key for record in _sample(cursor) for key in record))
     for number, line in enumerate([] if keys else cursor.head()[0], 1):
         try:

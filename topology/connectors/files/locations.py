@@ -22,7 +22,7 @@ _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modifi
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedFile:
     """A file as it was when it was listed.
 
     For a remote file, `inode` is its URL and `modified` is a hash of its ETag and times.
@@ -34,18 +34,18 @@ class Entry:
     inode: int | str = 0
 
 
-def local_entry(path: str) -> Entry | None:
+def local_entry(path: str) -> ListedFile | None:
     try:
         info = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     regular = stat.S_ISREG(info.st_mode)
-    return Entry(path, info.st_size, info.st_mtime_ns, info.st_ino) if regular else None
+    return ListedFile(path, info.st_size, info.st_mtime_ns, info.st_ino) if regular else None
 
 
-def _remote_entry(url: str, info: Info) -> Entry:
+def _remote_entry(url: str, info: Info) -> ListedFile:
     version = repr([info.get(key) for key in _VERSIONS]).encode()
-    return Entry(url, info.get("size") or 0, xxhash.xxh32_intdigest(version), url)
+    return ListedFile(url, info.get("size") or 0, xxhash.xxh32_intdigest(version), url)
 
 
 class Locations:
@@ -61,7 +61,7 @@ class Locations:
     def local(self) -> bool:
         return not all(map(is_url, self.patterns))
 
-    def matches(self, pattern: str) -> list[Entry]:
+    def matches(self, pattern: str) -> list[ListedFile]:
         if not is_url(pattern):
             return list(filter(None, map(local_entry, sorted(glob.glob(pattern, recursive=True)))))
         system, inner = remote.filesystem(pattern, self._options)
@@ -75,7 +75,7 @@ class Locations:
                 found.append(_remote_entry(url, info))
         return found
 
-    def checked_matches(self, pattern: str) -> list[Entry]:
+    def checked_matches(self, pattern: str) -> list[ListedFile]:
         """Like `matches`, but raises `TopologyError`, for use while the topology is built."""
         try:
             return self.matches(pattern)
@@ -87,9 +87,9 @@ class Locations:
                 "and storage_options."
             ) from None
 
-    def all_files(self) -> list[Entry]:
+    def all_files(self) -> list[ListedFile]:
         """Lists every matching file once. Raises if any pattern matches nothing."""
-        found: dict[str, Entry] = {}
+        found: dict[str, ListedFile] = {}
         for pattern in self.patterns:
             matches = self.checked_matches(pattern)
             if not matches:

@@ -6,8 +6,8 @@ import lzma
 import os
 from typing import IO, Any
 
-PACKED = (".gz", ".bz2", ".xz")
-_UNPACKERS: dict[bytes, Any] = {
+COMPRESSED = (".gz", ".bz2", ".xz")
+_DECOMPRESSORS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
@@ -20,11 +20,13 @@ class Opened:
     def __init__(self, raw: IO[bytes]) -> None:
         self._raw = raw
         head = raw.read(10)
-        unpack = next((how for magic, how in _UNPACKERS.items() if head.startswith(magic)), None)
-        self.packed = unpack is not None
+        decompress = next(
+            (how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic)), None
+        )
+        self.compressed = decompress is not None
         self.cut_off = False
         raw.seek(0)
-        self._file: Any = unpack(raw) if unpack else raw
+        self._file: Any = decompress(raw) if decompress else raw
 
     def __enter__(self) -> "Opened":
         return self
@@ -38,7 +40,7 @@ class Opened:
         try:
             if self._file.tell() != offset:
                 self._file.seek(offset)
-            read = self._file.read1 if self.packed else self._file.read
+            read = self._file.read1 if self.compressed else self._file.read
             while size and (part := read(size)):
                 parts.append(part)
                 size -= len(part)

@@ -7,23 +7,23 @@ from typing import Any
 from rainband.topology.components.base import Spout
 
 from ..common.urls import shown
-from .cursor import HEAD, Cursor
+from .cursor import HEAD, LineCursor
 from .decoding import Decoding
-from .locations import Entry, Locations
-from .opened import PACKED
+from .locations import ListedFile, Locations
+from .opened import COMPRESSED
 
 MIN_PIECE = 4 * 2**20
 
 Key = str | tuple[str, int]  # a path, with the piece's number if there are several
 
 
-def can_split(locations: Locations, entry: Entry, encoding: str | None) -> bool:
+def can_split(locations: Locations, entry: ListedFile, encoding: str | None) -> bool:
     """Whether the file is large enough to split, and lines can be found from any offset."""
-    if entry.size < 2 * MIN_PIECE or entry.path.endswith(PACKED):
+    if entry.size < 2 * MIN_PIECE or entry.path.endswith(COMPRESSED):
         return False
     with locations.open(entry.path) as file:
         try:
-            return not file.packed and Decoding(file.read(0, HEAD), encoding).unit == 1
+            return not file.compressed and Decoding(file.read(0, HEAD), encoding).unit == 1
         except ValueError:
             return False
 
@@ -39,12 +39,12 @@ class Pieces:
         self,
         spout: Spout,
         locations: Locations,
-        files: Sequence[tuple[Entry, bool]],
+        files: Sequence[tuple[ListedFile, bool]],
         encoding: str | None,
     ) -> None:
         self._spout, self._locations, self._files = spout, locations, files
         self._encoding = encoding
-        self._cursor: Cursor | None = None
+        self._cursor: LineCursor | None = None
         self.seek({})
 
     def seek(self, positions: dict[Any, Any]) -> None:
@@ -84,7 +84,7 @@ class Pieces:
         total = sum(self._saved[key][1] // self._saved[key][0] for key in self._unread)
         return max(total - (self._cursor.progress() if self._cursor else 0), 0)
 
-    def current(self) -> tuple[Key, Cursor] | None:
+    def current(self) -> tuple[Key, LineCursor] | None:
         if not self._unread:
             self._spout.end()
             return None
@@ -105,15 +105,15 @@ class Pieces:
             self._cursor.detach()
         self._cursor = None
 
-    def _open(self, key: Key) -> Cursor:
+    def _open(self, key: Key) -> LineCursor:
         (count, size, place, _), number = self._saved[key], 0 if isinstance(key, str) else key[1]
         stop = None if number == count - 1 else size * (number + 1) // count
-        cursor = Cursor(_path(key), size * number // count, stop)
+        cursor = LineCursor(_path(key), size * number // count, stop)
         file = self._locations.open(cursor.path)
         cursor.attach(file, self._encoding)
         if place:
             cursor.restore(place)
-            if not cursor.marks.fit(file):
+            if not cursor.fingerprint.matches(file):
                 cursor.detach()
                 raise OSError(
                     f"{shown(cursor.path)} has shrunk or changed since it was read in part. Put "

@@ -6,10 +6,10 @@ from typing import Any
 from rainband.topology.components.base import Spout
 from rainband.topology.core.errors import TopologyError
 
-from ..common.values.fields import Column
-from .cursor import Cursor
+from ..common.values.fields import FieldConverter
+from .cursor import LineCursor
 from .decoding import Garbled, check_encoding
-from .following.follower import Following
+from .following.follower import Follower
 from .following.past import past_rotations
 from .locations import Locations
 from .paths import Path
@@ -17,7 +17,7 @@ from .pieces import Pieces, can_split
 from .remote import Options
 
 _LONG_CALL = 0.05
-_MAX_STRIDE = 256
+_MAX_BATCH = 256
 
 
 class FileSpout(Spout):
@@ -44,9 +44,9 @@ class FileSpout(Spout):
         ]
 
     def open(self) -> None:
-        self._stride = 1
+        self._batch_size = 1
         self._source = (
-            Following(self, self._locations, self._past, self._encoding)
+            Follower(self, self._locations, self._past, self._encoding)
             if self._follow
             else Pieces(self, self._locations, self._files, self._encoding)
         )
@@ -70,17 +70,19 @@ class FileSpout(Spout):
                 return
             self._read(*current)
             slow = self.now() - began > _LONG_CALL
-            self._stride = max(self._stride // 4, 1) if slow else min(2 * self._stride, _MAX_STRIDE)
+            self._batch_size = (
+                max(self._batch_size // 4, 1) if slow else min(2 * self._batch_size, _MAX_BATCH)
+            )
 
     def close(self) -> None:
         self._source.close()
 
-    def _read(self, partition: Any, cursor: Cursor) -> None:
-        count, used = self._stride, 0
+    def _read(self, partition: Any, cursor: LineCursor) -> None:
+        count, used = self._batch_size, 0
         while lines := cursor.peek(count):
             whole = len(lines) < count or cursor.ends_after(len(lines))
             used = self._emit_lines(
-                lines, cursor, partition, last=whole and _is_stuck(cursor, lines)
+                lines, cursor, partition, last=whole and _should_stop_waiting(cursor, lines)
             )
             if used or whole:
                 break
@@ -89,7 +91,9 @@ class FileSpout(Spout):
         if not used or cursor.ends_after(0):
             self._source.exhausted()
 
-    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
+    def _emit_lines(
+        self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
+    ) -> int:
         """Emits what `lines` hold, and returns how many of them it used.
 
         `last` means that no more lines will come, so an incomplete record must be refused.
@@ -98,10 +102,10 @@ class FileSpout(Spout):
 
     def _emit_rows(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[FieldConverter],
         cells: Sequence[Sequence[Any]],
         origins: Iterable[tuple[int, str]],
-        cursor: Cursor,
+        cursor: LineCursor,
         partition: Any,
     ) -> None:
         """Converts and emits rows.
@@ -124,7 +128,7 @@ class FileSpout(Spout):
             else:
                 emit(row, partition=partition)
 
-    def _refuse(self, cursor: Cursor, index: int, text: str, why: str = "") -> None:
+    def _refuse(self, cursor: LineCursor, index: int, text: str, why: str = "") -> None:
         record, why = (text.raw, text.why) if isinstance(text, Garbled) else (text, why)
         self.reject(record, ValueError(f"{cursor.where(index)}: {why}"))
         self._emitted = True
@@ -134,7 +138,7 @@ class FileSpout(Spout):
         locations = self._locations
         listed = (e for pattern in locations.patterns for e in locations.checked_matches(pattern))
         for entry in listed if self._follow else (entry for entry, _ in self._files):
-            cursor = Cursor(entry.path)
+            cursor = LineCursor(entry.path)
             cursor.final = not self._follow
             try:
                 cursor.attach(locations.open(entry.path), self._encoding)
@@ -147,6 +151,6 @@ class FileSpout(Spout):
         return None
 
 
-def _is_stuck(cursor: Cursor, lines: list[str]) -> bool:
+def _should_stop_waiting(cursor: LineCursor, lines: list[str]) -> bool:
     """Whether to stop waiting for the end of the record that begins with these lines."""
     return cursor.final or cursor.is_full() or len(lines) > (20 if cursor.quiet else 10_000)

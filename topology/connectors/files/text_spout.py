@@ -4,7 +4,7 @@ from typing import Any
 
 from rainband.topology.components.base import Outputs
 
-from .cursor import Cursor
+from .cursor import LineCursor
 from .spout import FileSpout
 
 
@@ -27,7 +27,9 @@ class TextSpout(FileSpout):
 
     outputs: Outputs = ["line"]
 
-    def _emit_lines(self, lines: list[str], cursor: Cursor, partition: Any, *, last: bool) -> int:
+    def _emit_lines(
+        self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
+    ) -> int:
         emit = self.emit
         for index, line in enumerate(lines):
             if type(line) is str:

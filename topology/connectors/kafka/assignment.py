@@ -5,15 +5,15 @@ from typing import Any
 from rainband.topology.components.base import Spout
 from rainband.topology.components.context import PartitionState
 
-from .brokers import Key, introduce
-from .partitions import ENDLESS, Partition, owned
+from .brokers import Key, prefetch_metadata
+from .partitions import ENDLESS, PartitionProgress, owned
 
 
-class Assignment:
+class AssignedPartitions:
     """The partitions that a task reads. `partitions` may be replaced until `start` fetches any."""
 
     def __init__(self, spout: Spout, consumer: Any, keys: list[Key], *, follow: bool) -> None:
-        self.partitions: dict[Key, Partition] = {}
+        self.partitions: dict[Key, PartitionProgress] = {}
         self.started = False
         self._spout = spout
         self._consumer = consumer
@@ -30,23 +30,25 @@ class Assignment:
         """Starts reading any new partitions among `keys` that belong to this task."""
         if not self._follow:
             return
-        originals = {topic: number + 1 for topic, number in self._keys}
-        mine = owned(keys, sorted(originals), self._spout.task)
-        originals |= {key[0]: partition.originals for key, partition in self.partitions.items()}
+        initial_count = {topic: number + 1 for topic, number in self._keys}
+        mine = owned(keys, sorted(initial_count), self._spout.task)
+        initial_count |= {
+            key[0]: partition.initial_count for key, partition in self.partitions.items()
+        }
         new = [
-            Partition(key, 0, ENDLESS, originals[key[0]], 0)
+            PartitionProgress(key, 0, ENDLESS, initial_count[key[0]], 0)
             for key in mine
             if key not in self.partitions
         ]
         self.partitions |= {partition.key: partition for partition in new}
         self._assign(new)
 
-    def restart(self, partition: Partition, offset: int) -> None:
-        self._consumer.incremental_unassign([_place(partition)])
+    def restart(self, partition: PartitionProgress, offset: int) -> None:
+        self._consumer.incremental_unassign([_topic_partition(partition)])
         partition.offset = min(offset, partition.stop)
         self._assign([partition])
 
-    def mark(self, partition: Partition, state: PartitionState) -> None:
+    def mark(self, partition: PartitionProgress, state: PartitionState) -> None:
         """Reports a partition's state to the engine.
 
         "caught_up" is reported every time, since only time in which the spout checked counts as
@@ -56,19 +58,19 @@ class Assignment:
             partition.state = state
             self._spout.mark_partition(partition.key, state)
 
-    def doubt(self) -> None:
+    def mark_all_behind(self) -> None:
         for partition in self.partitions.values():
             self.mark(partition, "behind")
 
-    def drain(self, partition: Partition, offset: int) -> None:
+    def reached_eof(self, partition: PartitionProgress, offset: int) -> None:
         """Handles a partition's EOF event: the consumer has delivered all it may up to `offset`."""
         # This steps over transaction markers and aborted records, which are never delivered.
         partition.offset = max(partition.offset, offset)
-        _, end = self._consumer.get_watermark_offsets(_place(partition), cached=True)
+        _, end = self._consumer.get_watermark_offsets(_topic_partition(partition), cached=True)
         partition.end = max(end, partition.end)
-        self.compare(partition)
+        self.update_state(partition)
 
-    def compare(self, partition: Partition) -> None:
+    def update_state(self, partition: PartitionProgress) -> None:
         """Sets a partition's state by comparing its offset with its stop and its end.
 
         The end includes open transactions, so a partition that is blocked by one is not caught up.
@@ -78,20 +80,20 @@ class Assignment:
         else:
             self.mark(partition, "caught_up" if partition.offset >= partition.end else "behind")
 
-    def finish(self, partition: Partition) -> None:
+    def finish(self, partition: PartitionProgress) -> None:
         if partition.state != "ended":
             partition.offset = partition.stop
             self.mark(partition, "ended")
-            self._consumer.incremental_unassign([_place(partition)])
+            self._consumer.incremental_unassign([_topic_partition(partition)])
             self._end_if_done()
 
-    def _assign(self, partitions: list[Partition]) -> None:
+    def _assign(self, partitions: list[PartitionProgress]) -> None:
         for partition in partitions:
             partition.state = "behind" if partition.offset < partition.stop else "ended"
             self._spout.mark_partition(partition.key, partition.state)
-        if places := [_place(p) for p in partitions if p.state != "ended"]:
+        if places := [_topic_partition(p) for p in partitions if p.state != "ended"]:
             self._consumer.incremental_assign(places)
-            introduce(self._consumer, {place.topic for place in places})
+            prefetch_metadata(self._consumer, {place.topic for place in places})
         self._end_if_done()
 
     def _end_if_done(self) -> None:
@@ -99,7 +101,7 @@ class Assignment:
             self._spout.end()
 
 
-def _place(partition: Partition) -> Any:
+def _topic_partition(partition: PartitionProgress) -> Any:
     from confluent_kafka import TopicPartition
 
     return TopicPartition(*partition.key, partition.offset)

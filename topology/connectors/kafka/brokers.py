@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from rainband.topology.components.base import Component
 
 from ..common.outages import Outage, Unreachable
-from .settings import Settings
+from .settings import ClientSettings
 
 K = TypeVar("K")
 Key = tuple[str, int]  # a topic and one of its partitions
@@ -48,7 +48,7 @@ class Brokers:
     process.
     """
 
-    def __init__(self, component: Component, settings: Settings) -> None:
+    def __init__(self, component: Component, settings: ClientSettings) -> None:
         from confluent_kafka.admin import AdminClient
 
         self._component = component
@@ -106,9 +106,9 @@ class Brokers:
         if cure := _CURES.get(error.name()):
             refused = subject or ("the login" if cure is _LOGIN else "a request")
             return RuntimeError(f"{self.name} refuses {refused}: {text}. {cure}")
-        return self.silence(text)
+        return self.unreachable(text)
 
-    def silence(self, text: str) -> Unreachable:
+    def unreachable(self, text: str) -> Unreachable:
         """Makes an `Unreachable` with the last connection failure, as a timeout says little."""
         at, cause = self._events.last_failure
         return Unreachable(f"{text} ({cause})" if time.monotonic() - at < _RECENT else text)
@@ -174,7 +174,7 @@ class Brokers:
 class _Events:
     """The clients' callbacks. They refer to no client, so that dropping one ends it at once."""
 
-    def __init__(self, component: Component, settings: Settings) -> None:
+    def __init__(self, component: Component, settings: ClientSettings) -> None:
         self._log = component.log
         self._scrub = settings.scrub
         self.refusal: Any = None
@@ -194,7 +194,7 @@ class _Events:
         self._log.debug("%s", self._scrub(template % args))
 
 
-def introduce(client: Any, topics: Iterable[str]) -> None:
+def prefetch_metadata(client: Any, topics: Iterable[str]) -> None:
     """Makes a client fetch these topics' metadata now. This only saves time.
 
     Left alone, it looks up an unknown topic once a second, and a new partition every ten seconds.

@@ -14,7 +14,7 @@ from .brokers import Key, in_a_thread
 _INTERVAL = 0.5
 
 
-class Group:
+class OffsetPublisher:
     """Commits offsets in the background, through a consumer of its own.
 
     While the brokers are down, a commit blocks, and so does every other call on its consumer. The
@@ -33,9 +33,9 @@ class Group:
 
     def publish(self, offsets: Mapping[Key, int]) -> None:
         self._wanted = offsets
-        self.tend()
+        self.service()
 
-    def tend(self) -> None:
+    def service(self) -> None:
         """Schedules a poll and a commit. Call it even with no new offsets, or events pile up."""
         if not self._scheduled and not self._closing.is_set():
             self._scheduled = True
@@ -53,7 +53,7 @@ class Group:
                 self._consumer.poll(0)
                 self._commit()
                 if self._failing:
-                    self.tend()
+                    self.service()
 
     def _commit_last(self) -> None:
         with self._turn:

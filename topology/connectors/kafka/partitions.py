@@ -15,25 +15,25 @@ Position = tuple[int, int | None, int]
 
 
 @dataclass(slots=True)
-class Partition:
+class PartitionProgress:
     key: Key
     offset: int  # the next record to emit
     stop: int
-    originals: int  # how many partitions the topic had at the start
+    initial_count: int  # how many partitions the topic had at the start
     end: int  # as the brokers last reported it
     # The start or stop came from the brokers, whose answer changes over time.
     looked_up: bool = False
     state: PartitionState = "behind"
 
     def position(self) -> Position:
-        return self.offset, None if self.stop == ENDLESS else self.stop, self.originals
+        return self.offset, None if self.stop == ENDLESS else self.stop, self.initial_count
 
     def unread(self) -> int:
         return max(min(self.end, self.stop) - self.offset, 0)
 
 
 @dataclass(frozen=True)
-class Extent:
+class OffsetRange:
     """A partition's first offset, last stable offset (before open transactions), and end."""
 
     first: int
@@ -48,32 +48,32 @@ def owned(keys: Sequence[Key], topics: Sequence[str], task: Task) -> list[Key]:
 
 def plan(
     keys: Sequence[Key],
-    extents: Mapping[Key, Extent],
+    ranges: Mapping[Key, OffsetRange],
     saved: Mapping[Key, Position],
     *,
     latest: bool,
     follow: bool,
-) -> dict[Key, Partition]:
+) -> dict[Key, PartitionProgress]:
     """Decides where the task starts and stops in each of its partitions.
 
-    `keys` lists every partition of the topics, while `extents` covers only the task's own.
+    `keys` lists every partition of the topics, while `ranges` covers only the task's own.
     """
     counts = {topic: number + 1 for topic, number in keys}
-    kin = {topic: position for (topic, _), position in saved.items()}
+    saved_by_topic = {topic: position for (topic, _), position in saved.items()}
     planned = {}
-    for key, extent in extents.items():
+    for key, found in ranges.items():
         topic, number = key
-        originals = kin[topic][2] if topic in kin else counts[topic]
+        initial_count = saved_by_topic[topic][2] if topic in saved_by_topic else counts[topic]
         looked_up = False
         if key in saved:
             offset, stop, _ = saved[key]
-        elif number >= originals:  # added since the start, so a bounded run reads none of it
-            offset, stop = 0, None if kin[topic][1] is None else 0
+        elif number >= initial_count:  # added since the start, so a bounded run reads none of it
+            offset, stop = 0, None if saved_by_topic[topic][1] is None else 0
         else:
-            offset, stop, looked_up = extent.stable if latest else extent.first, None, latest
+            offset, stop, looked_up = found.stable if latest else found.first, None, latest
         if follow:
             stop = ENDLESS
         elif stop is None:
-            stop, looked_up = extent.stable, True
-        planned[key] = Partition(key, offset, stop, originals, extent.end, looked_up)
+            stop, looked_up = found.stable, True
+        planned[key] = PartitionProgress(key, offset, stop, initial_count, found.end, looked_up)
     return planned

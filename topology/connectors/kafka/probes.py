@@ -8,9 +8,9 @@ from typing import Any
 from rainband.topology.components.context import Task
 
 from ..common.outages import Unreachable
-from .assignment import Assignment
+from .assignment import AssignedPartitions
 from .brokers import Brokers, Key
-from .partitions import Extent, owned
+from .partitions import OffsetRange, owned
 
 _INTERVAL = 0.5
 _STALE = 2.0  # seconds after which an answer is too old to show that a partition is caught up
@@ -18,7 +18,7 @@ _STALE = 2.0  # seconds after which an answer is too old to show that a partitio
 
 def survey(
     brokers: Brokers, topics: Sequence[str], task: Task, *, stable: bool
-) -> tuple[list[Key], dict[Key, Extent]]:
+) -> tuple[list[Key], dict[Key, OffsetRange]]:
     """Returns all the partitions, and the offsets of the task's own. Waits for the answers."""
     keys = brokers.partitions(brokers.wait(brokers.ask_topics(topics)))
     mine = owned(keys, topics, task)
@@ -28,14 +28,18 @@ def survey(
         brokers.ask_offsets(mine),
     ]
     found = [brokers.offsets(brokers.wait(answers)) for answers in asked]
-    return keys, {key: Extent(*(offsets[key] for offsets in found)) for key in mine}
+    return keys, {key: OffsetRange(*(offsets[key] for offsets in found)) for key in mine}
 
 
 class Probes:
     """Keeps a task's partitions up to date, without ever blocking on an answer."""
 
     def __init__(
-        self, brokers: Brokers, topics: Sequence[str], assignment: Assignment, discover_every: float
+        self,
+        brokers: Brokers,
+        topics: Sequence[str],
+        assignment: AssignedPartitions,
+        discover_every: float,
     ) -> None:
         self.down = False
         self._brokers = brokers
@@ -48,14 +52,14 @@ class Probes:
         self._described: Mapping[str, Future[Any]] = {}
         self._trouble: Unreachable | None = None
 
-    def tend(self, now: float) -> None:
+    def service(self, now: float) -> None:
         brokers = self._brokers
         brokers.listen()
         asked = [*self._ends.values(), *self._described.values()]
         fresh = now - self._asked_at < _STALE
         self.down |= brokers.was_cut_off()
         if self.down or not fresh:
-            self._assignment.doubt()
+            self._assignment.mark_all_behind()
         if not asked:
             if now - self._asked_at >= _INTERVAL and brokers.outage.is_due():
                 self._ask(now)
@@ -65,7 +69,7 @@ class Probes:
     def report(self, trouble: Unreachable) -> None:
         """Records a failure of the consumer, to be treated as the outcome of the next probe."""
         self._trouble = trouble
-        self._assignment.doubt()
+        self._assignment.mark_all_behind()
 
     def _ask(self, now: float) -> None:
         self._asked_at = now
@@ -84,12 +88,12 @@ class Probes:
             for key, end in brokers.offsets(ends).items():
                 assignment.partitions[key].end = end
                 if fresh:
-                    assignment.compare(assignment.partitions[key])
+                    assignment.update_state(assignment.partitions[key])
         except Unreachable as error:
             trouble = error
         self.down = trouble is not None
         if trouble is None:
             brokers.outage.answered()
         else:
-            assignment.doubt()
+            assignment.mark_all_behind()
             brokers.outage.failed(trouble)

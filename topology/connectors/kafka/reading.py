@@ -29,7 +29,7 @@ def check_format(setting: str, format: object) -> None:
         )
 
 
-class Reading:
+class RecordDecoder:
     def __init__(
         self, format: Format, fields: Fields | None, include: Include, key_format: Format
     ) -> None:

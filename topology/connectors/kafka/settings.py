@@ -23,7 +23,7 @@ _OURS = {
 }
 
 
-class Settings:
+class ClientSettings:
     """A connector's checked addresses and config.
 
     `refused` maps each setting that the user must not give to the reason why.

@@ -10,9 +10,9 @@ from rainband.topology.core.tuples import Tuple
 from ..common.write_ahead import MAX_HELD, WriteAheadSink
 from .brokers import Brokers, admin_class
 from .reading import Format
-from .settings import Settings, topic_name
+from .settings import ClientSettings, topic_name
 from .transactions import Transactions
-from .writing import Limits, Writing
+from .writing import RecordEncoder, TopicLimits
 
 _ALL_REPLICAS = "a transaction needs every replica in sync to have its records"
 _REFUSED = {
@@ -64,9 +64,9 @@ class KafkaSink(WriteAheadSink):
         connect_timeout: Duration = 30,
     ) -> None:
         super().__init__(max_held)
-        self._settings = Settings("KafkaSink", servers, config, _REFUSED, connect_timeout)
+        self._settings = ClientSettings("KafkaSink", servers, config, _REFUSED, connect_timeout)
         self._topic = topic_name(topic)
-        self._writing = Writing(format, value, key, headers, timestamp)
+        self._encoder = RecordEncoder(format, value, key, headers, timestamp)
         if transactional_id is not None:
             transactional_id = checks.name("a transactional id", transactional_id)
         self._prefix = transactional_id
@@ -86,7 +86,7 @@ class KafkaSink(WriteAheadSink):
             raise
 
     def process(self, tup: Tuple) -> None:
-        self._hold(*self._writing.record(tup, self._limits))
+        self._hold(*self._encoder.record(tup, self._limits))
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         self._writer(self.task.index).poll()  # or an idle producer's events would pile up
@@ -112,7 +112,7 @@ class KafkaSink(WriteAheadSink):
     def _connect(self) -> None:
         brokers = self._brokers
         brokers.partitions(brokers.wait(brokers.ask_topics([self._topic])))
-        self._limits = Limits.of(self._topic_settings(), self._settings.config)
+        self._limits = TopicLimits.of(self._topic_settings(), self._settings.config)
         self._writer(self.task.index).claim()
 
     def _topic_settings(self) -> dict[str, str]:

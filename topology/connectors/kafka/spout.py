@@ -12,17 +12,17 @@ from rainband.topology.core.times import Duration, seconds
 
 from ..common.outages import Unreachable
 from ..common.spout_arguments import Include, Start, sources, starts_at_latest
-from .assignment import Assignment
+from .assignment import AssignedPartitions
 from .brokers import SLICE, Brokers, Key, in_a_thread
-from .group import Group
-from .partitions import Extent, Partition, Position, plan
+from .group import OffsetPublisher
+from .partitions import OffsetRange, PartitionProgress, Position, plan
 from .probes import Probes, survey
-from .reading import Fields, Format, Reading
-from .settings import Settings, topic_name
+from .reading import Fields, Format, RecordDecoder
+from .settings import ClientSettings, topic_name
 
 _BATCH = 512
 _LONG_CALL = 0.05
-_CHORES = 0.05
+_SERVICE_INTERVAL = 0.05
 _LAST_WAIT = 2.0  # seconds to wait, on closing, for the last offsets to be published
 
 _REFUSED = {
@@ -94,10 +94,10 @@ class KafkaSpout(Spout):
         config: Mapping[str, Any] | None = None,
         connect_timeout: Duration = 30,
     ) -> None:
-        self._settings = Settings("KafkaSpout", servers, config, _REFUSED, connect_timeout)
+        self._settings = ClientSettings("KafkaSpout", servers, config, _REFUSED, connect_timeout)
         self._topics = sources("topics", topics, topic_name)
-        self._reading = Reading(format, fields, include, key_format)
-        self.outputs: Outputs = self._reading.outputs
+        self._decoder = RecordDecoder(format, fields, include, key_format)
+        self.outputs: Outputs = self._decoder.outputs
         self._latest, self._follow = starts_at_latest(start, follow), follow
         self._tombstones, self._skip_lost = tombstones, skip_lost
         self._group_name = None if group is None else checks.name("a group", group)
@@ -107,18 +107,18 @@ class KafkaSpout(Spout):
         return f"KafkaSpout({self._settings.servers!r}, {self._topics!r})"
 
     def open(self) -> None:
-        self._read, self._read_all = self._reading.reader(), self._reading.bulk_reader()
+        self._read, self._read_all = self._decoder.reader(), self._decoder.bulk_reader()
         self._messages: list[Any] = []
-        self._stride = 1
-        self._next_chores = 0.0
+        self._batch_size = 1
+        self._next_service = 0.0
         self._brokers = Brokers(self, self._settings)
         try:
-            self._keys, self._extents = self._survey()
+            self._keys, self._ranges = self._survey()
             self._connect()
         except BaseException:
             self._brokers.close()  # no close() follows, and the client would keep connecting
             raise
-        self._assignment = Assignment(self, self._consumer, self._keys, follow=self._follow)
+        self._assignment = AssignedPartitions(self, self._consumer, self._keys, follow=self._follow)
         self._probes = Probes(self._brokers, self._topics, self._assignment, self._discover_every)
         self._plan({})
 
@@ -143,13 +143,13 @@ class KafkaSpout(Spout):
 
     def next_tuple(self) -> None:
         began = time.monotonic()
-        if began >= self._next_chores:
-            self._next_chores = began + _CHORES
+        if began >= self._next_service:
+            self._next_service = began + _SERVICE_INTERVAL
             # Not in `open`, since `seek` and the saved watermarks come after that.
             if not self._assignment.started:
                 self._assignment.start()
-            self._probes.tend(began)
-            self._group.tend()
+            self._probes.service(began)
+            self._group.service()
         while not self._unsaved:
             self._messages = self._messages or self._consumer.consume(_BATCH, 0)
             if not self._messages or self._emit_some() or time.monotonic() > began + _LONG_CALL:
@@ -161,7 +161,7 @@ class KafkaSpout(Spout):
         wait(closing, SLICE if self._probes.down else _LAST_WAIT)
         self._brokers.close()
 
-    def _survey(self) -> tuple[list[Key], dict[Key, Extent]]:
+    def _survey(self) -> tuple[list[Key], dict[Key, OffsetRange]]:
         brokers = self._brokers
         stable = str(self._settings.config.get("isolation.level")).lower() != "read_uncommitted"
         return brokers.outage.persist(
@@ -174,10 +174,12 @@ class KafkaSpout(Spout):
         group = self._group_name or f"rainband.{self.task.topology}.{self.task.component}"
         fixed = _FIXED | {"group.id": group}
         self._consumer = self._brokers.client(Consumer, _DEFAULTS, fixed)
-        self._group = Group(self._brokers.client(Consumer, _DEFAULTS, fixed), group, self.log)
+        self._group = OffsetPublisher(
+            self._brokers.client(Consumer, _DEFAULTS, fixed), group, self.log
+        )
 
     def _plan(self, saved: Mapping[Key, Position]) -> None:
-        planned = plan(self._keys, self._extents, saved, latest=self._latest, follow=self._follow)
+        planned = plan(self._keys, self._ranges, saved, latest=self._latest, follow=self._follow)
         self._assignment.partitions = planned
         # Emit nothing until looked-up offsets are saved, or a rollback would look up different
         # ones.
@@ -185,14 +187,19 @@ class KafkaSpout(Spout):
 
     def _emit_some(self) -> bool:
         """Emits a batch, which shrinks if the next step is slow: a checkpoint waits for this."""
-        messages, self._messages = self._messages[: self._stride], self._messages[self._stride :]
+        messages, self._messages = (
+            self._messages[: self._batch_size],
+            self._messages[self._batch_size :],
+        )
         began = self.now()
-        emitted = self._emit_plain(messages) or self._emit_each(messages)
+        emitted = self._emit_fast(messages) or self._emit_each(messages)
         slow = self.now() - began > _LONG_CALL
-        self._stride = max(self._stride // 4, 1) if slow else min(2 * self._stride, _BATCH)
+        self._batch_size = (
+            max(self._batch_size // 4, 1) if slow else min(2 * self._batch_size, _BATCH)
+        )
         return emitted
 
-    def _emit_plain(self, messages: list[Any]) -> bool:
+    def _emit_fast(self, messages: list[Any]) -> bool:
         """The fast path, with no Python call per record to decode it.
 
         Returns False unless all the records are valid, of one partition, and short of its stop.
@@ -262,9 +269,9 @@ class KafkaSpout(Spout):
         if partition is not None and partition.state == "ended":
             return
         if partition is not None and error.name() == "_PARTITION_EOF":
-            self._assignment.drain(partition, message.offset())
+            self._assignment.reached_eof(partition, message.offset())
         elif partition is not None and error.name() == "_AUTO_OFFSET_RESET":
-            self._lose(partition)
+            self._handle_lost_offset(partition)
         elif error.fatal() or error.name() in ("_BAD_MSG", "_BAD_COMPRESSION", "_NOT_IMPLEMENTED"):
             raise OSError(f"{message.topic()!r} cannot be read: {error.str()}. Check the brokers.")
         else:
@@ -273,7 +280,7 @@ class KafkaSpout(Spout):
                 raise problem
             self._probes.report(problem)
 
-    def _lose(self, partition: Partition) -> None:
+    def _handle_lost_offset(self, partition: PartitionProgress) -> None:
         key = partition.key
         lost = (
             f"Offset {partition.offset:,} of {key[0]!r}, partition {key[1]}, is gone: records were "

@@ -18,14 +18,14 @@ from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
 
-from .brokers import SLICE, Brokers, in_a_thread, introduce
+from .brokers import SLICE, Brokers, in_a_thread, prefetch_metadata
 from .writing import Record
 
 _REMEMBERED = 32  # how many incarnations a mark lists
-_PATIENCE = 2.0  # the initial timeout, in seconds, for reading or sending a mark
+_FIRST_TIMEOUT = 2.0  # the initial timeout, in seconds, for reading or sending a mark
 _SLOW = 3.0  # seconds without progress before the status reports a problem
 _STUCK = 30.0  # seconds without progress before the producer is replaced
-_STRIDE = 8192  # how many records are produced between checks for events, a stop or a rollback
+_CHUNK = 8192  # how many records are produced between checks for events, a stop or a rollback
 _QUEUE = 64 * 2**20  # bytes; raised if a single record may be larger
 _DEFAULTS = {
     "partitioner": "murmur2_random",  # so that a key goes where Java's producers put it
@@ -67,7 +67,7 @@ class Transactions:
         self._mark = Mark(0, {})
         self._group: Any = None
         self._claimed = False
-        self._patience = _PATIENCE
+        self._timeout = _FIRST_TIMEOUT
 
     def claim(self) -> None:
         """Takes over the transactional id.
@@ -142,8 +142,8 @@ class Transactions:
         fixed = {"transactional.id": self._name, "message.max.bytes": size}
         queue = {"queue.buffering.max.kbytes": max(_QUEUE, size) // 1024 + 1}
         self._producer = self._brokers.client(Producer, _DEFAULTS | queue, fixed)
-        introduce(self._producer, [self._topic])
-        self._resume("start transactions", lambda: self._producer.init_transactions(SLICE))
+        prefetch_metadata(self._producer, [self._topic])
+        self._repeat("start transactions", lambda: self._producer.init_transactions(SLICE))
         self._mark = self._read_mark()
         if self._claimed and self._mark.owner > self._incarnation:
             raise RuntimeError(
@@ -161,7 +161,7 @@ class Transactions:
         }
         with contextlib.closing(self._brokers.client(Consumer, {}, fixed)) as consumer:
             self._group = consumer.consumer_group_metadata()
-            with self._patiently() as timeout:
+            with self._growing_timeout() as timeout:
                 (found,) = consumer.committed([TopicPartition(self._topic, 0)], timeout)
         if found.error is not None:
             raise self._brokers.explain(found.error, f"the group {self._name!r}")
@@ -170,14 +170,14 @@ class Transactions:
     def _commit(self, records: Sequence[Record], written: dict[int, int]) -> None:
         text = Mark(self._incarnation, written).dumps()
         self._producer.begin_transaction()
-        for start in range(0, len(records), _STRIDE):
+        for start in range(0, len(records), _CHUNK):
             if start:
                 self.poll()
                 self._brokers.pause()
-            self._produce(records[start : start + _STRIDE])
-        self._resume("take records", lambda: self._producer.flush(SLICE))
+            self._produce(records[start : start + _CHUNK])
+        self._repeat("take records", lambda: self._producer.flush(SLICE))
         self._send_mark(text)
-        self._resume("commit", lambda: self._producer.commit_transaction(SLICE))
+        self._repeat("commit", lambda: self._producer.commit_transaction(SLICE))
         self._mark = Mark.loads(text)
 
     def _send_mark(self, text: str) -> None:
@@ -189,24 +189,24 @@ class Transactions:
         from confluent_kafka import TopicPartition
 
         offsets = [TopicPartition(self._topic, 0, 0, text)]
-        with self._patiently() as timeout:
+        with self._growing_timeout() as timeout:
             # While its coordinator is down, the client ignores the timeout and blocks for ever.
             send = self._producer.send_offsets_to_transaction
             sent = in_a_thread(send, offsets, self._group, timeout)
-            self._resume("take the mark", lambda: len(wait([sent], SLICE).not_done))
+            self._repeat("take the mark", lambda: len(wait([sent], SLICE).not_done))
             sent.result()
 
     @contextlib.contextmanager
-    def _patiently(self) -> Iterator[float]:
+    def _growing_timeout(self) -> Iterator[float]:
         """Yields the timeout for a call that cannot be resumed.
 
         A failure lengthens the next one.
         """
         began = time.monotonic()
         try:
-            yield self._patience
+            yield self._timeout
         except BaseException:
-            self._patience = min(max(2 * (time.monotonic() - began), self._patience), _STUCK)
+            self._timeout = min(max(2 * (time.monotonic() - began), self._timeout), _STUCK)
             raise
 
     def _produce(self, records: Sequence[Record]) -> None:
@@ -216,10 +216,10 @@ class Transactions:
             try:
                 self._producer.produce(topic, value, key, timestamp=at, headers=headers)
             except BufferError:
-                self._resume("take records", lambda: self._producer.flush(SLICE))
+                self._repeat("take records", lambda: self._producer.flush(SLICE))
                 self._producer.produce(topic, value, key, timestamp=at, headers=headers)
 
-    def _resume(self, what: str, call: Callable[[], int | None]) -> None:
+    def _repeat(self, what: str, call: Callable[[], int | None]) -> None:
         """Repeats a short call until it succeeds. `call` may return how many records are left."""
         from confluent_kafka import KafkaException
 
@@ -239,7 +239,7 @@ class Transactions:
             if left != before:
                 since = told = now
             elif now - told >= _SLOW:
-                told, silence = now, self._brokers.silence(f"it does not {what}")
+                told, unreachable = now, self._brokers.unreachable(f"it does not {what}")
                 if now - since >= _STUCK:
-                    raise silence
-                self._brokers.outage.failed(silence)
+                    raise unreachable
+                self._brokers.outage.failed(unreachable)

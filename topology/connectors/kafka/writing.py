@@ -21,7 +21,7 @@ _HEADER_FRAMING = 10
 
 
 @dataclass(frozen=True)
-class Limits:
+class TopicLimits:
     """A topic's limits. Each record is checked on arrival, since a commit would be too late."""
 
     size: int
@@ -30,7 +30,7 @@ class Limits:
     after: float  # and ahead of it
 
     @classmethod
-    def of(cls, topic: Mapping[str, str], client: Mapping[str, Any]) -> "Limits":
+    def of(cls, topic: Mapping[str, str], client: Mapping[str, Any]) -> "TopicLimits":
         """Reads the limits from the topic's settings, which are empty if they may not be seen."""
         sizes = [topic.get("max.message.bytes"), client.get("message.max.bytes")]
         stamped = topic.get("message.timestamp.type") == "LogAppendTime"
@@ -44,7 +44,7 @@ class Limits:
         )
 
 
-class Writing:
+class RecordEncoder:
     def __init__(
         self,
         format: Format,
@@ -62,7 +62,7 @@ class Writing:
         self._headers, self._timestamp = headers, timestamp
         self._checked: type | None = None
 
-    def record(self, tup: Tuple, limits: Limits) -> tuple[Record, int]:
+    def record(self, tup: Tuple, limits: TopicLimits) -> tuple[Record, int]:
         """Returns the record for a tuple, and its size in bytes."""
         if type(tup) is not self._checked:
             self._check_fields(tup)
@@ -133,7 +133,7 @@ def _headers(given: Any) -> Headers | None:
     return [(str.__str__(name), _bytes(value)) for name, value in pairs] or None
 
 
-def _milliseconds(instant: Any, limits: Limits) -> int:
+def _milliseconds(instant: Any, limits: TopicLimits) -> int:
     if instant is None:
         return 0
     at = micros(instant) // 1000

@@ -15,7 +15,7 @@ _EXAMPLE = "redis://user:password@host:6379/0"
 _TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 5}
 # Matched by text: redis-py has no exception class for the first three, and strips the error code
 # from the last.
-_PASSING = ("BUSY ", "MISCONF", "NOREPLICAS", "Link with MASTER is down")
+_TEMPORARY = ("BUSY ", "MISCONF", "NOREPLICAS", "Link with MASTER is down")
 _CURES = {
     "DB index": "Check the database's number in the URL.",
     "WRONGTYPE": "That key holds something other than a stream. Name another.",
@@ -82,8 +82,8 @@ class Client:
         if isinstance(error, kinds.InvalidResponse):
             return ConnectionError(f"{self._url.shown} does not answer as Redis. Check the port.")
         away = kinds.ConnectionError, kinds.TimeoutError, kinds.ReadOnlyError
-        passing = any(sign in str(error) for sign in _PASSING)
-        if passing or isinstance(error, (*away, kinds.OutOfMemoryError)):
+        temporary = any(sign in str(error) for sign in _TEMPORARY)
+        if temporary or isinstance(error, (*away, kinds.OutOfMemoryError)):
             return Unreachable(said)
         cure = next(
             (cure for sign, cure in _CURES.items() if sign in str(error)),

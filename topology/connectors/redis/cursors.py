@@ -23,7 +23,7 @@ def show_id(entry: Id) -> str:
 
 
 @dataclass(frozen=True)
-class Extent:
+class StreamInfo:
     """A stream's first and last ids and its counts. The defaults describe a missing stream."""
 
     first: Id | None = None
@@ -32,7 +32,7 @@ class Extent:
     removed: int = 0
 
     @classmethod
-    def parse(cls, reply: list[Any]) -> "Extent":
+    def parse(cls, reply: list[Any]) -> "StreamInfo":
         """Parses the reply to XINFO STREAM."""
         info = dict(zip(reply[::2], reply[1::2], strict=True))
         if b"entries-added" not in info:
@@ -43,13 +43,13 @@ class Extent:
 
 
 @dataclass
-class Cursor:
+class StreamCursor:
     after: Id  # the last entry that was read
     passed: int  # how many entries were ever added up to that one
     until: Id | None  # the last entry to read, with follow=False
 
     @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Cursor":
+    def restore(cls, saved: dict[str, Any]) -> "StreamCursor":
         until = saved["until"] and parse_id(saved["until"])
         return cls(parse_id(saved["after"]), saved["passed"], until)
 
@@ -60,17 +60,17 @@ class Cursor:
     def has_ended(self) -> bool:
         return self.until is not None and self.after >= self.until
 
-    def loss(self, extent: Extent) -> str | None:
+    def loss(self, info: StreamInfo) -> str | None:
         """Describes what was lost if reading cannot continue from here; otherwise returns None."""
-        overtaken = extent.first is None or extent.first > self.after
-        if extent.last < self.after or (overtaken and extent.removed < self.passed):
+        overtaken = info.first is None or info.first > self.after
+        if info.last < self.after or (overtaken and info.removed < self.passed):
             return (
                 f"was read up to {show_id(self.after)}, and has since been deleted, replaced or "
                 "lost in a restart"
             )
-        if overtaken and extent.removed > self.passed:
+        if overtaken and info.removed > self.passed:
             return (
-                f"has lost {extent.removed - self.passed:,} entries that were not yet read: they "
+                f"has lost {info.removed - self.passed:,} entries that were not yet read: they "
                 f"were trimmed or deleted while the spout was at {show_id(self.after)}"
             )
         return None

@@ -8,7 +8,7 @@ import msgspec
 from rainband.topology.core.tuples import Tuple
 
 from ..common.json_values import to_json
-from ..common.values.fields import Column, Fields
+from ..common.values.fields import FieldConverter, Fields
 
 
 class Decoder:
@@ -35,7 +35,7 @@ class Decoder:
         return values
 
 
-def _read_text(column: Column, raw: bytes) -> Any:
+def _read_text(column: FieldConverter, raw: bytes) -> Any:
     return column.read(raw.decode())
 
 

@@ -11,7 +11,7 @@ from ..common.outages import Outage, Unreachable
 from ..common.spout_arguments import Include, Start, included, sources, starts_at_latest
 from ..common.values.fields import NULLS, Fields, FieldSpec
 from .client import Client, Command, checked_stream, checked_url
-from .cursors import ORIGIN, Cursor, Extent, parse_id, show_id
+from .cursors import ORIGIN, StreamCursor, StreamInfo, parse_id, show_id
 from .entries import Decoder
 
 BATCH = 512  # entries per round trip, over all the task's streams
@@ -66,10 +66,10 @@ class RedisStreamSpout(Spout):
     def open(self) -> None:
         self._mine = self._streams[self.task.index :: self.task.count]
         self._unended = list(self._mine)
-        self._cursors: dict[str, Cursor] = {}
+        self._cursors: dict[str, StreamCursor] = {}
         self._entries: deque[tuple[str, bytes, list[bytes]]] = deque()
         # For each stream not yet read, how many entries had been added at the start.
-        self._older: dict[str, int] = {}
+        self._added_at_start: dict[str, int] = {}
         self._begun = False
         self._client = Client(self._url)
         self._outage = Outage(self, self._client.name, self._connect_timeout)
@@ -87,12 +87,12 @@ class RedisStreamSpout(Spout):
     def seek(self, positions: dict[Any, Any]) -> None:
         for stream in self._mine:
             if stream in positions:
-                saved, fresh = Cursor.restore(positions[stream]), self._cursors.get(stream)
+                saved, fresh = StreamCursor.restore(positions[stream]), self._cursors.get(stream)
                 # The last run may have had another `follow`.
                 if self._follow or saved.until is None:
                     saved.until = fresh.until if fresh else None
                 self._cursors[stream] = saved
-                self._older.pop(stream, None)
+                self._added_at_start.pop(stream, None)
 
     def next_tuple(self) -> None:
         if not self._begun:
@@ -110,22 +110,22 @@ class RedisStreamSpout(Spout):
         asked: list[Command] = [("XINFO", "STREAM", stream) for stream in new]
         replies = self._outage.persist(lambda: self._client.atomically(asked))
         for stream, reply in zip(new, replies, strict=True):
-            extent = self._extent(stream, reply)
-            until = None if self._follow else extent.last
+            stream_info = self._stream_info(stream, reply)
+            until = None if self._follow else stream_info.last
             if self._latest:
-                self._cursors[stream] = Cursor(extent.last, extent.added, until)
+                self._cursors[stream] = StreamCursor(stream_info.last, stream_info.added, until)
             else:
-                self._cursors[stream] = Cursor(ORIGIN, extent.removed, until)
-                self._older[stream] = extent.added
+                self._cursors[stream] = StreamCursor(ORIGIN, stream_info.removed, until)
+                self._added_at_start[stream] = stream_info.added
 
     def _begin(self) -> None:
         self._locate()
         self._begun = True
-        self._hold_time_back()
+        self._hold_watermark()
         if not self._mine:
             self.mark_partition(None, "ended")
 
-    def _hold_time_back(self) -> None:
+    def _hold_watermark(self) -> None:
         for stream in self._unended:
             self.mark_partition(stream, "behind")
 
@@ -141,12 +141,12 @@ class RedisStreamSpout(Spout):
                 replies = self._client.atomically(self._requests())
             except Unreachable as error:
                 self._outage.failed(error)
-                return self._hold_time_back()
+                return self._hold_watermark()
             self._outage.answered()
             for stream, info, entries in zip(
                 self._unended, replies[::2], replies[1::2], strict=True
             ):
-                self._take(stream, self._extent(stream, info), entries)
+                self._take(stream, self._stream_info(stream, info), entries)
             if self._follow:
                 break
 
@@ -160,20 +160,20 @@ class RedisStreamSpout(Spout):
             commands.append(("XRANGE", stream, f"({after}", until, "COUNT", count))
         return commands
 
-    def _extent(self, stream: str, reply: Any) -> Extent:
+    def _stream_info(self, stream: str, reply: Any) -> StreamInfo:
         if not isinstance(reply, Exception):
-            return Extent.parse(reply)
+            return StreamInfo.parse(reply)
         if "no such key" in str(reply):
-            return Extent()
+            return StreamInfo()
         raise self._client.explain(reply, stream)
 
-    def _take(self, stream: str, extent: Extent, entries: Any) -> None:
+    def _take(self, stream: str, stream_info: StreamInfo, entries: Any) -> None:
         if isinstance(entries, Exception):
             raise self._client.explain(entries, stream)
         cursor = self._cursors[stream]
-        if stream in self._older:  # a capped stream may have been trimmed since `open`
-            cursor.passed = min(extent.removed, self._older.pop(stream))
-        if loss := cursor.loss(extent):
+        if stream in self._added_at_start:  # a capped stream may have been trimmed since `open`
+            cursor.passed = min(stream_info.removed, self._added_at_start.pop(stream))
+        if loss := cursor.loss(stream_info):
             loss = f"The stream {stream!r} of {self._client.name} {loss}."
             if not self._skip_lost:
                 raise RuntimeError(
@@ -181,7 +181,7 @@ class RedisStreamSpout(Spout):
                     "left, pass skip_lost=True."
                 )
             self.log.warning("%s Going on from the oldest entry that is left.", loss)
-            cursor.after, cursor.passed = ORIGIN, extent.removed
+            cursor.after, cursor.passed = ORIGIN, stream_info.removed
             self.mark_partition(stream, "behind")
         elif entries:
             self._entries.extend((stream, entry_id, flat) for entry_id, flat in entries)
@@ -190,7 +190,7 @@ class RedisStreamSpout(Spout):
             cursor.after = cursor.until  # the remaining entries were deleted
         else:
             # This skips deleted entries too.
-            cursor.after, cursor.passed = extent.last, extent.added
+            cursor.after, cursor.passed = stream_info.last, stream_info.added
             self.mark_partition(stream, "caught_up")
 
     def _emit(self, stream: str, raw_id: bytes, flat: list[bytes]) -> None:

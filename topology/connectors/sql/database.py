@@ -19,7 +19,7 @@ _MARK_COLUMNS = (
 )
 
 # The usual cause is a table that was dropped or changed while a checkpoint held rows for it.
-PUT_RIGHT = "Put the table right and run again, or delete the checkpoints to start afresh."
+FIX_THE_TABLE = "Put the table right and run again, or delete the checkpoints to start afresh."
 
 
 class Busy(Exception):
@@ -31,7 +31,7 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Column:
+class SqlColumn:
     type: str
     convert: Callable[[Any], Plain]  # takes the result of `simplify`; may raise Misfit
     nullable: bool
@@ -75,7 +75,7 @@ class Database(ABC):
 
     def create(
         self, connection: "Connection", row: Mapping[str, Any], key: Sequence[str]
-    ) -> dict[str, Column]:
+    ) -> dict[str, SqlColumn]:
         """Creates a table that fits `row`, unless another task just did. Returns the columns."""
         self._lock_definitions(connection)
         if not self.columns(connection):
@@ -117,7 +117,9 @@ class Database(ABC):
     def index_statement(self, key: Sequence[str]) -> str:
         """Returns the SQL that creates the unique index, for the user to run."""
         index = self.quote("_".join([self._table, *key]))
-        return self._literally(f"CREATE UNIQUE INDEX {index} ON {self.target} ({self._list(key)})")
+        return self._unescape_percents(
+            f"CREATE UNIQUE INDEX {index} ON {self.target} ({self._list(key)})"
+        )
 
     def create_marks(self, connection: "Connection") -> None:
         # Check first, so that a user who may not create tables can use one made in advance.
@@ -164,7 +166,7 @@ class Database(ABC):
         """Normalises a name, so that all the spellings of one column are equal."""
         return name
 
-    def _literally(self, sql: str) -> str:
+    def _unescape_percents(self, sql: str) -> str:
         """Undoes the doubling of percent signs that `quote` does for a driver that uses `%s`."""
         return sql.replace("%%", "%") if "%" in self.placeholder else sql
 
@@ -175,7 +177,7 @@ class Database(ABC):
         return ".".join(map(self.quote, [self._schema, table] if self._schema else [table]))
 
     @abstractmethod
-    def columns(self, connection: "Connection") -> dict[str, Column]:
+    def columns(self, connection: "Connection") -> dict[str, SqlColumn]:
         """Returns the columns by folded name. The result is empty if the table does not exist."""
 
     @abstractmethod
@@ -187,7 +189,7 @@ class Database(ABC):
         """Returns the SQL type for a new column, given one result of `simplify`."""
 
     @abstractmethod
-    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
+    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, SqlColumn]:
         """Changes a provisional column's type so that `value` fits. Returns all the columns."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..common.outages import Unreachable
 from ..common.urls import Url
 from . import postgres_types
-from .database import PUT_RIGHT, Busy, Column, Database
+from .database import FIX_THE_TABLE, Busy, Database, SqlColumn
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -45,7 +45,7 @@ AND indpred IS NULL AND indexprs IS NULL"""
 # Kinds of error, by the prefix of their SQLSTATE.
 _ROW_FAULTS = ("22", "23", "27", "44", "54000", "P0")
 _BUSY = ("40001", "40P01", "55P03", "57014")
-_PASSING = ("08", "53", "57P", "25006", "25P03")
+_TEMPORARY = ("08", "53", "57P", "25006", "25P03")
 # A failure to connect has no SQLSTATE, so it is recognised by its text.
 _LOGIN_CURES = {
     "authentication failed": "Check the user and password in the URL.",
@@ -66,10 +66,12 @@ class Postgres(Database):
     ) -> None:
         import sqlalchemy
 
-        from .postgres_connection import Watched
+        from .postgres_connection import InterruptibleConnection
 
-        def connect(_dialect: Any, _record: Any, args: Any, options: Any) -> Watched:
-            connection = Watched.connect(*args, **options)
+        def connect(
+            _dialect: Any, _record: Any, args: Any, options: Any
+        ) -> InterruptibleConnection:
+            connection = InterruptibleConnection.connect(*args, **options)
             connection.on_silence = on_silence
             return connection
 
@@ -84,14 +86,14 @@ class Postgres(Database):
         sqlalchemy.event.listen(engine, "do_connect", connect)
         super().__init__(engine, f"PostgreSQL at {url.shown}", table, schema)
 
-    def columns(self, connection: "Connection") -> dict[str, Column]:
+    def columns(self, connection: "Connection") -> dict[str, SqlColumn]:
         found = connection.exec_driver_sql(_COLUMNS, self._bound(self._table))
         columns = {}
         for name, declared, not_null, has_default, generated, comment in found.all():
             untyped = (declared, comment) == ("text", UNTYPED)
-            columns[name] = Column(
+            columns[name] = SqlColumn(
                 declared,
-                postgres_types.nothing if untyped else postgres_types.converter(declared),
+                postgres_types.untyped_column if untyped else postgres_types.converter(declared),
                 nullable=not not_null,
                 required=not_null and not has_default,
                 generated=generated,
@@ -106,7 +108,7 @@ class Postgres(Database):
     def type_for(self, value: Any) -> str:
         return postgres_types.type_for(value)
 
-    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
+    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, SqlColumn]:
         self._lock_definitions(connection)
         column, quoted = self.columns(connection).get(name), self.quote(name)
         if column and column.provisional:
@@ -132,7 +134,7 @@ class Postgres(Database):
         connection.exec_driver_sql(f"COMMENT ON COLUMN {column} IS '{comment}'")
 
     def _bound(self, table: str) -> tuple[str]:
-        return (self._literally(self._qualified(table)),)
+        return (self._unescape_percents(self._qualified(table)),)
 
     def _exists(self, connection: "Connection", table: str) -> bool:
         found = connection.exec_driver_sql("SELECT to_regclass(%s)", self._bound(table))
@@ -163,8 +165,8 @@ class Postgres(Database):
         if state.startswith(_BUSY):
             return Busy(error.diag.message_primary)
         lost = not state and isinstance(error, psycopg.OperationalError)
-        if lost or state.startswith(_PASSING):
+        if lost or state.startswith(_TEMPORARY):
             return Unreachable(said)
-        cure = "Grant that to the user in the URL." if state == "42501" else PUT_RIGHT
+        cure = "Grant that to the user in the URL." if state == "42501" else FIX_THE_TABLE
         said = error.diag.message_primary or said
         return RuntimeError(f"{self.name} refused a statement: {said}. {cure}")

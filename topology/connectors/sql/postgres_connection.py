@@ -18,7 +18,7 @@ T = TypeVar("T")
 PATIENCE = 3.0  # seconds; longer than lock_timeout, whose error is more helpful
 
 
-class Watched(psycopg.Connection[Any]):
+class InterruptibleConnection(psycopg.Connection[Any]):
     """Calls `on_silence(seconds)` repeatedly while the server is silent. It may raise, to stop."""
 
     on_silence: Callable[[float], None]
@@ -39,13 +39,13 @@ class Watched(psycopg.Connection[Any]):
                     silent_since = None
                 else:
                     silent_since = silent_since or time.monotonic()
-                    self._endure(time.monotonic() - silent_since)
+                    self._report_silence(time.monotonic() - silent_since)
                 wanted = steps.send(ready)
         except StopIteration as end:
             result: T = end.value
             return result
 
-    def _endure(self, seconds: float) -> None:
+    def _report_silence(self, seconds: float) -> None:
         if seconds >= PATIENCE:
             try:
                 self.on_silence(seconds)
@@ -54,9 +54,9 @@ class Watched(psycopg.Connection[Any]):
                 raise
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """Drops psycopg's warnings of refused or interrupted batches, for which it also raises."""
     return not record.getMessage().endswith((": pipeline aborted", ": the connection is closed"))
 
 
-logging.getLogger("psycopg").addFilter(_is_news)
+logging.getLogger("psycopg").addFilter(_is_worth_logging)

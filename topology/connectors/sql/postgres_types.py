@@ -61,7 +61,7 @@ def converter(declared: str) -> Callable[[Any], str]:
     return _CONVERTERS.get(name, _text)
 
 
-def nothing(value: Any) -> str:
+def untyped_column(value: Any) -> str:
     raise Misfit("it has no type yet")
 
 

@@ -19,7 +19,7 @@ from .batches import Record, batches, in_key_order, last_of_each, refusals
 from .database import MARKS, Busy, Database, Refused
 from .postgres import Postgres
 from .sqlite import Sqlite
-from .table import Table
+from .table import TargetTable
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -83,10 +83,10 @@ class SqlSink(MarkedSink):
         self._database = database = (
             Sqlite(self._address, self._table_name)
             if isinstance(self._address, str)
-            else Postgres(self._address, self._table_name, self._schema, self._bear_silence)
+            else Postgres(self._address, self._table_name, self._schema, self._on_silence)
         )
         self._outage = Outage(self, database.name, self._connect_timeout)
-        self._table = Table(database, self._table_name, self._key, self._transact)
+        self._table = TargetTable(database, self._table_name, self._key, self._transact)
         try:
             self._table.inspect()
             self._transact(database.create_marks)
@@ -148,7 +148,7 @@ class SqlSink(MarkedSink):
             with self._database.transaction() as connection:
                 return action(connection)
 
-        self._hindered = False
+        self._reported_problem = False
         while True:
             try:
                 result = self._outage.persist(attempt)
@@ -156,16 +156,16 @@ class SqlSink(MarkedSink):
                 self._outage.answered()
                 self._wait(f"is busy with another client: {busy}")
             else:
-                if self._hindered:
+                if self._reported_problem:
                     self.set_problem(None)
                 return result
 
-    def _bear_silence(self, seconds: float) -> None:
+    def _on_silence(self, seconds: float) -> None:
         self._wait(f"has not answered a statement for {seconds:.0f} s")
 
     def _wait(self, why: str) -> None:
         """Reports `why` in the status, and sleeps briefly so that a stop or rollback can happen."""
-        self._hindered = True
+        self._reported_problem = True
         self.set_problem(f"{self._database.name} {why}")
         self.sleep(_NAP)
 

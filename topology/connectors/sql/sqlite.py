@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..common.outages import Unreachable
-from .database import PUT_RIGHT, Busy, Column, Database
+from .database import FIX_THE_TABLE, Busy, Database, SqlColumn
 from .values import INT64, Misfit, Plain, as_float, as_text
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Sqlite(Database):
     def fold(self, name: str) -> str:
         return name.translate(_LOWER)
 
-    def columns(self, connection: "Connection") -> dict[str, Column]:
+    def columns(self, connection: "Connection") -> dict[str, SqlColumn]:
         found = self._describe(connection)
         keys = [declared.upper() for _, declared, _, _, in_key, _ in found if in_key]
         columns = {}
@@ -54,7 +54,9 @@ class Sqlite(Database):
             nullable = not not_null or bool(in_key and keys == ["INTEGER"])
             required = not nullable and default is None and not hidden
             convert = partial(_convert, _affinity(declared))
-            columns[self.fold(name)] = Column(declared, convert, nullable, required, bool(hidden))
+            columns[self.fold(name)] = SqlColumn(
+                declared, convert, nullable, required, bool(hidden)
+            )
         return columns
 
     def unique_keys(self, connection: "Connection") -> list[set[str]]:
@@ -72,7 +74,7 @@ class Sqlite(Database):
             "BIGINT" if type(value) is int and value in INT64 else _TYPES.get(type(value), "TEXT")
         )
 
-    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, Column]:
+    def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, SqlColumn]:
         return self.columns(connection)  # none is provisional
 
     def _describe(self, connection: "Connection") -> list[Any]:
@@ -108,7 +110,7 @@ class Sqlite(Database):
                 f"{self.name} cannot be written: {error}. Check that it is a SQLite file, and that "
                 "its folder exists and may be written to."
             )
-        return RuntimeError(f"{self.name} refused a statement: {error}. {PUT_RIGHT}")
+        return RuntimeError(f"{self.name} refused a statement: {error}. {FIX_THE_TABLE}")
 
 
 def _code(error: Any) -> str:

@@ -8,7 +8,7 @@ from rainband.topology.core import checks
 from rainband.topology.core.tuples import Tuple
 
 from .batches import Fields, Row
-from .database import Column, Database
+from .database import Database, SqlColumn
 from .values import Misfit, Plain, simplify
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Transact = Callable[[Callable[["Connection"], Any]], Any]
 
 
-class Table:
+class TargetTable:
     """Turns tuples into rows that fit the sink's table, which it creates or widens as needed.
 
     `transact` calls a function in a transaction, and retries until that commits.
@@ -27,13 +27,13 @@ class Table:
         self._database = database
         self._key = key
         self._transact = transact
-        self._columns: dict[str, Column] = {}
-        self._layouts: dict[Fields, list[Column]] = {}  # the columns for each input's fields
+        self._columns: dict[str, SqlColumn] = {}
+        self._layouts: dict[Fields, list[SqlColumn]] = {}  # the columns for each input's fields
         self.name = f"The table {name!r} of {database.name}"
 
     def inspect(self) -> None:
         """Reads the table's columns and checks its key, if the table exists yet."""
-        self._learn(self._database.columns)
+        self._load_columns(self._database.columns)
 
     def row(self, tup: Tuple) -> Row:
         fields, values = tup._fields, []
@@ -45,7 +45,7 @@ class Table:
         columns = self._layouts.get(fields) or self._layout(fields, values)
         return tuple(map(self._fit, fields, columns, values))
 
-    def _learn(self, describe: Callable[["Connection"], dict[str, Column]]) -> None:
+    def _load_columns(self, describe: Callable[["Connection"], dict[str, SqlColumn]]) -> None:
         database = self._database
         columns, keys = self._transact(lambda c: (describe(c), database.unique_keys(c)))
         if columns and self._key and set(map(database.fold, self._key)) not in keys:
@@ -55,7 +55,7 @@ class Table:
             )
         self._columns, self._layouts = columns, {}
 
-    def _layout(self, fields: Fields, values: list[Any]) -> list[Column]:
+    def _layout(self, fields: Fields, values: list[Any]) -> list[SqlColumn]:
         database, row = self._database, dict(zip(fields, values, strict=True))
         for name in self._key:
             if name not in row:
@@ -68,7 +68,7 @@ class Table:
             if problem := database.name_problem(name):
                 raise ValueError(f"The field {name!r} {problem}. Rename it.")
         if not self._columns:
-            self._learn(lambda connection: database.create(connection, row, self._key))
+            self._load_columns(lambda connection: database.create(connection, row, self._key))
         for name, column in zip(fields, map(self._columns.get, folded), strict=True):
             if column is None or column.generated:
                 usable = [known for known, other in self._columns.items() if not other.generated]
@@ -85,12 +85,12 @@ class Table:
         self._layouts[fields] = [self._columns[name] for name in folded]
         return self._layouts[fields]
 
-    def _fit(self, name: str, column: Column, value: Any) -> Plain:
+    def _fit(self, name: str, column: SqlColumn, value: Any) -> Plain:
         try:
             plain = None if value is None else column.convert(value)
         except Misfit as misfit:
             if column.provisional:
-                self._learn(lambda connection: self._database.widen(connection, name, value))
+                self._load_columns(lambda connection: self._database.widen(connection, name, value))
                 wider = self._columns.get(name)
                 if wider and (wider.type, wider.provisional) != (column.type, True):
                     return self._fit(name, wider, value)

@@ -15,11 +15,11 @@ from rainband.topology.streams import Stream, Subscription
 
 from .. import config, wiring
 from ..multilang.arguments import checked_config
-from ..multilang.shell import Shell
+from ..multilang.shell import ShellComponent
 from . import substitution
 from .objects import Objects, method
 from .places import Place
-from .reading import Document, Reader, read_text
+from .reading import Document, FluxReader, read_text
 
 Location = str | os.PathLike[str]
 
@@ -43,7 +43,7 @@ def from_flux(
     path = Path(path)
     if not isinstance(properties, Mapping | None):
         properties = substitution.read_properties(Path(properties), read_text(Path(properties)))
-    document = Reader(properties or {}).read(path)
+    document = FluxReader(properties or {}).read(path)
     folder = path.absolute().parent
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
@@ -77,7 +77,9 @@ class _Builder:
             bolt = self._component(definition)
             inputs = [self._subscription(stream) for stream in streams]
             with definition.blamed():
-                tick = config.tick(bolt._config if isinstance(bolt, Shell) else self._config)
+                tick = config.tick(
+                    bolt._config if isinstance(bolt, ShellComponent) else self._config
+                )
                 tasks = _tasks(definition)
                 self._streams[id] = topology.bolt(id, bolt, inputs=inputs, tasks=tasks, tick=tick)
         return topology
@@ -114,7 +116,7 @@ class _Builder:
 
     def _component(self, definition: Place) -> Any:
         component = self._objects.make(definition, _STEP_KEYS)
-        if isinstance(component, Shell):
+        if isinstance(component, ShellComponent):
             shared: dict[str, Any] = {}
             for key, place in self._document.config.items():
                 if not str(key).startswith(OWN):  # Rainband's own keys may hold the store's secrets

@@ -41,7 +41,7 @@ class Document:
         self.streams += [stream for stream in other.streams if stream.value not in known]
 
 
-class Reader:
+class FluxReader:
     def __init__(self, properties: Mapping[str, object]) -> None:
         self._properties = properties
         self._files = 0

@@ -9,10 +9,10 @@ from rainband.topology.core.tuples import Tuple
 
 from ..multilang import ShellBolt, ShellSpout
 from ..multilang.arguments import Command, checked_config, checked_env
-from ..multilang.shell import Shell
+from ..multilang.shell import ShellComponent
 
 
-class _Wrapper(Shell):
+class _Wrapper(ShellComponent):
     outputs: dict[str, Sequence[str]]
 
     def __init__(

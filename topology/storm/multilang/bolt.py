@@ -14,8 +14,8 @@ from rainband.topology.core.tuples import Tuple, values_of
 
 from ..config import TICK_KEY
 from .messages import Fault, Message, encode, plain
-from .shell import Shell, ShellError
-from .window import Window
+from .shell import ShellComponent, ShellError
+from .window import SendWindow
 
 HEARTBEAT = 1.0
 MAX_HELD = 100_000
@@ -26,7 +26,7 @@ _TUPLE = b'{"id":"%d",%b,"task":%d,"tuple":%b}'
 _SYSTEM = b'{"id":"-%d","comp":"__system","stream":"%b","task":-1,"tuple":%b}'
 
 
-class ShellBolt(Shell, PipedBolt):
+class ShellBolt(ShellComponent, PipedBolt):
     """A bolt whose every task runs `command`, and speaks Storm's multilang protocol with it.
 
     Args:
@@ -80,7 +80,7 @@ class ShellBolt(Shell, PipedBolt):
         self._beats: deque[int] = deque()
         self._beats_to_drain = 0
         self._reads: deque[tuple[float, int]] = deque()  # (a time, the last id read by then)
-        self._window = Window()
+        self._window = SendWindow()
         self._next_beat = time.monotonic() + HEARTBEAT
         super()._start(again=again)
 
@@ -93,7 +93,7 @@ class ShellBolt(Shell, PipedBolt):
     def _until_due(self) -> float:
         if self._channel.inbox:
             return 0
-        return min(HEARTBEAT, self._patience) / 4 if self._beats else HEARTBEAT / 2
+        return min(HEARTBEAT, self._silence_limit) / 4 if self._beats else HEARTBEAT / 2
 
     def _is_behind(self) -> bool:
         return self._read < self._sent or bool(self._beats)
@@ -114,13 +114,13 @@ class ShellBolt(Shell, PipedBolt):
     def _attend(self) -> None:
         self._idle += self.now() - self._left_at
         try:
-            self._converse()
+            self._exchange()
             self._expire()
         except Fault as fault:
             self._replace(fault)
         self._left_at = self.now()
 
-    def _converse(self) -> None:
+    def _exchange(self) -> None:
         channel = self._channel
         # If the child holds its tuples, only an answered heartbeat shows how far it has read.
         wanted = self._window.is_full(self._sent - self._read)
@@ -157,7 +157,7 @@ class ShellBolt(Shell, PipedBolt):
                 )
             else:
                 self.emit(values, stream=message.stream or None, anchors=anchors)
-                self._tell_targets(message)
+                self._send_task_ids(message)
         elif command == "ack" or command == "fail":
             # An unknown id belongs to a tick, or to a tuple that timed out or was already acked or
             # failed.
@@ -168,7 +168,7 @@ class ShellBolt(Shell, PipedBolt):
             if self._beats:  # pystorm also sends a sync after an error
                 self._read = max(self._read, self._beats.popleft())
                 self._beats_to_drain = max(self._beats_to_drain - 1, 0)
-        elif not self._take_aside(message):
+        elif not self._handle_report(message):
             raise Fault(f"sent the command {command!r}, which a bolt does not have")
 
     def _anchors(self, ids: list[str | int] | str | int | None) -> list[Tuple]:

@@ -11,19 +11,19 @@ import time
 from collections import deque
 
 from .messages import END, Fault, Message, Parser
-from .process import Process
+from .process import ChildProcess
 
 CHUNK = 1 << 16
 STDERR_TAIL = 2000
 MAX_BACKLOG = 16 << 20  # how many unwritten bytes are allowed, on top of one message
-EXIT_PATIENCE = 0.5  # seconds to wait for the child to exit once its stdout has closed
+EXIT_WAIT = 0.5  # seconds to wait for the child to exit once its stdout has closed
 EXIT_CHECK = 0.5  # seconds between polls, since a dead child's children may keep stdout open
 
 
 class Channel:
     """Sends and receives a child's messages. `descriptor` is readable when `exchange` has work."""
 
-    def __init__(self, process: Process, max_message: int, log: logging.Logger) -> None:
+    def __init__(self, process: ChildProcess, max_message: int, log: logging.Logger) -> None:
         child = process.child
         assert child.stdin and child.stdout and child.stderr
         self.process = process
@@ -66,7 +66,7 @@ class Channel:
             if self._parser.fault and not self.inbox:
                 raise self._parser.fault
         elif data is not None or exited:
-            raise Fault(self.process.fate(EXIT_PATIENCE) or "closed its stdout")
+            raise Fault(self.process.describe_exit(EXIT_WAIT) or "closed its stdout")
 
     def write(self) -> None:
         if self.unwritten:
@@ -96,7 +96,7 @@ class Channel:
             if grace and self.process.end.alive:
                 self.write()
                 self._stdin.close()
-                self.process.fate(grace)
+                self.process.describe_exit(grace)
         finally:
             self._selector.close()
             self.process.end()

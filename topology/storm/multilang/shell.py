@@ -17,7 +17,7 @@ from ..context import last_targets, storm_config, storm_context
 from .arguments import TIMEOUT_KEY, Command, checked_command, checked_config, checked_env
 from .channel import Channel
 from .messages import Fault, Message, encode
-from .process import Process
+from .process import ChildProcess
 
 MAX_MESSAGE = 16 << 20
 TIMEOUT = 30.0
@@ -31,7 +31,7 @@ class ShellError(RuntimeError):
     """A shell component cannot go on."""
 
 
-class Shell(Component):
+class ShellComponent(Component):
     def __init__(
         self,
         command: Command,
@@ -65,25 +65,25 @@ class Shell(Component):
         The first child gets only one attempt, since a failure then probably means a wrong command.
         """
         timeout = self._timeout or self._config.get(TIMEOUT_KEY) or TIMEOUT
-        self._patience = max(timeout, TIMEOUT)  # starting up takes longer than answering
+        self._silence_limit = max(timeout, TIMEOUT)  # starting up takes longer than answering
         for left in reversed(range(RESTART_ATTEMPTS if again else 1)):
             self._channel = Channel(self._launch(), self._max_message, self.log)
             self._heard, self._error = time.monotonic(), ""
             try:
                 self._shake_hands()
-                self._patience = timeout
+                self._silence_limit = timeout
                 return
             except Fault as fault:
-                cause = self._bury(fault)
+                cause = self._kill_and_describe(fault)
                 if not left:
                     raise ShellError(f"before its handshake was done, {cause}") from None
             except BaseException:
                 self._channel.close()
                 raise
 
-    def _launch(self) -> Process:
+    def _launch(self) -> ChildProcess:
         try:
-            return Process(self._command, self._cwd, self._env)
+            return ChildProcess(self._command, self._cwd, self._env)
         except OSError as error:
             raise ShellError(
                 f"cannot start `{shlex.join(self._command)}`: {error}. The program and cwd must be "
@@ -98,7 +98,7 @@ class Shell(Component):
             message = self._await("the handshake")
             if message.pid is not None:
                 return
-            if not self._take_aside(message):
+            if not self._handle_report(message):
                 raise Fault(f"answered the handshake with {message.command!r}, not with its pid")
 
     def _given_config(self) -> dict[str, Any]:
@@ -116,12 +116,14 @@ class Shell(Component):
         return channel.inbox.popleft()
 
     def _check_silence(self, question: str) -> None:
-        if time.monotonic() - self._heard > self._patience:
+        if time.monotonic() - self._heard > self._silence_limit:
             rest = self._channel.unfinished()
             cure = f"It wrote {rest!r} with no `end` line" if rest else "If it is slow, raise that"
-            raise Fault(f"did not answer {question} in its timeout of {self._patience:g} s. {cure}")
+            raise Fault(
+                f"did not answer {question} in its timeout of {self._silence_limit:g} s. {cure}"
+            )
 
-    def _bury(self, fault: Fault) -> str:
+    def _kill_and_describe(self, fault: Fault) -> str:
         """Kills the child, and returns the fault with the child's last error and its stderr."""
         cause = f"its child `{shlex.join(self._command)}` {fault}"
         if self._error:
@@ -133,7 +135,7 @@ class Shell(Component):
 
     def _replace(self, fault: Fault) -> None:
         """Starts a new child. The engine treats this as a task's death, for `max_restarts` too."""
-        cause = self._bury(fault)
+        cause = self._kill_and_describe(fault)
         self.log.warning("%s", cause)
         self._output_collector.report_crash(cause)
         self._start(again=True)
@@ -143,11 +145,11 @@ class Shell(Component):
             raise EmitError("the child sent an emit with no `tuple`. Put the values in that list.")
         return message.tuple
 
-    def _tell_targets(self, message: Message) -> None:
+    def _send_task_ids(self, message: Message) -> None:
         if message.need_task_ids is not False:
             self._channel.send(encode(last_targets(self, message.stream or None)))
 
-    def _take_aside(self, message: Message) -> bool:
+    def _handle_report(self, message: Message) -> bool:
         """Handles a log, error or metrics message. Returns whether the message was one of those."""
         if message.command == "log":
             reports.log(self, message.level, message.msg)

@@ -12,7 +12,7 @@ from rainband.topology.core.times import Duration
 
 from .arguments import Command
 from .messages import Fault, Message, encode
-from .shell import MAX_MESSAGE, Shell
+from .shell import MAX_MESSAGE, ShellComponent
 
 QUICK = 0.02  # seconds; if a burst of `next` commands takes less, the next burst is doubled
 
@@ -28,7 +28,7 @@ class Emitted(NamedTuple):
     message: Message
 
 
-class ShellSpout(Shell, Spout):
+class ShellSpout(ShellComponent, Spout):
     """A spout whose every task runs `command`, and speaks Storm's multilang protocol with it.
 
     Args:
@@ -82,24 +82,24 @@ class ShellSpout(Shell, Spout):
             return self.end()
         began = time.monotonic()
         if len(self._asked) >= self._pipeline:  # a new child has yet to answer `activate`
-            self._settle()
+            self._await_answers()
             return None
         for _ in range(self._burst):
             self._ask("next")
-        brisk = self._settle() >= self._burst and time.monotonic() - began < QUICK
-        self._burst = min(2 * self._burst, self._pipeline) if brisk else max(self._burst // 2, 1)
+        quick = self._await_answers() >= self._burst and time.monotonic() - began < QUICK
+        self._burst = min(2 * self._burst, self._pipeline) if quick else max(self._burst // 2, 1)
         return None
 
     def ack(self, id: Emitted) -> None:
         if id.child == self._child:
             self._ask("ack", id)
             if len(self._asked) >= self._pipeline or not self._active:
-                self._settle()
+                self._await_answers()
 
     def fail(self, id: Emitted) -> None:
         if id.child == self._child:
             self._ask("fail", id)
-            self._settle()
+            self._await_answers()
         else:
             self._send(id)
 
@@ -113,20 +113,20 @@ class ShellSpout(Shell, Spout):
         self._active = active
         if not self._over:
             self._ask("activate" if active else "deactivate")
-            self._settle()
+            self._await_answers()
 
     def _ask(self, command: str, about: Emitted | None = None) -> None:
         self._asked.append((command, about))
         self._channel.send(encode({"command": command, "id": about.message.id if about else None}))
 
-    def _settle(self) -> int:
+    def _await_answers(self) -> int:
         """Waits until every command is answered. Returns how many tuples the child emitted."""
         emitted = 0
         while self._asked:
             try:
                 emitted += self._take(self._await(repr(self._asked[0][0])))
             except Fault as fault:
-                self._lose(fault)
+                self._handle_fault(fault)
                 break  # return to the engine so that it recovers, even if every child dies at once
         return emitted
 
@@ -135,11 +135,11 @@ class ShellSpout(Shell, Spout):
         if message.command == "emit":
             self._send(Emitted(self._child, message))
             if not message.task:
-                self._tell_targets(message)
+                self._send_task_ids(message)
             return True
         if message.command == "sync":
             self._asked.popleft()
-        elif not self._take_aside(message):
+        elif not self._handle_report(message):
             raise Fault(f"sent the command {message.command!r}, which a spout does not have")
         return False
 
@@ -151,8 +151,8 @@ class ShellSpout(Shell, Spout):
         else:
             self.emit(values, id=id, stream=message.stream or None)
 
-    def _lose(self, fault: Fault) -> None:
-        unheard = [about for command, about in self._asked if command == "fail" and about]
+    def _handle_fault(self, fault: Fault) -> None:
+        undelivered_fails = [about for command, about in self._asked if command == "fail" and about]
         self._asked.clear()
         self._child += 1
         if self._finite and self._channel.process.child.returncode == 0:
@@ -163,5 +163,5 @@ class ShellSpout(Shell, Spout):
             self._replace(fault)
             if self._active:
                 self._ask("activate")
-        for emitted in unheard:
+        for emitted in undelivered_fails:
             self._send(emitted)

@@ -6,7 +6,7 @@ SMALLEST, FIRST, LARGEST = 2, 8, 2048
 QUICK, SLOW = 0.025, 0.1  # seconds for the child to read half the window
 
 
-class Window:
+class SendWindow:
     """A limit that adapts to about 100 ms of the child's work.
 
     That is enough to keep the child busy, and little for a drain or a checkpoint to wait for.

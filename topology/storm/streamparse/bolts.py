@@ -114,7 +114,7 @@ class HostedBolt(Host, Bolt):
         except Exception as error:
             self._survive(error, tick)
 
-    def _quick_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
+    def _fast_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
         guest, in_hand, send = self.guest, self._in_hand, self._output_collector.emit
 
         def emit(
@@ -137,7 +137,7 @@ class HostedBolt(Host, Bolt):
 
         return emit
 
-    def _obey(self, message: dict[str, Any]) -> None:
+    def _handle_command(self, message: dict[str, Any]) -> None:
         collector = self._output_collector
         if message["command"] != "emit":
             id = message["id"]

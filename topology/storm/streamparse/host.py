@@ -69,7 +69,7 @@ class Host(Component):
         levels = logging.getLevelNamesMapping() | {"TRACE": logging.DEBUG}
         self.log.setLevel(levels.get(level.upper(), logging.INFO))
         if not replaces(guest, "emit", "send_message"):
-            guest.emit = self._quick_emit(guest.emit)
+            guest.emit = self._fast_emit(guest.emit)
         guest.initialize(conf, context)
 
     def _construct(self) -> Any:
@@ -95,11 +95,11 @@ class Host(Component):
         ):
             return self._class(**arguments)
 
-    def _quick_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
+    def _fast_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
         """Makes an `emit` that sends common calls straight to the collector, others to `full`."""
         raise NotImplementedError
 
-    def _obey(self, message: dict[str, Any]) -> None:
+    def _handle_command(self, message: dict[str, Any]) -> None:
         """Carries out an emit, an ack or a fail."""
         raise NotImplementedError
 
@@ -130,7 +130,7 @@ class Host(Component):
         if command == "emit":
             message["stream"] = self._last_stream = to_rainband(message.get("stream"))
         if command in ("emit", "ack", "fail"):
-            self._obey(message)
+            self._handle_command(message)
         elif command == "log":
             reports.log(self, message.get("level"), message["msg"])
         elif command == "error":

@@ -34,7 +34,7 @@ class HostedSpout(Host, Spout):
     def deactivate(self) -> None:
         self._guarded(self.guest.deactivate)
 
-    def _quick_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
+    def _fast_emit(self, full: Callable[..., Any]) -> Callable[..., Any]:
         import pystorm
 
         if isinstance(self.guest, pystorm.ReliableSpout):
@@ -54,7 +54,7 @@ class HostedSpout(Host, Spout):
 
         return emit
 
-    def _obey(self, message: dict[str, Any]) -> None:
+    def _handle_command(self, message: dict[str, Any]) -> None:
         values, id, stream = message["tuple"], message.get("id"), message["stream"]
         if "task" in message:
             self._output_collector.emit_direct(message["task"], values, id, stream)

@@ -10,13 +10,15 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _YEAR_FIRST = re.compile(r"\d{4}([/.-])\d\d?\1\d")
 _COMPACT = re.compile(r"(19|20)\d\d(0\d|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
-_ODD_TIME = re.compile(r"^\d{4}-\d\d-\d\d[+-]|\d[T ]\d\d?[.-]\d\d(?:[.-]\d\d)?(?: ?[AP]M|Z)?$")
+_TIME_WITHOUT_COLON = re.compile(
+    r"^\d{4}-\d\d-\d\d[+-]|\d[T ]\d\d?[.-]\d\d(?:[.-]\d\d)?(?: ?[AP]M|Z)?$"
+)
 _NAMED_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WEB_LOG = re.compile(r"(/\d{4}):(?=\d\d:)")
 _NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC) ?(?=[+-]\d)")  # dateutil would reverse its sign
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A date is parsed with each of these as the default. If the results differ, a part was missing.
-_UNLIKE = datetime(2004, 1, 1), datetime(2008, 3, 3)
+_TWO_DEFAULTS = datetime(2004, 1, 1), datetime(2008, 3, 3)
 _CURE = "Write it like 2025-03-14 09:30, add it to nulls=, or read it with a function"
 MAX_LENGTH = 100
 
@@ -39,7 +41,7 @@ def read_datetime(text: str, day_first: bool | None) -> datetime:
         raise ValueError(f"may be epoch seconds, or a date and an hour. {_CURE}")
     if _NUMBER.fullmatch(text) and not compact:
         return from_epoch(float(text))
-    if _ODD_TIME.search(text):
+    if _TIME_WITHOUT_COLON.search(text):
         raise ValueError(f"has no colon in its time. {_CURE}")
     try:
         return datetime.fromisoformat(text[:8] + "T" + text[8:] if text[8:].isdigit() else text)
@@ -51,7 +53,9 @@ def read_datetime(text: str, day_first: bool | None) -> datetime:
         raise ValueError(f"is not a date. {_CURE}")
     text = _NAMED_OFFSET.sub("", _WEB_LOG.sub(r"\1 ", text))
     try:
-        found, again = (parser.parse(text, _YEARS, default=day, tzinfos=_zone) for day in _UNLIKE)
+        found, again = (
+            parser.parse(text, _YEARS, default=day, tzinfos=_zone) for day in _TWO_DEFAULTS
+        )
     except (parser.ParserError, OverflowError):
         raise ValueError(f"is not a date. {_CURE}") from None
     if found != again:
@@ -71,11 +75,11 @@ def from_epoch(number: float) -> datetime:
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
     """Infers from these dates whether the day comes first. None if they are unclear or disagree."""
-    shown = {_own_order(found) for text in texts if (found := _YEAR_LAST.match(text))} - {None}
+    shown = {_evident_order(found) for text in texts if (found := _YEAR_LAST.match(text))} - {None}
     return shown.pop() if len(shown) == 1 else None
 
 
-def _own_order(date: re.Match[str]) -> bool | None:
+def _evident_order(date: re.Match[str]) -> bool | None:
     first, _, second, year = date.groups()
     if len(year) == 2:
         return None  # the year might be first
@@ -84,7 +88,7 @@ def _own_order(date: re.Match[str]) -> bool | None:
 
 def _year_first(date: re.Match[str], day_first: bool | None) -> str:
     first, gap, second, year = date.groups()
-    order = _own_order(date) if day_first is None else day_first
+    order = _evident_order(date) if day_first is None else day_first
     if order is None and gap == "." and len(year) == 4:
         order = True  # nearly everyone who writes dots puts the day first
     if order is None and (int(first) != int(second) or len(year) == 2):

@@ -31,7 +31,7 @@ _brief.maxstring = _brief.maxother = 80
 
 
 @dataclass(frozen=True)
-class Habits:
+class Conventions:
     """How a source writes its values. A setting that is None is inferred from each value."""
 
     nulls: frozenset[str]
@@ -66,11 +66,13 @@ class Fields:
             raise TopologyError(f"decimal must be '.' or ',', not {decimal!r}.")
         if day_first not in (True, False, None):
             raise TopologyError(f"day_first must be True or False, not {day_first!r}.")
-        self._habits = Habits(markers | {""}, decimal, day_first, True, decimal is not None)
+        self._conventions = Conventions(
+            markers | {""}, decimal, day_first, True, decimal is not None
+        )
 
     def columns(
         self, sample: Sequence[Sequence[Any]] = (), *, text: bool = True, prefer_point: bool = True
-    ) -> list["Column"]:
+    ) -> list["FieldConverter"]:
         """Returns a converter for each field, with conventions inferred from the rows in `sample`.
 
         `text` is True for a source in which every value is text, such as CSV, and False for one
@@ -81,25 +83,28 @@ class Fields:
             pairs = (pair for row in sample for pair in zip(row, self.kinds, strict=True))
             return [cell.strip() for cell, kind in pairs if kind in kinds and type(cell) is str]
 
-        given = self._habits
+        given = self._conventions
         decimal = given.decimal or numbers.decimal_mark(cells(*_NUMERIC))
         order = given.day_first
         order = dates.day_comes_first(cells(date, datetime)) if order is None else order
-        habits = replace(given, decimal=decimal, day_first=order, prefer_point=prefer_point)
-        return [Column(*field, habits, text) for field in zip(self.names, self.kinds, strict=True)]
+        conventions = replace(given, decimal=decimal, day_first=order, prefer_point=prefer_point)
+        return [
+            FieldConverter(*field, conventions, text)
+            for field in zip(self.names, self.kinds, strict=True)
+        ]
 
 
-class Column:
+class FieldConverter:
     """Converts the cells of one field to the field's type."""
 
-    def __init__(self, name: str, kind: Kind, habits: Habits, text: bool) -> None:
-        self._name, self._kind, self._habits, self._text = name, kind, habits, text
+    def __init__(self, name: str, kind: Kind, conventions: Conventions, text: bool) -> None:
+        self._name, self._kind, self._conventions, self._text = name, kind, conventions, text
         self._reader = _READERS.get(kind) if isinstance(kind, type) else None
         takes_text = kind is str or self._reader is None
-        self._nulls = habits.nulls if text or not takes_text else frozenset()
+        self._nulls = conventions.nulls if text or not takes_text else frozenset()
         self._has_numeric_null = any(null.isdigit() for null in self._nulls)
         # In a field that cannot hold text, "n/a" can only be a null, so its case is ignored.
-        self._folded = set() if takes_text else {null.casefold() for null in habits.nulls}
+        self._folded = set() if takes_text else {null.casefold() for null in conventions.nulls}
 
     def read(self, cell: Any) -> Any:
         """Converts one cell, or raises a ValueError that names the field, the value and a fix."""
@@ -111,7 +116,7 @@ class Column:
             if bare in self._nulls or (self._folded and bare.casefold() in self._folded):
                 return None
         try:
-            return reader(cell, self._habits) if reader else kind(cell)
+            return reader(cell, self._conventions) if reader else kind(cell)
         except Exception as error:
             why = error if reader else f"was refused with {type(error).__name__}: {error}"
             raise ValueError(f"field {self._name!r}: {_brief.repr(cell)} {why}.") from error
@@ -121,7 +126,7 @@ class Column:
         if self._kind is None:
             return cells
         try:
-            if (values := self._read_plain(cells)) is not None:
+            if (values := self._read_fast(cells)) is not None:
                 return values
         except (ValueError, ArithmeticError):
             pass
@@ -142,10 +147,10 @@ class Column:
         except (TypeError, ValueError, msgspec.ValidationError):  # an empty cell, or 007
             return None
 
-    def _read_plain(self, cells: Sequence[Any]) -> list[Any] | None:
+    def _read_fast(self, cells: Sequence[Any]) -> list[Any] | None:
         """The fast path, with no Python call per cell. None unless all are in Python's syntax."""
         kind: Any = self._kind
-        nulls, habits = self._nulls, self._habits
+        nulls, conventions = self._nulls, self._conventions
         if kind is int and (whole_numbers := self._read_digits(cells)):
             return whole_numbers
         if not self._text:
@@ -156,7 +161,9 @@ class Column:
                 return None
         whole = nulls.isdisjoint(cells)
         filled = cells if whole else [cell for cell in cells if cell not in nulls]
-        point = habits.decimal == "." or (habits.decimal is None and habits.prefer_point)
+        point = conventions.decimal == "." or (
+            conventions.decimal is None and conventions.prefer_point
+        )
         convert: Any = None
         if kind is str:
             convert = str
@@ -176,53 +183,62 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _decimal(cell: Any, habits: Habits) -> Decimal:
+def _decimal(cell: Any, conventions: Conventions) -> Decimal:
     if type(cell) is str:
-        return numbers.read_number(cell.strip(), habits.decimal, prefer_point=habits.prefer_point)
+        return numbers.read_number(
+            cell.strip(), conventions.decimal, prefer_point=conventions.prefer_point
+        )
     if type(cell) not in _NUMERIC:
         raise ValueError("is not a number")
     return Decimal(str(cell))
 
 
-def _int(cell: Any, habits: Habits) -> int:
-    if type(cell) is str and "," not in cell and habits.decimal != "," and not habits.decimal_given:
-        habits = replace(habits, decimal=None, prefer_point=False)  # "12.000" seldom means 12
-    number = _decimal(cell, habits)
+def _int(cell: Any, conventions: Conventions) -> int:
+    if (
+        type(cell) is str
+        and "," not in cell
+        and conventions.decimal != ","
+        and not conventions.decimal_given
+    ):
+        conventions = replace(
+            conventions, decimal=None, prefer_point=False
+        )  # "12.000" seldom means 12
+    number = _decimal(cell, conventions)
     if not number.is_finite() or number != number.to_integral_value():
         raise ValueError("is not a whole number. Correct it, or make the field a float")
     return int(number)
 
 
-def _float(cell: Any, habits: Habits) -> float:
-    return cell if type(cell) is float else float(_decimal(cell, habits))
+def _float(cell: Any, conventions: Conventions) -> float:
+    return cell if type(cell) is float else float(_decimal(cell, conventions))
 
 
-def _bool(cell: Any, habits: Habits) -> bool:
+def _bool(cell: Any, conventions: Conventions) -> bool:
     if (truth := _TRUTH.get(str(cell).strip().casefold())) is None:
         raise ValueError("is not true, false, yes, no, 1 or 0. Read it with a function")
     return truth
 
 
-def _datetime(cell: Any, habits: Habits) -> datetime:
+def _datetime(cell: Any, conventions: Conventions) -> datetime:
     if type(cell) not in (str, *_NUMERIC):
         raise ValueError("is not a date")
-    return dates.read_datetime(str(cell).strip(), habits.day_first)
+    return dates.read_datetime(str(cell).strip(), conventions.day_first)
 
 
-def _date(cell: Any, habits: Habits) -> date:
-    moment = _datetime(cell, habits)
+def _date(cell: Any, conventions: Conventions) -> date:
+    moment = _datetime(cell, conventions)
     if moment.time() != time():
         raise ValueError("has a time of day. Make the field a datetime")
     return moment.date()
 
 
-def _str(cell: Any, habits: Habits) -> str:
+def _str(cell: Any, conventions: Conventions) -> str:
     if type(cell) not in (str, *_NUMERIC):
         raise ValueError("is not text. Give the field the type None, to take it as it is")
     return str(cell)
 
 
-_READERS: dict[Any, Callable[[Any, Habits], Any]] = {
+_READERS: dict[Any, Callable[[Any, Conventions], Any]] = {
     str: _str,
     int: _int,
     float: _float,

@@ -14,24 +14,24 @@ from rainband.topology.components.base import Spout
 from rainband.topology.connectors.common.outages import Outage, Unreachable
 from rainband.topology.connectors.common.urls import is_url, shown
 
-from ..cursor import Cursor, Marks
-from ..locations import Entry, Locations
-from ..opened import PACKED
+from ..cursor import Fingerprint, LineCursor
+from ..locations import ListedFile, Locations
+from ..opened import COMPRESSED
 from ..remote import cause
 from . import logs, rotation
-from .logs import Member
+from .logs import LogFile
 from .past import Past, is_past
-from .rotation import Findings, Followed
+from .rotation import Findings, FollowedFile
 
 MAX_FILES = 50_000  # for each task
 MAX_OPEN = 128
-LOOK, LOOK_REMOTE = 0.1, 2.0  # seconds between listings, at least
+POLL, POLL_REMOTE = 0.1, 2.0  # seconds between listings, at least
 SETTLE = 5.0  # seconds for which a rotated or missing file may still be written to
 _PAST = "past"
 _AWAY = "away"  # a partition that holds back the watermark while a store cannot be listed
 
 
-class Following:
+class Follower:
     """The logs that one task follows.
 
     They take turns, and each one's files are read oldest first.
@@ -42,13 +42,13 @@ class Following:
     ) -> None:
         self._spout, self._locations, self._past = spout, locations, past
         self._encoding = encoding
-        self._logs: dict[str, list[Followed]] = {}
-        self._ready: deque[deque[Followed]] = deque()
-        self._open: dict[Followed, None] = {}  # ordered from least to most recently read
-        self._look_at = 0.0
+        self._logs: dict[str, list[FollowedFile]] = {}
+        self._ready: deque[deque[FollowedFile]] = deque()
+        self._open: dict[FollowedFile, None] = {}  # ordered from least to most recently read
+        self._poll_at = 0.0
         self._empty: set[str] = set()  # logs whose live file has nothing in it yet
         urls = [shown(pattern) for pattern in locations.patterns if is_url(pattern)]
-        self._interval = LOOK_REMOTE if urls else LOOK
+        self._interval = POLL_REMOTE if urls else POLL
         self._outage = Outage(spout, ", ".join(urls), float("inf"))
 
     def seek(self, positions: dict[Any, Any]) -> None:
@@ -60,7 +60,7 @@ class Following:
         for key in sorted(positions.keys() - {_PAST}):
             if self._owns(key[0]):
                 entry, place, read_to_end = positions[key]
-                followed = self._add(key, Entry(*entry))
+                followed = self._add(key, ListedFile(*entry))
                 followed.cursor.restore(place)
                 followed.read_to_end = read_to_end
 
@@ -76,9 +76,9 @@ class Following:
         unread = (f for files in self._logs.values() for f in files if not f.read_to_end)
         return sum(max(f.entry.size - f.cursor.progress(), 0) for f in unread)
 
-    def current(self) -> tuple[Any, Cursor] | None:
-        if self._spout.now() >= self._look_at and self._outage.is_due():
-            self._look()
+    def current(self) -> tuple[Any, LineCursor] | None:
+        if self._spout.now() >= self._poll_at and self._outage.is_due():
+            self._poll()
         self._ready.rotate(-1)
         while self._ready:
             followed = self._ready[0][0]
@@ -106,43 +106,43 @@ class Following:
         task = self._spout.task
         return xxhash.xxh3_64_intdigest(log.encode(errors="replace")) % task.count == task.index
 
-    def _add(self, key: tuple[str, int], entry: Entry) -> Followed:
-        followed = Followed(key, Cursor(entry.path), entry, changed_at=self._spout.now())
+    def _add(self, key: tuple[str, int], entry: ListedFile) -> FollowedFile:
+        followed = FollowedFile(key, LineCursor(entry.path), entry, changed_at=self._spout.now())
         followed.cursor.final = False
         self._logs.setdefault(key[0], []).append(followed)
         return followed
 
     # Looking for changes.
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         began = self._spout.now()
         try:
             listed = self._list()
         except Exception as error:  # each store raises its own types
-            if self._interval == LOOK:
+            if self._interval == POLL:
                 raise
             self._spout.mark_partition(_AWAY, "behind")
             return self._outage.failed(Unreachable(cause(error, self._locations.patterns)))
         self._outage.answered()
-        if self._interval != LOOK:
+        if self._interval != POLL:
             self._spout.mark_partition(_AWAY, "ended")
         news = self._trace(listed)
         for log, findings in news.items():
             self._apply(log, findings, next((m for m in listed.get(log, ()) if m.is_live), None))
-        self._line_up()
-        if not self._look_at and not self._spout.task.index:
-            self._mention_absent()
+        self._queue_files()
+        if not self._poll_at and not self._spout.task.index:
+            self._warn_if_no_match()
         now = self._spout.now()
-        self._look_at = now + max(self._interval, 10 * (now - began))
+        self._poll_at = now + max(self._interval, 10 * (now - began))
         return None
 
-    def _mention_absent(self) -> None:
+    def _warn_if_no_match(self) -> None:
         """Warns of patterns that match nothing, or a mistyped path would look like a quiet log."""
         for pattern in self._locations.patterns:
             if not is_url(pattern) and not logs.members(self._locations, [pattern]):
                 self._spout.log.warning("No file matches %s yet. Waiting for one.", pattern)
 
-    def _list(self) -> dict[str, list[Member]]:
+    def _list(self) -> dict[str, list[LogFile]]:
         listed = defaultdict(list)
         for member in logs.members(self._locations, self._locations.patterns).values():
             if self._owns(member.log):
@@ -153,7 +153,7 @@ class Following:
             )
         return dict(listed)
 
-    def _trace(self, listed: dict[str, list[Member]]) -> dict[str, Findings]:
+    def _trace(self, listed: dict[str, list[LogFile]]) -> dict[str, Findings]:
         """Finds where each log's files have gone.
 
         Skips a log that was rotated during the search.
@@ -171,7 +171,7 @@ class Following:
             news = {log: n for log, n in news.items() if _names(listed, log) == _names(again, log)}
         return news
 
-    def _apply(self, log: str, findings: Findings, live: Member | None) -> None:
+    def _apply(self, log: str, findings: Findings, live: LogFile | None) -> None:
         now, files = self._spout.now(), self._logs.get(log, [])
         number = max((followed.key[1] for followed in files), default=0)
         for followed in list(files):
@@ -185,14 +185,14 @@ class Following:
                     self._spout.log.warning("%s was emptied before all of it was read", path)
                 self._forget(followed)
             else:
-                self._miss(followed, now)
+                self._handle_missing(followed, now)
         for member in findings.new:
             if member.named or (
                 member.is_rotation and not is_past(self._locations, self._past, member)
             ):
                 followed = self._add((log, number := number + 1), member.entry)
-                followed.rotated, followed.met = live is not None and member.is_rotation, True
-                self._get_to_know(followed)
+                followed.rotated, followed.seen = live is not None and member.is_rotation, True
+                self._take_fingerprint(followed)
         # An empty file has no partition, but the watermark must wait for what it will hold.
         if live and not live.entry.size:
             self._empty.add(log)
@@ -201,49 +201,49 @@ class Following:
             self._empty.remove(log)
             self._spout.mark_partition((log, 0), "ended")
 
-    def _get_to_know(self, followed: Followed) -> None:
+    def _take_fingerprint(self, followed: FollowedFile) -> None:
         """Fingerprints a new file at once.
 
         It may be compressed or copied before its turn comes, and then only its contents identify
         it.
         """
         entry = followed.entry
-        if not is_url(entry.path) and not entry.path.endswith(PACKED):
+        if not is_url(entry.path) and not entry.path.endswith(COMPRESSED):
             with contextlib.suppress(OSError), self._locations.open(entry.path) as file:
-                if file.inode() == entry.inode and not file.packed:
-                    followed.cursor.marks = Marks.of_beginning(file)
+                if file.inode() == entry.inode and not file.compressed:
+                    followed.cursor.fingerprint = Fingerprint.of_beginning(file)
 
-    def _update(self, followed: Followed, entry: Entry, *, outran: bool) -> None:
+    def _update(self, followed: FollowedFile, entry: ListedFile, *, outran: bool) -> None:
         cursor, was = followed.cursor, followed.entry
-        if entry.inode != was.inode or cursor.changed or (entry != was and _reopens(followed)):
+        if entry.inode != was.inode or cursor.changed or (entry != was and _needs_reopen(followed)):
             self._detach(followed)
         if outran:
-            cursor.marks = Marks(cursor.marks.head[: entry.size])
+            cursor.fingerprint = Fingerprint(cursor.fingerprint.head[: entry.size])
         if replace(entry, path=was.path) != was:
             followed.changed_at = self._spout.now()
             followed.read_to_end = followed.waiting = False
         followed.entry, cursor.path, followed.missing_since = entry, entry.path, None
-        cursor.changed, followed.met = False, True
+        cursor.changed, followed.seen = False, True
 
-    def _miss(self, followed: Followed, now: float) -> None:
+    def _handle_missing(self, followed: FollowedFile, now: float) -> None:
         """Handles a file that is no longer listed. If still open, it can be read to its end."""
         if followed.missing_since is None:
             followed.missing_since = followed.changed_at = now
         elif now - followed.missing_since < SETTLE:
             return
-        elif followed.cursor.file is None or followed.cursor.changed or _reopens(followed):
+        elif followed.cursor.file is None or followed.cursor.changed or _needs_reopen(followed):
             self._forget(followed)
             if not followed.read_to_end:
                 path = shown(followed.entry.path)
                 problem = f"{path} was removed before all of it was read. Keep such files longer."
                 self._spout.reject(path, FileNotFoundError(problem))
-            elif not followed.met and followed.entry.path == followed.key[0]:
+            elif not followed.seen and followed.entry.path == followed.key[0]:
                 lost = "%s disappeared while the spout was down. Any lines added to it are unread."
                 self._spout.log.warning(lost, shown(followed.entry.path))
         elif followed.cursor.final and followed.read_to_end:
             self._forget(followed)
 
-    def _forget(self, followed: Followed) -> None:
+    def _forget(self, followed: FollowedFile) -> None:
         self._detach(followed)
         self._spout.mark_partition(followed.key, "ended")
         files = self._logs[followed.key[0]]
@@ -251,19 +251,19 @@ class Following:
         if not files:
             del self._logs[followed.key[0]]
 
-    def _line_up(self) -> None:
+    def _queue_files(self) -> None:
         now, turn = self._spout.now(), self._ready[0][0].key[0] if self._ready else ""
         self._ready.clear()
         problem = None
         for log in sorted(self._logs, key=lambda log: (log < turn, log)):
-            queue: deque[Followed] = deque()
+            queue: deque[FollowedFile] = deque()
             for followed in self._logs[log]:
                 cursor, settled = followed.cursor, now - followed.changed_at >= SETTLE
                 gone = followed.missing_since is not None
                 was, cursor.quiet = (cursor.final, cursor.quiet), settled
                 cursor.final = is_url(cursor.path) or (settled and (followed.rotated or gone))
                 if gone:
-                    queue.extend([followed] if cursor.file and not _reopens(followed) else [])
+                    queue.extend([followed] if cursor.file and not _needs_reopen(followed) else [])
                 elif followed.read_to_end or (followed.waiting and was == (cursor.final, settled)):
                     self._mark(followed)
                     if followed.waiting and settled:
@@ -279,7 +279,7 @@ class Following:
             self._spout.mark_partition(None, "ended")
         self._spout.set_problem(problem)
 
-    def _mark(self, followed: Followed) -> None:
+    def _mark(self, followed: FollowedFile) -> None:
         over = followed.cursor.final and followed.read_to_end
         if over and followed.missing_since is None:
             self._detach(followed)
@@ -289,14 +289,14 @@ class Following:
 
     # Open files.
 
-    def _attach(self, followed: Followed) -> bool:
+    def _attach(self, followed: FollowedFile) -> bool:
         if followed.cursor.file is None:
             try:
                 file = self._locations.open(followed.entry.path)
             except FileNotFoundError:
                 return False
             ours = is_url(followed.entry.path) or file.inode() == followed.entry.inode
-            if not ours or not followed.cursor.marks.fit(file):
+            if not ours or not followed.cursor.fingerprint.matches(file):
                 file.close()
                 followed.cursor.changed = True
                 return False
@@ -307,16 +307,16 @@ class Following:
             self._detach(next(iter(self._open)))
         return True
 
-    def _detach(self, followed: Followed) -> None:
+    def _detach(self, followed: FollowedFile) -> None:
         followed.cursor.detach()
         self._open.pop(followed, None)
 
 
-def _reopens(followed: Followed) -> bool:
+def _needs_reopen(followed: FollowedFile) -> bool:
     """Whether the file must be reopened before appended data can be seen."""
     file = followed.cursor.file
-    return file is not None and (file.packed or is_url(followed.entry.path))
+    return file is not None and (file.compressed or is_url(followed.entry.path))
 
 
-def _names(listed: dict[str, list[Member]], log: str) -> set[tuple[str, int | str]]:
+def _names(listed: dict[str, list[LogFile]], log: str) -> set[tuple[str, int | str]]:
     return {(member.entry.path, member.entry.inode) for member in listed.get(log, ())}

@@ -8,19 +8,21 @@ from fnmatch import fnmatchcase
 
 from rainband.topology.connectors.common.urls import is_url
 
-from ..locations import Entry, Locations, local_entry
-from ..opened import PACKED
+from ..locations import ListedFile, Locations, local_entry
+from ..opened import COMPRESSED
 
 _STAMP = r"[._-](?:\d[\dT:._-]*|old|bak)"
-_PACKED = "|".join(map(re.escape, PACKED))
-_AFTER = re.compile(rf"(.+?)(?:{_STAMP})?(?:{_PACKED})?")  # app.log.1, app.log-20250314.gz
-_BEFORE = re.compile(rf"(.+?)({_STAMP})((?!{_PACKED})\.[A-Za-z]+)(?:{_PACKED})?")  # app-1.log
+_COMPRESSED = "|".join(map(re.escape, COMPRESSED))
+_AFTER = re.compile(rf"(.+?)(?:{_STAMP})?(?:{_COMPRESSED})?")  # app.log.1, app.log-20250314.gz
+_BEFORE = re.compile(
+    rf"(.+?)({_STAMP})((?!{_COMPRESSED})\.[A-Za-z]+)(?:{_COMPRESSED})?"
+)  # app-1.log
 _DATE = re.compile(r".20\d\d.?[01]\d.?[0-3]\d")
 
 
 @dataclass(frozen=True)
-class Member:
-    entry: Entry
+class LogFile:
+    entry: ListedFile
     log: str  # the path that is written to
     named: bool  # one of the spout's patterns matches this file's own name
 
@@ -39,13 +41,13 @@ class Member:
         return self.has_suffix or bool(before and not self.is_live and _DATE.match(before[2]))
 
 
-def members(locations: Locations, globs: list[str]) -> dict[str, Member]:
+def members(locations: Locations, globs: list[str]) -> dict[str, LogFile]:
     """Lists the files that the patterns match, and those that may have been rotated from them."""
-    found: dict[str, Member] = {}
+    found: dict[str, LogFile] = {}
     names: dict[str, list[str]] = {}  # for each folder, the patterns for the names in it
     for pattern in globs:
         if is_url(pattern):
-            found |= {e.path: Member(e, e.path, True) for e in locations.matches(pattern)}
+            found |= {e.path: LogFile(e, e.path, True) for e in locations.matches(pattern)}
             continue
         folders, name = os.path.split(pattern + "/*" if pattern.endswith("**") else pattern)
         for folder in glob.glob(os.path.join(folders, ""), recursive=True):
@@ -60,7 +62,7 @@ def members(locations: Locations, globs: list[str]) -> dict[str, Member]:
             stem = name.rpartition(".")[0]
             log = stem if log == name and "." in stem and _matches(stem, patterns) else log
             if log and (entry := local_entry(folder + name)):
-                found[entry.path] = Member(entry, folder + log, _matches(name, patterns))
+                found[entry.path] = LogFile(entry, folder + log, _matches(name, patterns))
     return found
 
 

@@ -66,7 +66,7 @@ class FileSink(Sink):
         self._file: IO[bytes] | None = None
         self._count = 0  # how many files have been staged
         self._prepared: set[str] = set()
-        self._tidy = self._claimed = False
+        self._cleaned_up = self._claimed = False
 
     def process(self, tup: Tuple) -> None:
         self._buffer += self._line(tup)
@@ -74,8 +74,8 @@ class FileSink(Sink):
             self._spill()
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
-        if not self._tidy:  # under tuple trees, `recover` is not called on a replacement task
-            self._tidy = True
+        if not self._cleaned_up:  # under tuple trees, `recover` is not called on a replacement task
+            self._cleaned_up = True
             self._abort_earlier(f"{self._owner}-{self.task.index}-")
         self._spill()
         if self._file is None:
@@ -115,7 +115,7 @@ class FileSink(Sink):
                 )
             if self._if_exists == "replace":
                 self._output.clear()
-        self._output.mend()
+        self._output.finish_interrupted()
         self._output.claim(self._owner)
         super().recover(tokens)
         self._abort_earlier(f"{self._owner}-")
@@ -143,6 +143,6 @@ class FileSink(Sink):
     def _spill(self) -> None:
         if self._buffer:
             self._file = self._file or self._output.create(self._staged(), self._header)
-            packed = self._output.packed
-            self._file.write(gzip.compress(self._buffer, 6) if packed else bytes(self._buffer))
+            compressed = self._output.compressed
+            self._file.write(gzip.compress(self._buffer, 6) if compressed else bytes(self._buffer))
             self._buffer.clear()

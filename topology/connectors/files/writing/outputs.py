@@ -19,7 +19,7 @@ PART = "{part}"
 _OFFSET = 20  # bytes reserved at the start of a staged file, for its offset in the output
 
 
-class Output:
+class FileOutput:
     """A sink's output, and the staged files beside it, whose names begin with a dot."""
 
     def __init__(self, path: str, options: Options) -> None:
@@ -29,7 +29,7 @@ class Output:
         )
         self._folder, _, self._name = inner.rpartition("/")
         self._prefix = f".{self._name.replace(PART, 'part')}."
-        self.packed = path.endswith(".gz")
+        self.compressed = path.endswith(".gz")
 
     def create(self, staged: str, header: bytes) -> IO[bytes]:
         file: IO[bytes] = self._system.open(self._staged(staged), "wb")
@@ -77,14 +77,14 @@ class Output:
     def publish(self, staged: str, part: str, header: bytes) -> None:
         raise NotImplementedError
 
-    def mend(self) -> None:
+    def finish_interrupted(self) -> None:
         """Finishes any publication that a task left half done when it died."""
 
     def _head(self) -> bytes:
         return b""
 
-    def _pack(self, data: bytes) -> bytes:
-        return gzip.compress(data, mtime=0) if self.packed and data else data
+    def _compress(self, data: bytes) -> bytes:
+        return gzip.compress(data, mtime=0) if self.compressed and data else data
 
     def _staged(self, staged: str) -> str:
         return f"{self._folder}/{self._prefix}{staged}"
@@ -106,12 +106,12 @@ class Output:
             os.close(folder)
 
 
-class Parts(Output):
+class Parts(FileOutput):
     """Publishes each commit of each task as a new file, which appears atomically."""
 
     def create(self, staged: str, header: bytes) -> IO[bytes]:
         file = super().create(staged, header)
-        file.write(self._pack(header))
+        file.write(self._compress(header))
         return file
 
     def existing(self) -> list[str]:
@@ -132,7 +132,7 @@ class Parts(Output):
             self._sync_folder()
 
 
-class OneFile(Output):
+class OneFile(FileOutput):
     """Appends each commit to one file, under a lock. Nothing that was written is ever removed.
 
     Before an append, the staged file records the offset at which it will begin, and is renamed to a
@@ -153,7 +153,7 @@ class OneFile(Output):
         super().clear()
         self.discard(self._CURRENT)
 
-    def mend(self) -> None:
+    def finish_interrupted(self) -> None:
         with self._locked():
             pass
 
@@ -185,10 +185,10 @@ class OneFile(Output):
     def _begin(self, file: IO[bytes], header: bytes) -> None:
         """Writes the header to an empty file, or checks that an existing file has the same one."""
         if not file.seek(0, os.SEEK_END):
-            file.write(self._pack(header))
+            file.write(self._compress(header))
         elif header:
             file.seek(0)
-            found = (gzip.GzipFile(fileobj=file, mode="rb") if self.packed else file).read(
+            found = (gzip.GzipFile(fileobj=file, mode="rb") if self.compressed else file).read(
                 len(header)
             )
             if found.rstrip(b"\r\n") != header.rstrip(b"\r\n"):
@@ -196,7 +196,7 @@ class OneFile(Output):
                     f"{shown(self.path)} does not begin with the header {header!r}, so its rows "
                     "would not line up. Write to another file."
                 )
-        if not self.packed and file.seek(0, os.SEEK_END):
+        if not self.compressed and file.seek(0, os.SEEK_END):
             file.seek(-1, os.SEEK_END)
             file.write(b"" if file.read(1) == b"\n" else b"\n")
         file.flush()
@@ -207,7 +207,7 @@ class OneFile(Output):
         with open(self._staged(self._CURRENT), "rb") as source:
             written = file.seek(0, os.SEEK_END) - int(source.read(_OFFSET))
             source.seek(_OFFSET + max(written, 0))
-            if self.packed:
+            if self.compressed:
                 shutil.copyfileobj(source, file)
             # Write whole lines, since a reader may look at the file between two writes.
             while data := source.read(2**20) + source.readline():
@@ -218,5 +218,5 @@ class OneFile(Output):
         self.discard(self._CURRENT)
 
 
-def output(path: str, options: Options) -> Output:
+def output(path: str, options: Options) -> FileOutput:
     return (Parts if PART in path else OneFile)(path, options)
