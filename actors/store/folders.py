@@ -157,7 +157,11 @@ class Remote:
         try:
             self._fs, root = fsspec.core.url_to_fs(url, **{"skip_instance_cache": True, **options})
         except (ImportError, ValueError, TypeError) as error:
-            cure = "pip install 'rainband[s3]'" if url.startswith("s3") else "install its package"
+            # Imported here, since it imports every connector.
+            from rainband.topology.connectors.common.extras import install_command
+
+            s3 = url.startswith("s3")
+            cure = f"run `{install_command('s3')}`" if s3 else "install its package"
             raise StoreError(
                 f"fsspec cannot open {self.shown}: {error}. Check the URL and storage_options, or "
                 f"{cure}."

@@ -23,7 +23,7 @@ HERE = "127.0.0.1:9092"
         (KafkaSpout, {"fields": ["key"], "include": ["key"]}, "{'source_key': 'key'}"),
         (KafkaSpout, {"start": "first"}, "'earliest' or 'latest'"),
         (KafkaSpout, {"start": "latest", "follow": False}, "would read nothing"),
-        (KafkaSpout, {"config": {"enable.auto.commit": True}}, "not done with"),
+        (KafkaSpout, {"config": {"enable.auto.commit": True}}, "not yet processed"),
         (KafkaSpout, {"config": {"topic.auto.offset.reset": "end"}}, "skip or repeat"),
         (KafkaSpout, {"config": {"group.id": "mine"}}, "group= names the group"),
         (KafkaSpout, {"config": {"fetch.max.byte": 1}}, 'No such .* "fetch.max.byte"'),
@@ -64,4 +64,4 @@ def test_without_the_client_it_imports_and_gives_the_install_line():
         f"KafkaSpout({HERE!r}, 'topic')"
     )
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert ran.stderr.strip().endswith('pip install "rainband[kafka]"')
+    assert 'Run: pip install "confluent-kafka>=' in ran.stderr

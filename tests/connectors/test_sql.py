@@ -564,15 +564,10 @@ for build in (
     try:
         build()
     except ValueError as error:
-        print(str(error).split()[-1])
+        print(str(error).split()[-1].partition(">=")[0].strip('"'))
 """
     found = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert found == [
-        '"rainband[sql]"',
-        '"rainband[postgres]"',
-        '"rainband[redis]"',
-        '"rainband[redis]"',
-    ]
+    assert found == ["sqlalchemy", "psycopg[binary]", "redis", "redis"]
 
 
 # On Ray.

@@ -176,7 +176,7 @@ def test_bad_paths_and_files_are_named(tmp_path):
     with pytest.raises(TopologyError, match="encoding must be"):
         TextSpout(tmp_path / "*", encoding="klingon")
     (tmp_path / "cut.gz").write_bytes(gzip.compress(b"some lines\n" * 100)[:-12])
-    with pytest.raises(TopologyFailed, match="is packed, and cut off"):
+    with pytest.raises(TopologyFailed, match="is compressed, and cut off"):
         lines(tmp_path / "cut.gz")
     (tmp_path / "book.txt").write_bytes(b"PK\x03\x04rest")
     with pytest.raises(TopologyFailed, match="a zip file or a workbook"):

@@ -183,7 +183,7 @@ def test_without_streamparse_the_install_line_is_given(project):
     )
     command = [sys.executable, "-c", program, "graph", project]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 1 and 'pip install "rainband[streamparse]"' in done.stderr
+    assert done.returncode == 1 and 'pip install "streamparse>=' in done.stderr
 
 
 @pytest.mark.parametrize(
