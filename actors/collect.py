@@ -1,4 +1,7 @@
-"""The sink behind `collect=`. It runs in the driver, so no task's death loses its rows."""
+"""The sink that gathers tuples for `collect=`.
+
+It runs in the driver, so its rows survive the death of any other task.
+"""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -13,7 +16,7 @@ MAX_TUPLES = 5_000_000
 MAX_BYTES = 2 << 30
 _SIZES = {type(value): sys.getsizeof(value) for value in (None, True, 0.0, datetime.min)}
 
-Token = tuple[list[int], int]  # how many rows each stream has, and their bytes
+Token = tuple[list[int], int]  # the number of rows of each stream, and their total bytes
 
 
 class CollectSink(Sink):
@@ -33,7 +36,7 @@ class CollectSink(Sink):
     def compile(
         self, topology: Topology, stand_ins: Mapping[str, Component] | None = None
     ) -> Program:
-        """The topology with this bolt added."""
+        """Compiles the topology, with this sink added as its last step."""
         if not isinstance(topology, Topology):
             raise TopologyError(f"Expected a Topology, not {topology!r}.")
         return topology._compile(list(self.rows), STEP, stand_ins or {})
@@ -55,7 +58,7 @@ class CollectSink(Sink):
         self._committed = max(self._committed, token)
 
     def recover(self, tokens: list[Token]) -> None:
-        """Forgets the rows that are not committed."""
+        """Discards the rows that have not been committed."""
         lengths, self._bytes = self._committed = max([self._committed, *tokens])
         self._tuples = sum(lengths)
         for rows, length in zip(self._by_input, lengths, strict=True):
@@ -67,7 +70,7 @@ class CollectSink(Sink):
 
 
 def _size(value: object, depth: int = 4) -> int:
-    """Roughly the memory that a value holds."""
+    """Estimates the memory that a value uses, in bytes."""
     size = sys.getsizeof(value)
     if type(value) is str or type(value) is int or not depth:
         return size

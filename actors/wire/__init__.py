@@ -1,1 +1,1 @@
-"""How tuples travel: values in batches, batches in signed frames, frames on credited links."""
+"""Moves tuples between tasks: encodes values, batches them, and sends them in signed frames."""

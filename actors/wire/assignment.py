@@ -1,4 +1,4 @@
-"""Where each task is: Storm's task -> node+port."""
+"""Tells a task where to reach its peers. This is Storm's map from task to node and port."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Slot:
+    """Where one task runs.
+
+    Attributes:
+        component: the name of the task's step.
+        node: Ray's id of the node.
+        host: the node's IP address.
+        port: the TCP port that the task listens on.
+    """
+
     component: str
     node: str
     host: str
@@ -14,17 +23,20 @@ class Slot:
 
 @dataclass(frozen=True)
 class Assignment:
-    """A task's incarnation is the version at which it last got fresh links."""
+    """The slot of every task. Each change of the assignment has a higher `version`.
+
+    A task's incarnation is the version at which its links were last renewed.
+    """
 
     version: int
     slots: Mapping[int, Slot]
     incarnations: Mapping[int, int]
 
     def of(self, tasks: Collection[int]) -> "Assignment":
-        """The part of it that concerns these tasks."""
+        """Returns a copy that has only these tasks."""
         slots = {task: self.slots[task] for task in tasks}
         return Assignment(self.version, slots, {task: self.incarnations[task] for task in tasks})
 
     def ends(self, task: int, peer: int) -> tuple[int, int]:
-        """What identifies the link between two tasks."""
+        """Returns the incarnations of both tasks, which identify the link between them."""
         return self.incarnations[task], self.incarnations[peer]

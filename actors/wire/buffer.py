@@ -1,4 +1,4 @@
-"""Bytes being written, and bytes being read."""
+"""A growable write buffer and a bounds-checked reader, both fast enough for every tuple."""
 
 from typing import Any
 
@@ -7,16 +7,16 @@ from rainband.topology.core import raw
 FIRST_CAPACITY = 256
 KEPT_CAPACITY = 1 << 21
 LARGE = 1 << 19
-SLACK = 128  # so that a frame's header fits behind a large payload
+SLACK = 128  # spare bytes, so that a frame's header fits after a large payload
 
 
 def large() -> int:
-    """From this size, bytes change hands rather than being copied."""
+    """Returns the size from which a buffer is handed over instead of copied."""
     return LARGE
 
 
 class Buffer:
-    """The first `size` bytes of `data`, which grows as needed."""
+    """A bytearray that grows as needed. Only the first `size` bytes of `data` are in use."""
 
     def __init__(self) -> None:
         self.data = bytearray(FIRST_CAPACITY)
@@ -40,11 +40,12 @@ class Buffer:
         return raw.prefix(self.data, self.size)
 
     def drain(self) -> Any:
-        """Returns the contents, as bytes or a bytearray, and is empty after that."""
+        """Empties the buffer, and returns its contents as bytes or, if large, a bytearray."""
         if self.size < LARGE:
             contents: Any = self.contents()
         else:
-            fresh = bytearray(FIRST_CAPACITY)  # first, since it may let another thread run
+            # Allocate before changing anything, since allocating may let another thread run.
+            fresh = bytearray(FIRST_CAPACITY)
             self._resize(self.size)
             contents, self.data = self.data, fresh
             self.capacity = FIRST_CAPACITY
@@ -57,7 +58,7 @@ class Buffer:
 
 
 class Reader:
-    """A position in a payload."""
+    """Reads a payload from start to end. `at` is the current offset."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -65,7 +66,7 @@ class Reader:
         self.end = len(data)
 
     def skip(self, count: int) -> int:
-        """Passes `count` bytes, and returns where they start."""
+        """Moves past `count` bytes, and returns the offset at which they start."""
         at = self.at
         if count > self.end - at:
             raise ValueError("the payload ends in the middle of a record")
@@ -73,12 +74,12 @@ class Reader:
         return at
 
     def blob(self) -> bytes:
-        """Bytes that follow their length."""
+        """Reads a 4-byte length, and then that many bytes."""
         size = raw.get_u32(self.data, self.skip(4))
         return raw.get_bytes(self.data, self.skip(size), size)
 
     def view(self) -> memoryview:
-        """As `blob`, without the copy."""
+        """Reads like `blob`, but returns a view instead of a copy."""
         size = raw.get_u32(self.data, self.skip(4))
         at = self.skip(size)
         return memoryview(self.data)[at : at + size]

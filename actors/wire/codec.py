@@ -1,6 +1,10 @@
-"""Values to bytes and back. Each is a tag and a body; all but the common scalars are pickled.
+"""Encodes a tuple's values as bytes, and decodes them.
 
-Encoding at `emit` is what captures a value, and what makes a bad one raise there.
+Each value is a one-byte tag and a body. The common scalars have their own encodings, and everything
+else is pickled.
+
+Values are encoded inside `emit`. So changing a value after the emit has no effect, and a value that
+cannot be encoded raises in the code that emitted it.
 """
 
 import pickle
@@ -14,7 +18,7 @@ from .pickling import Definitions, ValuePickler, define
 
 MAX_TUPLE = 128 << 20
 
-FIRST_TAG = 2  # the lower ones start the other records of a batch
+FIRST_TAG = 2  # lower tags start the other records of a batch; see payload.py
 NONE = FIRST_TAG
 FALSE = 3
 TRUE = 4
@@ -25,22 +29,23 @@ ASCII = 8
 TEXT = 9
 BYTES = 10
 PICKLE = 11
-TIME = 12  # plus its kind, 1 or 2
+TIME = 12  # plus 1 for a naive datetime, or 2 for one in UTC
 SHORT_ASCII = 128  # plus the length
 
-# Short texts repeat: words, names, states. Reusing the object saves making it, and hashing it
-# again when the bolt uses it as a key. A larger table loses more to the CPU's cache than it gains.
+# A cache of recently decoded short strings, since words, names and states repeat. Reusing a string
+# saves allocating it, and hashing it again when the bolt uses it as a key. A larger table loses
+# more to CPU cache misses than it gains.
 _recent = [""] * 1024
 _recent_keys = bytearray(16 * len(_recent))
 
 
 def max_tuple() -> int:
-    """The most bytes that one tuple may take, encoded."""
+    """Returns the largest size of one encoded tuple, in bytes."""
     return MAX_TUPLE
 
 
 class Row(Buffer):
-    """The values of one tuple, and the class definitions that they need."""
+    """The encoded values of one tuple, and the class definitions needed to decode them."""
 
     def __init__(self) -> None:
         Buffer.__init__(self)
@@ -48,7 +53,7 @@ class Row(Buffer):
         self._pickler = ValuePickler(self)
 
     def encode(self, values: Any, fields: tuple[str, ...]) -> None:
-        """Replaces the contents with a list or tuple of as many values as `fields`."""
+        """Replaces the contents with `values`, a list or tuple with one item for each field."""
         if self.size > 256 or self.definitions is not None:  # else there is nothing to free
             self.clear()
             self.definitions = None
@@ -151,7 +156,7 @@ class Row(Buffer):
             self.definitions = used
 
     def write(self, part: Any) -> None:
-        """The row is the pickler's file, so that an array is copied once."""
+        """Appends the pickler's output. Acting as its file means an array is copied only once."""
         if type(part) is not bytes:
             part = pickle.PickleBuffer(part).raw()
         size = len(part)
@@ -203,7 +208,7 @@ def _unpickle(pickled: memoryview) -> Any:
 
 
 def decode(contents: bytes, definitions: Definitions | None) -> list[Any]:
-    """The values that a `Row` held."""
+    """Decodes all the values in the contents of a `Row`."""
     for key, definition in (definitions or {}).items():
         define(key, definition)
     reader = Reader(contents)

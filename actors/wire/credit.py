@@ -1,9 +1,13 @@
-"""Flow control: the receiver tells each sender how many bytes it may have sent in all.
+"""Keeps a fast sender from flooding a slow receiver, by credit-based flow control.
 
-The window is about 100 ms of the receiver's measured work, so a slow bolt has a short queue; with
-n links busy, each gets that over the root of n. A sender that is out of credit has sent a whole
-window since the last grant, and a new grant is due after a quarter of one, so neither end can wait
-for the other for ever.
+The receiver sends grants. A grant is the total number of bytes that the sender may have sent on the
+link: what the receiver has processed, plus a window.
+
+The window is about 100 ms of the receiver's measured work, so a slow bolt has a short queue. When n
+links are busy, each gets 100 / sqrt(n) ms.
+
+This cannot deadlock. A sender runs out of credit only after sending a whole window, and the
+receiver sends a new grant after processing a quarter of one.
 """
 
 import math
@@ -16,8 +20,10 @@ QUEUE_SECONDS = 0.1
 TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders
 MIN_LINK_BUDGET = 64 << 10
 MAX_FRAME = 256 << 10
-GROWTH = 8  # a few quick tuples say little about the rest
-MEMORY = 0.9  # per grant; a bolt that waits on the next is quick and slow by turns
+MAX_GROWTH = 8  # of the window per grant, since a few fast tuples predict little
+# The speed is a moving average that decays by this factor at each grant, because a bolt that waits
+# for the next step alternates between fast and slow.
+DECAY = 0.9
 
 _GRANT = struct.Struct("<qq")
 
@@ -33,21 +39,27 @@ class Account:
         self.window = 1
 
     def earn(self, size: int, tuples: int, seconds: float, rivals: int) -> bytes | None:
-        """Counts a processed batch; `rivals` other links have work queued. May return a grant."""
+        """Records a processed batch, and returns a grant if one is due.
+
+        `rivals` is the number of other links that have work queued.
+        """
         cost = size + FRAME_COST + tuples * TUPLE_COST
         self._bytes += cost
         self._recent_bytes += cost
         self._recent_seconds += seconds
         if self._bytes * 4 < self.window:
             return None
-        # With equal shares among many links, each frame would cost more than the tuples in it.
+        # Dividing the time equally among many links would make frames so small that each cost more
+        # than the tuples in it.
         share = QUEUE_SECONDS / math.sqrt(1 + rivals)
         fair = self._recent_bytes * share / max(self._recent_seconds, 1e-9)
-        self.window = max(1, int(min(fair, max(self.window, GROWTH * self._bytes), self._budget)))
+        self.window = max(
+            1, int(min(fair, max(self.window, MAX_GROWTH * self._bytes), self._budget))
+        )
         self._processed += self._bytes
         self._bytes = 0
-        self._recent_bytes *= MEMORY
-        self._recent_seconds *= MEMORY
+        self._recent_bytes *= DECAY
+        self._recent_seconds *= DECAY
         frame_size = min(self.window * size // cost // 4, MAX_FRAME)
         return _GRANT.pack(self._processed + self.window, frame_size)
 

@@ -1,9 +1,11 @@
-"""A frame is a payload, a header, and an AES-GMAC of both under the run's key.
+"""Signs and verifies frames, so that a task accepts messages only from its own run.
 
-Payloads hold pickles, and unpickling runs code, so nothing is read before the signature is checked.
-GMAC is five times as quick as HMAC-SHA256, but no nonce may sign two messages. The header is the
-nonce, so it has a serial that each signer counts up from 127 random bits. It comes after
-the payload, so that a large one need not move.
+Payloads hold pickles, and unpickling runs code, so nothing is parsed before the signature is
+checked. A frame is a payload, a header, and an AES-GMAC of both under the run's key. The header
+comes after the payload, so that a large payload need not be moved to make room for it.
+
+GMAC is five times as fast as HMAC-SHA256, but is safe only if no nonce is used twice. The header is
+the nonce, so it includes a serial number that each signer counts up from a random 127-bit start.
 """
 
 import hmac
@@ -17,14 +19,15 @@ from typing import NamedTuple, Self
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-# run, the serial's two halves, kind, source task, target task (the virtual port), their
-# incarnations, number on the link
+# The header's fields: run, high and low half of the serial, kind, source task, target task (the
+# virtual port), source incarnation, target incarnation, and sequence number on the link.
 _HEADER = struct.Struct("<8s8sQBHHIIQ")
 _SIGNATURE = 16
 _TAIL = _HEADER.size + _SIGNATURE
 
-# Credit that each takes besides its bytes. The first bounds the count of frames too. The second
-# keeps the headers of a frame with one tiny tuple from earning credit for dozens.
+# The credit that a frame and a tuple use, on top of their bytes. FRAME_COST also bounds the number
+# of frames in flight. Without TUPLE_COST, the headers of a frame with one tiny tuple would earn
+# credit for dozens of tuples.
 FRAME_COST = 16
 TUPLE_COST = 48
 
@@ -33,13 +36,13 @@ class Kind(IntEnum):
     TUPLES = 1
     ACKS = 2
     CREDIT = 3
-    HEARTBEAT = 4  # has no number of its own: it tells the number of the next frame
+    HEARTBEAT = 4  # uses no sequence number; carries that of the next frame
     FLUSH = 5
     END = 6
     BARRIER = 7
     WATERMARK = 8
-    PACE = 9  # a watermark, for another source
-    RESTED = 10  # the sender has caught up, until its next tuples
+    PACE = 9  # a watermark that one source sends to another, to keep them in step
+    RESTED = 10  # the sender has caught up with its input; holds until its next tuples
 
 
 _KINDS = {kind.value: kind for kind in Kind}
@@ -52,12 +55,12 @@ class Frame(NamedTuple):
     source_incarnation: int
     target_incarnation: int
     number: int
-    payload: bytes  # or a bytearray, which signing uses up
+    payload: bytes  # or a bytearray, which `sign` extends in place
 
 
 @dataclass(frozen=True)
 class RunKey:
-    """Names a run, and holds the secret that its tasks share."""
+    """The id of a run, and the secret that its tasks share."""
 
     run: bytes
     secret: bytes = field(repr=False)
@@ -79,7 +82,7 @@ class Signer:
         return data
 
     def verify(self, data: bytes | memoryview) -> Frame | None:
-        """The frame, or None unless a task of this run made exactly these bytes."""
+        """Returns the frame, or None unless a task of this run signed exactly these bytes."""
         header = bytes(data[-_TAIL:-_SIGNATURE])
         if len(data) < _TAIL or not header.startswith(self._run):
             return None
@@ -97,15 +100,15 @@ class Signer:
 _BARRIER = struct.Struct("<qqq")
 _WATERMARK = struct.Struct("<q?")
 
-# The payload of an END.
+# The two payloads of an END frame.
 FINISHED = b"\x01"
 CUT_SHORT = b""
 
 
 class Barrier(NamedTuple):
     checkpoint: int
-    committed: int  # the checkpoint before it
-    version: int  # of the assignment; a fault ends that one's checkpoint
+    committed: int  # the last checkpoint that committed before this one
+    version: int  # of the assignment; a fault changes it, which aborts this checkpoint
 
     def pack(self) -> bytes:
         return _BARRIER.pack(*self)

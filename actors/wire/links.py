@@ -1,4 +1,4 @@
-"""The receiving ends of a task's links: which frames to believe, and which links are broken."""
+"""Checks each frame that a task receives: drops forged and stale ones, and detects lost ones."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -21,7 +21,11 @@ class Link:
 
 
 class Links:
-    """Passes to `deliver` the frames of each current link, in order and with none missing."""
+    """The receiving ends of a task's links.
+
+    Calls `deliver` with the frames of each current link, in order. If a frame is missing, calls
+    `on_gap` and delivers nothing more from that link.
+    """
 
     def __init__(
         self,
@@ -42,7 +46,7 @@ class Links:
         self.dropped = 0
 
     def changed(self, assignment: Assignment, peers: Collection[int]) -> list[int]:
-        """The peers that need a fresh link under `assignment`."""
+        """Returns the peers that need a new link under `assignment`."""
         return [
             peer
             for peer in sorted(peers)
@@ -52,7 +56,7 @@ class Links:
 
     def refresh(self, assignment: Assignment, changed: list[int], now: float) -> None:
         self._version = assignment.version
-        # Swapped whole, since another thread reads it.
+        # Replace the dict instead of changing it, since another thread reads it.
         links = {peer: link for peer, link in self._links.items() if peer in assignment.slots}
         for peer in changed:
             if peer in links:
@@ -78,7 +82,8 @@ class Links:
         ends = frame.target_incarnation, frame.source_incarnation
         link = self._links.get(frame.source)
         if max(ends) > self._version:
-            # The sender got the new assignment first. It has credit for one tuple only.
+            # The sender got the new assignment before this task did, so keep the frame for later.
+            # Few can pile up, since a new link has credit for only one tuple.
             if frame.kind is not Kind.HEARTBEAT and len(self._early) < MAX_EARLY:
                 self._early.append(frame)
         elif link is None or link.ends != ends or not link.usable or frame.number < link.expected:

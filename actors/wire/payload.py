@@ -1,15 +1,16 @@
-"""The payload being filled for one target task, and the reading of one that has arrived.
+"""Batches many tuples or acks into one frame's payload, to spread the cost of the frame.
 
 A batch of tuples is a series of records:
 
-    RUN     input, time, edge, roots     what the tuples up to the next RUN have in common
-    DEFINE  key, pickled class           see pickling.py
-    a tuple                              its values; see codec.py
+      RUN     input, time, edge, roots     what the tuples up to the next RUN have in common
+      DEFINE  key, pickled class           see pickling.py
+      a tuple                              its values; see codec.py
 
 A batch of acks is a series of (verdict, root, xor).
 
-The task's thread adds, and the transfer thread may take at any moment. Compiled, no method here
-runs Python code, so the interpreter's lock makes each atomic. Interpreted, they need a lock.
+The task's thread adds to a batch, and the transfer thread may take its contents at any moment. When
+this module is compiled, no method here runs Python code, so the GIL makes each one atomic. When it
+is interpreted, the methods take a lock.
 """
 
 import threading
@@ -25,7 +26,7 @@ from .pickling import Definitions, define
 
 RUN = 0
 DEFINE = 1
-LATE = 1 << 30  # added to the input of a run of late tuples
+LATE = 1 << 30  # this bit is set in a RUN's input if its tuples are late
 COST, EACH = FRAME_COST, TUPLE_COST
 ACK_FRAME_SIZE = 1 << 16
 
@@ -35,7 +36,7 @@ def late_mark() -> int:
 
 
 class Run:
-    """Neighbouring tuples that share their input, their time, and one edge of their trees."""
+    """Consecutive tuples that share their input, their time, and one edge of their tuple trees."""
 
     def __init__(self) -> None:
         self.input = 0
@@ -45,7 +46,7 @@ class Run:
         self.roots = b""
 
     def read(self, reader: Reader) -> bool:
-        """Takes a record that is no tuple. Returns whether it starts a run."""
+        """Reads a RUN or a DEFINE record. Returns True for a RUN."""
         data = reader.data
         if raw.get_u8(data, reader.at) == DEFINE:
             at = reader.skip(9)
@@ -62,7 +63,7 @@ class Run:
 
 
 class OpenBatch(Buffer):
-    """The sender's end of a link: the open batch, and the credit that it draws on."""
+    """The batch that is being filled for one target task, and that link's credit."""
 
     def __init__(
         self,
@@ -82,7 +83,7 @@ class OpenBatch(Buffer):
         self.reset()
 
     def reset(self) -> None:
-        """Starts a fresh link, which admits one tuple until the receiver has timed its work."""
+        """Starts a new link. It has credit for one tuple, until the receiver has timed that."""
         self.take()
         self.spent = 0
         self.allowed = 1
@@ -94,9 +95,10 @@ class OpenBatch(Buffer):
     def add_tuple(
         self, row: Row, input: int, micros: int, serial: int, roots: bytes, edge: int
     ) -> bool:
-        """Returns whether the tuple started a run, and so used `edge`.
+        """Appends a tuple. Returns True if it started a new run, and so used `edge`.
 
-        It joins the open run if that has the same input, time and anchor (by `serial`).
+        The tuple joins the open run if that has the same input, time and anchor. `serial`
+        identifies the anchor.
         """
         if not raw.compiled():
             self._lock.acquire()

@@ -1,7 +1,8 @@
-"""Pickles the values that the codec has no form of its own for.
+"""Pickles the values for which the codec has no encoding of its own.
 
-A class that cannot be imported, such as one of the driver's `__main__`, has to travel by value.
-That is slow and bulky, so a value names it by a key, and its definition goes once per batch.
+A class that cannot be imported, such as one in the driver's `__main__`, must be pickled by value.
+That is slow and bulky. So each value refers to its class by a key, and the class's definition is
+sent once per batch.
 """
 
 import threading
@@ -20,7 +21,7 @@ _lock = threading.Lock()  # a driver may collect from several runs at once
 
 
 def define(key: int, definition: bytes) -> None:
-    """Readies a class for the values that name it."""
+    """Loads a class's definition, so that values that refer to `key` can be unpickled."""
     with _lock:
         _classes[key] = _classes.pop(key) if key in _classes else pickling.loads(definition)
         if len(_classes) > MAX_CLASSES:
@@ -45,7 +46,7 @@ class ValuePickler(pickling.Pickler):
         super().__init__(file, protocol=5)
 
     def pickle(self, value: object, used: Definitions) -> None:
-        """Also adds to `used` the definitions that the pickle needs."""
+        """Pickles `value`, and adds the class definitions that it needs to `used`."""
         self._used = used
         try:
             self.dump(value)

@@ -1,4 +1,8 @@
-"""The worker's transfer queue, and the thread that drains it into sockets."""
+"""Sends a task's frames from a thread of their own, so that they leave even during a long call.
+
+The task's thread puts finished batches on the transfer queue, and the transfer thread drains the
+queue into sockets. At each tick it also sends the batches that are still open.
+"""
 
 import queue
 import threading
@@ -11,8 +15,10 @@ from .payload import OpenBatch
 from .transport import Clock, Connection, Transport
 
 TICK = 0.01  # open batches leave at each tick, so they wait half of this on average
-TICK_PER_BATCH, MAX_TICK = 0.002, 0.1  # or a task with many targets would only send frames
-ALERT = 0.05  # how long the thread keeps ticking after the task's last work
+# The tick grows with the number of open batches. Otherwise a task with many targets would spend all
+# its time on sending frames.
+TICK_PER_BATCH, MAX_TICK = 0.002, 0.1
+KEEP_TICKING = 0.05  # seconds that the thread keeps ticking after the task's last work
 
 _STOP = object()
 
@@ -28,10 +34,11 @@ class _Outlet:
 
 
 class Transfer:
-    """`run` is the transfer thread; the task's thread calls everything else.
+    """The transfer queue and its thread.
 
-    Credits bound the queue. `call_task` asks the task to look up from its tuples: it is called
-    at each tick while the task works, and when a drain begins.
+    The transfer thread runs `run`, and the task's thread calls the other methods. Credits bound the
+    length of the queue. `call_task` asks the task to interrupt its loop over tuples. It is called
+    at each tick while the task is working, and whenever the thread starts to drain the queue.
     """
 
     def __init__(
@@ -51,11 +58,11 @@ class Transfer:
         self._call_task = call_task
         self._queue = clock.queue()
         self._open: dict[OpenBatch, None] = {}
-        # Taking a batch and queueing it are one step, or the two threads could reorder them.
+        # Held while a batch is taken and queued. Otherwise the two threads could reorder batches.
         self._sealing = threading.RLock()
         self._draining = threading.Lock()
-        self._alert_until = 0.0
-        self._dozing = False
+        self._tick_until = 0.0
+        self._asleep = False
         self._task_to_endpoint: dict[int, _Outlet] = {}
         self._endpoint_to_socket: dict[tuple[str, int], Connection] = {}
 
@@ -78,21 +85,21 @@ class Transfer:
         self._queue.put((target, kind, payload))
 
     def refresh(self, assignment: Assignment, changed: list[int], batches: list[OpenBatch]) -> None:
-        """Starts fresh links to the `changed` peers, whose open `batches` are dropped."""
+        """Starts new links to the `changed` peers, and discards their open `batches`."""
         with self._sealing:
             for batch in batches:
                 batch.reset()
             self._queue.put(lambda: self._reconnect(assignment, changed))
 
     def rouse(self) -> None:
-        """Says that the task is at work."""
-        self._alert_until = self._clock.now() + ALERT
-        if self._dozing:
-            self._dozing = False
+        """Tells the transfer thread that the task is working, so that it keeps ticking."""
+        self._tick_until = self._clock.now() + KEEP_TICKING
+        if self._asleep:
+            self._asleep = False
             self._queue.put(None)
 
     def give_way(self) -> None:
-        """Waits out a drain, which would otherwise fight for the interpreter at every step."""
+        """Waits until the queue is drained, so that the threads do not fight for the GIL."""
         with self._draining:
             pass
 
@@ -106,28 +113,30 @@ class Transfer:
 
     def run(self) -> None:
         tick = beat = self._clock.now()
-        dozed = False
+        slept = False
         try:
             while True:
                 now = self._clock.now()
                 if now >= tick:
                     tick = now + min(max(TICK, len(self._open) * TICK_PER_BATCH), MAX_TICK)
-                    if not dozed:  # or the first tuple after a rest would leave alone
+                    # Skip the tick after a sleep, or the first new tuple would be sent in a batch
+                    # of its own.
+                    if not slept:
                         self.seal_all()
                         self._call_task()
                 if now >= beat:
                     self._send_heartbeats()
                     beat = now + self._heartbeat
-                self._dozing = True  # set before the check, so that no `rouse` is missed
-                dozed = self._dozing = now >= self._alert_until and not self._open
-                if not self._drain((beat if dozed else tick) - now):
+                self._asleep = True  # set before the check, so that no `rouse` is missed
+                slept = self._asleep = now >= self._tick_until and not self._open
+                if not self._drain((beat if slept else tick) - now):
                     return
         finally:
             for socket in self._endpoint_to_socket.values():
                 socket.close()
 
     def _drain(self, timeout: float) -> bool:
-        """Waits for one entry, then takes what else is queued. Returns False at the end."""
+        """Waits for an entry, then handles all that are queued. Returns False after `stop`."""
         try:
             entries = [self._queue.get(timeout=max(timeout, 0))]
         except queue.Empty:
@@ -160,7 +169,7 @@ class Transfer:
             outlet.idle = True
 
     def _reconnect(self, assignment: Assignment, changed: Collection[int]) -> None:
-        """Gives each fresh link a socket of its own, as the old one may be what broke."""
+        """Gives each new link a new socket, since the old socket may be what broke."""
         here = assignment.slots[self._task].node
         outlets = self._task_to_endpoint
         old = [outlets.pop(p) for p in list(outlets) if p in changed or p not in assignment.slots]

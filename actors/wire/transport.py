@@ -1,26 +1,29 @@
-"""What a worker needs from its surroundings: a transport and a clock."""
+"""The interfaces for sockets and time, which let the same task run on Ray and in the simulator."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
 
 
 class Inbox(Protocol):
-    """Used by the task's thread alone."""
+    """A task's receiving socket. Only the task's thread may use it."""
 
     port: int
 
     def receive(self, timeout: float) -> bytes | memoryview | None:
-        """The next message, or None after `timeout` seconds."""
+        """Returns the next message, or None after `timeout` seconds."""
 
     def watch(self, descriptor: int | None) -> bool:
-        """Has `receive` also give None when a file is readable. Returns whether it can."""
+        """Makes `receive` also return None when this file descriptor is readable.
+
+        Returns False if the transport does not support that.
+        """
 
 
 class Connection(Protocol):
-    """Used by the transfer thread alone."""
+    """A sending socket. Only the transfer thread may use it."""
 
     def send(self, frame: bytes) -> None:
-        """Never blocks. What cannot be delivered is lost, and the receiver sees a gap."""
+        """Sends without blocking. An undeliverable frame is lost; the receiver sees a gap."""
 
     def close(self) -> None: ...
 
@@ -29,7 +32,7 @@ class Transport(Protocol):
     def bind(self, virtual_port: int) -> Inbox: ...
 
     def connect(self, host: str, port: int, *, local: bool) -> Connection:
-        """`local` says that the other end is on this node."""
+        """Connects to a task. `local` is True if that task is on this node."""
 
     def wake(self, virtual_port: int) -> None:
         """Sends the task an empty message, to end its wait. Any thread may call this."""
@@ -48,15 +51,15 @@ class Queue(Protocol):
 
 
 class Clock(Protocol):
-    """Time, and the things that wait for it."""
+    """Tells the time, and makes the queues and threads whose waits follow that time."""
 
     def now(self) -> float:
-        """Seconds that never go back."""
+        """Returns monotonic seconds."""
 
     def wall(self) -> float:
-        """Seconds since the epoch."""
+        """Returns seconds since the epoch."""
 
     def queue(self) -> Queue: ...
 
     def spawn(self, function: Callable[[], object], name: str) -> Callable[[], None]:
-        """Runs `function` on a thread of its own. Calling the result waits for its end."""
+        """Runs `function` on a new thread, and returns a function that joins the thread."""

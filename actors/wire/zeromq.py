@@ -15,9 +15,11 @@ from .codec import max_tuple
 from .frames import RunKey
 
 LINGER_MS = 100
-# Credits keep real traffic far below this; it bounds heartbeats to a peer that never reads.
+# The most messages that a socket may queue. Credits keep real traffic far below this, so it only
+# bounds the heartbeats to a peer that never reads.
 SEND_LIMIT = 1 << 18
-# Linux's abstract sockets leave no file behind, even after a kill. Elsewhere tcp serves for both.
+# Linux's abstract sockets leave no file behind, even after a kill. Other systems use tcp within a
+# node too.
 HAS_IPC = sys.platform == "linux"
 
 SMALL, LARGE = 16 << 10, large()
@@ -62,7 +64,8 @@ class ZeroMqConnection:
 
     def send(self, frame: bytes) -> None:
         with contextlib.suppress(zmq.Again):
-            # pyzmq takes a lent buffer back through a thread, which only a large one is worth.
+            # A zero-copy send makes pyzmq release the buffer through another thread, which is worth
+            # it only for a large frame.
             self._socket.send(frame, DONTWAIT, copy=len(frame) < LARGE)
 
     def close(self) -> None:
@@ -70,7 +73,10 @@ class ZeroMqConnection:
 
 
 class _Curve:
-    """One key pair for the run's listeners and one for its senders; no other is accepted."""
+    """CURVE encryption. The run's listeners share one key pair, and its senders another.
+
+    A client with any other key is refused.
+    """
 
     def __init__(self, context: "zmq.Context[Socket]", key: RunKey) -> None:
         from zmq.auth.thread import ThreadAuthenticator  # slow to import, and seldom needed
@@ -97,7 +103,7 @@ class _Curve:
 
 
 class ZeroMqTransport:
-    """Listens at `host`, on the first of `ports` that is free."""
+    """Makes one task's sockets. Listens at `host`, on the first free port of `ports`."""
 
     def __init__(self, key: RunKey, host: str, ports: Iterable[int], *, encrypt: bool) -> None:
         self._run = key.run.hex()
