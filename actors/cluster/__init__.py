@@ -1,1 +1,1 @@
-"""The Ray shell: actors for tasks and the coordinator, local mode, and the driver's handle."""
+"""Runs a topology on Ray: the tasks' and the coordinator's actors, local mode, and the driver."""

@@ -1,4 +1,4 @@
-"""Real time and real threads."""
+"""The `Clock` that is used outside the simulator: real time and real threads."""
 
 import queue
 import threading

@@ -1,8 +1,11 @@
-"""Finding coordinators by their topologies' names.
+"""Finds a topology's coordinator actor from the topology's name.
 
-A submitted one is called `submitted/<generation>/<name>`. Its replacement takes the next generation
-while it still runs, so Ray itself refuses a second at the same time. One that ends with its driver
-is called `started/<random>/<name>`, and takes no name from anyone.
+The coordinator of a submitted topology is named `submitted/<generation>/<name>`. Its replacement
+takes the next generation while the old one still runs. Actor names are unique, so Ray itself
+refuses a second replacement at the same time.
+
+The coordinator of a topology that ends with its driver is named `started/<random>/<name>`, so it
+never clashes with another.
 """
 
 from dataclasses import dataclass
@@ -10,7 +13,8 @@ from typing import Any
 
 import ray
 
-# A task's name in this namespace says where it is, so topologies can count each other's.
+# Ray's namespace for all of Rainband's actors. The name of a task's actor includes its node and
+# port, so a topology can see where the tasks of other topologies are.
 NAMESPACE = "rainband"
 
 
@@ -37,7 +41,7 @@ def actor_names() -> list[str]:
 
 
 def entries() -> list[Entry]:
-    """Of those with one name, the first is the one in force."""
+    """Lists the coordinators. If several share a name, the first is the current one."""
     found = []
     for name in actor_names():
         match name.split("/", 2):

@@ -1,4 +1,4 @@
-"""Why an actor died, and whether its node can run our tasks at all."""
+"""Explains why an actor died, and checks whether its node can run Rainband's tasks at all."""
 
 import functools
 import importlib.metadata
@@ -28,9 +28,13 @@ def on_node(node: str) -> dict[str, Any]:
 
 
 def why_unfit(node: str) -> str | None:
-    """For a node where an actor of ours has died before it said a word."""
+    """Checks the node's Rainband. Returns a message if it is missing or another version.
 
-    def installed() -> tuple[str, str]:  # nested, so that it travels by value and needs no Rainband
+    This is called when an actor on that node has died before its first report.
+    """
+
+    # Nested, so that it is pickled by value and runs on a node without Rainband.
+    def installed() -> tuple[str, str]:
         import importlib.metadata
         import sys
 
@@ -76,7 +80,7 @@ def why_unloadable(code: Mapping[str, Iterable[bytes | None]], driver: Any) -> s
 
 
 def cause(error: RayError) -> str:
-    """Why an actor is gone. Ray's last line says; those before it identify the actor."""
+    """Says why an actor died. Only the last line of Ray's error gives the reason."""
     if "running low on memory" in str(error):
         return "Ray killed it, since its node was running out of memory"
     reason = str(error).strip().splitlines()[-1].split(" Some common causes")[0]
@@ -86,4 +90,4 @@ def cause(error: RayError) -> str:
 def _call(function: Any, node: str) -> Any:
     remote: Any = ray.remote
     task = remote(num_cpus=0, max_calls=1, max_retries=0, **on_node(node))(function)
-    return task.remote().future().result(PATIENCE)  # ray.get would warn, in an async actor
+    return task.remote().future().result(PATIENCE)  # ray.get warns inside an async actor

@@ -1,4 +1,7 @@
-"""The coordinator as its callers see it, and the mail that the driver fetches from it."""
+"""The coordinator's interface for its callers, and the queue of its messages to the driver.
+
+The coordinator cannot call the driver, so the driver polls for these messages, its "mail".
+"""
 
 import asyncio
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ MAX_PRINTS = 16
 class CoordinatorGone(Exception):
     def __init__(self, reason: str, *, dismissed: bool = False) -> None:
         super().__init__(reason)
-        self.dismissed = dismissed  # it did not die, but was ended on purpose
+        self.dismissed = dismissed  # True if it was ended on purpose, and did not crash
 
 
 class RemoteCoordinator(Protocol):
@@ -26,17 +29,17 @@ class RemoteCoordinator(Protocol):
     def kill(self) -> None: ...
 
     def dismiss(self) -> None:
-        """After its run: frees its name, if it was submitted."""
+        """Kills a submitted topology's coordinator after its run, to free the name."""
 
     def has_replacement(self) -> bool: ...
 
     def forget(self) -> None: ...
 
     def why_unfit(self) -> str | None:
-        """Why it cannot run on this node, if that is why it died."""
+        """Returns a message if this node lacks the right Rainband for the coordinator."""
 
     def own_host(self) -> str:
-        """The address at which tasks can reach this process."""
+        """Returns the address at which tasks can reach the calling process."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Carries what tasks print to the driver.
 
-Ray would do that, but it prefixes and merges lines, and loses the last ones when a run ends.
+Ray can do that too, but it prefixes and merges lines, and loses the last ones when a run ends.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ MAX_BUFFERED = 1 << 20
 
 
 class PrintBuffer:
-    """Text waiting for the next report. `print` waits while it is full."""
+    """Holds printed text until the task's next report. `print` blocks while it is full."""
 
     def __init__(self, news: threading.Condition) -> None:
         self._news = news
@@ -55,7 +55,7 @@ class PrintBuffer:
 
 
 class CapturedStream(io.TextIOBase):
-    """Stands in for sys.stdout or sys.stderr. It passes on whole lines, so tasks do not mix."""
+    """Replaces sys.stdout or sys.stderr. Forwards whole lines, so tasks' lines do not mix."""
 
     encoding = "utf-8"
 
@@ -68,7 +68,8 @@ class CapturedStream(io.TextIOBase):
         self._original = original
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)  # so bytes, like child processes, go to Ray's logs
+        # Bytes written to `.buffer` go to Ray's logs, as the output of child processes does.
+        return getattr(self._original, name)
 
     def fileno(self) -> int:
         return self._original.fileno()
@@ -91,7 +92,7 @@ class CapturedStream(io.TextIOBase):
 
 
 def show(parts: Printed) -> None:
-    """Prints, in the driver."""
+    """Writes the tasks' output to the driver's own stdout and stderr."""
     # A closed pipe, or no stream at all, must not end the run.
     with contextlib.suppress(OSError, ValueError, AttributeError):
         for name, text in parts:
@@ -101,4 +102,5 @@ def show(parts: Printed) -> None:
         sys.stdout.flush()
 
 
-LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"  # of tasks; `write` knows it
+# The format of tasks' logs. `Journal.write` parses it, so change the two together.
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"

@@ -1,4 +1,4 @@
-"""Settings of the operating system, for the processes that Rainband runs in."""
+"""Tunes the operating system's limits, scheduler and allocator for Rainband's processes."""
 
 import contextlib
 import ctypes
@@ -12,7 +12,10 @@ KEPT_MEMORY = 32 << 20
 
 
 def allow_many_files() -> None:
-    """A link takes three, and the usual limit is 1,024. Ray raises it only for a driver."""
+    """Raises the soft limit on open files, which Ray does only for a driver.
+
+    Each link needs three files, and the usual limit is 1,024.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
     if 0 <= soft < wanted:
@@ -21,13 +24,17 @@ def allow_many_files() -> None:
 
 
 def wait_in_turn() -> None:
-    """On a busy node, the threads made from here on wait their turn rather than cut in."""
+    """Sets SCHED_BATCH, so that threads started from now on preempt no other on waking."""
     with contextlib.suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand each large frame's pages back, and faulting them in costs several copies."""
+    """Tells glibc to keep freed memory instead of returning it to the system.
+
+    Otherwise the pages of each large frame are faulted in anew, which costs as much as several
+    copies.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY // 2)

@@ -1,4 +1,4 @@
-"""Calls to the coordinator's actor, from the driver or a task."""
+"""Calls the coordinator's actor from the driver or a task, and translates Ray's errors."""
 
 import threading
 import time
@@ -14,15 +14,19 @@ from .fitness import cause
 from .mail import CoordinatorGone
 
 UNREACHABLE, RETRY = 90.0, 0.2  # Ray takes up to 65 s to find a node dead
-_OF_TASKS = {"hear", "command"}
-_REPEATABLE = {
+_CALLED_BY_TASKS = {"hear", "command"}
+_IDEMPOTENT = {
     "version", "status", "assignment", "outcome", "stop", "handle", "watch", "lines", "points",
 }  # fmt: skip
 _SHUT_DOWN = "This program's connection to Ray was closed."
 
 
 class RayCoordinator:
-    """`prepared` is the call that gives a new one its topology, which all others wait for."""
+    """A `RemoteCoordinator` on Ray.
+
+    For a new coordinator, `prepared` is the pending call that gives it its topology. Every other
+    call waits for that one.
+    """
 
     def __init__(self, actor: Any, entry: Entry | None = None, prepared: Any = None) -> None:
         self._actor, self._entry, self._prepared = actor, entry, prepared
@@ -32,13 +36,14 @@ class RayCoordinator:
         while True:
             try:
                 return self._call_once(method, args)
-            except ActorUnavailableError as error:  # Ray does not know yet whether it lives
+            # Ray does not know yet whether the actor is alive.
+            except ActorUnavailableError as error:
                 deadline = deadline or time.monotonic() + UNREACHABLE
-                if method in _OF_TASKS:  # a task that has missed a message must be replaced
+                if method in _CALLED_BY_TASKS:  # a task that has missed a message must be replaced
                     raise CoordinatorGone(f"The coordinator is cut off ({cause(error)}).") from None
-                if method not in _REPEATABLE:
+                if method not in _IDEMPOTENT:
                     self.call("version")
-                if method not in _REPEATABLE or time.monotonic() > deadline:
+                if method not in _IDEMPOTENT or time.monotonic() > deadline:
                     raise ConnectionError(
                         "The connection to the topology's coordinator broke, so the request may "
                         "or may not have been carried out. Look at the status, and try again."
@@ -62,7 +67,7 @@ class RayCoordinator:
             what = "could not load the topology's settings" if unloadable else "died"
             reason = f"The coordinator {what} ({cause(error)})."
             raise CoordinatorGone(reason, dismissed="`ray.kill`" in str(error)) from None
-        except SystemExit:  # how Ray ends a call that is waiting when it shuts down
+        except SystemExit:  # Ray raises this in a waiting call when it shuts down
             if threading.current_thread() is threading.main_thread():
                 raise
             raise CoordinatorGone(_SHUT_DOWN) from None

@@ -1,7 +1,7 @@
-"""The driver's own modules, sent to every task.
+"""Sends the source of the driver's own modules to every task.
 
-Pickles name a module's classes but do not hold them, and another node may lack the module, or have
-it changed by the time that a task is replaced.
+A pickle refers to a module's classes by name only. Another node may lack that module, or the file
+may have changed by the time that a task is replaced.
 """
 
 import contextlib
@@ -23,15 +23,17 @@ MAX_FILES = 5000
 
 @dataclass(frozen=True)
 class Source:
-    path: str  # of a folder, for a namespace package
-    relative: str  # to the driver's working directory, which a job has on every node
+    path: str  # a folder's path, for a namespace package
+    # The path from the driver's working directory, which a Ray job has on every node.
+    relative: str
     text: bytes | None = field(repr=False)
 
 
 def gather() -> dict[str, Source]:
-    """The Python files of what is imported and not installed, and of what is beside the script.
+    """Reads the Python files of imported, uninstalled modules, and those beside the script.
 
-    Past the limits, the rest must be on the nodes' disks, as data files and compiled modules must.
+    Files beyond MAX_BYTES or MAX_FILES are left out. They must be on the nodes' disks, like data
+    files and compiled modules.
     """
     found: dict[str, Source] = {}
     size = 0
@@ -65,7 +67,7 @@ def _candidates() -> Iterator[tuple[str, Path]]:
                 yield name, Path(place)
                 if spec.submodule_search_locations:
                     folders.append((name + ".", Path(next(iter(spec.submodule_search_locations)))))
-    # These may be imported later, as in open().
+    # Also take modules that are not imported yet, since a component may import them in open().
     searched = (os.path.join(os.path.realpath(entry), "") for entry in sys.path)
     beside = next((f for f in searched if os.path.isdir(f) and not f.startswith(skipped)), None)
     for name, path in _modules_in(Path(beside), "") if beside else ():
@@ -99,7 +101,7 @@ class _Finder(importlib.abc.MetaPathFinder):
     ) -> importlib.machinery.ModuleSpec | None:
         if (source := self._sources.get(name)) is None:
             return None
-        # Its `__file__` should lead to the data files beside it, where this node has them.
+        # Choose a `__file__` that leads to the module's data files, if this node has them.
         moved = not os.path.exists(source.path) and os.path.exists(source.relative)
         place = os.path.abspath(source.relative) if moved else source.path
         if source.text is not None:

@@ -1,4 +1,4 @@
-"""A running topology, as its operator has it."""
+"""`Handle`: inspects and controls a running topology from any program on its cluster."""
 
 import contextlib
 import dataclasses
@@ -30,9 +30,11 @@ WATCH_RATE = 1000
 
 
 class Handle:
-    """From `submit` or `attach`, leaving its `with` only lets go of the topology.
+    """Inspects and controls a running topology. `start`, `submit` and `attach` return one.
 
-    From `start`, that drains it, or on an error kills it.
+    A handle is a context manager. If it came from `start`, leaving the `with` block drains the
+    topology, or kills it if the block raised. If it came from `submit` or `attach`, leaving the
+    block only disconnects, and the topology keeps running.
     """
 
     def __init__(
@@ -46,19 +48,27 @@ class Handle:
         self._outcome: Outcome | None = None
 
     def status(self) -> Status:
-        """The state of the run, of each step and of each task. It lags by up to two seconds."""
+        """Returns the status of the run, its steps and its tasks, at most two seconds old."""
         if self._outcome is None:
             self._status = self._call("status") or self._status
         return self._outcome.status if self._outcome else self._status
 
     def assignment(self) -> dict[int, Slot]:
-        """Task id -> `component`, `node`, `host` and `port`. A task between lives is absent."""
+        """Returns where each task runs, by task id. A task without a process is left out."""
         if self._outcome is None and (found := self._call("assignment")) is not None:
             self._assignment = found
         return self._assignment
 
     def wait(self, timeout: Duration | None = None) -> Result:
-        """Waits for the end. After `timeout` it raises `TimeoutError`, and the run goes on."""
+        """Waits for the run to end, and returns its result.
+
+        Args:
+            timeout: the longest to wait, or None for no limit.
+
+        Raises:
+            TimeoutError: `timeout` has passed. The topology keeps running.
+            TopologyFailed: the run failed.
+        """
         limit = math.inf if timeout is None else seconds("timeout", timeout, zero=True)
         deadline, outcome = time.monotonic() + limit, self._outcome
         while outcome is None:
@@ -69,37 +79,73 @@ class Handle:
         return Result(outcome, {})
 
     def watch(self, stream: str | Stream, *, rate: float = WATCH_RATE) -> Watcher:
-        """A stream's tuples from now on, of which it drops any rather than slow the topology.
+        """Returns an iterator over the tuples that a stream carries from now on.
 
-        A stream is named "step" or "step.stream". Each task gives up to `rate` tuples a second.
+        Tuples are dropped when necessary, so that watching never slows the topology.
+
+        Args:
+            stream: a `Stream`, or its name as "step" or "step.stream".
+            rate: the most tuples that each task sends in a second.
         """
         return self._watch(stream, rate, previews=False)
 
     def deactivate(self) -> None:
-        """Pauses the spouts. Tuples in flight go on, and so do replays."""
+        """Pauses the spouts. Tuples in flight are still processed, and still replayed."""
         self._request(SetActive(False))
 
     def activate(self) -> None:
+        """Resumes the spouts after `deactivate`."""
         self._request(SetActive(True))
 
     def query(self, bolt: str | Stream, key: Any, default: Any = None) -> Any:
-        """A copy of `self.state[key]` of a `StatefulBolt` as it is now, which may yet roll back."""
+        """Returns a copy of `self.state[key]` of a `StatefulBolt`.
+
+        This is the live value, so a fault may still roll it back.
+
+        Args:
+            bolt: the step's name, or one of its streams.
+            key: the bolt's `.by` key: the bare value for one field, or a tuple for several.
+            default: what to return if the state has no such key.
+        """
         return decode(self._ask(lookup(bolt, key)), default)
 
     def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
-        """The result of a `DrpcSpout`'s function. Raises `RequestFailed` or `TimeoutError`."""
+        """Calls a function that a `DrpcSpout` serves, and returns the result.
+
+        Args:
+            function: the name that was given to the `DrpcSpout`.
+            args: the request's argument, which may be anything that pickles.
+            timeout: the longest to wait, up to 600 seconds.
+
+        Raises:
+            RequestFailed: the request has no result, for example because a step raised.
+            TimeoutError: `timeout` has passed.
+        """
         return drpc.result(self._ask(drpc.invocation(function, args, timeout)))
 
     def savepoint(self, path: str | os.PathLike[str]) -> None:
-        """Takes a checkpoint, and copies it to a new folder or URL for `restore_from=`."""
+        """Takes a checkpoint and copies it, for later use as `Topology(restore_from=)`.
+
+        Args:
+            path: the path or URL of a new folder.
+        """
         self._ask(Savepoint(checks.location("A savepoint's place", path)))
 
     def rebalance(self, tasks: Mapping[str, int]) -> None:
-        """Changes the task counts of some steps, and returns when tuples flow again."""
+        """Changes the task counts of some steps, and returns when tuples flow again.
+
+        Args:
+            tasks: the new number of tasks, by step name. Other steps keep theirs.
+        """
         self._ask(rebalance(tasks))
 
     def kill(self, drain: bool = True) -> Result:
-        """Ends the run. A drain first completes the tuples in flight, but calls no `finish()`."""
+        """Ends the run, and returns its result.
+
+        Args:
+            drain: whether to complete the tuples in flight first. No bolt's `finish()` is called,
+                even in a drain.
+        """
         if self._outcome is None:
             if self._coordinator.has_replacement():
                 raise RuntimeError(f"{self.name!r} is being replaced. Kill it after that.")
@@ -109,14 +155,15 @@ class Handle:
         return Result(self._outcome, {})
 
     def __enter__(self) -> Self:
+        """Returns this handle."""
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._let_go()
+        self._disconnect()
 
-    def _let_go(self) -> None:
+    def _disconnect(self) -> None:
         self._coordinator.forget()
         self._release()
 
@@ -165,14 +212,14 @@ class Handle:
             self._call("handle", event)
 
     def _call(self, method: str, *args: Any) -> Any:
-        """None if the coordinator is gone."""
+        """Calls a method of the coordinator. Returns None if the coordinator is gone."""
         try:
             return self._coordinator.call(method, *args)
         except CoordinatorGone as gone:
-            self._lose(gone)
+            self._on_coordinator_gone(gone)
             return None
 
-    def _lose(self, gone: CoordinatorGone) -> None:
+    def _on_coordinator_gone(self, gone: CoordinatorGone) -> None:
         if self._outcome is None and gone.dismissed:
             state = self._status.state if self._status.is_over else "killed"
             self._outcome = Outcome(dataclasses.replace(self._status, state=state), None)

@@ -1,4 +1,4 @@
-"""The driver's end of a topology that ends with it."""
+"""The handle of a topology that belongs to its driver, and ends when the driver does."""
 
 import contextlib
 import math
@@ -23,7 +23,7 @@ from .handle import Handle
 
 
 class OwnedHandle(Handle):
-    """It also shows what tasks print, and runs the sink behind `collect=`."""
+    """A `Handle` that also shows what tasks print, and runs the sink for `collect=`."""
 
     def __init__(
         self,
@@ -48,7 +48,10 @@ class OwnedHandle(Handle):
         threading.Thread(target=self._fetch_mail, name="rainband-mail", daemon=True).start()
 
     def wait(self, timeout: Duration | None = None) -> Result:
-        """On the main thread, Ctrl-C or SIGTERM drains the run, and a second aborts the drain."""
+        """Waits for the run to end, and returns its result.
+
+        On the main thread, Ctrl-C or SIGTERM drains the run, and a second signal aborts the drain.
+        """
         limit = math.inf if timeout is None else seconds("timeout", timeout, zero=True)
         deadline = time.monotonic() + limit
         with signals() as received:
@@ -59,7 +62,7 @@ class OwnedHandle(Handle):
                 elif time.monotonic() >= deadline:
                     break
         if not self._over.is_set():
-            for _ in received:  # one that came just as the time ran out
+            for _ in received:  # a signal that came just as the time ran out
                 self._interrupt()
             raise TimeoutError(f"{self._status.name!r} is still running after {limit:g} s.")
         self._close()
@@ -84,8 +87,8 @@ class OwnedHandle(Handle):
         finally:
             self._abort()
 
-    def _lose(self, gone: CoordinatorGone) -> None:
-        """The thread that fetches the mail finds out too, and knows how the run ended."""
+    def _on_coordinator_gone(self, gone: CoordinatorGone) -> None:
+        """Does nothing: `_fetch_mail` notices too, and records how the run ended."""
 
     def _interrupt(self) -> None:
         if not self._interrupted:
@@ -94,7 +97,7 @@ class OwnedHandle(Handle):
         self._interrupted = True
 
     def _abort(self) -> None:
-        """Ends whatever is left, and raises nothing."""
+        """Kills the run if it is still going, and disconnects. Never raises."""
         self._request(Abort())
         self._over.wait()
         self._close()
@@ -145,7 +148,7 @@ class OwnedHandle(Handle):
 
 @contextlib.contextmanager
 def signals() -> Iterator[list[int]]:
-    """Notes SIGINT and SIGTERM in a list. Only the main thread can."""
+    """Catches SIGINT and SIGTERM into a list. Off the main thread, the list stays empty."""
     received: list[int] = []
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():

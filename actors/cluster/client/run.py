@@ -1,4 +1,7 @@
-"""`run` and `start`. Ray is imported only when one is called."""
+"""`run` and `start`, which run a topology that ends with the calling program.
+
+Ray is imported only when one of them is called.
+"""
 
 import warnings
 from collections.abc import Iterable
@@ -22,11 +25,20 @@ def run(
     address: str | None = None,
     timeout: Duration | None = None,
 ) -> Result:
-    """Runs a topology to the end of its input.
+    """Runs a topology to the end of its input, and returns the result.
 
-    It uses the Ray that is initialised, or that `address` or RAY_ADDRESS names; otherwise it
-    starts a private local one. Ctrl-C or SIGTERM drains and returns, and a second one aborts the
-    drain. After `timeout`, the run is killed and `TimeoutError` is raised.
+    Ctrl-C or SIGTERM drains the run and returns. A second signal aborts the drain.
+
+    Args:
+        topology: the topology to run.
+        collect: the streams whose tuples the result should hold.
+        address: the Ray cluster, as "host:port" or "auto". By default, the Ray that is already
+            initialised, or else the one that RAY_ADDRESS names, or else a new private one.
+        timeout: how long the run may take, or None for no limit.
+
+    Raises:
+        TopologyFailed: the run failed.
+        TimeoutError: `timeout` has passed, and the run was killed.
     """
     with _launch(topology, collect, address, timeout) as handle:
         return handle.wait()
@@ -39,12 +51,22 @@ def start(
     address: str | None = None,
     timeout: Duration | None = None,
 ) -> Handle:
-    """Like `run`, but returns as soon as every task is open. The topology ends with the driver."""
+    """Starts a topology, and returns its handle as soon as every task is open.
+
+    The topology ends when this program does. To leave one running, use `submit`.
+
+    Args:
+        topology: the topology to run.
+        collect: the streams whose tuples the handle's result should hold.
+        address: the Ray cluster, as for `run`.
+        timeout: how long the run may take. After that it is killed, and the handle's `wait` raises
+            `TimeoutError`.
+    """
     handle = _launch(topology, collect, address, timeout)
     try:
         handle._started.wait()
         if not handle._assignment:
-            handle.wait()  # it never started, and this says why
+            handle.wait()  # the run never started, and this raises the reason
     except BaseException:
         handle._abort()
         raise
@@ -82,5 +104,5 @@ def check_surroundings(program: Program) -> None:
             "Rainband was installed without a C compiler, and runs several times slower than it "
             "could. Install a compiler and Python's headers, then install Rainband again.",
             RuntimeWarning,
-            stacklevel=1,  # the same place each time, so that it is shown once
+            stacklevel=1,  # always the same location, so that the warning is shown once
         )

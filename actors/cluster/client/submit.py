@@ -1,4 +1,7 @@
-"""`submit` and `attach`. Ray is imported only when one is called."""
+"""`submit` and `attach`, for topologies that keep running after the calling program has ended.
+
+Ray is imported only when one of them is called.
+"""
 
 import contextlib
 import dataclasses
@@ -22,15 +25,19 @@ if TYPE_CHECKING:
 def submit(topology: Topology, *, address: str | None = None, replace: bool = False) -> Handle:
     """Starts a topology that outlives this program, and returns once every task is open.
 
-    It uses the Ray that is initialised, or that `address` or RAY_ADDRESS names, or else the one
-    that runs on this machine. A name in use is refused. With `replace`, the new one is checked, the
-    old is drained, and the new resumes its state; if the new cannot start, the old carries on.
+    Args:
+        topology: the topology to run.
+        address: the Ray cluster, as "host:port" or "auto". By default, the Ray that is already
+            initialised, or else the one that RAY_ADDRESS names, or else the one on this machine.
+        replace: whether to take over from a topology of the same name. Otherwise a name in use is
+            refused. The new topology is checked, the old one is drained, and the new one resumes
+            from the old one's state. If the new one cannot start, the old one carries on.
     """
     program = CollectSink(()).compile(topology)
     storage = dataclasses.replace(program.storage, handed_on=True)
     program = dataclasses.replace(program, storage=storage)
     check_surroundings(program)
-    with _joined(address) as lease:
+    with _connected(address) as lease:
         from ..base import directory
         from ..base.remote import RayCoordinator
         from ..coordinator.actor import new_coordinator
@@ -59,12 +66,17 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
             raise failure
         if old:
             RayCoordinator(old.actor(), old).dismiss()
-        return _handed(Handle(name, coordinator, lease.release), lease)
+        return _tied_to_lease(Handle(name, coordinator, lease.release), lease)
 
 
 def attach(name: str, *, address: str | None = None) -> Handle:
-    """The topology of that name, whether it was submitted or some driver runs it."""
-    with _joined(address) as lease:
+    """Returns a handle to a topology on the cluster, whether submitted or run by a driver.
+
+    Args:
+        name: the topology's name.
+        address: the Ray cluster, as for `submit`.
+    """
+    with _connected(address) as lease:
         from ..base import directory
 
         entries = directory.entries()
@@ -75,18 +87,18 @@ def attach(name: str, *, address: str | None = None) -> Handle:
             names = [entry.name for entry in entries if entry.name != name]
             hint = checks.choices(name, dict.fromkeys(names)) if names else "It has none at all."
             raise TopologyError(f"The cluster has no topology {name!r}. {hint}")
-        return _handed(handle, lease)
+        return _tied_to_lease(handle, lease)
 
 
 def names() -> list[str]:
-    """Of the topologies on the Ray that is connected."""
+    """Returns the names of the topologies on the connected Ray."""
     from ..base import directory
 
     return list(dict.fromkeys(entry.name for entry in directory.entries()))
 
 
 @contextlib.contextmanager
-def _joined(address: str | None) -> Iterator[session.Lease]:
+def _connected(address: str | None) -> Iterator[session.Lease]:
     lease = session.acquire(address, otherwise="auto")
     try:
         yield lease
@@ -95,8 +107,8 @@ def _joined(address: str | None) -> Iterator[session.Lease]:
         raise
 
 
-def _handed(handle: Handle, lease: session.Lease) -> Handle:
-    lease.on_revoke = handle._let_go
+def _tied_to_lease(handle: Handle, lease: session.Lease) -> Handle:
+    lease.on_revoke = handle._disconnect
     return handle
 
 
@@ -118,7 +130,7 @@ def _connect(entry: "Entry", lease: session.Lease | None) -> Handle | None:
 
 
 def _predecessor(entry: "Entry", replace: bool) -> "Entry | None":
-    """The entry, if its name may be taken over."""
+    """Returns `entry`, or None if its coordinator is gone. Raises if it keeps its name."""
     state = handle.status().state if (handle := _connect(entry, None)) else None
     if state is None:
         return None

@@ -1,7 +1,7 @@
-"""A stream's live tuples, from its tasks straight to whoever watches, over ZeroMQ.
+"""Receives a sample of a stream's live tuples straight from its tasks, over ZeroMQ.
 
-The watcher listens, and asks again every second. So a task that was replaced joins in, and all stop
-soon after the watcher has gone, however it went.
+The watcher listens on a port, and repeats its request every second. So a replacement task starts
+sending too, and every task stops soon after the watcher has gone, even if it was killed.
 """
 
 import contextlib
@@ -23,13 +23,13 @@ from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
 from ..base.clock import SystemClock
 from ..task_process.tap_sender import RENEWAL, SEND_INTERVAL, Watch
 
-MAX_ROWS, MAX_BYTES = 10_000, 32 << 20  # waiting to be read
+MAX_ROWS, MAX_BYTES = 10_000, 32 << 20  # limits on unread tuples; the oldest are dropped
 
 
 class Watcher:
-    """An iterator of tuples, and a context manager. It ends with the topology, or at `close`.
+    """An iterator over a stream's live tuples, which `Handle.watch` returns.
 
-    `renew` asks the stream's tasks to go on, and gives their count, or None once the run is over.
+    The iteration ends when the topology does, or at `close`. Leaving a `with` block closes it.
     """
 
     def __init__(
@@ -41,8 +41,10 @@ class Watcher:
         settings: Settings,
         renew: Callable[[Watch], int | None],
     ) -> None:
+        # `renew` asks the stream's tasks to keep sending. It returns how many tasks there are, or
+        # None once the run is over.
         key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
-        # From the top of the range, since tasks take theirs from the bottom.
+        # Take a port from the top of the range, since tasks take theirs from the bottom.
         context = ZeroMqTransport(key, host, reversed(settings.ports), encrypt=settings.encrypt)
         with contextlib.ExitStack() as stack:
             stack.callback(context.term)
@@ -52,7 +54,7 @@ class Watcher:
             stack.pop_all()
         self._place = place
         self._inbox = shared = _Inbox(Signer(key))
-        # The thread must not hold this object, so that dropping it ends the watch.
+        # The thread must not refer to `self`, so that garbage collection can end the watch.
         self._join = SystemClock().spawn(
             lambda: shared.fill(inbox.receive, lambda: renew(watch), context.term), "watch"
         )
@@ -60,9 +62,11 @@ class Watcher:
             shared.news.wait_for(lambda: len(shared.greeted) >= (tasks or 0) or shared.over, 2.0)
 
     def __iter__(self) -> Iterator[Tuple]:
+        """Returns this watcher."""
         return self
 
     def __next__(self) -> Tuple:
+        """Waits for the next tuple."""
         while (tup := self.get(0.2)) is None:
             if self.ended:
                 raise StopIteration
@@ -70,10 +74,15 @@ class Watcher:
 
     @property
     def ended(self) -> bool:
+        """Whether the watch is over and every tuple that arrived has been read."""
         return self._inbox.over and not self._inbox.rows
 
     def get(self, timeout: Duration) -> Tuple | None:
-        """The next tuple, or None if there is none within `timeout`."""
+        """Returns the next tuple, or None if none arrives in time.
+
+        Args:
+            timeout: the longest to wait.
+        """
         inbox, patience = self._inbox, seconds("timeout", timeout, zero=True)
         with inbox.news:
             inbox.news.wait_for(lambda: inbox.rows or inbox.over, patience)
@@ -91,10 +100,12 @@ class Watcher:
         return make_tuple(tuple_type(fields, *self._place), values, task)
 
     def close(self) -> None:
+        """Stops watching, and frees the port."""
         self._inbox.over = True
         self._join()
 
     def __enter__(self) -> Self:
+        """Returns this watcher."""
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,7 +1,7 @@
-"""The process that keeps a private Ray's nodes. It takes requests as lines of JSON.
+"""The process that starts a private Ray's nodes, and cleans up after them.
 
-When its input ends, as it does even if the driver is killed, it ends every process below it and
-removes the nodes' files.
+The driver sends it requests as lines of JSON on standard input. That input closes even if the
+driver is killed. The keeper then kills all its descendants, and removes the nodes' files.
 """
 
 import contextlib
@@ -19,7 +19,9 @@ from unittest import mock
 import psutil
 
 OBJECT_STORE = 100 << 20  # only checkpoints pass through it, and large ones spill to disk
-MAX_FOLDER = 36  # Ray's sockets go below it, and a socket's path may have 103 bytes on macOS
+# The longest path for Ray's temporary folder. Ray puts its sockets below that folder, and macOS
+# allows a socket's path only 103 bytes.
+MAX_FOLDER = 36
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -39,7 +41,7 @@ class Keeper:
         first = self._address is None
         settings: dict[str, Any] = {
             "gcs_address": self._address,
-            "num_cpus": node.get("cpus"),  # None has Ray count them
+            "num_cpus": node.get("cpus"),  # with None, Ray counts them
             "num_gpus": node.get("gpus", None if first else 0),
             "memory": node.get("memory"),
             "resources": {"TPU": 0}
@@ -48,7 +50,7 @@ class Keeper:
             "object_store_memory": OBJECT_STORE,
             "include_dashboard": False,
             "include_log_monitor": first,
-            "no_monitor": True,  # the autoscaler's
+            "no_monitor": True,  # the autoscaler's monitor
             "dashboard_agent_listen_port": 0,
             "min_worker_port": 0,
             "max_worker_port": 0,
@@ -67,7 +69,7 @@ class Keeper:
         _kill([process, *process.children(recursive=True)])
 
     def kill_listener(self, port: int) -> bool:
-        """Kills the process of ours that listens on a port."""
+        """Kills the descendant process that listens on `port`. Returns False if none does."""
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 for connection in process.net_connections("tcp"):
@@ -99,9 +101,9 @@ def _serve(replies: Any) -> None:
 
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever Ray prints must not pass for a reply
+    os.dup2(2, 1)  # so that Ray's output is never mistaken for a reply
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    if sys.platform == "linux":  # so that the orphans of a killed node stay ours to end
+    if sys.platform == "linux":  # adopt the orphans of a killed node, to kill them later
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     short = len(os.fsencode(parent)) + len("/rb-12345678") <= MAX_FOLDER

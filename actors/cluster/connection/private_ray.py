@@ -1,4 +1,4 @@
-"""A Ray of our own on loopback, as the driver sees it. keeper.py is the other end."""
+"""Starts and controls a private Ray on loopback, from the driver. keeper.py runs its nodes."""
 
 import contextlib
 import json
@@ -14,31 +14,34 @@ from ..base import process
 
 # Ray reads some of these at import, so the nodes start in a process of their own.
 LOOPBACK_ONLY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node's address is loopback, on Linux too
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes the node's address loopback, on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would build each worker an environment
+    # Otherwise, under `uv run`, Ray builds an environment for each worker.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 # With no dashboard, nothing reads Ray's metrics and events, and gathering them takes CPU.
 QUIET = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "3600000",
-    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # or it lists the logs ten times a second
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # else Ray lists the logs ten times a second
 }
 WORKERS = {
-    # At Ray's 15, a task gets a thirtieth of a core that any other busy process wants.
+    # At Ray's default niceness of 15, a task gets only a thirtieth of a core that another busy
+    # process wants.
     "RAY_worker_niceness": "0",
-    # Ray warns of a leak at four times this many, which by default is eight tasks on two cores.
+    # Ray warns of a worker leak at four times this number. With its default, eight tasks on two
+    # cores would cause that warning.
     "RAY_worker_maximum_startup_concurrency": str(max(os.cpu_count() or 1, 16)),
 }
 
 
 class PrivateRay:
-    """The keeper ends the nodes and removes their files when its input closes, for any reason."""
+    """Starts a keeper process with these nodes. Leaving the `with` block ends them."""
 
     def __init__(self, nodes: list[dict[str, Any]]) -> None:
-        # A token of its own keeps other users out, and ~/.ray untouched.
+        # A new token keeps other users out, and leaves ~/.ray untouched.
         self._environment = LOOPBACK_ONLY | {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -50,13 +53,13 @@ class PrivateRay:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=QUIET | WORKERS | inherited | self._environment,
-            start_new_session=True,  # out of the way of the terminal's Ctrl-C
+            start_new_session=True,  # so that Ctrl-C in the terminal does not reach the keeper
             text=True,
         )
         self._send("start", nodes)
 
     def address(self) -> str:
-        """Waits until the nodes are up."""
+        """Waits until the nodes are up, and returns the cluster's address."""
         started = self._receive()
         self.nodes: list[str] = started["nodes"]
         return str(started["address"])
@@ -67,7 +70,7 @@ class PrivateRay:
 
     @contextlib.contextmanager
     def driver_settings(self) -> Iterator[None]:
-        """Sets up this process to join, though it may have imported Ray long ago."""
+        """Configures this process to join the private Ray, even if Ray is already imported."""
         from ray._private import ray_constants
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -86,7 +89,7 @@ class PrivateRay:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # Said outright as well, since a forked child of the driver may hold the pipe open.
+        # Closing the pipe is not enough, since a forked child of the driver may hold it open.
         with contextlib.suppress(BrokenPipeError), self._keeper:
             self._send("stop", None)
 

@@ -1,4 +1,4 @@
-"""The driver's one connection to Ray, shared by its runs and closed after the last."""
+"""Shares a process's one connection to Ray among its runs, and closes it after the last."""
 
 import atexit
 import contextlib
@@ -16,14 +16,18 @@ from .private_ray import PrivateRay
 
 _lock = threading.RLock()
 _leases: list["Lease"] = []
-_cleanup = contextlib.ExitStack()  # empty while the connection is the user's own
+_cleanup = contextlib.ExitStack()  # stays empty if the user called ray.init
 _address: str | None = None
 _private = False
-_CURE = "Start a cluster with `ray start --head`, or give the address of one."
+_ADVICE = "Start a cluster with `ray start --head`, or give the address of one."
 
 
 class Lease:
-    """A claim on the connection. `on_revoke` must end its use and release it."""
+    """One user's claim on the connection.
+
+    `on_revoke` is called when the connection must close. It must stop using the connection, and
+    release the lease.
+    """
 
     def __init__(self) -> None:
         self.on_revoke: Callable[[], None] = self.release
@@ -38,12 +42,16 @@ class Lease:
 
 
 def acquire(address: str | None, otherwise: str = "local") -> Lease:
-    """Uses the Ray that is initialised, or the one named. "local" is a new private one."""
+    """Returns a lease on the Ray that is initialised, or else connects to one first.
+
+    The address is `address`, RAY_ADDRESS or `otherwise`, in that order. "local" starts a new
+    private Ray.
+    """
     with _lock:
         if not is_connected():
             address = address or os.environ.get("RAY_ADDRESS") or otherwise
             if address == "local" != otherwise:
-                raise ValueError(f"A private Ray would end with this program. {_CURE}")
+                raise ValueError(f"A private Ray would end with this program. {_ADVICE}")
             if address == "local":
                 return start_private([{}])[0]
             _join(address, quiet=otherwise != "local")
@@ -73,7 +81,7 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
 
 
 def revoke_after(lease: Lease | None) -> None:
-    """Ends the runs that began after `lease`, or all of them."""
+    """Revokes every lease that was taken after `lease`, or all of them if it is None."""
     for later in reversed(_leases[_leases.index(lease) + 1 if lease else 0 :]):
         later.on_revoke()
 
@@ -85,7 +93,7 @@ def is_connected() -> bool:
 def job_client(url: str) -> Any:
     from ray.job_submission import JobSubmissionClient
 
-    # Ray would let these overrule the argument.
+    # Ray gives these variables priority over the argument, so set them too.
     with mock.patch.dict(os.environ, {"RAY_ADDRESS": url, "RAY_API_SERVER_ADDRESS": url}):
         try:
             return JobSubmissionClient(url)
@@ -95,19 +103,19 @@ def job_client(url: str) -> Any:
 
 
 def is_private() -> bool:
-    """If so, all nodes have the driver's disk."""
+    """Whether the connection is to a private Ray, whose nodes all share the driver's disk."""
     return _private
 
 
 def _join(address: str, *, quiet: bool) -> None:
-    """`quiet` is for a program that runs no topology itself, and so wants no worker's output."""
+    """Connects to a cluster. `quiet` hides workers' output, for a caller that runs no topology."""
     if "://" in address:
         raise ValueError(
             f"{address!r} is not a cluster's own address. Run the driver on one of its nodes, for "
             "example by `ray job submit`, and give host:port or 'auto'."
         )
     if address != "auto":
-        _knock(address)
+        _require_reachable(address)
     try:
         options = {"logging_level": logging.ERROR, "log_to_driver": not quiet}
         _cleanup.enter_context(_connection(_ray(), address, **options))
@@ -115,7 +123,7 @@ def _join(address: str, *, quiet: bool) -> None:
         _raise_if_refused(error)
         if address != "auto":
             raise
-        raise ConnectionError(f"No Ray cluster runs on this machine. {_CURE}") from error
+        raise ConnectionError(f"No Ray cluster runs on this machine. {_ADVICE}") from error
 
 
 def _raise_if_refused(error: ConnectionError) -> None:
@@ -126,15 +134,15 @@ def _raise_if_refused(error: ConnectionError) -> None:
         ) from error
 
 
-def _knock(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+def _require_reachable(address: str) -> None:
+    """Raises if nothing listens at `address`. Ray itself would retry for minutes."""
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError(f"{address!r} is no address. Give the head's host:port, or 'auto'.")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except OSError as error:
-        raise ConnectionError(f"No Ray answers at {address} ({error}). {_CURE}") from None
+        raise ConnectionError(f"No Ray answers at {address} ({error}). {_ADVICE}") from None
 
 
 @contextlib.contextmanager
@@ -144,9 +152,10 @@ def _connection(ray: Any, address: str, **options: Any) -> Iterator[None]:
     try:
         ray.init(address=address, **options)
         if threading.current_thread() is threading.main_thread() and on_terminate is not None:
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray has replaced it
+            signal.signal(signal.SIGTERM, on_terminate)  # ray.init has replaced the handler
         _address = address
-        atexit.register(revoke_after, None)  # after Ray's own hook, so that it runs before it
+        # Exit hooks run in reverse order, so this one runs before Ray's.
+        atexit.register(revoke_after, None)
         yield
     finally:
         _address, _private = None, False

@@ -1,7 +1,7 @@
-"""The coordinator's process, as its driver, its tasks and operators call it.
+"""The coordinator's Ray actor: the methods that the driver, the tasks and operators call.
 
-It owns the task actors, so Ray ends them if it dies. The driver owns it in the same way, unless it
-was submitted.
+This actor owns the task actors, so Ray ends them if it dies. In the same way the driver owns this
+actor, unless the topology was submitted.
 """
 
 import asyncio
@@ -39,7 +39,8 @@ from .journal import Journal, Line, Point
 
 T = TypeVar("T")
 
-LINGER = 24 * 3600  # a submitted topology that has ended can be asked why for so long
+# Seconds for which a submitted topology's status stays available after it has ended.
+LINGER = 24 * 3600
 
 
 class CoordinatorActor:
@@ -53,7 +54,7 @@ class CoordinatorActor:
         self._jobs: set[asyncio.Task[Any]] = set()
         self._begun = False
         self._exported: Stored | None = None
-        if submitted:  # its driver may die before it says what to run
+        if submitted:  # the driver may die before it has sent the topology
             self._self.abandon_unless_begun.remote()
 
     # For the driver.
@@ -68,12 +69,12 @@ class CoordinatorActor:
         self._effects.begin()
 
     async def mail(self) -> list[Mail]:
-        """Waits until there is something for the driver."""
+        """Waits until there are messages for the driver, and returns them."""
         assert self._mailbag
         return await self._mailbag.take()
 
     async def take_over(self, old: Any | None, resume: bool) -> Exception | None:
-        """Starts a submitted topology, in place of `old`. It goes on if its caller dies."""
+        """Starts a submitted topology in place of `old`, even if the caller dies meanwhile."""
         self._begun = True
         await self._prepared.wait()
         return await asyncio.shield(self._spawn(self._take_over(old, resume)))
@@ -141,13 +142,13 @@ class CoordinatorActor:
         return self._effects.logic.checkpoints.manifest
 
     async def export_checkpoint(self, location: str | None) -> Stored | None:
-        """Its last checkpoint, unless the replacement will find that at its own `location`."""
+        """Returns the last checkpoint, or None if the replacement's `location` has it already."""
         self._exported = await self._effects.load()
         same = location is not None and location == self._program.storage.location
         return None if same else self._exported
 
     async def restart(self, active: bool) -> Exception | None:
-        """The replacement could not start, so this carries on from where it was drained."""
+        """Resumes this topology from where it was drained, after its replacement failed."""
         stored, self._exported = self._exported or await self._effects.load(), None
         self._effects = self._new_effects(Inheritance(stored, overrules=True))
         self._effects.handle(SetActive(active))
@@ -204,8 +205,9 @@ _CoordinatorActor: Any = ray.remote(CoordinatorActor)
 
 
 def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool) -> RayCoordinator:
-    """With an `entry`, it is submitted under that name."""
-    # Beside the driver, whose death ends the run anyway, so that any other node may be lost.
+    """Starts a coordinator actor. With an `entry`, it is detached and takes that name."""
+    # Use the driver's node. Losing that node ends the run anyway, and so the run can survive the
+    # loss of any other.
     node = ray.get_runtime_context().get_node_id()
     named = entry or Entry(program.graph.name, True, secrets.randbits(48))
     actor = _CoordinatorActor.options(

@@ -1,4 +1,4 @@
-"""What the coordinator remembers for operators: the last lines printed, and rates over time."""
+"""Keeps the tasks' recent output and a history of rates, for `rainband logs` and the page."""
 
 import re
 import time
@@ -45,7 +45,7 @@ class Journal:
         self._count = 0
 
     def write(self, component: str, task: int, text: str) -> None:
-        # A line has its own time and task, so logging's would stand twice.
+        # A `Line` has its own time and task, so strip those that logging has added.
         logged = re.compile(rf"^{_TIME} ([A-Z]+) (?:rainband\.{re.escape(component)}\.\d+: )?")
         for line in text.splitlines()[-MAX_LINES:]:
             line = logged.sub(r"\1 ", line)

@@ -1,4 +1,4 @@
-"""Reads the nodes from Ray, and starts actors on the ones chosen."""
+"""Asks Ray for its nodes and their free resources, and starts task actors on chosen nodes."""
 
 from collections import defaultdict
 from typing import Any
@@ -39,7 +39,7 @@ def survey(run: str, driver_node: str) -> list[Node]:
 
 
 def on_node(node: str) -> dict[str, Any]:
-    """Options for an actor that Ray must neither move nor restart: Rainband does that."""
+    """Returns actor options that pin it to a node, and leave restarting it to Rainband."""
     return fitness.on_node(node) | {"max_restarts": 0}
 
 

@@ -1,4 +1,4 @@
-"""Replacing a submitted topology with another. The new one's coordinator does it."""
+"""Replaces a submitted topology with a new one. This runs in the new topology's coordinator."""
 
 import asyncio
 import dataclasses
@@ -24,7 +24,11 @@ Start = Callable[[Stored | None], Awaitable[Exception | None]]
 async def replace(
     old: Any, program: Program, driver: DriverEnvironment, start: Start
 ) -> Exception | None:
-    """Returns why it could not, and then the old one is as it was; or else perhaps a warning."""
+    """Checks the new topology, drains the `old` one, and starts the new one from its state.
+
+    On failure it returns the error, and leaves the old topology untouched or starts it again. On
+    success it returns None, or a warning if the old topology did not drain in time.
+    """
     status: Status = await old.status.remote()
     if refusal := await _check(old, status, program, driver):
         return TopologyError(f"{refusal} The topology that was there is untouched.")

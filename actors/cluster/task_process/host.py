@@ -22,7 +22,7 @@ from ..base.mail import CoordinatorGone, RemoteCoordinator
 from ..base.printing import PrintBuffer
 from .tap_sender import Senders, Watch
 
-PRINT_DELAY = 0.05  # to gather what is printed together
+PRINT_DELAY = 0.05  # seconds to wait, so that a burst of prints goes in one report
 
 
 def _usage() -> tuple[float, int, int | None]:
@@ -30,7 +30,11 @@ def _usage() -> tuple[float, int, int | None]:
 
 
 class TaskHost:
-    """`run` is the task's thread. Two more carry its news to the coordinator, and commands back."""
+    """Connects a task to its coordinator.
+
+    The task runs on the thread that calls `run`. A second thread sends its reports to the
+    coordinator, and a third fetches the coordinator's commands.
+    """
 
     def __init__(
         self,
@@ -61,17 +65,17 @@ class TaskHost:
         self._watchers = Senders(spec.task, self._runner.worker.command)
 
     def run(self) -> None:
-        """Returns when the task has closed."""
+        """Runs the task, and returns when it has closed."""
         self._thread = threading.get_ident()
-        self._clock.spawn(lambda: self._while_in_touch(self._fetch_commands), "commands")
-        join = self._clock.spawn(lambda: self._while_in_touch(self._send_news), "news")
+        self._clock.spawn(lambda: self._run_until_disconnected(self._fetch_commands), "commands")
+        join = self._clock.spawn(lambda: self._run_until_disconnected(self._send_reports), "news")
         self._runner.run()
         join()
 
     def stop(self) -> None:
         self._runner.worker.command(Stop())
 
-    def _while_in_touch(self, function: Callable[[], None]) -> None:
+    def _run_until_disconnected(self, function: Callable[[], None]) -> None:
         try:
             function()
         except Exception as error:
@@ -85,10 +89,11 @@ class TaskHost:
                 self._watchers.renew(command)
             else:
                 self._runner.worker.command(command)
-            del command  # it may carry a checkpoint, and the next may be long in coming
+            # Free the command now: it may hold a checkpoint, and the next may not come for long.
+            del command
         self.stop()
 
-    def _send_news(self) -> None:
+    def _send_reports(self) -> None:
         busy, closed, counts = False, False, Counts()
         while not closed:
             interval = report_interval(self._runner.spec, busy=busy)
@@ -97,7 +102,7 @@ class TaskHost:
                 if self.output:
                     self._news.wait_for(lambda: self._notices, PRINT_DELAY)
                 notices, self._notices = self._notices, []
-            # Taken after the notices, so that it covers all that happened before them.
+            # Take the report after the notices, so that it covers all that happened before them.
             report = self._runner.report(sys._current_frames().get(self._thread))
             self._coordinator.call("hear", Heard(self._life, report, notices), self.output.take())
             busy = bool(notices) or report.counts != counts

@@ -30,13 +30,13 @@ class Watch:
 
 
 class Senders:
-    """A task's end: a thread for each watcher."""
+    """The task's side of watching. Each watcher gets a thread, until its lease expires."""
 
     def __init__(self, task: int, place: Callable[[SetTaps], None]) -> None:
         self._task, self._place = task, place
         self._lock = threading.Lock()
         self._taps: dict[Watch, Tap] = {}
-        self._until: dict[Watch, float] = {}
+        self._lease_ends: dict[Watch, float] = {}
 
     def renew(self, watch: Watch) -> None:
         with self._lock:
@@ -46,7 +46,7 @@ class Senders:
                 self._taps[watch] = Tap(SystemClock(), watch.rate, previews=watch.previews)
                 self._announce()
                 SystemClock().spawn(lambda: self._send(watch), "watch")
-            self._until[watch] = time.monotonic() + LEASE
+            self._lease_ends[watch] = time.monotonic() + LEASE
 
     def _announce(self) -> None:
         self._place(SetTaps([(w.step, w.stream, tap) for w, tap in self._taps.items()]))
@@ -57,8 +57,8 @@ class Senders:
         signer, tap, greeted = Signer(watch.key), self._taps[watch], False
         while True:
             with self._lock:
-                if time.monotonic() > self._until[watch]:
-                    del self._taps[watch], self._until[watch]
+                if time.monotonic() > self._lease_ends[watch]:
+                    del self._taps[watch], self._lease_ends[watch]
                     self._announce()
                     break
             rows = tap.take()
