@@ -1,1 +1,1 @@
-"""The in-memory shell: the same tasks and coordinator in one thread, on a virtual clock."""
+"""The simulator: runs the real tasks and coordinator in one thread, on a virtual clock."""

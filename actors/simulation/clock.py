@@ -1,7 +1,7 @@
-"""A virtual clock, and threads that take turns under it.
+"""Virtual time and cooperative threads, which make a simulated run fast and repeatable.
 
-Each thread is a greenlet that runs until it waits. So a task can block inside the user's `emit`,
-as it does on Ray, while all stays on one real thread and repeats exactly.
+Each simulated thread is a greenlet that runs until it waits. So a task can block inside the user's
+`emit`, as it does on Ray, while everything stays on one real thread and repeats exactly.
 """
 
 import asyncio
@@ -17,11 +17,11 @@ from typing import Any
 from greenlet import GreenletExit, getcurrent, greenlet
 
 EPOCH = 1_704_067_200.0  # 2024-01-01 UTC
-POLL_COST = 0.00005  # without it, a task that never waits would stop time
+POLL_COST = 0.00005  # seconds per poll; else a task that never waits would stop the clock
 
 
 class Timeline:
-    """Actions in order of time, and of arrival among equals."""
+    """A queue of actions, run in order of time. Ties run in the order they were added."""
 
     def __init__(self) -> None:
         self.now = 0.0
@@ -33,7 +33,7 @@ class Timeline:
 
     def step(self) -> None:
         due, _, action = heapq.heappop(self._actions)
-        self.now = max(self.now, due)  # it may have been moved on, as if the machine had slept
+        self.now = max(self.now, due)  # `Simulation.advance` may have moved the clock past `due`
         action()
 
     def next(self) -> float:
@@ -44,7 +44,7 @@ class Thread(greenlet):
     def __init__(self, function: Callable[[], None], clock: "VirtualClock") -> None:
         super().__init__(function)
         self.clock = clock
-        self.waits = 0  # tells the timer of this wait from those of earlier ones
+        self.waits = 0  # numbers the waits, so that an earlier wait's timer is ignored
 
 
 class VirtualClock:
@@ -80,7 +80,7 @@ class VirtualClock:
         return lambda: done.get(timeout=1e9)
 
     def after(self, delay: float, action: Callable[[], None]) -> None:
-        """Like the timeline's, but held up by a stall and dropped at death."""
+        """Schedules an action. A stall of this process delays it, and its death cancels it."""
 
         def attempt() -> None:
             if self.alive and self.now() < self.stalled_until:
@@ -101,12 +101,13 @@ class VirtualClock:
         self.after(delay, resume)
 
     def sleep(self, seconds: float) -> None:
-        """Parks the calling thread until then, or until something else wakes it."""
+        """Suspends the calling thread for `seconds`, or until something wakes it."""
         thread = getcurrent()
         assert isinstance(thread, Thread) and thread.parent is not None
         if not self.alive:
             raise GreenletExit
-        self.wake(thread, max(seconds, 1e-9 * max(1.0, self.now())))  # always moves a float
+        # The minimum is large enough to change the clock's float value.
+        self.wake(thread, max(seconds, 1e-9 * max(1.0, self.now())))
         running = _leave_asyncio()
         try:
             thread.parent.switch()
@@ -116,11 +117,11 @@ class VirtualClock:
     def kill(self) -> None:
         self.alive = False
         for thread in self.threads:
-            thread.throw()  # frees its frames; the dead process can no longer be heard
+            thread.throw()  # unwinds its stack; nothing that a dead process sends is delivered
 
 
 class VirtualQueue:
-    """For one consumer."""
+    """A queue that waits in virtual time. It supports only one consumer."""
 
     def __init__(self, clock: VirtualClock) -> None:
         self._clock = clock
@@ -159,7 +160,7 @@ def virtual_sleep() -> Iterator[None]:
             real(seconds)
 
     time.sleep = sleep
-    running = _leave_asyncio()  # a notebook's
+    running = _leave_asyncio()  # the caller may be in an event loop, as in a notebook
     try:
         yield
     finally:
@@ -168,7 +169,11 @@ def virtual_sleep() -> Iterator[None]:
 
 
 def _leave_asyncio() -> tuple[Any, Any]:
-    """It keeps the running loop by real thread, and from Python 3.14 the running task too."""
+    """Clears asyncio's running loop and task, and returns them for `_rejoin_asyncio`.
+
+    Greenlets share one real thread. asyncio stores the running loop per real thread, and from
+    Python 3.14 the running task too.
+    """
     loop: Any = asyncio._get_running_loop()
     task = loop and asyncio.current_task(loop)
     if task:

@@ -1,4 +1,4 @@
-"""What can go wrong in a simulation, and when."""
+"""Decides which faults a simulation injects, and when."""
 
 import random
 from dataclasses import dataclass, fields
@@ -8,17 +8,20 @@ from rainband.topology.core import checks
 
 @dataclass(frozen=True, kw_only=True)
 class Faults:
-    """How many faults of each kind to inject. The seed picks their order, victims and moments.
+    """How many faults of each kind `simulate` injects.
+
+    The seed decides their order, their victims and their timing. A run that ends early has fewer
+    faults, and none is injected once the run could no longer recover from it.
 
     Args:
-        crashes: a task's process dies, also while it starts or during a recovery.
-        drops: a frame is lost.
-        delays: a frame, and those behind it, are held up for as long as twice `link_timeout`.
-        stalls: a process freezes for as long, as it would in a long call that holds the GIL.
-        partitions: two nodes cannot reach each other for as long.
-        store_failures: a checkpoint cannot be saved or loaded.
-        spacing: the mean number of frames and control messages between two faults. A run that
-            ends early meets fewer faults; none starts once it could no longer be recovered from.
+        crashes: how often a task's process dies, possibly while it starts or during a recovery.
+        drops: how often a frame is lost.
+        delays: how often a frame, and those behind it, are held up for up to twice `link_timeout`.
+        stalls: how often a process freezes for up to twice `link_timeout`, as it would in a long
+            call that holds the GIL.
+        partitions: how often two nodes cannot reach each other, for up to twice `link_timeout`.
+        store_failures: how often a checkpoint cannot be saved or loaded.
+        spacing: the mean number of frames and control messages between two faults.
     """
 
     crashes: int = 0
@@ -35,7 +38,7 @@ class Faults:
 
 
 class FaultPlan:
-    """Counts messages, not seconds, so that faults fall where the work is."""
+    """Spaces faults by messages, not by seconds, so that they fall where the work is."""
 
     def __init__(self, faults: Faults, rng: random.Random) -> None:
         self._rng = rng

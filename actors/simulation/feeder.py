@@ -1,4 +1,4 @@
-"""The spout that a `Simulation` puts in the place of one that it feeds."""
+"""The spout that replaces each spout in `Simulation(feed=...)`, and emits what the test sends."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from rainband.topology.core.graph import ERRORS
 
 
 class Feeder(Spout):
-    """It lives outside the simulated process, like a real source, so a crash loses nothing."""
+    """Keeps its rows outside the simulated process, like a real source, so a crash loses none."""
 
     def __init__(self, streams: Mapping[str, tuple[str, ...]]) -> None:
         self.outputs = {name: fields for name, fields in streams.items() if name != ERRORS}

@@ -14,7 +14,7 @@ Address = tuple[str, int]
 
 @dataclass
 class Network:
-    """`carry(source, target, deliver)` decides when a frame arrives, and whether."""
+    """Holds the listeners. `carry(source, target, deliver)` decides if and when frames arrive."""
 
     carry: Callable[[Address, Address, Callable[[], None]], None]
 
@@ -53,7 +53,7 @@ class MemoryConnection:
         self.network.carry(self.source, self.target, deliver)
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Does nothing, since there is nothing to free."""
 
 
 class MemoryTransport:
@@ -99,7 +99,7 @@ class Wires:
             self.in_order((source, target), deliver, extra)
 
     def in_order(self, wire: object, action: Callable[[], None], extra: float = 0) -> None:
-        """Runs `action` after a wire's delay, and after all that went on that wire before."""
+        """Runs `action` after a random delay, and after all earlier actions on this `wire`."""
         now = self._timeline.now
         delay = self._rng.uniform(0.0001, 0.001) + extra
         arrival = self._clear_at[wire] = max(now + delay, self._clear_at.get(wire, 0) + 1e-6)

@@ -1,4 +1,4 @@
-"""`run`, without Ray or sockets."""
+"""`simulate`, which does what `run` does without Ray or sockets."""
 
 import math
 from collections.abc import Iterable
@@ -20,11 +20,17 @@ def simulate(
     faults: Faults | None = None,
     timeout: Duration | None = None,
 ) -> Result:
-    """Runs a topology to its end in this thread, on a virtual clock.
+    """Runs a topology to its end in this thread, on a virtual clock, and returns the result.
 
-    Components and values are pickled as they are on Ray. `self.now()` and `time.sleep` in a
-    component are virtual, and so is `timeout`. The same seed gives the same run. A `checkpoints=`
-    location is read and written as `run` would.
+    Components and values are pickled as they are on Ray. In a component, `self.now()` and
+    `time.sleep` use the virtual clock. A `checkpoints=` location is read and written, as in `run`.
+
+    Args:
+        topology: the topology to run.
+        collect: the streams whose tuples the result should hold.
+        seed: decides all random delays and faults. The same seed gives the same run.
+        faults: the faults to inject. By default there are none.
+        timeout: how much virtual time the run may take before `TimeoutError` is raised.
     """
     limit = math.inf if timeout is None else seconds("timeout", timeout)
     if not isinstance(faults, Faults | None):

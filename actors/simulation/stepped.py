@@ -1,4 +1,4 @@
-"""The simulator, stepped by a test."""
+"""`Simulation`, which lets a test drive a topology one step at a time."""
 
 import dataclasses
 import itertools
@@ -26,18 +26,27 @@ from .world import World
 
 Named = str | Stream
 
-MAX_UNFED = 1_000_000  # tuples from spouts that are not fed, in one call
-MAX_HINDERED = 3600  # virtual seconds of one call, after which no bolt may wait for a server
+MAX_UNFED = 1_000_000  # the most tuples that spouts not in `feed` may emit in one call
+MAX_SERVER_WAIT = 3600  # the most virtual seconds that a bolt may wait for a server in one call
 
 _abandoned: list[World] = []
 
 
 class Simulation:
-    """A topology that runs only within these calls, each of which returns when it is at rest.
+    """Runs a topology in the simulator, one step at a time, for tests.
 
-    The spouts in `feed` are replaced by one task that emits what `send` gives it. `replace` maps
-    other steps' names to stand-ins, such as a sink that needs no server. A `checkpoints=` location
-    is left alone. Getting to rest takes a few virtual milliseconds, besides what the bolts sleep.
+    The topology runs only during calls to this object, and each call returns once the topology is
+    idle. That takes a few virtual milliseconds, plus any time that the bolts sleep. A
+    `checkpoints=` location is neither read nor written.
+
+    Args:
+        topology: the topology to run.
+        collect: the streams whose tuples `take` and `finish` should return.
+        feed: spouts, by name or by stream. Each is replaced by one task that emits only what `send`
+            gives it.
+        replace: components to run in place of other steps, by step name or by stream. Use it for a
+            sink that would write to a real file or server.
+        seed: decides all random delays. The same seed gives the same run.
     """
 
     def __init__(
@@ -71,19 +80,21 @@ class Simulation:
         )
         self._world = World(program, {STEP: self._collect, **self._feeders}, seed, Faults())
         self._closed = False
-        # A garbage collection may come inside a simulated thread, where no other can be ended.
+        # Garbage collection may happen inside a simulated thread, which cannot end other threads.
+        # So an abandoned world is only noted here, and the next Simulation closes it.
         weakref.finalize(self, _abandoned.append, self._world)
         while _abandoned:
             _abandoned.pop().close()
         self._taken = dict.fromkeys(self._collect.rows, 0)
         self._asked = itertools.count()
-        self._rest()
+        self._run_until_idle()
 
     def now(self) -> float:
-        """What `self.now()` gives in a component. It starts at 2024-01-01 UTC."""
+        """Returns the virtual time, as `self.now()` does. It starts at 2024-01-01 UTC."""
         return EPOCH + self._world.timeline.now
 
     def status(self) -> Status:
+        """Returns the status of the run, its steps and its tasks."""
         return self._world.coordinator.status(self._world.timeline.now)
 
     def send(
@@ -94,7 +105,15 @@ class Simulation:
         stream: str | None = None,
         partition: Any = None,
     ) -> None:
-        """Has a fed spout emit `rows`."""
+        """Makes a fed spout emit some rows, and returns when they have been processed.
+
+        Args:
+            spout: the name of a spout in `feed`, or one of its streams.
+            rows: the values of each tuple, as for `emit`.
+            stream: the name of the stream to emit on. By default, the stream given as `spout`, or
+                else the default stream.
+            partition: the partition that the rows belong to, for event time.
+        """
         name = self._step(spout).name
         if name not in self._feeders:
             raise TopologyError(f"{name!r} is not fed. Name it in Simulation(feed=[...]).")
@@ -107,10 +126,16 @@ class Simulation:
         for row in rows:
             self._feeders[name].add(row, stream, partition)
         self._wake_feeders()
-        self._rest()
+        self._run_until_idle()
 
     def advance(self, seconds: Duration) -> None:
-        """Moves the clock on. With every spout fed, it leaps to each timer or tick in turn."""
+        """Moves the virtual clock forward, and runs the timers and ticks that fall due.
+
+        If every spout is fed, the clock jumps from one timer or tick to the next.
+
+        Args:
+            seconds: how far to move the clock.
+        """
         world, timeline = self._world, self._world.timeline
         end = timeline.now + to_seconds("seconds", seconds, zero=True)
         while timeline.now < end and world.coordinator.outcome is None:
@@ -118,13 +143,19 @@ class Simulation:
                 executors = [process.runner.executor for process in world.processes.values()]
                 leap = min(executor.until_due() for executor in executors if executor)
                 timeline.now = min(end, timeline.now + max(leap, 1e-6))
-                self._rest()
+                self._run_until_idle()
             else:
                 self._run(lambda: timeline.now >= end)
-        self._rest()
+        self._run_until_idle()
 
     def take(self, stream: Stream) -> list[Tuple]:
-        """A collected stream's tuples since the last call. It takes a checkpoint to commit them."""
+        """Returns the tuples that a stream has carried since the last `take` of it.
+
+        Under checkpoints, this first takes a checkpoint to commit them.
+
+        Args:
+            stream: a stream that was passed in `collect`.
+        """
         if stream not in self._taken:
             raise KeyError(f"{stream!r} is not collected. Pass it in Simulation(collect=[...]).")
         self._checkpoint()
@@ -133,20 +164,29 @@ class Simulation:
         return rows
 
     def crash(self, component: Named, index: int = 0) -> None:
-        """Kills a task's process, and returns when the topology has recovered."""
+        """Kills a task's process, and returns when the topology has recovered.
+
+        Args:
+            component: the step's name, or one of its streams.
+            index: which of the step's tasks to kill, counting from 0.
+        """
         name = self._step(component).name
         self._check_running()
         count = len(self._world.coordinator.roster.of(name))
         if index not in range(count):
             raise IndexError(f"{name!r} has {count} task(s), so there is no index {index!r}.")
         self._world.crash(self._world.process(name, index).life)
-        self._rest()
+        self._run_until_idle()
 
     def state(self, bolt: Named) -> dict[Any, Any]:
-        """A copy of `self.state`, over all the bolt's tasks."""
+        """Returns a copy of a `StatefulBolt`'s `self.state`, merged over all its tasks.
+
+        Args:
+            bolt: the step's name, or one of its streams.
+        """
         name = self._step(bolt).name
         self._check_running()
-        self._checkpoint()  # which brings in partial aggregates
+        self._checkpoint()  # this flushes partial aggregates into the state
         merged: dict[Any, Any] = {}
         for index in range(len(self._world.coordinator.roster.of(name))):
             executor = self._world.process(name, index).runner.executor
@@ -156,15 +196,31 @@ class Simulation:
         return merged
 
     def query(self, bolt: Named, key: Any, default: Any = None) -> Any:
-        """As `Handle.query`."""
+        """Returns a copy of `self.state[key]` of a `StatefulBolt`, as `Handle.query` does.
+
+        Args:
+            bolt: the step's name, or one of its streams.
+            key: the bolt's `.by` key: the bare value for one field, or a tuple for several.
+            default: what to return if the state has no such key.
+        """
         return queries.decode(self._ask(queries.lookup(bolt, key)), default)
 
     def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
-        """As `Handle.call`."""
+        """Calls a function that a `DrpcSpout` serves, as `Handle.call` does.
+
+        Args:
+            function: the name that was given to the `DrpcSpout`.
+            args: the request's argument, which may be anything that pickles.
+            timeout: the longest to wait, in virtual time.
+        """
         return drpc.result(self._ask(drpc.invocation(function, args, timeout)))
 
     def rebalance(self, tasks: Mapping[str, int]) -> None:
-        """As `Handle.rebalance`."""
+        """Changes the task counts of some steps, as `Handle.rebalance` does.
+
+        Args:
+            tasks: the new number of tasks, by step name. A fed spout always has one.
+        """
         question = requests.rebalance(tasks)
         hosts = map(self._world.coordinator.roster.graph.host, tasks)
         if fed := self._feeders.keys() & {host.name for host in hosts if host}:
@@ -172,7 +228,7 @@ class Simulation:
         self._ask(question)
 
     def finish(self) -> Result:
-        """Ends the fed spouts' input, and runs to the end."""
+        """Ends the input of the fed spouts, runs to the end, and returns the result."""
         for feeder in self._feeders.values():
             feeder.closed = True
         self._run(lambda: False)
@@ -180,10 +236,12 @@ class Simulation:
         return Result(self._world.coordinator.outcome, self._collect.committed())
 
     def close(self) -> None:
+        """Ends every task at once, and frees the simulation."""
         self._closed = True
         self._world.close()
 
     def __enter__(self) -> Self:
+        """Returns this simulation. Leaving the `with` block closes it."""
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -200,7 +258,7 @@ class Simulation:
         number = next(self._asked)
         self._world.handle(Ask(number, question))
         self._run(lambda: number in self._world.replies)
-        self._rest()
+        self._run_until_idle()
         reply = self._world.replies.pop(number)
         if reply.error:
             raise reply.error
@@ -211,7 +269,7 @@ class Simulation:
         if coordinator.roster.graph.checkpointed:
             coordinator.checkpoints.wanted = True
             self._world.handle(Tick())
-        self._rest()
+        self._run_until_idle()
 
     def _wake_feeders(self) -> None:
         for name in self._feeders:
@@ -222,13 +280,17 @@ class Simulation:
         if self._world.coordinator.outcome or self._closed:
             raise RuntimeError("The topology is no longer running.")
 
-    def _rest(self) -> None:
+    def _run_until_idle(self) -> None:
         self._run(self._world.is_at_rest)
 
     def _run(self, until: Callable[[], bool]) -> None:
         if self._closed:
             raise RuntimeError("The simulation is closed.")
-        unfed, began, steps = self._unfed(), self._world.timeline.now, itertools.count(1)
+        unfed, began, steps = (
+            self._emitted_by_unfed_spouts(),
+            self._world.timeline.now,
+            itertools.count(1),
+        )
 
         def stop() -> bool:
             if next(steps) % 64 == 0:
@@ -246,12 +308,12 @@ class Simulation:
             raise error
 
     def _refuse_to_run_for_ever(self, unfed: int, began: float) -> None:
-        if self._unfed() - unfed > MAX_UNFED:
+        if self._emitted_by_unfed_spouts() - unfed > MAX_UNFED:
             raise RuntimeError(
                 f"Spouts that are not fed have emitted over {MAX_UNFED:,} tuples in one step. "
                 "Name the endless ones in Simulation(feed=[...]), or use simulate()."
             )
-        if self._world.timeline.now - began > MAX_HINDERED:
+        if self._world.timeline.now - began > MAX_SERVER_WAIT:
             for task in self.status().tasks.values():
                 if task.problem and task.call:
                     raise RuntimeError(
@@ -259,7 +321,7 @@ class Simulation:
                         "with Simulation(replace={...})."
                     )
 
-    def _unfed(self) -> int:
+    def _emitted_by_unfed_spouts(self) -> int:
         runners = (process.runner for process in self._world.processes.values())
         return sum(
             runner.executor.collector.emitted

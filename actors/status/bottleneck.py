@@ -1,7 +1,7 @@
-"""Which step holds a topology back, why, and what to try.
+"""Finds the step that holds a topology back, and says why and what to try.
 
-Backpressure blocks every step before the slow one and starves every step after it. So the slow one
-is that which is busy with its own work while something before it waits.
+Backpressure blocks every step before the slow one, and starves every step after it. So the slow
+step is the one that is busy with its own work while an earlier step waits.
 """
 
 from collections.abc import Mapping
@@ -17,16 +17,28 @@ from .tasks import TaskStatus
 
 Cause = Literal["slow", "hot_key", "skew", "stuck", "problem", "pending", "source"]
 
-EVIDENCE = 1.0  # seconds of measurement
-PRESSED = 0.2  # share of the time that some task waits for later steps
+MIN_SECONDS = 1.0  # a task is judged only after it has been measured for this long
+BACKPRESSURED = 0.2  # fraction of its time that an earlier task waits for later steps
 BUSY, SATURATED = 0.5, 0.9
-UNEVEN = 0.6  # the other tasks' load, as a share of the busiest one's
-HOT, WARM = 0.6, 0.3  # one key's share of a task's work; the second counts if the load is uneven
+UNEVEN = 0.6  # the load is uneven if the other tasks average less than this of the busiest
+# A key is hot if it makes this fraction of a task's work. WARM applies if the load is uneven.
+HOT, WARM = 0.6, 0.3
 STUCK = 10.0
 
 
 @dataclass(frozen=True)
 class Bottleneck:
+    """The step that holds a topology back. `str()` gives the summary and the advice.
+
+    Attributes:
+        step: the step's name.
+        cause: the kind of bottleneck, such as "slow" or "hot_key".
+        summary: a sentence that says what was measured.
+        advice: what to try.
+        task: the task's id, if one task is to blame.
+        key: the key as text, if the cause is "hot_key".
+    """
+
     step: str
     cause: Cause
     summary: str
@@ -39,8 +51,8 @@ class Bottleneck:
 
 
 def diagnose(statuses: Mapping[int, TaskStatus], graph: Graph) -> Bottleneck | None:
-    """None if the topology keeps up with its sources."""
-    tasks = {id: task for id, task in statuses.items() if task._recent.seconds >= EVIDENCE}
+    """Returns the bottleneck, or None if the topology keeps up with its sources."""
+    tasks = {id: task for id, task in statuses.items() if task._recent.seconds >= MIN_SECONDS}
     if not tasks:
         return None
     loads = {
@@ -51,12 +63,16 @@ def diagnose(statuses: Mapping[int, TaskStatus], graph: Graph) -> Bottleneck | N
         worst = max(bolts, key=loads.__getitem__)
         step = graph.tasks[worst]
         before = graph.origins[step.name] | graph.senders(step.name)
-        pressed = any(tasks[id]._recent.waiting >= PRESSED for id in before if id in tasks)
-        if loads[worst] >= (BUSY if pressed else SATURATED):
-            return _hindered(step, worst, tasks[worst]) or _overloaded(statuses, graph, step, worst)
+        backpressured = any(
+            tasks[id]._recent.waiting >= BACKPRESSURED for id in before if id in tasks
+        )
+        if loads[worst] >= (BUSY if backpressured else SATURATED):
+            return _stuck_or_waiting(step, worst, tasks[worst]) or _overloaded(
+                statuses, graph, step, worst
+            )
     spouts = [id for id in tasks if graph.tasks[id].is_spout]
     for id in spouts:
-        if found := _hindered(graph.tasks[id], id, tasks[id]):
+        if found := _stuck_or_waiting(graph.tasks[id], id, tasks[id]):
             return found
         if tasks[id]._recent.held >= BUSY:
             return _pending(graph, id, tasks[id])
@@ -66,7 +82,7 @@ def diagnose(statuses: Mapping[int, TaskStatus], graph: Graph) -> Bottleneck | N
     return None
 
 
-def _hindered(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
+def _stuck_or_waiting(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
     name = _name(step)
     if task.problem:
         summary = f"{name} is waiting: {task.problem.rstrip('.')}."
@@ -104,7 +120,7 @@ def _overloaded(
         advice = "Spread its input with shuffle(), or by a key with more values; or see whether "
         advice += "that task's node is slow."
         summary = f"{name} is unevenly loaded: {load}."
-        return Bottleneck(step.name, "skew", summary, _undivided(step, task) or advice, id)
+        return Bottleneck(step.name, "skew", summary, _grouping_advice(step, task) or advice, id)
     calls = latency([other._recent.execute for other in tasks_of(statuses, step)])
     each = f", at {duration(calls.p50)} a call" if calls else ""
     summary = f"{name} is the bottleneck: it is busy {task._recent.busy:.0%} of the time{each}."
@@ -118,11 +134,11 @@ def _overloaded(
             f"{more}. It uses little CPU: if it waits for I/O, overlap the calls in an AsyncBolt; "
             "if its node is full, add one."
         )
-    return Bottleneck(step.name, "slow", summary, _undivided(step, task) or advice)
+    return Bottleneck(step.name, "slow", summary, _grouping_advice(step, task) or advice)
 
 
-def _undivided(step: Step, task: TaskStatus) -> str | None:
-    """Advice for a step whose main input no number of tasks would share."""
+def _grouping_advice(step: Step, task: TaskStatus) -> str | None:
+    """Returns advice if the grouping of the step's main input makes more tasks useless."""
     main = max(step.inputs, key=lambda i: task._recent.taken.get((i.component, i.stream), 0))
     reach = {
         Rule.GLOBAL: "global_() sends it all to one task",
@@ -151,7 +167,7 @@ def _pending(graph: Graph, id: int, task: TaskStatus) -> Bottleneck:
 
 def _source(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
     if not task._recent.emitted or task._recent.cpu < 0.4 * task._recent.busy:
-        return None  # it is waiting for its input, so there is none to keep up with
+        return None  # the spout is waiting for input, so the topology keeps up
     summary = f"{_name(step)} sets the pace: it is busy {task._recent.busy:.0%} of the time, and "
     summary += "the steps after it keep up."
     advice = "Give it more tasks, or move its parsing to a bolt."

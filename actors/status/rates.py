@@ -1,4 +1,4 @@
-"""From a task's running totals to what it has done of late."""
+"""Turns a task's running totals into rates over the last few seconds."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -14,16 +14,17 @@ _SPACING = 0.4
 
 @dataclass(frozen=True)
 class Recent:
-    """Over about the last five seconds. Rates are per second, and the rest are shares of the time.
+    """What a task has done in about the last five seconds.
 
-    `cpu` is in cores, and `blocked` is by the step that the task waited for.
+    Counts are per second. `busy`, `held` and `blocked` are fractions of the time, and `blocked` is
+    keyed by the step that the task waited for. `cpu` is in cores.
     """
 
     seconds: float = 0.0
     executed: float = 0.0
     emitted: float = 0.0
     errors: float = 0.0
-    fused: Mapping[str, float] = field(default_factory=dict)  # what each of those steps emitted
+    fused: Mapping[str, float] = field(default_factory=dict)  # emit rate of each fused step
     taken: Mapping[Source, float] = field(default_factory=dict)
     busy: float = 0.0
     held: float = 0.0
@@ -34,12 +35,12 @@ class Recent:
 
     @property
     def waiting(self) -> float:
-        """Blocked or held."""
+        """The fraction of the time that the task was blocked or held."""
         return min(self.held + sum(self.blocked.values()), 1.0)
 
 
 class RecentReports:
-    """The reports of one life."""
+    """The last few seconds of reports from one task's process."""
 
     def __init__(self) -> None:
         self._reports: deque[Report] = deque()
@@ -52,7 +53,7 @@ class RecentReports:
             reports.popleft()
 
     def restart(self) -> None:
-        """What came before tuples could flow says nothing about them."""
+        """Forgets all but the last report, so that rates leave out the time spent starting."""
         while len(self._reports) > 1:
             self._reports.popleft()
 

@@ -1,4 +1,4 @@
-"""What users see of a run, while it goes and when it is over."""
+"""What users see of a run: its `Status` while it runs, and its `Result` at the end."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,18 @@ State = Literal[
 
 @dataclass(frozen=True)
 class Status:
-    """`seconds` counts from when tuples could first flow, and `at` is when it was taken."""
+    """A snapshot of a run, from `Handle.status` or `Simulation.status`.
+
+    Attributes:
+        name: the topology's name.
+        state: the phase of the run, such as "running" or "finished".
+        mechanism: how the run recovers from a fault: "checkpoints", "tuple trees" or "none".
+        seconds: the time since tuples could first flow.
+        tasks: the status of each task, by id.
+        checkpoints: the status of the run's checkpoints.
+        at: when the snapshot was taken, in epoch seconds.
+        failure: the error's text, if the run has failed.
+    """
 
     name: str
     state: State
@@ -35,7 +46,10 @@ class Status:
 
     @cached_property
     def steps(self) -> dict[str, StepStatus]:
-        """By name, each after those that it reads from. Fused steps stand under their host's."""
+        """The status of each step by name, with every step after those that it reads from.
+
+        A fused step has no entry. It is listed in `fused` of the step whose tasks run it.
+        """
         steps = self._graph.steps.values() if self._graph else ()
         barriers = self.checkpoints.barrier_seconds if self.mechanism == "checkpoints" else None
         return {
@@ -46,6 +60,7 @@ class Status:
 
     @cached_property
     def edges(self) -> list[Edge]:
+        """The traffic from each stream to each step that subscribes to it."""
         return edges(self.tasks, self._graph) if self._graph else []
 
     @cached_property
@@ -56,17 +71,18 @@ class Status:
 
     @property
     def errors(self) -> list[ErrorNote]:
-        """The last few of each task, the newest first."""
+        """The last few errors of each task, the newest first."""
         notes = (note for task in self.tasks.values() for note in task._measures.errors)
         return sorted(notes, key=lambda note: -note.at)
 
     @property
     def is_over(self) -> bool:
+        """Whether the run has ended, in any way."""
         return self.state in ("finished", "drained", "killed", "failed")
 
     @property
     def counts(self) -> dict[str, Counts]:
-        """By component, over all its tasks and their restarts."""
+        """The counts of each step by name, summed over its tasks and their restarts."""
         return add_up(
             *({**task.fused, task.component: task.counts} for task in self.tasks.values())
         )
@@ -79,7 +95,7 @@ class Status:
 
     @property
     def restarts(self) -> dict[str, int]:
-        """By component: how often a task was replaced, or given fresh links."""
+        """How often each step's tasks were replaced or given new links, by step name."""
         total: dict[str, int] = {}
         for task in self.tasks.values():
             for name in (*task.fused, task.component):
@@ -98,10 +114,15 @@ class Outcome:
 
 
 class Result:
-    """A run that did not fail. `result[stream]` is the list of a collected stream's tuples.
+    """The result of a run that did not fail.
 
-    `state` is "finished" at the end of input, "drained" after a drain, and "killed" if the run
-    was cut short with tuples still in flight.
+    Attributes:
+        state: "finished" at the end of input, "drained" after a drain, or "killed" if the run was
+            cut short with tuples still in flight.
+        seconds: the time from when tuples could first flow until the end.
+        counts: the counts of each step, by name.
+        restarts: how often each step's tasks were replaced or given new links, by step name.
+        checkpoints: the final status of the run's checkpoints.
     """
 
     def __init__(self, outcome: Outcome, rows: Mapping[Stream, list[Tuple]]) -> None:
@@ -115,6 +136,11 @@ class Result:
         self.checkpoints: CheckpointStatus = outcome.status.checkpoints
 
     def __getitem__(self, stream: Stream) -> list[Tuple]:
+        """Returns the tuples of a collected stream.
+
+        Args:
+            stream: a stream that was passed in `collect=`.
+        """
         if stream not in self._rows:
             raise KeyError(
                 f"{stream!r} was not collected. Pass the stream itself in collect=[...]."

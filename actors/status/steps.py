@@ -1,4 +1,4 @@
-"""A status by step and by edge, added up from its tasks'."""
+"""Sums the statuses of tasks into a status for each step and each edge."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,16 +14,30 @@ from .tasks import TaskStatus
 
 @dataclass(frozen=True)
 class Latency:
+    """The median and the 99th percentile of a latency, in seconds."""
+
     p50: float
     p99: float
 
 
 @dataclass(frozen=True)
 class StepStatus:
-    """Rates are per second. They, the shares of time and the latencies are of the last 5 seconds.
+    """The status of one step, over all its tasks.
 
-    `busy` is its busiest task's share, and `blocked` the mean. `backlog` is what its source has
-    waiting. `watermark` is its tasks' earliest.
+    Rates, fractions of time and latencies cover the last 5 seconds.
+
+    Attributes:
+        fused: the names of the other steps that run in this step's tasks.
+        tasks: the ids of the step's tasks.
+        rate_in: tuples taken per second.
+        rate_out: tuples emitted per second.
+        busy: the fraction of its time that the busiest task spent on its own work.
+        blocked: the mean fraction of their time that the tasks waited for other steps.
+        execute: how long one call of the component takes.
+        complete: for a spout, how long a tuple tree or a barrier takes to cross the topology.
+        watermark: the earliest of the tasks' watermarks, in epoch seconds.
+        backlog: how much a spout has yet to read, in records or bytes.
+        metrics: the component's own metrics, by name and labels.
     """
 
     name: str
@@ -49,7 +63,14 @@ class StepStatus:
 
 @dataclass(frozen=True)
 class Edge:
-    """`blocked` is the greatest share of its time that a sending task waited for the target."""
+    """The traffic from one stream of the step `source` to the step `target`.
+
+    Attributes:
+        tuples: how many tuples the target has taken.
+        rate: tuples per second, over the last 5 seconds.
+        blocked: the largest fraction of its time that any sending task waited for the target.
+        queued_bytes: the bytes from the source that wait in the target's queues.
+    """
 
     source: str
     stream: str
@@ -74,7 +95,7 @@ def tasks_of(statuses: Mapping[int, TaskStatus], step: Step) -> list[TaskStatus]
 def step_status(
     statuses: Mapping[int, TaskStatus], step: Step, barrier_seconds: Sequence[float] | None
 ) -> StepStatus:
-    """Adds up a step's tasks. `barrier_seconds`, if given, is a spout's complete latency."""
+    """Sums a step's tasks. `barrier_seconds`, if given, becomes a spout's complete latency."""
     tasks = tasks_of(statuses, step)
     recents, measures = [task._recent for task in tasks], [task._measures for task in tasks]
     backlogs = [m.backlog for m in measures if m.backlog is not None]
@@ -128,7 +149,8 @@ def edges(statuses: Mapping[int, TaskStatus], graph: Graph) -> list[Edge]:
                 tuples=sum(task._measures.taken.get(key, 0) for task in tasks),
                 rate=sum(task._recent.taken.get(key, 0.0) for task in tasks),
                 blocked=min(max(waits, default=0.0), 1.0),
-                queued_bytes=0 if shared else sum(queued),  # one queue serves all such edges
+                # Edges between the same two steps share a queue, so count it only once.
+                queued_bytes=0 if shared else sum(queued),
             )
             found.setdefault((edge.source, edge.stream, edge.target), edge)
     return list(found.values())

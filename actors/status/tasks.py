@@ -9,7 +9,12 @@ from .rates import Recent
 
 @dataclass(frozen=True)
 class TaskStatus:
-    """`call` is set while one callback lasts. `silent_for` grows if it holds the interpreter.
+    """The status of one task.
+
+    `call` describes the callback that is running, if it is a long one. `silent_for` is the seconds
+    since the task's last report, and keeps growing while a call holds the GIL. `pending` counts a
+    spout's unacked tuples, or the tuples that a bolt holds. `last_death` is the cause of the last
+    restart.
 
     `problem` is what the component gave to `set_problem`, such as a server that is down.
     `overdue` says what has waited over two minutes for this task, such as a checkpoint.
@@ -34,12 +39,20 @@ class TaskStatus:
 
 @dataclass(frozen=True)
 class CheckpointStatus:
-    """The sizes and times are those of the last checkpoint that committed.
+    """The status of a run's checkpoints.
 
-    `seconds` runs from its start to its commit, and `pause` is the longest that it held up a task.
-    `error` is why the last one failed, until one succeeds. `restore_seconds` runs from the last
-    fault, or the start, until tuples could flow. `barrier_seconds` is how long the last few
-    barriers took to cross the topology.
+    Attributes:
+        location: where the checkpoints are kept, or None for the temporary folder.
+        completed: how many checkpoints have committed.
+        failed: how many checkpoints have failed.
+        error: why the last checkpoint failed. The next success clears it.
+        age: the seconds since the last commit.
+        bytes: the size of the last committed checkpoint.
+        seconds: how long that checkpoint took, from its start to its commit.
+        pause: the longest that it held up any task, in seconds.
+        resumed: whether the run began from a saved checkpoint.
+        restore_seconds: the time from the last fault, or from the start, until tuples could flow.
+        barrier_seconds: how long each of the last few barriers took to cross the topology.
     """
 
     location: str | None = None

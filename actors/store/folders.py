@@ -1,4 +1,4 @@
-"""The places that keep checkpoints, each as a flat folder of files."""
+"""Gives temporary files, a local disk and fsspec URLs one interface: a flat folder of files."""
 
 import contextlib
 import errno
@@ -16,18 +16,18 @@ _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 class Folder(Protocol):
-    shown: str  # for messages, so without a password
-    prompt: bool  # a call that has failed cannot take effect later
+    shown: str  # the location for use in messages, without any password
+    prompt: bool  # True if a failed call cannot still take effect later, as it may over a network
 
     def names(self) -> list[str]: ...
 
     def read(self, name: str) -> bytes: ...
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        """Returns when they would outlast a power cut."""
+        """Writes the files, and returns once they would survive a power cut."""
 
     def create(self, name: str, data: bytes) -> None:
-        """Writes a file whole or not at all, and raises `FileExistsError` rather than replace."""
+        """Writes a new file atomically. Raises `FileExistsError` if the name is taken."""
 
     def remove(self, names: Collection[str]) -> None: ...
 
@@ -45,7 +45,7 @@ def show(location: str) -> str:
 
 
 class Embedded:
-    """Files without names on this node's disk, so that nothing is left however the run ends."""
+    """Keeps unnamed temporary files on this node, so none is left behind however the run ends."""
 
     shown = "the temporary folder"
     prompt = True
@@ -146,7 +146,7 @@ def _sync(folder: str) -> None:
 
 
 class Remote:
-    """Any fsspec URL. `create` is a conditional write where the file system has one, as S3 does."""
+    """A folder at any fsspec URL. `create` is a conditional write where supported, as on S3."""
 
     prompt = False
 
@@ -180,7 +180,8 @@ class Remote:
         return bytes(self._fs.cat_file(f"{self._root}/{name}"))
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        # Object stores have no folders, and a mistyped bucket should not come into being.
+        # Object stores, which are async, need no folder. There `makedirs` would create a mistyped
+        # bucket.
         if not self._made and not self._fs.async_impl:
             self._fs.makedirs(self._root, exist_ok=True)
         self._made = True

@@ -1,8 +1,11 @@
-"""One location's checkpoints, as a numbered series of manifests. The highest is the truth.
+"""Commits checkpoints to one location, and keeps two runs from both writing there.
 
-A manifest can be created only once, so two runs cannot both write the next. A run begins by
-claiming the location: it writes the next manifest under its own name. The run before it then
-finds that number taken, and stops. The claim's number is the run's generation.
+The checkpoints are a numbered series of manifests, and the highest number is the current one. Each
+manifest can be created only once, so two runs cannot both write the next.
+
+A run begins by claiming the location: it writes the next manifest under its own run id. The
+previous run then finds that number taken, and stops. The number of the claiming manifest is the new
+run's generation.
 """
 
 import contextlib
@@ -26,7 +29,7 @@ class History:
         self._run = run
         self._number = SAVEPOINT - 1  # of the newest manifest that was seen
         self._kept: deque[tuple[int, Manifest]] = deque(maxlen=KEPT)
-        self._in_doubt = False  # a manifest whose writing failed may yet appear
+        self._in_doubt = False  # True while a manifest whose write failed may still appear
 
     @property
     def current(self) -> Manifest:
@@ -46,7 +49,7 @@ class History:
         raise StoreError(f"{self.folder.shown} lists manifests that it cannot read.")
 
     def saved(self) -> Manifest | None:
-        """The savepoint that the location began as, or else its newest checkpoint."""
+        """Returns the location's savepoint if it has one, or else its newest checkpoint."""
         is_savepoint = SAVEPOINT in _numbers(self.folder.names())
         return self.read_manifest(SAVEPOINT) if is_savepoint else self.newest()
 
@@ -65,7 +68,7 @@ class History:
         return found
 
     def claim(self, manifest: Manifest) -> bool:
-        """Follows `newest`. Returns False if another run has written since."""
+        """Claims the location. Returns False if another run has written since `newest()`."""
         self.generation = self._number = max(self._number, SAVEPOINT) + 1
         manifest = msgspec.structs.replace(manifest, run=self._run)
         try:
@@ -91,14 +94,17 @@ class History:
             raise
 
     def resolve_current(self) -> Manifest:
-        """The checkpoint to roll back to. No manifest of this run can turn up after it."""
+        """Returns the checkpoint to roll back to.
+
+        If a failed write may still land, this takes its number first, so that it cannot.
+        """
         self._catch_up()
         if self._in_doubt:
             self._append(None)
         return self.current
 
     def _append(self, manifest: Manifest | None) -> None:
-        """None stands for a copy of the newest."""
+        """Writes the next manifest. With None, writes a copy of the current one."""
         self._in_doubt = not self.folder.prompt
         for _ in range(MAX_RACES):
             number, written = self._number + 1, manifest or self.current
@@ -112,7 +118,7 @@ class History:
         self._number = number
         names = self.folder.names()
         if max(_numbers(names), default=number) > number:
-            raise self._superseded()  # which has pruned this number already
+            raise self._superseded()  # the newer run had already used and pruned this number
         if missing := {part.file for part in written.parts}.difference(names):
             raise StoreError(f"{self._where(min(missing))} was deleted while the topology ran.")
         self._kept.append((number, written))
@@ -129,7 +135,7 @@ class History:
             self._kept.append((self._number, newest))
 
     def _prune(self, names: list[str]) -> None:
-        """Leaves savepoints, the files of newer runs, and whatever is not Rainband's."""
+        """Deletes unneeded files, but not savepoints, newer runs' files or unknown files."""
         needed = {part.file for _, manifest in self._kept for part in manifest.parts}
         manifests, parts = [], []
         for name in names:

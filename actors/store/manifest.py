@@ -1,4 +1,4 @@
-"""The format of a checkpoint's files. A change needs a new FORMAT; see docs/format.md."""
+"""Reads and writes a checkpoint's files. Any change needs a new FORMAT; see docs/format.md."""
 
 import re
 from typing import Annotated, Literal
@@ -18,11 +18,11 @@ PartKind = Literal["state", "positions", "tokens", "times"]
 
 
 class StoreError(Exception):
-    """What trying again will not mend. The message names the cause and the cure."""
+    """A failure that retrying will not fix. The message gives the cause and what to do."""
 
 
 class Part(msgspec.Struct, frozen=True):
-    """One file, saved by the task of that `index`."""
+    """One file of a checkpoint. `index` is that of the task that saved it."""
 
     kind: PartKind
     index: Annotated[int, msgspec.Meta(ge=0)]
@@ -34,8 +34,9 @@ class Part(msgspec.Struct, frozen=True):
 class SavedStep(msgspec.Struct, frozen=True):
     """One step's part of a checkpoint.
 
-    `finished` has an entry for each task. `foreign_key` shows, as text, a key of the state that is
-    not a `.by` key. Such state cannot be divided among another number of tasks.
+    `finished` says for each task whether it had reached the end of its input. If the state has a
+    key that is not the step's `.by` key, `foreign_key` holds one such key as text. Such state
+    cannot be redistributed over a different number of tasks.
     """
 
     finished: Annotated[list[bool], msgspec.Meta(min_length=1)]
@@ -48,7 +49,10 @@ class SavedStep(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    """`complete` says that the input has ended, and that every sink has committed."""
+    """Lists the files of one checkpoint, by step.
+
+    `complete` is True once the input has ended and every sink has committed.
+    """
 
     topology: str
     run: str

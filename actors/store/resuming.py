@@ -1,4 +1,4 @@
-"""Whether a graph can take over a checkpoint, which another graph may have saved."""
+"""Decides whether a graph can resume from a checkpoint that a different graph may have saved."""
 
 from collections.abc import Collection
 
@@ -8,27 +8,28 @@ from rainband.topology.core.graph import Graph, Step
 
 from .manifest import Manifest, PartKind, SavedStep, StoreError
 
-_HOLDS = {"state": "state", "positions": "a spout's positions", "tokens": "a Sink's tokens"}
+_WORDING = {"state": "state", "positions": "a spout's positions", "tokens": "a Sink's tokens"}
 
 
 def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -> Manifest:
-    """The manifest as a new run starts from it."""
+    """Returns the manifest adapted to `graph`, or raises `StoreError` if they do not fit."""
     steps = {}
     for name, saved in manifest.steps.items():
         step = graph.steps.get(name)
         if name.startswith("__"):
-            continue  # it was in the last run's driver
-        lost = [part.kind for part in saved.parts if not (step and _takes(step, part.kind))]
-        if (valued := [kind for kind in lost if kind in _HOLDS]) and name not in drop:
+            continue  # an internal step, which ran in the last run's driver
+        lost = [part.kind for part in saved.parts if not (step and _uses(step, part.kind))]
+        if (valued := [kind for kind in lost if kind in _WORDING]) and name not in drop:
             now = "no longer has a use for that" if step else "is gone"
             raise StoreError(
-                f"{where} holds {_HOLDS[valued[0]]} for the step {name!r}, which {now}. Give the "
+                f"{where} holds {_WORDING[valued[0]]} for the step {name!r}, which {now}. Give the "
                 f"step its old name and kind back, or pass drop_state=[{name!r}] to the Topology "
                 "to throw that away."
             )
         if step:
             parts = [part for part in saved.parts if part.kind not in lost]
-            # New code may share the input out differently, so each task looks for its end again.
+            # New code may divide the input differently. So unless all the step's tasks had
+            # finished, none counts as finished.
             finished = [all(saved.finished)] * saved.tasks
             steps[name] = SavedStep(finished, saved.foreign_key if step.stateful else None, parts)
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
@@ -47,13 +48,13 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
 
 
 def finished_tasks(manifest: Manifest, graph: Graph) -> set[int]:
-    """The tasks that must not read, or call `finish()`, again."""
+    """Returns the tasks that have finished, and must not read or call `finish()` again."""
     found: set[int] = set()
     for step in graph.steps.values():
         saved = manifest.steps.get(step.name)
         if not graph.senders(step.name) <= found:
             continue
-        if saved is None:  # a new bolt, after all that it reads has ended, has nothing to do
+        if saved is None:  # a new bolt whose inputs have all ended has nothing to do
             flags = [not step.is_spout] * len(step.tasks)
         elif saved.tasks == len(step.tasks):
             flags = saved.finished
@@ -83,6 +84,6 @@ def not_keyed(step: Step, foreign_key: str | None) -> str:
     )
 
 
-def _takes(step: Step, kind: PartKind) -> bool:
-    takes = {"state": step.stateful, "positions": step.rewinds, "tokens": step.commits}
-    return takes.get(kind, step.timing is not None)
+def _uses(step: Step, kind: PartKind) -> bool:
+    uses = {"state": step.stateful, "positions": step.rewinds, "tokens": step.commits}
+    return uses.get(kind, step.timing is not None)

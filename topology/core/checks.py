@@ -1,4 +1,4 @@
-"""Checks on what users pass to the builder. Each error names the cause and the cure."""
+"""Validates what users pass to the builder. Each error says what is wrong and how to fix it."""
 
 import difflib
 import inspect
@@ -13,7 +13,7 @@ from .times import PER_SECOND, Duration, seconds
 
 
 def choices(wrong: object, known: Iterable[str]) -> str:
-    """Lists the names that would have been right."""
+    """Returns a sentence that lists the valid names, and suggests the closest to `wrong`."""
     names = list(known)
     close = difflib.get_close_matches(str(wrong), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -40,7 +40,7 @@ def is_async(function: Any) -> bool:
 
 
 def takes(function: Any, arguments: int) -> bool:
-    """Whether it can be called with so many. Some built-ins do not say."""
+    """Whether `function` accepts that many arguments. True if it has no signature to check."""
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):
@@ -101,7 +101,7 @@ def timing(
 
 
 def location(setting: str, value: object) -> str:
-    """A URL, or an absolute path, since the coordinator may have another working directory."""
+    """Returns a URL or an absolute path, since the coordinator's working directory may differ."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise TopologyError(f"{setting} must be the path or URL of a folder, not {value!r}.")

@@ -8,15 +8,15 @@ class TopologyError(ValueError):
 
 
 class EmitError(ValueError):
-    """A wrong call of `emit`, `emit_direct`, `ack` or `fail`. Nothing was sent."""
+    """A mistake in a call of `emit`, `emit_direct`, `ack` or `fail`. Nothing was sent."""
 
 
 class RequestFailed(RuntimeError):
-    """A call of a topology's function has no result. The topology itself goes on."""
+    """A DRPC request ended without a result. The topology keeps running."""
 
 
 def blame(error: BaseException, step: str, record: Any) -> None:
-    """Says which of several fused steps failed, and on what. The first to say so is right."""
+    """Records on `error` which fused step raised it, and for which record. The first call wins."""
     vars(error).setdefault("_rainband_blame", (step, record))
 
 
@@ -27,8 +27,15 @@ def blamed(error: BaseException) -> tuple[str, Any] | None:
 class TopologyFailed(RuntimeError):
     """A run ended in failure.
 
-    `component` and `task` say where, if one task is to blame. `tuple` shows the tuple in hand
-    and `traceback` is the user's own. Both are text, because exceptions often do not pickle.
+    The arguments are also attributes. The tuple and the traceback are text, because the original
+    objects often cannot be pickled.
+
+    Args:
+        reason: what went wrong.
+        component: the name of the step that failed, if one task is to blame.
+        task: the id of that task.
+        tuple: the tuple that the task was processing, if any.
+        traceback: the traceback of the user's own code, if that raised.
     """
 
     def __init__(

@@ -1,8 +1,10 @@
 """The hash that decides which task gets a key.
 
-Keys that are equal in Python hash alike, in every process and every release: stored state is
-divided by this function, so its values must never change. Short text, the usual key, takes
-FNV-1a over its code points, because a call into a library would cost more than the hashing.
+Keys that are equal in Python have the same hash, in every process and every release. Stored state
+is divided among tasks by this hash, so its values must never change.
+
+Short text, the usual key, is hashed by FNV-1a over its code points, because calling a library would
+cost more than the hashing.
 """
 
 import dataclasses
@@ -30,14 +32,14 @@ MIX_2 = 0x94D049BB133111EB
 
 
 def mix(value: int) -> int:
-    """SplitMix64's finalizer: every bit of the input moves every bit of the output."""
+    """Scrambles 64 bits with SplitMix64's finalizer: each input bit affects each output bit."""
     value = raw.wrap((value ^ (value >> 30)) * MIX_1)
     value = raw.wrap((value ^ (value >> 27)) * MIX_2)
     return value ^ (value >> 31)
 
 
 def owner(hashed: int, tasks: int) -> int:
-    """The index of the task that owns a hash. Each task owns one contiguous range."""
+    """Returns the index of the task that owns a hash. Each task owns one contiguous range."""
     return ((hashed >> 32) * tasks) >> 32
 
 
@@ -46,7 +48,7 @@ def key_owner(key: Any, tasks: int) -> int:
 
 
 def key_hash(key: Any) -> int:
-    """64 bits for `key`: the bare value of one field, or a tuple of several."""
+    """Returns the 64-bit hash of a key: the bare value of one field, or a tuple of several."""
     if type(key) is str:
         return _text(key)
     if type(key) is int:
@@ -83,7 +85,7 @@ def _other(key: Any) -> int:
     if type(key).__module__ == "numpy" and key.shape == () and key.__hash__ is not None:
         return _numpy_scalar(key)
     if isinstance(key, Number):
-        # NaN hashes by address, so it gets a value of its own.
+        # Python hashes NaN by its address, so give it a fixed hash instead.
         is_nan = key.is_nan() if isinstance(key, Decimal) else key != key
         return key_hash(("NaN",)) if is_nan else mix(raw.numeric_hash(key))
     if isinstance(key, (tuple, Tuple)):
@@ -99,7 +101,7 @@ def _numpy_scalar(key: Any) -> int:
 
 
 def _parts(key: Any) -> tuple[Any, ...]:
-    """Simple values that equal keys have in common."""
+    """Reduces a key to a tuple of simple values, which is the same for all equal keys."""
     if isinstance(key, datetime):
         return "datetime", None if key != key else micros(key)
     if isinstance(key, date):

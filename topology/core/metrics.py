@@ -11,21 +11,30 @@ RESERVED_LABELS = ("topology", "component", "task", "le")
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 _PER_OCTAVE = 8
-_ZERO = 64 * _PER_OCTAVE  # buckets between zero and one; those of negative values mirror them
+# The number of buckets between zero and one. Negative values use negated bucket numbers.
+_ZERO = 64 * _PER_OCTAVE
 
 Series = tuple[str, tuple[tuple[str, str], ...]]  # a name and its labels
 
 
 @dataclass
 class Counter:
+    """A total that only grows, from `self.metrics.counter`. `value` is the total so far."""
+
     value: float = 0
 
     def inc(self, amount: float = 1) -> None:
+        """Adds to the total.
+
+        Args:
+            amount: how much to add. It must not be negative.
+        """
         if not amount >= 0:
             raise ValueError(f"a counter only grows, so it cannot take {amount!r}. Use a gauge.")
         self.value += float(amount)
 
     def copy(self) -> "Counter":
+        """Returns an independent copy."""
         return Counter(self.value)
 
     def __add__(self, other: "Counter") -> "Counter":
@@ -34,15 +43,28 @@ class Counter:
 
 @dataclass
 class Gauge:
+    """A `value` that may go up and down, from `self.metrics.gauge`."""
+
     value: float = 0
 
     def set(self, value: float) -> None:
+        """Replaces the value.
+
+        Args:
+            value: the new value.
+        """
         self.value = float(value)
 
     def inc(self, amount: float = 1) -> None:
+        """Adds to the value.
+
+        Args:
+            amount: how much to add. It may be negative.
+        """
         self.value += float(amount)
 
     def copy(self) -> "Gauge":
+        """Returns an independent copy."""
         return Gauge(self.value)
 
     def __add__(self, other: "Gauge") -> "Gauge":
@@ -51,16 +73,27 @@ class Gauge:
 
 @dataclass
 class Histogram:
-    """Its buckets grow by 9% each, so it needs no bounds and a quantile is within 5%."""
+    """The distribution of observed values, from `self.metrics.histogram`.
+
+    Each bucket is 9% wider than the one before, so there are no bounds to choose, and a quantile is
+    accurate to 5%. `sum` is the sum of all the values.
+    """
 
     _buckets: dict[int, int] = field(default_factory=dict, repr=False)
     sum: float = 0.0
 
     @property
     def count(self) -> int:
+        """The number of observed values."""
         return sum(self._buckets.values())
 
     def observe(self, value: float, times: int = 1) -> None:
+        """Records a value.
+
+        Args:
+            value: any finite number.
+            times: how many observations of that value to record.
+        """
         if not math.isfinite(value):
             raise ValueError(f"a histogram takes finite numbers, not {value!r}.")
         size = math.ceil(math.log2(abs(value)) * _PER_OCTAVE) + _ZERO if value else 0
@@ -70,7 +103,11 @@ class Histogram:
         self.sum += float(value) * times
 
     def quantile(self, share: float) -> float | None:
-        """None if it is empty."""
+        """Estimates a quantile. Returns None if nothing has been observed.
+
+        Args:
+            share: the fraction of values at or below the result, such as 0.5 for the median.
+        """
         wanted, seen = share * self.count, 0
         for bucket, count in sorted(self._buckets.items()):
             if (seen := seen + count) >= wanted:
@@ -78,8 +115,8 @@ class Histogram:
         return None
 
     def _up_to_each_octave(self) -> Iterator[tuple[float, int]]:
-        """Bounds that double, over the range that it has seen, each with the count up to it."""
-        # A negative bucket's greatest value is the next one's bound.
+        """Yields (upper bound, cumulative count) at powers of two, over the values seen."""
+        # The greatest value of a negative bucket is the bound of the next bucket.
         tops = {b if b >= 0 else b + 1: 0 for b in self._buckets}
         for bucket, count in self._buckets.items():
             tops[bucket if bucket >= 0 else bucket + 1] += count
@@ -87,6 +124,7 @@ class Histogram:
             yield _bound(edge), sum(count for top, count in tops.items() if top <= edge)
 
     def copy(self) -> "Histogram":
+        """Returns an independent copy."""
         return Histogram(self._buckets.copy(), self.sum)
 
     def __add__(self, other: "Histogram") -> "Histogram":
@@ -107,9 +145,10 @@ M = TypeVar("M", Counter, Gauge, Histogram)
 
 
 class Metrics:
-    """A task's own metrics. Each call gives the same object for the same name and labels.
+    """A task's own metrics, which a component reaches as `self.metrics`.
 
-    They are not state: they outlast a rollback, so work that it repeats is counted again.
+    The same name and labels always give the same object. Metrics are not state: a rollback does not
+    reset them, so work that it repeats is counted again.
     """
 
     def __init__(self) -> None:
@@ -117,16 +156,34 @@ class Metrics:
         self._kinds: dict[str, type] = {}
 
     def counter(self, name: str, /, **labels: object) -> Counter:
+        """Returns the counter with this name and these labels, creating it on first use.
+
+        Args:
+            name: a letter, followed by letters, digits and underscores.
+            **labels: values that tell apart the counters of one name. They are converted to text.
+        """
         return self._get(Counter, name, labels)
 
     def gauge(self, name: str, /, **labels: object) -> Gauge:
+        """Returns the gauge with this name and these labels, creating it on first use.
+
+        Args:
+            name: a letter, followed by letters, digits and underscores.
+            **labels: values that tell apart the gauges of one name. They are converted to text.
+        """
         return self._get(Gauge, name, labels)
 
     def histogram(self, name: str, /, **labels: object) -> Histogram:
+        """Returns the histogram with this name and these labels, creating it on first use.
+
+        Args:
+            name: a letter, followed by letters, digits and underscores.
+            **labels: values that tell apart the histograms of one name. They are converted to text.
+        """
         return self._get(Histogram, name, labels)
 
     def _snapshot(self) -> dict[Series, Metric]:
-        """Any thread may take one."""
+        """Returns a copy of every metric. Any thread may call this."""
         return {series: metric.copy() for series, metric in self._series.copy().items()}
 
     def _get(self, kind: type[M], name: str, labels: dict[str, object]) -> M:
@@ -156,5 +213,5 @@ class Metrics:
 
 
 def _bound(bucket: int) -> float:
-    """The value in it that is furthest from zero."""
+    """Returns the bucket's bound that is furthest from zero."""
     return math.copysign(2 ** ((abs(bucket) - _ZERO) / _PER_OCTAVE), bucket) if bucket else 0.0

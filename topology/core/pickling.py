@@ -1,4 +1,4 @@
-"""Pickling for components and values, which may be of classes that no worker can import."""
+"""Pickles components and values, even if their classes cannot be imported on a worker."""
 
 import io
 import marshal
@@ -13,11 +13,12 @@ import cloudpickle
 
 from .errors import TopologyError
 
-# Classes that this process already has in full. Loading a copy of one, cloudpickle would
-# overwrite its methods and attributes with the copy's, and cut it off from its own globals.
+# The classes that are fully defined in this process. When cloudpickle loads a copy of such a class,
+# it would overwrite the class's methods and attributes with the copy's, which cuts them off from
+# their module's globals. `Unpickler` prevents that.
 _complete: WeakSet[type] = WeakSet()
 
-_SCRIPTS = ("__main__", "__mp_main__")  # the second is the script in a child of multiprocessing
+_SCRIPTS = ("__main__", "__mp_main__")  # multiprocessing's children use the second name
 
 
 def is_importable(cls: type) -> bool:
@@ -29,7 +30,7 @@ def is_importable(cls: type) -> bool:
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    met: set[type] | None = None  # if set, gets the classes that are pickled
+    met: set[type] | None = None  # if not None, each class that is pickled is added to it
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type):
@@ -70,7 +71,7 @@ def loads(data: bytes) -> Any:
 
 
 def ship(what: str, value: object, met: set[type] | None = None) -> bytes:
-    """Pickles a component or a grouping, or says which part of it prevents that."""
+    """Pickles a component or a grouping, or raises an error that names the unpicklable part."""
     if getattr(script := sys.modules.get(_SCRIPTS[1]), "__name__", None) == _SCRIPTS[1]:
         cloudpickle.register_pickle_by_value(script)
     try:
@@ -84,7 +85,7 @@ def ship(what: str, value: object, met: set[type] | None = None) -> bytes:
 
 
 def by_name(classes: Iterable[type]) -> dict[tuple[str, str], bytes]:
-    """Pickles the classes that a task cannot import, and whose names tell them apart."""
+    """Pickles each class that a task cannot import, unless another has the same name."""
     named: dict[tuple[str, str], list[type]] = {}
     for cls in classes:
         if cls.__module__ != "builtins" and not is_importable(cls):

@@ -1,4 +1,5 @@
-# The C twins of raw.py. Numbers are little-endian, as on every machine that Ray runs on.
+# The C versions of raw.py's functions. Numbers are little-endian, as on every machine that Ray
+# runs on.
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -74,8 +75,8 @@ cdef inline int time_kind(object value) noexcept:
     cdef PyObject *zone = PyDateTime_DATE_GET_TZINFO(value)
     return 1 if zone == <PyObject *>None else 2 if zone == PyDateTimeAPI.TimeZone_UTC else 0
 
-# Both count days from 1 March of the year 0, so that a leap day is the last of its year and nothing
-# is negative. The epoch is day 719,468, and 153 days make five months.
+# Both conversions count days from 1 March of the year 0, so that a leap day is the last day of its
+# year and no count is negative. The epoch is day 719,468, and five months make 153 days.
 
 cdef inline int64_t time_micros(object value) noexcept:
     cdef int month = PyDateTime_GET_MONTH(value)
@@ -173,8 +174,9 @@ cdef inline object get_ascii(bytes data, Py_ssize_t at, Py_ssize_t size):
     _copy(<char *>PyUnicode_DATA(text), PyBytes_AS_STRING(data) + at, size)
     return text
 
-# A text of 1 to 15 characters is known by two words: the 16 bytes that end with it, with its length
-# in place of what is not its own. Those bytes are there, since an object's header comes before.
+# Two 64-bit words identify a text of 1 to 15 characters. They are read from the 16 bytes that end
+# with the text; the bytes before the text are shifted out, and its length is added. Reading before
+# the text is safe, because the object's header is there.
 
 cdef inline uint64_t _low(const char *end, Py_ssize_t size) noexcept:
     cdef uint64_t word = 0

@@ -1,6 +1,6 @@
-"""Memory primitives for the per-tuple modules, as the interpreter runs them.
+"""Low-level memory operations for the modules that run for every tuple, in plain Python.
 
-Compiled modules get the inline C of raw.pxd in their place. Callers check bounds.
+Compiled modules use the inline C versions in raw.pxd instead. Callers must check bounds.
 """
 
 import struct
@@ -24,7 +24,7 @@ def thread_id() -> int:
 
 
 def wrap(value: int) -> int:
-    """Arithmetic modulo 2**64."""
+    """Reduces a value modulo 2**64, as unsigned arithmetic in C does."""
     return value & 0xFFFF_FFFF_FFFF_FFFF
 
 
@@ -33,7 +33,10 @@ def nearest(value: float) -> int:
 
 
 def time_kind(value: Any) -> int:
-    """1 for a naive datetime and 2 for one in UTC, if microseconds say all about it. Else 0."""
+    """Returns 1 for a naive datetime, 2 for one in UTC, and 0 for anything else.
+
+    A subclass, or a datetime with `fold` set, gives 0, since microseconds alone cannot restore it.
+    """
     if type(value) is not datetime or value.fold:
         return 0
     return 1 if value.tzinfo is None else 2 if value.tzinfo is UTC else 0
@@ -120,22 +123,31 @@ def get_ascii(data: bytes, at: int, size: int) -> str:
 
 
 def get_recent_ascii(data: bytes, at: int, size: int, keys: bytearray, recent: list[str]) -> str:
-    """May reuse a text in `recent`, of a length that is a power of 2, with 16 bytes of `keys`."""
+    """Decodes ASCII. The compiled version reuses an equal string from the cache `recent`.
+
+    The length of `recent` must be a power of 2, and `keys` must have 16 bytes for each entry.
+    """
     return get_ascii(data, at, size)
 
 
 def slot_size() -> int:
-    """Of a table that counts texts. Interpreted, a dict is quicker, so it seats none."""
+    """Returns the bytes per slot of a hash table that counts short strings.
+
+    The interpreted version returns 0 and uses no table, since a dict is faster there.
+    """
     return 0
 
 
 def seat(text: str, table: bytearray, slots: int, probes: int) -> int:
-    """The text's slot, which it takes if one of those it may have is free. Else -1."""
+    """Returns the slot of `text` in the table, claiming a free one if the text is new.
+
+    Returns -1 if the text cannot be kept there, or if the `probes` slots that it tries are taken.
+    """
     return -1
 
 
 def count_in(table: bytearray, slot: int, more: int) -> int:
-    """Adds to a slot's count, and returns that."""
+    """Adds `more` to a slot's count, and returns the new count."""
     raise IndexError("no text has a slot")
 
 

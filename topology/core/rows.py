@@ -1,4 +1,4 @@
-"""The values that users give for a tuple, put in the order of its fields."""
+"""Checks the values that users give for a tuple, and puts them in the order of its fields."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from .errors import EmitError
 
 
 def in_order(values: Any, fields: Sequence[str], what: str) -> list[Any]:
-    """`what` names whatever has these fields."""
+    """Returns the values as a list. `what` names the owner of the fields, for error messages."""
     names = list(fields)
     if isinstance(values, (list, tuple)) or hasattr(type(values), "_slots"):
         if len(values) != len(names):

@@ -1,4 +1,4 @@
-"""Durations and instants as users write them, and as the engine counts them."""
+"""Converts the durations and instants that users write to the engine's seconds and microseconds."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -23,7 +23,7 @@ _FIRST, _LAST = (
 
 
 def seconds(name: str, duration: Duration, *, zero: bool = False) -> float:
-    """The setting called `name`, in seconds."""
+    """Validates a duration, and returns it in seconds. `name` is the setting, for errors."""
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise TopologyError(f"{name} must be a number of seconds or a timedelta, not {duration!r}.")
@@ -34,14 +34,14 @@ def seconds(name: str, duration: Duration, *, zero: bool = False) -> float:
 
 
 def offset(name: str, duration: Duration) -> int:
-    """A setting that may be negative, in microseconds."""
+    """Validates a duration that may be negative, and returns it in microseconds."""
     negative = isinstance(duration, timedelta) and duration < timedelta(0)
     negative |= isinstance(duration, Real) and duration < 0
     return -span(name, -duration) if negative else span(name, duration, zero=True)
 
 
 def span(name: str, duration: Duration, *, zero: bool = False) -> int:
-    """The setting called `name`, in microseconds."""
+    """Validates a duration, and returns it in microseconds. `name` is the setting, for errors."""
     value = seconds(name, duration, zero=zero)
     whole = duration // _MICROSECOND if isinstance(duration, timedelta) else round(value * 1e6)
     if value > 3.2e10 or not (whole or zero):
@@ -50,7 +50,7 @@ def span(name: str, duration: Duration, *, zero: bool = False) -> int:
 
 
 def check_range(least: int, greatest: int) -> None:
-    """That a datetime can hold both."""
+    """Raises unless a datetime can hold both times, which are in microseconds."""
     if least < _FIRST or greatest > _LAST:
         raise ValueError("its window would reach outside the years 1 to 9999")
 
@@ -65,12 +65,12 @@ def watermark_micros(time: float) -> int:
 
 
 def from_micros(micros: int) -> float:
-    """A watermark in epoch seconds."""
+    """Converts a watermark to epoch seconds."""
     return -math.inf if micros == NO_TIME else math.inf if micros == END_OF_TIME else micros / 1e6
 
 
 def micros(instant: Instant) -> int:
-    """Whole microseconds since the epoch. A naive datetime is UTC."""
+    """Converts an instant to whole microseconds since the epoch. A naive datetime is UTC."""
     if isinstance(instant, datetime):
         aware = instant if instant.utcoffset() is not None else instant.replace(tzinfo=UTC)
         return (aware - _EPOCH) // _MICROSECOND

@@ -1,7 +1,7 @@
 """The tuple that a bolt receives.
 
-Each input of a bolt has a subclass with one slot per field, since a slot is the attribute that
-Python reads fastest. tuples.pyi declares what the subclasses add.
+Each input of a bolt has its own subclass of `Tuple` with one slot per field, because a slot is the
+kind of attribute that Python reads fastest. tuples.pyi declares what the subclasses add.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,30 +15,44 @@ from .times import NO_TIME
 
 
 class Tuple:
-    """Read like a named tuple: `tup.word`, `tup["word"]`, `tup[0]`, `word, n = tup`.
+    """One record of a stream, with named fields.
 
-    What is not a field starts with an underscore: `_fields`, `_asdict()`, `_component`,
-    `_stream` and `_task` (where it came from), `_input` (its key in the bolt's `inputs`, if that
-    is a dict), `_time` (its event time in epoch seconds, or None) and `_late` (whether that was
-    below its partition's watermark when it was read).
+    Read it like a named tuple: `tup.word`, `tup["word"]`, `tup[0]`, or `word, n = tup`. Everything
+    that is not a field starts with an underscore:
+
+    - `_fields`: the names of the fields.
+    - `_asdict()`: a dict of the values by field name.
+    - `_component`, `_stream` and `_task`: the step, stream and task that emitted the tuple.
+    - `_input`: the key of the tuple's input, if the bolt's `inputs` is a dict.
+    - `_time`: the event time in epoch seconds, or None.
+    - `_late`: whether that time was below its partition's watermark when the tuple was read.
     """
 
     __slots__ = ("_hold", "_late", "_micros", "_task")
 
     @property
     def _time(self) -> float | None:
+        """The event time in epoch seconds, or None."""
         return None if self._micros == NO_TIME else self._micros / 1e6
 
     def _asdict(self) -> dict[str, Any]:
+        """Returns a dict of the values by field name."""
         return dict(zip(self._fields, self, strict=True))
 
     def __len__(self) -> int:
+        """Returns the number of fields."""
         return len(self._fields)
 
     def __iter__(self) -> Iterator[Any]:
+        """Iterates over the values, in the order of the fields."""
         return iter(values_of(self))
 
     def __getitem__(self, key: str | int | slice) -> Any:
+        """Returns a field's value, or a plain tuple of values for a slice.
+
+        Args:
+            key: a field's name, an index or a slice.
+        """
         if not isinstance(key, str):
             return tuple(self)[key]
         index = self._indexes.get(key)
@@ -80,7 +94,7 @@ def _plain(other: Any) -> Any:
 
 
 def slot_name(index: int) -> str:
-    """The attribute that holds a field, whatever the field is called."""
+    """Returns the name of the slot for the field at `index`, whatever that field is called."""
     return f"_{index:05}"
 
 
@@ -88,7 +102,7 @@ def slot_name(index: int) -> str:
 def tuple_type(
     fields: tuple[str, ...], component: str = "", stream: str = "default", key: object = None
 ) -> type[Tuple]:
-    """The class of the tuples of one stream, as one input sees them."""
+    """Returns the `Tuple` subclass for one stream, as read by the input with this `key`."""
     names = tuple([slot_name(index) for index in range(len(fields))])
     body = {
         "__slots__": names,
@@ -99,7 +113,8 @@ def tuple_type(
         "_input": key,
         "_indexes": {name: index for index, name in enumerate(fields)},
     }
-    # Compiled, the engine sets no attribute through Python. Interpreted, it sets several per tuple.
+    # Compiled code writes the slots directly, so __setattr__ can refuse every change. Interpreted
+    # code sets several attributes per tuple, so there only the fields are guarded, by properties.
     if raw.compiled():
         body["__setattr__"] = body["__delattr__"] = _refuse_change
     cls: Any = type("Tuple", (Tuple,), body)
@@ -139,7 +154,7 @@ def values_of(tup: Tuple) -> list[Any]:
 
 
 def fill(tup: Tuple, fields: tuple[str, ...], values: Any, parent: Tuple) -> None:
-    """Gives a tuple with these `fields` its values, and `parent`'s origin and time."""
+    """Sets the tuple's values, and copies its task, time and lateness from `parent`."""
     if (type(values) is not tuple and type(values) is not list) or raw.length(values) != len(
         fields
     ):
@@ -151,7 +166,10 @@ def fill(tup: Tuple, fields: tuple[str, ...], values: Any, parent: Tuple) -> Non
 
 
 def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> Tuple:
-    """A tuple of `parent`'s origin, and of its time unless `stamp` gives that and the lateness."""
+    """Makes a tuple with `parent`'s task, time and lateness.
+
+    `stamp`, if given, is the (time, lateness) to use instead.
+    """
     tup: Tuple = cls()
     fill(tup, cls._fields, values, parent)
     if stamp is not None:
@@ -160,14 +178,14 @@ def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> T
 
 
 def is_immutable(value: Any) -> bool:
-    """Whether a value may be passed on without a copy. It knows only the common scalars."""
+    """Whether a value can be passed on without a copy. True only for the common scalars."""
     kind = type(value)
     scalar = kind is str or kind is int or kind is float or kind is bool or kind is bytes
     return scalar or value is None or kind is datetime
 
 
 def _restore(origin: Any, values: Any, task: int, micros: int, late: bool) -> Tuple:
-    """Checkpoints name this function, so it must keep its name and arguments."""
+    """Unpickles a `Tuple`. Stored checkpoints name this, so keep its name and arguments."""
     tup: Tuple = make_tuple(tuple_type(*origin), values, task, micros)
     tup._late = late
     return tup
