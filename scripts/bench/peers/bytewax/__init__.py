@@ -16,7 +16,7 @@ REQUIREMENTS = ["bytewax==0.21.1", "msgspec==0.23.0", "confluent-kafka==2.16.2"]
 
 def _flow(name, *arguments):
     python = install.python("bytewax", REQUIREMENTS)
-    inputs = f"PYTHONPATH={HERE.parents[1]}"  # for `events` and `ads`
+    inputs = f"PYTHONPATH={HERE.parents[1]}"  # for `workloads`
     return ["env", inputs, python, str(HERE / f"{name}_flow.py"), *map(str, arguments)]
 
 

@@ -4,12 +4,12 @@ import sys
 import time
 
 import bytewax.operators as op
-import events
 from bytewax.dataflow import Dataflow
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 from bytewax.operators.windowing import EventClock, TumblingWindower, fold_window
 from bytewax.testing import TestingSink
 from processes import report
+from workloads import events
 
 BATCH_SIZE = int(sys.argv[3]) if sys.argv[3:] else 100_000
 ROWS = events.make(int(sys.argv[1]))

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 import bytewax.operators as op
 import msgspec
-from ads import CAMPAIGNS, WINDOW
 from bytewax.connectors.files import DirSource
 from bytewax.dataflow import Dataflow
 from bytewax.inputs import FixedPartitionedSource, StatefulSourcePartition
@@ -17,6 +16,7 @@ from bytewax.operators.windowing import EventClock, TumblingWindower, fold_windo
 from bytewax.testing import TestingSink
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from processes import report
+from workloads.ads import CAMPAIGNS, WINDOW
 
 SOURCE, PROCESSES, COMBINE = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "combine"
 BATCH_SIZE = 10_000

@@ -5,7 +5,7 @@ import sys
 import time
 from urllib.parse import urlsplit
 
-from ads import CAMPAIGNS
+from workloads.ads import CAMPAIGNS
 
 from rainband.actors import run
 from rainband.topology import Bolt, Topology, Tumbling, agg

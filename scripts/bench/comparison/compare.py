@@ -9,22 +9,25 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import ads
-import arrays
-import chart
-import events
-from ads_topic import filled_topic
 from peers import bytewax, flink, pathway, storm
-from racing import Board, latency, report_of, throughput
+from workloads import ads, arrays, events
 
-HERE = Path(__file__).parent
+from comparison import chart
+from comparison.ads_topic import filled_topic
+from comparison.racing import Board, latency, report_of, throughput
+
+BENCH = Path(__file__).parents[1]
 CHECKPOINT_COST = 0.1
 LATENCY_SECONDS = 5
 ARRAYS = 2000
 
 
 def ours(program, *arguments):
-    return [sys.executable, HERE / f"{program}.py", *map(str, arguments)]
+    return [sys.executable, BENCH / "ours" / f"{program}.py", *map(str, arguments)]
+
+
+def baseline(program, *arguments):
+    return [sys.executable, BENCH / "baselines" / f"{program}.py", *map(str, arguments)]
 
 
 def rates(commands, expected, size):
@@ -51,11 +54,11 @@ def words(board, options):
     trees, state, fluent = "Rainband, tuple trees", "Rainband, exactly once", "Rainband, fluent"
     java, sparse = "Storm, Java", "Storm, streamparse"
     commands = {
-        trees: lambda: ours("rainband_wordcount", path, "trees"),
+        trees: lambda: ours("wordcount", path, "trees"),
         "Bytewax, a step per word": lambda: bytewax.wordcount(path, "step"),
-        state: lambda: ours("rainband_wordcount", path, "state"),
+        state: lambda: ours("wordcount", path, "state"),
         "Flink, Java": lambda: flink.wordcount(path),
-        fluent: lambda: ours("rainband_fluent", "count", path),
+        fluent: lambda: ours("fluent", "count", path),
         "Bytewax, built in, one process": lambda: bytewax.wordcount(path, "count", 1),
         "Bytewax, built in, two processes": lambda: bytewax.wordcount(path, "count", 2),
         "Pathway, built in": lambda: pathway.wordcount(path),
@@ -76,7 +79,7 @@ def words(board, options):
 def checkpoints(board, options):
     """The speed of a machine drifts more than this cost between runs, but less within one."""
     path, _ = text_file(options, options.repeat * 12)
-    pairs = report_of(ours("rainband_wordcount", path, "paired"))["pairs"]
+    pairs = report_of(ours("wordcount", path, "paired"))["pairs"]
     costs = [1 - during / between for during, between in pairs]
     cost, error = statistics.mean(costs), statistics.stdev(costs) / len(costs) ** 0.5
     print("\nA checkpoint every second")
@@ -87,7 +90,7 @@ def checkpoints(board, options):
 def window(board, options):
     size = options.events
     commands = {
-        "Rainband": lambda: ours("rainband_fluent", "window", size),
+        "Rainband": lambda: ours("fluent", "window", size),
         "Bytewax": lambda: bytewax.window(size, 1),  # with two, it is several times slower at this
     }
     board.race(f"Keyed windows: {size:,} events", rates(commands, events.expected(size), size))
@@ -101,7 +104,7 @@ def yahoo(board, options):
 
     def race(name, source):
         commands = {
-            "Rainband": lambda: ours("rainband_yahoo", source()),
+            "Rainband": lambda: ours("yahoo", source()),
             "Bytewax, one process": lambda: bytewax.yahoo(source(), 1),
             "Bytewax, two processes": lambda: bytewax.yahoo(source(), 2),
             # Another program, in which the user's code does the counting. It has no target.
@@ -119,12 +122,12 @@ def latencies(board, options):
     def race(title, our_rate, their_rate, **more):
         seconds = LATENCY_SECONDS
         engines = {
-            "Rainband": lambda: latency(ours("rainband_latency", our_rate, seconds)),
+            "Rainband": lambda: latency(ours("latency", our_rate, seconds)),
             "Storm, Java": lambda: latency(storm.latency(their_rate, seconds)),
         }
         board.race(f"Complete latency, {title}", engines | more)
 
-    ring = ours("bare_zeromq", "ring", 1000, LATENCY_SECONDS)
+    ring = baseline("bare_zeromq", "ring", 1000, LATENCY_SECONDS)
     race("at 1,000 sentences/s", 1000, 1000, ZeroMQ=lambda: latency(ring))
     board.target("Rainband", "ZeroMQ", "within", 3, "p50 ms")
     board.target("Rainband", "Storm, Java", "below", 1, "p99 ms")
@@ -136,18 +139,19 @@ def latencies(board, options):
 
 def big_arrays(board, options):
     commands = {
-        "Rainband": lambda: ours("rainband_arrays", ARRAYS),
-        "ZeroMQ": lambda: ours("bare_zeromq", "arrays", ARRAYS),
+        "Rainband": lambda: ours("arrays", ARRAYS),
+        "ZeroMQ": lambda: baseline("bare_zeromq", "arrays", ARRAYS),
     }
     board.race("Arrays of 1 MiB, two hops", rates(commands, arrays.expected(ARRAYS), ARRAYS))
     board.target(*commands, "at least", 0.5)
 
 
 def start(board, options):
-    def seconds(program):
-        return lambda: {"seconds": 1 / throughput(ours(program), {"up": 1}, 1)["rate"]}
+    def seconds(command):
+        return lambda: {"seconds": 1 / throughput(command, {"up": 1}, 1)["rate"]}
 
-    board.race("Starting", {"Rainband": seconds("rainband_start"), "Ray": seconds("bare_ray")})
+    engines = {"Rainband": seconds(ours("start")), "Ray": seconds(baseline("bare_ray"))}
+    board.race("Starting", engines)
     board.target("Rainband", "Ray", "within", 1.3, "seconds")
 
 

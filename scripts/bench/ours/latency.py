@@ -8,7 +8,7 @@ import sys
 import time
 from array import array
 
-import pacing
+from workloads import pacing
 
 from rainband.actors import run
 from rainband.topology import Bolt, Spout, Topology

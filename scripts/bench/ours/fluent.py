@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-import events
+from workloads import events
 
 from rainband.actors import run
 from rainband.topology import Bolt, Spout, Topology, Tumbling, agg

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-import arrays
+from workloads import arrays
 
 from rainband.actors import run
 from rainband.topology import Bolt, Spout, Topology

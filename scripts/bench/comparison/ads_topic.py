@@ -6,10 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
-import ads
 from peers import install
+from workloads import ads
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 
 
 @contextlib.contextmanager

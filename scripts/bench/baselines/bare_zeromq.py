@@ -10,10 +10,9 @@ import sys
 import tempfile
 import time
 
-import arrays
 import numpy as np
-import pacing
 import zmq
+from workloads import arrays, pacing
 
 
 def sockets(folder, index):
