@@ -1,6 +1,6 @@
 """Rainband's side: a Python call per line and per word, and no combiner.
 
-"trees" acks every tuple, and counts in a plain attribute. "state" is the README's program, with a
+"trees" acks every tuple, and counts in a plain attribute. "state" counts in `self.state`, with a
 checkpoint on disk every second. "paired" takes one every other second, and compares the seconds
 that have one with those between.
 """
