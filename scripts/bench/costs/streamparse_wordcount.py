@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from rainband.actors import LocalCluster, start
-from rainband.topology.storm.streamparse import from_streamparse, stream_of
+from rainband.topology.storm import from_streamparse, stream_of
 
 PROJECT = Path(__file__).absolute().with_name("sparse_project")
 TARGET = 5
