@@ -1,6 +1,6 @@
-"""Pickles that outlast the code which made them: state, positions and tokens.
+"""Pickles state, positions and tokens so that a later version of the user's code can load them.
 
-A class of the user's is saved as its name, so that its instances come back with the new code's
+A user's class is saved by its name, so that its instances come back with the new code's
 methods. Only what has no name in the program, such as a lambda, is saved with its code.
 Checkpoints name `named_class` and `saved_code`, so these must keep their names and arguments.
 """
@@ -41,12 +41,12 @@ class Pickles:
         self._home = home
 
     def dumps(self, values: Iterable[Any]) -> bytes:
-        """One pickle after another."""
+        """Pickles each value on its own, and joins the results."""
         file = io.BytesIO()
         for value in values:
             pickler = _Pickler(file, protocol=5)
             pickler.classes = self._classes
-            # Remembering each object is most of the work, and scalars do not need it.
+            # Pickle's memo of the objects seen is most of the work, and scalars need none.
             pickler.fast = type(value) is list and _SCALARS.issuperset(map(type, value))
             pickler.dump(value)
         return file.getvalue()
@@ -60,7 +60,7 @@ class Pickles:
         return values
 
     def _find(self, module: str, name: str) -> Any:
-        """A script's classes move between `__main__` and its own name with how it is run."""
+        """Finds a user's class. A script's module is `__main__` or its name, by how it is run."""
         namesakes = [key for key in self._classes if key[1] == name]
         if (module, name) in namesakes or len(namesakes) == 1:
             key = (module, name) if (module, name) in namesakes else namesakes[0]
@@ -75,6 +75,18 @@ class Pickles:
             f"it needs {name} of {module}, which the new code neither has nor uses. Keep a class "
             "of that name, and mention it in the component"
         )
+
+
+def _moved_class(module: str, name: str) -> type | None:
+    """Finds a class of Rainband's own whose module has moved since a checkpoint named it.
+
+    The name is enough, because no two classes in the package share one.
+    """
+    package = "rainband.topology."
+    for place, loaded in sys.modules.copy().items() if module.startswith(package) else ():
+        if place.startswith(package) and isinstance(found := getattr(loaded, name, None), type):
+            return found
+    return None
 
 
 class _Pickler(pickling.Pickler):
@@ -95,5 +107,5 @@ class _Unpickler(pickling.Unpickler):
         try:
             found = super().find_class(module, name)
         except (ImportError, AttributeError):
-            return self.find(module, name)
+            return _moved_class(module, name) or self.find(module, name)
         return self.find if found is named_class else found

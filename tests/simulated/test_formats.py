@@ -32,3 +32,12 @@ def test_fluent_steps_of_format_1_carry_on_as_if_never_stopped(tmp_path):
 
     resumed = results(tmp_path / "copy", read=4)
     assert resumed == results(None, read=12) and all(resumed)
+
+
+def test_state_of_format_1_may_hold_classes_whose_modules_have_since_moved(tmp_path):
+    shutil.copytree(KEPT / "1-objects", tmp_path / "copy")
+    program = runpy.run_path(str(KEPT / "kept_objects.py"))
+    topology, out = program["build"](tmp_path / "copy")
+    result = simulate(topology, collect=[out])
+    assert result.checkpoints.resumed
+    assert result[out] == [(program["OBJECTS"], ("keep", [0], False))]

@@ -131,6 +131,11 @@ class DrpcReply(RequestBolt):
         return None
 
     def finish_request(self, request: int) -> None:
+        """Sends the results to the caller.
+
+        Args:
+            request: the request's id.
+        """
         results = self.requests.get(request, [])
         too_many = f"it has over {MAX_RESULTS:,} results" if len(results) > MAX_RESULTS else None
         self._output_collector.respond(request, [] if too_many else results, too_many, self._many)

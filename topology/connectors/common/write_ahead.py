@@ -34,9 +34,8 @@ class WriteAheadSink(Sink):
 
     def open(self) -> None:
         self._records: list[Any] = []
-        self._size = self._prepared_size = (
-            0  # bytes not yet prepared; bytes prepared but not written
-        )
+        self._size = 0  # bytes that are not yet prepared
+        self._prepared_size = 0  # bytes that are prepared but not yet written
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         if not self._records:

@@ -200,9 +200,8 @@ def _int(cell: Any, conventions: Conventions) -> int:
         and conventions.decimal != ","
         and not conventions.decimal_given
     ):
-        conventions = replace(
-            conventions, decimal=None, prefer_point=False
-        )  # "12.000" seldom means 12
+        # "12.000" seldom means 12.
+        conventions = replace(conventions, decimal=None, prefer_point=False)
     number = _decimal(cell, conventions)
     if not number.is_finite() or number != number.to_integral_value():
         raise ValueError("is not a whole number. Correct it, or make the field a float")

@@ -14,9 +14,8 @@ from ..opened import COMPRESSED
 _STAMP = r"[._-](?:\d[\dT:._-]*|old|bak)"
 _COMPRESSED = "|".join(map(re.escape, COMPRESSED))
 _AFTER = re.compile(rf"(.+?)(?:{_STAMP})?(?:{_COMPRESSED})?")  # app.log.1, app.log-20250314.gz
-_BEFORE = re.compile(
-    rf"(.+?)({_STAMP})((?!{_COMPRESSED})\.[A-Za-z]+)(?:{_COMPRESSED})?"
-)  # app-1.log
+# app-1.log
+_BEFORE = re.compile(rf"(.+?)({_STAMP})((?!{_COMPRESSED})\.[A-Za-z]+)(?:{_COMPRESSED})?")
 _DATE = re.compile(r".20\d\d.?[01]\d.?[0-3]\d")
 
 
