@@ -31,7 +31,7 @@ from . import events, supervision
 from .checkpoints import Checkpoints, Purpose, Round
 from .drpc import Calls
 from .events import Ask, Event, Heard, Instruction, Log, Tick
-from .launching import Launcher
+from .launching import NO_SURVEY, Launcher
 from .lives import OPEN, Life, LifePhase, LifeTrigger
 from .queries import Queries
 from .recovery import WAITING_FOR_STORE, Recovery
@@ -59,7 +59,8 @@ class Coordinator:
         self._settings = program.graph.settings
         self._epoch = epoch
         roster = self.roster = Roster(program.graph)
-        store = self.store = StoreClient(roster, show(program.storage.location or "The disk"))
+        location = program.storage.location or "The temporary folder"
+        store = self.store = StoreClient(roster, show(location))
         checkpoints = self.checkpoints = Checkpoints(roster, store, program.storage, epoch)
         self._launcher = Launcher(program, roster, key, seed)
         self.recovery = Recovery(roster, self._launcher, store, checkpoints)
@@ -327,6 +328,8 @@ class Coordinator:
             return
         if self._drain_deadline is not None and now >= self._drain_deadline:
             return self._stop("killed")
+        if self._launcher.is_survey_overdue(now):
+            return self._stop("failed", TopologyFailed(NO_SURVEY))
         for record in list(self.roster.lives.values()):
             self._check_life(record)
         self._check_store()

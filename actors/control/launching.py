@@ -15,6 +15,8 @@ from .scheduler import Node, schedule
 
 FIRST_PLACEMENT = 2.0  # Ray's count of free resources lags behind a run that has just ended
 REPLACEMENT = 120.0  # how long a lost node has to come back
+SURVEY_LIMIT = 120.0
+NO_SURVEY = f"Ray has not listed its nodes for {SURVEY_LIMIT:g} s. Check the cluster's head node."
 
 
 class Launcher:
@@ -23,23 +25,26 @@ class Launcher:
         self._roster = roster
         self._key = key
         self._random = random.Random(seed)
-        self._surveying = False
+        self._asked_at: float | None = None  # while a survey is under way
         self._has_launched = False
         self._no_room_since: float | None = None
 
-    def survey_if_needed(self, *, tick: bool) -> None:
+    def survey_if_needed(self, now: float, *, tick: bool) -> None:
         """Asks for the nodes if a task has no process. With no room, it asks once a tick."""
         roster = self._roster
         # Tasks that are leaving still hold their ports and resources.
         needed = not roster.leaving and len(roster.lives) < len(roster.tasks)
-        if needed and not self._surveying and (self._no_room_since is None or tick):
-            self._surveying = True
+        if needed and self._asked_at is None and (self._no_room_since is None or tick):
+            self._asked_at = now
             roster.out.append(Survey())
+
+    def is_survey_overdue(self, now: float) -> bool:
+        return self._asked_at is not None and now - self._asked_at > SURVEY_LIMIT
 
     def place(self, nodes: Sequence[Node], now: float) -> Exception | None:
         """Launches the tasks on `nodes`. Returns an error if the run must fail for want of room."""
-        surveying, self._surveying = self._surveying, False
-        if not surveying or self._roster.leaving:
+        asked_at, self._asked_at = self._asked_at, None
+        if asked_at is None or self._roster.leaving:
             return None
         live = {record.id: record.life.slot for record in self._roster if record.life}
         try:

@@ -129,7 +129,7 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
             if store.request is None:
                 store.ask(Claim(roster.graph), now)
             return False
-        self._launcher.survey_if_needed(tick=tick)
+        self._launcher.survey_if_needed(now, tick=tick)
         if self.phase is _P.SAVING and store.request is None:
             self.move(_T.STORE_IDLE, now)
             self._halt_all(now)

@@ -30,6 +30,7 @@ from ..store.requests import (
 from ..store.resuming import cannot_rescale
 from .checkpoints import Checkpoints, Purpose, Round
 from .events import Rebalance, Reply, Savepoint, Survey
+from .launching import NO_SURVEY, SURVEY_LIMIT
 from .rescaling import checked_counts
 from .roster import Roster
 from .scheduler import Node, schedule
@@ -167,6 +168,8 @@ class Requests:
             self._reply(None)
 
     def check_deadlines(self, now: float) -> None:
+        if (turn := self._in(_P.SURVEYING)) and now - turn.since > SURVEY_LIMIT:
+            self._reply(TimeoutError(NO_SURVEY))
         if (turn := self._in(_P.EXPORTING)) and now >= self._export_deadline:
             self._fail(f"{self._export} has not answered for {now - turn.since:.0f} s")
         while self._store.overdue and self.waiting and not self._in(_P.EXPORTING, _P.RESCALING):

@@ -8,7 +8,7 @@ from parts import Count, Do, Endless, Staged, forward
 from stepping import Stepped
 
 from rainband.actors import Simulation
-from rainband.actors.control.events import Ask, Rebalance, Savepoint
+from rainband.actors.control.events import Ask, Rebalance, Savepoint, Survey
 from rainband.actors.store.requests import Claim, Complete, Export, Load, Save, Verify
 from rainband.topology import ListSpout, Spout, Topology, TopologyError, Tumbling, agg
 
@@ -203,6 +203,22 @@ def test_a_savepoint_to_a_place_that_blocks_holds_up_no_checkpoint(tmp_path):
         world.handle(Ask(2, Savepoint(str(tmp_path / "third"))))
         world.advance(5)
         assert world.replies[2].error is None
+
+
+def test_a_ray_that_lists_no_nodes_fails_a_rebalance_and_then_a_recovery():
+    class Unanswered(Stepped):
+        def _carry_out(self, instruction):
+            if not (isinstance(instruction, Survey) and self.coordinator.started_at):
+                super()._carry_out(instruction)
+
+    with Unanswered(counting(None)) as world:
+        world.advance(2)
+        world.handle(Ask(0, Rebalance({"count": 2})))
+        assert world.advance(130).checkpoints.age < 3
+        assert "has not listed its nodes" in str(world.replies[0].error)
+        world.crash(world.process("count", 0).life)
+        assert world.advance(110).state == "recovering"
+        assert "has not listed its nodes" in world.advance(20).failure
 
 
 def test_a_large_checkpoint_gets_longer_than_two_minutes(tmp_path):
