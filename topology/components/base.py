@@ -157,6 +157,19 @@ class Spout(Component):
         """
         self._output_collector.mark_partition(partition, state)
 
+    def partition_time(self, partition: Any) -> float | None:
+        """Returns the greatest event time so far in a partition, in epoch seconds.
+
+        A spout that reads its earliest partition next keeps the watermark moving, and so keeps
+        windows and joins small. The result is `-math.inf` until a time is known, and None if the
+        topology takes no event time from this spout. If a later step takes the time, such as
+        `with_time`, the result lags by some milliseconds.
+
+        Args:
+            partition: the partition, as it is given to `emit`.
+        """
+        return self._output_collector.partition_time(partition)
+
     def end(self) -> None:
         """Says that this task's input is over, so `next_tuple` need not be called again."""
         self._output_collector.end()

@@ -120,3 +120,11 @@ class Sink(Bolt):
         A topology refuses two sinks that return the same name.
         """
         return None
+
+    def upsert_key(self) -> tuple[str, ...]:
+        """Returns the fields by which a tuple replaces an earlier one, if the sink upserts.
+
+        A stream with no grouping is then routed by those fields, so that each key's updates stay
+        in order, and building the topology warns of an earlier step that loses their order.
+        """
+        return ()

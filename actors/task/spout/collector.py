@@ -93,6 +93,9 @@ class SpoutCollector(OutputCollector):
         if self.times is not None:
             self.times.mark(partition, state, self._clock.now())
 
+    def partition_time(self, partition: Any) -> float | None:
+        return None if self.times is None else times.from_micros(self.times.greatest(partition))
+
     def wait_for(self, descriptor: int, seconds: float) -> None:
         """Waits for a file. It does the chores as `emit` does, so a rollback need not wait."""
         self._worker.wait_for(descriptor, seconds)

@@ -121,6 +121,10 @@ class EventTime:
             if len(self._ended) > MAX_PARTITIONS:
                 self._ended.popitem(last=False)
 
+    def greatest(self, key: Any) -> int:
+        partition = self._partitions.get(key)
+        return self._saved.get(key, NO_TIME) if partition is None else partition.greatest
+
     def expect(self, keys: Iterable[Any]) -> None:
         """Has the watermark wait for these partitions too."""
         for key in keys:
