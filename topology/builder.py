@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
@@ -49,6 +50,8 @@ class Topology:
             times as long as the last checkpoint paused a task if that is longer.
         restore_from: a savepoint to start from, unless `checkpoints` already holds something.
         drop_state: the names of steps that are gone, whose saved state may be thrown away.
+        reset_watermarks: the names of steps whose saved watermarks are forgotten when the run
+            starts, with those of all later steps. Positions and state are kept.
         storage_options: what fsspec needs to open those URLs.
         message_timeout: how long a bolt with `auto_ack = False` may hold a tuple while idle.
         max_pending: how many unacked tuples each spout task may have.
@@ -70,6 +73,7 @@ class Topology:
         checkpoint_interval: Duration | None = None,
         restore_from: Location | None = None,
         drop_state: Iterable[str] = (),
+        reset_watermarks: Iterable[str] = (),
         storage_options: Mapping[str, Any] | None = None,
         message_timeout: Duration = 30,
         max_pending: int = 20_000,
@@ -91,7 +95,7 @@ class Topology:
         self._storage = Storage(
             None if checkpoints is None else checks.location("checkpoints", checkpoints),
             None if restore_from is None else checks.location("restore_from", restore_from),
-            frozenset([drop_state] if isinstance(drop_state, str) else drop_state),
+            _names(drop_state),
             dict(storage_options or {}),
         )
         if checkpoint_interval is not None:
@@ -107,9 +111,11 @@ class Topology:
             link_timeout=seconds("link_timeout", link_timeout),
             ports=ports,
             encrypt=bool(encrypt),
+            reset_watermarks=_names(reset_watermarks),
         )
         self._steps: dict[str, Step] = {}
         self._code: dict[str, StepSource] = {}
+        self._unused_windows: list[Stream] = []  # the streams of windows with nothing after them
 
     def spout(
         self,
@@ -120,6 +126,7 @@ class Topology:
         event_time: str | None = None,
         time_unit: TimeUnit = "s",
         lag: Duration = 0,
+        max_ahead: Duration | None = None,
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
         cpus: float = 0,
@@ -138,6 +145,8 @@ class Topology:
                 the epoch.
             time_unit: the unit of such a number.
             lag: how far a partition's watermark stays behind its greatest time.
+            max_ahead: how far ahead of the clock a time may be. A tuple past that is an error, and
+                moves no watermark.
             idle_after: how long a partition that has caught up holds the watermark back. By
                 default, for ever.
             advance_when_idle: whether event time follows the clock while all partitions are idle.
@@ -151,7 +160,7 @@ class Topology:
         demand = checks.demand(cpus, gpus, memory, resources, labels)
         streams = validation.streams(name, spout)
         timing = checks.timing(
-            name, streams, event_time, time_unit, lag, idle_after, advance_when_idle
+            name, streams, event_time, time_unit, lag, idle_after, advance_when_idle, max_ahead
         )
         return self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
 
@@ -168,6 +177,7 @@ class Topology:
         event_time: str | None = None,
         time_unit: TimeUnit = "s",
         lag: Duration = 0,
+        max_ahead: Duration | None = None,
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
         cpus: float = 0,
@@ -191,6 +201,7 @@ class Topology:
             event_time: as in `spout`.
             time_unit: as in `spout`.
             lag: as in `spout`.
+            max_ahead: as in `spout`.
             idle_after: as in `spout`.
             advance_when_idle: as in `spout`.
             cpus: as in `spout`.
@@ -214,9 +225,31 @@ class Topology:
             tick=None if tick is None else seconds("tick", tick),
             timeout=None if timeout is None else seconds("timeout", timeout),
             timing=checks.timing(
-                name, streams, event_time, time_unit, lag, idle_after, advance_when_idle
+                name, streams, event_time, time_unit, lag, idle_after, advance_when_idle, max_ahead
             ),
         )
+
+    def remove(self, step: str | Stream) -> list[str]:
+        """Takes a step out, with all the steps after it. Returns their names.
+
+        Use it in a notebook, where running a cell again would add its steps a second time.
+
+        Args:
+            step: the step's name, or one of its streams.
+        """
+        name = step.component if isinstance(step, Stream) else step
+        if name not in self._steps:
+            raise TopologyError(f"There is no step {name!r}. {checks.choices(name, self._steps)}")
+        gone = self._graph().from_steps([name])
+        removed, ids = [name for name in self._steps if name in gone], itertools.count()
+        self._steps = {
+            name: replace(kept, tasks=tuple(next(ids) for _ in kept.tasks))
+            for name, kept in self._steps.items()
+            if name not in gone
+        }
+        self._code = {name: self._code[name] for name in self._steps}
+        self._unused_windows = [s for s in self._unused_windows if s.component not in gone]
+        return removed
 
     def describe(self) -> str:
         """Lists the steps as they will run. Steps that share a task are joined by `>`."""
@@ -237,7 +270,7 @@ class Topology:
         spare = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
         chosen = next(n for n in spare if n not in self._steps) if name is None else name
         chosen = checks.name("a component", chosen)
-        count = len(self._steps[after.component].tasks) if tasks is None else tasks
+        count = len(self._step_of(after).tasks) if tasks is None else tasks
         stream = self.bolt(chosen, make(chosen), inputs=inputs, tasks=count, **settings)
         step = self._steps[chosen]
         named, sized = name is not None, tasks is not None
@@ -256,16 +289,34 @@ class Topology:
     def _graph(self) -> Graph:
         return Graph(self.name, self._settings, dict(self._steps))
 
+    def _step_of(self, stream: Stream) -> Step:
+        step = self._steps.get(stream.component)
+        if step is None or step.streams != stream._streams:
+            raise TopologyError(
+                f"{stream.component!r} has been removed from the topology. Add it again, and use "
+                "the stream that that returns."
+            )
+        return step
+
     def _is_timed(self, stream: Stream) -> bool:
-        unread = stream.name == ERRORS and self._steps[stream.component].is_spout
+        unread = stream.name == ERRORS and self._step_of(stream).is_spout
         return stream.component in self._graph().timed and not unread
+
+    def _spouts_behind(self, stream: Stream) -> list[str]:
+        graph = self._graph()
+        return sorted(
+            {graph.tasks[task].name for task in graph.origins[self._step_of(stream).name]}
+        )
 
     def _add(
         self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any
     ) -> Stream:
         name = checks.name("a component", name)
         if name in self._steps:
-            raise TopologyError(f"There is already a component {name!r}; give this another name.")
+            raise TopologyError(
+                f"There is already a component {name!r}; give this another name. To replace it, as "
+                f"when a notebook's cell runs again, first call topology.remove({name!r})."
+            )
         first = sum(len(step.tasks) for step in self._steps.values())
         if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
@@ -295,6 +346,7 @@ class Topology:
         return tuple(found)
 
     def _subscription(self, reader: str, source: Source) -> Input:
+        chosen = not isinstance(source, Stream)
         if isinstance(source, Stream):
             source = source.shuffle()
         if not isinstance(source, Subscription):
@@ -312,7 +364,8 @@ class Topology:
             raise TopologyError(
                 f"{reader!r} cannot read {source.stream.component!r}, which is in another topology."
             )
-        return source._input
+        self._step_of(source.stream)
+        return replace(source._input, chosen=chosen)
 
     def _compile(
         self, collect: Sequence[Stream], collector: str, stand_ins: Mapping[str, Component]
@@ -320,6 +373,15 @@ class Topology:
         """Plans and pickles the topology. A step called `collector` reads `collect`."""
         if not self._steps:
             raise TopologyError(f"Topology {self.name!r} is empty. Add a source with spout().")
+        for name in self._settings.reset_watermarks - self._steps.keys():
+            hint = checks.choices(name, self._steps)
+            raise TopologyError(f"reset_watermarks names {name!r}, which is no step here. {hint}")
+        for windows in self._unused_windows:
+            warnings.warn(
+                f"The window() on {windows.component!r} does nothing. Follow it with aggregate() "
+                "or apply().",
+                stacklevel=2,
+            )
         steps, code = dict(self._steps), dict(self._code)
         for name, component in stand_ins.items():
             code[name] = code[name]._replace(component=component)
@@ -334,3 +396,7 @@ class Topology:
         graph, code = drpc.add_streams(Graph(self.name, self._settings, steps), code)
         program.refuse_mixed_direct(graph)
         return program.build(*planner.plan(graph, code), self._storage)
+
+
+def _names(given: Iterable[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)

@@ -70,7 +70,8 @@ class Groupable:
         fields = source.stream.fields
         _refuse_reserved(name=name, tasks=tasks, every=every)
         period = None if every is None else span("every", every)
-        bolt = Totals(fields, keys, Accumulators(fields, aggregates), period)
+        timed = source.stream._topology._is_timed(source.stream)
+        bolt = Totals(fields, keys, Accumulators(fields, aggregates), period, timed)
         return _add_grouped("aggregate", bolt, source, keys, name, tasks, keeps_time=False)
 
     def window(self, window: WindowKind) -> "Windowed":
@@ -124,7 +125,11 @@ class Groupable:
 
 @dataclass(frozen=True)
 class Stream(Groupable):
-    """One output of a spout or a bolt. As a bolt's input, a stream with no grouping is shuffled."""
+    """One output of a spout or a bolt.
+
+    As an input, a stream with no grouping is routed so that each key's tuples stay in order, if
+    the plan can tell its key. Otherwise it is shuffled.
+    """
 
     component: str
     name: str
@@ -315,6 +320,7 @@ class Stream(Groupable):
         *,
         time_unit: TimeUnit = "s",
         lag: Duration = 0,
+        max_ahead: Duration | None = None,
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
         name: str | None = None,
@@ -322,12 +328,14 @@ class Stream(Groupable):
     ) -> "Stream":
         """Gives the tuples their event time from a field, as a spout's `event_time=` does.
 
-        Each task of the step before counts as one partition, with a watermark of its own.
+        A spout's partitions, such as its files, each keep a watermark of their own through the
+        stateless steps between. After any other step, each of its tasks counts as one partition.
 
         Args:
             field: holds the time, as a datetime or as a number since the epoch.
             time_unit: the unit of such a number.
             lag: how far a tuple may be behind its partition's latest time without being late.
+            max_ahead: how far ahead of the clock a time may be. A tuple past that is an error.
             idle_after: how long a quiet partition holds the watermark back. By default, for ever.
             advance_when_idle: whether event time follows the clock while all partitions are idle.
             name: the step's name. By default "with_time", with a number if that is taken.
@@ -346,7 +354,7 @@ class Stream(Groupable):
         timing = {"lag": lag, "idle_after": idle_after, "advance_when_idle": advance_when_idle}
         return _add_stage(
             "with_time", stages.Forward, [self], None, self.fields, name, tasks,
-            event_time=field, time_unit=time_unit, **timing,
+            event_time=field, time_unit=time_unit, max_ahead=max_ahead, **timing,
         )  # fmt: skip
 
     def join(
@@ -391,7 +399,8 @@ class Stream(Groupable):
                 f"Only the {joins.SIDES[timed[1]]} side of the join has event time. Give the other "
                 "some, with its spout's event_time= or with_time()."
             )
-        bolt = joins.Join(self.fields, other.fields, keys, within, how, suffix, timed[0])
+        spouts = self._topology._spouts_behind(self), other._topology._spouts_behind(other)
+        bolt = joins.Join(self.fields, other.fields, keys, within, how, suffix, timed[0], spouts)
         inputs = {"left": self.by(*keys), "right": other.by(*keys.values())}
         return _add(self, "join", name, lambda _: bolt, inputs, tasks)
 
@@ -445,6 +454,8 @@ class Windowed:
 
     def __init__(self, source: Subscription, keys: tuple[str, ...], window: WindowKind) -> None:
         self._source, self._keys, self._window = source, keys, window
+        self._is_used = False
+        source.stream._topology._unused_windows.append(source.stream)
 
     def aggregate(
         self, *, name: str | None = None, tasks: int | None = None, **aggregates: Aggregate
@@ -465,6 +476,7 @@ class Windowed:
             >>> row.shop, str(row.window_end), row.most
             ('a', '1970-01-01 00:01:00+00:00', 9)
         """
+        self._use()
         _refuse_reserved(name=name, tasks=tasks)
         return self._add(Accumulators(self._source.stream.fields, aggregates), name, tasks)
 
@@ -493,7 +505,14 @@ class Windowed:
             >>> [row.text for row in simulate(topology, collect=[texts])[texts]]
             ['light rain']
         """
-        return self._add(Applied(fn, outputs), name, tasks)
+        self._use()
+        return self._add(Applied(self._source.stream.fields, fn, outputs), name, tasks)
+
+    def _use(self) -> None:
+        unused = self._source.stream._topology._unused_windows
+        if not self._is_used and self._source.stream in unused:
+            unused.remove(self._source.stream)
+        self._is_used = True
 
     def _add(self, fold: Fold, name: str | None, tasks: int | None) -> Stream:
         stream, window = self._source.stream, self._window

@@ -269,6 +269,8 @@ class Coordinator:
     def _hear(self, record: TaskRecord, heard: Heard) -> None:
         life, report = record.life, heard.report
         assert life
+        if supervision.has_emitted(life.report, report):
+            record.emitted_version = self.recovery.version
         life.hear(report, self._now, self._settings.link_timeout)
         for notice in heard.notices:
             self._take_notice(record, life, notice)

@@ -40,7 +40,7 @@ def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
                 f"Spout {name!r} cannot rewind, so reopening it would lose what it has read. "
                 "Give it positions() and seek(), or leave its task count as it is."
             )
-    changed = {host: tasks[name] for host, name in asked.items()}
+    changed = graph.with_followers({host: tasks[name] for host, name in asked.items()})
     _check_order(graph, {name: len(step.tasks) for name, step in graph.steps.items()} | changed)
     if len(graph.tasks) + sum(changed.values()) >= MAX_TASKS:
         raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; ask for fewer.")
@@ -50,7 +50,7 @@ def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
 def _check_order(graph: Graph, counts: Mapping[str, int]) -> None:
     for name, step in graph.steps.items():
         for source in step.inputs:
-            if source.rule is Rule.FORWARD and counts[source.component] > counts[name]:
+            if source.for_time and counts[source.component] > counts[name]:
                 raise TopologyError(
                     f"{name!r} needs no fewer tasks than {source.component!r}, to keep its "
                     "tuples in order for with_time()."

@@ -24,6 +24,7 @@ class TaskRecord:
     incarnation: int | None = None  # None until the next assignment gives the task fresh links
     positions: bytes | None = None  # a spout's latest safe positions, under tuple trees
     progress_version: int = 0  # the last assignment under which a spout completed some work
+    emitted_version: int = -1  # the last assignment under which a spout had tuples in flight
     finished: bool = False  # in the checkpoint that it started from
     allowed_to_end: bool = False
     finishing: bool = False  # it was told to call a finish() that the user wrote

@@ -3,6 +3,7 @@
 from rainband.topology.core.errors import TopologyFailed
 
 from ..protocol.messages import Gap
+from ..protocol.reports import Report
 from .lives import Life
 from .roster import Roster, TaskRecord
 
@@ -32,10 +33,22 @@ def overrun(roster: Roster, record: TaskRecord, now: float) -> str | None:
     return None
 
 
+def has_emitted(before: Report, now: Report) -> bool:
+    """Whether a spout has had tuples in flight between two of its reports."""
+    sent = [(report.counts.emitted, report.counts.replayed) for report in (before, now)]
+    return sent[0] != sent[1] or now.pending > 0
+
+
 def strike(roster: Roster, record: TaskRecord, cause: str, version: int) -> TopologyFailed | None:
     """Counts a fault against a task. Returns the failure, if the run cannot go on."""
-    # Progress means that all tuples in flight at the task's last fault have since completed.
-    spouts = [spout for spout in roster.spouts() if not spout.allowed_to_end]
+    # Progress means that all tuples in flight at the task's last fault have since completed. A
+    # spout that has been quiet since before then had none, unless it is the task that is lost.
+    spouts = [
+        spout
+        for spout in roster.spouts()
+        if not spout.allowed_to_end
+        and (spout is record or spout.emitted_version >= record.struck_at)
+    ]
     progressed = spouts and all(spout.progress_version > record.struck_at for spout in spouts)
     record.strikes = 1 if progressed else record.strikes + 1
     record.struck_at = version

@@ -37,6 +37,17 @@ class HotKey:
 
 
 @dataclass(frozen=True)
+class SlowestPartition:
+    """The partition that a task's watermark waits for. Times are in microseconds."""
+
+    name: str
+    seconds: float  # since its time last moved
+    reached: int
+    latest: int  # the greatest time of any of the task's partitions
+    is_behind: bool  # it has more to read
+
+
+@dataclass(frozen=True)
 class Measures:
     """What a task has measured: first totals since it began, then current values.
 
@@ -61,6 +72,8 @@ class Measures:
     watermark: float | None = None
     backlog: float | None = None
     hot_key: HotKey | None = None
+    slowest: SlowestPartition | None = None
+    far_ahead: str | None = None  # the partition that took the watermark far past the clock
 
     def after(self, earlier: "Measures") -> "Measures":
         """Adds the totals of the task's earlier lives."""

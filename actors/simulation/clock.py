@@ -44,6 +44,7 @@ class Thread(greenlet):
     def __init__(self, function: Callable[[], None], clock: "VirtualClock") -> None:
         super().__init__(function)
         self.clock = clock
+        self.is_asleep = False  # it is in time.sleep()
         self.waits = 0  # numbers the waits, so that an earlier wait's timer is ignored
 
 
@@ -155,7 +156,9 @@ def virtual_sleep() -> Iterator[None]:
     def sleep(seconds: Any, /) -> None:
         thread = getcurrent()
         if isinstance(thread, Thread) and seconds >= 0:
+            thread.is_asleep = True
             thread.clock.sleep(seconds)
+            thread.is_asleep = False
         else:
             real(seconds)
 

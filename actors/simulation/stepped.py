@@ -69,9 +69,10 @@ class Simulation:
         stand_ins = {self._step(name).name: other for name, other in (replace or {}).items()}
         self._replaced = set(stand_ins)
         program = self._collect.compile(topology, stand_ins | self._feeders)
+        counts = program.graph.with_followers(dict.fromkeys(self._feeders, 1))
         program = dataclasses.replace(
             program,
-            graph=program.graph.resized(dict.fromkeys(self._feeders, 1)),
+            graph=program.graph.resized(counts),
             code={
                 name: code._replace(component=None) if name in self._feeders else code
                 for name, code in program.code.items()

@@ -54,6 +54,8 @@ class SimulatedProcess:
     def is_at_rest(self) -> bool:
         """Whether the task is idle. A spout that sleeps in a call is idle, and a bolt is not."""
         executor, is_spout = self.runner.executor, self.runner.spec.step.is_spout
+        if is_spout and self.clock.threads[0].is_asleep:
+            return not self.runner.worker.transfer.has_open_batches()
         working = executor and not is_spout and executor.is_calling()
         return self.runner.worker.is_waiting() and not working
 

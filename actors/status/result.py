@@ -89,9 +89,8 @@ class Status:
 
     @property
     def problems(self) -> dict[str, str]:
-        """By component: what hinders one of its tasks."""
-        tasks = self.tasks.values()
-        return {task.component: text for task in tasks if (text := task.problem or task.overdue)}
+        """By component: what hinders one of its tasks, or is wrong with its watermark."""
+        return {name: step.problem for name, step in self.steps.items() if step.problem}
 
     @property
     def restarts(self) -> dict[str, int]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Step
+from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Rule, Step
 from rainband.topology.core.metrics import Histogram, Metric, Series
 
 from ..protocol.reports import Counts, summed
 from .tasks import TaskStatus
+from .watermarks import HeldWatermark, held_watermark, watermark_problem
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class StepStatus:
         execute: how long one call of the component takes.
         complete: for a spout, how long a tuple tree or a barrier takes to cross the topology.
         watermark: the earliest of the tasks' watermarks, in epoch seconds.
+        watermark_held: the partition that holds the watermark still, if event time begins here.
         backlog: how much a spout has yet to read, in records or bytes.
         metrics: the component's own metrics, by name and labels.
     """
@@ -59,6 +61,7 @@ class StepStatus:
     restarts: int
     problem: str | None
     metrics: Mapping[Series, Metric]
+    watermark_held: HeldWatermark | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,7 @@ def step_status(
         for seconds in barrier_seconds:
             complete[0].observe(seconds)
     first = step.fused[0] if step.fused else None
+    problem = next(filter(None, (task.problem or task.overdue for task in tasks)), None)
     return StepStatus(
         name=step.name,
         kind="spout" if step.is_spout else "sink" if step.commits else "bolt",
@@ -123,8 +127,9 @@ def step_status(
         watermark=min((m.watermark for m in measures if m.watermark is not None), default=None),
         backlog=sum(backlogs) if backlogs else None,
         restarts=sum(task.restarts for task in tasks),
-        problem=next(filter(None, (task.problem or task.overdue for task in tasks)), None),
+        problem=problem or watermark_problem(step, measures),
         metrics=_own_metrics(tasks),
+        watermark_held=held_watermark(step, measures),
     )
 
 
@@ -140,7 +145,11 @@ def edges(statuses: Mapping[int, TaskStatus], graph: Graph) -> list[Edge]:
             )
             shared = any(name == sender.name and to == step.name for name, _, to in found)
             queued = (t._measures.queued.get(other, 0) for t in tasks for other in sender.tasks)
-            keys = f"({', '.join(source.fields)})" if source.fields else ""
+            keys = (
+                f"({', '.join(source.fields)})"
+                if source.fields and source.rule is not Rule.FORWARD
+                else ""
+            )
             edge = Edge(
                 source=sender.name,
                 stream=DEFAULT if source.stream == PARTIALS else source.stream.removeprefix("__"),

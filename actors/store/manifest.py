@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
-FORMAT = 1
+FORMAT = 2
 MAGIC = b"rainband-checkpoint"
 SAVEPOINT = 0  # the number of a savepoint's manifest, and the generation of its parts
 
@@ -36,12 +36,14 @@ class SavedStep(msgspec.Struct, frozen=True):
 
     `finished` says for each task whether it had reached the end of its input. If the state has a
     key that is not the step's `.by` key, `foreign_key` holds one such key as text. Such state
-    cannot be redistributed over a different number of tasks.
+    cannot be redistributed over a different number of tasks. `forget_watermark` says that the
+    watermark in the state is void, because the run began with `reset_watermarks`.
     """
 
     finished: Annotated[list[bool], msgspec.Meta(min_length=1)]
     foreign_key: str | None = msgspec.field(default=None, name="stray")
     parts: list[Part] = []
+    forget_watermark: bool = False
 
     @property
     def tasks(self) -> int:

@@ -33,6 +33,7 @@ class SavedPart:
     index: int
     tasks: int
     data: bytes = field(repr=False)
+    forget_watermark: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Stored:
                 starts_before_end = part.index * new < (index + 1) * old
                 ends_after_start = index * old < (part.index + 1) * new
                 if part.kind != "state" or (starts_before_end and ends_after_start):
-                    yield SavedPart(part.kind, part.index, old, self.contents[part.file])
+                    data = self.contents[part.file]
+                    yield SavedPart(part.kind, part.index, old, data, saved.forget_watermark)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _WORDING = {"state": "state", "positions": "a spout's positions", "tokens": "a S
 
 def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -> Manifest:
     """Returns the manifest adapted to `graph`, or raises `StoreError` if they do not fit."""
-    steps = {}
+    steps, reset = {}, graph.from_steps(graph.settings.reset_watermarks)
     for name, saved in manifest.steps.items():
         step = graph.steps.get(name)
         if name.startswith("__"):
@@ -31,7 +31,9 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
             # New code may divide the input differently. So unless all the step's tasks had
             # finished, none counts as finished.
             finished = [all(saved.finished)] * saved.tasks
-            steps[name] = SavedStep(finished, saved.foreign_key if step.stateful else None, parts)
+            foreign_key = saved.foreign_key if step.stateful else None
+            forgets = saved.forget_watermark or name in reset
+            steps[name] = SavedStep(finished, foreign_key, parts, forgets)
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
     if reason := cannot_rescale(adopted, graph):
         raise StoreError(reason)
@@ -86,4 +88,4 @@ def not_keyed(step: Step, foreign_key: str | None) -> str:
 
 def _uses(step: Step, kind: PartKind) -> bool:
     uses = {"state": step.stateful, "positions": step.rewinds, "tokens": step.commits}
-    return uses.get(kind, step.timing is not None)
+    return uses.get(kind, step.timing is not None or (step.is_spout and step.sends_partitions))

@@ -37,6 +37,8 @@ from .metrics.meter import Doing, Usage
 from .metrics.taps import Tap
 from .state.snapshots import Snapshots
 from .time.announcer import Announcer
+from .time.partitions import without_times
+from .time.watch import PartitionWatch
 from .worker import Worker
 
 C = TypeVar("C", bound=Component)
@@ -84,6 +86,7 @@ class Executor(ABC, Generic[C]):
         self.snapshots = Snapshots(self.pickles)
         self.announcer = Announcer(spec, worker)
         self._services = services
+        self._watch: PartitionWatch | None = None
         self._committed: Committed | None = None
         self._callback: str | None = None
         self._callbacks = 0
@@ -144,6 +147,8 @@ class Executor(ABC, Generic[C]):
 
     def gauge(self, measures: Measures) -> Measures:
         """Adds the task's current values, such as its watermark, to `measures`."""
+        if self._watch:
+            measures = self._watch.gauge(measures, self.clock.now(), self.clock.wall())
         micros = self._watermark()
         return replace(measures, watermark=micros / 1e6 if NO_TIME < micros < END_OF_TIME else None)
 
@@ -198,10 +203,19 @@ class Executor(ABC, Generic[C]):
         data = self.snapshots.dumps({"A partition": self.collector.times.save(finished)})
         return {"times": self.snapshots.small_part("times", data)}
 
-    def restore_times(self, owned: Iterable[Any]) -> None:
-        parts = self.snapshots.load(self.opening.parts("times"))
-        saved = [(part.index, part.tasks, times) for part, (times,) in parts]
-        self.collector.times.restore(saved, self.component.task, owned)
+    def restore_times(self, owned: Iterable[Any], describe: Callable[[Any], str]) -> None:
+        """Restores the partitions' times. `describe` names a partition for the status."""
+        step, times = self.spec.step, self.collector.times
+        saved = [
+            (
+                part.index,
+                part.tasks,
+                without_times(one) if part.forget_watermark or not step.timing else one,
+            )
+            for part, (one,) in self.snapshots.load(self.opening.parts("times"))
+        ]
+        times.restore(saved, self.component.task, owned, expects=step.is_spout)
+        self._watch = PartitionWatch(times, describe) if step.timing else None
 
     def _watermark(self) -> int:
         return self.announcer.watermark.micros

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from rainband.topology import Bolt, EmitError, Tuple
+from rainband.topology import Bolt, EmitError, TopologyError, Tuple
 from rainband.topology.core import checks
 
 MAX_TEXT = 64 << 10
@@ -46,7 +46,7 @@ def user_traceback(error: BaseException) -> str:
     users = [index for index, frame in enumerate(frames) if not _is_engine(frame)]
     if users:
         text.stack = traceback.StackSummary.from_list(text.stack[users[0] : users[-1] + 1])
-    elif isinstance(error, EmitError):  # it is about a value that the user's function returned
+    elif isinstance(error, EmitError | TopologyError):  # it is about the user's values or settings
         text.stack = traceback.StackSummary()
     return _clip("".join(text.format()))
 
@@ -72,6 +72,14 @@ def describe(record: Any) -> str:
     if not isinstance(record, Mapping):
         return show(record)
     return "(" + ", ".join(f"{name}={show(value)}" for name, value in record.items()) + ")"
+
+
+def as_text(record: Any) -> Any:
+    """Returns a record with text for each value, keeping the names of its fields if it has any."""
+    record = record._asdict() if isinstance(record, Tuple) else record
+    if not isinstance(record, Mapping):
+        return show(record)
+    return {str(name): v if type(v) in (str, int, float) else show(v) for name, v in record.items()}
 
 
 def show(value: object) -> str:

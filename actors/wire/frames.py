@@ -43,6 +43,8 @@ class Kind(IntEnum):
     WATERMARK = 8
     PACE = 9  # a watermark that one source sends to another, to keep them in step
     RESTED = 10  # the sender has caught up with its input; holds until its next tuples
+    PARTITIONS = 11  # changes to a spout's partitions, for a later step that takes event time
+    GUIDANCE = 12  # what that step tells the spout in return
 
 
 _KINDS = {kind.value: kind for kind in Kind}

@@ -6,12 +6,12 @@ from rainband.topology.core cimport raw
 from .buffer cimport Buffer, Reader
 from .codec cimport Row
 
-cdef int RUN, DEFINE, LATE, COST, EACH
+cdef int RUN, DEFINE, LATE, PARTITIONED, COST, EACH
 
 @cython.final
 cdef class Run:
     cdef int input, late
-    cdef int64_t micros
+    cdef int64_t micros, partition
     cdef uint64_t edge
     cdef bytes roots
 
@@ -26,13 +26,14 @@ cdef class OpenBatch(Buffer):
     cdef public int64_t allowed, frame_size
     cdef object _on_open, _on_full, _lock
     cdef set _defined
-    cdef int64_t _serial, _micros
+    cdef int64_t _serial, _micros, _partition
     cdef int _input
 
     cpdef bint has_credit(self) noexcept
     @cython.locals(before=Py_ssize_t, at=Py_ssize_t, starts_run=bint)
     cdef bint add_tuple(
-        self, Row row, int input, int64_t micros, int64_t serial, bytes roots, uint64_t edge
+        self, Row row, int input, int64_t micros, int64_t partition, int64_t serial, bytes roots,
+        uint64_t edge
     ) except -1
     @cython.locals(at=Py_ssize_t)
     cpdef int add_verdict(self, int verdict, uint64_t root, uint64_t xor) except -1

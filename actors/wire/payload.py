@@ -3,6 +3,7 @@
 A batch of tuples is a series of records:
 
       RUN     input, time, edge, roots     what the tuples up to the next RUN have in common
+              and perhaps a partition
       DEFINE  key, pickled class           see pickling.py
       a tuple                              its values; see codec.py
 
@@ -27,6 +28,7 @@ from .pickling import Definitions, define
 RUN = 0
 DEFINE = 1
 LATE = 1 << 30  # this bit is set in a RUN's input if its tuples are late
+PARTITIONED = 1 << 29  # and this bit if the id of their partition follows the roots
 COST, EACH = FRAME_COST, TUPLE_COST
 ACK_FRAME_SIZE = 1 << 16
 
@@ -43,6 +45,7 @@ class Run:
         self.late = 0
         self.micros = 0
         self.edge = 0
+        self.partition = 0
         self.roots = b""
 
     def read(self, reader: Reader) -> bool:
@@ -59,6 +62,10 @@ class Run:
         self.micros = raw.get_i64(data, at + 5)
         self.edge = raw.get_u64(data, at + 13)
         self.roots = reader.blob()
+        self.partition = 0
+        if self.input & PARTITIONED:
+            self.input ^= PARTITIONED
+            self.partition = raw.get_i64(data, reader.skip(8))
         return True
 
 
@@ -79,7 +86,7 @@ class OpenBatch(Buffer):
         self._on_full = on_full
         self._lock = threading.Lock()
         self._defined: set[int] = set()
-        self._serial = self._input = self._micros = -1  # of the open run
+        self._serial = self._input = self._micros = self._partition = -1  # of the open run
         self.reset()
 
     def reset(self) -> None:
@@ -93,19 +100,28 @@ class OpenBatch(Buffer):
         return self.spent < self.allowed
 
     def add_tuple(
-        self, row: Row, input: int, micros: int, serial: int, roots: bytes, edge: int
+        self,
+        row: Row,
+        input: int,
+        micros: int,
+        partition: int,
+        serial: int,
+        roots: bytes,
+        edge: int,
     ) -> bool:
         """Appends a tuple. Returns True if it started a new run, and so used `edge`.
 
-        The tuple joins the open run if that has the same input, time and anchor. `serial`
-        identifies the anchor.
+        The tuple joins the open run if that has the same input, time, partition and anchor.
+        `serial` identifies the anchor.
         """
         if not raw.compiled():
             self._lock.acquire()
         before = self.size
         starts_run = serial != self._serial or input != self._input or micros != self._micros
+        starts_run = starts_run or partition != self._partition
         if starts_run:
             self._serial, self._input, self._micros = serial, input, micros
+            self._partition = partition
             self._start_run(roots, edge)
         if row.definitions is not None:
             self._define(row.definitions)
@@ -145,9 +161,12 @@ class OpenBatch(Buffer):
 
     def _start_run(self, roots: bytes, edge: int) -> None:
         at = self._record(RUN, 20, roots)
-        raw.put_u32(self.data, at, self._input)
+        raw.put_u32(self.data, at, self._input | (PARTITIONED if self._partition else 0))
         raw.put_i64(self.data, at + 4, self._micros)
         raw.put_u64(self.data, at + 12, edge)
+        if self._partition:
+            at = self.claim(8)
+            raw.put_i64(self.data, at, self._partition)
 
     def _record(self, tag: int, fixed: int, blob: bytes) -> int:
         """Writes a tag, a gap of `fixed` bytes and a blob; returns where the gap is."""

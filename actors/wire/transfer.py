@@ -81,6 +81,9 @@ class Transfer:
                 for batch in list(self._open):
                     self.seal(batch)
 
+    def has_open_batches(self) -> bool:
+        return bool(self._open)
+
     def send(self, target: int, kind: Kind, payload: bytes = b"") -> None:
         self._queue.put((target, kind, payload))
 

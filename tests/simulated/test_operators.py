@@ -286,7 +286,7 @@ def test_lasting_state_needs_a_name_and_the_same_shape(tmp_path):
         simulate(build(n=agg.count()))
     with Stepped(build(n=agg.count(), name="totals")) as world:
         world.advance(2)
-    with pytest.raises(TopologyFailed, match="its state was saved for"):
+    with pytest.raises(TopologyFailed, match=r"n= was agg.count\(\), and is now agg.sum\('at'\)"):
         simulate(build(n=agg.sum("at"), name="totals"))
 
 

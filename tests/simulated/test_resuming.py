@@ -161,7 +161,7 @@ def flip(data):
         (flip, "checksum is wrong"),
         (lambda data: data[: len(data) - 9], "checksum is wrong"),
         (lambda data: b"", "does not begin"),
-        (lambda data: data.replace(b"checkpoint 1 ", b"checkpoint 2 ", 1), "format 2.*Upgrade"),
+        (lambda data: data.replace(b"checkpoint 2 ", b"checkpoint 3 ", 1), "format 3.*Upgrade"),
         (None, "missing"),
     ],
 )

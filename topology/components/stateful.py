@@ -3,6 +3,7 @@
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
+from ..core.errors import TopologyError
 from ..core.times import Duration, Instant
 from .base import NOT_RUNNING, Bolt, base_class
 from .context import TimerClock, TimerService
@@ -25,6 +26,9 @@ class StatefulBolt(Bolt):
     state_ttl: Duration | None = None
     """How long a key of `state` lasts after it was last read or written, by the wall clock."""
 
+    state_version: int = 0
+    """Is saved with the state. Raise it when the values change form, and define `migrate`."""
+
     paces_sources: bool = False
     """Whether a source that is far ahead of this bolt's others in event time waits for them."""
 
@@ -46,6 +50,15 @@ class StatefulBolt(Bolt):
         """
         self._timer_service.set(key, at, name, clock)
 
+    def get_timer(self, key: Any, *, name: str = "") -> Instant | None:
+        """Returns when a timer is due, just as that was given to `set_timer`, or None.
+
+        Args:
+            key: the key that was given to `set_timer`.
+            name: the name that was given to `set_timer`.
+        """
+        return self._timer_service.get(key, name)
+
     def cancel_timer(self, key: Any, *, name: str = "") -> None:
         """Removes a timer, if there is one.
 
@@ -64,6 +77,19 @@ class StatefulBolt(Bolt):
             name: the name that was given to `set_timer`.
         """
         raise NotImplementedError(f"{type(self).__name__} set a timer, so it needs an on_timer().")
+
+    def migrate(self, key: Any, value: Any, version: int) -> Any:
+        """Returns a saved value in today's form. It runs once for each key, before `open`.
+
+        Args:
+            key: the key of `state`.
+            value: its value, as an earlier `state_version` saved it.
+            version: that earlier version.
+        """
+        raise TopologyError(
+            f"its state was saved with state_version {version}, and {type(self).__name__} now has "
+            f"{self.state_version}. Give it a migrate(key, value, version) method."
+        )
 
     def make_query_reader(self) -> Callable[[Any], Any]:
         """Returns the function that turns a value of `state` into the result of a query.

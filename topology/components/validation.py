@@ -1,8 +1,10 @@
 """Checks a spout or a bolt for mistakes that would otherwise show late, or never."""
 
+import dis
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from types import CodeType
 from typing import Any
 
 from ..core import checks
@@ -21,6 +23,11 @@ _CALLBACKS: dict[type, tuple[str, ...]] = {
     StatefulBolt: ("on_timer",),
     Sink: ("prepare", "commit", "recover"),
     BatchBolt: ("process_batch",),
+}
+_SETTINGS = {
+    **dict.fromkeys(["batch_size", "max_wait", "process_batch"], "a BatchBolt"),
+    **dict.fromkeys(["concurrency"], "an AsyncBolt"),
+    **dict.fromkeys(["state_ttl", "state_version", "on_timer"], "a StatefulBolt"),
 }
 _REQUIRED = ("next_tuple", "process", "process_batch", "prepare", "commit")
 _MAY_AWAIT = ("process", "open", "close")
@@ -63,6 +70,42 @@ def check(step: str, value: Any, base: type[Spout] | type[Bolt]) -> None:
             raise TopologyError(f"Rainband sets {cls}.{taken} in each task; rename your attribute.")
     if isinstance(value, Spout) and overrides(value, "positions") != overrides(value, "seek"):
         raise TopologyError(f"To rewind, {cls} needs both positions() and seek().")
+    _warn_of_near_misses(value)
+
+
+def _warn_of_near_misses(component: Component) -> None:
+    """Warns of an unused attribute whose name is nearly that of a setting or a callback."""
+    classes = type(component).__mro__
+    ours = [cls for cls in classes if cls.__module__.startswith("rainband.")]
+    theirs = [cls for cls in classes if cls not in ours and cls is not object]
+    own = {name for holder in (*theirs, component) for name in getattr(holder, "__dict__", ())}
+    known = {name for cls in ours for name in vars(cls) if not name.startswith("_")}
+    members = [value for cls in theirs for value in vars(cls).values()]
+    functions = [getattr(m, "fget", None) or inspect.unwrap(m) for m in members if _is_code(m)]
+    used = {name for f in functions if inspect.isfunction(f) for name in _names_read(f.__code__)}
+    for name in sorted(own - known - used) if theirs else ():
+        if name.startswith("_"):
+            continue
+        where = f"{type(component).__name__}.{name}"
+        if meant := checks.nearest(name.lower(), known - own, 0.86):
+            warnings.warn(f"{where} has no effect. Did you mean {meant}?", stacklevel=4)
+        elif base := _SETTINGS.get(
+            checks.nearest(name.lower(), _SETTINGS.keys() - known, 0.86) or ""
+        ):
+            warnings.warn(f"{where} has no effect, since only {base} has that.", stacklevel=4)
+
+
+def _is_code(member: Any) -> bool:
+    return inspect.isfunction(member) or isinstance(member, property)
+
+
+def _names_read(code: CodeType) -> Iterator[str]:
+    """Yields the attributes that some code reads, in its inner functions too."""
+    for instruction in dis.get_instructions(code):
+        if isinstance(instruction.argval, CodeType):
+            yield from _names_read(instruction.argval)
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield instruction.argval
 
 
 def warn_of_placing(step: str, bolt: Bolt, *, ticks: bool, shuffled: bool) -> None:
@@ -101,6 +144,9 @@ def _managed(bolt: StatefulBolt) -> None:
     cls = type(bolt).__name__
     if bolt.state_ttl is not None:
         seconds(f"{cls}.state_ttl", bolt.state_ttl)
+    count(f"{cls}.state_version", bolt.state_version, least=0)
+    if bolt.state_version and not takes(bolt.migrate, 3):
+        raise TopologyError(f"{cls}.migrate must take (self, key, value, version).")
     seconds(f"{cls}.watermark_delay", bolt.watermark_delay, zero=True)
     for taken in ("state", "shared"):
         if hasattr(bolt, taken):

@@ -15,9 +15,12 @@ from .times import PER_SECOND, Duration, seconds
 def choices(wrong: object, known: Iterable[str]) -> str:
     """Returns a sentence that lists the valid names, and suggests the closest to `wrong`."""
     names = list(known)
-    close = difflib.get_close_matches(str(wrong), names, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = f" Did you mean {meant!r}?" if (meant := nearest(str(wrong), names)) else ""
     return f"It has {', '.join(map(repr, names)) or 'none'}.{hint}"
+
+
+def nearest(wrong: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(wrong, list(known), 1, likeness)), None)
 
 
 def name(what: str, value: object) -> str:
@@ -78,12 +81,13 @@ def timing(
     lag: Duration,
     idle_after: Duration | None,
     advance_when_idle: bool,
+    max_ahead: Duration | None,
 ) -> Timing | None:
     if field is None:
-        if lag or idle_after is not None or advance_when_idle or unit != "s":
+        if lag or advance_when_idle or unit != "s" or {idle_after, max_ahead} != {None}:
             raise TopologyError(
-                f"time_unit, lag, idle_after and advance_when_idle need event time. Give {step!r} "
-                "event_time='the field that holds it'."
+                "time_unit, lag, max_ahead, idle_after and advance_when_idle need event time. Give "
+                f"{step!r} event_time='the field that holds it'."
             )
         return None
     known = dict.fromkeys(f for stream in declared if stream != ERRORS for f in declared[stream])
@@ -97,7 +101,8 @@ def timing(
     if idle is None and advance_when_idle:
         idle = 1.0
     behind = seconds("lag", lag, zero=True)
-    return Timing(field, behind, idle, bool(advance_when_idle), unit)
+    ahead = None if max_ahead is None else seconds("max_ahead", max_ahead, zero=True)
+    return Timing(field, behind, idle, bool(advance_when_idle), unit, ahead)
 
 
 def location(setting: str, value: object) -> str:

@@ -1,6 +1,11 @@
 """The exceptions that Rainband raises to its users."""
 
+from asyncio import CancelledError
 from typing import Any
+
+# What a user's function may raise for one record. Libraries raise the last two, although they are
+# no `Exception`: argparse calls sys.exit(), and awaiting a cancelled task raises CancelledError.
+RECORD_ERRORS = (Exception, SystemExit, CancelledError)
 
 
 class TopologyError(ValueError):
@@ -13,6 +18,25 @@ class EmitError(ValueError):
 
 class RequestFailed(RuntimeError):
     """A DRPC request ended without a result. The topology keeps running."""
+
+
+def cannot_resume(step: str, change: str) -> TopologyError:
+    """Builds the refusal of saved state that the step's new code would get wrong."""
+    return TopologyError(
+        f"it cannot go on from its saved state: {change}. Change it back, or give the step a new "
+        f"name and pass drop_state=[{step!r}] to start it empty."
+    )
+
+
+def as_exception(error: BaseException) -> Exception:
+    """Wraps one of the `RECORD_ERRORS` that is no `Exception`, keeping its name and traceback."""
+    if isinstance(error, Exception):
+        return error
+    wrapped: Exception = type(type(error).__name__, (RuntimeError,), {"__module__": "builtins"})(
+        *error.args
+    )
+    vars(wrapped).update(vars(error))
+    return wrapped.with_traceback(error.__traceback__)
 
 
 def blame(error: BaseException, step: str, record: Any) -> None:

@@ -1,7 +1,7 @@
 """A checked topology as plain data: all that the engine knows of it."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
@@ -28,7 +28,7 @@ class Rule(Enum):
     GLOBAL = "global_"
     DIRECT = "direct"
     CUSTOM = "custom"
-    FORWARD = "forward"  # a shuffle in which each task has one sender, so its tuples stay in order
+    FORWARD = "forward"  # task i sends to task i, so its tuples stay in order; see `Graph.targets`
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Settings:
     link_timeout: float
     ports: range
     encrypt: bool
+    reset_watermarks: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Timing:
     idle_after: float | None
     advance_when_idle: bool
     unit: str  # what a number in the field counts
+    max_ahead: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,11 @@ class Demand:
 
 @dataclass(frozen=True)
 class Input:
-    """One subscription of a bolt."""
+    """One subscription of a bolt.
+
+    `chosen` is false for a stream that was given with no grouping, whose rule the planner picks.
+    `for_time` says that a later step takes event time, so each task must have only one sender.
+    """
 
     component: str
     stream: str
@@ -85,6 +91,8 @@ class Input:
     fields: tuple[str, ...] = ()
     custom: bytes | None = None
     key: str | int | None = None
+    chosen: bool = field(default=True, compare=False)
+    for_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,8 @@ class Step:
     batches: bool = False  # it is a BatchBolt
     awaits: bool = False  # it is an AsyncBolt
     paces: bool = False  # its sources wait for each other in event time
+    plain: bool = False  # it is a bolt that emits only for the tuple in hand, and keeps nothing
+    sends_partitions: bool = False  # its tuples name their partition, for a later step's event time
     keeps_time: bool = True  # its output has event time if its input has
     named: bool = True  # the user gave its name=
     sized: bool = True  # the user gave its tasks=
@@ -185,6 +195,15 @@ class Graph:
         fusing = (step for step in self.steps.values() if name in step.fused)
         return self.steps.get(name) or next(fusing, None)
 
+    def from_steps(self, names: Collection[str]) -> set[str]:
+        """Returns the steps that run any of `names`, and all the steps after them."""
+        found: set[str] = set()
+        for step in self.steps.values():
+            follows = any(source.component in found for source in step.inputs)
+            if follows or any(name in names for name in step.names):
+                found.add(step.name)
+        return found
+
     @cached_property
     def pacers(self) -> dict[str, set[int]]:
         """For each step where event time begins, the tasks that it must not outrun."""
@@ -206,6 +225,16 @@ class Graph:
             for name in group & free:
                 others = group & free if self.steps[name].is_spout else group & free - {name}
                 found.setdefault(name, set()).update(t for m in others for t in self.steps[m].tasks)
+        return found
+
+    def with_followers(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """Adds to new task counts those of the steps that have no `tasks=`, and so follow them."""
+        found = dict(counts)
+        for step in self.steps.values():
+            if step.inputs and not step.sized and step.inputs[0].rule is Rule.FORWARD:
+                before = self.steps[step.inputs[0].component]
+                if before.name in found and len(before.tasks) == len(step.tasks):
+                    found.setdefault(step.name, found[before.name])
         return found
 
     def resized(self, counts: Mapping[str, int]) -> "Graph":
@@ -236,6 +265,46 @@ class Graph:
                 found.setdefault(source.component, []).append((step, index))
         return found
 
+    def targets(self, task: int, bolt: Step, source: Input) -> tuple[int, ...]:
+        """The tasks of a bolt to which one task may send tuples, by one subscription.
+
+        Under FORWARD that is one task, unless the bolt has more tasks than each of its inputs.
+        """
+        if source.rule is not Rule.FORWARD:
+            return bolt.tasks[:1] if source.rule is Rule.GLOBAL else bolt.tasks
+        senders = self.tasks[task].tasks
+        index = senders.index(task)
+        if all(len(self.steps[i.component].tasks) < len(bolt.tasks) for i in bolt.inputs):
+            return bolt.tasks[index :: len(senders)]
+        return (bolt.tasks[index % len(bolt.tasks)],)
+
+    def feeders(self, task: int) -> set[int]:
+        """The tasks that may send tuples to a task. Its other senders send it only markers."""
+        bolt = self.tasks[task]
+        return {
+            sender
+            for source in bolt.inputs
+            for sender in self.steps[source.component].tasks
+            if task in self.targets(sender, bolt, source)
+        }
+
+    def reached_by(self, task: int) -> set[int]:
+        """The tasks that a task's tuples, or those made from them, may reach."""
+        found = {task}
+        for step in self.steps.values():
+            for sender in found.intersection(step.tasks):
+                for bolt, index in self.subscribers(step.name):
+                    found.update(self.targets(sender, bolt, bolt.inputs[index]))
+        return found
+
+    def errors_are_read(self, name: str) -> bool:
+        return any(bolt.inputs[index].stream == ERRORS for bolt, index in self.subscribers(name))
+
+    def guides(self, step: Step) -> bool:
+        """Whether a bolt where event time begins tells its spouts how far it has come."""
+        hears = any(self.steps[source.component].sends_partitions for source in step.inputs)
+        return bool(step.inputs and step.timing and (hears or step.name in self.pacers))
+
     def senders(self, name: str) -> set[int]:
         """The tasks that send tuples to a step."""
         return {t for source in self.steps[name].inputs for t in self.steps[source.component].tasks}
@@ -254,13 +323,14 @@ class Graph:
         return found
 
     def peers(self, name: str) -> set[int]:
-        """The tasks that a step has links with: for tuples, credits, acks or pacing."""
+        """The tasks that a step has links with: for tuples, credits, acks, pacing or guidance."""
         step = self.steps[name]
         peers = self.senders(name) | self.receivers(name) | self.pacers.get(name, set())
-        if self.trees and step.is_spout:
+        if step.is_spout:
             reached = (s for s in self.steps.values() if step.tasks[0] in self.origins[s.name])
-            peers.update(task for bolt in reached if not bolt.is_spout for task in bolt.tasks)
-        elif self.trees:
+            bolts = (s for s in reached if not s.is_spout and (self.trees or self.guides(s)))
+            peers.update(task for bolt in bolts for task in bolt.tasks)
+        elif self.trees or self.guides(step):
             peers |= self.origins[name]
         return peers
 

@@ -9,7 +9,6 @@ cost more than the hashing.
 
 import dataclasses
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address
 from numbers import Number
@@ -21,6 +20,7 @@ from xxhash import xxh3_64_intdigest
 
 from . import raw
 from .errors import EmitError
+from .nans import NotATime, is_nan
 from .times import micros
 from .tuples import Tuple
 
@@ -86,8 +86,7 @@ def _other(key: Any) -> int:
         return _numpy_scalar(key)
     if isinstance(key, Number):
         # Python hashes NaN by its address, so give it a fixed hash instead.
-        is_nan = key.is_nan() if isinstance(key, Decimal) else key != key
-        return key_hash(("NaN",)) if is_nan else mix(raw.numeric_hash(key))
+        return key_hash(("NaN",)) if is_nan(key) else mix(raw.numeric_hash(key))
     if isinstance(key, (tuple, Tuple)):
         return key_hash(tuple(key))
     return key_hash(_parts(key))
@@ -95,6 +94,8 @@ def _other(key: Any) -> int:
 
 def _numpy_scalar(key: Any) -> int:
     if key.dtype.kind in "mM":  # equal times may have different units
+        if is_nan(key):
+            return key_hash(NotATime(key))
         return key_hash(key.astype(key.dtype.kind + "8[us]").item())
     value = key.item()
     return key_hash(complex(key) if type(value) is type(key) else value)
@@ -102,8 +103,8 @@ def _numpy_scalar(key: Any) -> int:
 
 def _parts(key: Any) -> tuple[Any, ...]:
     """Reduces a key to a tuple of simple values, which is the same for all equal keys."""
-    if isinstance(key, datetime):
-        return "datetime", None if key != key else micros(key)
+    if isinstance(key, (datetime, NotATime)):
+        return "datetime", None if isinstance(key, NotATime) or is_nan(key) else micros(key)
     if isinstance(key, date):
         return "date", key.toordinal()
     if isinstance(key, timedelta):

@@ -14,6 +14,9 @@ def in_order(values: Any, fields: Sequence[str], what: str) -> list[Any]:
             raise EmitError(
                 f"{what} has {len(names)} field(s), {names}, but {len(values)} value(s) were given."
             )
+        own = getattr(values, "_fields", ())
+        if set(own) == set(names):  # a named row with the same names goes by name
+            return [values[own.index(name)] for name in names]
         return list(values)
     if not isinstance(values, Mapping):
         raise EmitError(

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..components.outlets import StageInput
 from ..core import raw, tuples
-from ..core.errors import blame
+from ..core.errors import RECORD_ERRORS, blame
 from ..core.times import NO_TIME
 from ..core.tuples import Tuple
 from . import agg
@@ -60,19 +60,29 @@ class Adder:
                 column.new = column.add(old, _captured(column, value))
             elif column.shortcut == COUNT:
                 column.new = old + 1
-            elif column.shortcut == SUM:
+            elif column.shortcut == SUM and _are_numbers(old, value):
                 column.new = old + value
-            elif column.shortcut == MEAN:
+            elif column.shortcut == MEAN and _are_numbers(old[0], value):
                 column.new = old[0] + value, old[1] + 1
-            elif (column.shortcut == MIN and value >= old) or (
-                column.shortcut == MAX and value <= old
-            ):
+            elif column.shortcut >= MIN and _cannot_win(column.shortcut, old, value):
                 continue
             else:
                 column.new = column.add(old, _captured(column, value))
         for column in self._columns:
             acc[column.index] = column.new
         return acc
+
+
+def _are_numbers(one: Any, other: Any) -> bool:
+    """Whether both are Python's own numbers. NumPy's could wrap round in a sum."""
+    return (type(one) is int or type(one) is float) and (type(other) is int or type(other) is float)
+
+
+def _cannot_win(shortcut: int, best: Any, value: Any) -> bool:
+    """Whether a value is known to leave a `min` or a `max` as it is. A NaN never is."""
+    if type(best) is not type(value) or not tuples.is_immutable(value):
+        return False
+    return bool(value >= best if shortcut == MIN else value <= best)
 
 
 def _captured(column: AggregateColumn, value: Any) -> Any:
@@ -140,7 +150,7 @@ class Combining(StageInput):
             if self._captures and _has_mutable(tup):
                 tup = tuples.derive(type(tup), copy.deepcopy(list(tup)), tup)  # a copy, as on a hop
             self._feed.process(tup)
-        except Exception as error:
+        except RECORD_ERRORS as error:
             blame(error, self._name, tup)
             raise
 

@@ -1,14 +1,17 @@
 """The aggregates that are passed to `aggregate`, as in `aggregate(total=agg.sum("amount"))`.
 
-As in SQL, they skip `None`. With no values, a count is 0, a list is empty, and the rest are `None`.
+As in SQL, they skip `None`, and NaN equals itself and is above every other value. With no values, a
+count is 0, a list is empty, and the rest are `None`.
 """
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import reduce
 from operator import attrgetter
 from typing import Any
 
 from ..core import checks
+from ..core.nans import findable, is_below, sort_key
 from ..core.tuples import Tuple
 
 __all__ = [
@@ -94,15 +97,28 @@ class Count(Aggregate):
         return acc + later
 
 
-def _addend(value: Any) -> Any:
+def _widened(value: Any) -> Any:
+    """Returns a NumPy number or array in a type whose sum does not wrap round or overflow."""
+    if type(value).__module__ != "numpy" or value.dtype.kind not in "biuf":
+        return value
+    if not value.ndim:
+        return value.item()
+    is_float = value.dtype.kind == "f"
+    is_wide = value.dtype.itemsize >= (4 if is_float else 8)
+    return value if is_wide else value.astype(float if is_float else int)
+
+
+def _plus(total: Any, value: Any) -> Any:
     if isinstance(value, (str, bytes, list, tuple)):
         raise TypeError(f"cannot add up a {type(value).__name__}. Make it a number first.")
-    return value if isinstance(value, timedelta) else 0 + value
+    if total is None:
+        return value if isinstance(value, timedelta) else 0 + _widened(value)
+    return _widened(total) + _widened(value)
 
 
 class Sum(Aggregate):
     def add(self, acc: Any, value: Any) -> Any:
-        return _addend(value) if acc is None else acc + value
+        return _plus(acc, value)
 
     def merge(self, acc: Any, later: Any) -> Any:
         return acc if later is None else self.add(acc, later)
@@ -110,27 +126,25 @@ class Sum(Aggregate):
 
 class Mean(Aggregate):
     def add(self, acc: Any, value: Any) -> Any:
-        return (_addend(value), 1) if acc is None else (acc[0] + value, acc[1] + 1)
+        return (_plus(None, value), 1) if acc is None else (_plus(acc[0], value), acc[1] + 1)
 
     def merge(self, acc: Any, later: Any) -> Any:
-        return (acc[0] + later[0], acc[1] + later[1]) if acc and later else acc or later
+        return (_plus(acc[0], later[0]), acc[1] + later[1]) if acc and later else acc or later
 
     def result(self, acc: Any) -> Any:
         return acc and acc[0] / acc[1]
 
 
 class Min(Sum):
-    """Treats NaN as above every number, as SQL does, so the tuples' order does not matter."""
-
     def add(self, acc: Any, value: Any) -> Any:
         best = value if acc is None else acc
-        return value if value < best or best != best else best
+        return value if is_below(value, best) else best
 
 
 class Max(Sum):
     def add(self, acc: Any, value: Any) -> Any:
         best = value if acc is None else acc
-        return value if value > best or value != value else best
+        return value if is_below(best, value) else best
 
 
 class First(Sum):
@@ -173,10 +187,10 @@ class CountDistinct(Aggregate):
         return set()
 
     def check(self, acc: Any, value: Any) -> None:
-        hash(value)
+        hash(findable(value))
 
     def add(self, acc: set[Any], value: Any) -> set[Any]:
-        acc.add(value)
+        acc.add(findable(value))
         return acc
 
     def merge(self, acc: set[Any], later: set[Any]) -> set[Any]:
@@ -188,6 +202,11 @@ class CountDistinct(Aggregate):
 
 
 class Top(Aggregate):
+    """Keeps up to 2n candidates, and sorts only when they are that many: O(log n) for a value.
+
+    Once there are n, the first n are in order, so the nth tells whether a value can still win.
+    """
+
     def __init__(self, n: int, *fields: str) -> None:
         super().__init__(*fields)
         self.n = n
@@ -195,22 +214,35 @@ class Top(Aggregate):
     def start(self) -> list[Any]:
         return []
 
+    def check(self, acc: Any, value: Any) -> None:
+        if not self._loses(acc, value):
+            is_below(self._rank(value), self._rank(acc[-1] if acc else value))
+
     def add(self, acc: list[Any], value: Any) -> list[Any]:
-        rank = self._rank(value)
-        loses = rank < self._rank(acc[-1] if acc else value) and len(acc) == self.n
-        return acc if loses else self.merge(acc, [value])
+        if not self._loses(acc, value):
+            acc.append(value)
+            if len(acc) % self.n == 0 or len(acc) > 2 * self.n:
+                return self._best(acc)
+        return acc
 
     def merge(self, acc: list[Any], later: list[Any]) -> list[Any]:
+        return reduce(self.add, later, acc)
+
+    def result(self, acc: list[Any]) -> list[Any]:
+        best = self._best(acc)
+        return best if len(self.fields) == 1 else [(value, rank) for rank, value in best]
+
+    def _loses(self, acc: list[Any], value: Any) -> bool:
+        return len(acc) >= self.n and is_below(self._rank(value), self._rank(acc[self.n - 1]))
+
+    def _best(self, acc: list[Any]) -> list[Any]:
         try:  # ties go by the value where they can, so that the order of arrival does not matter
-            return sorted(acc + later, reverse=True)[: self.n]
+            return sorted(acc, key=sort_key, reverse=True)[: self.n]
         except (TypeError, ValueError):
-            return sorted(acc + later, key=self._rank, reverse=True)[: self.n]
+            return sorted(acc, key=lambda one: sort_key(self._rank(one)), reverse=True)[: self.n]
 
     def _rank(self, value: Any) -> Any:
         return value if len(self.fields) == 1 else value[0]
-
-    def result(self, acc: list[Any]) -> list[Any]:
-        return acc if len(self.fields) == 1 else [(value, rank) for rank, value in acc]
 
 
 def count(field: str | None = None) -> Aggregate:

@@ -1,4 +1,4 @@
-"""What the stateful operators share: their clock, late tuples, and the shape of their state."""
+"""What the stateful operators share: their clock, late tuples, and the layout of their state."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -7,12 +7,14 @@ from typing import Any
 
 from ..components.stateful import StatefulBolt
 from ..core import times
-from ..core.errors import TopologyError
+from ..core.errors import RECORD_ERRORS, EmitError, TopologyError, as_exception, cannot_resume
 from ..core.graph import DEFAULT
 from ..core.times import NO_TIME, to_datetime, watermark_micros
 from ..core.tuples import Tuple
+from . import layouts
 from .adders import Feed
-from .folds import Accumulators, Fold, key_reader, key_values
+from .folds import Accumulators, Applied, Converter, Fold, key_reader, key_values
+from .layouts import Layout
 
 LATE = "late"
 BOUNDS = ("window_start", "window_end")
@@ -30,21 +32,27 @@ def untimed(tup: Tuple) -> ValueError:
 class Operator(StatefulBolt):
     """The base of the stateful operators.
 
-    `timed` says that the operator goes by event time, and not by the clock. `shape` describes how
-    its state is laid out, so that a run can refuse state that was saved for another layout.
+    `timed` says that the operator goes by event time, and not by the clock. `layout` describes its
+    state, so that a run can convert or refuse state that other code has saved.
     """
 
-    def __init__(self, timed: bool, shape: Any) -> None:
+    def __init__(self, timed: bool, layout: Layout) -> None:
         self.timed = timed
-        self.shape = shape
+        self.layout = layout
+
+    def adapt(self, saved: Layout) -> None:
+        """Converts state that was saved with another layout, or raises `Changed`."""
 
     def open(self) -> None:
-        saved = self.shared.setdefault("shape", self.shape)
-        if saved != self.shape:
-            raise ValueError(
-                f"its state was saved for {saved}, and it is now {self.shape}. Change it back, or "
-                f"give the step a new name and pass drop_state=[{self.task.component!r}]."
-            )
+        shape = self.shared.pop("shape", None)
+        saved = layouts.of_format_1(shape) if shape else self.shared.get("layout", self.layout)
+        if saved != self.layout:
+            try:
+                layouts.check_fixed(saved, self.layout)
+                self.adapt(saved)
+            except layouts.Changed as change:
+                raise cannot_resume(self.task.component, str(change)) from None
+        self.shared["layout"] = self.layout
         self.watermark = watermark_micros(self.current_watermark())
         self._late_is_read = self.task.has_subscribers(LATE)
         self._warned_of_late = False
@@ -70,6 +78,15 @@ class Operator(StatefulBolt):
     def wake(self, key: Any, micros: int, name: str = "") -> None:
         self.set_timer(key, _datetime(micros), name=name, clock="event" if self.timed else "wall")
 
+    def emit_or_reject(self, values: list[Any], time: datetime | None = None) -> None:
+        """Emits a result. One that cannot be sent becomes a dead letter, even in a timer."""
+        try:
+            self.emit(values, time=time)
+        except EmitError as error:
+            outputs: Any = self.outputs
+            fields = outputs[DEFAULT] if isinstance(outputs, dict) else outputs
+            self.reject(dict(zip(fields, values, strict=True)), error)
+
     def turn_away(self, values: Any) -> None:
         """Counts a late tuple, and sends it to the "late" stream if that has a subscriber."""
         self.count_late_tuple()
@@ -93,7 +110,9 @@ class Grouped(Operator):
     def __init__(
         self, fields: Sequence[str], keys: Sequence[str], fold: Fold, timed: bool, window: Any
     ) -> None:
-        super().__init__(timed, (repr(window), len(keys), fold.shape))
+        kind = layouts.kind_of(window, isinstance(fold, Applied))
+        layout = {"kind": kind, "window": window, "keys": tuple(keys), "key_count": len(keys)}
+        super().__init__(timed, layout | fold.layout | ({"timed": timed} if window else {}))
         self.fields, self.keys, self.fold = fields, keys, fold
         self.key_of = key_reader(fields, keys)
         outputs = [*keys, *(BOUNDS if window else ()), *fold.outputs]
@@ -101,22 +120,36 @@ class Grouped(Operator):
             raise TopologyError(f"The result would have two fields {twice!r}; rename one.")
         self.outputs = {DEFAULT: outputs, LATE: fields} if window else outputs
 
+    def convert(self, kept: Any, converter: Converter) -> Any:
+        """Returns a value of the state with `converter` applied to each of its accumulators."""
+        raise NotImplementedError
+
+    def adapt(self, saved: Layout) -> None:
+        if converter := self.fold.converter(saved, self.log.warning):
+            for key, kept in self.state.items():
+                self.state[key] = self.convert(kept, converter)
+
+    def merged(self, parts: Sequence[Any]) -> Any:
+        """Returns one accumulator for several, which stay unchanged."""
+        return parts[0] if len(parts) == 1 else reduce(self.fold.merge, parts, self.fold.start())
+
     def fast_path(self, width: int) -> Feed | None:
         """Returns the compiled path for tuples, which falls back on `process`, if there is one."""
         if isinstance(self.fold, Accumulators) and (self.timed or not width):
             return self.fold.feed(self.state, self.keys, width, self.process)
         return None
 
-    def emit_window(self, key: Any, parts: list[Any], start: int, end: int, time: int) -> None:
-        """Emits a window's rows from its panes' accumulators, `parts`, which stay unchanged."""
+    def emit_window(self, key: Any, acc: Any, start: int, end: int, time: int) -> None:
         bounds = _datetime(start), _datetime(end)
-        head = [*key_values(key, len(self.keys)), *bounds]
         try:
-            acc = parts[0] if len(parts) == 1 else reduce(self.fold.merge, parts, self.fold.start())
             rows = self.fold.rows(acc, key, *bounds)
-        except Exception as error:
-            return self.reject(dict(zip([*self.keys, *BOUNDS], head, strict=True)), error)
-        stamp = _datetime(time) if self.timed else None
+        except RECORD_ERRORS as error:
+            return self.reject_window(key, bounds, error)
+        head, stamp = [*key_values(key, len(self.keys)), *bounds], _datetime(time)
         for row in rows:
-            self.emit([*head, *row], time=stamp)
+            self.emit_or_reject([*head, *row], stamp if self.timed else None)
         return None
+
+    def reject_window(self, key: Any, bounds: Sequence[datetime], error: BaseException) -> None:
+        head = [*key_values(key, len(self.keys)), *bounds]
+        self.reject(dict(zip([*self.keys, *BOUNDS], head, strict=False)), as_exception(error))

@@ -1,40 +1,25 @@
 """Folds: what a key or a window keeps of its tuples, and how that becomes result rows."""
 
 import inspect
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from numbers import Number
 from operator import attrgetter, call
 from typing import Any
 
-from ..core import checks
+from ..core import checks, nans
 from ..core.errors import TopologyError
 from ..core.rows import in_order
-from ..core.tuples import Tuple, slot_name
+from ..core.times import Duration
+from ..core.tuples import Tuple, derive, slot_name, tuple_type
+from . import layouts
 from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
-from .agg import Aggregate, Count
+from .agg import Aggregate, Count, First
 
+Converter = Callable[[Any], Any]
 
-class _NotANumber(float):
-    """Makes all NaN keys one group, as in SQL. Checkpoints name `NAN`, so it must stay here."""
-
-    def __eq__(self, other: object) -> bool:
-        return other != other
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __reduce__(self) -> str:
-        return "NAN"
-
-
-NAN = _NotANumber("nan")
-
-
-def _findable(key: Any) -> Any:
-    return NAN if isinstance(key, Number) else key
+NAN = nans.NAN  # checkpoints of format 1 look for it here
+_FOUND = frozenset([str, int])  # the usual types of key, which hold no NaN
 
 
 def slots(fields: Sequence[str], names: Iterable[str]) -> list[str]:
@@ -44,14 +29,13 @@ def slots(fields: Sequence[str], names: Iterable[str]) -> list[str]:
 def key_reader(fields: Sequence[str], keys: Sequence[str]) -> Callable[[Tuple], Any]:
     read = attrgetter(*slots(fields, keys)) if keys else lambda tup: ()
     if len(keys) == 1:
-        return lambda tup: key if (key := read(tup)) == key else _findable(key)
-    return lambda tup: tuple([part if part == part else _findable(part) for part in read(tup)])
+        return lambda tup: key if type(key := read(tup)) in _FOUND else nans.findable(key)
+    return lambda tup: key if _FOUND.issuperset(map(type, key := read(tup))) else nans.findable(key)
 
 
 def key_values(key: Any, count: int) -> Sequence[Any]:
-    if count == 1:
-        return (math.nan if key is NAN else key,)
-    return [math.nan if part is NAN else part for part in key]
+    parts = (key,) if count == 1 else key
+    return parts if _FOUND.issuperset(map(type, parts)) else [nans.plain(part) for part in parts]
 
 
 def _has(aggregate: Aggregate, method: str) -> bool:
@@ -69,7 +53,8 @@ class Accumulators:
         self.outputs = tuple(aggregates)
         self.unmergeable = [name for name, one in aggregates.items() if not _has(one, "merge")]
         self._all = list(aggregates.values())
-        self.shape = [(name, type(one).__name__, one.fields) for name, one in aggregates.items()]
+        self.layout = {"aggregates": [layouts.of_aggregate(*pair) for pair in aggregates.items()]}
+        self.reads_time = any(isinstance(one, First) for one in self._all)
         self.counts_rows = [(type(one), one.fields) for one in self._all] == [(Count, ())]
         self.numeric = all(type(one) in SHORTCUTS for one in self._all)
         self._fields = fields
@@ -112,12 +97,25 @@ class Accumulators:
     def merge(self, acc: list[Any], later: Sequence[Any]) -> list[Any]:
         return list(map(call, self._merges, acc, later))
 
+    def converter(self, saved: layouts.Layout, warn: Callable[[str], None]) -> Converter | None:
+        """Returns what turns saved accumulators into today's, if the aggregates differ."""
+        places = layouts.match_aggregates(saved["aggregates"], self.layout["aggregates"], warn)
+        if places == list(range(len(saved["aggregates"]))):
+            return None
+        sources = list(zip(places, self._starts, strict=True))
+        return lambda acc: [start() if place is None else acc[place] for place, start in sources]
+
     def rows(self, acc: list[Any], key: Any, start: Any, end: Any) -> Iterable[Sequence[Any]]:
         return [list(map(call, self._results, acc)) if self._results else acc]
 
 
 def _check(name: str, aggregate: Any, fields: Sequence[str]) -> None:
     if not isinstance(aggregate, Aggregate) or not _has(aggregate, "add"):
+        meant = checks.nearest(name, ["tasks", "name", "every"])
+        if meant and isinstance(aggregate, str | Duration):
+            if meant == name:
+                raise TopologyError("every= is for an aggregate with no window. Leave it out.")
+            raise TopologyError(f"aggregate() has no setting {name}=. Did you mean {meant}=?")
         raise TopologyError(
             f"{name}= must be an aggregate, such as agg.count() or an agg.Aggregate with an add() "
             f"method, not {aggregate!r}."
@@ -142,10 +140,14 @@ class Applied:
     """The fold behind `apply`. It keeps the tuples themselves."""
 
     unmergeable: Sequence[str] = ()
-    shape = "apply"
+    reads_time = False
 
-    def __init__(self, function: Callable[[Window], Any], outputs: Any) -> None:
+    def __init__(
+        self, fields: Sequence[str], function: Callable[[Window], Any], outputs: Any
+    ) -> None:
         checks.function("apply", function)
+        self._fields = tuple(fields)
+        self.layout = {"fields": self._fields}
         self._function = function
         self._bare = isinstance(outputs, str)
         self.outputs = checks.outputs(outputs)
@@ -161,8 +163,20 @@ class Applied:
         acc += later
         return acc
 
+    def converter(self, saved: layouts.Layout, warn: Callable[[str], None]) -> Converter | None:
+        """Returns what gives the saved tuples today's fields, if those may differ."""
+        if saved.get("fields") == self._fields:
+            return None
+        return lambda acc: [self._with_new_fields(tup) for tup in acc]
+
+    def _with_new_fields(self, tup: Tuple) -> Tuple:
+        values = layouts.match_fields("its input", tup._fields, self._fields)(tup)
+        return derive(
+            tuple_type(self._fields, tup._component, tup._stream, tup._input), values, tup
+        )
+
     def rows(self, acc: list[Tuple], key: Any, start: Any, end: Any) -> Iterable[Sequence[Any]]:
-        made = self._function(Window(acc, key, start, end))
+        made = self._function(Window(acc, nans.plain(key), start, end))
         if type(made) is list and not self._bare and all(type(v) in (list, tuple) for v in made):
             raise TypeError(
                 "apply's function returned a list that may be several rows. To give several, yield "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..components.outlets import Outlet, StageInput
-from ..core.errors import EmitError, blame
+from ..core.errors import RECORD_ERRORS, EmitError, blame
 from ..core.tuples import Tuple
 
 
@@ -19,7 +19,7 @@ class Forward(StageInput):
     def take(self, tup: Tuple) -> None:
         try:
             self._apply(tup)
-        except Exception as error:
+        except RECORD_ERRORS as error:
             blame(error, self._name, tup)
             raise
 

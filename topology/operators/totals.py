@@ -4,9 +4,11 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..core.errors import RECORD_ERRORS
 from ..core.tuples import Tuple
 from .base import Grouped
-from .folds import Accumulators, key_values
+from .folds import Accumulators, Converter, key_values
+from .layouts import Layout
 
 
 class Totals(Grouped):
@@ -18,14 +20,34 @@ class Totals(Grouped):
     fold: Accumulators
 
     def __init__(
-        self, fields: Sequence[str], keys: Sequence[str], fold: Accumulators, every: int | None
+        self,
+        fields: Sequence[str],
+        keys: Sequence[str],
+        fold: Accumulators,
+        every: int | None,
+        has_time: bool,
     ) -> None:
         super().__init__(fields, keys, fold, False, None)
         self.every = every
+        self.layout = {**self.layout, "every": every}
+        if fold.reads_time:
+            self.layout["timed"] = has_time
 
     def open(self) -> None:
-        super().open()
         self._armed: set[Any] = set()
+        super().open()
+
+    def convert(self, kept: Any, converter: Converter) -> Any:
+        return converter(kept)
+
+    def adapt(self, saved: Layout) -> None:
+        super().adapt(saved)
+        every_before = saved.get("every", self.every)
+        for key in self.state if every_before != self.every else ():
+            if not self.every:
+                self.cancel_timer(key)
+            elif not every_before or self.get_timer(key):  # the key's total is yet to be emitted
+                self._arm(key, self.every)
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         if self.make_merger:
@@ -51,7 +73,8 @@ class Totals(Grouped):
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         self._armed.discard(key)
-        self._emit_total(key, self.state[key])
+        if self.every:  # format 1 does not record whether every= has been removed
+            self._emit_total(key, self.state[key])
 
     def finish(self) -> None:
         if not self.keys and not self.state:  # as in SQL, an empty input still gives one row
@@ -71,6 +94,6 @@ class Totals(Grouped):
         head = key_values(key, len(self.keys))
         try:
             (row,) = self.fold.rows(acc, key, None, None)
-        except Exception as error:
-            return self.reject(dict(zip(self.keys, head, strict=True)), error)
-        return self.emit([*head, *row])
+        except RECORD_ERRORS as error:
+            return self.reject_window(key, (), error)
+        return self.emit_or_reject([*head, *row])

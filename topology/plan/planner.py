@@ -19,7 +19,7 @@ from ..components import validation
 from ..components.pipeline import Pipeline, Stage
 from ..components.retry import Retry
 from ..core.errors import TopologyError
-from ..core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Input, Rule, Step
+from ..core.graph import DEFAULT, PARTIALS, PARTIALS_LATE, Graph, Input, Rule, Step
 from ..operators.base import LATE
 from ..operators.combine.merging import second_half
 from ..operators.combine.partials import Partials, Splittable
@@ -27,6 +27,7 @@ from ..operators.folds import Accumulators
 from ..operators.stateless import Stateless
 from ..operators.totals import Totals
 from ..operators.windows.grid import GridWindows
+from . import routing
 from .program import StepSource, fitted
 
 FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's `every`
@@ -34,6 +35,7 @@ FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's
 
 def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str, StepSource]]:
     """Fuses stateless steps, and has each mergeable aggregate begin in the task before it."""
+    graph = routing.route(graph, code)
     planner = _Planner(graph, code)
     for step in graph.steps.values():
         planner.add(step)
@@ -45,7 +47,9 @@ def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str,
         name: replace(step, tasks=tuple(next(ids) for _ in step.tasks))
         for name, step in planner.steps.items()
     }
-    return replace(graph, steps=steps), planner.code
+    planned = routing.carry_partitions(replace(graph, steps=steps))
+    routing.warn_of_lost_order(planned, planner.code)
+    return planned, planner.code
 
 
 class _Planner:
@@ -57,9 +61,7 @@ class _Planner:
         self.code = dict(code)
 
     def add(self, step: Step) -> None:
-        readers = self._written.subscribers(step.name)
-        errors_are_read = any(bolt.inputs[index].stream == ERRORS for bolt, index in readers)
-        if not step.in_driver and not errors_are_read:
+        if not step.in_driver and not self._written.errors_are_read(step.name):
             component, chain = self.code[step.name].component, self._chain_before(step)
             if chain and isinstance(component, Stateless) and self._can_fuse(chain, step):
                 step = self._fuse(chain, step, component)
@@ -82,7 +84,7 @@ class _Planner:
                     "find some late by chance. Take the time before a union, and give the steps "
                     "before it no fewer tasks than their input has."
                 )
-            forward = replace(chain.inputs[0], rule=Rule.FORWARD)
+            forward = replace(chain.inputs[0], rule=Rule.FORWARD, for_time=True)
             self.steps[chain.name] = replace(chain, inputs=(forward,))
             self.keep_order(chain, timing_step)
 
@@ -110,7 +112,7 @@ class _Planner:
     def _can_fuse(self, chain: Step, step: Step) -> bool:
         # Event time must be taken before the tuples of several tasks are mixed, at any cost.
         must = step.timing is not None and self._mixes(chain)
-        return step.inputs[0].rule is Rule.SHUFFLE and (must or len(step.tasks) == len(chain.tasks))
+        return must or len(step.tasks) == len(chain.tasks)
 
     def _fuse(self, chain: Step, step: Step, bolt: Stateless) -> Step:
         pipeline = Pipeline(self._take_stages(chain), bolt)
@@ -194,6 +196,6 @@ def describe(graph: Graph) -> str:
         for source in step.inputs:
             name = source.stream.removeprefix("__")
             stream = "" if source.stream in (DEFAULT, PARTIALS) else f"[{name!r}]"
-            keys = ", ".join(source.fields)
+            keys = "" if source.rule is Rule.FORWARD else ", ".join(source.fields)
             lines.append(f"    from {source.component}{stream}.{source.rule.value}({keys})")
     return "\n".join(lines)

@@ -8,6 +8,7 @@ from ..components import validation
 from ..components.asynchronous import AsyncBolt
 from ..components.base import Bolt, Component, Spout, overrides
 from ..components.batch import BatchBolt
+from ..components.piped import PipedBolt
 from ..components.pipeline import Pipeline
 from ..components.retry import Retry
 from ..components.stateful import Sink, StatefulBolt
@@ -48,8 +49,15 @@ def fitted(step: Step, source: StepSource) -> Step:
         commits=isinstance(component, Sink),
         batches=isinstance(component, BatchBolt),
         awaits=isinstance(component, AsyncBolt),
+        plain=isinstance(component, Bolt) and step.tick is None and _is_plain(component),
         paces=isinstance(component, StatefulBolt) and component.paces_sources,
     )
+
+
+def _is_plain(bolt: Bolt) -> bool:
+    keeps = isinstance(bolt, StatefulBolt | Sink | BatchBolt | AsyncBolt | PipedBolt)
+    emits_later = any(overrides(bolt, callback) for callback in ("flush", "finish", "on_watermark"))
+    return bolt.auto_ack and not keeps and not emits_later
 
 
 def _is_method(component: Component, name: str) -> bool:

@@ -115,6 +115,9 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
             yield f"{step.name}: {name}{tags}: {value}", "dim"
     for name, problem in status.problems.items() if not status.is_over else ():
         yield f"{name!r}: {problem}", "yellow"
+    for step in status.steps.values() if not status.is_over else ():
+        if step.watermark_held and step.watermark_held.summary != step.problem:
+            yield f"{step.name!r}: {step.watermark_held.summary}", "dim"
     for id, task in status.tasks.items():
         if task.last_death:
             yield f"{task.component!r} (task {id}) was last restarted: {task.last_death}", "yellow"

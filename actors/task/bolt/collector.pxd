@@ -26,7 +26,9 @@ cdef class BoltCollector(OutputCollector):
     cdef int input_late
     cdef str _component
     cdef bint _in_requests
-    cdef readonly dict partitions
+    cdef readonly object relay
+    cdef dict _partition_keys
+    cdef int64_t input_partition
     cdef public bint staging
     cdef bint checkpointed, keeps_holds, has_staged
     cdef tuple _all
@@ -41,6 +43,8 @@ cdef class BoltCollector(OutputCollector):
     cpdef int send_staged(self) except -1
     @cython.locals(micros=int64_t, anchor=Anchor)
     cdef int _emit(self, Output output, object values, int direct, object anchors, object time) except -1
+    @cython.locals(keys=dict, sender=int, has_ended=bint)
+    cdef int _observe(self, int64_t micros) except -1
     @cython.locals(row=Row)
     cdef int _stage(self, Output output, Anchor anchor, int64_t micros, bint is_joint) except -1
     @cython.locals(hold=Hold, roots=bytes, at=Py_ssize_t)

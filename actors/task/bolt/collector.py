@@ -21,6 +21,7 @@ from ..emit.collector import OutputCollector
 from ..emit.routes import Output
 from ..failures import Fatal, error_values
 from ..time import partitions
+from ..time.relay import TimingRelay
 from ..worker import Worker
 
 MAX_STAGED = 256 << 20
@@ -43,11 +44,9 @@ class BoltCollector(OutputCollector):
         self._component = spec.step.name
         origins = spec.graph.origins[spec.step.name]
         self._in_requests = any(spec.graph.tasks[task].serves for task in origins)
-        senders = spec.graph.senders(spec.step.name) if spec.step.timing else ()
-        steps = {task: spec.graph.tasks[task] for task in senders}
-        self.partitions = {
-            task: (step.name, step.tasks.index(task)) for task, step in steps.items()
-        }
+        self.relay = None if self.times is None else TimingRelay(spec, worker, self.times)
+        self._partition_keys = self.relay.keys if self.relay else {}
+        self.input_partition = 0  # the id of the current input's partition
         self.acked = 0
         self.late_tuples = 0  # as the bolt has counted them
         self.extra_rows = 0  # rows that arrived in blocks, less one for each block
@@ -120,7 +119,7 @@ class BoltCollector(OutputCollector):
         values = error_values(self._component, error, 1, record)
         if self.staging:
             self.note_error(values)
-            self._emit(self._output(ERRORS), values, NOT_DIRECT, None, None)
+            self._emit(self._output(ERRORS), self.sendable(values), NOT_DIRECT, None, None)
         else:
             self.send_error(values)
 
@@ -238,7 +237,7 @@ class BoltCollector(OutputCollector):
         """Sends a dead letter at once, anchored to the current input."""
         self.note_error(values)
         output = self._output(ERRORS)
-        self._prepare(output, values, NOT_DIRECT)
+        self._prepare(output, self.sendable(values), NOT_DIRECT)
         self.late = self.input_late
         self._send(output, self.anchor, self.micros)
         self.errors += 1
@@ -270,7 +269,13 @@ class BoltCollector(OutputCollector):
         """Moves the watermark for an emit, in a bolt where event time begins."""
         assert self.times is not None
         sender = -1 if self.current is None else self.current._task
-        self.late = self.times.observe(self.partitions.get(sender), micros)
+        keys = self._partition_keys.get(sender)
+        key = None if keys is None else keys.get(self.input_partition)
+        has_ended = False
+        if key is None and self.relay is not None:
+            key = self.relay.key(sender, self.input_partition)
+            has_ended = key in self.times.ended
+        self.late = self.times.judge(micros) if has_ended else self.times.observe(key, micros)
 
     def _stage(self, output: Output, anchor: Anchor, micros: int, is_joint: bool) -> None:
         row = self._row

@@ -10,6 +10,7 @@ from rainband.actors.wire.buffer cimport Reader
 from .collector cimport BoltCollector
 from ..attention cimport Attention
 from ..emit.anchors cimport Anchor, Hold
+from ..emit.routes cimport KeyCheck
 
 cdef int ACK, FIRST_VALUE_TAG
 
@@ -19,8 +20,9 @@ cdef class Dispatcher:
     cdef dict _state
     cdef BoltCollector _collector
     cdef Attention _attention
-    cdef list _types, _taken
-    cdef bint _auto_ack, _staging
+    cdef list _types, _taken, _key_checks
+    cdef KeyCheck _key_check
+    cdef bint _auto_ack, _staging, _passes_partitions
     cdef Reader _reader
     cdef int _source, _input
     cdef Run _run

@@ -7,11 +7,13 @@ from rainband.actors.wire import codec
 from rainband.actors.wire.buffer import Reader
 from rainband.actors.wire.payload import Run
 from rainband.topology.core import raw
+from rainband.topology.core.errors import RECORD_ERRORS, as_exception
 from rainband.topology.core.tuples import Tuple
 
 from ..attention import Attention
 from ..emit import anchors
 from ..emit.anchors import Anchor, Hold
+from ..emit.routes import KeyCheck
 from .collector import BoltCollector
 
 ACK = anchors.ACK
@@ -58,11 +60,22 @@ class Dispatcher:
         self.until_sample = 1
         self._taken = taken  # by input
         self._counted = 0
+        self._passes_partitions = False
+        self._key_checks: list[KeyCheck | None] = [None] * len(types)
+        self._key_check: KeyCheck | None = None
 
     def watch(self, state: dict[Any, Any], on_growth: Callable[[Tuple, int, int], None]) -> None:
         """Reports each call that adds keys to `state`, with its input and how many it added."""
         self._state = state
         self._on_growth = on_growth
+
+    def pass_partitions(self) -> None:
+        """Has each emit carry the partition of the tuple that it was made for."""
+        self._passes_partitions = True
+
+    def check_keys(self, checks: list[KeyCheck | None]) -> None:
+        """Fails the call for a tuple whose key its input's check refuses."""
+        self._key_checks = checks
 
     def load(self, payload: bytes, source: int) -> None:
         self._reader = Reader(payload)
@@ -103,9 +116,13 @@ class Dispatcher:
         anchor.roots, anchor.xor = run.roots, run.edge
         # Untracked tuples share one serial, so that what they emit can share a run.
         anchor.serial = self._collector.new_serial() if run.roots else 0
+        self._collector.input_partition = run.partition
+        if self._passes_partitions:
+            self._collector.partition = run.partition
         if run.input != self._input:
             self._count()
             self._input, self._spare = run.input, None
+            self._key_check = self._key_checks[run.input]
             self._width = len(self._types[run.input]._fields)
 
     def _end_run(self) -> None:
@@ -159,9 +176,11 @@ class Dispatcher:
     def _attempt(self, tup: Tuple) -> Exception | None:
         self.attempts += 1
         try:
+            if self._key_check is not None:
+                self._key_check.check(tup)
             returned = self._process(tup)
-        except Exception as error:
-            return error
+        except RECORD_ERRORS as error:
+            return as_exception(error)
         if returned is not None:
             self._collector.note_return("process", returned)
         return None

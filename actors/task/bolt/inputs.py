@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from rainband.actors.wire.frames import Kind
 from rainband.actors.wire.links import Link
 
+from ..time.relay import merge_changes
+
+_REPEATED = (Kind.WATERMARK, Kind.RESTED, Kind.PARTITIONS)
+
 
 @dataclass(slots=True)
 class QueuedFrame:
@@ -29,21 +33,26 @@ class Inputs:
         self._parked: list[QueuedFrame] = []
         self._blocked: set[int] = set()
         self._backlog: Counter[Link] = Counter()
-        self._newest: dict[Link, QueuedFrame] = {}
+        self._markers: dict[Link, dict[Kind, QueuedFrame]] = {}  # queued since the link's tuples
         self.queue: deque[QueuedFrame] = deque()
         self.flushes: set[int] = set()  # the senders that have a FLUSH in the queue
         self.bytes: dict[int, int] = {}  # by sender
 
     def put(self, link: Link, kind: Kind, payload: bytes) -> None:
-        newest = self._newest.get(link)
-        if kind in (Kind.WATERMARK, Kind.RESTED) and newest and newest.kind is kind:
-            newest.payload = payload
+        if kind not in _REPEATED:
+            self._markers.pop(link, None)
+        elif queued := self._markers.get(link, {}).get(kind):
+            before = queued.payload
+            queued.payload = merge_changes(before, payload) if kind is Kind.PARTITIONS else payload
+            self.bytes[link.peer] += len(queued.payload) - len(before)
             return
         if kind is Kind.FLUSH:
             if link.peer in self.flushes:
                 return
             self.flushes.add(link.peer)
-        entry = self._newest[link] = QueuedFrame(link, kind, payload)
+        entry = QueuedFrame(link, kind, payload)
+        if kind in _REPEATED:
+            self._markers.setdefault(link, {})[kind] = entry
         (self._parked if link.peer in self._blocked else self.queue).append(entry)
         self._backlog[link] += 1
         self.bytes[link.peer] = self.bytes.get(link.peer, 0) + len(payload)
@@ -53,7 +62,10 @@ class Inputs:
         self.bytes[entry.link.peer] -= len(entry.payload)
         self._backlog[entry.link] -= 1
         if not self._backlog[entry.link]:
-            del self._backlog[entry.link], self._newest[entry.link]
+            del self._backlog[entry.link]
+            self._markers.pop(entry.link, None)
+        elif (markers := self._markers.get(entry.link, {})).get(entry.kind) is entry:
+            del markers[entry.kind]
         if entry.kind is Kind.FLUSH:
             self.flushes.discard(entry.link.peer)
 

@@ -33,6 +33,7 @@ from rainband.topology.components.stateful import Sink, StatefulBolt
 from rainband.topology.core import pickling
 from rainband.topology.core.tuples import tuple_type
 
+from ..emit.routes import KeyCheck
 from ..executor import Executor, TaskServices
 from ..metrics.meter import Doing
 from ..metrics.sampler import Sampler
@@ -122,7 +123,8 @@ class BoltExecutor(Executor[Bolt]):
         if isinstance(self.component, StatefulBolt):
             state = ManagedState(self.component, self.spec, self.collector, self.clock)
             self._task.state = state
-            state.restore(self.opening, self.snapshots)
+            self._attach(self.opening)  # so that migrate() can log
+            self.call(state.restore, self.opening, self.snapshots, name="migrate")
             state.watch(NO_KEY, super().open)
         else:
             super().open()
@@ -141,6 +143,8 @@ class BoltExecutor(Executor[Bolt]):
             self._going = True
         elif isinstance(command, Refresh):
             self.inputs.release()  # the fault has ended any checkpoint that was aligning
+            if self.collector.relay:
+                self.collector.relay.start_again()
 
     def until_due(self) -> float:
         if self._committed or self._queries:  # these came while the bolt waited in an emit
@@ -177,9 +181,20 @@ class BoltExecutor(Executor[Bolt]):
         calling = handler, self._task.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
-        if self.collector.times:
-            self.restore_times(self.collector.partitions.values())
-            self.collector.times.expect(self.collector.partitions.values())
+        if self.spec.step.sends_partitions:
+            self.dispatcher.pass_partitions()
+        if self.collector.has_error_subscriber():
+            inputs = zip(self.spec.step.inputs, types, strict=True)
+            self.dispatcher.check_keys(
+                [
+                    KeyCheck(cls._fields, i.fields) if i.chosen and i.fields else None
+                    for i, cls in inputs
+                ]
+            )
+        if (relay := self.collector.relay) and self.collector.times:
+            self.restore_times(relay.unnamed.values(), relay.describe)
+            for key in relay.unnamed.values():
+                self.collector.times.stand_still(key)
         if self.state:
             self.state.check_in_place()
             self.dispatcher.watch(self.state.entries, self.state.grew)
@@ -227,6 +242,8 @@ class BoltExecutor(Executor[Bolt]):
             self.worker.broadcast(Kind.FLUSH)
         elif kind is Kind.WATERMARK:
             self._time.hear(link.peer, Watermark.unpack(payload))
+        elif kind is Kind.PARTITIONS:
+            self._time.hear_of_partitions(link.peer, payload)
         elif kind is Kind.BARRIER:
             self._take_barrier(link.peer, Barrier.unpack(payload))
         elif kind is Kind.END and link.peer in self._task.open_inputs:
@@ -241,7 +258,8 @@ class BoltExecutor(Executor[Bolt]):
         self.worker.transfer.rouse()
         start = self.clock.now()
         if self.announcer.pacer.is_ahead(self.collector.emitted, start, self.component.log):
-            # The pause counts as work, so the senders get less credit, and barriers still pass.
+            # The spouts have been told to wait. This pause counts as work, so they also get less
+            # credit, and have less in flight when they are next told.
             self.worker.sleep(PACE_NAP, Doing.HELD)
         if self._sampler.is_stale():
             self.dispatcher.until_sample = 1

@@ -10,6 +10,7 @@ from rainband.topology.components.stateful import StatefulBolt
 from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros, span
 
 from ..time.announcer import Announcer
+from ..time.relay import PassingRelay
 from ..time.watermarks import Watermarks
 from .inputs import Inputs
 from .task import BoltTask
@@ -33,6 +34,7 @@ class Timekeeper:
         delay = bolt.watermark_delay if isinstance(bolt, StatefulBolt) else 0
         self._delay = span("watermark_delay", delay, zero=True)
         self._calls_back = overrides(bolt, "on_watermark")
+        self._passing = PassingRelay(task.spec, task.worker) if step.sends_partitions else None
         self.rested: set[int] = set()  # the senders that have caught up
 
     def until_due(self) -> float:
@@ -53,14 +55,24 @@ class Timekeeper:
             self._fire("event", self._collector.watermark)
         if self._tells and self._task.open_inputs:
             self._pass_time_on()
+        if relay := self._collector.relay:
+            now, emitted = self._clock.now(), self._collector.emitted
+            holds = self._announcer.pacer.is_ahead(emitted, now, self._task.bolt.log)
+            relay.guide(holds, emitted, now, at_once=not self._inputs.queue)
 
     def hear(self, sender: int, watermark: Watermark) -> None:
         self._watermarks.hear(sender, watermark)
         self._advance(self._watermarks.combined().micros)
 
+    def hear_of_partitions(self, sender: int, payload: bytes) -> None:
+        if self._collector.relay:
+            self._collector.relay.hear(sender, payload, self._clock.now())
+        elif self._passing:
+            self._passing.hear(sender, payload)
+
     def hear_the_last_of(self, sender: int) -> None:
-        if self._collector.times:
-            self._collector.times.mark(self._collector.partitions[sender], "ended", 0)
+        if self._collector.relay:
+            self._collector.relay.end(sender)
         self._watermarks.finish(sender)
         self._advance(self._watermarks.combined().micros)
 
@@ -77,15 +89,15 @@ class Timekeeper:
 
     def rest(self) -> float:
         """Notes which senders have caught up, when idle. Returns the seconds until it is due."""
-        task, timing, times = self._task, self._step.timing, self._collector.times
+        task, timing, relay = self._task, self._step.timing, self._collector.relay
         rested = self.rested and self.rested - self._inputs.senders_waiting()
         if rested >= task.open_inputs and not self._collector.acker.held:
             self._announcer.rest(self._collector.emitted)
-        if times is None or timing is None or timing.idle_after is None:
+        if relay is None or timing is None or timing.idle_after is None:
             return math.inf
         for sender in task.open_inputs:
             state = "caught_up" if sender in rested else "behind"
-            times.mark(self._collector.partitions[sender], state, self._clock.now())
+            relay.mark_unnamed(sender, state, self._clock.now())
         self.keep()
         return IDLE_CHECK
 

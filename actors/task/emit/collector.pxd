@@ -16,6 +16,7 @@ cdef class OutputCollector:
     cdef readonly dict outputs
     cdef readonly EventTime times
     cdef int late
+    cdef int64_t partition
     cdef public bint dropping
     cdef Output _default
     cdef object _worker, _clock, _log

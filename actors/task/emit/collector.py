@@ -16,11 +16,12 @@ from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import task_log
 from rainband.topology.core import checks, keyhash, pickling, raw, tuples
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.graph import DEFAULT, ERRORS
+from rainband.topology.core.graph import DEFAULT, ERROR_FIELDS, ERRORS
 from rainband.topology.core.rows import in_order
 from rainband.topology.core.tuples import Tuple
 
-from ..time.partitions import EventTime
+from ..failures import as_text
+from ..time.partitions import UNTIMED, EventTime
 from ..worker import Worker
 from .anchors import Anchor
 from .routes import Output, Route
@@ -36,7 +37,10 @@ class OutputCollector:
         for output in self.outputs.values():
             output.wire(spec.graph, spec.task, worker.batches)
         timing = spec.step.timing
-        self.times = None if timing is None else EventTime(timing)
+        if timing is None and spec.step.is_spout and spec.step.sends_partitions:
+            timing = UNTIMED
+        self.times = None if timing is None else EventTime(timing, clock, spec.task)
+        self.partition = 0  # the id of the partition of the tuple being sent, or else 0
         self.late = 0  # LATE if the tuple being sent is late, or else 0
         self.dropping = False  # the links are about to be renewed, so credit will never come
         self._default = self.outputs.get(DEFAULT)
@@ -89,6 +93,14 @@ class OutputCollector:
         if self._worker.meter.is_note_due():
             self._worker.meter.note("dead letter", values)
 
+    def sendable(self, values: list[Any]) -> list[Any]:
+        """Returns a dead letter, with text in place of a record that cannot be sent."""
+        try:
+            self._row.encode(values, ERROR_FIELDS)
+        except EmitError:
+            return [*values[:-1], as_text(values[-1])]
+        return values
+
     def note_return(self, callback: str, value: object) -> None:
         """Warns once if a callback returns a row, since it probably meant to emit that."""
         if not self._warned and self._default is not None and isinstance(value, _ROWS):
@@ -126,7 +138,7 @@ class OutputCollector:
         plain = type(values) is list or type(values) is tuple
         if plain and raw.length(values) == len(output.fields):
             return values
-        if isinstance(values, Tuple) and len(values._fields) == len(output.fields):
+        if isinstance(values, Tuple) and values._fields == output.fields:
             return tuples.values_of(values)
         return in_order(values, output.fields, f"stream {output.name!r}")
 
@@ -157,7 +169,9 @@ class OutputCollector:
         if batch.spent >= batch.allowed:
             batch = self._wait_for_credit(route, batch)
         input = route.input | self.late
-        if batch.add_tuple(self._row, input, micros, anchor.serial, anchor.roots, self._edge):
+        if batch.add_tuple(
+            self._row, input, micros, self.partition, anchor.serial, anchor.roots, self._edge
+        ):
             anchor.xor ^= self._edge
             self._edge = self.new_edge()
 

@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from rainband.topology.core cimport keyhash, raw
+from rainband.topology.core cimport keyhash, raw, tuples
+from rainband.topology.core.tuples cimport Tuple
 
 from rainband.actors.wire.payload cimport OpenBatch
 
@@ -18,17 +19,24 @@ cdef class Shuffle(Route):
     cdef list _candidates
     cdef Py_ssize_t _turn
     cdef bint _prefer_local
+    cdef public uint64_t skips
 
     cdef int choose(self, object values, int direct) except -1
     cdef OpenBatch instead_of(self, OpenBatch batch)
     cdef OpenBatch _next(self)
 
 cdef class ByKey(Route):
-    cdef tuple _key
+    cdef tuple _key, _names
+    cdef public bint lenient
     cdef Py_ssize_t _only
 
     cdef int choose(self, object values, int direct) except -1
+    cdef uint64_t _hash(self, object key) except? 0
     cdef tuple _compound(self, object values)
+
+cdef class SpreadByKey(ByKey):
+    @cython.locals(hashed=uint64_t)
+    cdef int choose(self, object values, int direct) except -1
 
 cdef class PartialKey(ByKey):
     cdef list _sent
@@ -51,6 +59,13 @@ cdef class Tapped(Route):
     cdef object _tap
 
     cdef int choose(self, object values, int direct) except -1
+
+@cython.final
+cdef class KeyCheck:
+    cdef list _slots
+
+    @cython.locals(slot=Py_ssize_t)
+    cpdef int check(self, Tuple tup) except -1
 
 @cython.final
 cdef class Output:

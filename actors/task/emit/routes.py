@@ -5,13 +5,14 @@ from typing import Any
 
 from rainband.actors.wire.assignment import Assignment
 from rainband.actors.wire.payload import OpenBatch
-from rainband.topology.core import keyhash, pickling, raw
+from rainband.topology.core import keyhash, pickling, raw, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Graph, Rule, Step
-from rainband.topology.core.tuples import make_tuple, tuple_type
+from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
+
+from ..failures import show
 
 NOT_DIRECT = -1
-_WHOLESALE = (Rule.SHUFFLE, Rule.LOCAL_OR_SHUFFLE, Rule.GLOBAL, Rule.ALL)
 
 
 class Route:
@@ -51,8 +52,13 @@ class Shuffle(Route):
         self._candidates = batches
         self._turn = start
         self._prefer_local = prefer_local
+        self.skips = 0  # if not 0, the state of the random numbers by which some turns are skipped
 
     def choose(self, values: Any, direct: int) -> None:
+        if self.skips:
+            self.skips = keyhash.mix(self.skips) or 1
+            if not self.skips & 15:
+                self._next()
         self.one = self._next()
 
     def instead_of(self, batch: OpenBatch) -> OpenBatch:
@@ -74,26 +80,52 @@ class Shuffle(Route):
 
 
 class ByKey(Route):
-    def __init__(self, input: int, batches: list[OpenBatch], key: tuple[int, ...]) -> None:
+    """With `lenient`, a value that cannot be a key goes to the first task, and is no error."""
+
+    def __init__(
+        self, input: int, batches: list[OpenBatch], key: tuple[int, ...], names: tuple[str, ...]
+    ) -> None:
         Route.__init__(self, input, batches)
-        self._key = key
+        self._key, self._names = key, names
         self._only = key[0] if len(key) == 1 else -1
+        self.lenient = False
 
     def choose(self, values: Any, direct: int) -> None:
         key = raw.item(values, self._only) if self._only >= 0 else self._compound(values)
-        self.one = self.batches[keyhash.key_owner(key, len(self.batches))]
+        if type(key) is str or type(key) is int:
+            self.one = self.batches[keyhash.key_owner(key, len(self.batches))]
+        else:
+            self.one = self.batches[keyhash.owner(self._hash(key), len(self.batches))]
+
+    def _hash(self, key: Any) -> int:
+        try:
+            return keyhash.key_hash(key)
+        except EmitError as error:
+            if self.lenient:
+                return 0
+            raise bad_key(self._names, key, error) from None
 
     def _compound(self, values: Any) -> tuple[Any, ...]:
         return tuple([values[index] for index in self._key])
 
 
+class SpreadByKey(ByKey):
+    """Divides one task's keys among several. They share a range of hashes, so it mixes those."""
+
+    def choose(self, values: Any, direct: int) -> None:
+        hashed = keyhash.mix(self._hash(self._compound(values)))
+        self.one = self.batches[keyhash.owner(hashed, len(self.batches))]
+
+
 class PartialKey(ByKey):
-    def __init__(self, input: int, batches: list[OpenBatch], key: tuple[int, ...]) -> None:
-        ByKey.__init__(self, input, batches, key)
+    def __init__(
+        self, input: int, batches: list[OpenBatch], key: tuple[int, ...], names: tuple[str, ...]
+    ) -> None:
+        ByKey.__init__(self, input, batches, key, names)
         self._sent = [0] * len(batches)
 
     def choose(self, values: Any, direct: int) -> None:
-        hashed = keyhash.key_hash(self._compound(values))
+        hashed = self._hash(self._compound(values))
         count = len(self.batches)
         first = keyhash.owner(hashed, count)
         second = (first + 1 + keyhash.owner(keyhash.mix(hashed), count - 1)) % count
@@ -147,6 +179,29 @@ class Tapped(Route):
             self._tap.offer(values)
 
 
+_BY_KEY = {Rule.FIELDS: ByKey, Rule.FORWARD: SpreadByKey, Rule.PARTIAL_KEY: PartialKey}
+
+
+class KeyCheck:
+    """Refuses a tuple whose key could not be routed, where no route has done so."""
+
+    def __init__(self, fields: tuple[str, ...], key: tuple[str, ...]) -> None:
+        self._slots = [fields.index(name) for name in key]
+
+    def check(self, tup: Tuple) -> None:
+        for slot in self._slots:
+            value = raw.get_slot(tup, slot)
+            if not tuples.is_immutable(value):
+                try:
+                    keyhash.key_hash(value)
+                except EmitError as error:
+                    raise bad_key((tup._fields[slot],), value, error) from None
+
+
+def bad_key(names: tuple[str, ...], key: Any, error: EmitError) -> EmitError:
+    return EmitError(f"the key {' and '.join(names)} is {show(key)}, but {error}")
+
+
 class Output:
     """One stream of the task's component."""
 
@@ -166,32 +221,39 @@ class Output:
             source = bolt.inputs[input]
             if source.stream != name:
                 continue
-            targets = [batches[target] for target in bolt.tasks]
-            key = tuple([self.fields.index(field) for field in source.fields])
-            self.takes_blocks = self.takes_blocks and bolt.batches and source.rule in _WHOLESALE
-            route: Route
-            if source.rule in (Rule.SHUFFLE, Rule.LOCAL_OR_SHUFFLE):
-                local = source.rule is Rule.LOCAL_OR_SHUFFLE
-                route = Shuffle(input, targets, task % len(targets), local)
-            elif source.rule is Rule.FORWARD:
-                index = step.tasks.index(task)
-                route = Shuffle(input, targets[index :: len(step.tasks)], 0, False)
-            elif source.rule is Rule.FIELDS:
-                route = ByKey(input, targets, key)
-            elif source.rule is Rule.PARTIAL_KEY:
-                route = PartialKey(input, targets, key)
-            elif source.rule is Rule.DIRECT:
-                route = Direct(input, targets)
+            targets = [batches[target] for target in graph.targets(task, bolt, source)]
+            route = self._route(graph, task, bolt, input, targets)
+            whole = type(route) is Route or type(route) is Shuffle
+            self.takes_blocks = self.takes_blocks and bolt.batches and whole
+            if source.rule is Rule.DIRECT:
                 self.direct_targets.update(bolt.tasks)
-            elif source.custom is not None:
-                cls = tuple_type(self.fields, step.name, name, source.key)
-                route = Custom(input, targets, pickling.loads(source.custom), cls)
-            else:
-                route = Route(input, targets[:1] if source.rule is Rule.GLOBAL else targets)
             if self.routes:
                 self.routes[-1].next = route
             self.routes.append(route)
         self.first = self.routes[0] if self.routes else None
+
+    def _route(
+        self, graph: Graph, task: int, bolt: Step, input: int, targets: list[OpenBatch]
+    ) -> Route:
+        step, source = graph.tasks[task], bolt.inputs[input]
+        if source.rule is Rule.DIRECT:
+            return Direct(input, targets)
+        if source.custom is not None:
+            cls = tuple_type(self.fields, step.name, self.name, source.key)
+            return Custom(input, targets, pickling.loads(source.custom), cls)
+        if source.rule in (Rule.ALL, Rule.GLOBAL) or (len(targets) == 1 and not source.chosen):
+            return Route(input, targets)
+        if source.fields:
+            key = tuple([self.fields.index(field) for field in source.fields])
+            by_key: ByKey = _BY_KEY[source.rule](input, targets, key, source.fields)
+            # A bad key is the sender's dead letter if it can be, or else the receiver's.
+            theirs = graph.errors_are_read(bolt.name) and not graph.errors_are_read(step.name)
+            by_key.lenient = theirs or not source.chosen
+            return by_key
+        shuffle = Shuffle(input, targets, task % len(targets), source.rule is Rule.LOCAL_OR_SHUFFLE)
+        # Partitions that take turns must not fall in step with the tasks, or a task could miss one.
+        shuffle.skips = task + 1 if step.sends_partitions and len(targets) > 1 else 0
+        return shuffle
 
     def tap(self, taps: list[Any]) -> None:
         """Puts taps in the chain of routes but not in `routes`, so they are no subscribers."""

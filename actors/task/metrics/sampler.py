@@ -6,6 +6,7 @@ from collections import Counter
 from rainband.actors.protocol.reports import HotKey
 from rainband.actors.wire.transport import Clock
 from rainband.topology.core import keyhash
+from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import Rule, Step
 from rainband.topology.core.tuples import Tuple
 
@@ -28,7 +29,7 @@ class Sampler:
 
     def __init__(self, step: Step, meter: Meter, clock: Clock, seed: int, *, timed: bool) -> None:
         """`timed` is false if a call only hands its tuple to a batch or a coroutine."""
-        self._keys = [i.fields if i.rule is Rule.FIELDS else () for i in step.inputs]
+        self._keys = [i.fields if i.rule is Rule.FIELDS and i.chosen else () for i in step.inputs]
         self._meter, self._clock, self._timed = meter, clock, timed
         self._random = random.Random(seed)
         self._stride, self._calls = 1.0, 0
@@ -41,7 +42,10 @@ class Sampler:
     def before(self, tup: Tuple, input: int) -> None:
         key = [tup[field] for field in self._keys[input]]
         whole = key[0] if len(key) == 1 else tuple(key)
-        self._key = (failures.show(whole), keyhash.key_hash(whole)) if key else None
+        try:
+            self._key = (failures.show(whole), keyhash.key_hash(whole)) if key else None
+        except EmitError:  # the tuple is about to become a dead letter
+            self._key = None
         self._began = self._meter.stopwatch.busy()
 
     def after(self, calls: int) -> int:

@@ -16,8 +16,6 @@ from rainband.actors.protocol.messages import (
     WantsCheckpoint,
 )
 from rainband.actors.protocol.reports import Counts, Report, fused_counts
-from rainband.actors.wire.frames import Kind
-from rainband.actors.wire.links import Link
 
 from ..executor import TaskServices
 from ..worker import Worker
@@ -35,9 +33,6 @@ class CheckpointedSpout(SpoutExecutor):
         self._must_replay = False
         self._has_asked = False
         self._offered: tuple[int, bytes | None] = (0, None)  # the last barrier, and its positions
-
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        self.announcer.pacer.hear(link.peer, payload)
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)

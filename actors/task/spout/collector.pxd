@@ -9,7 +9,7 @@ from rainband.actors.wire cimport codec
 from ..attention cimport Attention
 from ..emit.collector cimport OutputCollector
 from .ledger cimport Ledger, Tree
-from ..emit.routes cimport Output
+from ..emit.routes cimport KeyCheck, Output
 from ..emit.anchors cimport Anchor
 
 cdef int64_t NO_TIME
@@ -26,7 +26,9 @@ cdef class SpoutCollector(OutputCollector):
     cdef int _task
     cdef Tuple _spare
     cdef str _component
-    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended, _captures
+    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended, _captures, _tags, _survives
+    cdef Output _errors
+    cdef KeyCheck _key_check
     cdef object _attend
     cdef Attention _attention
     cdef Anchor _anchor
@@ -36,12 +38,16 @@ cdef class SpoutCollector(OutputCollector):
     cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
     @cython.locals(output=Output)
     cpdef int replay(self, Tree tree) except -1
-    @cython.locals(micros=int64_t, late=int, combined=bint)
+    @cython.locals(micros=int64_t, late=int, combined=bint, goes=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
     @cython.locals(tup=Tuple, index=Py_ssize_t)
     cdef int _capture(self, object values) except -1
     @cython.locals(tup=Tuple)
     cdef int _combine(self, int64_t micros, int late) except -1
+    cdef bint _is_refused(
+        self, Output output, object values, int direct, object id, object partition, bint combined
+    ) except -1
+    cdef inline int _ready(self, Output output, object values, int direct, bint combined) except -1
     cdef object _copy(self, object value, object field)
     cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)

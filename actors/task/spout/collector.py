@@ -9,13 +9,14 @@ from rainband.actors.wire import codec, payload
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import raw, times, tuples
+from rainband.topology.core.errors import RECORD_ERRORS, EmitError, as_exception
 from rainband.topology.core.graph import DEFAULT, ERRORS, MAX_REQUESTS, PARTIALS, PARTIALS_LATE
 from rainband.topology.core.tuples import Tuple, tuple_type
 
 from ..emit import routes
 from ..emit.anchors import Anchor
 from ..emit.collector import OutputCollector
-from ..emit.routes import Output
+from ..emit.routes import KeyCheck, Output
 from ..failures import Escaped, Fatal, error_values
 from ..worker import Worker
 from .ledger import Ledger, Tree
@@ -62,6 +63,13 @@ class SpoutCollector(OutputCollector):
         self._spare: Tuple | None = None
         self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
         self._task = spec.task
+        self._tags = spec.step.sends_partitions
+        self._errors = self.outputs.get(ERRORS)
+        self._survives = self.has_error_subscriber()
+        self._key_check: KeyCheck | None = None  # for an aggregate that takes the tuples unchanged
+        for bolt, index in spec.graph.subscribers(spec.step.name):
+            if bolt.inputs[index].stream == PARTIALS and self._survives and not spec.step.fused:
+                self._key_check = KeyCheck(self._type._fields, bolt.inputs[index].fields)
 
     def fuse(self, first: StageInput, copies: bool) -> None:
         """Sends the default stream to `first` too. With `copies`, that gets its own values."""
@@ -132,7 +140,7 @@ class SpoutCollector(OutputCollector):
     def replay(self, tree: Tree) -> None:
         output = self._output(tree.stream)
         self._prepare(output, codec.decode(tree.row, tree.definitions), tree.direct)
-        self.late = tree.late
+        self.late, self.partition = tree.late, tree.partition
         if self._tracked:
             self._launch(output, tree)
         else:
@@ -142,8 +150,8 @@ class SpoutCollector(OutputCollector):
         """Replaces a tree with one for its error, which inherits its id and its segment."""
         self.note_error(values)
         output = self._output(ERRORS)
-        self._prepare(output, values, NOT_DIRECT)
-        self.late = 0
+        self._prepare(output, self.sendable(values), NOT_DIRECT)
+        self.late = self.partition = 0
         replacement = self._admit(output, NOT_DIRECT, tree.id, NO_TIME, tree)
         self.ledger.retire(tree)
         self._launch(output, replacement)
@@ -161,18 +169,19 @@ class SpoutCollector(OutputCollector):
             try:
                 micros = self.times.micros_of(raw.item(values, output.time_index))
             except ValueError as error:
-                self._untimely(output, values, id, error)
-        if micros != NO_TIME or output.time_index < 0:
-            combined = self._first is not None and output is self._default
-            if combined:
-                self._check_thread()
-                values = self._ordered(output, values)
-                self._capture(values)
-            if not combined or output.first is not None:
-                self._prepare(output, values, direct)
+                self._untimely(output, values, id, partition, error)
+        combined = self._first is not None and output is self._default
+        goes = micros != NO_TIME or output.time_index < 0
+        if goes and self._survives and output is not self._errors:
+            goes = not self._is_refused(output, values, direct, id, partition, combined)
+        elif goes:
+            self._ready(output, values, direct, combined)
+        if goes:
             self.late = late = 0
             if micros != NO_TIME and self.times is not None:
                 self.late = late = self.times.observe(partition, micros)
+            if self._tags and self.times is not None:
+                self.partition = 0 if output is self._errors else self.times.tag(partition)
             self._dispatch(output, direct, id, micros)
             if combined:
                 self._combine(micros, late)
@@ -198,8 +207,8 @@ class SpoutCollector(OutputCollector):
         self.combined += 1
         try:
             self._first.take(tup)
-        except Exception as error:
-            self.escaped = Escaped(error)
+        except RECORD_ERRORS as error:
+            self.escaped = Escaped(as_exception(error))
             raise self.escaped from None
 
     def _copy(self, value: Any, field: str) -> Any:
@@ -211,21 +220,49 @@ class SpoutCollector(OutputCollector):
         """Sends what the fused steps emit. It does not count as a tuple of the spout's own."""
         output = self._output(stream)
         self._prepare(output, values, NOT_DIRECT)
-        self.late = 0 if stream == PARTIALS else LATE
+        self.late, self.partition = 0 if stream == PARTIALS else LATE, 0
         self._send(output, self._anchor, micros)
         self.emitted -= 1
 
-    def _untimely(self, output: Output, values: Any, id: Any, error: ValueError) -> None:
+    def _untimely(
+        self, output: Output, values: Any, id: Any, partition: Any, error: ValueError
+    ) -> None:
         record = dict(zip(output.fields, values, strict=True))
-        problem = ValueError(f"field {output.fields[output.time_index]!r} holds no time: {error}")
+        problem = ValueError(
+            f"field {output.fields[output.time_index]!r} holds no time that can be used: {error}"
+        )
         if not self.has_error_subscriber():
             raise Fatal(f"{problem}. To carry on, subscribe to the spout's errors stream.", record)
-        self._emit_error(problem, record, id)
+        self._emit_error(_placed(problem, partition), record, id)
+
+    def _is_refused(
+        self, output: Output, values: Any, direct: int, id: Any, partition: Any, combined: bool
+    ) -> bool:
+        """Prepares a tuple as `_ready` does. If a value cannot go, it makes a dead letter."""
+        self._check_thread()
+        values = self._ordered(output, values)
+        try:
+            self._ready(output, values, direct, combined)
+        except EmitError as error:
+            record = dict(zip(output.fields, values, strict=True))
+            self._emit_error(_placed(error, partition), record, id)
+            return True
+        return False
+
+    def _ready(self, output: Output, values: Any, direct: int, combined: bool) -> None:
+        if combined:
+            self._check_thread()
+            values = self._ordered(output, values)
+            self._capture(values)
+            if self._key_check is not None and self._spare is not None:
+                self._key_check.check(self._spare)
+        if not combined or output.first is not None:
+            self._prepare(output, values, direct)
 
     def _emit_error(self, error: Exception, record: Any, id: Any) -> None:
         values = error_values(self._component, error, 1, record)
         self.note_error(values)
-        self.emit(values, id, ERRORS)
+        self.emit(self.sendable(values), id, ERRORS)
         self.errors += 1
 
     def _dispatch(self, output: Output, direct: int, id: Any, micros: int) -> None:
@@ -243,7 +280,7 @@ class SpoutCollector(OutputCollector):
     ) -> Tree:
         row = self._row.contents() if self._tracked or self._logs_rows else b""
         tree = Tree(id, output.name, direct, row, self._row.definitions)
-        tree.micros, tree.late = micros, self.late
+        tree.micros, tree.late, tree.partition = micros, self.late, self.partition
         self.ledger.admit(tree, replaced)
         if self.time_next:
             self.time_next, tree.born = False, self._clock.now()
@@ -258,6 +295,11 @@ class SpoutCollector(OutputCollector):
         anchor.roots = raw.prefix(self._root, 8)
         self._send(output, anchor, tree.micros)
         self.ledger.ack(root, anchor.xor)
+
+
+def _placed(error: Exception, partition: Any) -> Exception:
+    """Returns the error with the name of its record's partition, such as a file."""
+    return error if partition is None else type(error)(f"in {partition}: {error}")
 
 
 class PartialsCollector:

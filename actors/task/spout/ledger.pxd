@@ -23,7 +23,7 @@ cdef class Tree:
     cdef readonly int direct
     cdef readonly bytes row
     cdef readonly dict definitions
-    cdef int64_t micros
+    cdef int64_t micros, partition
     cdef int late
     cdef double born
     cdef public int64_t replays

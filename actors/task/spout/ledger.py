@@ -36,7 +36,7 @@ class Tree:
         self.direct = direct
         self.row = row
         self.definitions = definitions
-        self.micros = self.late = 0
+        self.micros = self.late = self.partition = 0
         self.born = -1.0  # when it was emitted, if it is one of the few that are timed
         self.replays = 0
         self.root = 0

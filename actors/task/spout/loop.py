@@ -27,7 +27,8 @@ from rainband.actors.protocol.messages import (
 )
 from rainband.actors.protocol.reports import Measures
 from rainband.actors.store.requests import Snapshot
-from rainband.actors.wire.frames import Barrier
+from rainband.actors.wire.frames import Barrier, Kind
+from rainband.actors.wire.links import Link
 from rainband.topology.components.base import Spout, attach, overrides
 from rainband.topology.components.pipeline import Pipeline
 from rainband.topology.core import pickling
@@ -36,6 +37,7 @@ from rainband.topology.core.times import from_micros
 from ..executor import Executor, TaskServices
 from ..failures import Fatal
 from ..metrics.meter import Doing
+from ..time.relay import SpoutRelay, name_of
 from ..worker import Worker
 from .collector import PartialsCollector, SpoutCollector
 from .phases import FLOW, READING, Flow, FlowTrigger, Reading, ReadingTrigger
@@ -58,6 +60,7 @@ class SpoutExecutor(Executor[Spout]):
         super().__init__(spec, services, worker, opening)
         self.collector = SpoutCollector(spec, worker, self.clock, self._attend)
         self.collector.ended = opening.ended
+        self._relay = SpoutRelay(spec, worker, self.collector.times)
         self._probation = Probation(self.collector, self.clock)
         self._flow = Machine(FLOW, Flow.WAITING, self.clock.now())
         self._reading = Machine(READING, Reading.READING, self.clock.now())
@@ -81,6 +84,7 @@ class SpoutExecutor(Executor[Spout]):
             case Refresh():
                 self._flow.move(FlowTrigger.REFRESH, now)
                 self._version, self._request = 0, None
+                self._relay.start_again()
             case Halt():
                 self._flow.move(FlowTrigger.HALT, now)
                 self._version, self._request, self.collector.dropping = 0, None, True
@@ -103,6 +107,14 @@ class SpoutExecutor(Executor[Spout]):
                 self._reading.offer(ReadingTrigger.DRAIN, now)
         self.worker.attention.ask()
 
+    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
+        if kind is Kind.GUIDANCE:
+            self._relay.hear(link.peer, payload)
+        elif kind is Kind.PACE:
+            self.announcer.pacer.hear(link.peer, payload)
+        else:
+            self.collector.ledger.apply(payload, link.peer)
+
     @property
     def _ended(self) -> bool:
         return self._reading.phase is Reading.ENDED
@@ -115,6 +127,7 @@ class SpoutExecutor(Executor[Spout]):
         super()._stay_open(opening)
         self._reading.move(ReadingTrigger.ROLLED_BACK, self.clock.now())
         self._finished = opening.ended
+        self._relay = SpoutRelay(self.spec, self.worker, self.collector.times)
 
     @abstractmethod
     def _keep_up(self, *, in_call: bool) -> float:
@@ -139,10 +152,13 @@ class SpoutExecutor(Executor[Spout]):
         if self.opening.parts("positions"):
             self.call(self.component.seek, merged)
         if self.collector.times:
-            self.restore_times(self._positions() if merged else ())
+            self.restore_times(self._positions() if merged else (), self._describe)
         if self.pipeline:
             self._open_pipeline(self.pipeline)
         self._probation.start()
+
+    def _describe(self, key: Any) -> str:
+        return f"task {self.component.task.index}" if key is None else f"partition {name_of(key)}"
 
     def _open_pipeline(self, pipeline: Pipeline) -> None:
         """Has the spout's default stream feed its fused steps."""
@@ -211,7 +227,7 @@ class SpoutExecutor(Executor[Spout]):
             self._backlog = None if backlog is None else float(backlog)
 
     def _is_ahead(self) -> bool:
-        return self.announcer.pacer.is_ahead(
+        return self._relay.must_wait() or self.announcer.pacer.is_ahead(
             self.collector.emitted, self.clock.now(), self.component.log
         )
 
@@ -279,6 +295,8 @@ class SpoutExecutor(Executor[Spout]):
         self._flush_partials()
         self._reading.move(ReadingTrigger.END_SENT, self.clock.now())
         self._finished = finished
+        if finished:
+            self._relay.end()
         self.announcer.end(finished, self.collector.emitted)
 
     def _positions(self) -> dict[Any, Any]:
@@ -303,6 +321,8 @@ class SpoutExecutor(Executor[Spout]):
             self._flow.offer(FlowTrigger.PAUSING_BARRIER_SENT, self.clock.now())
         self._flush_partials()
         self._follow_time(at_once=True)
+        if not self._ended:
+            self._relay.tell(self.clock.now(), at_once=True)
         barrier = Barrier(request.number, request.committed, self._version)
         self.pass_barrier(barrier, self._snapshot, self._ended or self._probation.passed())
 
@@ -329,6 +349,9 @@ class SpoutExecutor(Executor[Spout]):
                 positions = self._positions()
                 if any(key in positions for key in newcomers):
                     times.expect(positions)
+            self._relay.tell(self.clock.now(), at_once=bool(newcomers or times.retired))
+            if not self.spec.step.timing:
+                return
             watermark = times.watermark()
             if watermark.idle:
                 self._flush_partials()

@@ -5,7 +5,6 @@ import math
 from rainband.actors.protocol.messages import Checkpoint, Command, Ending, Go, Opening, TaskSpec
 from rainband.actors.protocol.reports import Counts, Report
 from rainband.actors.wire.frames import Kind
-from rainband.actors.wire.links import Link
 from rainband.topology.components.base import overrides
 
 from ..executor import TaskServices
@@ -29,9 +28,6 @@ class TreeSpout(SpoutExecutor):
         self._progress = Progress(self.collector, self.clock, self._probation)
         self._next_flush = self.clock.now()
         self._completed = 0  # how many trees had completed when the spout last waited for room
-
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        self.collector.ledger.apply(payload, link.peer)
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)

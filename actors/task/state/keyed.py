@@ -12,10 +12,12 @@ from rainband.actors.store.requests import SavedPart
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.stateful import StatefulBolt
 from rainband.topology.core import keyhash, pickling
+from rainband.topology.core.errors import cannot_resume
 from rainband.topology.core.times import NO_TIME, seconds
 from rainband.topology.core.tuples import Tuple, slot_name
 
 from ..failures import Fatal, message, show
+from .header import StateHeader, check_resumable, groupings
 from .snapshots import Snapshots
 from .timers import Timers
 from .ttl import Expiring
@@ -48,8 +50,8 @@ class ManagedState:
         self._clock = clock
         self.entries: dict[Any, Any] = {}
         self.shared: dict[Any, Any] = {}
-        timed = any(source.component in spec.graph.timed for source in spec.step.inputs)
-        self.timers = Timers(timed, self._timer_set, self.entries)
+        self._timed = any(source.component in spec.graph.timed for source in spec.step.inputs)
+        self.timers = Timers(self._timed, self._timer_set, self.entries)
         self._foreign_key: str | None = None
         self._timer_key: Any = NO_KEY
         self._key_readers = [_key_reader(spec, index) for index in range(len(spec.step.inputs))]
@@ -124,9 +126,11 @@ class ManagedState:
         """Pickles in chunks, since pickle's memo table slows as it outgrows the CPU's cache."""
         keys, values, timers = iter(self.entries), iter(self.entries.values()), self.timers.save()
         used = self._expiring.used if self._expiring is not None else None
+        version, step = self._bolt.state_version, self._spec.step
+        header = StateHeader(self._collector.watermark, version, groupings(step))
 
         def pickled() -> Iterator[Any]:
-            yield from (self.shared, self._collector.watermark)
+            yield from (self.shared, header._asdict())
             for start in range(0, max(len(self.entries), len(timers)), CHUNK):
                 some = list(islice(keys, CHUNK))
                 times = [used[key] for key in some] if used else []
@@ -139,13 +143,22 @@ class ManagedState:
         tasks = self._spec.step.tasks
         index, count = tasks.index(self._spec.task), len(tasks)
         used: list[tuple[Any, float]] = []
-        for part, (shared, watermark, *chunks) in snapshots.load(opening.parts("state")):
+        step, version = self._spec.step, self._bolt.state_version
+        for part, (shared, described, *chunks) in snapshots.load(opening.parts("state")):
+            header = StateHeader.read(described)
+            if chunks:
+                check_resumable(header, step, version, max(part.tasks, count) > 1)
             for keys, values, times, timers in zip(*[iter(chunks)] * 4, strict=True):
                 entries: Iterable[Any] = zip(keys, values, strict=True)
                 if part.tasks != count:
                     _check_owner(keys, part)
                     entries = [e for e in entries if keyhash.key_owner(e[0], count) == index]
                     timers = [t for t in timers if keyhash.key_owner(t[0], count) == index]
+                if header.version < version:
+                    entries = [(key, self._migrated(key, old, header)) for key, old in entries]
+                if not self._timed and any(timer[2] == "event" for timer in timers):
+                    change = "it has timers in event time, and its input now has no event time"
+                    raise cannot_resume(step.name, change)
                 self.entries.update(entries)
                 self.timers.restore(timers)
                 if self._expiring is not None:
@@ -153,12 +166,19 @@ class ManagedState:
             if not self.shared:
                 self.shared.update(shared)
             # Take the greatest, so that no window which has closed can open again.
-            self._collector.watermark = max(self._collector.watermark, watermark)
+            if self._timed and not part.forget_watermark:
+                self._collector.watermark = max(self._collector.watermark, header.watermark)
         if self._expiring is not None:
             mine = (pair for pair in used if pair[0] in self.entries)
             self._expiring.used.update(sorted(mine, key=itemgetter(1)))
         self._foreign_key = opening.foreign_key
         self.expire()
+
+    def _migrated(self, key: Any, value: Any, header: StateHeader) -> Any:
+        new = self._bolt.migrate(key, value, header.version)
+        if new is None and value is not None:
+            raise Fatal(f"migrate() returned None for the key {show(key)}. Return its new value.")
+        return new
 
     def _check_growth(self, key: Any, added: int) -> None:
         if self._foreign_key is None:

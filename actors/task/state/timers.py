@@ -48,6 +48,13 @@ class Timers:
         if key not in self._state:
             self._on_set(key)
 
+    def get(self, key: Any, name: str) -> Instant | None:
+        place = self._live.get((key, name))
+        if place is None:
+            return None
+        moments = self._clocks[place[0]]
+        return moments.due[place[1]][key, name]
+
     def cancel(self, key: Any, name: str) -> None:
         place = self._live.pop((key, name), None)
         if place is not None:

@@ -14,6 +14,7 @@ from rainband.topology.core.tuples import Tuple
 
 from ..base import LATE, Operator
 from ..folds import key_reader
+from ..layouts import Changed, Layout, match_fields
 
 How = Literal["inner", "left", "right", "outer"]
 On = str | Sequence[str] | Mapping[str, str]
@@ -65,11 +66,15 @@ class Join(Operator):
         how: How,
         suffix: str,
         timed: bool,
+        sources: tuple[list[str], list[str]],
     ) -> None:
+        """`sources` names each side's spouts, by which a later run tells the sides apart."""
         if how not in get_args(How):
             raise TopologyError(f"how must be one of {get_args(How)}, not {how!r}.")
-        super().__init__(timed, ("join", tuple(left), tuple(right), sorted(on.items())))
         low, high = _interval(within)
+        layout = {"kind": "a join", "sides": (tuple(left), tuple(right)), "sources": sources}
+        settings = {"on": sorted(on.items()), "within": (low, high), "how": how, "timed": timed}
+        super().__init__(timed, layout | settings)
         self._reach = (low, high), (-high, -low)  # for each side, the offsets that it matches
         self._keeps = how in ("left", "outer"), how in ("right", "outer")
         # An unmatched row is emitted with its own time, but only once no match can arrive.
@@ -86,6 +91,17 @@ class Join(Operator):
         if len(set(outputs)) < len(outputs):
             raise TopologyError(f"The join would have the fields {outputs}. Give another suffix=.")
         self.outputs = {DEFAULT: outputs, LATE: ["side", "record"]}
+
+    def adapt(self, saved: Layout) -> None:
+        sources = self.layout["sources"]
+        if sources[0] != sources[1] and saved.get("sources") == sources[::-1]:
+            raise Changed("its left and right sides have changed places")
+        for side, (old, new) in enumerate(zip(saved["sides"], self.layout["sides"], strict=True)):
+            if old != new:
+                rearranged = match_fields(f"its {SIDES[side]} side", old, new)
+                for kept in self.state.values():
+                    for row in kept[side]:
+                        row[1] = rearranged(row[1])
 
     def process(self, tup: Tuple) -> None:
         side, micros = SIDES.index(tup._input), self.time_of(tup)
@@ -141,4 +157,4 @@ class Join(Operator):
             self._emit(left, [values[index] for index in self._from_right], micros)
 
     def _emit(self, left: Sequence[Any], right: Sequence[Any], micros: int) -> None:
-        self.emit([*left, *right], time=to_datetime(micros) if self.timed else None)
+        self.emit_or_reject([*left, *right], to_datetime(micros) if self.timed else None)

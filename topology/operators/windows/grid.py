@@ -1,23 +1,34 @@
 """Tumbling and sliding windows."""
 
+import heapq
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rainband.topology.core.times import END_OF_TIME, NO_TIME, check_range, span
+from rainband.topology.core.errors import RECORD_ERRORS
+from rainband.topology.core.times import (
+    END_OF_TIME,
+    NO_TIME,
+    check_range,
+    micros,
+    span,
+    to_datetime,
+)
 from rainband.topology.core.tuples import Tuple
 
 from ..adders import pane_of
 from ..base import Grouped
-from ..folds import Fold
+from ..folds import Converter, Fold
+from ..layouts import Layout
 from .kinds import Sliding, Tumbling
+from .panes import PaneIndexes
 
 
 class GridWindows(Grouped):
     """Computes tumbling or sliding windows.
 
-    Its state maps a key to {a pane's start: that pane's accumulators}. Each open window has a
-    timer, whose name is the window's end.
+    Its state maps a key to {a pane's start: that pane's accumulators}. A key has one timer,
+    which is due at the end of its next window.
     """
 
     def __init__(
@@ -34,7 +45,25 @@ class GridWindows(Grouped):
     def open(self) -> None:
         super().open()
         self._feed = None if self.make_merger else self.fast_path(self.grid.pane)
+        self._indexes = PaneIndexes(self.grid.pane, self.merged)
+        self._emitted = NO_TIME  # the end of the latest window that was emitted
         self.on_watermark(self.current_watermark())
+
+    def convert(self, kept: Any, converter: Converter) -> Any:
+        return {pane: converter(acc) for pane, acc in kept.items()}
+
+    def adapt(self, saved: Layout) -> None:
+        super().adapt(saved)
+        for key, panes in self.state.items():
+            if not self.get_timer(key):
+                self._keep_first_timer(key, panes)
+
+    def _keep_first_timer(self, key: Any, panes: dict[int, Any]) -> None:
+        """Converts the timers of format 1: one for each open window, named by its end."""
+        ends = {end for pane in panes for end in self.grid.ends(pane)}
+        self.wake(key, min(end for end in ends if self.get_timer(key, name=str(end))))
+        for end in ends:
+            self.cancel_timer(key, name=str(end))
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         if self.make_merger:
@@ -48,10 +77,12 @@ class GridWindows(Grouped):
             self._feed.closed = self._closed
 
     def process(self, tup: Tuple) -> None:
-        micros = self.time_of(tup)
-        if self.timed and (tup._late or micros < self._closed):
+        time = self.time_of(tup)
+        if not self.timed:
+            time = max(time, self._emitted)  # the clock may have been set back
+        elif tup._late or time < self._closed:
             return self.turn_away(tup)
-        key, pane = self.key_of(tup), pane_of(micros, self.grid.pane)
+        key, pane = self.key_of(tup), pane_of(time, self.grid.pane)
         panes = self.state.get(key)
         if panes is not None and pane in panes:
             panes[pane] = self.fold.add(panes[pane], tup)
@@ -70,26 +101,47 @@ class GridWindows(Grouped):
         if ends := self.grid.ends(pane):
             check_range(ends[0] - self.grid.size, ends[-1])
             panes = self.state.setdefault(key, {})
-            panes[pane] = acc
-            if pane - self.grid.pane in panes:  # only the last window is not that pane's too
-                ends = ends[-1:]
-            for end in ends:
-                self.wake(key, end, str(end))
+            # An earlier pane has a window that ends no later, so the timer is right as it is.
+            if not panes or (pane < next(iter(panes)) and ends[0] < self._next_end(key)):
+                self.wake(key, ends[0])
+            self._indexes.add(key, panes, pane, acc)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
-        grid, panes, end = self.grid, self.state[key], int(name)
-        start = end - grid.size
-        found = [start]
-        if grid.size != grid.pane:
-            covered = range(start, end, grid.pane)
-            fewer = covered if len(covered) <= len(panes) else sorted(panes)
-            found = [pane for pane in fewer if pane in panes and start <= pane < end]
-        self.emit_window(key, [panes[pane] for pane in found], start, end, end - 1)
-        for pane in found:
-            if pane < start + grid.every:  # no later window covers this pane
-                del panes[pane]
-        if not panes:
-            del self.state[key]
+        if (end := self._close(key, micros(at))) is not None:
+            self.wake(key, end)
+
+    def finish(self) -> None:
+        """Closes the windows that are left, in order of time."""
+        due = sorted((self._next_end(key), number, key) for number, key in enumerate(self.state))
+        while due:
+            end, number, key = heapq.heappop(due)
+            if (later := self._close(key, end)) is not None:
+                heapq.heappush(due, (later, number, key))
+
+    def _next_end(self, key: Any) -> int:
+        at: Any = self.get_timer(key)
+        return micros(at)
+
+    def _close(self, key: Any, end: int) -> int | None:
+        """Emits a key's window. Returns the end of its next one, if it has one."""
+        grid, panes = self.grid, self.state[key]
+        start, self._emitted = end - grid.size, end
+        if len(panes) == 1 and (only := next(iter(panes))) < start + grid.every:
+            self.emit_window(key, panes[only], start, end, end - 1)
+        else:
+            index = self._indexes.of(key, panes)
+            try:
+                acc = index.merged(start, end)
+            except RECORD_ERRORS as error:
+                self.reject_window(key, [to_datetime(start), to_datetime(end)], error)
+            else:
+                self.emit_window(key, acc, start, end, end - 1)
+            index.drop_before(start + grid.every)  # no later window covers those panes
+            if panes:
+                return max(end + grid.every, grid.ends(index.starts[0])[0])
+        del self.state[key]
+        self._indexes.forget(key)
+        return None
 
 
 class Grid:

@@ -9,7 +9,7 @@ from rainband.topology.core.times import END_OF_TIME, check_range, span
 from rainband.topology.core.tuples import Tuple
 
 from ..base import Grouped
-from ..folds import Fold
+from ..folds import Converter, Fold
 from .kinds import Session
 
 _start, _end = itemgetter(0), itemgetter(1)
@@ -28,6 +28,9 @@ class Sessions(Grouped):
     ) -> None:
         self.gap = span("gap", window.gap)
         super().__init__(fields, keys, fold, timed, ("session", self.gap))
+
+    def convert(self, kept: Any, converter: Converter) -> Any:
+        return [[start, end, converter(acc)] for start, end, acc in kept]
 
     def process(self, tup: Tuple) -> None:
         start = self.time_of(tup)
@@ -60,7 +63,7 @@ class Sessions(Grouped):
         sessions = self.state[key]
         over = bisect_right(sessions, until, key=_end)
         for start, end, acc in sessions[:over]:
-            self.emit_window(key, [acc], start, end, end - 1)
+            self.emit_window(key, acc, start, end, end - 1)
         del sessions[:over]
         if sessions:
             self.wake(key, sessions[0][1])

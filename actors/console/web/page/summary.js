@@ -77,11 +77,15 @@ function verdicts(status) {
   }
   const told = bottleneck?.cause === "problem" && bottleneck.step;
   const problems = status.steps.filter((step) => step.problem && step.name !== told);
+  const held = status.steps.filter((step) =>
+    step.watermark_held && step.watermark_held.summary !== step.problem);
   const found = [
     state in PASSING && say("plain", ...PASSING[state]),
     bottleneck && say("hot", "Bottleneck", bottleneck.summary, h("p", null, bottleneck.advice)),
     problems.length > 0 && notice("bad", "Problem", problems.map((step) =>
       h("p", { key: step.name }, h("b", null, step.name), `: ${step.problem}`))),
+    held.length > 0 && notice("plain", "Watermark", held.map((step) =>
+      h("p", { key: step.name }, h("b", null, step.name), `: ${step.watermark_held.summary}`))),
     checkpoints.error && notice("bad", "Checkpoint failed", checkpoints.error),
   ].filter(Boolean);
   return found.length ? found : notice("good", "No bottleneck", "No step holds the others back.");

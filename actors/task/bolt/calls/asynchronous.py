@@ -15,7 +15,7 @@ from typing import Any
 
 from rainband.actors.task.metrics.meter import Doing
 from rainband.topology.components.asynchronous import AsyncBolt
-from rainband.topology.core.errors import EmitError
+from rainband.topology.core.errors import EmitError, as_exception
 from rainband.topology.core.tuples import Tuple
 
 from ..task import BoltTask
@@ -159,11 +159,12 @@ class AsyncCaller(Caller):
                 async with asyncio.timeout(limit) as timer:
                     returned = await self._bolt.process(tup)  # type: ignore[func-returns-value]
                     return self.collector.note_return("process", returned)
-            except Exception as error:
+            except (Exception, SystemExit) as raised:
+                error = as_exception(raised)
                 if timer.expired():
                     error.args = (f"process() ran past its timeout of {limit:g} s",)
                 if (delay := retries.delay(call.tup, error, call.attempts)) is None:
-                    raise
+                    raise error from error.__cause__
             await asyncio.sleep(delay)
             await asyncio.sleep(self._book())
 

@@ -19,7 +19,7 @@ from rainband.topology.components.batch import (
     is_array,
     items,
 )
-from rainband.topology.core.errors import EmitError
+from rainband.topology.core.errors import RECORD_ERRORS, EmitError, as_exception
 from rainband.topology.core.times import seconds
 from rainband.topology.core.tuples import Tuple
 
@@ -122,10 +122,10 @@ class BatchCaller(Caller):
         began = meter.stopwatch.busy()
         try:
             returned = self.task.call(self._bolt.process_batch, batch)
-        except Exception as error:
+        except RECORD_ERRORS as error:
             collector.discard()
             collector.leave()
-            return error
+            return as_exception(error)
         finally:
             collector.staging, self._current, batch._on_row = False, None, None
             meter.execute.observe(meter.stopwatch.busy() - began)

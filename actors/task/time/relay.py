@@ -1,0 +1,215 @@
+"""Carries a spout's partitions to the later step that takes event time, and guidance back.
+
+    spout --PARTITIONS--> plain bolts --PARTITIONS--> with_time
+      ^------------------- GUIDANCE ---------------------'
+
+Each tuple carries its partition's id. The PARTITIONS markers travel in order with the tuples, and
+say which partitions there are and how each is doing. Until its first marker, a sender counts as one
+unnamed partition, with the id 0, which holds the watermark back.
+
+Guidance gives the spout each partition's time, for `partition_time`, and says whether to wait
+because a join's other side is far behind.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from rainband.actors.protocol.messages import TaskSpec
+from rainband.actors.wire.frames import Kind
+from rainband.topology.core.times import NO_TIME
+
+from ..failures import show
+from ..worker import Worker
+from .partitions import EventTime
+
+INTERVAL = 0.02
+
+Changes = dict[int, tuple[str, str]]  # by id: a partition's name, and its state or "open"
+_pack, _unpack = msgspec.msgpack.encode, msgspec.msgpack.decode
+
+
+def merge_changes(earlier: bytes, later: bytes) -> bytes:
+    return _pack(_unpack(earlier) | _unpack(later))
+
+
+class SpoutRelay:
+    """A spout's end: it sends the changes to its partitions, and hears the guidance."""
+
+    def __init__(self, spec: TaskSpec, worker: Worker, times: EventTime | None) -> None:
+        self._worker = worker
+        self._times = times if spec.step.sends_partitions else None
+        self._takes_times = spec.step.timing is None
+        self._tells_of_rest = spec.step.name in spec.graph.resting
+        guides = [step for step in spec.graph.steps.values() if spec.graph.guides(step)]
+        reached = spec.graph.reached_by(spec.task) if guides else set()
+        self._guides = [tasks for step in guides if (tasks := reached.intersection(step.tasks))]
+        self._keys: dict[int, Any] = {}  # by id
+        self._next = 0.0
+        self.start_again()
+
+    def start_again(self) -> None:
+        """Forgets what was said, since some links are new."""
+        self._holding: set[int] = set()
+        self._told: dict[Any, tuple[str, float]] = {}
+        if self._times:
+            self._times.retired = [None, *self._times.ended]
+
+    def must_wait(self) -> bool:
+        """Whether all the tasks that this one feeds in some step are ahead.
+
+        One of them is not enough: another may be the slowest, which the other side waits for.
+        """
+        return bool(self._holding) and any(tasks <= self._holding for tasks in self._guides)
+
+    def hear(self, guide: int, payload: bytes) -> None:
+        holds, greatest = _unpack(payload)
+        self._holding = self._holding | {guide} if holds else self._holding - {guide}
+        for id, micros in greatest.items() if self._times and self._takes_times else ():
+            if partition := self._times and self._times.partitions.get(self._keys.get(id, self)):
+                partition.greatest = max(partition.greatest, micros)
+
+    def tell(self, now: float, *, at_once: bool) -> None:
+        times = self._times
+        if times is None or (now < self._next and not at_once):
+            return
+        self._next = now + INTERVAL
+        changes = self._ended(times, times.retired or ())
+        times.retired = []
+        if None not in times.partitions and None in self._told:
+            changes |= self._ended(times, [None])
+        for key, partition in times.partitions.items():
+            rests = self._tells_of_rest and partition.quiet_for() >= 0
+            state = "behind" if partition.behind else "caught_up" if rests else "open"
+            if self._told.get(key) != (news := (state, partition.checked if rests else 0.0)):
+                self._told[key], id = news, times.id_of(key)
+                self._keys[id], changes[id] = key, (name_of(key), state)
+        self._send(changes)
+
+    def end(self) -> None:
+        """Says that every partition has ended."""
+        if times := self._times:
+            self._send(self._ended(times, [None, *(times.retired or ()), *times.partitions]))
+
+    def _ended(self, times: EventTime, keys: Iterable[Any]) -> Changes:
+        changes = {}
+        for key in keys:
+            changes[id := times.id_of(key)] = name_of(key), "ended"
+            self._told.pop(key, None)
+            self._keys.pop(id, None)
+        return changes
+
+    def _send(self, changes: Changes) -> None:
+        if changes:
+            self._worker.broadcast(Kind.PARTITIONS, _pack(changes))
+
+
+def name_of(key: Any) -> str:
+    return "" if key is None else show(key)
+
+
+class PassingRelay:
+    """A plain bolt's part: it passes the changes on. Its senders share the unnamed partition."""
+
+    def __init__(self, spec: TaskSpec, worker: Worker) -> None:
+        self._worker = worker
+        self._feeders = spec.graph.feeders(spec.task)
+        self._unnamed = set(self._feeders)
+
+    def hear(self, sender: int, payload: bytes) -> None:
+        if sender in self._feeders:
+            changes = _unpack(payload)
+            if 0 in changes:
+                ended = changes[0][1] == "ended"
+                self._unnamed = self._unnamed - {sender} if ended else self._unnamed | {sender}
+                changes[0] = "", "open" if self._unnamed else "ended"
+            self._worker.broadcast(Kind.PARTITIONS, _pack(changes))
+
+
+class TimingRelay:
+    """The end in the bolt that takes event time. It has a partition for each sender and id.
+
+    A partition's key is (the sender's step, its index), with the id added unless that is 0.
+    """
+
+    def __init__(self, spec: TaskSpec, worker: Worker, times: EventTime) -> None:
+        graph = spec.graph
+        self._worker, self._times = worker, times
+        self._spouts = sorted(graph.origins[spec.step.name]) if graph.guides(spec.step) else []
+        self.unnamed = {
+            task: (graph.tasks[task].name, graph.tasks[task].tasks.index(task))
+            for task in sorted(graph.feeders(spec.task))
+        }
+        self.keys: dict[int, dict[int, Any]] = {task: {} for task in self.unnamed}
+        self.names: dict[Any, str] = {}
+        self._next = 0.0
+        self.start_again()
+
+    def start_again(self) -> None:
+        self._said: tuple[bool, int] | None = None
+        self._told: dict[int, int] = {}
+
+    def key(self, sender: int, id: int) -> Any:
+        """Returns a partition's key, and keeps it in `keys` unless the partition has ended."""
+        unnamed = self.unnamed.get(sender)
+        key = (*unnamed, id) if id and unnamed else unnamed
+        if unnamed and key not in self._times.ended:
+            self.keys[sender][id] = key
+        return key
+
+    def hear(self, sender: int, payload: bytes, now: float) -> None:
+        for id, (name, state) in _unpack(payload).items() if sender in self.unnamed else ():
+            key = self.key(sender, id)
+            if state == "ended":
+                self._end(sender, id, key, name)
+                continue
+            self.names[key] = name
+            self._times.open(key)
+            self.key(sender, id)
+            if state != "open" and id:  # RESTED tells of the unnamed partition
+                self._times.mark(key, state, now)
+
+    def describe(self, key: Any) -> str:
+        if name := self.names.get(key):
+            return f"partition {name}"
+        return f"task {key[1]} of {key[0]!r}" if key else "this step"
+
+    def mark_unnamed(self, sender: int, state: str, now: float) -> None:
+        if self.unnamed.get(sender) in self._times.partitions and sender in self.unnamed:
+            self._times.mark(self.unnamed[sender], state, now)
+
+    def end(self, sender: int) -> None:
+        if sender in self.unnamed:
+            for id in {0, *self.keys[sender]}:
+                key = self.key(sender, id)
+                self._end(sender, id, key, self.names.get(key, ""))
+
+    def guide(self, holds: bool, emitted: int, now: float, *, at_once: bool) -> None:
+        """Tells the spouts whether to wait, and the times of the partitions that have moved."""
+        changed = self._said is None or holds != self._said[0]
+        if (
+            self._spouts
+            and (holds, emitted) != self._said
+            and (changed or at_once or now >= self._next)
+        ):
+            self._said, self._next = (holds, emitted), now + INTERVAL
+            latest: dict[int, int] = {}
+            for keys in self.keys.values():
+                for id, key in keys.items():
+                    latest[id] = max(latest.get(id, NO_TIME), self._times.greatest(key))
+            moved = {
+                id: at for id, at in latest.items() if id and at != self._told.get(id, NO_TIME)
+            }
+            self._told = latest
+            for spout in self._spouts if moved or holds or changed else ():
+                self._worker.transfer.send(spout, Kind.GUIDANCE, _pack((holds, moved)))
+
+    def _end(self, sender: int, id: int, key: Any, name: str) -> None:
+        spent_by = self._times.spent_by
+        self.keys[sender].pop(id, None)
+        self.names[key] = name
+        self._times.mark(key, "ended", 0)
+        for old in {key, spent_by} - {self._times.spent_by}:  # the status may name that one
+            if old not in self._times.partitions:
+                self.names.pop(old, None)

@@ -1,0 +1,124 @@
+"""Compares the layout of an operator's saved state with what the operator now asks for.
+
+A layout is a dict of plain values, which is saved in the operator's `shared`. A change either has a
+conversion, or raises `Changed` with a sentence in the user's terms. A setting that a checkpoint of
+format 1 does not record is left out of its layout, and so counts as unchanged.
+"""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any
+
+from . import agg
+from .agg import Aggregate, Top
+
+Layout = Mapping[str, Any]
+SavedAggregate = tuple[str, str, tuple[str, ...], int | None]  # name, class, fields, a top's n
+
+
+_BUILT_IN = {name.title().replace("_", ""): f"agg.{name}" for name in agg.__all__}
+
+
+class Changed(Exception):
+    """The operator cannot go on from its saved state. The message says what has changed."""
+
+
+def of_aggregate(name: str, aggregate: Aggregate) -> SavedAggregate:
+    size = aggregate.n if isinstance(aggregate, Top) else None
+    return name, type(aggregate).__name__, tuple(aggregate.fields), size
+
+
+def of_format_1(shape: tuple[Any, ...]) -> Layout:
+    """Converts the `shape` that format 1 saved instead."""
+    if shape[0] == "join":
+        return {"kind": "a join", "sides": shape[1:3], "on": shape[3]}
+    window, key_count, fold = ast.literal_eval(shape[0]), shape[1], shape[2]
+    found = {"kind": kind_of(window, fold == "apply"), "window": window, "key_count": key_count}
+    return found if fold == "apply" else found | {"aggregates": [(*one, None) for one in fold]}
+
+
+def kind_of(window: Any, applies: bool) -> str:
+    if window is None:
+        return "an aggregate with no window"
+    return "a window with apply()" if applies else "a window with aggregate()"
+
+
+def check_fixed(saved: Layout, now: Layout) -> None:
+    """Refuses a change to any setting that has no conversion."""
+    for setting, (subject, describe) in _FIXED.items():
+        if setting in saved and setting in now and saved[setting] != now[setting]:
+            raise Changed(
+                f"{subject} was {describe(saved[setting])}, and is now {describe(now[setting])}"
+            )
+
+
+def match_aggregates(
+    saved: Sequence[SavedAggregate], now: Sequence[SavedAggregate], warn: Callable[[str], None]
+) -> list[int | None]:
+    """Returns each aggregate's place among the saved ones, by name, or None for a new one."""
+    places = {one[0]: place for place, one in enumerate(saved)}
+    for new in now:
+        if new[0] not in places:
+            warn(f"The aggregate {new[0]}= is new, so it leaves out the tuples before this run.")
+            continue
+        old = saved[places[new[0]]]
+        if old[1:3] != new[1:3] or (old[3] and new[3] and new[3] > old[3]):
+            raise Changed(
+                f"{new[0]}= was {_aggregate(old)}, and is now {_aggregate(new)}. Under another "
+                "name, the aggregate would start empty"
+            )
+    return [places.get(new[0]) for new in now]
+
+
+@lru_cache(maxsize=64)
+def match_fields(
+    what: str, saved: tuple[str, ...], now: tuple[str, ...]
+) -> Callable[[Any], tuple[Any, ...]]:
+    """Returns a function that gives a saved row today's fields, with None in those that are new."""
+    gone, added = [f for f in saved if f not in now], [f for f in now if f not in saved]
+    if gone and added:
+        raise Changed(
+            f"{what} has lost {_names(gone)} and gained {_names(added)}. If that is a new name, "
+            "the rows that are held would lose their values. If not, make one change at a time"
+        )
+    places = [saved.index(field) if field in saved else None for field in now]
+    return lambda row: tuple([None if place is None else row[place] for place in places])
+
+
+def _aggregate(saved: SavedAggregate) -> str:
+    _, kind, fields, size = saved
+    fields = fields[::-1] if kind == "Top" else fields  # a top reads its by= first
+    arguments = [*map(repr, fields), *([f"n={size}"] if size else [])]
+    return f"{_BUILT_IN.get(kind, kind)}({', '.join(arguments)})"
+
+
+def _names(fields: Sequence[str]) -> str:
+    return " and ".join(fields)
+
+
+def _length(micros: int) -> str:
+    return f"{timedelta(microseconds=micros).total_seconds():.15g}"
+
+
+def _window(window: tuple[Any, ...]) -> str:
+    kind, *sizes = window
+    if kind == "counted":
+        return f"Counted({sizes[0]}, {sizes[1]})"
+    if kind == "session":
+        return f"Session({_length(sizes[0])})"
+    size, every = map(_length, sizes)
+    return f"Tumbling({size})" if size == every else f"Sliding({size}, {every})"
+
+
+_FIXED: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "kind": ("it", str),
+    "window": ("its window", _window),
+    "keys": ("it", lambda keys: f"grouped by {_names(keys)}" if keys else "not grouped"),
+    "key_count": ("it", lambda count: f"grouped by {count} field(s)"),
+    "timed": ("its input", lambda timed: "in event time" if timed else "without event time"),
+    "on": ("its on=", lambda pairs: repr(dict(pairs))),
+    "within": ("its within=", lambda bounds: f"({', '.join(map(_length, bounds))})"),
+    "how": ("its how=", repr),
+}

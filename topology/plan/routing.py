@@ -1,0 +1,131 @@
+"""Routes the streams that were given no grouping, so that each key's tuples stay in order.
+
+The first rule that applies to a step decides:
+
+    an upserting sink                      by the sink's key
+    a fluent step with no tasks=           task i to task i
+    a step before one that takes the time  task i to task i if it is fluent, or else shuffled
+    a stream that knows its key            by that key
+    anything else                          shuffled
+
+A step before the one that takes event time is never routed by key, because a task that got none of
+the keys would hold the watermark back for ever.
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..components.asynchronous import AsyncBolt
+from ..components.base import Component
+from ..components.stateful import Sink
+from ..core.graph import ERRORS, Graph, Input, Rule, Step
+from ..operators.stateless import Stateless
+from .program import StepSource
+
+Key = tuple[str, ...]
+
+
+def route(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
+    """Returns the graph with a rule for each input that the user left without one."""
+    before_time = _steps_before_time(graph)
+    keys: dict[str, Key] = {}  # for each step, the fields by which its tasks divide the tuples
+    steps = {}
+    for step in graph.steps.values():
+        inputs, known = [], []
+        for source in step.inputs:
+            fields = graph.steps[source.component].streams[source.stream]
+            key = _if_among(keys[source.component], fields) if source.stream != ERRORS else ()
+            if not source.chosen and source.rule is Rule.SHUFFLE:
+                component = code[step.name].component
+                usable = () if step.name in before_time else key
+                source = _routed(source, step, component, fields, usable)
+            inputs.append(source)
+            if source.rule is not Rule.ALL:
+                kept = key if source.rule is Rule.FORWARD else ()
+                known.append(source.fields if source.rule is Rule.FIELDS else kept)
+        # A keyed step's results have the names of its first input, as a join's do.
+        agreed = known and (all(known) if step.stateful else len(set(known)) == 1)
+        keys[step.name] = known[0] if agreed else ()
+        steps[step.name] = replace(step, inputs=tuple(inputs))
+    return replace(graph, steps=steps)
+
+
+def _routed(source: Input, step: Step, component: Component, fields: Key, key: Key) -> Input:
+    if own := _if_among(_upsert_key(component), fields):
+        return replace(source, rule=Rule.FIELDS, fields=own)
+    if isinstance(component, Stateless) and (not step.sized or step.timing):
+        return replace(source, rule=Rule.FORWARD, fields=key)  # the key is for a rebalance
+    if key and not step.stateful:
+        return replace(source, rule=Rule.FIELDS, fields=key)
+    return source
+
+
+def _steps_before_time(graph: Graph) -> set[str]:
+    """Returns the bolts that take event time, and the stateless bolts that lead up to them."""
+    found: set[str] = set()
+    for step in reversed(list(graph.steps.values())):
+        leads = any(bolt.name in found for bolt, _ in graph.subscribers(step.name))
+        if step.timing or (leads and not step.stateful):
+            found.add(step.name)
+    return found
+
+
+def _if_among(key: Key, fields: Key) -> Key:
+    return key if set(key) <= set(fields) else ()
+
+
+def _upsert_key(component: Component) -> Key:
+    return tuple(component.upsert_key()) if isinstance(component, Sink) else ()
+
+
+def carry_partitions(graph: Graph) -> Graph:
+    """Marks the steps through which a spout's partitions reach a bolt that takes event time."""
+    wanted: set[str] = set()
+    for step in reversed(list(graph.steps.values())):
+        if step.timing or (step.name in wanted and step.plain):
+            wanted.update(i.component for i in step.inputs if i.stream != ERRORS)
+    steps: dict[str, Step] = {}
+    for step in graph.steps.values():
+        sends = step.name in wanted and (step.is_spout or _passes_partitions(step, steps))
+        steps[step.name] = replace(step, sends_partitions=sends)
+    return replace(graph, steps=steps)
+
+
+def _passes_partitions(step: Step, earlier: Mapping[str, Step]) -> bool:
+    """Whether a bolt gets partitions, and in such a way that none can miss one of its tasks."""
+    fed = any(earlier[source.component].sends_partitions for source in step.inputs)
+    shared = all(i.rule in (Rule.SHUFFLE, Rule.FORWARD, Rule.ALL) for i in step.inputs)
+    return fed and shared and step.plain and not step.timing
+
+
+def warn_of_lost_order(graph: Graph, code: Mapping[str, StepSource]) -> None:
+    """Warns of each step that may reorder a key's tuples on their way to an upserting sink."""
+    sinks: dict[str, str] = {}  # for each step, a sink that depends on its order
+    for step in reversed(list(graph.steps.values())):
+        component = code[step.name].component if step.name in code else None
+        if component and _upsert_key(component):
+            sinks[step.name] = step.name
+        elif step.stateful or step.name not in sinks:
+            continue
+        if cause := _loses_order(graph, step, component):
+            warnings.warn(
+                f"{sinks[step.name]!r} upserts, and may end on an old row of a key, because "
+                f"{step.names[0]!r} {cause}.",
+                stacklevel=2,
+            )
+        sinks.update({source.component: sinks[step.name] for source in step.inputs})
+
+
+def _loses_order(graph: Graph, step: Step, component: Component | None) -> str | None:
+    if isinstance(component, AsyncBolt) and not component.ordered and component.concurrency > 1:
+        return "emits in the order that its calls end. Give it ordered = True"
+    for source in step.inputs:
+        spread = len(graph.targets(graph.steps[source.component].tasks[0], step, source)) > 1
+        by_key = source.fields and source.rule is not Rule.PARTIAL_KEY
+        if spread and not by_key and not source.chosen:
+            return (
+                f"shuffles its input over {len(step.tasks)} tasks. Leave out its tasks=, or make "
+                "it a bolt whose input is grouped with by()"
+            )
+    return None
