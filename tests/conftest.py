@@ -1,29 +1,55 @@
 import os
 import shutil
+import traceback
+from collections import Counter
 
 import pytest
+from diagnosis import last_status
 from hypothesis import HealthCheck, settings
 
 from rainband.actors import LocalCluster, run, simulate
 
-settings.register_profile(
-    "rainband", deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
-)
-settings.load_profile("rainband")
+# A rough cost of a test in seconds, by its markers. It decides only which files start first.
+COSTS = {"long": 60, "slow": 3, "ray": 3}
+
+
+def pytest_configure(config):
+    """Has Hypothesis try the same examples in every run, unless --hypothesis-seed picks others."""
+    settings.register_profile(
+        "rainband",
+        deadline=None,
+        database=None,
+        derandomize=config.getoption("--hypothesis-seed") is None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("rainband")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """For -n: tests on Ray share ports and need both cores, so one process takes them all."""
+def pytest_collection_modifyitems(config, items):
+    """Under -n, gives each file to one process, and starts with the files that cost most."""
+    costs = Counter()
     for item in items:
-        group = "ray" if item.get_closest_marker("ray") else item.path.stem
+        costs[item.path] += sum(COSTS.get(marker.name, 0) for marker in item.iter_markers())
         if not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group(group))
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: -costs[item.path])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    """Adds the last status to a failure by a handle's timeout, or by the test's own time limit."""
+    report = yield
+    if report.failed and call.excinfo and "Timeout" in call.excinfo.exconly():
+        frames = [frame for frame, _ in traceback.walk_tb(call.excinfo.tb)]
+        report.sections.append(("Last status", last_status(frames)))
+    return report
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    """One Ray of two nodes for all tests, so that every run crosses both ipc and tcp."""
+    """One Ray for all tests of a process. It has two nodes, so runs cross both ipc and tcp."""
     nodes = [{"cpus": 2}, {"cpus": 2, "gpus": 1, "resources": {"ink": 2}, "labels": {"zone": "b"}}]
     with LocalCluster(nodes) as started:
         yield started

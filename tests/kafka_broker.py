@@ -20,7 +20,8 @@ from confluent_kafka.admin import (
     NewTopic,
 )
 from parts import until
-from servers import Server, free_ports
+from ports import free_ports
+from servers import Server
 
 JARS = Path(sys.prefix) / "servers" / "kafka"
 JAVA = [
@@ -28,6 +29,10 @@ JAVA = [
     *("-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"),
     *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-cp", f"{JARS}/*"),
 ]
+START = [*JAVA, "kafka.Kafka", "server.properties"]
+# A broker that misses its session's deadline steps down, so the first has a long one. A restarted
+# broker cannot register until the last one's session has run out, so that needs a short one.
+ON_RESTART = ["--override", "broker.session.timeout.ms=3000"]
 PASSWORD = "not-a-secret"
 PROPERTIES = """
 process.roles=broker,controller
@@ -49,7 +54,7 @@ log.cleaner.dedupe.buffer.size=4000000
 log.cleaner.backoff.ms=100
 log.retention.ms=-1
 broker.heartbeat.interval.ms=300
-broker.session.timeout.ms=3000
+broker.session.timeout.ms=600000
 """
 
 
@@ -61,7 +66,7 @@ class Broker(Server):
         )
         storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c"]
         subprocess.run([*JAVA, *storage, "server.properties"], cwd=folder, check=True)
-        super().__init__([*JAVA, "kafka.Kafka", "server.properties"], plain, folder)
+        super().__init__(START, plain, folder)
         self.address, self.login_address = f"127.0.0.1:{plain}", f"127.0.0.1:{login}"
         self.config = {"bootstrap.servers": self.address, "log_level": 0}
         self._numbers = itertools.count()
@@ -76,6 +81,7 @@ class Broker(Server):
     def kill(self):
         self.admin = self.producer = None
         super().kill()
+        self.command = [*START, *ON_RESTART]
 
     def topic(self, partitions=1, **settings):
         """Makes a new one, and returns its name."""
@@ -149,7 +155,7 @@ class Broker(Server):
 
 
 def _committed(consumer, topic):
-    """None while the broker has stepped down, as it may for a moment after it was frozen."""
+    """None while the broker has stepped down, as it may for a moment after a restart."""
     try:
         numbers = consumer.list_topics(topic, timeout=60).topics[topic].partitions
         return consumer.committed([TopicPartition(topic, n) for n in numbers], 60)

@@ -1,5 +1,6 @@
 """Small components and helpers that many tests use."""
 
+import inspect
 import time
 
 from rainband.topology import Bolt, ListSpout, Sink, Spout, StatefulBolt, Topology
@@ -86,10 +87,17 @@ class Quiet(Spout):
 
 
 def until(condition, seconds=60):
-    """Waits for something that another process does, and returns it."""
+    """Waits for something that another process does, and returns it.
+
+    A wait that times out shows the last status of each topology and server that its callers hold.
+    """
     deadline = time.monotonic() + seconds
     while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
+        if time.monotonic() > deadline:
+            from diagnosis import last_status  # tasks import this module, and need none of that
+
+            status = last_status(caller.frame for caller in inspect.stack(0))
+            raise AssertionError(f"After {seconds} s the condition is still {found!r}.\n{status}")
         time.sleep(0.02)
     return found
 

@@ -1,18 +1,9 @@
 """Real servers on loopback, for the tests of connectors."""
 
-import contextlib
 import socket
 import subprocess
 
 from parts import until
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [bound.getsockname()[1] for bound in sockets]
 
 
 class Server:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from faulted import simulate_faults
 from parts import Do, numbers, values
 
 from rainband.actors import Faults, Simulation, simulate
@@ -93,7 +94,8 @@ def test_rows_keep_their_own_times_through_blocks_and_crashes(seed):
     vectors = topology.bolt("embed", Each(embed, ["n", "vector", "text"]), inputs=source, tasks=2)
     kept = topology.bolt("even", Each(even, batch_size=50), inputs=vectors)
     out = kept.window(Tumbling(10)).aggregate(n=agg.count(), least=agg.min("n"))
-    result = simulate(topology, collect=[out, out["late"]], seed=seed, faults=Faults(crashes=2))
+    faults = Faults(crashes=2)
+    result = simulate_faults(topology, collect=[out, out["late"]], seed=seed, faults=faults)
     assert result[out["late"]] == [(1300,)]
     expected = [(4, 1404) if n == 700 else (5, 2 * n) for n in range(0, 1000, 10)]
     assert [tup[2:] for tup in result[out]] == expected
@@ -105,7 +107,7 @@ def test_under_trees_nothing_is_lost(seed):
     vectors = topology.bolt("embed", Each(embed, ["n", "vector", "text"]), inputs=source)
     kept = topology.bolt("even", Each(even, batch_size=50), inputs=vectors)
     out = topology.bolt("flaky", Do(lambda b, t: b.emit(t)), inputs=kept)
-    result = simulate(topology, collect=[out], seed=seed, faults=Faults(crashes=4, drops=1))
+    result = simulate_faults(topology, collect=[out], seed=seed, faults=Faults(crashes=4, drops=1))
     assert set(values(result, out)) == set(range(0, 4000, 4)) and any(result.restarts.values())
 
 

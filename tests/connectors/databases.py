@@ -14,7 +14,8 @@ from pathlib import Path
 import psycopg
 import redis
 from parts import until
-from servers import Server, free_ports
+from ports import free_ports
+from servers import Server
 
 from rainband.actors import Simulation
 from rainband.topology import Bolt, ListSpout, Topology

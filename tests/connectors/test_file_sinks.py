@@ -8,6 +8,7 @@ from decimal import Decimal
 import fsspec
 import numpy as np
 import pytest
+from faulted import simulate_faults
 from parts import numbers
 from stepping import Stepped
 
@@ -52,9 +53,10 @@ def numbers_in(url):
 def test_rows_are_written_once_through_faults(tmp_path, name, guarantee, seed):
     scheme, _, name = name.rpartition("://")
     path = f"{scheme or 'file'}://{tmp_path}/new/{name}"
-    faults = Faults(crashes=5, store_failures=2, spacing=60)
+    # Under tuple trees, this topology uses no store that could fail.
+    faults = Faults(crashes=5, store_failures=2 * (guarantee == "exactly_once"), spacing=60)
     topology = writing(CsvSink(path), tasks=2, guarantee=guarantee)
-    assert any(simulate(topology, seed=seed, faults=faults).restarts.values())
+    simulate_faults(topology, seed=seed, faults=faults)
     found = numbers_in(path.replace("{part}", "[0-9]*"))
     assert (found if guarantee == "exactly_once" else sorted(set(found))) == [*range(600)]
     assert not list(tmp_path.glob("new/.*-*"))  # nothing is left staged
@@ -69,6 +71,7 @@ def test_a_reader_sees_only_what_is_committed_and_a_new_run_carries_on(tmp_path)
                 world.crash(world.process_of(1).life)
             assert path.read_text().startswith(seen)
             seen = path.read_text()
+        assert sum(world.advance(0.05).restarts.values()) == 3
     assert 0 < seen.count("\n") < 600
     simulate(writing(TextSink(path), checkpoints=tmp_path / "saved", tasks=3))
     assert path.read_text().startswith(seen)

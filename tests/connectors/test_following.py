@@ -86,6 +86,7 @@ def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(
             else:
                 run.advance(rng.choice([0.01, 0.12, 0.3]))
         lines = run.new(1.5)
+        assert run.status().restarts["rows"]
     assert sorted(lines, key=lambda line: line[:3]) == logs[0].written + logs[1].written
 
 

@@ -19,10 +19,11 @@ from databases import (
     step_until,
     writing,
 )
+from faulted import simulate_faults
 from formats import connectors_1 as kept
 from keeping import read_on, watched, write_on
 from parts import Do, until
-from servers import free_ports
+from ports import free_ports
 
 from rainband.actors import Faults, Simulation, simulate, start
 from rainband.topology import Topology, TopologyError, TopologyFailed, Tumbling, agg
@@ -76,7 +77,7 @@ def test_streams_are_copied_once_through_faults(server, seed, tasks):
     source = topology.spout("source", spout, tasks=tasks)
     slow = Do(lambda bolt, tup: (bolt.sleep(0.002), bolt.emit(tup)))
     topology.bolt("slow", slow, inputs=source).into(RedisStreamSink(server.url, "out"), tasks=2)
-    result = simulate(topology, seed=seed, faults=Faults(crashes=5, drops=1, spacing=30))
+    result = simulate_faults(topology, seed=seed, faults=Faults(crashes=5, drops=1, spacing=30))
     assert sum(result.restarts.values()) >= 3
     assert sorted(numbers_in(server)) == list(range(600))
 
@@ -341,7 +342,8 @@ def test_a_zombie_that_repeats_old_commits_adds_nothing(server):
             for old in (token, *self.tokens):
                 super().commit(old)
 
-    simulate(counting(Haunted(server.url, "out"), 100, tasks=1, checkpoint_interval=0.03))
+    topology = counting(Haunted(server.url, "out"), 100, tasks=1, checkpoint_interval=0.03)
+    assert simulate(topology).checkpoints.completed > 3  # so there were old commits to repeat
     assert numbers_in(server) == list(range(100))
 
 
@@ -455,5 +457,6 @@ def test_redis_to_redis_through_kills_and_a_restart(cluster, server, tmp_path):
         wait_for_more()
         assert server.client.xlen("out") < count
         (tmp_path / "released").touch()
-        handle.wait(timeout=120)
+        result = handle.wait(timeout=120)
+    assert result.restarts["sink"] and result.restarts["source"]
     assert Counter(numbers_in(server)) == Counter(range(count))

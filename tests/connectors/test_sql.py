@@ -36,10 +36,11 @@ from databases import (
     step_until,
     writing,
 )
+from faulted import simulate_faults
 from formats import connectors_1 as kept
 from keeping import watched, write_on
 from parts import until
-from servers import free_ports
+from ports import free_ports
 from sqlalchemy import Engine, event
 
 from rainband.actors import Faults, simulate, start
@@ -102,7 +103,7 @@ def column(db, query):
 def test_each_row_is_written_once_through_faults(db, seed):
     topology = counting(SqlSink(db.url, "t"), 300, checkpoint_interval=0.03, max_restarts=20)
     faults = Faults(crashes=5, drops=1, store_failures=1, spacing=60)
-    result = simulate(topology, seed=seed, faults=faults)
+    result = simulate_faults(topology, seed=seed, faults=faults)
     assert sum(result.restarts.values()) >= 3
     assert column(db, "SELECT n FROM t ORDER BY n") == list(range(300))
 

@@ -213,7 +213,7 @@ def test_headers_that_are_absent_or_wrong(tmp_path):
 def test_rows_of_many_lines_come_once_through_crashes(tmp_path, seed):
     rows = [(n, "line\n" * (n % 7) * (1 if n % 500 else 9000) + "end") for n in range(3000)]
     path = table(tmp_path, "n,text\n" + "".join(f'{n},"{text}"\n' for n, text in rows))
-    faults = Faults(crashes=5, spacing=15)
+    faults = Faults(crashes=5, spacing=5)
     spout = CsvSpout(path, fields={"n": int, "text": str})
     assert read(spout, guarantee="exactly_once", seed=seed, faults=faults) == rows
 

@@ -19,6 +19,7 @@ import aiohttp
 import numpy
 import pytest
 import streamparse
+from faulted import simulate_faults
 from pages import ROOT
 
 import rainband.actors
@@ -68,7 +69,8 @@ def source(fields, rows):
 
 
 def rows_of(topology, stream, **settings):
-    return sorted(simulate(topology, collect=[stream], **settings)[stream])
+    engine = simulate_faults if "faults" in settings else simulate
+    return sorted(engine(topology, collect=[stream], **settings)[stream])
 
 
 def through(bolt, fields, rows):

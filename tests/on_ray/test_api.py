@@ -6,8 +6,9 @@ import json
 import pytest
 from operated import summing
 from parts import Do, numbers, until
+from ports import free_ports
 from prometheus_client.parser import text_string_to_metric_families
-from servers import Server, free_ports
+from servers import Server
 from stepping import Stepped
 from web import JSON, Recordings, ask, server
 

@@ -50,9 +50,10 @@ def test_trending(example):
     assert "00:05 rain (300)" in printed and "00:13 hail (180) wind (120)" in printed
 
 
+@pytest.mark.long
 def test_embeddings(example):
     model = Path(sys.prefix, "models", "minilm")
     if not (model / "onnx").exists() or not importlib.util.find_spec("onnxruntime"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the model; see .ci/run")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs scripts/servers/model")
     printed = example("embeddings", "--model", model, "--question", "How is bread made?")
     assert len(printed) == 3 and "Knead the dough" in printed[0]

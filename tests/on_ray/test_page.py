@@ -16,6 +16,7 @@ from urllib.parse import quote
 import pytest
 from parts import Do, Endless, Quiet, numbers
 from playwright.sync_api import expect
+from ports import free_ports
 from stepping import Stepped
 from web import Recordings, chromium, server
 
@@ -333,7 +334,7 @@ def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
 
 def test_the_token_and_a_server_that_comes_back(page, recordings):
     token, empty = "s3cret+/=", page.get_by_text("No topology is running")
-    with server(token) as port:
+    with server(token, *free_ports(1)) as port:
         site = address(port)
         page.goto(site)
         page.get_by_label("Token").fill("wrong")

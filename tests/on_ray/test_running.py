@@ -14,8 +14,10 @@ import psutil
 import pytest
 import zmq
 from parts import Do, Endless, numbers, until, values
+from ports import task_ports
 
 from rainband.actors import run, start
+from rainband.actors.cluster.base import directory
 from rainband.actors.wire.frames import Frame, Kind, RunKey, Signer
 from rainband.topology import Topology, TopologyError, TopologyFailed
 
@@ -23,7 +25,7 @@ pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
 
 
 def endless(pause=0.002, tasks=1, **settings):
-    topology = Topology("endless", **settings)
+    topology = Topology("endless", ports=task_ports(), **settings)
     slow = Do(lambda bolt, tup: (time.sleep(pause), bolt.emit(tup)))
     source = topology.spout("source", Endless())
     return topology, topology.bolt("slow", slow, inputs=source, tasks=tasks)
@@ -66,7 +68,8 @@ def test_a_handle_pauses_resumes_and_drains_and_leaves_nothing(cluster):
 
 
 def test_resources_labels_and_other_topologies_decide_the_place(cluster):
-    topology, source = numbers(4)
+    ports = task_ports()
+    topology, source = numbers(4, ports=ports)
     where = Do(lambda b, t: b.emit([os.environ.get("CUDA_VISIBLE_DEVICES")]))
     out = topology.bolt("gpu", where, inputs=source, gpus=0.5, memory=2**20, resources={"ink": 2})
     topology.spout("labelled", Endless(), labels={"zone": "b"}, cpus=1)
@@ -76,8 +79,9 @@ def test_resources_labels_and_other_topologies_decide_the_place(cluster):
         greedy.spout("source", Endless(), resources={"ink": 1})
         with pytest.raises(TopologyError, match=r"it needs 1 ink \(the most left on one node is 0"):
             run(greedy)
-        with socket.create_server(("127.0.0.1", 6704)), start(numbers(1)[0]) as second:
-            assert second.assignment()[0].port == 6705
+        other, _ = numbers(1, ports=ports)
+        with socket.create_server(("127.0.0.1", ports[4])), start(other) as second:
+            assert second.assignment()[0].port == ports[5]
         until(lambda: first.status().counts["gpu"].executed == 4)
         assert values(first.kill(), out) == ["0"] * 4
 
@@ -162,6 +166,7 @@ def test_a_bolt_that_holds_the_interpreter_is_left_alone_until_its_timeout(tmp_p
     result = run(topology, collect=[busy, hung])
     assert set(values(result, busy)) == set(values(result, hung)) == {0, 1, 2}
     assert result.restarts == {"numbers": 0, "busy": 0, "hung": 1}
+    assert (tmp_path / "busy").exists()
 
 
 def test_logs_reach_the_driver_and_stdout_is_a_whole_stream(capsys, caplog):
@@ -183,6 +188,7 @@ def test_logs_reach_the_driver_and_stdout_is_a_whole_stream(capsys, caplog):
 def test_a_timeout_kills_the_run():
     with pytest.raises(TimeoutError, match="did not end in 3 s"):
         run(endless()[0], timeout=3)
+    until(lambda: not directory.actor_names() and not listeners(task_ports()))
 
 
 def test_when_the_coordinator_is_killed_its_tasks_end_and_the_run_fails():
@@ -197,6 +203,7 @@ def test_when_the_coordinator_is_killed_its_tasks_end_and_the_run_fails():
     until(lambda: not coordinators())
     with start(endless()[0]) as handle:
         ports = [slot.port for slot in handle.assignment().values()]
+        assert len(listeners(ports)) == 2
         (coordinator,) = coordinators()
         coordinator.kill()
         with pytest.raises(TopologyFailed, match="The coordinator died"):
@@ -282,4 +289,5 @@ def test_a_large_component_arrives_whole_in_a_task_that_may_open_many_files():
 def test_tasks_on_a_private_ray_have_the_driver_s_priority():
     topology, source = numbers(1)
     niceness = source.map(lambda tup: os.nice(0), outputs="n")
-    assert values(run(topology, collect=[niceness]), niceness) <= [os.nice(0)]
+    (found,) = values(run(topology, collect=[niceness]), niceness)
+    assert found <= os.nice(0)

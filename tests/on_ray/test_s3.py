@@ -6,7 +6,8 @@ import time
 import pytest
 import s3fs
 from parts import Count, until
-from servers import Server, free_ports
+from ports import free_ports
+from servers import Server
 
 from rainband.actors import run, start
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed

@@ -149,8 +149,12 @@ def test_any_stream_can_be_watched_through_a_restart(cluster):
     topology.bolt("again", Doubles(), inputs=doubles)
     with start(topology) as handle:
         with handle.watch(source) as live:
+            # A task whose copying is held up, as on a busy machine, skips tuples for a while.
             seen = list(itertools.islice(live, 50))
-        assert [tup.n - seen[0].n for tup in seen] == [*range(50)]
+            while seen[-1].n - seen[-50].n > 49:
+                seen.append(next(live))
+        assert [tup.n - seen[-50].n for tup in seen[-50:]] == [*range(50)]
+        assert all(earlier.n < later.n for earlier, later in itertools.pairwise(seen))
         assert (seen[0]._component, seen[0]._fields) == ("ticker", ("n", "key"))
         assert {tup.word for tup in itertools.islice(handle.watch("words"), 9)} == {"a", "b"}
         with pytest.raises(TopologyError, match="Did you mean 'doubles'"):

@@ -85,9 +85,12 @@ class Case:
         return stream.filter(bool, tasks=self.fused) if self.fused else stream
 
     def run(self, *streams):
-        faults = Faults(crashes=self.seed % 4, spacing=60)
-        result = simulate(self.topology, collect=streams, seed=self.seed, faults=faults)
-        return [result[stream] for stream in streams]
+        for spacing in (60, 10, 1):  # a short run may end before the first crash is due
+            faults = Faults(crashes=self.seed % 4, spacing=spacing)
+            result = simulate(self.topology, collect=streams, seed=self.seed, faults=faults)
+            if not faults.crashes or any(result.restarts.values()):
+                return [result[stream] for stream in streams]
+        raise AssertionError("no task crashed")
 
 
 cases = st.builds(

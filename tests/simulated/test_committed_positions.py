@@ -1,6 +1,7 @@
 """`Spout.committed`: positions that no fault can rewind past."""
 
 import pytest
+from faulted import simulate_faults
 from parts import Do, values
 
 from rainband.actors import Faults, simulate
@@ -55,7 +56,7 @@ def test_it_hears_of_the_first_and_the_last_without_waiting_for_an_interval(guar
 def test_no_rollback_goes_behind_what_it_heard(seed):
     topology, stream = careful(guarantee="exactly_once", checkpoint_interval=0.2)
     faults = Faults(crashes=4, store_failures=3, spacing=80)
-    result = simulate(topology, collect=[stream], seed=seed, faults=faults)
+    result = simulate_faults(topology, collect=[stream], seed=seed, faults=faults)
     assert values(result, stream) == list(range(200))
     heard = 0
     for event, position in Careful.events:

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from faulted import simulate_faults
 from parts import Count, Do, forward
 from stepping import Stepped
 
@@ -121,7 +122,8 @@ def test_the_same_tuples_are_late_whatever_the_tasks_and_the_crashes(seed):
     source = topology.spout("files", Files(), tasks=seed % 3 + 1, event_time="at", lag=1)
     judged = topology.bolt("judge", Do(judge), inputs=source, tasks=2)
     counts = topology.bolt("count", Count(), inputs=judged.by("n"))
-    result = simulate(topology, collect=[counts], seed=seed, faults=Faults(crashes=3, spacing=400))
+    faults = Faults(crashes=3, spacing=400)
+    result = simulate_faults(topology, collect=[counts], seed=seed, faults=faults)
     times = [n - n * 7 % 5 for n in range(200)]
     late = 4 * sum(at < max(times[: n + 1]) - 1 for n, at in enumerate(times))
     assert dict(result[counts]) == {True: late, False: 800 - late} and late

@@ -86,7 +86,7 @@ def test_steps_run_in_a_spout_of_several_tasks_unless_given_their_own(tasks, see
     result = simulate(topology, collect=[out, out["late"]], seed=seed, faults=Faults(crashes=seed))
     rows = [(row.total, sorted(row.all)) for row in sorted(result[out])]
     assert rows == [(sum(ns), list(ns)) for ns in (range(1, 500, 2), range(501, 1000, 2))]
-    assert result[out["late"]] == [(1,), (1,)]
+    assert result[out["late"]] == [(1,), (1,)] and any(result.restarts.values()) == bool(seed)
     flows = [(result.counts[name].executed, result.counts[name].emitted) for name in ("odd", "map")]
     assert seed or flows == [(1002, 502), (502, 502)]
 

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import psutil
 import ray
+from click.testing import CliRunner
 from namespaces import ADDRESS, HOSTS, RAY, on, start_node
 from parts import until
 from ray.job_submission import JobSubmissionClient
 
 import rainband.actors
 from rainband.actors import attach
+from rainband.actors.console.cli import rainband as commands
 
 JOBS = "http://127.0.0.1:8265"
 folder = Path(sys.argv[1])
@@ -108,13 +110,21 @@ def job(script, *options):
 
 
 def tally():
-    """Its class is not on this process's path, so the command gives it as text."""
-    command = [RAY.with_name("rainband"), "query", "shop", "sum", "0", "--address", ADDRESS]
-    shown = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+    """Runs the query command in this process, which is quick enough to poll with.
+
+    The value's class is not on this process's path, so the command gives it as text.
+    """
+    shown = CliRunner().invoke(commands, ["query", "shop", "sum", "0"]).stdout
     found = re.fullmatch(r"Tally\(count=(\d+), total=(\d+), version='(\w+)'\)\n", shown)
     count, total, version = found.groups() if found else (0, 0, "")
     assert int(total) == sum(range(0, 10 * int(count), 10)), shown
     return int(count), version
+
+
+def tally_when(condition):
+    """Waits until the count and the version meet a condition, and returns them."""
+    with attach("shop") as handle:  # noqa: F841 (a wait that times out shows its status)
+        return until(lambda: condition(*(found := tally())) and found)
 
 
 def hosts():
@@ -126,8 +136,10 @@ def kill_a_task_on(node):
     with attach("shop") as handle:
         slot = next(s for s in handle.assignment().values() if s.host == HOSTS[node])
         listener = on(node, f"ss -Hltnp sport = :{slot.port}").decode()
+        before = sum(handle.status().restarts.values())
         os.kill(int(re.search(r"pid=(\d+)", listener)[1]), 9)
-        until(lambda: any(handle.status().restarts.values()) and handle.status().state == "running")
+        until(lambda: sum(handle.status().restarts.values()) > before)
+        until(lambda: handle.status().state == "running")
 
 
 def actors():
@@ -137,11 +149,11 @@ def actors():
 
 def a_job_leaves_it_running():
     assert "succeeded" in job("main.py")
-    count, _ = until(lambda: (found := tally())[0] and found)
+    count, _ = tally_when(lambda count, _: count)
     assert hosts() == set(HOSTS[:2])
     assert on(1, f"ss -Htn state established 'dst {HOSTS[0]} and dport >= 6700 and dport < 6710'")
     kill_a_task_on(1)
-    until(lambda: tally()[0] > count + 50)
+    tally_when(lambda later, _: later > count + 50)
     assert "in use" in cli("submit", "pipeline.py", fails=True)
 
 
@@ -159,10 +171,10 @@ def new_code_carries_on():
         (project / "settings.py").write_text(f"VERSION = {version!r}")
         assert "Submitted 'shop'" in cli("submit", "pipeline.py", "--replace", address=address)
         (project / "settings.py").write_text("VERSION = 'never submitted'")
-        assert until(lambda: (found := tally())[1] == version and found)[0] > count  # noqa: B023
+        assert tally_when(lambda _, running: running == version)[0] > count  # noqa: B023
     kill_a_task_on(1)
     count, _ = tally()
-    assert until(lambda: (found := tally())[0] > count and found)[1] == "three"
+    assert tally_when(lambda later, _: later > count)[1] == "three"
 
 
 def an_ended_watch_leaves_no_job():
@@ -177,6 +189,7 @@ def an_ended_watch_leaves_no_job():
 
 def the_other_commands_work():
     assert re.search(r"shop +running", cli("list"))
+    assert "version='three'" in cli("query", "shop", "sum", "0")
     assert HOSTS[1] in cli("status", "shop", "--tasks")
     assert "opened three" in cli("logs", "shop", "--step", "sum")
     assert list(json.loads(cli("watch", "shop", "ticker", "-n1", "--json"))) == ["n", "key"]

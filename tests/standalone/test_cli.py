@@ -11,8 +11,8 @@ from unittest import mock
 
 import pytest
 from parts import forward, numbers
+from ports import free_ports
 from rich.console import Console
-from servers import free_ports
 from web import Recordings
 
 from rainband.actors import Simulation

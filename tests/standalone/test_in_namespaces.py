@@ -12,8 +12,7 @@ HERE = Path(__file__).parent
 pytestmark = [
     pytest.mark.ray,
     pytest.mark.timeout(1200),  # a last resort: each wait in the scripts has its own deadline
-    pytest.mark.slow,
-    pytest.mark.xdist_group("apart"),  # they have their own ports, and wait much of the time
+    pytest.mark.long,
 ]
 
 

@@ -81,12 +81,25 @@ def run_the_readme(python, folder, environment):
     return done.stderr
 
 
-def check_types(python, folder):
-    (folder / "typed.py").write_text(TYPED)
-    # Reading Ray's own types would take most of a minute.
-    (folder / "mypy.ini").write_text("[mypy]\n[mypy-ray.*,numpy.*]\nfollow_imports = skip\n")
-    command = [sys.executable, "-m", "mypy", "--strict", "--python-executable", python, "typed.py"]
-    subprocess.run(command, cwd=folder, check=True)
+@pytest.fixture
+def from_a_wheel(source, tmp_path, require):
+    """Installs a wheel that was built from the source distribution, and returns its Python."""
+    require("cc")
+    subprocess.run(["uv", "build", "--sdist", *OFFLINE, source], check=True)
+    shutil.unpack_archive(*source.glob("dist/*.tar.gz"), tmp_path / "unpacked", filter="data")
+    (unpacked,) = (tmp_path / "unpacked").iterdir()
+    # With the checkout's build, setup.py compiles only modules that differ from the checkout's.
+    for kept in ("build/cython", "build/compiled"):
+        if (ROOT / kept).is_dir():
+            shutil.copytree(ROOT / kept, unpacked / kept)
+    subprocess.run(["uv", "build", "--wheel", *OFFLINE, unpacked], check=True)
+    return install(*unpacked.glob("dist/*.whl"), tmp_path / "venv")
+
+
+def files_in(folder):
+    found = (path for package in ("topology", "actors") for path in (folder / package).rglob("*"))
+    kept = (path for path in found if path.is_file() and path.suffix not in (".so", ".pyc"))
+    return {path.relative_to(folder) for path in kept}
 
 
 def test_the_other_tests_run_compiled(require):
@@ -95,19 +108,30 @@ def test_the_other_tests_run_compiled(require):
 
 
 @pytest.mark.slow
-def test_from_a_wheel_it_is_compiled_and_typed(source, tmp_path, environment, require):
-    require("cc")
-    # By way of the source distribution, which checks that as well.
-    subprocess.run(
-        ["uv", "build", *OFFLINE, source], env=os.environ | {"CFLAGS": "-O0"}, check=True
-    )
-    python = install(*source.glob("dist/*.whl"), tmp_path / "venv")
-    assert run_the_readme(python, tmp_path / "project", environment) == ""
-    check_types(python, tmp_path)
-    assert len(list(tmp_path.glob("venv/**/*.so"))) == len(list(source.glob("[at]*/**/*.pxd"))) - 1
+def test_a_program_passes_strict_mypy(tmp_path):
+    """It runs in the checkout, where CI's own run of mypy has left its cache."""
+    (tmp_path / "typed.py").write_text(TYPED)
+    subprocess.run([sys.executable, "-m", "mypy", tmp_path / "typed.py"], cwd=ROOT, check=True)
 
 
 @pytest.mark.slow
+def test_from_a_wheel_it_is_whole_and_compiled(from_a_wheel, source, tmp_path, environment):
+    assert run_the_readme(from_a_wheel, tmp_path / "project", environment) == ""
+    (installed,) = tmp_path.glob("venv/lib/*/site-packages/rainband")
+    assert files_in(installed) == files_in(source)
+    assert len(list(installed.rglob("*.so"))) == len(list(source.glob("[at]*/**/*.pxd"))) - 1
+
+
+@pytest.mark.long
+def test_from_a_wheel_it_is_typed(from_a_wheel, tmp_path):
+    (tmp_path / "typed.py").write_text(TYPED)
+    # Reading Ray's own types would take most of a minute.
+    (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-ray.*,numpy.*]\nfollow_imports = skip\n")
+    mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", from_a_wheel]
+    subprocess.run([*mypy, "typed.py"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.long
 def test_from_git_without_a_compiler_it_is_interpreted_and_still_right(
     source, tmp_path, environment
 ):

@@ -138,6 +138,7 @@ def test_a_driver_killed_outright_leaves_no_ray(flowing, home):
     driver = flowing(pause=0.01)
     assert len(left_behind(home)) > 5
     driver.kill()
+    assert driver.wait() == -signal.SIGKILL
     until(lambda: not left_behind(home))
 
 
@@ -149,6 +150,7 @@ def test_a_driver_killed_outright_leaves_no_task_on_a_cluster(flowing, cluster):
     driver = flowing(pause=0.01, RAY_ADDRESS=ray.get_runtime_context().gcs_address, **ours)
     assert len(ray.util.list_named_actors(all_namespaces=True)) == 3  # with the coordinator
     driver.kill()
+    assert driver.wait() == -signal.SIGKILL
     until(lambda: not ray.util.list_named_actors(all_namespaces=True))
 
 

@@ -6,10 +6,12 @@ import time
 
 import numbered
 from namespaces import ADDRESS, HOSTS, on, start_node
+from parts import until
 
 from rainband.actors import start
 
 COUNT, RATE = 120_000, 3000
+PATIENCE = 120  # seconds, since Ray takes up to 65 to find a node dead
 folder = sys.argv[1]
 
 
@@ -29,13 +31,13 @@ def recovers(what, fault):
         status = handle.status()
         return status.counts["numbers"].acked if status.state == "running" else 0
 
-    mark = numbered.until(acked)
-    numbered.until(lambda: acked() > mark + RATE / 2)
+    mark = until(acked, PATIENCE)
+    until(lambda: acked() > mark + RATE / 2, PATIENCE)
     before = restarts()
     fault()
-    numbered.until(lambda: restarts() > before)
-    mark = numbered.until(acked)
-    numbered.until(lambda: acked() > mark + RATE / 2)
+    until(lambda: restarts() > before, PATIENCE)
+    mark = until(acked, PATIENCE)
+    until(lambda: acked() > mark + RATE / 2, PATIENCE)
     print(f"{what}: recovered after {restarts() - before} restart(s)", flush=True)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from parts import Count, Do
+from parts import Count, Do, until
 from web import ask, server
 
 from rainband.actors import Simulation, simulate, start
@@ -35,6 +35,7 @@ def test_reach_from_python_and_over_http(cluster):
         assert cluster.kill_task(handle, *handle.status().steps["add"].tasks)
         with contextlib.suppress(RequestFailed):  # it may meet the fault, but is never wrong
             assert handle.call("reach", urls[0]) == reach(urls[0])
+        until(lambda: handle.status().restarts["add"] and handle.status().state == "running")
         assert handle.call("reach", urls[1]) == reach(urls[1])
 
 
@@ -105,6 +106,7 @@ def test_a_crash_never_gives_a_partial_result(guarantee, delay):
         reply = world.replies[99]
         assert isinstance(reply.error, RequestFailed) or drpc.result(reply.value) == 16
         assert run.call("total", [1, 3]) == 16
+        assert run.status().restarts["total"] == 2
 
 
 def test_a_call_can_read_state_and_other_errors_still_fail_the_run():

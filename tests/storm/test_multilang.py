@@ -178,7 +178,8 @@ def test_a_child_that_keeps_failing_ends_the_run_with_its_story(tmp_path, kind, 
 def test_a_tuple_that_a_child_sits_on_is_replayed(tmp_path):
     bolt = ShellBolt(pystorm("Forgetful"), outputs=["n"], config={"folder": str(tmp_path)})
     topology, shell = through(bolt, message_timeout=0.2)
-    assert values(simulate(topology, collect=[shell]), shell) == list(range(20))
+    result = simulate(topology, collect=[shell])
+    assert values(result, shell) == list(range(20)) and result.counts["numbers"].replayed
 
 
 def test_both_sides_may_write_more_than_the_pipes_hold():
@@ -254,6 +255,7 @@ def test_no_child_outlives_its_task_or_holds_up_a_rollback_or_a_stop(cluster, tm
         os.kill(task, signal.SIGKILL)
         until(lambda: all(map(is_gone, killed)))
         until(lambda: len(families(folders["bolt"])) == 2)
+        assert killed and handle.status().restarts["shell"] == 1
         handle.kill(drain=False)
     everyone = [pid for f in folders.values() for _, *pids in families(f) for pid in pids]
     until(lambda: all(map(is_gone, everyone)))
