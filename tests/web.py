@@ -44,7 +44,7 @@ class Recordings:
 
     def __init__(self):
         self.statuses = {}
-        self._patch = mock.patch.object(fleet, "submitting", self)
+        self._patch = mock.patch.object(fleet, "submit", self)
 
     def add(self, status):
         self.statuses[status.name] = status
