@@ -80,6 +80,7 @@ def test_other_sites_and_those_without_the_token_are_refused(handle):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_prometheus_scrapes_it(handle, tmp_path, require):
     require("prometheus")
     (own,) = free_ports(1)

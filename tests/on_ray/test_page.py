@@ -105,6 +105,7 @@ def polls(page, count=2):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 class TestABusyTopology:
     """They share it and one tab, and the last kills it."""
 

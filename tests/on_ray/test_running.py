@@ -67,6 +67,7 @@ def test_a_handle_pauses_resumes_and_drains_and_leaves_nothing(cluster):
     until(lambda: not any(process.is_running() for process in processes))
 
 
+@pytest.mark.slow
 def test_resources_labels_and_other_topologies_decide_the_place(cluster):
     ports = task_ports()
     topology, source = numbers(4, ports=ports)
@@ -139,6 +140,7 @@ def test_killed_spouts_and_bolts_come_back_and_nothing_is_lost(cluster):
     assert result.restarts == {"source": 1, "slow": 2} and seen == set(range(max(seen) + 1))
 
 
+@pytest.mark.slow
 def test_a_tuple_that_always_kills_its_process_ends_the_run():
     topology, source = numbers(10, max_restarts=2)
     topology.bolt("victim", Do(lambda b, t: t.n == 7 and os._exit(1)), inputs=source)
@@ -185,12 +187,14 @@ def test_logs_reach_the_driver_and_stdout_is_a_whole_stream(capsys, caplog):
     assert "INFO library: from a library\n" in logged and "too fine" not in logged
 
 
+@pytest.mark.slow
 def test_a_timeout_kills_the_run():
     with pytest.raises(TimeoutError, match="did not end in 3 s"):
         run(endless()[0], timeout=3)
     until(lambda: not directory.actor_names() and not listeners(task_ports()))
 
 
+@pytest.mark.slow
 def test_when_the_coordinator_is_killed_its_tasks_end_and_the_run_fails():
     def coordinators():
         ours = {process.pid for process in psutil.Process().children(recursive=True)}
@@ -240,6 +244,7 @@ def test_stray_bytes_at_a_port_are_counted_dropped_and_never_unpickled(tmp_path)
     assert not (tmp_path / "sprung").exists() and not any(result.restarts.values())
 
 
+@pytest.mark.slow
 def test_the_key_is_in_no_log_status_or_environment(tmp_path):
     import ray
 

@@ -39,6 +39,7 @@ class FailsAt(Sum):
         super().process(tup)
 
 
+@pytest.mark.slow
 def test_a_replacement_is_checked_first_and_carries_the_state_on(cluster):
     with submit(summing("a/b")) as first:
         until(lambda: exact_count(first) > 20)
@@ -169,6 +170,7 @@ def test_any_stream_can_be_watched_through_a_restart(cluster):
     assert all(tup.n % 2 == 0 for tup in live)  # and it ends with the topology
 
 
+@pytest.mark.slow
 def test_a_watcher_that_reads_nothing_holds_nothing_up():
     topology = Topology("flood")
     source = topology.spout("ticker", Ticker(pause=0, key=lambda n: "x" * 1000))

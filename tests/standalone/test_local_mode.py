@@ -64,6 +64,7 @@ def left_behind(home):
     return ours + list(home.iterdir())
 
 
+@pytest.mark.slow
 def test_it_stays_on_loopback_sees_gpus_and_works_under_uv_run(
     require, home, environment, tmp_path
 ):

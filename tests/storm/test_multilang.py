@@ -239,6 +239,7 @@ def test_messages_may_be_cut_anywhere():
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_no_child_outlives_its_task_or_holds_up_a_rollback_or_a_stop(cluster, tmp_path):
     options = {"outputs": ["n"], "timeout": 600}
     folders = {name: tmp_path / name for name in ("bolt", "spout")}

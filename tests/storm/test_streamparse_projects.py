@@ -92,6 +92,7 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_quickstart_project_runs_as_it_is():
     with tempfile.TemporaryDirectory(prefix="h", dir="/tmp") as home:  # short, for Ray's sockets
         environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
