@@ -77,12 +77,31 @@ def test_an_unreadable_record_goes_to_errors_or_fails_the_run(broker):
         simulate(reading(KafkaSpout(broker.address, topic, follow=False))[0])
 
 
+class Mortal(KafkaSpout):
+    """For the simulator, where a crashed task's real threads live on.
+
+    Its publisher could then overwrite newer offsets, so the next copy of the task ends it first.
+    """
+
+    publishers = {}
+
+    def open(self):
+        if crashed := self.publishers.pop(self.task.index, None):
+            crashed.close().result(60)
+        super().open()
+        self.publishers[self.task.index] = self._group
+
+    def close(self):
+        del self.publishers[self.task.index]
+        super().close()
+
+
 @pytest.mark.parametrize("guarantee", GUARANTEES)
 def test_tasks_share_the_partitions_lose_nothing_and_publish_offsets(broker, guarantee):
     topics = [broker.topic(3), broker.topic(1)]
     for number, (topic, partition) in enumerate([(0, 0), (0, 1), (0, 2), (1, 0)]):
         broker.send(topics[topic], range(number, 2000, 4), partition)
-    spout = KafkaSpout(broker.address, topics, follow=False, group=guarantee)
+    spout = Mortal(broker.address, topics, follow=False, group=guarantee)
     topology, stream = reading(spout, tasks=2, guarantee=guarantee, checkpoint_interval=0.05)
     result = simulate_faults(topology, collect=[stream], faults=Faults(crashes=3, spacing=10))
     seen = values(result, stream)

@@ -55,7 +55,7 @@ def test_it_hears_of_the_first_and_the_last_without_waiting_for_an_interval(guar
 @pytest.mark.parametrize("seed", range(10))
 def test_no_rollback_goes_behind_what_it_heard(seed):
     topology, stream = careful(guarantee="exactly_once", checkpoint_interval=0.2)
-    faults = Faults(crashes=4, store_failures=3, spacing=80)
+    faults = Faults(crashes=4, store_failures=3, spacing=30)
     result = simulate_faults(topology, collect=[stream], seed=seed, faults=faults)
     assert values(result, stream) == list(range(200))
     heard = 0

@@ -83,7 +83,8 @@ def in_a_spout(function, tasks=None, lenient=EmitError, more=()):
 def test_steps_run_in_a_spout_of_several_tasks_unless_given_their_own(tasks, seed):
     topology, out = in_a_spout(lambda t: t.box.pop("n"), tasks)
     assert ("in > odd > map [2 task(s)" in topology.describe()) == (tasks is None)
-    result = simulate(topology, collect=[out, out["late"]], seed=seed, faults=Faults(crashes=seed))
+    faults = Faults(crashes=seed, spacing=10)
+    result = simulate(topology, collect=[out, out["late"]], seed=seed, faults=faults)
     rows = [(row.total, sorted(row.all)) for row in sorted(result[out])]
     assert rows == [(sum(ns), list(ns)) for ns in (range(1, 500, 2), range(501, 1000, 2))]
     assert result[out["late"]] == [(1,), (1,)] and any(result.restarts.values()) == bool(seed)
