@@ -1,7 +1,8 @@
 """One seeded run of a random graph under checkpoints, with faults, rebalances and restarts.
 
 Every tuple carries a spout's number and the path that it took. The sinks write to a journal
-outside the simulation, which must end with each number exactly once for each path.
+outside the simulation, which must end with each number exactly once for each path. On a path
+with no shuffle, each key's numbers must also be in order.
 """
 
 import random
@@ -21,6 +22,7 @@ OPEN, STAGED, DONE, VISIBLE = {}, {}, set(), Counter()
 PHASES = Counter()  # what the faults have hit
 ARMED = []  # phases in which the next task to get there crashes
 WORLD = []
+SHUFFLED = set()  # the inputs that promise no order, as (bolt, index)
 
 
 def rows(name, count):
@@ -175,7 +177,8 @@ def random_topology(seed, sizes, location):
         link_timeout=3,
         max_restarts=1000,
     )
-    streams, counts = [], {}
+    streams, counts, keyed = [], {}, set()
+    SHUFFLED.clear()
     for name in ["a", "b"][: rng.randint(1, 2)]:
         counts[name] = rng.randint(0, 150)
         if location is None and rng.random() < 0.3:
@@ -192,10 +195,17 @@ def random_topology(seed, sizes, location):
         sources = rng.sample(streams, rng.randint(1, min(2, len(streams))))
         sources = streams[-1:] if name == "out" else sources
         ways = ["by"] if bolt is keeper else ["by", "shuffle", "global_"]
-        inputs = {}
+        inputs, taken = {}, set()
         for index, source in enumerate(sources):
             way = rng.choice(ways)
             inputs[index] = source.by("key") if way == "by" else getattr(source, way)()
+            if way == "shuffle" and source.component in keyed and not isinstance(bolt, Keeper):
+                inputs[index], way = source, "by"  # with no grouping, it keeps the key's order
+            taken.add(way)
+            if way == "shuffle":
+                SHUFFLED.add((name, index))
+        if taken == {"by"}:
+            keyed.add(name)
         stream = topology.bolt(name, bolt, inputs=inputs, tasks=sizes.randint(1, 3))
         streams += [stream] * (name in names)
     return topology, counts
@@ -255,11 +265,22 @@ def run_once(seed, rng, location, stop_at, deadline):
         for n in range(counts[name])
     )
     assert not VISIBLE - expected, f"duplicates: {list(VISIBLE - expected)[:3]}"
+    check_order()
     return outcome, expected
 
 
+def check_order():
+    last = {}
+    for path, n in VISIBLE:  # in the order of their commits
+        if SHUFFLED.isdisjoint(path):
+            line = path, n % 7, n % 2  # a spout has up to two partitions
+            assert n > last.get(line, -1), f"out of order: {n} after {last[line]} on {path}"
+            last[line] = n
+    PHASES["order"] += len(last)
+
+
 def check(seed, monkeypatch, folder, deadline=1000):
-    """Raises AssertionError if a sink lost a tuple or has one twice."""
+    """Raises AssertionError if a sink lost a tuple, has one twice, or has it out of order."""
     monkeypatch.setattr(credit, "TASK_BUDGET", 0)
     monkeypatch.setattr(credit, "MIN_LINK_BUDGET", 2000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)

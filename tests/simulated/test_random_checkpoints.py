@@ -35,6 +35,7 @@ def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path):
         "finish",
         "rebalance",
         "resume",
+        "order",
     ]
     assert all(PHASES[phase] >= 3 for phase in hit), PHASES
 

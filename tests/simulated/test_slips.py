@@ -1,10 +1,21 @@
 """Mistakes that would otherwise pass in silence, or hang a test."""
 
 import pytest
+from operated import Ticker
 from parts import Do, Endless, numbers
 
 from rainband.actors import Simulation, simulate
-from rainband.topology import AsyncBolt, BatchBolt, Bolt, Spout, Topology, TopologyFailed
+from rainband.topology import (
+    AsyncBolt,
+    BatchBolt,
+    Bolt,
+    Spout,
+    Topology,
+    TopologyError,
+    TopologyFailed,
+    Tumbling,
+    agg,
+)
 from rainband.topology.connectors.common.outages import Outage, Unreachable
 
 
@@ -91,3 +102,71 @@ def test_a_simulation_refuses_an_endless_spout_that_is_not_fed(monkeypatch):
     topology.bolt("takes", Do(lambda bolt, tup: None), inputs=topology.spout("all", Endless()))
     with pytest.raises(RuntimeError, match=r"Simulation\(feed="):
         Simulation(topology)
+
+
+def test_a_simulation_returns_although_a_spout_sleeps_after_each_tuple():
+    topology = Topology("sleeps")
+    ticks = topology.spout("ticks", Ticker(pause=0.5))
+    counts = ticks.by("key").aggregate(n=agg.count())
+    with Simulation(topology) as sim:
+        sim.advance(4)
+        sim.crash(counts)
+        assert 7 <= len(sim.state(counts)) <= 10
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "words"),
+    [
+        (BatchBolt, "batchsize", "Did you mean batch_size"),
+        (BatchBolt, "BATCH_SIZE", "Did you mean batch_size"),
+        (Bolt, "autoack", "Did you mean auto_ack"),
+        (Bolt, "on_watermarks", "Did you mean on_watermark"),
+        (Bolt, "batch_size", "only a BatchBolt has that"),
+    ],
+)
+def test_a_misspelt_setting_is_warned_of(base, name, words):
+    body = {name: 1, "process": lambda self, tup: None, "process_batch": lambda self, batch: None}
+    del body["process" if base is BatchBolt else "process_batch"]
+    topology, source = numbers(1)
+    with pytest.warns(UserWarning, match=f"Mine.{name} has no effect.*{words}"):
+        topology.bolt("mine", type("Mine", (base,), body)(), inputs=source)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_attribute_that_the_bolt_reads_is_its_own():
+    class Mine(Bolt):
+        batch_size = 10
+
+        def process(self, tup):
+            print([self.batch_size for _ in tup])
+
+    topology, source = numbers(1)
+    assert topology.bolt("mine", Mine(), inputs=source).component == "mine"
+
+
+def test_near_misses_in_fluent_steps_say_what_was_meant():
+    topology, source = numbers(1)
+    with pytest.raises(TopologyError, match=r"no setting task=\. Did you mean tasks="):
+        source.by("n").aggregate(count=agg.count(), task=2)
+    with pytest.raises(TopologyError, match="every= is for an aggregate with no window"):
+        source.window(Tumbling(1)).aggregate(count=agg.count(), every=2)
+    source.window(Tumbling(1))
+    with pytest.warns(UserWarning, match=r"window\(\) on .* does nothing") as caught:
+        simulate(topology)
+    assert len(caught) == 1
+
+
+def test_a_broken_step_can_be_removed_with_those_after_it():
+    topology, source = numbers(3)
+    broken = source.map(lambda tup: 1 / 0, outputs="n", name="half")
+    after, kept = broken.filter(bool), source.filter(lambda tup: tup.n)
+    with pytest.raises(TopologyFailed, match="ZeroDivisionError"):
+        simulate(topology)
+    with pytest.raises(TopologyError, match=r"topology.remove\('half'\)"):
+        source.map(lambda tup: tup.n / 2, outputs="n", name="half")
+    assert topology.remove("half") == ["half", "filter"]
+    half = source.map(lambda tup: tup.n / 2, outputs="n", name="half")
+    with pytest.raises(TopologyError, match="'filter' has been removed"):
+        after.filter(bool)
+    result = simulate(topology, collect=[half, kept])
+    assert result[half] == [(0,), (0.5,), (1,)] and result[kept] == [(1,), (2,)]

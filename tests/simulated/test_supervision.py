@@ -6,12 +6,12 @@ import pytest
 from parts import Do, Endless, Total, forward, numbers, values
 from stepping import Stepped
 
-from rainband.actors import simulate
+from rainband.actors import Simulation, simulate
 from rainband.actors.control.events import Abort
 from rainband.actors.protocol.messages import Drain
 from rainband.actors.task.emit import anchors
 from rainband.actors.task.spout.trees import TreeSpout
-from rainband.topology import Spout, Topology, TopologyFailed
+from rainband.topology import ListSpout, Spout, Topology, TopologyFailed, agg
 
 
 def slow(seconds):
@@ -294,3 +294,17 @@ def test_a_tree_stays_pending_if_the_news_of_its_failure_is_lost(auto_ack, monke
     with Stepped(topology) as world:
         status = world.advance(5)
     assert (status.counts["numbers"].acked, status.tasks[0].pending) == (0, 1)
+
+
+def test_a_quiet_second_spout_does_not_hide_the_progress_between_crashes():
+    topology = Topology("quiet", max_restarts=2)
+    spouts = [topology.spout(name, ListSpout([], fields=["n"])) for name in ("busy", "quiet")]
+    counts = spouts[0].union(spouts[1]).aggregate(n=agg.count())
+    with Simulation(topology, feed=spouts) as sim:
+        for crash in range(5):
+            sim.send("busy", [[crash]])
+            assert sim.state(counts) == {(): [crash + 1]}
+            sim.crash(counts)
+        with pytest.raises(TopologyFailed, match="no progress"):
+            for _ in range(3):
+                sim.crash(counts)

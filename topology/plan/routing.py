@@ -89,6 +89,10 @@ def carry_partitions(graph: Graph) -> Graph:
     for step in graph.steps.values():
         sends = step.name in wanted and (step.is_spout or _passes_partitions(step, steps))
         steps[step.name] = replace(step, sends_partitions=sends)
+    for step in reversed(list(steps.values())):  # leave out the paths that break off
+        readers = [steps[bolt.name] for bolt, _ in graph.subscribers(step.name)]
+        if not any(bolt.timing or bolt.sends_partitions for bolt in readers):
+            steps[step.name] = replace(step, sends_partitions=False)
     return replace(graph, steps=steps)
 
 
