@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from rainband.topology.components.base import Outputs
@@ -140,7 +140,7 @@ class CsvSpout(FileSpout):
             )
         rows = [[row[at] for at in places] for row in table.sample if len(row) > max(places)]
         columns = self._fields.columns(rows, prefer_point=table.delimiter != ";")
-        layout = _Layout(table, places, columns)
+        layout = _Layout(replace(table, sample=[]), places, columns)
         # Do not cache the layout of a short file that is still growing: more rows may change it.
         cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
         return layout

@@ -1,18 +1,21 @@
 """Divides files that do not grow between a spout's tasks, splitting large ones into pieces."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rainband.topology.components.base import Spout
 
-from ..common.urls import shown
+from ..common.urls import is_url, shown
 from .cursor import HEAD, LineCursor
 from .decoding import Decoding
+from .earliest import EarliestFirst
 from .locations import ListedFile, Locations
 from .opened import COMPRESSED
 
 MIN_PIECE = 4 * 2**20
+MAX_OPEN, MAX_OPEN_REMOTE = 128, 32  # an open remote file holds a block of some MiB
 
 Key = str | tuple[str, int]  # a path, with the piece's number if there are several
 
@@ -28,8 +31,15 @@ def can_split(locations: Locations, entry: ListedFile, encoding: str | None) -> 
             return False
 
 
+@dataclass
+class Piece:
+    key: Key
+    cursor: LineCursor
+    progress: int = 0  # the cursor's, when the piece was last closed to make room
+
+
 class Pieces:
-    """The pieces that one task reads, in turn.
+    """The pieces that one task reads: one after another, or with event time the earliest first.
 
     The positions record how each file was split, so a run can resume with another number of tasks.
     A piece's position is (the file's number of pieces, its size, the cursor's place, done).
@@ -44,7 +54,6 @@ class Pieces:
     ) -> None:
         self._spout, self._locations, self._files = spout, locations, files
         self._encoding = encoding
-        self._cursor: LineCursor | None = None
         self.seek({})
 
     def seek(self, positions: dict[Any, Any]) -> None:
@@ -72,57 +81,92 @@ class Pieces:
             keys: list[Key] = [(entry.path, n) for n in range(count)] if count > 1 else [entry.path]
             every |= {key: positions.get(key, (count, size, None, False)) for key in keys}
         self._saved = dict(list(every.items())[task.index :: task.count])
-        self._unread = deque(key for key, saved in self._saved.items() if not saved[3])
-        self._unmarked = list(self._unread)
+        self._unread = OrderedDict.fromkeys(k for k, saved in self._saved.items() if not saved[3])
+        self._open: dict[Key, Piece] = {}
+        self._parked = 0  # bytes read from the pieces that were closed to make room
+        self._current: Piece | None = None
+        self._earliest: EarliestFirst[Piece] | None = None
+        self._started = False
 
     def positions(self) -> dict[Any, Any]:
-        if self._cursor:
-            self._save(self._cursor.place(), done=False)
+        for piece in self._open.values():
+            self._save(piece.key, piece.cursor.place(), done=False)
         return dict(self._saved)
 
     def backlog(self) -> int:
         total = sum(self._saved[key][1] // self._saved[key][0] for key in self._unread)
-        return max(total - (self._cursor.progress() if self._cursor else 0), 0)
+        read = self._parked + sum(piece.cursor.progress() for piece in self._open.values())
+        return max(total - read, 0)
 
     def current(self) -> tuple[Key, LineCursor] | None:
+        if not self._started:
+            self._start()
         if not self._unread:
             self._spout.end()
             return None
-        if self._cursor is None:
-            while self._unmarked:
-                self._spout.mark_partition(self._unmarked.pop(), "behind")
-            self._cursor = self._open(self._unread[0])
-        return self._unread[0], self._cursor
+        piece = self._earliest.pick() if self._earliest else self._current
+        self._current = piece = piece or self._piece(next(iter(self._unread)))
+        if piece.key not in self._open:
+            self._attach(piece)
+        return piece.key, piece.cursor
 
     def exhausted(self) -> None:
-        """Moves on to the next piece, once the current cursor has no more lines."""
-        self._save(None, done=True)
-        self.close()
-        self._spout.mark_partition(self._unread.popleft(), "ended")
+        """Ends the current piece, once its cursor has no more lines."""
+        assert self._current
+        key, self._current = self._current.key, None
+        if self._earliest:
+            self._earliest.drop()
+        self._save(key, None, done=True)
+        self._open.pop(key).cursor.detach()
+        del self._unread[key]
+        self._spout.mark_partition(key, "ended")
 
     def close(self) -> None:
-        if self._cursor:
-            self._cursor.detach()
-        self._cursor = None
+        while self._open:
+            self._open.popitem()[1].cursor.detach()
 
-    def _open(self, key: Key) -> LineCursor:
+    def _start(self) -> None:
+        self._started = True
+        for key in self._saved:
+            self._spout.mark_partition(key, "behind" if key in self._unread else "ended")
+        if self._unread and self._spout.partition_time(next(iter(self._unread))) is not None:
+            self._earliest = EarliestFirst(self._spout)
+            self._earliest.fill(map(self._piece, self._unread))
+
+    def _piece(self, key: Key) -> Piece:
         (count, size, place, _), number = self._saved[key], 0 if isinstance(key, str) else key[1]
         stop = None if number == count - 1 else size * (number + 1) // count
         cursor = LineCursor(_path(key), size * number // count, stop)
-        file = self._locations.open(cursor.path)
-        cursor.attach(file, self._encoding)
         if place:
             cursor.restore(place)
-            if not cursor.fingerprint.matches(file):
-                cursor.detach()
-                raise OSError(
-                    f"{shown(cursor.path)} has shrunk or changed since it was read in part. Put "
-                    "it back as it was, or start afresh."
-                )
-        return cursor
+        return Piece(key, cursor)
 
-    def _save(self, place: tuple[Any, ...] | None, *, done: bool) -> None:
-        key = self._unread[0]
+    def _attach(self, piece: Piece) -> None:
+        cursor = piece.cursor
+        limit = MAX_OPEN_REMOTE if is_url(cursor.path) else MAX_OPEN
+        if self._earliest and len(self._open) >= limit:
+            self._park(max(self._open.values(), key=self._earliest.rank))
+        file = self._locations.open(cursor.path)
+        cursor.attach(file, self._encoding)
+        if cursor.fingerprint.end and not cursor.fingerprint.matches(file):
+            cursor.detach()
+            raise OSError(
+                f"{shown(cursor.path)} has shrunk or changed since it was read in part. Put "
+                "it back as it was, or start afresh."
+            )
+        self._open[piece.key] = piece
+        self._parked -= piece.progress
+
+    def _park(self, piece: Piece) -> None:
+        """Closes a piece that has lines left. Its layout is kept, since that is slow to find."""
+        cursor, layout = piece.cursor, piece.cursor.layout
+        self._save(piece.key, cursor.place(), done=False)
+        piece.progress = cursor.progress()
+        self._parked += piece.progress
+        self._open.pop(piece.key).cursor.detach()
+        cursor.layout = layout
+
+    def _save(self, key: Key, place: tuple[Any, ...] | None, *, done: bool) -> None:
         self._saved[key] = (*self._saved[key][:2], place, done)
 
 

@@ -9,6 +9,7 @@ from rainband.topology.core.errors import TopologyError
 from ..common.values.fields import FieldConverter
 from .cursor import LineCursor
 from .decoding import Garbled, check_encoding
+from .earliest import FIRST_LINES
 from .following.follower import Follower
 from .following.past import past_rotations
 from .locations import Locations
@@ -79,6 +80,8 @@ class FileSpout(Spout):
 
     def _read(self, partition: Any, cursor: LineCursor) -> None:
         count, used = self._batch_size, 0
+        if cursor.taken < FIRST_LINES and self.partition_time(partition) is not None:
+            count = FIRST_LINES
         while lines := cursor.peek(count):
             whole = len(lines) < count or cursor.ends_after(len(lines))
             used = self._emit_lines(

@@ -15,6 +15,7 @@ from rainband.topology.connectors.common.outages import Outage, Unreachable
 from rainband.topology.connectors.common.urls import is_url, shown
 
 from ..cursor import Fingerprint, LineCursor
+from ..earliest import EarliestFirst
 from ..locations import ListedFile, Locations
 from ..opened import COMPRESSED
 from ..remote import cause
@@ -34,7 +35,8 @@ _AWAY = "away"  # a partition that holds back the watermark while a store cannot
 class Follower:
     """The logs that one task follows.
 
-    They take turns, and each one's files are read oldest first.
+    They take turns, and each one's files are read oldest first. With event time, the file whose
+    time is earliest is read instead, whatever its log.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Follower:
         self._encoding = encoding
         self._logs: dict[str, list[FollowedFile]] = {}
         self._ready: deque[deque[FollowedFile]] = deque()
+        self._earliest: EarliestFirst[FollowedFile] = EarliestFirst(spout)  # replaces `_ready`
         self._open: dict[FollowedFile, None] = {}  # ordered from least to most recently read
         self._poll_at = 0.0
         self._empty: set[str] = set()  # logs whose live file has nothing in it yet
@@ -62,7 +65,7 @@ class Follower:
                 entry, place, read_to_end = positions[key]
                 followed = self._add(key, ListedFile(*entry))
                 followed.cursor.restore(place)
-                followed.read_to_end = read_to_end
+                followed.read_to_end, followed.dormant = read_to_end, not read_to_end
 
     def positions(self) -> dict[Any, Any]:
         saved: dict[Any, Any] = {_PAST: self._past}
@@ -79,6 +82,10 @@ class Follower:
     def current(self) -> tuple[Any, LineCursor] | None:
         if self._spout.now() >= self._poll_at and self._outage.is_due():
             self._poll()
+        while earliest := self._earliest.pick():
+            if self._attach(earliest):
+                return earliest.key, earliest.cursor
+            self._earliest.drop()
         self._ready.rotate(-1)
         while self._ready:
             followed = self._ready[0][0]
@@ -88,14 +95,12 @@ class Follower:
         return None
 
     def exhausted(self) -> None:
-        followed = self._ready[0].popleft()
-        if followed.cursor.changed:
-            self._ready[0].clear()
-        else:
+        followed = self._ready[0].popleft() if self._ready else self._earliest.drop()
+        if not followed.cursor.changed:
             followed.waiting = followed.cursor.unfinished()
             followed.read_to_end = not followed.waiting
             self._mark(followed)
-        if not self._ready[0]:
+        if self._ready and (followed.cursor.changed or not self._ready[0]):
             self._ready.popleft()
 
     def close(self) -> None:
@@ -178,6 +183,7 @@ class Follower:
             if member := findings.kept.get(followed) or findings.outran.get(followed):
                 moved = followed.entry.path == log and not member.is_live
                 followed.rotated |= moved or (live is not None and member.is_rotation)
+                followed.dormant &= not moved
                 self._update(followed, member.entry, outran=followed in findings.outran)
             elif followed in findings.emptied:
                 if not followed.read_to_end:
@@ -192,6 +198,7 @@ class Follower:
             ):
                 followed = self._add((log, number := number + 1), member.entry)
                 followed.rotated, followed.seen = live is not None and member.is_rotation, True
+                followed.dormant = followed.rotated
                 self._take_fingerprint(followed)
         # An empty file has no partition, but the watermark must wait for what it will hold.
         if live and not live.entry.size:
@@ -221,7 +228,7 @@ class Follower:
             cursor.fingerprint = Fingerprint(cursor.fingerprint.head[: entry.size])
         if replace(entry, path=was.path) != was:
             followed.changed_at = self._spout.now()
-            followed.read_to_end = followed.waiting = False
+            followed.read_to_end = followed.waiting = followed.dormant = False
         followed.entry, cursor.path, followed.missing_since = entry, entry.path, None
         cursor.changed, followed.seen = False, True
 
@@ -275,14 +282,21 @@ class Follower:
                     followed.ended = False
                     self._spout.mark_partition(followed.key, "behind")
             self._ready.extend([queue] if queue else [])
+        files = [followed for queue in self._ready for followed in queue]
+        timed = files and self._spout.partition_time(files[0].key) is not None
+        self._earliest.fill(files if timed else ())
+        if timed:
+            self._ready.clear()
         if not self._logs:
             self._spout.mark_partition(None, "ended")
         self._spout.set_problem(problem)
 
     def _mark(self, followed: FollowedFile) -> None:
-        over = followed.cursor.final and followed.read_to_end
-        if over and followed.missing_since is None:
+        finished = followed.cursor.final and followed.read_to_end
+        if finished and followed.missing_since is None:
             self._detach(followed)
+        # A dormant file ends without settling, or the later files would pile up in state meanwhile.
+        over = finished or (followed.read_to_end and followed.rotated and followed.dormant)
         if not over or not followed.ended:
             self._spout.mark_partition(followed.key, "ended" if over else "caught_up")
         followed.ended = over

@@ -23,6 +23,7 @@ class FollowedFile:
     entry: ListedFile  # as it was last listed
     read_to_end: bool = False  # up to the size in `entry`
     rotated: bool = False
+    dormant: bool = False  # it was already rotated when it was found, and has not changed since
     seen: bool = False  # it has appeared in a listing since the task opened
     waiting: bool = False  # its last line has no newline yet
     ended: bool = False  # its partition has been marked as ended
