@@ -4,6 +4,8 @@ from datetime import date
 
 from ..components.base import Bolt
 from ..core.tuples import Tuple
+from .common import dead_letters
+from .common.non_finite import unified_throughout
 
 
 class PrintSink(Bolt):
@@ -19,9 +21,13 @@ class PrintSink(Bolt):
         self._label = f"{label} " if label else ""
 
     def process(self, tup: Tuple) -> None:
+        dead_letters.encoded(tup, self._print)
+
+    def _print(self, tup: Tuple) -> None:
         print(self._label + " ".join(map(_shown, tup._fields, tup)))
 
 
 def _shown(name: str, value: object) -> str:
     """Formats a value with `repr`, so that escape codes in it cannot control the terminal."""
+    value = unified_throughout(value)
     return f"{name}={value.isoformat() if isinstance(value, date) else repr(value)}"

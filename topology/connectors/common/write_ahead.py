@@ -9,10 +9,14 @@ from typing import Any
 
 from rainband.topology.components.stateful import Sink
 from rainband.topology.core import checks
+from rainband.topology.core.tuples import Tuple
+
+from . import dead_letters
 
 MAX_HELD = 512 * 2**20
 _EARLY_CHECKPOINT = 16 * 2**20
 _OVERHEAD = 64  # bytes for each record, so that empty ones count too
+_SMALL_LETTER = 4096  # bytes; a dead letter of this size is not clipped to fit `max_held`
 
 
 class Overfull(BaseException):
@@ -36,6 +40,12 @@ class WriteAheadSink(Sink):
         self._records: list[Any] = []
         self._size = 0  # bytes that are not yet prepared
         self._prepared_size = 0  # bytes that are prepared but not yet written
+
+    def process(self, tup: Tuple) -> None:
+        if dead_letters.is_dead_letter(tup):
+            self._hold(*dead_letters.encoded(tup, self._letter_record))
+        else:
+            self._hold(*self._record(tup))
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         if not self._records:
@@ -61,8 +71,19 @@ class WriteAheadSink(Sink):
         if self.task.index == 0:
             super().recover(tokens)
 
+    def _record(self, tup: Tuple) -> tuple[Any, int]:
+        """Returns a tuple's record and its size. A checkpoint stores it, so it is plain data."""
+        raise NotImplementedError
+
+    def _letter_record(self, tup: Tuple) -> tuple[Any, int]:
+        """Refuses a dead letter that would fill the sink by itself, so that it is clipped."""
+        record, size = self._record(tup)
+        if size > max(self._max_held // 4, _SMALL_LETTER):
+            raise ValueError("a dead letter may take a quarter of max_held. Raise max_held.")
+        return record, size
+
     def _hold(self, record: Any, size: int) -> None:
-        """Keeps a record for the next checkpoint. It is stored there, so must be plain data."""
+        """Keeps a record for the next checkpoint."""
         before, size = self._size, size + _OVERHEAD
         if before + size + self._prepared_size > self._max_held:
             raise Overfull(

@@ -67,6 +67,7 @@ class KafkaSink(WriteAheadSink):
         self._settings = ClientSettings("KafkaSink", servers, config, _REFUSED, connect_timeout)
         self._topic = topic_name(topic)
         self._encoder = RecordEncoder(format, value, key, headers, timestamp)
+        self._key = key
         if transactional_id is not None:
             transactional_id = checks.name("a transactional id", transactional_id)
         self._prefix = transactional_id
@@ -85,8 +86,9 @@ class KafkaSink(WriteAheadSink):
             self.close()
             raise
 
-    def process(self, tup: Tuple) -> None:
-        self._hold(*self._encoder.record(tup, self._limits))
+    def upsert_key(self) -> tuple[str, ...]:
+        """Returns the `key` field, since consumers rely on the order of each key's records."""
+        return () if self._key is None else (self._key,)
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         self._writer(self.task.index).poll()  # or an idle producer's events would pile up
@@ -102,6 +104,9 @@ class KafkaSink(WriteAheadSink):
         for writer in self._writers.values():
             writer.close()
         self._brokers.close()
+
+    def _record(self, tup: Tuple) -> tuple[Any, int]:
+        return self._encoder.record(tup, self._limits)
 
     def _write(self, token: dict[str, Any]) -> None:
         writer = self._writer(token["task"])

@@ -10,7 +10,9 @@ from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.times import micros
 from rainband.topology.core.tuples import Tuple
 
-from ..common.json_values import to_json
+from ..common.dead_letters import is_dead_letter
+from ..common.json_values import to_json, to_stable_json
+from ..common.non_finite import unified
 from .reading import Format, check_format
 
 Headers = list[tuple[str, bytes | None]]
@@ -106,7 +108,7 @@ class RecordEncoder:
             return None
         if format == "json":
             return to_json(value)
-        if isinstance(value, str) and format != "bytes":
+        if isinstance(value, str) and (format != "bytes" or is_dead_letter(tup)):
             return value.encode()
         if isinstance(value, bytes | bytearray | memoryview) and format != "text":
             return bytes(value)
@@ -120,7 +122,7 @@ def _bytes(value: Any) -> bytes | None:
         return value.encode()
     if isinstance(value, bytes | bytearray):
         return bytes(value)
-    return None if value is None else to_json(value)
+    return None if value is None else to_stable_json(value)
 
 
 def _headers(given: Any) -> Headers | None:
@@ -136,7 +138,7 @@ def _headers(given: Any) -> Headers | None:
 def _milliseconds(instant: Any, limits: TopicLimits) -> int:
     if instant is None:
         return 0
-    at = micros(instant) // 1000
+    at = micros(unified(instant)) // 1000
     if at <= 0:
         raise ValueError(f"a record's timestamp must be after the start of 1970, not {instant!r}.")
     ahead = at - time.time() * 1000

@@ -1,13 +1,13 @@
 """Converts between the values of a tuple and the fields of a stream entry."""
 
+import json
 from functools import partial
 from typing import Any
-
-import msgspec
 
 from rainband.topology.core.tuples import Tuple
 
 from ..common.json_values import to_json
+from ..common.non_finite import unified
 from ..common.values.fields import FieldConverter, Fields
 
 
@@ -56,7 +56,7 @@ def _encoded(value: Any) -> bytes:
         return value.encode()
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
-    if isinstance(value, float):
+    if isinstance(value := unified(value), float):
         return float.__repr__(value).encode()  # JSON has no NaN
     text = to_json(value)
-    return msgspec.json.decode(text, type=str).encode() if text.startswith(b'"') else text
+    return str.encode(json.loads(text)) if text.startswith(b'"') else text

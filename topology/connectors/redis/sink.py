@@ -92,7 +92,7 @@ class RedisStreamSink(MarkedSink):
     def close(self) -> None:
         self._client.close()
 
-    def process(self, tup: Tuple) -> None:
+    def _record(self, tup: Tuple) -> tuple[Any, int]:
         entry = encode(tup)
         size = sum(map(len, entry))
         if not entry:
@@ -101,7 +101,7 @@ class RedisStreamSink(MarkedSink):
             raise ValueError(
                 f"An entry has at most {MAX_FIELDS:,} fields and {MAX_ENTRY >> 20} MiB. Split it."
             )
-        self._hold(entry, size + 32 * len(entry))
+        return entry, size + 32 * len(entry)
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
         script = "EVAL", _APPEND, 2, self._stream, self._marks

@@ -5,6 +5,7 @@ the column's type and refuses what does not fit, whereas it would round a bound 
 integer column.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable
@@ -14,7 +15,8 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from .values import INT64, Json, Misfit, as_float, as_text, simplify
+from ..common.non_finite import unified
+from .values import INT64, NAT, Json, Misfit, as_float, as_text, simplify
 
 _TYPES = {
     bool: "boolean",
@@ -31,7 +33,8 @@ _TYPES = {
 }
 _BITS = {"smallint": 16, "integer": 32, "bigint": 64}
 _BOOLEANS = {"true", "false", "t", "f", "yes", "no", "y", "n", "on", "off", "1", "0"}
-_ESCAPED_NUL = re.compile(r"(?<!\\)(\\\\)*\\u0000")
+_NUL_OR_SURROGATE = re.compile(r"(?<!\\)(\\\\)*\\u(0000|d[89a-f])")
+_LONG_EXPONENT = re.compile(r"E[+-]\d{5}")
 
 
 def type_for(value: Any) -> str:
@@ -40,7 +43,7 @@ def type_for(value: Any) -> str:
     return "timetz" if type(value) is time and value.tzinfo else _TYPES.get(type(value), "text")
 
 
-def converter(declared: str) -> Callable[[Any], str]:
+def converter(declared: str) -> Callable[[Any], str | None]:
     """Returns the converter for a type as `format_type` names it.
 
     An unknown type takes any text.
@@ -56,13 +59,14 @@ def converter(declared: str) -> Callable[[Any], str]:
         return partial(_numeric, sizes)
     if name == "character" and sizes:
         return partial(_limited, sizes[0])
-    if name in ("timestamp", "timestamp with time zone", "timestamp without time zone"):
-        return _timestamp
+    if (kind := name.partition(" ")[0]) in _TIMES:
+        return partial(_time, _TIMES[kind])
     return _CONVERTERS.get(name, _text)
 
 
-def untyped_column(value: Any) -> str:
-    raise Misfit("it has no type yet")
+def untyped_column(value: Any) -> None:
+    if value is not NAT:
+        raise Misfit("it has no type yet")
 
 
 def _text(value: Any) -> str:
@@ -143,6 +147,11 @@ def _parsed(kind: Any, value: Any, holds: str) -> str:
         raise Misfit(f"it holds {holds}, or their text in ISO 8601") from None
 
 
+def _time(convert: Callable[[Any], str], value: Any) -> str | None:
+    """Converts NaN to null, since the types for times have no NaN."""
+    return None if type(value) is float and math.isnan(value) else convert(value)
+
+
 def _timestamp(value: Any) -> str:
     """Converts to UTC, so a column without a time zone also stores UTC."""
     return _parsed(datetime, as_text(value) if type(value) is date else value, "datetimes")
@@ -168,34 +177,46 @@ def _json(value: Any) -> str:
 
 def _jsonb(value: Any) -> str:
     text = _json(value)
-    if "\\u0000" in text and _ESCAPED_NUL.search(text):
-        raise Misfit("it holds no NUL character")
+    if "\\u" in text and _NUL_OR_SURROGATE.search(text):
+        raise Misfit("it holds no NUL character or lone surrogate")
+    if _LONG_EXPONENT.search(text):
+        json.loads(text, parse_float=_check_exponent)
     return text
 
 
-def _array(convert: Callable[[Any], str], value: Any) -> str:
+def _check_exponent(text: str) -> None:
+    number = Decimal(text)
+    if number.adjusted() >= 131_072 or int(number.as_tuple().exponent) < -16_383:
+        raise Misfit("a number has too many digits for it")
+
+
+def _array(convert: Callable[[Any], str | None], value: Any) -> str:
     items = value.value if type(value) is Json else None
     items = items.tolist() if hasattr(items, "tolist") else items  # type: ignore[union-attr]
     if not isinstance(items, list | tuple):
         raise Misfit("it holds lists")
     parts = []
     for item in map(simplify, items):
-        if item is None:
-            parts.append("NULL")
-        elif type(item) is Json and convert not in (_json, _jsonb):
+        if type(item) is Json and convert not in (_json, _jsonb):
             parts.append(_array(convert, item))
+        elif item is None or (text := convert(unified(item))) is None:
+            parts.append("NULL")
         else:
-            parts.append('"' + convert(item).replace("\\", "\\\\").replace('"', '\\"') + '"')
+            parts.append('"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"')
     return "{" + ",".join(parts) + "}"
 
 
+_TIMES: dict[str, Callable[[Any], str]] = {
+    "timestamp": _timestamp,
+    "date": partial(_parsed, date, holds="dates"),
+    "time": _text,
+    "interval": _interval,
+}
 _CONVERTERS: dict[str, Callable[[Any], str]] = {
     "double precision": _double,
     "real": _real,
     "boolean": _boolean,
     "bytea": _bytes,
-    "date": partial(_parsed, date, holds="dates"),
-    "interval": _interval,
     "uuid": _uuid,
     "json": _json,
     "jsonb": _jsonb,

@@ -97,10 +97,14 @@ class SqlSink(MarkedSink):
     def close(self) -> None:
         self._database.close()
 
-    def process(self, tup: Tuple) -> None:
+    def upsert_key(self) -> tuple[str, ...]:
+        """Returns the fields of `key`."""
+        return self._key
+
+    def _record(self, tup: Tuple) -> tuple[Any, int]:
         row = self._table.row(tup)
         size = sum(len(value) for value in row if isinstance(value, str | bytes))
-        self._hold((tup._fields, row), size + 32 * len(row))
+        return (tup._fields, row), size + 32 * len(row)
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
         ordered = in_key_order(records, self._key) if self._key else records

@@ -1,15 +1,17 @@
 """Checks each tuple against the table's columns, so that a bad one never enters a checkpoint."""
 
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.core import checks
 from rainband.topology.core.tuples import Tuple
 
+from ..common import dead_letters
+from ..common.non_finite import unified
 from .batches import Fields, Row
 from .database import Database, SqlColumn
-from .values import Misfit, Plain, simplify
+from .values import NAT, Json, Misfit, Plain, simplify
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -36,14 +38,25 @@ class TargetTable:
         self._load_columns(self._database.columns)
 
     def row(self, tup: Tuple) -> Row:
-        fields, values = tup._fields, []
-        for name, value in zip(fields, tup, strict=True):
-            try:
-                values.append(simplify(value))
-            except (TypeError, ValueError, OverflowError) as error:
-                raise ValueError(f"The field {name!r} cannot be written: {error}") from None
+        if dead_letters.is_dead_letter(tup):
+            return self._letter_row(tup)
+        fields = tup._fields
+        values = list(map(_simplified, fields, tup))
         columns = self._layouts.get(fields) or self._layout(fields, values)
         return tuple(map(self._fit, fields, columns, values))
+
+    def _letter_row(self, tup: Tuple) -> Row:
+        """Fits each of a dead letter's values by itself, since each column has its own limits."""
+        fields = tup._fields
+        columns = self._layouts.get(fields) or self._layout(fields, list(map(_sample, fields, tup)))
+        return tuple(map(self._fit_letter, fields, columns, tup))
+
+    def _fit_letter(self, name: str, column: SqlColumn, value: Any) -> Plain:
+        def fit(version: Sequence[Any]) -> Plain:
+            return self._fit(name, column, _simplified(name, version[0]))
+
+        free = name in dead_letters.FREE_FIELDS
+        return dead_letters.fitted([value], fit) if free else fit([value])
 
     def _load_columns(self, describe: Callable[["Connection"], dict[str, SqlColumn]]) -> None:
         database = self._database
@@ -56,7 +69,8 @@ class TargetTable:
         self._columns, self._layouts = columns, {}
 
     def _layout(self, fields: Fields, values: list[Any]) -> list[SqlColumn]:
-        database, row = self._database, dict(zip(fields, values, strict=True))
+        database = self._database
+        row = {name: None if v is NAT else v for name, v in zip(fields, values, strict=True)}
         for name in self._key:
             if name not in row:
                 hint = checks.choices(name, fields)
@@ -86,8 +100,10 @@ class TargetTable:
         return self._layouts[fields]
 
     def _fit(self, name: str, column: SqlColumn, value: Any) -> Plain:
+        if type(value) is Json and name in self._key:
+            value = Json(value.value, key=True)
         try:
-            plain = None if value is None else column.convert(value)
+            plain = None if value is None else column.convert(unified(value))
         except Misfit as misfit:
             if column.provisional:
                 self._load_columns(lambda connection: self._database.widen(connection, name, value))
@@ -106,3 +122,17 @@ class TargetTable:
                 "out, or give them a value."
             )
         return plain
+
+
+def _simplified(name: str, value: Any) -> Any:
+    try:
+        return simplify(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"The field {name!r} cannot be written: {error}") from None
+
+
+def _sample(name: str, value: Any) -> Any:
+    """Returns a value whose column will also take this field of any later dead letter."""
+    if name not in dead_letters.FREE_FIELDS:
+        return _simplified(name, value)
+    return Json([]) if isinstance(value, dict | list | tuple) else ""

@@ -1,16 +1,23 @@
 """Reduces Python values to the few kinds that any database can store."""
 
 import enum
+import math
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from ..common.json_values import to_json
+from rainband.topology.core.nans import is_nan, is_time
+
+from ..common.json_values import WRITTEN_AS_TEXT, to_json, to_stable_json
 
 Plain = str | bytes | int | float | None
 
 INT64 = range(-(2**63), 2**63)
+
+# NaT is written as any NaN is. It is an object of its own, since it must not give a new column the
+# type of floats.
+NAT = float("nan")
 
 _AS_THEY_ARE = {type(None), bool, int, float, bytes, Decimal, date, time, timedelta, UUID}
 
@@ -20,9 +27,9 @@ class Misfit(ValueError):
 
 
 class Json:
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, *, key: bool = False) -> None:
         self.value = value
-        self.text = to_json(value).decode()
+        self.text = (to_stable_json if key else to_json)(value).decode()
 
 
 def simplify(value: Any) -> Any:
@@ -35,12 +42,14 @@ def simplify(value: Any) -> Any:
         return value
     if isinstance(value, enum.Enum):
         return simplify(value.value)
+    if isinstance(value, WRITTEN_AS_TEXT):
+        return simplify(str(value))
     if isinstance(value, str):
         value.encode()  # a lone surrogate must fail here, not at the commit
         return str.__str__(value)
+    if is_nan(value) and not isinstance(value, Decimal):
+        return NAT if is_time(value) else math.nan
     if isinstance(value, datetime):
-        if value != value:  # pandas' NaT
-            return None
         utc = value if value.utcoffset() is None else value.astimezone(UTC)
         return datetime.combine(utc.date(), utc.time(), UTC)
     if isinstance(value, bytes | bytearray | memoryview):

@@ -8,6 +8,7 @@ from typing import IO, Any, Literal
 import xxhash
 
 from rainband.topology.components.stateful import Sink
+from rainband.topology.connectors.common import dead_letters
 from rainband.topology.connectors.common.urls import is_url, shown
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.tuples import Tuple
@@ -69,7 +70,7 @@ class FileSink(Sink):
         self._cleaned_up = self._claimed = False
 
     def process(self, tup: Tuple) -> None:
-        self._buffer += self._line(tup)
+        self._buffer += dead_letters.encoded(tup, self._line)
         if len(self._buffer) >= _BUFFER:
             self._spill()
 

@@ -8,6 +8,7 @@ from datetime import date, time
 from typing import Any
 
 from rainband.topology.connectors.common.json_values import to_json
+from rainband.topology.connectors.common.non_finite import unified, unified_throughout
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.tuples import Tuple
@@ -117,7 +118,9 @@ class CsvSink(FileSink):
         row: str = self._writer.writerow(cells)
         return row[:-2].encode() + b"\n"
 
-    def _cell(self, value: Any) -> str:
+    def _cell(self, value: Any) -> str | float:
+        if type(value) is not str and type(value := unified(value)) is float:
+            return value
         text = value if type(value) is str else _text(value)
         risky = self._guard and _FORMULA.match(text) and not _NUMBER.fullmatch(text)
         return "'" + text if risky else text
@@ -133,8 +136,11 @@ class _Echo:
 def _text(value: Any) -> str:
     if type(value) is str:
         return value
+    value = unified(value)
     if isinstance(value, (date, time)):
         return value.isoformat()
     if isinstance(value, (list, tuple, dict)) or getattr(value, "shape", None):
         return to_json(value).decode()
+    if isinstance(value, (set, frozenset)):
+        return str(unified_throughout(value))
     return "" if value is None else value.decode() if isinstance(value, bytes) else str(value)
