@@ -6,6 +6,7 @@ import enum
 import itertools
 import json
 import math
+import random
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -250,6 +251,12 @@ def test_only_the_value_that_is_too_long_for_its_column_is_clipped(sinks):
         "postgres", rows, ERROR_FIELDS, columns=f"{columns}, record jsonb NOT NULL"
     )
     assert "m[clipped: " in long[2] and long[5] == {"a": "x" * 500} and null[5] == "null"
+
+
+def test_a_dead_letter_too_long_for_the_index_of_its_key_is_clipped(sinks):
+    rows = [letter(1, random.Random(0).randbytes(5_000).hex())] * 2
+    (written,) = sinks.write("postgres", rows, ERROR_FIELDS, key="message")
+    assert "[clipped: " in written[2]
 
 
 def test_a_mistake_in_the_sink_is_still_an_error_for_a_dead_letter(sinks):

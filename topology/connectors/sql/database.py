@@ -48,6 +48,7 @@ class Database(ABC):
 
     placeholder: str
     max_name: int | None = None
+    max_key: int | None = None  # how many bytes of text a unique index is sure to take
 
     def __init__(self, engine: "Engine", name: str, table: str, schema: str | None) -> None:
         self.name = name

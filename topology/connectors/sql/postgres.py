@@ -60,6 +60,7 @@ _LOGIN_CURES = {
 class Postgres(Database):
     placeholder = "%s"
     max_name = 63  # PostgreSQL would silently truncate a longer name
+    max_key = 2_400
 
     def __init__(
         self, url: Url, table: str, schema: str | None, on_silence: Callable[[float], None]

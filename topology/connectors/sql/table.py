@@ -53,7 +53,11 @@ class TargetTable:
 
     def _fit_letter(self, name: str, column: SqlColumn, value: Any) -> Plain:
         def fit(version: Sequence[Any]) -> Plain:
-            return self._fit(name, column, _simplified(name, version[0]))
+            plain = self._fit(name, column, _simplified(name, version[0]))
+            limit = self._database.max_key if name in self._key else None
+            if limit and len(str(plain).encode()) > limit // len(self._key):
+                raise ValueError(f"The field {name!r} is too long for the index of the key.")
+            return plain
 
         free = name in dead_letters.FREE_FIELDS
         return dead_letters.fitted([value], fit) if free else fit([value])
