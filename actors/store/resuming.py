@@ -80,6 +80,8 @@ def cannot_rescale(manifest: Manifest, graph: Graph) -> str | None:
 def not_keyed(step: Step, foreign_key: str | None) -> str:
     if not step.keyed:
         return "Its state can be divided only if its inputs are grouped with .by(), or .all()."
+    if foreign_key == "()":
+        return "Its state was saved while it was not grouped. Give it a new name to start it empty."
     return (
         f"Its state or timers have the key {foreign_key}, which was not the .by() key of the "
         "tuple in hand. Key them by that alone, and nest the rest in the value."

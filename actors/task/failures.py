@@ -39,6 +39,12 @@ def _is_engine(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith(_ENGINE)
 
 
+def is_refusal(error: BaseException) -> bool:
+    """Whether Rainband itself has refused the user's settings, so that no traceback would help."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, TopologyError) and all(map(_is_engine, frames))
+
+
 def user_traceback(error: BaseException) -> str:
     """Formats the user's own frames of a traceback, or all of it if it has none of those."""
     text = traceback.TracebackException.from_exception(error)
@@ -46,7 +52,7 @@ def user_traceback(error: BaseException) -> str:
     users = [index for index, frame in enumerate(frames) if not _is_engine(frame)]
     if users:
         text.stack = traceback.StackSummary.from_list(text.stack[users[0] : users[-1] + 1])
-    elif isinstance(error, EmitError | TopologyError):  # it is about the user's values or settings
+    elif isinstance(error, EmitError):  # it is about a value that the user's function returned
         text.stack = traceback.StackSummary()
     return _clip("".join(text.format()))
 

@@ -105,7 +105,10 @@ class Runner:
             reason = f"{type(error).__name__}: {failures.message(error)}"
             record = self.executor.record_in_hand() if self.executor else None
             step, record = blamed(error) or (self.spec.step.name, record)
-            self._fail(step, reason, record, failures.user_traceback(error))
+            if failures.is_refusal(error):
+                self._fail(step, str(error), record, None)
+            else:
+                self._fail(step, reason, record, failures.user_traceback(error))
 
     def _fail(self, step: str, reason: str, record: Any, traceback: str | None) -> None:
         self._failed = True

@@ -4,14 +4,17 @@ import runpy
 import shutil
 from pathlib import Path
 
+import pytest
+
 from rainband.actors import simulate
 from rainband.topology import ListSpout
 
 KEPT = Path(__file__).parents[1] / "formats"
 
 
-def test_state_timers_positions_and_tokens_of_format_1_open(tmp_path):
-    shutil.copytree(KEPT / "1", tmp_path / "copy")
+@pytest.mark.parametrize("format", "12")
+def test_state_timers_positions_and_tokens_open(format, tmp_path):
+    shutil.copytree(KEPT / format, tmp_path / "copy")
     program = runpy.run_path(str(KEPT / "program.py"))
     topology, out = program["build"](tmp_path / "copy", tasks=3)
     result = simulate(topology, collect=[out])
@@ -20,8 +23,9 @@ def test_state_timers_positions_and_tokens_of_format_1_open(tmp_path):
     assert program["COMMITTED"][0] == ("rows", 0)
 
 
-def test_fluent_steps_of_format_1_carry_on_as_if_never_stopped(tmp_path):
-    shutil.copytree(KEPT / "1-fluent", tmp_path / "copy")
+@pytest.mark.parametrize("format", "12")
+def test_fluent_steps_carry_on_as_if_never_stopped(format, tmp_path):
+    shutil.copytree(KEPT / f"{format}-fluent", tmp_path / "copy")
     build = runpy.run_path(str(KEPT / "fluent.py"))["build"]
 
     def results(location, read):
@@ -41,3 +45,17 @@ def test_state_of_format_1_may_hold_classes_whose_modules_have_since_moved(tmp_p
     result = simulate(topology, collect=[out])
     assert result.checkpoints.resumed
     assert result[out] == [(program["OBJECTS"], ("keep", [0], False))]
+
+
+def test_partitions_behind_with_time_and_counted_panes_of_format_2_carry_on(tmp_path):
+    shutil.copytree(KEPT / "2-logs", tmp_path / "copy")
+    build = runpy.run_path(str(KEPT / "logs.py"))["build"]
+
+    def results(location, read):
+        topology, steps = build(location)
+        result = simulate(topology, collect=steps)
+        assert result.counts["logs"].emitted == read and result.counts["timed"].late == 0
+        return [list(map(repr, result[step])) for step in steps]
+
+    resumed = results(tmp_path / "copy", read=30)
+    assert resumed == results(None, read=60) and all(resumed)

@@ -112,7 +112,7 @@ class Accumulators:
 def _check(name: str, aggregate: Any, fields: Sequence[str]) -> None:
     if not isinstance(aggregate, Aggregate) or not _has(aggregate, "add"):
         meant = checks.nearest(name, ["tasks", "name", "every"])
-        if meant and isinstance(aggregate, str | Duration):
+        if meant and isinstance(aggregate, str | int | Duration):
             if meant == name:
                 raise TopologyError("every= is for an aggregate with no window. Leave it out.")
             raise TopologyError(f"aggregate() has no setting {name}=. Did you mean {meant}=?")

@@ -16,6 +16,8 @@ cdef class Timers:
     cdef dict _state, _live, _clocks
 
     @cython.locals(moments=Moments)
+    cpdef get(self, key, name)
+    @cython.locals(moments=Moments)
     cpdef cancel(self, key, name)
     @cython.locals(moments=Moments)
     cpdef next(self, clock)

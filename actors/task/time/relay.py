@@ -18,7 +18,7 @@ import msgspec
 
 from rainband.actors.protocol.messages import TaskSpec
 from rainband.actors.wire.frames import Kind
-from rainband.topology.core.times import NO_TIME
+from rainband.topology.core.times import END_OF_TIME
 
 from ..failures import show
 from ..worker import Worker
@@ -46,6 +46,7 @@ class SpoutRelay:
         reached = spec.graph.reached_by(spec.task) if guides else set()
         self._guides = [tasks for step in guides if (tasks := reached.intersection(step.tasks))]
         self._keys: dict[int, Any] = {}  # by id
+        self._reached: dict[int, dict[int, int]] = {}  # by id, its time in each guiding task
         self._next = 0.0
         self.start_again()
 
@@ -66,9 +67,11 @@ class SpoutRelay:
     def hear(self, guide: int, payload: bytes) -> None:
         holds, greatest = _unpack(payload)
         self._holding = self._holding | {guide} if holds else self._holding - {guide}
-        for id, micros in greatest.items() if self._times and self._takes_times else ():
-            if partition := self._times and self._times.partitions.get(self._keys.get(id, self)):
-                partition.greatest = max(partition.greatest, micros)
+        for id, micros in greatest.items() if self._takes_times else ():
+            if self._times and id in self._keys:
+                self._reached.setdefault(id, {})[guide] = micros
+                if partition := self._times.partitions.get(self._keys[id]):
+                    partition.greatest = min(self._reached[id].values())
 
     def tell(self, now: float, *, at_once: bool) -> None:
         times = self._times
@@ -98,6 +101,7 @@ class SpoutRelay:
             changes[id := times.id_of(key)] = name_of(key), "ended"
             self._told.pop(key, None)
             self._keys.pop(id, None)
+            self._reached.pop(id, None)
         return changes
 
     def _send(self, changes: Changes) -> None:
@@ -147,7 +151,7 @@ class TimingRelay:
         self.start_again()
 
     def start_again(self) -> None:
-        self._said: tuple[bool, int] | None = None
+        self._said, self._is_due = (False, 0), True  # whether to wait, and the tuples emitted then
         self._told: dict[int, int] = {}
 
     def key(self, sender: int, id: int) -> Any:
@@ -164,6 +168,9 @@ class TimingRelay:
             if state == "ended":
                 self._end(sender, id, key, name)
                 continue
+            if key not in self.names:  # the spout knows the id only from now on
+                self._is_due = True
+                self._told.pop(id, None)
             self.names[key] = name
             self._times.open(key)
             self.key(sender, id)
@@ -186,24 +193,22 @@ class TimingRelay:
                 self._end(sender, id, key, self.names.get(key, ""))
 
     def guide(self, holds: bool, emitted: int, now: float, *, at_once: bool) -> None:
-        """Tells the spouts whether to wait, and the times of the partitions that have moved."""
-        changed = self._said is None or holds != self._said[0]
-        if (
-            self._spouts
-            and (holds, emitted) != self._said
-            and (changed or at_once or now >= self._next)
-        ):
-            self._said, self._next = (holds, emitted), now + INTERVAL
-            latest: dict[int, int] = {}
-            for keys in self.keys.values():
-                for id, key in keys.items():
-                    latest[id] = max(latest.get(id, NO_TIME), self._times.greatest(key))
-            moved = {
-                id: at for id, at in latest.items() if id and at != self._told.get(id, NO_TIME)
-            }
-            self._told = latest
-            for spout in self._spouts if moved or holds or changed else ():
-                self._worker.transfer.send(spout, Kind.GUIDANCE, _pack((holds, moved)))
+        """Tells the spouts whether to wait, and the times of the partitions that have moved.
+
+        A partition that comes through several senders has the least of their times.
+        """
+        switched, has_news = holds != self._said[0], self._is_due or emitted != self._said[1]
+        if not self._spouts or not (switched or (has_news and (at_once or now >= self._next))):
+            return
+        self._said, self._is_due, self._next = (holds, emitted), False, now + INTERVAL
+        least: dict[int, int] = {}
+        for keys in self.keys.values():
+            for id, key in keys.items():
+                least[id] = min(least.get(id, END_OF_TIME), self._times.greatest(key))
+        moved = {id: at for id, at in least.items() if id and at != self._told.get(id)}
+        self._told = least
+        for spout in self._spouts if moved or holds or switched else ():
+            self._worker.transfer.send(spout, Kind.GUIDANCE, _pack((holds, moved)))
 
     def _end(self, sender: int, id: int, key: Any, name: str) -> None:
         spent_by = self._times.spent_by

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -135,8 +136,9 @@ def test_each_random_change_is_right_or_refused(tmp_path, monkeypatch):
         interrupted(build(old, location, stop=HALF)[0])
         try:
             found = results(new, location)
-        except TopologyFailed as refusal:
-            assert "Change it back" in refusal.reason and not refusal.traceback, f"seed {seed}"
+        except (TopologyError, TopologyFailed) as refusal:
+            assert re.search("Change it back|was not grouped", str(refusal)), f"seed {seed}"
+            assert "Traceback" not in str(refusal), f"seed {seed}"
             assert not NEVER_REFUSED.issuperset(changed), f"seed {seed}"
             assert results(old, location) == results(old, None), f"seed {seed} lost its state"
             outcomes["refused"] += 1

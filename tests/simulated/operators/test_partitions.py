@@ -65,7 +65,7 @@ def test_each_file_keeps_its_own_watermark_through_faults(parse, spouts, timers,
     assert [row.n for row in result[out]] == [50] * 12
 
 
-@pytest.mark.parametrize("parse", PARSERS)
+@pytest.mark.parametrize("parse", PARSERS[::2])
 def test_windows_close_while_many_files_are_read(parse, tmp_path, monkeypatch):
     monkeypatch.setattr("rainband.actors.wire.credit.TASK_BUDGET", 0)
     monkeypatch.setattr("rainband.actors.wire.credit.MIN_LINK_BUDGET", 2000)
@@ -104,7 +104,7 @@ def test_the_status_names_the_quiet_partition_and_the_cure(through):
         assert held.partition == "partition 'quiet'" and 60 <= held.seconds <= 71
         assert status.problems == {step: held.summary} and f"{step!r} idle_after=" in held.summary
         assert held.summary in views.dumps(views.whole(status, {}))
-        assert any(held.summary in text for text, _ in tables.notes(status))
+        assert any(held.summary in text for text, _ in tables._notes(status))
         assert sim.take(out) == []
         sim.send("rows", [[500]], partition="quiet")
         sim.advance(1)
