@@ -43,13 +43,11 @@ def strike(roster: Roster, record: TaskRecord, cause: str, version: int) -> Topo
     """Counts a fault against a task. Returns the failure, if the run cannot go on."""
     # Progress means that all tuples in flight at the task's last fault have since completed. A
     # spout that has been quiet since before then had none, unless it is the task that is lost.
-    spouts = [
-        spout
-        for spout in roster.spouts()
-        if not spout.allowed_to_end
-        and (spout is record or spout.emitted_version >= record.struck_at)
-    ]
-    progressed = spouts and all(spout.progress_version > record.struck_at for spout in spouts)
+    spouts = [spout for spout in roster.spouts() if not spout.allowed_to_end]
+    waiting = [spout for spout in spouts if spout.progress_version <= record.struck_at]
+    progressed = len(waiting) < len(spouts) and all(
+        spout is not record and spout.emitted_version < record.struck_at for spout in waiting
+    )
     record.strikes = 1 if progressed else record.strikes + 1
     record.struck_at = version
     finishing = next((other for other in roster if other.finishing), None)

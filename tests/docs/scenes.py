@@ -129,6 +129,7 @@ def operators_page(page):
     model = SimpleNamespace(encode=lambda texts: numpy.array([[len(t), 0] for t in texts]))
     write("books/one.txt", BOOK)
     write("country", "NO")
+    write("access.log", "1700000000 GET /\n")
     with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
         page.give(
             rainband.topology,

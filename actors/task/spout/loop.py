@@ -92,6 +92,8 @@ class SpoutExecutor(Executor[Spout]):
                 assert self.worker.assignment
                 self._flow.move(FlowTrigger.GO_PAUSED if paused else FlowTrigger.GO, now)
                 self._version, self.collector.dropping = self.worker.assignment.version, False
+                if self._ended and self._finished:  # a new link may have missed this
+                    self._relay.end()
             case Release():
                 self._flow.offer(FlowTrigger.RELEASE, now)
             case Checkpoint():

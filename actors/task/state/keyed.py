@@ -11,7 +11,7 @@ from rainband.actors.store.manifest import PartKind
 from rainband.actors.store.requests import SavedPart
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.stateful import StatefulBolt
-from rainband.topology.core import keyhash, pickling
+from rainband.topology.core import keyhash, nans, pickling
 from rainband.topology.core.errors import cannot_resume
 from rainband.topology.core.times import NO_TIME, seconds
 from rainband.topology.core.tuples import Tuple, slot_name
@@ -104,6 +104,7 @@ class ManagedState:
         key = pickling.loads(query.key)
         try:
             read = self._bolt.make_query_reader()
+            key = key if key in self.entries else nans.findable(key)
             if key not in self.entries or self.foreign_key is not None:
                 return Answer(query.request, None, self.foreign_key)
             value = read(self.entries[key])

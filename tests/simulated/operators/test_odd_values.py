@@ -57,6 +57,17 @@ def test_nan_equals_itself_and_is_above_all_in_any_order_of_arrival(low, high, n
         assert repr(tuple(row)) == repr((low, nan, 3, [nan, nan, high]))
 
 
+def test_a_nan_key_can_be_queried_and_rebalanced():
+    topology, rows = source([])
+    counts = rows.by("v").aggregate(n=agg.count(), name="counts", tasks=2)
+    keys = [math.nan, (1, Decimal("NaN")), np.datetime64("NaT")]
+    with Simulation(topology, feed=[rows]) as sim:
+        for tasks in (5, 3):
+            sim.send(rows, [[key] for key in keys])
+            sim.rebalance({"counts": tasks})
+        assert [sim.query(counts, key) for key in keys] == [{"n": 2}] * 3
+
+
 def test_numpys_integers_do_not_wrap_round():
     assert aggregated([np.uint8(200)] * 3, s=agg.sum("v"), m=agg.mean("v")) == (600, 200.0)
     assert aggregated([1, np.int64(2**63 - 1), np.True_], s=agg.sum("v")) == (2**63 + 1,)
