@@ -52,10 +52,10 @@ def commit_at_once(self, checkpoint):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "complaint", "likely"),
     [
-        (Inputs, "align", never_park, "duplicates", 28),
+        (Inputs, "align", never_park, "duplicates", 58),
         (Commits, "prepare", commit_at_once, "duplicates", 1),
-        (Commits, "recover", lambda *_: None, "lost", 40),
-        (resuming, "finished_tasks", lambda *_: set(), "duplicates", 8),
+        (Commits, "recover", lambda *_: None, "lost", 1),
+        (resuming, "finished_tasks", lambda *_: set(), "duplicates", 55),
         (
             CheckpointedSpout,
             "_stay_open",
