@@ -139,7 +139,7 @@ def test_the_keys_are_those_that_were_released(simulated):
         (
             step,
             "name kind fused streams tasks stateful counts rate_in rate_out busy blocked execute "
-            "complete queued_bytes watermark backlog restarts problem metrics",
+            "complete queued_bytes watermark watermark_held backlog restarts problem metrics",
         ),
         (step["counts"], "emitted executed acked failed replayed errors late dropped_frames"),
         (step["metrics"][0], "name labels kind count sum p50 p99"),

@@ -153,7 +153,10 @@ def test_odd_args_a_rejected_record_and_a_retried_finish():
     )
     shaky.into(DrpcReply())
     with Simulation(topology, collect=[shaky.errors]) as run:
-        for args, said in ({"a": 1}, "cannot be emitted"), ((1, -1), "ValueError: odd"):
+        for args, said in (
+            ({"a": 1}, "a dict cannot be a grouping key"),
+            ((1, -1), "ValueError: odd"),
+        ):
             with pytest.raises(RequestFailed, match=said):
                 run.call("f", args)
         assert run.call("f", (1, 3)) == 4
