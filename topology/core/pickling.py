@@ -90,7 +90,16 @@ def by_name(classes: Iterable[type]) -> dict[tuple[str, str], bytes]:
     for cls in classes:
         if cls.__module__ != "builtins" and not is_importable(cls):
             named.setdefault((cls.__module__, cls.__qualname__), []).append(cls)
+    for same in named.values():
+        same[:] = [cls for cls in same if not any(_remade_as(cls, other) for other in same)]
     return {name: dumps(same[0]) for name, same in named.items() if len(same) == 1}
+
+
+def _remade_as(cls: type, other: type) -> bool:
+    """Whether `@dataclass(slots=True)` made `other` from `cls`, which its methods may refer to."""
+    fields = vars(cls).get("__dataclass_fields__")
+    shared = fields is not None and fields is vars(other).get("__dataclass_fields__")
+    return shared and "__slots__" in vars(other) and "__slots__" not in vars(cls)
 
 
 def _culprit(value: object, path: str, depth: int) -> str:
