@@ -36,8 +36,8 @@ REPLACED = "The running topology"
 class Inheritance:
     """The last checkpoint of a topology that is being replaced. It stands in for `restore_from`.
 
-    With `overrules`, it is used even if the location holds a checkpoint, since a replacement that
-    failed to start may have changed that.
+    With `overrules`, it is used even if the location holds another checkpoint. The same path on
+    another node may hold an earlier run's, and a replacement that failed may have left its own.
     """
 
     stored: Stored
@@ -116,21 +116,27 @@ class Store:
         history = self._history = self._open(self._storage.location)
         for _ in range(MAX_RACES):
             manifest = history.newest() or Manifest(graph.name, self._run, 0, False, {})
+            heir = self._inherited
+            overruled = heir is not None and heir.overrules and heir.stored.manifest != manifest
+            manifest = replace(manifest, complete=False) if overruled else manifest
             _refuse_to_resume(manifest, graph.name, history.folder.shown)
-            overruled = self._inherited is not None and self._inherited.overrules
             restored = self._origin(graph) if overruled or not manifest.checkpoint else None
             self._copied = restored is not None and not manifest.checkpoint
-            drop = set(manifest.steps) if overruled else self._storage.drop
-            if history.claim(adopt(manifest, graph, drop, history.folder.shown)):
+            if not overruled:
+                manifest = adopt(manifest, graph, self._storage.drop, history.folder.shown)
+            elif restored is None:
+                manifest = replace(manifest, checkpoint=0, steps={})
+            if history.claim(manifest):
                 break
         else:
             raise StoreError(f"Other runs keep writing to {history.folder.shown}. Stop them first.")
-        self._inherited = None
         if restored is None:
-            return self._load(history, history.current)
-        copy = _renamed(restored, history.generation, self._run)
-        self._commit(copy.manifest, copy.contents)
-        return copy
+            stored = self._load(history, history.current)
+        else:
+            stored = _renamed(restored, history.generation, self._run)
+            self._commit(stored.manifest, stored.contents)
+        self._inherited = None  # only now, since a claim that fails is tried again
+        return stored
 
     def _origin(self, graph: Graph) -> Stored | None:
         if self._inherited and (last := self._inherited.stored).manifest.checkpoint:

@@ -6,10 +6,9 @@ actor, unless the topology was submitted.
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
-import os
 import secrets
-import sys
 import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -141,15 +140,25 @@ class CoordinatorActor:
     async def manifest(self) -> Manifest | None:
         return self._effects.logic.checkpoints.manifest
 
-    async def export_checkpoint(self, location: str | None) -> Stored | None:
-        """Returns the last checkpoint, or None if the replacement's `location` has it already."""
+    async def export_checkpoint(self, location: str | None) -> Inheritance:
+        """Returns the last checkpoint, for a replacement whose `checkpoints=` is `location`.
+
+        An equal path may be another folder, on another node. So the checkpoint is always sent.
+        """
         self._exported = await self._effects.load()
-        same = location is not None and location == self._program.storage.location
-        return None if same else self._exported
+        return Inheritance(self._exported, overrules=location == self._program.storage.location)
+
+    async def reclaim(self) -> None:
+        """Takes the location of a topology that is over back from a replacement that failed."""
+        stored, self._exported = self._exported, None
+        if stored:
+            await self._effects.reclaim(Inheritance(stored, overrules=True))
 
     async def restart(self, active: bool) -> Exception | None:
         """Resumes this topology from where it was drained, after its replacement failed."""
         stored, self._exported = self._exported or await self._effects.load(), None
+        graph = self._effects.logic.roster.graph  # with the task counts of its last rebalance
+        self._program = dataclasses.replace(self._program, graph=graph)
         self._effects = self._new_effects(Inheritance(stored, overrules=True))
         self._effects.handle(SetActive(active))
         return await self._start()
@@ -159,8 +168,8 @@ class CoordinatorActor:
         return Effects(self._program, self._driver, inherited, *around)
 
     async def _take_over(self, old: Any | None, resume: bool) -> Exception | None:
-        async def start(inherited: Stored | None) -> Exception | None:
-            self._effects = self._new_effects(Inheritance(inherited) if inherited else None)
+        async def start(inherited: Inheritance | None) -> Exception | None:
+            self._effects = self._new_effects(inherited)
             if error := await self._start():
                 await self._effects.withdraw()
             return error

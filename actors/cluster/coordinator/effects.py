@@ -30,6 +30,7 @@ from rainband.actors.protocol.messages import Command, Stop
 from rainband.actors.status.result import Outcome
 from rainband.actors.store.requests import (
     PATIENCE,
+    Claim,
     Export,
     Load,
     Stored,
@@ -73,7 +74,8 @@ class Effects:
         self._run = key.run.hex()
         epoch = time.time() - time.monotonic()
         self.logic = Coordinator(program, key, secrets.randbits(64), epoch)
-        self._store = Store(program.storage, self._run, self._announce, inherited)
+        self._storage = program.storage
+        self._store = Store(self._storage, self._run, self._announce, inherited)
         self._loop = asyncio.get_running_loop()
         self._store_in_use = asyncio.Lock()
         self._questions: dict[int, asyncio.Future[Reply]] = {}
@@ -125,6 +127,15 @@ class Effects:
         if isinstance(reply, StoreFailed):
             raise OSError(reply.reason)
         return reply
+
+    async def reclaim(self, inherited: Inheritance) -> None:
+        """Claims the location again for a run that is over, and puts its last checkpoint back."""
+        before, size = self._store, sum(part.size for part in inherited.stored.manifest.parts)
+        self._store = Store(self._storage, self._run, lambda _: None, inherited)
+        limit = PATIENCE + transfer_allowance(size)
+        reply = await self._perform_within(Claim(self.logic.roster.graph), limit)
+        if isinstance(reply, StoreFailed):
+            self._store = before
 
     async def withdraw(self) -> None:
         await self._perform_within(Withdraw(), PATIENCE)

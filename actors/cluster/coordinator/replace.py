@@ -8,9 +8,8 @@ from typing import Any
 from rainband.actors.control.scheduler import schedule
 from rainband.actors.status.result import Status
 from rainband.actors.store.manifest import StoreError
-from rainband.actors.store.requests import Stored
 from rainband.actors.store.resuming import adopt
-from rainband.actors.store.store import REPLACED
+from rainband.actors.store.store import REPLACED, Inheritance
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import Program
 
@@ -18,7 +17,7 @@ from ..base import fitness
 from ..task_process.actor import DriverEnvironment
 from . import placement
 
-Start = Callable[[Stored | None], Awaitable[Exception | None]]
+Start = Callable[[Inheritance | None], Awaitable[Exception | None]]
 
 
 async def replace(
@@ -40,7 +39,9 @@ async def replace(
         )
     except Exception as failure:
         error = OSError(f"Its last checkpoint could not be handed over: {failure}")
-    if error and not status.is_over:
+    if error and status.is_over:
+        await old.reclaim.remote()
+    elif error:
         again = await old.restart.remote(status.state != "paused")
         error.add_note(
             f"The old topology could not be started again either: {again}"
