@@ -61,7 +61,7 @@ def why_unloadable(code: Mapping[str, Iterable[bytes | None]], driver: Any) -> s
     """Unpickles each component in a process of its own, as a task would."""
 
     def load() -> str | None:
-        driver.adopt()
+        driver.code.adopt()
         for name, pickled in code.items():
             try:
                 for part in filter(None, pickled):

@@ -1,24 +1,35 @@
-"""Sends the source of the driver's own modules to every task.
+"""Copies the source of the driver's own modules, for the tasks. importing.py serves the copy.
 
-A pickle refers to a module's classes by name only. Another node may lack that module, or the file
-may have changed by the time that a task is replaced.
+A pickle refers to a module's classes by name only. Another node may lack that module or have
+another of that name, and the file may have changed by the time that a task is replaced.
 """
 
 import contextlib
-import importlib.abc
-import importlib.machinery
-import importlib.util
+import functools
 import os
+import re
 import site
 import sys
 import sysconfig
+import warnings
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 MAX_BYTES = 16 << 20
 MAX_FILES = 5000
+
+_TOO_MUCH = (
+    f"The limits are {MAX_FILES:,} files and {MAX_BYTES >> 20} MiB, so install large libraries, "
+    "and move unrelated code out of the script's folder."
+)
+_NEVER_COPIED = {"rainband", "ray", "__main__", *sys.builtin_module_names}
+_IMPORTS = (
+    re.compile(rb"\n[ \t]*(?:from ([\w.]+) import|import) (\([^)]*|.*)"),
+    re.compile(rb"import_module\((.*)()"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,96 +41,131 @@ class Source:
 
 
 def gather() -> dict[str, Source]:
-    """Reads the Python files of imported, uninstalled modules, and those beside the script.
+    """Reads the Python files that a task may import, apart from those that are installed.
 
-    Files beyond MAX_BYTES or MAX_FILES are left out. They must be on the nodes' disks, like data
-    files and compiled modules.
+    It warns of files that it must leave out. Those must be on the nodes' disks, like data files
+    and compiled modules.
     """
-    found: dict[str, Source] = {}
-    size = 0
-    for name, path in _candidates():
-        if name not in found:
-            with contextlib.suppress(OSError):
-                size += 0 if path.is_dir() else path.stat().st_size
-                if size > MAX_BYTES or len(found) == MAX_FILES:
-                    break
-                text = None if path.is_dir() else path.read_bytes()
-                found[name] = Source(str(path), os.path.relpath(path), text)
-    return found
+    copy = _Copy()
+    copy.fill()
+    for reason, paths in copy.left_out.items():
+        shown = ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if paths[3:] else "")
+        warnings.warn(
+            f"Rainband cannot copy {shown} to the tasks. A task that imports such a file "
+            f"reads it from its node's disk, where it may differ or be missing. {reason}",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return copy.found
 
 
-def install(sources: dict[str, Source]) -> None:
-    if sources:
-        sys.meta_path.insert(0, _Finder(sources))
+def is_installed(path: str) -> bool:
+    """Whether a file or folder is in the standard library or in site-packages."""
+    folders = _installed()
+    return f"{path}/".startswith(folders) or f"{os.path.realpath(path)}/".startswith(folders)
 
 
-def _candidates() -> Iterator[tuple[str, Path]]:
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    installed += [sysconfig.get_path("platstdlib")]
-    skipped = tuple(os.path.join(os.path.realpath(folder), "") for folder in installed)
-    folders = []
+def loaded_specs() -> Iterator[ModuleSpec]:
+    """Yields the spec of each imported module, without waking a module that loads lazily."""
     for name, module in sorted(sys.modules.copy().items()):
-        spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
-        if spec and spec.name == name and name.partition(".")[0] not in ("rainband", "ray"):
-            place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
-            ours = os.path.isabs(place) and not os.path.realpath(place).startswith(skipped)
-            if ours and (place.endswith(".py") or os.path.isdir(place)):
-                yield name, Path(place)
-                if spec.submodule_search_locations:
-                    folders.append((name + ".", Path(next(iter(spec.submodule_search_locations)))))
-    # Also take modules that are not imported yet, since a component may import them in open().
-    searched = (os.path.join(os.path.realpath(entry), "") for entry in sys.path)
-    beside = next((f for f in searched if os.path.isdir(f) and not f.startswith(skipped)), None)
-    for name, path in _modules_in(Path(beside), "") if beside else ():
-        top = name.partition(".")[0]
-        if top not in sys.modules and top not in sys.builtin_module_names:
-            yield name, path
-    for prefix, folder in folders:
-        yield from _modules_in(folder, prefix)
+        if issubclass(type(module), ModuleType):
+            spec = object.__getattribute__(module, "__dict__").get("__spec__")
+            if isinstance(spec, ModuleSpec) and spec.name == name:
+                yield spec
 
 
-def _modules_in(folder: Path, prefix: str) -> Iterator[tuple[str, Path]]:
-    with contextlib.suppress(OSError):
-        paths = sorted(folder.iterdir())
-        compiled = {path.name.partition(".")[0] for path in paths if path.suffix == ".so"}
-        for path in paths:
-            if not path.stem.isidentifier() or path.stem.startswith("__"):
-                continue
-            if path.suffix == ".py" and path.stem not in compiled:
-                yield prefix + path.stem, path
-            elif not path.suffix and os.path.isfile(path / "__init__.py"):
-                yield prefix + path.name, path / "__init__.py"
-                yield from _modules_in(path, f"{prefix}{path.name}.")
+@functools.cache
+def _installed() -> tuple[str, ...]:
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    folders += [sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib")]
+    return tuple({os.path.join(p, "") for f in folders for p in (f, os.path.realpath(f))})
 
 
-class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, sources: dict[str, Source]) -> None:
-        self._sources = sources
+class _Copy:
+    """Takes the imported modules first, and then those that a component may import in `open()`.
 
-    def find_spec(
-        self, name: str, path: object = None, target: object = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if (source := self._sources.get(name)) is None:
-            return None
-        # Choose a `__file__` that leads to the module's data files, if this node has them.
-        moved = not os.path.exists(source.path) and os.path.exists(source.relative)
-        place = os.path.abspath(source.relative) if moved else source.path
-        if source.text is not None:
-            return importlib.util.spec_from_file_location(
-                name, place, loader=_Loader(name, place, source.text)
-            )
-        spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
-        spec.submodule_search_locations = [place]
-        return spec
+    The latter are the rest of each package that is taken, and the modules beside the script. A
+    module elsewhere on `sys.path`, or a folder without `__init__.py`, is taken only if an import
+    statement names it, since such a folder may hold any amount of other things.
+    """
+
+    def __init__(self) -> None:
+        self.found: dict[str, Source] = {}
+        self.left_out: dict[str, list[str]] = defaultdict(list)  # paths, by the reason
+        self._size = 0
+        self._seen: set[str] = set()
+        self._queue: deque[tuple[str, list[str] | None]] = deque()  # names, and where to look
+        self._named: set[str] = set()  # the words of the import statements so far
+        self._unnamed: dict[str, list[tuple[str, list[str] | None]]] = defaultdict(list)
+
+    def fill(self) -> None:
+        scripts = {getattr(sys.modules.get("__main__"), "__file__", None), *sys.argv[:1]}
+        for script in filter(None, scripts):
+            if os.path.isfile(script):  # a pipe cannot be read twice
+                with contextlib.suppress(OSError), open(script, "rb") as file:
+                    self._note_imports(file.read(MAX_BYTES))
+        folders = filter(os.path.isdir, map(os.path.abspath, sys.path))
+        for index, folder in enumerate(f for f in folders if not is_installed(f)):
+            self._list(folder, "", None, whole=index == 0)
+        for spec in loaded_specs():
+            self._take(spec)
+        while self._queue:
+            name, places = self._queue.popleft()
+            # Python's own search settles which of two namesakes the driver would import. It gets
+            # the last name only, since the package may not be imported.
+            is_new = name not in self._seen and name not in sys.modules
+            if is_new and (found := PathFinder.find_spec(name.rpartition(".")[2], places)):
+                self._take(found, name)
+
+    def _take(self, spec: ModuleSpec, name: str = "") -> None:
+        name = name or spec.name
+        if name.partition(".")[0] in _NEVER_COPIED or (spec.origin and is_installed(spec.origin)):
+            return
+        self._seen.add(name)
+        places = locations(spec)
+        folders = [os.path.abspath(place) for place in places if not is_installed(place)]
+        if spec.origin is None and folders:
+            self.found[name] = Source(folders[0], os.path.relpath(folders[0]), None)
+        elif spec.has_location and spec.origin and spec.origin.endswith(".py"):
+            self._read(name, os.path.abspath(spec.origin))
+        for folder in folders:
+            self._list(folder, name + ".", places, whole=True)
+
+    def _read(self, name: str, path: str) -> None:
+        try:
+            size = self._size + os.path.getsize(path)
+            if size > MAX_BYTES or len(self.found) >= MAX_FILES:
+                return self.left_out[_TOO_MUCH].append(path)
+            with open(path, "rb") as file:
+                text = file.read()
+        except NotADirectoryError:  # the module is in a zip file, which is a library like any other
+            return
+        except OSError as error:
+            return self.left_out[f"Make it readable again ({error.strerror})."].append(path)
+        self.found[name], self._size = Source(path, os.path.relpath(path), text), size
+        self._note_imports(text)
+
+    def _list(self, folder: str, prefix: str, places: list[str] | None, *, whole: bool) -> None:
+        with contextlib.suppress(OSError):
+            for entry in sorted(os.listdir(folder)):
+                stem = entry.removesuffix(".py")
+                if not stem.isidentifier() or stem in ("__init__", "__main__", "__pycache__"):
+                    continue
+                regular = stem != entry or os.path.isfile(f"{folder}/{entry}/__init__.py")
+                wanted = (whole and regular) or stem in self._named
+                (self._queue if wanted else self._unnamed[stem]).append((prefix + stem, places))
+
+    def _note_imports(self, text: bytes) -> None:
+        parts = [part for find in _IMPORTS for both in find.findall(b"\n" + text) for part in both]
+        words = set(re.findall(r"\w+", b" ".join(parts).decode(errors="replace")))
+        for word in sorted(words - self._named):
+            self._queue += self._unnamed.pop(word, ())
+        self._named |= words
 
 
-class _Loader(importlib.machinery.SourceFileLoader):
-    def __init__(self, name: str, path: str, text: bytes) -> None:
-        super().__init__(name, path)
-        self._text = text
-
-    def get_data(self, path: str) -> bytes:
-        return self._text if path == self.path else super().get_data(path)
-
-    def path_stats(self, path: str) -> dict[str, float]:
-        raise OSError  # so that no cached bytecode is read or written
+def locations(spec: ModuleSpec) -> list[str]:
+    """Returns the folders of a package, or none for another module."""
+    try:
+        return list(spec.submodule_search_locations or ())
+    except (KeyError, AttributeError):  # a namespace package whose parent is no longer imported
+        return []

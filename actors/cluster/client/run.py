@@ -13,6 +13,7 @@ from rainband.topology import Stream, Topology, TopologyError
 from rainband.topology.core.graph import Program
 from rainband.topology.core.times import Duration, seconds
 
+from ..base.importing import DriverCode
 from ..connection import session
 from .handle import Handle
 from .owned import OwnedHandle
@@ -80,11 +81,12 @@ def _launch(
     sink = CollectSink(collect)
     program = sink.compile(topology)
     check_surroundings(program)
+    code = DriverCode.capture()
     lease = session.acquire(address)
     try:
         from ..coordinator.actor import new_coordinator
 
-        coordinator = new_coordinator(program, None, with_sources=not session.is_private())
+        coordinator = new_coordinator(program, None, code)
         handle = OwnedHandle(topology.name, coordinator, sink, limit, lease.release)
     except BaseException:
         lease.release()

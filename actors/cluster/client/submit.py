@@ -13,6 +13,7 @@ from rainband.actors.collect import CollectSink
 from rainband.topology import Topology, TopologyError, TopologyFailed
 from rainband.topology.core import checks
 
+from ..base.importing import DriverCode
 from ..base.mail import CoordinatorGone
 from ..connection import session
 from .handle import Handle
@@ -37,6 +38,7 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
     storage = dataclasses.replace(program.storage, handed_on=True)
     program = dataclasses.replace(program, storage=storage)
     check_surroundings(program)
+    code = DriverCode.capture()
     with _connected(address) as lease:
         from ..base import directory
         from ..base.remote import RayCoordinator
@@ -49,7 +51,7 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
         old = next(filter(None, (_predecessor(entry, replace) for entry in taken)), None)
         entry = directory.Entry(name, False, old.number + 1 if old else 0)
         try:
-            coordinator = new_coordinator(program, entry, with_sources=True)
+            coordinator = new_coordinator(program, entry, code)
         except ValueError as error:
             if "already" not in str(error):
                 raise

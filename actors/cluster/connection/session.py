@@ -8,17 +8,17 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from unittest import mock
 
+from ..base import importing
 from .private_ray import PrivateRay
 
 _lock = threading.RLock()
 _leases: list["Lease"] = []
 _cleanup = contextlib.ExitStack()  # stays empty if the user called ray.init
 _address: str | None = None
-_private = False
 _ADVICE = "Start a cluster with `ray start --head`, or give the address of one."
 
 
@@ -75,8 +75,6 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
         stack.enter_context(private.driver_settings())
         stack.enter_context(_connection(ray, private.address(), logging_level=logging.ERROR))
         _cleanup.push(stack.pop_all())
-        global _private
-        _private = True
         return Lease(), private
 
 
@@ -100,11 +98,6 @@ def job_client(url: str) -> Any:
         except ConnectionError as error:
             _raise_if_refused(error)
             raise ConnectionError(f"No Jobs API answers at {url}. Check the address.") from None
-
-
-def is_private() -> bool:
-    """Whether the connection is to a private Ray, whose nodes all share the driver's disk."""
-    return _private
 
 
 def _join(address: str, *, quiet: bool) -> None:
@@ -147,10 +140,10 @@ def _require_reachable(address: str) -> None:
 
 @contextlib.contextmanager
 def _connection(ray: Any, address: str, **options: Any) -> Iterator[None]:
-    global _address, _private
+    global _address
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(address=address, **options)
+        ray.init(address=address, job_config=_job_config(ray), **options)
         if threading.current_thread() is threading.main_thread() and on_terminate is not None:
             signal.signal(signal.SIGTERM, on_terminate)  # ray.init has replaced the handler
         _address = address
@@ -158,9 +151,25 @@ def _connection(ray: Any, address: str, **options: Any) -> Iterator[None]:
         atexit.register(revoke_after, None)
         yield
     finally:
-        _address, _private = None, False
+        _address = None
         atexit.unregister(revoke_after)
         ray.shutdown()
+
+
+def _job_config(ray: Any) -> Any:
+    """Keeps a folder off the workers' `sys.path` if it would hide a module that the driver uses.
+
+    Ray puts the script's folder and the working directory first there. A worker imports Rainband
+    and its libraries before a task can correct that.
+    """
+
+    class Folders(list[str]):
+        def extend(self, folders: Iterable[str]) -> None:
+            super().extend(folder for folder in folders if not importing.hides_a_module(folder))
+
+    config = ray.job_config.JobConfig()
+    config._py_driver_sys_path = Folders()
+    return config
 
 
 def _ray() -> Any:

@@ -25,8 +25,9 @@ from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import MAX_TASKS, Program
 
-from ..base import fitness, process, sources
+from ..base import fitness, process
 from ..base.directory import NAMESPACE, Entry
+from ..base.importing import DriverCode
 from ..base.mail import Mail, Mailbag, Print
 from ..base.printing import Printed
 from ..base.remote import RayCoordinator
@@ -213,7 +214,7 @@ class CoordinatorActor:
 _CoordinatorActor: Any = ray.remote(CoordinatorActor)
 
 
-def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool) -> RayCoordinator:
+def new_coordinator(program: Program, entry: Entry | None, code: DriverCode) -> RayCoordinator:
     """Starts a coordinator actor. With an `entry`, it is detached and takes that name."""
     # Use the driver's node. Losing that node ends the run anyway, and so the run can survive the
     # loss of any other.
@@ -228,9 +229,5 @@ def new_coordinator(program: Program, entry: Entry | None, *, with_sources: bool
         enable_task_events=False,
         **placement.on_node(node),
     ).remote(fitness.version(), entry is not None)
-    path = [os.path.abspath(folder) for folder in sys.path]
-    modules = sources.gather() if with_sources else {}
-    prepared = actor.prepare.remote(
-        program, DriverEnvironment(node, path, logging.root.level, modules)
-    )
+    prepared = actor.prepare.remote(program, DriverEnvironment(node, logging.root.level, code))
     return RayCoordinator(actor, entry, prepared)

@@ -5,12 +5,13 @@ import logging
 import os
 import sys
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rainband.actors.control.events import Launch
 
-from ..base import fitness, process, sources
+from ..base import fitness, process
+from ..base.importing import DriverCode
 from ..base.printing import LOG_FORMAT
 from ..base.remote import RayCoordinator
 from .host import TaskHost
@@ -21,17 +22,11 @@ SWITCH_INTERVAL = 0.001
 
 @dataclass(frozen=True)
 class DriverEnvironment:
-    """What a task copies from the driver's process: its import path, modules and log level."""
+    """What a task copies from the driver's process: its code and its log level."""
 
     node: str
-    path: list[str]
     log_level: int
-    modules: dict[str, sources.Source] = field(repr=False)
-
-    def adopt(self) -> None:
-        """Has this process find the modules that the driver found."""
-        sys.path += [entry for entry in self.path if entry not in sys.path]
-        sources.install(self.modules)
+    code: DriverCode
 
 
 class TaskActor:
@@ -43,7 +38,7 @@ class TaskActor:
 
         The call never returns, since Ray's own idle loop takes the GIL a hundred times a second.
         """
-        driver.adopt()
+        driver.code.adopt()
         sys.setswitchinterval(SWITCH_INTERVAL)
         gc.set_threshold(50_000, 20, 100)
         process.wait_in_turn()

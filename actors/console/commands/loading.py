@@ -10,14 +10,13 @@ from types import ModuleType
 from typing import NoReturn
 from unittest import mock
 
-import cloudpickle
-
 import rainband.topology
 from rainband.actors.cluster.connection import session
 from rainband.topology import Topology, TopologyError
 
 FLUX = (".yaml", ".yml")
 DEFAULT_NAME = "topology"
+_SCRIPT = "rainband_script"  # the module of a file that cannot be imported under its own name
 
 _PACKAGES = Path(rainband.topology.__file__).parent, Path(__file__).parents[2]
 
@@ -64,6 +63,9 @@ def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = 
             found = names[name]() if callable(names.get(name)) else names.get(name)
     except Exception as error:
         raise TopologyError(_blame(error, path)) from error
+    finally:
+        # Without a module, its classes are pickled by value, and checkpoints save them by name.
+        sys.modules.pop(_SCRIPT, None)
     if not isinstance(found, Topology):
         others = [key for key, value in names.items() if isinstance(value, Topology)]
         hint = f"Try {path.name}:{others[0]}." if others else "Give its name as FILE:NAME."
@@ -74,14 +76,12 @@ def load(target: str, arguments: tuple[str, ...] = (), properties: str | None = 
 def _import(path: Path) -> ModuleType:
     """Imports a file under its own name if tasks can import that; else it is pickled by value."""
     importable = path.suffix == ".py" and path.stem.isidentifier() and path.stem not in sys.modules
-    name = path.stem if importable else "rainband_script"
+    name = path.stem if importable else _SCRIPT
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
-    if not importable:
-        cloudpickle.register_pickle_by_value(module)
     return module
 
 
