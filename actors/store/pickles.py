@@ -177,7 +177,7 @@ class _Unpickler(pickling.Unpickler):
 
     def met_a_change(self) -> bool:
         """Whether some record's class has, or may have, other fields than it was saved with."""
-        return not all(layout.is_unchanged for layout in self.layouts.values())
+        return bool(self.layouts) and not all(one.is_unchanged for one in self.layouts.values())
 
 
 def _note_layout(layouts: dict[type, Layout], found: Any) -> Any:
