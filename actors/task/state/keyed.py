@@ -1,5 +1,6 @@
 """Saves and restores what a `StatefulBolt` keeps, and watches how its state is keyed."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from itertools import islice
@@ -155,6 +156,8 @@ class ManagedState:
                     _check_owner(keys, part)
                     entries = [e for e in entries if keyhash.key_owner(e[0], count) == index]
                     timers = [t for t in timers if keyhash.key_owner(t[0], count) == index]
+                elif count > 1 and step.keyed and opening.foreign_key is None:
+                    _check_record_keys(keys, part, step.name)
                 if header.version < version:
                     entries = [(key, self._migrated(key, old, header)) for key, old in entries]
                 if not self._timed and any(timer[2] == "event" for timer in timers):
@@ -209,6 +212,22 @@ def _check_owner(keys: Iterable[Any], part: SavedPart) -> None:
                 f"its state has the key {show(key)}, which is no .by() key of the task that saved "
                 f"it, so the state cannot be divided. Resume with tasks={part.tasks}."
             )
+
+
+def _check_record_keys(keys: list[Any], part: SavedPart, step: str) -> None:
+    """Refuses a key whose class has changed its fields, and so now belongs to another task."""
+    for key in () if {str, int}.issuperset(map(type, keys)) else keys:
+        if _holds_record(key) and keyhash.key_owner(key, part.tasks) != part.index:
+            change = (
+                f"the fields of its key {show(key)} have changed, which moves it to another task"
+            )
+            raise cannot_resume(step, change)
+
+
+def _holds_record(key: Any) -> bool:
+    if type(key) is tuple:
+        return any(map(_holds_record, key))
+    return isinstance(key, tuple) or dataclasses.is_dataclass(key)
 
 
 def _same(one: Any, other: Any) -> bool:

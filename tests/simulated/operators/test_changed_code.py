@@ -5,6 +5,7 @@ import os
 import random
 import re
 from collections import Counter
+from dataclasses import make_dataclass
 
 import pytest
 
@@ -223,3 +224,21 @@ def test_a_users_bolt_is_refused_another_key_or_a_version_without_migrate(tmp_pa
     bolt.state_version = "new"
     with pytest.raises(TopologyError, match="state_version must be a whole number"):
         counting(bolt, tmp_path)
+
+
+@pytest.mark.parametrize("tasks", [1, 4])
+def test_a_key_whose_class_gains_a_field_is_kept_in_its_task_or_refused(tasks, tmp_path):
+    def counts(stop, *more):
+        key = make_dataclass("Key", ["at", *more], frozen=True)
+        topology = Topology("keys", checkpoints=tmp_path)
+        rows = topology.spout("rows", Stops(ROWS, FIELDS, stop))
+        keys = rows.map(lambda t: key(t.at % 9), outputs="key").by("key")
+        return topology, keys.aggregate(n=agg.count(), name="counts", tasks=tasks)
+
+    interrupted(counts(HALF)[0])
+    topology, out = counts(None, ("zone", str, "eu"))
+    if tasks == 1:
+        assert [row.n for row in simulate(topology, collect=[out])[out]] == [4] * 9
+    else:
+        with pytest.raises(TopologyFailed, match="moves it to another task"):
+            simulate(topology)
