@@ -144,6 +144,7 @@ class Log:
     component: str
     task: int
     text: str
+    of_program: bool = False  # it tells of a mistake, not a fault, so the simulator shows it too
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from enum import Enum, auto
 
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import Graph
+from rainband.topology.plan.routing import lost_order
 
 from ..phases import Machine, transitions
 from ..store.folders import show
@@ -29,9 +30,9 @@ from ..store.requests import (
 )
 from ..store.resuming import cannot_rescale
 from .checkpoints import Checkpoints, Purpose, Round
-from .events import Rebalance, Reply, Savepoint, Survey
+from .events import Log, Rebalance, Reply, Savepoint, Survey
 from .launching import NO_SURVEY, SURVEY_LIMIT
-from .rescaling import checked_counts
+from .rescaling import checked_counts, steps_that_lose_order
 from .roster import Roster
 from .scheduler import Node, schedule
 from .storage import StoreClient
@@ -138,6 +139,9 @@ class Requests:
         else:
             graph = self._roster.graph.resized(turn.question.tasks)
             if (reason := cannot_rescale(reply.manifest, graph)) is None:
+                for step in steps_that_lose_order(self._roster.graph, graph):
+                    warning = Log(step.name, step.tasks[0], lost_order(step), of_program=True)
+                    self._roster.out.append(warning)
                 turn.move(_T.GRAPH_CHANGED, now)
                 return graph
             self._reply(TopologyError(reason))

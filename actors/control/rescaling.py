@@ -47,6 +47,17 @@ def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
     return changed
 
 
+def steps_that_lose_order(before: Graph, after: Graph) -> list[Step]:
+    """Returns the steps that a rebalance makes shuffle the tuples of an upserting sink."""
+    return [
+        step
+        for name, step in after.steps.items()
+        if step.feeds_upserts
+        and after.shuffles_unasked(step)
+        and not before.shuffles_unasked(before.steps[name])
+    ]
+
+
 def _check_order(graph: Graph, counts: Mapping[str, int]) -> None:
     for name, step in graph.steps.items():
         for source in step.inputs:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from greenlet import GreenletExit
 
-from rainband.topology.components.base import Component
+from rainband.topology.components.base import Component, task_log
 from rainband.topology.core.graph import Graph, Program
 
 from ..control import events
@@ -150,6 +150,8 @@ class World:
                 self.timeline.after(after, lambda: self.handle(Tick()))
             case events.Reply(number=number):
                 self.replies[number] = instruction
+            case events.Log(component, _, text, of_program=True):
+                task_log(component, 0).warning("%s", text)
             case events.Log() | events.Finish():
                 pass
             case _:

@@ -135,10 +135,10 @@ def test_a_misspelt_setting_is_warned_of(base, name, words):
 @pytest.mark.filterwarnings("error")
 def test_an_attribute_that_the_bolt_reads_is_its_own():
     class Mine(Bolt):
-        batch_size = 10
+        max_wait = 10
 
         def process(self, tup):
-            print([self.batch_size for _ in tup])
+            print([self.max_wait for _ in tup])
 
     topology, source = numbers(1)
     assert topology.bolt("mine", Mine(), inputs=source).component == "mine"

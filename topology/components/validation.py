@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from types import CodeType
@@ -80,19 +81,24 @@ def _warn_of_near_misses(component: Component) -> None:
     theirs = [cls for cls in classes if cls not in ours and cls is not object]
     own = {name for holder in (*theirs, component) for name in getattr(holder, "__dict__", ())}
     known = {name for cls in ours for name in vars(cls) if not name.startswith("_")}
-    members = [value for cls in theirs for value in vars(cls).values()]
+    for name in sorted(own - known) if theirs else ():
+        meant = checks.nearest(name.lower(), known - own, 0.86)
+        other = checks.nearest(name.lower(), _SETTINGS.keys() - known, 0.86)
+        if (meant or other) and not name.startswith("_") and not _is_read(name, theirs):
+            hint = (
+                f". Did you mean {meant}?"
+                if meant
+                else f", since only {_SETTINGS[str(other)]} has that."
+            )
+            warnings.warn(f"{type(component).__name__}.{name} has no effect{hint}", stacklevel=4)
+
+
+def _is_read(name: str, classes: list[type]) -> bool:
+    """Whether a method of the classes, or a function of their modules, reads that attribute."""
+    modules = filter(None, {sys.modules.get(cls.__module__) for cls in classes})
+    members = [value for holder in (*classes, *modules) for value in vars(holder).values()]
     functions = [getattr(m, "fget", None) or inspect.unwrap(m) for m in members if _is_code(m)]
-    used = {name for f in functions if inspect.isfunction(f) for name in _names_read(f.__code__)}
-    for name in sorted(own - known - used) if theirs else ():
-        if name.startswith("_"):
-            continue
-        where = f"{type(component).__name__}.{name}"
-        if meant := checks.nearest(name.lower(), known - own, 0.86):
-            warnings.warn(f"{where} has no effect. Did you mean {meant}?", stacklevel=4)
-        elif base := _SETTINGS.get(
-            checks.nearest(name.lower(), _SETTINGS.keys() - known, 0.86) or ""
-        ):
-            warnings.warn(f"{where} has no effect, since only {base} has that.", stacklevel=4)
+    return any(name in _names_read(f.__code__) for f in functions if inspect.isfunction(f))
 
 
 def _is_code(member: Any) -> bool:

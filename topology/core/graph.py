@@ -119,6 +119,7 @@ class Step:
     paces: bool = False  # its sources wait for each other in event time
     plain: bool = False  # it is a bolt that emits only for the tuple in hand, and keeps nothing
     sends_partitions: bool = False  # its tuples name their partition, for a later step's event time
+    feeds_upserts: str | None = None  # an upserting sink that depends on the order of its tuples
     keeps_time: bool = True  # its output has event time if its input has
     named: bool = True  # the user gave its name=
     sized: bool = True  # the user gave its tasks=
@@ -277,6 +278,14 @@ class Graph:
         if all(len(self.steps[i.component].tasks) < len(bolt.tasks) for i in bolt.inputs):
             return bolt.tasks[index :: len(senders)]
         return (bolt.tasks[index % len(bolt.tasks)],)
+
+    def shuffles_unasked(self, step: Step) -> bool:
+        """Whether an input that was given no grouping spreads one key over the step's tasks."""
+        return any(
+            len(self.targets(self.steps[source.component].tasks[0], step, source)) > 1
+            for source in step.inputs
+            if not source.chosen and not source.fields
+        )
 
     def feeders(self, task: int) -> set[int]:
         """The tasks that may send tuples to a task. Its other senders send it only markers."""

@@ -4,6 +4,8 @@ That is SQL's rule. Python's own, by which NaN equals nothing, would make a new 
 key and make a sort depend on the order of its input.
 """
 
+import copy
+import dataclasses
 import math
 import operator
 from collections.abc import Callable
@@ -82,6 +84,8 @@ def findable(key: Any) -> Any:
         return key
     if isinstance(key, (tuple, frozenset)):
         return _with_parts(key, findable)
+    if hasattr(type(key), "__dataclass_fields__"):
+        return _with_fields(key, findable)
     if not is_nan(key):
         return key
     return NotATime(key) if is_time(key) else NAN
@@ -91,6 +95,8 @@ def plain(key: Any) -> Any:
     """Undoes `findable`."""
     if isinstance(key, (tuple, frozenset)):
         return _with_parts(key, plain)
+    if hasattr(type(key), "__dataclass_fields__"):
+        return _with_fields(key, plain)
     return math.nan if key is NAN else key.value if type(key) is NotATime else key
 
 
@@ -99,3 +105,12 @@ def _with_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
     if all(map(operator.is_, parts, whole)):
         return whole
     return getattr(whole, "_make", type(whole))(parts)
+
+
+def _with_fields(record: Any, change: Callable[[Any], Any]) -> Any:
+    changed = record
+    for field in dataclasses.fields(record):
+        if field.compare and (new := change(old := getattr(record, field.name))) is not old:
+            changed = copy.copy(changed)
+            object.__setattr__(changed, field.name, new)
+    return changed

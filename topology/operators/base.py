@@ -95,8 +95,8 @@ class Operator(StatefulBolt):
         elif not self._warned_of_late:
             self._warned_of_late = True
             self.log.warning(
-                "Late tuples are being dropped; counts[%r].late says how many. Raise the lag, or "
-                "subscribe to the step's 'late' stream.",
+                "Late tuples are being dropped; counts[%r].late says how many. Raise the lag, take "
+                "the event time nearer the spout, or subscribe to the step's 'late' stream.",
                 self.task.component,
             )
 

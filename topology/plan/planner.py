@@ -48,8 +48,7 @@ def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str,
         for name, step in planner.steps.items()
     }
     planned = routing.carry_partitions(replace(graph, steps=steps))
-    routing.warn_of_lost_order(planned, planner.code)
-    return planned, planner.code
+    return routing.mark_upserts(planned, planner.code), planner.code
 
 
 class _Planner:

@@ -56,7 +56,7 @@ def fitted(step: Step, source: StepSource) -> Step:
 
 def _is_plain(bolt: Bolt) -> bool:
     keeps = isinstance(bolt, StatefulBolt | Sink | BatchBolt | AsyncBolt | PipedBolt)
-    emits_later = any(overrides(bolt, callback) for callback in ("flush", "finish", "on_watermark"))
+    emits_later = any(overrides(bolt, callback) for callback in ("flush", "on_watermark"))
     return bolt.auto_ack and not keeps and not emits_later
 
 

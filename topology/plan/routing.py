@@ -103,33 +103,32 @@ def _passes_partitions(step: Step, earlier: Mapping[str, Step]) -> bool:
     return fed and shared and step.plain and not step.timing
 
 
-def warn_of_lost_order(graph: Graph, code: Mapping[str, StepSource]) -> None:
-    """Warns of each step that may reorder a key's tuples on their way to an upserting sink."""
-    sinks: dict[str, str] = {}  # for each step, a sink that depends on its order
+def mark_upserts(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
+    """Marks the steps on whose order an upserting sink depends, and warns of those that lose it."""
+    sinks: dict[str, str] = {}
+    steps = dict(graph.steps)
     for step in reversed(list(graph.steps.values())):
         component = code[step.name].component if step.name in code else None
         if component and _upsert_key(component):
             sinks[step.name] = step.name
         elif step.stateful or step.name not in sinks:
             continue
-        if cause := _loses_order(graph, step, component):
-            warnings.warn(
-                f"{sinks[step.name]!r} upserts, and may end on an old row of a key, because "
-                f"{step.names[0]!r} {cause}.",
-                stacklevel=2,
-            )
+        steps[step.name] = step = replace(step, feeds_upserts=sinks[step.name])
         sinks.update({source.component: sinks[step.name] for source in step.inputs})
+        if isinstance(component, AsyncBolt) and not component.ordered and component.concurrency > 1:
+            cause = "emits in the order that its calls end. Give it ordered = True"
+            warnings.warn(lost_order(step, cause), stacklevel=2)
+        elif graph.shuffles_unasked(step):
+            warnings.warn(lost_order(step), stacklevel=2)
+    return replace(graph, steps=steps)
 
 
-def _loses_order(graph: Graph, step: Step, component: Component | None) -> str | None:
-    if isinstance(component, AsyncBolt) and not component.ordered and component.concurrency > 1:
-        return "emits in the order that its calls end. Give it ordered = True"
-    for source in step.inputs:
-        spread = len(graph.targets(graph.steps[source.component].tasks[0], step, source)) > 1
-        by_key = source.fields and source.rule is not Rule.PARTIAL_KEY
-        if spread and not by_key and not source.chosen:
-            return (
-                f"shuffles its input over {len(step.tasks)} tasks. Leave out its tasks=, or make "
-                "it a bolt whose input is grouped with by()"
-            )
-    return None
+def lost_order(step: Step, cause: str | None = None) -> str:
+    cause = cause or (
+        f"shuffles its input over {len(step.tasks)} tasks. Give it as many as the step before and "
+        "no tasks=, or make it a bolt whose input is grouped with by()"
+    )
+    return (
+        f"{step.feeds_upserts!r} upserts, and may end on an old row of a key, because "
+        f"{step.names[0]!r} {cause}."
+    )

@@ -60,7 +60,9 @@ def gather() -> dict[str, Source]:
 
 
 def is_installed(path: str) -> bool:
-    """Whether a file or folder is in the standard library or in site-packages."""
+    """Whether a file or folder is in the standard library, or in any environment's packages."""
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep)):
+        return True
     folders = _installed()
     return f"{path}/".startswith(folders) or f"{os.path.realpath(path)}/".startswith(folders)
 

@@ -104,6 +104,7 @@ class Dispatcher:
                 self._begin_run()
         collector.leave()
         collector.staging = False
+        collector.partition = collector.input_partition = 0
         self._count()
         if reader.at < reader.end:
             return False
@@ -116,9 +117,6 @@ class Dispatcher:
         anchor.roots, anchor.xor = run.roots, run.edge
         # Untracked tuples share one serial, so that what they emit can share a run.
         anchor.serial = self._collector.new_serial() if run.roots else 0
-        self._collector.input_partition = run.partition
-        if self._passes_partitions:
-            self._collector.partition = run.partition
         if run.input != self._input:
             self._count()
             self._input, self._spare = run.input, None
@@ -142,6 +140,9 @@ class Dispatcher:
         collector.anchor = self._anchor if hold is None else hold
         collector.micros = self._run.micros
         collector.input_late = self._run.late
+        collector.input_partition = self._run.partition
+        if self._passes_partitions:
+            collector.partition = self._run.partition
         self.until_sample -= 1
         error = self._attempt(tup) if self.until_sample else self._sample(tup)
         if error is not None:

@@ -291,6 +291,7 @@ class SpoutExecutor(Executor[Spout]):
         if self.collector.times:
             self.collector.times.rest(self.clock.now())
         self.announcer.rest(self.collector.emitted)
+        self._relay.rest(self.collector.emitted)
         return min(max((now - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
 
     def _end(self, finished: bool) -> None:

@@ -123,9 +123,9 @@ class EventTime:
         return partition.id
 
     def id_of(self, key: Any) -> int:
-        """Returns the number by which later steps know a partition. The unnamed one is 0."""
+        """Returns the number by which later steps know a partition. It is never 0."""
         named = f"{self._task} {key!r}".encode("utf-8", "surrogatepass")
-        return 0 if key is None else xxh3_64_intdigest(named) >> 1
+        return xxh3_64_intdigest(named) >> 1 or 1
 
     def _touch(self, key: Any) -> Partition:
         partition = self._last
@@ -176,9 +176,12 @@ class EventTime:
         partition = self.partitions.get(key)
         return self._saved.get(key, NO_TIME) if partition is None else partition.greatest
 
-    def open(self, key: Any) -> None:
-        """Has the watermark wait for a partition, even for one that had ended."""
-        self._partition(key).behind = False
+    def open(self, key: Any, id: int, reached: int) -> None:
+        """Has the watermark wait for one path of a spout's partition, even if that had ended."""
+        self.stand_still(key)
+        partition = self._partition(key)
+        partition.id, partition.behind = id, False
+        partition.greatest = max(partition.greatest, reached)
 
     def expect(self, keys: Iterable[Any]) -> None:
         """Has the watermark wait for these partitions too."""
@@ -192,12 +195,20 @@ class EventTime:
             if not partition.behind:
                 partition.caught_up(now, self._reached())
 
+    def busy_ids(self) -> set[int]:
+        """Returns the ids of which some path is not idle. Their other paths may have tuples too."""
+        if self.timing.idle_after is None:
+            return set()
+        limit = self.timing.idle_after
+        return {p.id for p in self.partitions.values() if p.id >= 0 and p.quiet_for() < limit}
+
     def watermark(self) -> Watermark:
         idle_after, follow = self.timing.idle_after, self.timing.advance_when_idle
         marks = [Watermark(self.spent, True)]
+        busy = self.busy_ids()
         for partition in self.partitions.values():
             quiet, micros = partition.quiet_for(), partition.greatest
-            idle = idle_after is not None and quiet >= idle_after
+            idle = idle_after is not None and quiet >= idle_after and partition.id not in busy
             if idle and follow and micros != NO_TIME:
                 micros = partition.origin + round(quiet * 1e6)
             marks.append(Watermark(micros, idle))

@@ -5,6 +5,7 @@ import math
 import sys
 import threading
 from collections import namedtuple
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import permutations
 
@@ -57,15 +58,20 @@ def test_nan_equals_itself_and_is_above_all_in_any_order_of_arrival(low, high, n
         assert repr(tuple(row)) == repr((low, nan, 3, [nan, nan, high]))
 
 
+@dataclass(frozen=True)
+class Place:
+    height: float
+
+
 def test_a_nan_key_can_be_queried_and_rebalanced():
     topology, rows = source([])
     counts = rows.by("v").aggregate(n=agg.count(), name="counts", tasks=2)
-    keys = [math.nan, (1, Decimal("NaN")), np.datetime64("NaT")]
+    keys = [math.nan, (1, Decimal("NaN")), np.datetime64("NaT"), Place(math.nan)]
     with Simulation(topology, feed=[rows]) as sim:
         for tasks in (5, 3):
             sim.send(rows, [[key] for key in keys])
             sim.rebalance({"counts": tasks})
-        assert [sim.query(counts, key) for key in keys] == [{"n": 2}] * 3
+        assert [sim.query(counts, key) for key in keys] == [{"n": 2}] * 4
 
 
 def test_numpys_integers_do_not_wrap_round():

@@ -79,3 +79,12 @@ def test_building_names_the_step_that_loses_the_order_before_an_upserting_sink(t
     ]
     assert warned(lambda t, s: t.bolt("calls", Passes(), inputs=s)) == ["'calls' emits in the ord"]
     assert warned(lambda t, s: renamed(s).filter(bool)) == []
+
+
+def test_a_rebalance_that_loses_the_order_before_an_upserting_sink_says_so(tmp_path, caplog):
+    topology = Topology("order")
+    rows = topology.spout("rows", ListSpout([], fields=FIELDS))
+    rows.map(tuple, outputs=FIELDS).into(SqlSink(tmp_path / "out.db", "totals", key="shop"))
+    with Simulation(topology, feed=[rows]) as sim:
+        sim.rebalance({"map": 3})
+    assert "because 'map' shuffles its input over 3 tasks" in caplog.text

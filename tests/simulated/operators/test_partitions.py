@@ -65,7 +65,7 @@ def test_each_file_keeps_its_own_watermark_through_faults(parse, spouts, timers,
     assert [row.n for row in result[out]] == [50] * 12
 
 
-@pytest.mark.parametrize("parse", PARSERS[::2])
+@pytest.mark.parametrize("parse", PARSERS)
 def test_windows_close_while_many_files_are_read(parse, tmp_path, monkeypatch):
     monkeypatch.setattr("rainband.actors.wire.credit.TASK_BUDGET", 0)
     monkeypatch.setattr("rainband.actors.wire.credit.MIN_LINK_BUDGET", 2000)
@@ -78,6 +78,33 @@ def test_windows_close_while_many_files_are_read(parse, tmp_path, monkeypatch):
         while counts()["lines"].emitted < 3000:
             world.advance(0.02)
         assert counts()["windows"].emitted > 10
+
+
+def followed(folder, maps, timers, **timing):
+    topology = Topology("followed")
+    lines = topology.spout("lines", TextSpout(folder / "a.log", follow=True))
+    rows = mapped(topology, lines, maps).with_time("at", tasks=timers, **timing)
+    out = rows.window(Tumbling(60)).aggregate(n=agg.count())
+    return Simulation(topology, collect=[out]), out
+
+
+@pytest.mark.parametrize(
+    ("maps", "timers", "timing"),
+    [(2, 1, {}), (None, 2, {}), (3, 2, {}), (2, 1, {"idle_after": 3}), (4, 1, {"idle_after": 3})],
+)
+def test_a_file_that_is_shuffled_closes_each_window_at_once_and_whole(
+    maps, timers, timing, tmp_path
+):
+    (tmp_path / "a.log").touch()
+    sim, out = followed(tmp_path, maps, timers, **timing)
+    with sim, (tmp_path / "a.log").open("a") as log:
+        for burst in range(4):
+            print(
+                *range(120 * burst + bool(burst), 120 * burst + 121), sep="\n", file=log, flush=True
+            )
+            sim.advance(2)
+            assert [row.n for row in sim.take(out)] == [60, 60]
+            sim.advance(5)
 
 
 def fed(through, **timing):
