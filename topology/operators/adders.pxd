@@ -45,4 +45,4 @@ cdef object _captured(AggregateColumn column, object value)
 @cython.locals(index=Py_ssize_t)
 cdef bint _has_mutable(Tuple tup) except -1
 cdef inline bint _are_numbers(object one, object other) noexcept
-cdef inline bint _cannot_win(int shortcut, object best, object value) except -1
+cdef inline bint _are_alike(object one, object other) except -1

@@ -56,7 +56,9 @@ class Adder:
             column.new = old = raw.item(acc, column.index)
             if value is None:
                 continue
-            if old is None:
+            if old is None and SUM <= column.shortcut != MEAN and _are_numbers(value, value):
+                column.new = value if column.shortcut != SUM else 0 + value
+            elif old is None:
                 column.new = column.add(old, _captured(column, value))
             elif column.shortcut == COUNT:
                 column.new = old + 1
@@ -64,8 +66,11 @@ class Adder:
                 column.new = old + value
             elif column.shortcut == MEAN and _are_numbers(old[0], value):
                 column.new = old[0] + value, old[1] + 1
-            elif column.shortcut >= MIN and _cannot_win(column.shortcut, old, value):
-                continue
+            elif column.shortcut >= MIN and _are_alike(old, value):
+                if value >= old if column.shortcut == MIN else value <= old:
+                    continue
+                wins = value < old if column.shortcut == MIN else value > old
+                column.new = value if wins else column.add(old, value)  # one of them is NaN
             else:
                 column.new = column.add(old, _captured(column, value))
         for column in self._columns:
@@ -78,11 +83,10 @@ def _are_numbers(one: Any, other: Any) -> bool:
     return (type(one) is int or type(one) is float) and (type(other) is int or type(other) is float)
 
 
-def _cannot_win(shortcut: int, best: Any, value: Any) -> bool:
-    """Whether a value is known to leave a `min` or a `max` as it is. A NaN never is."""
-    if type(best) is not type(value) or not tuples.is_immutable(value):
-        return False
-    return bool(value >= best if shortcut == MIN else value <= best)
+def _are_alike(one: Any, other: Any) -> bool:
+    """Whether both are of one plain type, whose NaN does not raise when it is compared."""
+    same = type(one) is type(other)
+    return same and (type(one) is int or type(one) is float or tuples.is_immutable(one))
 
 
 def _captured(column: AggregateColumn, value: Any) -> Any:

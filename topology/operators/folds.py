@@ -34,8 +34,9 @@ def key_reader(fields: Sequence[str], keys: Sequence[str]) -> Callable[[Tuple], 
 
 
 def key_values(key: Any, count: int) -> Sequence[Any]:
-    parts = (key,) if count == 1 else key
-    return parts if _FOUND.issuperset(map(type, parts)) else [nans.plain(part) for part in parts]
+    if count == 1:
+        return (key if type(key) in _FOUND else nans.plain(key),)
+    return [part if type(part) in _FOUND else nans.plain(part) for part in key]
 
 
 def _has(aggregate: Aggregate, method: str) -> bool:

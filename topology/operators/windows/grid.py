@@ -124,10 +124,13 @@ class GridWindows(Grouped):
 
     def _close(self, key: Any, end: int) -> int | None:
         """Emits a key's window. Returns the end of its next one, if it has one."""
-        grid, panes = self.grid, self.state[key]
+        grid = self.grid
+        panes: dict[int, Any] = self.state[key]
         start, self._emitted = end - grid.size, end
-        if len(panes) == 1 and (only := next(iter(panes))) < start + grid.every:
-            self.emit_window(key, panes[only], start, end, end - 1)
+        if grid.size == grid.every and len(panes) <= 2 and key not in self._indexes.kept:
+            self.emit_window(key, panes.pop(start), start, end, end - 1)  # the usual case
+            if panes:
+                return min(panes) + grid.size
         else:
             index = self._indexes.of(key, panes)
             try:

@@ -68,21 +68,21 @@ class PaneIndexes:
 
     def __init__(self, width: int, merge: Callable[[Sequence[Any]], Any]) -> None:
         self._width, self._merge = width, merge
-        self._kept: dict[Any, PaneIndex] = {}
+        self.kept: dict[Any, PaneIndex] = {}
 
     def of(self, key: Any, panes: dict[int, Any]) -> PaneIndex:
-        index = self._kept.get(key)
+        index = self.kept.get(key)
         if index is None:
             index = PaneIndex(panes, self._width, self._merge)
             if len(panes) > FEW:
-                self._kept[key] = index
+                self.kept[key] = index
         return index
 
     def add(self, key: Any, panes: dict[int, Any], start: int, acc: Any) -> None:
-        if key in self._kept:
-            self._kept[key].add(start, acc)
+        if key in self.kept:
+            self.kept[key].add(start, acc)
         else:
             panes[start] = acc
 
     def forget(self, key: Any) -> None:
-        self._kept.pop(key, None)
+        self.kept.pop(key, None)
