@@ -12,6 +12,7 @@ from typing import IO, Any, Protocol
 from .manifest import StoreError
 
 _IN_MEMORY = 64 << 10
+_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")  # S3's codes
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
@@ -190,7 +191,14 @@ class Remote:
 
     def create(self, name: str, data: bytes) -> None:
         self.write({})
-        self._fs.pipe_file(f"{self._root}/{name}", data, mode="create")
+        try:
+            self._fs.pipe_file(f"{self._root}/{name}", data, mode="create")
+        except OSError as error:
+            # s3fs raises FileExistsError only if the reply names the condition, as AWS's does.
+            reply = getattr(error.__cause__, "response", None)
+            if isinstance(reply, dict) and reply.get("Error", {}).get("Code") in _LOST_RACE:
+                raise FileExistsError(name) from error
+            raise
 
     def remove(self, names: Collection[str]) -> None:
         for name in names:  # one by one, since `rm` would read the path as a glob

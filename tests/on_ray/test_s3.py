@@ -10,6 +10,7 @@ from ports import free_ports
 from servers import Server
 
 from rainband.actors import run, start
+from rainband.actors.store.folders import Remote
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
@@ -55,6 +56,15 @@ def counting(options, *, tasks=1, pause=0.002, **settings):
     topology = Topology("s3", checkpoint_interval=0.2, storage_options=options, **settings)
     source = topology.spout("source", Paced(pause))
     return topology, topology.bolt("count", Count(), inputs=source.by("n"), tasks=tasks)
+
+
+@pytest.mark.slow
+def test_a_manifest_whose_name_is_taken_is_refused_as_on_a_disk(s3):
+    folder = Remote("s3://bucket/race", s3)
+    folder.create("manifest", b"first")
+    with pytest.raises(FileExistsError):
+        folder.create("manifest", b"second")
+    assert folder.read("manifest") == b"first"
 
 
 @pytest.mark.slow
