@@ -28,6 +28,7 @@ from ..store.requests import (
 from ..wire.assignment import Slot
 from ..wire.frames import RunKey
 from . import events, supervision
+from .agreements import Agreements
 from .checkpoints import Checkpoints, Purpose, Round
 from .drpc import Calls
 from .events import Ask, Event, Heard, Instruction, Log, Tick
@@ -67,6 +68,7 @@ class Coordinator:
         self._requests = Requests(roster, store, checkpoints)
         self._queries = Queries(roster)
         self._calls = Calls(roster)
+        self._agreements = Agreements()
         self._end_of_input = EndOfInput(roster, store, checkpoints)
         self._stopping: Stopping | None = None
         self._active = True  # the user has not paused the spouts
@@ -294,6 +296,8 @@ class Coordinator:
                 life.offer(trigger, now)
             case _ if self._stopping:
                 pass
+            case messages.Proposed():
+                self.roster.send(record, self._agreements.settle(record.step.name, notice))
             case messages.Bound(port=port):
                 life.slot, self._last_bound = replace(life.slot, port=port), now
                 life.offer(LifeTrigger.PORT_BOUND, now)

@@ -135,6 +135,13 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Agreed:
+    """The answer to `Proposed`: for each key, the value that any task proposed first."""
+
+    values: Mapping[int, int]
+
+
+@dataclass(frozen=True)
 class SetActive:
     active: bool
 
@@ -158,7 +165,7 @@ class Stop:
 
 Command = (
     Refresh | Halt | Go | Checkpoint | Release | Committed | Query | SetActive | Drain | MayEnd
-    | Request | Stop
+    | Request | Agreed | Stop
 )  # fmt: skip
 
 
@@ -234,6 +241,13 @@ class WantsCheckpoint:
 
 
 @dataclass(frozen=True)
+class Proposed:
+    """Proposes values for the tasks of a spout to agree on."""
+
+    values: Mapping[int, int]
+
+
+@dataclass(frozen=True)
 class CommitApplied:
     """The sink has committed, or the spout has had its acks, for the last checkpoint."""
 
@@ -270,5 +284,5 @@ class Closed:
 
 Notice = (
     Bound | Confirmed | Gap | Ending | Ended | Closing | Halted | SnapshotTaken | WantsCheckpoint
-    | CommitApplied | Answer | Response | Crashed | Failed | Closed
+    | Proposed | CommitApplied | Answer | Response | Crashed | Failed | Closed
 )  # fmt: skip

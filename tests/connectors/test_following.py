@@ -12,7 +12,7 @@ from parts import until
 from rainband.actors import Simulation, start
 from rainband.topology import Topology, TopologyFailed, Tumbling, agg
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, TextSink, TextSpout
-from rainband.topology.connectors.files.following import follower
+from rainband.topology.connectors.files.following import register
 
 SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40))
 
@@ -65,7 +65,7 @@ def test_logs_rotated_20_times_with_crashes_give_each_line_once_and_in_order(
     tmp_path, monkeypatch, seed
 ):
     """Each ten seeds cover every way of rotating, with both kinds of pattern."""
-    monkeypatch.setattr(follower, "SETTLE", 1.2)  # most of the cost is in looks that find nothing
+    monkeypatch.setattr(register, "SETTLE", 1.2)  # most of the cost is in looks that find nothing
     rng = random.Random(seed)
     how = ["rename", "truncate", "rename gzip", "truncate gzip", "dated"][seed % 5]
     logs = [Log(tmp_path / name) for name in ("app.log", "web.log")]

@@ -170,6 +170,19 @@ class Spout(Component):
         """
         return self._output_collector.partition_time(partition)
 
+    def agree(self, proposals: Mapping[int, int]) -> dict[int, int]:
+        """Returns, for each key, the value that any task of this spout proposed first in this run.
+
+        Tasks that find new partitions at different moments use it to agree on which of them reads
+        each. It waits for the coordinator, so propose many keys at once, and keep the answers. The
+        coordinator remembers the last 250,000 keys. A later run starts with none, so save the
+        values in `positions()`, and propose those.
+
+        Args:
+            proposals: a value for each key. Both are ints, such as hashes.
+        """
+        return self._output_collector.agree(proposals)
+
     def end(self) -> None:
         """Says that this task's input is over, so `next_tuple` need not be called again."""
         self._output_collector.end()

@@ -19,7 +19,7 @@ cdef int NOT_DIRECT, LATE
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended, ran_dry, time_next
-    cdef readonly object log, requests, escaped
+    cdef readonly object log, requests, agreed, escaped
     cdef readonly int64_t combined
     cdef StageInput _first
     cdef object _type

@@ -1,10 +1,10 @@
 """A spout's output collector: stamps each tuple's time, and keeps what may be needed again."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from rainband.actors.protocol.messages import TaskSpec
+from rainband.actors.protocol.messages import Proposed, TaskSpec
 from rainband.actors.wire import codec, payload
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.outlets import StageInput
@@ -56,6 +56,7 @@ class SpoutCollector(OutputCollector):
         self._anchor = Anchor(b"", 0, 0)
         self._root = bytearray(8)
         self.requests: deque[tuple[int, Any]] = deque(maxlen=MAX_REQUESTS)  # older ones timed out
+        self.agreed: dict[int, int] = {}  # the coordinator's answer to `agree`
         self._first: StageInput | None = None  # of the steps that are fused with the spout
         self._captures = False
         self.combined = 0
@@ -103,6 +104,22 @@ class SpoutCollector(OutputCollector):
 
     def partition_time(self, partition: Any) -> float | None:
         return None if self.times is None else times.from_micros(self.times.greatest(partition))
+
+    def agree(self, proposals: Mapping[int, int]) -> dict[int, int]:
+        if self._thread != raw.thread_id():
+            raise EmitError(
+                "call agree() from next_tuple(), and not from open() or another thread."
+            )
+        asked = dict(proposals)
+        for number in (*asked, *asked.values()):
+            if type(number) is not int:
+                raise TypeError(f"agree() takes ints as keys and values, not {number!r}.")
+        self.agreed.clear()
+        if asked:
+            self._worker.tell(Proposed(asked))
+        while not asked.keys() <= self.agreed.keys():
+            self._worker.wait_for_news()
+        return {key: self.agreed[key] for key in asked}
 
     def wait_for(self, descriptor: int, seconds: float) -> None:
         """Waits for a file. It does the chores as `emit` does, so a rollback need not wait."""

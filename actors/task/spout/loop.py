@@ -12,6 +12,7 @@ from typing import Any
 
 from rainband.actors.phases import Machine
 from rainband.actors.protocol.messages import (
+    Agreed,
     Checkpoint,
     Command,
     Drain,
@@ -103,6 +104,8 @@ class SpoutExecutor(Executor[Spout]):
                     self.collector.requests.append((request, pickling.loads(args)))
                 except Exception as error:
                     self.collector.respond(request, [], f"its args cannot be loaded: {error!r}")
+            case Agreed(values):
+                self.collector.agreed.update(values)
             case SetActive(active):
                 self._wanted = active
             case Drain():

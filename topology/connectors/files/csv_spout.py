@@ -15,6 +15,7 @@ from . import csv_layout
 from .csv_layout import CsvTable
 from .cursor import MAX_LINE, LineCursor
 from .decoding import Garbled
+from .opened import UnreadableFile
 from .paths import Path
 from .remote import Options
 from .spout import FileSpout
@@ -97,6 +98,7 @@ class CsvSpout(FileSpout):
             raise TopologyError("With header=False, give the columns' names, in order, in fields=.")
         self._delimiter, self._header, self._strip, self._totals = delimiter, header, strip, totals
         self._quote = quote
+        self._first_record_line = 1 if header is False else 2
         self._wanted = None if fields is None else Fields(fields).names
         _allow_long_cells()
         table = self._first_layout(self._find_table)
@@ -123,9 +125,11 @@ class CsvSpout(FileSpout):
             if not complete and not cursor.quiet and len(lines) < 5:
                 return None  # the header may not have been written yet
             why = next((line.why for line in lines[:5] if isinstance(line, Garbled)), error)
-            raise ValueError(f"{shown(cursor.path)}: {why}") from None
+            raise UnreadableFile(f"{shown(cursor.path)}: {why}") from None
         if table is None and lines and complete and type(self._header) is int:
-            raise ValueError(f"{shown(cursor.path)} has no line {self._header}. Correct header=.")
+            raise UnreadableFile(
+                f"{shown(cursor.path)} has no line {self._header}. Correct header=."
+            )
         return table
 
     def _lay_out(self, cursor: LineCursor) -> _Layout | None:
@@ -134,7 +138,7 @@ class CsvSpout(FileSpout):
         places: list[Any] = csv_layout.positions(self._fields.names, table.names)
         if self._all_columns and len(table.names) > len(places):
             extra = [name for at, name in enumerate(table.names) if at not in places]
-            raise ValueError(
+            raise UnreadableFile(
                 f"{shown(cursor.path)} has columns that the first file lacks, {extra}. Name the "
                 "ones to read in fields=."
             )

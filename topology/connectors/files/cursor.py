@@ -1,43 +1,17 @@
 """Reads a file's lines a block at a time, with a position that can be saved and restored."""
 
-import lzma
-import zlib
 from collections import deque
-from gzip import BadGzipFile
-from typing import Any, NamedTuple
+from typing import Any
 
-import xxhash
-
+from ..common.outages import Unreachable
 from ..common.urls import shown
 from .decoding import Decoding, garbled
-from .opened import Opened
+from .fingerprint import Fingerprint
+from .opened import Opened, UnreadableFile
 
 MAX_LINE = 32 * 2**20
 HEAD = 2**16  # how many bytes are used to detect a file's encoding and layout
 _BLOCK = 2**16
-_HEAD_BYTES, _TAIL_BYTES = 64, 1024
-
-
-class Fingerprint(NamedTuple):
-    """Identifies a file by its contents: the first bytes, and a hash of the last bytes read.
-
-    The hash covers the `length` bytes before the offset `end`.
-    """
-
-    head: bytes = b""
-    end: int = 0
-    length: int = 0
-    digest: int = 0
-
-    @classmethod
-    def of_beginning(cls, file: Opened) -> "Fingerprint":
-        data = file.read(0, _TAIL_BYTES)
-        return cls(data[:_HEAD_BYTES], len(data), len(data), _digest(data))
-
-    def matches(self, file: Opened) -> bool:
-        return file.read(0, len(self.head)) == self.head and self.digest == _digest(
-            file.read(self.end - self.length, self.length)
-        )
 
 
 class LineCursor:
@@ -54,6 +28,7 @@ class LineCursor:
         self.final = True  # the file will not grow, so its last line needs no newline
         self.quiet = False  # the file may grow, but has not for a while
         self.changed = False  # the contents are no longer the ones that were read
+        self.limit: int | None = None  # the offset at which the file is taken to end for now
         self.layout: Any = None  # cached here by the spout, such as a CSV file's columns
         self.file: Opened | None = None
         self._start, self._stop = start, stop
@@ -69,6 +44,7 @@ class LineCursor:
         self._begun = self._at_end = False
         self._lines_before_start: int | None = None if start else 0
         self._decoding: Decoding | None = None
+        self._text_start = 0  # the offset after any hole and byte-order mark
         self._encoding: str | None = None
 
     def place(self) -> tuple[Any, ...]:
@@ -98,7 +74,7 @@ class LineCursor:
         assert self.file
         size, decoding = HEAD, self._decode()
         while True:
-            data = self._bytes(decoding.start, size)
+            data = self.file.read(self._text_start, size)
             end = len(data) if self.final and len(data) < size else decoding.last_end(data, 0)
             if end or len(data) < size or size > MAX_LINE:
                 return decoding.lines(data[:end]), self.final or len(data) == size
@@ -142,30 +118,29 @@ class LineCursor:
         """Returns the path and line number of the `index`th line not yet taken, for a message."""
         if self._lines_before_start is None:  # counted lazily, since it means reading up to `start`
             other = LineCursor(self.path, 0, self._start)
-            other.file, other._decoding = self.file, self._decode()
-            while lines := other.peek(10_000):
-                other.take(len(lines))
+            other.file, other._encoding = self.file, self._encoding
+            try:
+                while lines := other.peek(10_000):
+                    other.take(len(lines))
+            except Unreachable:
+                return f"{shown(self.path)}, line {self.taken + index + 1} from byte {self._start}"
             self._lines_before_start = other.taken
         return f"{shown(self.path)}, line {self._lines_before_start + self.taken + index + 1}"
 
     def _decode(self) -> Decoding:
         if self._decoding is None:
-            head = self._bytes(0, HEAD)
+            assert self.file
+            hole = self.file.hole if self._stop is None or self.file.hole < self._stop else 0
+            head = self.file.read(hole, HEAD)
             try:
                 decoding = Decoding(head, self._encoding)
             except ValueError as error:
-                raise ValueError(f"{shown(self.path)} cannot be read: {error}") from None
+                raise UnreadableFile(f"{shown(self.path)} cannot be read: {error}") from None
+            self._text_start = hole + decoding.start
             if len(head) < 4 and b"\n" not in head and not self.final:
                 return decoding  # not cached: the byte-order mark may be half written
             self._decoding = decoding
         return self._decoding
-
-    def _bytes(self, offset: int, size: int) -> bytes:
-        assert self.file
-        try:
-            return self.file.read(offset, size)
-        except (BadGzipFile, zlib.error, lzma.LZMAError) as error:
-            raise OSError(f"{shown(self.path)} is damaged ({error}). Replace it.") from None
 
     def _load(self) -> None:
         decoding = self._decode()
@@ -175,7 +150,7 @@ class LineCursor:
         if self._offset == self._start and not self._begun:
             # A line that spans `start` belongs to the previous piece.
             self._begun, self._skipping = True, self._start > 0
-            self._offset = self._start - 1 if self._start else decoding.start
+            self._offset = self._start - 1 if self._start else self._text_start
             self._blocks.extend([(self._start, 0)] * self._skipping)
         if self._stop is not None and self._offset >= self._stop:
             self._at_end = True
@@ -209,24 +184,18 @@ class LineCursor:
     def _read_more(self) -> bool:
         assert self.file
         at, fingerprint = self._offset + len(self._rest), self.fingerprint
-        data = self._bytes(at, _BLOCK)
+        size = _BLOCK if self.limit is None else min(max(self.limit - at, 0), _BLOCK)
+        data = self.file.read(at, size)
         # Check after the read, so that data written after a truncation is not taken as a
         # continuation of the old contents.
         if not self.final and not self.file.compressed and not fingerprint.matches(self.file):
             self.changed = True
             return False
         if not data and self.final and self.file.cut_off:
-            raise OSError(f"{shown(self.path)} is compressed, and cut off. Replace it.")
-        if data and at + len(data) > fingerprint.end:
-            tail = data[-_TAIL_BYTES:]
-            self.fingerprint = Fingerprint(
-                fingerprint.head or self._first(at, data), at + len(data), len(tail), _digest(tail)
-            )
+            raise UnreadableFile(f"{shown(self.path)} is compressed, and cut off. Replace it.")
+        self.fingerprint = fingerprint.extended(self.file, at, data)
         self._rest += data
         return bool(data)
-
-    def _first(self, at: int, data: bytes) -> bytes:
-        return self._bytes(0, _HEAD_BYTES) if at else data[:_HEAD_BYTES]
 
     def _add(self, lines: list[str]) -> None:
         again = max(self.taken - self._read, 0)  # after `restore`, skip the lines already taken
@@ -237,7 +206,3 @@ class LineCursor:
     def _drop(self, size: int) -> None:
         del self._rest[:size]
         self._offset += size
-
-
-def _digest(data: bytes) -> int:
-    return xxhash.xxh3_64_intdigest(data) if data else 0

@@ -14,6 +14,7 @@ from rainband.topology.core.errors import TopologyError
 from ..common.urls import shown
 from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec, plain_name
 from .cursor import LineCursor
+from .opened import UnreadableFile
 from .paths import Path
 from .remote import Options
 from .spout import FileSpout
@@ -201,5 +202,5 @@ def _first_keys(cursor: LineCursor) -> list[str] | None:
             _parse(line if line.strip() else "{}")
         except ValueError as error:
             why = getattr(line, "why", error)
-            raise ValueError(f"{shown(cursor.path)}, line {number}: {why}") from None
+            raise UnreadableFile(f"{shown(cursor.path)}, line {number}: {why}") from None
     return keys or None

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,8 @@ from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import is_url, shown
 from . import remote
-from .opened import Opened
+from .local import Listing
+from .opened import Opened, UnreadableFile
 from .paths import Path, as_pattern
 from .remote import Info, Options
 from .remote_file import RemoteFile
@@ -25,22 +25,34 @@ _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modifi
 class ListedFile:
     """A file as it was when it was listed.
 
-    For a remote file, `inode` is its URL and `modified` is a hash of its ETag and times.
+    For a remote file, `inode` is its URL and `modified` is a hash of its ETag and times. A folder
+    that may not be read is listed too, with a slash at its end, so that opening it reports it.
     """
 
     path: str
     size: int
     modified: int = 0
     inode: int | str = 0
+    device: int = 0  # it can change when a disk is mounted again, so it is never saved
+    touched: int = 0  # when the file, its name or its permissions last changed
+
+    @classmethod
+    def of(cls, path: str, info: os.stat_result) -> "ListedFile":
+        return cls(path, info.st_size, info.st_mtime_ns, info.st_ino, info.st_dev, info.st_ctime_ns)
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.path)
+
+    @property
+    def stored_as(self) -> tuple[int, int | str]:
+        """Equal for all the names and links of one file, within one listing."""
+        return self.device, self.inode
 
 
-def local_entry(path: str) -> ListedFile | None:
-    try:
-        info = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    regular = stat.S_ISREG(info.st_mode)
-    return ListedFile(path, info.st_size, info.st_mtime_ns, info.st_ino) if regular else None
+def locked_folders(listing: Listing) -> list[ListedFile]:
+    paths = (os.path.join(folder, "") for folder in sorted(listing.locked))
+    return [ListedFile(path, 1, inode=path) for path in paths]
 
 
 def _remote_entry(url: str, info: Info) -> ListedFile:
@@ -61,9 +73,16 @@ class Locations:
     def local(self) -> bool:
         return not all(map(is_url, self.patterns))
 
+    @property
+    def shown(self) -> str:
+        """The patterns that a message about an outage names: the URLs, if there are any."""
+        return ", ".join(map(shown, filter(is_url, self.patterns))) or ", ".join(self.patterns)
+
     def matches(self, pattern: str) -> list[ListedFile]:
         if not is_url(pattern):
-            return list(filter(None, map(local_entry, sorted(glob.glob(pattern, recursive=True)))))
+            listing = Listing()
+            files = sorted(dict(listing.files(pattern)).items())
+            return [*(ListedFile.of(*file) for file in files), *locked_folders(listing)]
         system, inner = remote.filesystem(pattern, self._options)
         if not glob.has_magic(shown(pattern)):
             info = remote.info(system, inner)
@@ -88,8 +107,8 @@ class Locations:
             ) from None
 
     def all_files(self) -> list[ListedFile]:
-        """Lists every matching file once. Raises if any pattern matches nothing."""
-        found: dict[str, ListedFile] = {}
+        """Lists every matching file once, under its first name. Each pattern must match one."""
+        found: dict[object, ListedFile] = {}
         for pattern in self.patterns:
             matches = self.checked_matches(pattern)
             if not matches:
@@ -97,14 +116,23 @@ class Locations:
                     f"No regular file matches {shown(pattern)!r}. Check the path, or wait for such "
                     "files with follow=True."
                 )
-            found |= {entry.path: entry for entry in matches}
+            for entry in matches:
+                found.setdefault(entry.stored_as, entry)
         return list(found.values())
 
     def open(self, path: str) -> Opened:
-        if not is_url(path):
-            return Opened(open(path, "rb", buffering=0))
-        file: Any = RemoteFile(path, self._options)
-        return Opened(file)
+        if is_url(path):
+            file: Any = RemoteFile(path, self._options)
+            return Opened(file, shown(path))
+        if path.endswith("/"):
+            raise UnreadableFile(
+                f"The folder {path} may not be read, so files in it may be missed. Allow it to be "
+                "read, or narrow the glob."
+            )
+        try:
+            return Opened(open(path, "rb", buffering=0), path)
+        except PermissionError:
+            raise UnreadableFile(f"{path} may not be read. Change its permissions.") from None
 
 
 def _with_path(url: str, path: str, other: str) -> str | None:

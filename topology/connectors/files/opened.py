@@ -1,24 +1,45 @@
 """Reads a file's bytes in the same way whether or not it is compressed."""
 
 import bz2
+import errno
+import fcntl
 import gzip
 import lzma
 import os
+import sys
+import zlib
+from functools import cached_property
 from typing import IO, Any
 
-COMPRESSED = (".gz", ".bz2", ".xz")
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _DECOMPRESSORS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x50\x2a\x4d\x18": zstd.open,  # pzstd begins with a frame that is skipped
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
+_DAMAGE = (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_BZIP2_DAMAGE = ("Invalid data stream",)  # the arguments of a plain OSError
+_FS_IOC_GETVERSION = 0x80087601
+_LEAST_HOLE = bytes(4)  # UTF-32 text may begin with three NULs
+_BLOCK = 2**20
+
+
+class UnreadableFile(OSError, ValueError):
+    """A fault of one file, which need not stop a spout from reading the others."""
 
 
 class Opened:
-    """Reads a file's contents by offset, decompressing them if need be."""
+    """Reads a file's contents by offset, decompressing them if need be. `name` is for messages."""
 
-    def __init__(self, raw: IO[bytes]) -> None:
-        self._raw = raw
+    def __init__(self, raw: IO[bytes], name: str = "The file") -> None:
+        self._raw, self._name = raw, name
         head = raw.read(10)
         decompress = next(
             (how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic)), None
@@ -46,13 +67,54 @@ class Opened:
                 size -= len(part)
         except EOFError:
             self.cut_off = True
+        except (*_DAMAGE, OSError) as error:
+            if isinstance(error, _DAMAGE) or error.args == _BZIP2_DAMAGE:
+                raise UnreadableFile(f"{self._name} is damaged ({error}). Replace it.") from None
+            if isinstance(error, OSError) and error.errno:
+                error.filename = self._name
+            raise
         return b"".join(parts)
+
+    @cached_property
+    def hole(self) -> int:
+        """How many NULs come before the file's text, if it has any.
+
+        They are left by a writer that keeps its offset while its file is truncated.
+        """
+        if self.read(0, len(_LEAST_HOLE)) != _LEAST_HOLE:
+            return 0
+        try:
+            offset = 0 if self.compressed else os.lseek(self._raw.fileno(), 0, os.SEEK_DATA)
+        except OSError as error:  # only a local file can say where its data begin
+            if error.errno == errno.ENXIO:
+                return 0
+            offset = 0
+        while (data := self.read(offset, _BLOCK)) and data.count(0) == len(data):
+            offset += len(data)
+        return offset + len(data) - len(data.lstrip(b"\0")) if data else 0
+
+    def size(self) -> int:
+        """Returns the size of the contents. A compressed file has to be read to its end for it."""
+        if not self.compressed:
+            return self._raw.seek(0, os.SEEK_END)
+        size = self._file.tell()
+        while data := self.read(size, _BLOCK):
+            size += len(data)
+        return int(size)
 
     def stored_offset(self) -> int:
         return self._raw.tell()
 
     def inode(self) -> int:
         return os.fstat(self._raw.fileno()).st_ino
+
+    def generation(self) -> int:
+        """Returns the number that tells a file from earlier ones that had its inode, or else 0."""
+        try:
+            reply = fcntl.ioctl(self._raw.fileno(), _FS_IOC_GETVERSION, bytes(8))
+        except OSError:
+            return 0
+        return int.from_bytes(reply, sys.byteorder)
 
     def close(self) -> None:
         self._file.close()

@@ -3,6 +3,7 @@
 fsspec's own `exists`, `isfile` and `glob` report a failure as if the file did not exist.
 """
 
+import contextlib
 import glob
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -11,8 +12,10 @@ from typing import Any
 import fsspec
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.storage_errors import is_passing
 
 from ..common.extras import require
+from ..common.outages import Unreachable
 from ..common.urls import is_http, scrubbed, shown
 
 Options = Mapping[str, Any] | None
@@ -40,6 +43,20 @@ def filesystem(url: str, options: Options) -> tuple[Any, str]:
 def cause(error: Exception, urls: Iterable[str]) -> str:
     """Describes an error without secrets. Its class is included, as its text may be just a path."""
     return f"{type(error).__name__}: {scrubbed(error, urls)}"
+
+
+@contextlib.contextmanager
+def outages(url: str) -> Iterator[None]:
+    """Raises `Unreachable` in place of an error that may pass."""
+    try:
+        yield
+    except Exception as error:  # each store raises its own types
+        if not is_passing(error):
+            raise
+        kind = fsspec.get_filesystem_class(url.partition("://")[0].partition("::")[0])
+        if not kind.async_impl:  # such as FTP's, which has one connection and never renews it
+            kind.clear_instance_cache()
+        raise Unreachable(cause(error, [url])) from None
 
 
 def info(system: Any, path: str) -> Info | None:

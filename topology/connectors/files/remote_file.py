@@ -5,19 +5,25 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
+from rainband.topology.core.storage_errors import http_status, is_passing
+
 from ..common.urls import is_http, shown
-from .remote import Options, cause, filesystem
+from .remote import Options, cause, filesystem, outages
 
 
 class RemoteFile(io.RawIOBase):
-    """A remote file whose errors name its URL, without the URL's secrets."""
+    """A remote file whose errors name its URL, without the URL's secrets.
+
+    It raises `Unreachable` for a trouble that may pass, and `FileNotFoundError` if the file that
+    was opened has been removed or replaced.
+    """
 
     def __init__(self, url: str, options: Options) -> None:
         self._url = url
         self._file: Any = None
-        system, path = filesystem(url, options)
-        system.invalidate_cache()
         with self._explained():
+            system, path = filesystem(url, options)
+            system.invalidate_cache()
             self._file = system.open(path, "rb")
 
     def read(self, size: int = -1) -> bytes:
@@ -42,12 +48,23 @@ class RemoteFile(io.RawIOBase):
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # each store raises its own types
-            cure = "Check the store and storage_options, and run again."
-            if is_http(self._url) and isinstance(error, ValueError):
-                cure = "The server must give sizes and ranges. Download the file, and read that."
-            kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
-            why = cause(error, [self._url])
-            raise kind(f"{shown(self._url)} cannot be read: {why}. {cure}") from None
+        with outages(self._url):
+            try:
+                yield
+            except Exception as error:  # each store raises its own types
+                if is_passing(error):
+                    raise
+                cure = "Check the store and storage_options, and run again."
+                if is_http(self._url) and isinstance(error, ValueError):
+                    cure = (
+                        "The server must give sizes and ranges. Download the file, and read that."
+                    )
+                why = f"{shown(self._url)} cannot be read: {cause(error, [self._url])}. {cure}"
+                raise (FileNotFoundError if _is_gone(error) else OSError)(why) from None
+
+
+def _is_gone(error: Exception) -> bool:
+    """Whether the file was removed or replaced. For HTTP, any error comes as a missing file."""
+    if status := http_status(error.__cause__ or error):
+        return status in (404, 410, 412)
+    return isinstance(error, FileNotFoundError) or type(error).__name__ == "FileExpired"

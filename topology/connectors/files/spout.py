@@ -1,11 +1,13 @@
 """What the file spouts share."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rainband.topology.components.base import Spout
 from rainband.topology.core.errors import TopologyError
 
+from ..common.outages import Outage, Unreachable
 from ..common.values.fields import FieldConverter
 from .cursor import LineCursor
 from .decoding import Garbled, check_encoding
@@ -13,18 +15,21 @@ from .earliest import FIRST_LINES
 from .following.follower import Follower
 from .following.past import past_rotations
 from .locations import Locations
+from .opened import UnreadableFile
 from .paths import Path
 from .pieces import Pieces, can_split
 from .remote import Options
 
 _LONG_CALL = 0.05
 _MAX_BATCH = 256
+_MAX_TRIED = 20  # unreadable files in which a layout is looked for, while a topology is built
 
 
 class FileSpout(Spout):
     """Finds files and their lines. A subclass turns the lines into tuples."""
 
     _splits = True  # whether a file may be split between tasks: true if no record spans lines
+    _first_record_line = 1  # the first line of a file that can hold a record
 
     def __init__(
         self,
@@ -46,8 +51,9 @@ class FileSpout(Spout):
 
     def open(self) -> None:
         self._batch_size = 1
+        self._outage = Outage(self, self._locations.shown, math.inf)
         self._source = (
-            Follower(self, self._locations, self._past, self._encoding)
+            Follower(self, self._locations, self._past, self._encoding, self._first_record_line)
             if self._follow
             else Pieces(self, self._locations, self._files, self._encoding)
         )
@@ -66,17 +72,37 @@ class FileSpout(Spout):
         """Emits a batch, which shrinks if the next step is slow: a checkpoint waits for this."""
         began = self.now()
         self._emitted = False
-        while not self._emitted and self.now() - began <= _LONG_CALL:
-            if (current := self._source.current()) is None:
+        while not self._emitted and self.now() - began <= _LONG_CALL and self._outage.is_due():
+            if not self._advance():
                 return
-            self._read(*current)
             slow = self.now() - began > _LONG_CALL
             self._batch_size = (
                 max(self._batch_size // 4, 1) if slow else min(2 * self._batch_size, _MAX_BATCH)
             )
 
+    def reject(self, record: Any, error: Exception) -> None:
+        self._emitted = True
+        super().reject(record, error)
+
     def close(self) -> None:
         self._source.close()
+
+    def _advance(self) -> bool:
+        """Reads a batch of the next file, and returns whether there was any file to read."""
+        try:
+            if current := self._source.current():
+                self._read(*current)
+        except (Unreachable, UnreadableFile, FileNotFoundError) as error:
+            if self._emitted:  # the batch cannot be read again, or the error is a later step's
+                raise
+            if isinstance(error, Unreachable):
+                self._source.interrupted()
+                self._outage.failed(error)
+            else:
+                self._source.give_up(error)
+            return False
+        self._outage.answered()
+        return current is not None
 
     def _read(self, partition: Any, cursor: LineCursor) -> None:
         count, used = self._batch_size, 0
@@ -134,11 +160,13 @@ class FileSpout(Spout):
     def _refuse(self, cursor: LineCursor, index: int, text: str, why: str = "") -> None:
         record, why = (text.raw, text.why) if isinstance(text, Garbled) else (text, why)
         self.reject(record, ValueError(f"{cursor.where(index)}: {why}"))
-        self._emitted = True
 
     def _first_layout(self, find: Any) -> Any:
-        """Calls `find` on each file until it returns a layout. Used while building a topology."""
-        locations = self._locations
+        """Calls `find` on each file until it returns a layout. Used while building a topology.
+
+        A file that cannot be read is left for its task to report, unless none can be read.
+        """
+        locations, errors = self._locations, []
         listed = (e for pattern in locations.patterns for e in locations.checked_matches(pattern))
         for entry in listed if self._follow else (entry for entry, _ in self._files):
             cursor = LineCursor(entry.path)
@@ -148,9 +176,13 @@ class FileSpout(Spout):
                 if (layout := find(cursor)) is not None:
                     return layout
             except (OSError, ValueError) as error:
-                raise TopologyError(str(error)) from None
+                errors.append(error)
+                if not isinstance(error, UnreadableFile) or len(errors) == _MAX_TRIED:
+                    break
             finally:
                 cursor.detach()
+        if errors:
+            raise TopologyError(str(errors[0]))
         return None
 
 

@@ -30,11 +30,10 @@ class TextSpout(FileSpout):
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
     ) -> int:
-        emit = self.emit
+        emit, self._emitted = self.emit, True
         for index, line in enumerate(lines):
             if type(line) is str:
                 emit((line,), partition=partition)
             else:
                 self._refuse(cursor, index, line)
-        self._emitted = True
         return len(lines)

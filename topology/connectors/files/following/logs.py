@@ -1,14 +1,17 @@
-"""Groups files into logs by their names: `app.log` goes with `app.log.1` and `app.log.2.gz`."""
+"""Groups files into logs by their names: `app.log` goes with `app.log.1` and `app.log.2.gz`.
 
-import glob
+A *log* is a path that is written to (its *live* file), together with the files rotated from it.
+"""
+
 import os
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from rainband.topology.connectors.common.urls import is_url
 
-from ..locations import ListedFile, Locations, local_entry
+from .. import local
+from ..locations import ListedFile, Locations, locked_folders
 from ..opened import COMPRESSED
 
 _STAMP = r"[._-](?:\d[\dT:._-]*|old|bak)"
@@ -39,30 +42,59 @@ class LogFile:
         before = _BEFORE.fullmatch(os.path.basename(self.entry.path))
         return self.has_suffix or bool(before and not self.is_live and _DATE.match(before[2]))
 
+    @property
+    def age(self) -> tuple[object, ...]:
+        """A sort key that puts the oldest first. With equal times, app.log.2 precedes app.log.1.
 
-def members(locations: Locations, globs: list[str]) -> dict[str, LogFile]:
-    """Lists the files that the patterns match, and those that may have been rotated from them."""
-    found: dict[str, LogFile] = {}
+        Compressed rotations come before the others, since compressing may have changed their times.
+        """
+        path = self.entry.path
+        number = uncompressed(path).rpartition(".")[2]
+        counted = self.has_suffix and number.isdecimal() and len(number) < 6
+        stage = 2 if self.is_live else 0 if path.endswith(COMPRESSED) else 1
+        return stage, self.entry.modified, -int(number) if counted else 0, path
+
+
+def uncompressed(path: str) -> str:
+    return path.rpartition(".")[0] if path.endswith(COMPRESSED) else path
+
+
+def members(locations: Locations, globs: Iterable[str]) -> list[LogFile]:
+    """Lists the files that the patterns match, and those that may have been rotated from them.
+
+    A file with several names is listed under one: a live name if it has any, or else a matched one.
+    """
+    found: dict[object, LogFile] = {}
+    for member in _under_all_names(locations, globs):
+        other = found.setdefault(member.entry.stored_as, member)
+        if other is not member and _rank(member) < _rank(other):
+            found[member.entry.stored_as] = member
+    return list(found.values())
+
+
+def _rank(member: LogFile) -> tuple[bool, bool, str]:
+    return not member.is_live, not member.named, member.entry.path
+
+
+def _under_all_names(locations: Locations, globs: Iterable[str]) -> Iterator[LogFile]:
+    listing = local.Listing()
     names: dict[str, list[str]] = {}  # for each folder, the patterns for the names in it
     for pattern in globs:
         if is_url(pattern):
-            found |= {e.path: LogFile(e, e.path, True) for e in locations.matches(pattern)}
+            yield from (LogFile(entry, entry.path, True) for entry in locations.matches(pattern))
             continue
-        folders, name = os.path.split(pattern + "/*" if pattern.endswith("**") else pattern)
-        for folder in glob.glob(os.path.join(folders, ""), recursive=True):
-            names.setdefault(folder, []).append(name)
+        folders, name = local.split(pattern)
+        for folder in listing.folders(folders):
+            names.setdefault(os.path.join(folder, ""), []).append(name)
     for folder, patterns in names.items():
-        try:
-            listed = os.listdir(folder)
-        except FileNotFoundError:
-            continue
-        for name in listed:
+        for name in listing.names(folder):
             log = next((base for base in _bases(name) if _matches(base, patterns)), None)
             stem = name.rpartition(".")[0]
             log = stem if log == name and "." in stem and _matches(stem, patterns) else log
-            if log and (entry := local_entry(folder + name)):
-                found[entry.path] = LogFile(entry, folder + log, _matches(name, patterns))
-    return found
+            if log and (info := listing.file(folder + name)):
+                entry = ListedFile.of(folder + name, info)
+                yield LogFile(entry, folder + log, _matches(name, patterns))
+    yield from (LogFile(entry, entry.path, True) for entry in locked_folders(listing))
 
 
 def _bases(name: str) -> list[str]:
@@ -73,5 +105,4 @@ def _bases(name: str) -> list[str]:
 
 
 def _matches(name: str, patterns: list[str]) -> bool:
-    hidden = name.startswith(".")
-    return any(fnmatchcase(name, p) and (p.startswith(".") or not hidden) for p in patterns)
+    return any(local.fits(name, pattern) for pattern in patterns)

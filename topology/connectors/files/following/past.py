@@ -21,7 +21,7 @@ _REMEMBERED = 5
 
 def past_rotations(locations: Locations) -> Past:
     local = [pattern for pattern in locations.patterns if not is_url(pattern)]
-    found = logs.members(locations, local)
+    found = {member.entry.path: member for member in logs.members(locations, local)}
     rotated: dict[str, list[ListedFile]] = {}
     for member in sorted(found.values(), key=lambda member: member.entry.modified):
         if not member.named:
