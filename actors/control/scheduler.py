@@ -16,7 +16,10 @@ _SLACK = 1e-6
 
 @dataclass(frozen=True)
 class Node:
-    """A Ray node. `free` is what Ray has left, and other topologies' tasks use `other_ports`."""
+    """A Ray node. `free` is what Ray has left, and other topologies' tasks use `other_ports`.
+
+    A `draining` node is about to be removed, and Ray starts nothing new there.
+    """
 
     id: str
     host: str
@@ -25,6 +28,7 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     other_ports: Sequence[int] = ()
     has_driver: bool = False
+    draining: bool = False
 
 
 class _Room:
@@ -41,6 +45,9 @@ class _Room:
     def suits(self, step: Step) -> bool:
         labelled = step.demand.labels.items() <= self.node.labels.items()
         return labelled and (self.node.has_driver or not (step.in_driver or step.on_driver_node))
+
+    def is_open_to(self, step: Step) -> bool:
+        return self.suits(step) and (step.in_driver or not self.node.draining)
 
     def lacks(self, step: Step) -> list[str]:
         needs = step.demand.resources
@@ -85,14 +92,16 @@ def _place(
     slots, ports = dict(live), graph.settings.ports
 
     def fitting(step: Step) -> list[_Room]:
-        return [room for room in rooms if room.suits(step) and not room.lacks(step)]
+        return [room for room in rooms if room.is_open_to(step) and not room.lacks(step)]
 
     def difficulty(step: Step) -> tuple[float, ...]:
         needs = step.demand.resources
         return len(fitting(step)), -needs.get("GPU", 0), -needs.get("CPU", 0), -sum(needs.values())
 
     def rank(room: _Room, step: Step) -> tuple[float, ...]:
-        return (room.tasks[step.name], room.load()) if spread else ()
+        # A node is given no CPUs to keep work off it, as a head often is.
+        reserved = not room.node.total.get("CPU")
+        return (reserved, room.tasks[step.name], room.load()) if spread else (reserved,)
 
     unplaced = [step for step in graph.steps.values() if not slots.keys() >= set(step.tasks)]
     for step in sorted(unplaced, key=difficulty):
@@ -138,9 +147,11 @@ def _no_port(ports: range) -> str:
 
 def _explain(step: Step, task: int, rooms: list[_Room]) -> str:
     start = f"Task {step.tasks.index(task) + 1} of {len(step.tasks)} of {step.name!r} does not fit"
-    suitable = [room for room in rooms if room.suits(step)]
+    suitable = [room for room in rooms if room.is_open_to(step)]
     if step.on_driver_node:
         start += " on the driver's node, which has its files (if every node has, say shared=True)"
+    if not suitable and any(room.suits(step) for room in rooms):
+        return f"{start}: Ray is draining every node that could hold it. Add another node."
     if not suitable:
         wanted = f"the labels {dict(step.demand.labels)}" if step.demand.labels else "room"
         return f"{start}: no live node has {wanted}. Add such a node, or change the request."

@@ -115,6 +115,7 @@ class World:
         with virtual_sleep():
             for life in list(self.processes):
                 self._kill(life)
+        self.store.settle()
 
     def post(self, life: int, event: Event) -> None:
         """Sends an event to the coordinator."""

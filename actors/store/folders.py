@@ -6,12 +6,18 @@ import os
 import re
 import secrets
 import tempfile
-from collections.abc import Collection, Mapping
-from typing import IO, Any, Protocol
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, Protocol, TypeVar
 
 from .manifest import StoreError
 
+T = TypeVar("T")
+
 _IN_MEMORY = 64 << 10
+_AT_ONCE = 10  # requests to an object store, which is as many connections as botocore keeps
+_CONDITIONAL = {"s3", "gcs", "abfs"}  # fsspec's protocols that can create a file only if it is new
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")  # S3's codes
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
@@ -32,6 +38,10 @@ class Folder(Protocol):
 
     def remove(self, names: Collection[str]) -> None: ...
 
+    def for_each(self, names: Collection[str], action: Callable[[str], T]) -> list[T]:
+        """Returns an action's result for each name. An object store takes several at once."""
+        return list(map(action, names))
+
 
 def open_folder(location: str | None, options: Mapping[str, Any]) -> Folder:
     if location is None:
@@ -45,7 +55,7 @@ def show(location: str) -> str:
     )
 
 
-class Embedded:
+class Embedded(Folder):
     """Keeps unnamed temporary files on this node, so none is left behind however the run ends."""
 
     shown = "the temporary folder"
@@ -83,7 +93,7 @@ class Embedded:
         self.remove(self.names())
 
 
-class Local:
+class Local(Folder):
     prompt = True
 
     def __init__(self, path: str) -> None:
@@ -110,7 +120,7 @@ class Local:
             _sync(self._path)
 
     def create(self, name: str, data: bytes) -> None:
-        draft = f"{name}.{secrets.token_hex(4)}.draft"
+        draft = _draft_of(name)
         source, target = os.path.join(self._path, draft), os.path.join(self._path, name)
         try:
             self.write({draft: data})
@@ -138,6 +148,10 @@ class Local:
             _sync(os.path.dirname(path))
 
 
+def _draft_of(name: str) -> str:
+    return f"{name}.{secrets.token_hex(4)}.draft"
+
+
 def _sync(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -146,53 +160,77 @@ def _sync(folder: str) -> None:
         os.close(descriptor)
 
 
-class Remote:
-    """A folder at any fsspec URL. `create` is a conditional write where supported, as on S3."""
+class Remote(Folder):
+    """A folder at any fsspec URL.
+
+    An object store's client is shared by threads. Any other, such as FTP's, is one connection. So
+    each thread has its own, and makes a new one after an error.
+    """
 
     prompt = False
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        import fsspec
-
         self.shown = show(url)
-        try:
-            self._fs, root = fsspec.core.url_to_fs(url, **{"skip_instance_cache": True, **options})
-        except (ImportError, ValueError, TypeError) as error:
-            # Imported here, since it imports every connector.
-            from rainband.topology.connectors.common.extras import install_command
-
-            s3 = url.startswith("s3")
-            cure = f"run `{install_command('s3')}`" if s3 else "install its package"
-            raise StoreError(
-                f"fsspec cannot open {self.shown}: {error}. Check the URL and storage_options, or "
-                f"{cure}."
-            ) from None
+        self._url, self._options = url, {"skip_instance_cache": True, **options}
+        system, root = self._connect()
         self._root = root.rstrip("/")
+        self._shared = system if system.async_impl else None
+        self._own = threading.local()
+        self._own.system = system
+        protocols = [system.protocol] if isinstance(system.protocol, str) else system.protocol
+        self._is_conditional = not _CONDITIONAL.isdisjoint(protocols)
         self._made = False
 
     def names(self) -> list[str]:
-        self._fs.invalidate_cache()
-        try:
-            return [path.rpartition("/")[2] for path in self._fs.ls(self._root, detail=False)]
-        except FileNotFoundError:
-            return []
+        with self._connection() as system:
+            system.invalidate_cache()
+            try:
+                return [path.rpartition("/")[2] for path in system.ls(self._root, detail=False)]
+            except FileNotFoundError:
+                return []
 
     def read(self, name: str) -> bytes:
-        return bytes(self._fs.cat_file(f"{self._root}/{name}"))
+        with self._connection() as system:
+            return bytes(system.cat_file(self._path(name)))
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        # Object stores, which are async, need no folder. There `makedirs` would create a mistyped
-        # bucket.
-        if not self._made and not self._fs.async_impl:
-            self._fs.makedirs(self._root, exist_ok=True)
-        self._made = True
-        if files:
-            self._fs.pipe({f"{self._root}/{name}": data for name, data in files.items()})
+        with self._connection() as system:
+            # An object store needs no folder. There `makedirs` would create a mistyped bucket.
+            if not self._made and not system.async_impl:
+                system.makedirs(self._root, exist_ok=True)
+            self._made = True
+            if files:
+                system.pipe({self._path(name): data for name, data in files.items()})
 
     def create(self, name: str, data: bytes) -> None:
-        self.write({})
+        if self._is_conditional:
+            return self._create_if_new(name, data)
+        draft = _draft_of(name)  # so that a write that is cut short leaves no file of that name
+        self.write({draft: data})
+        if name in self.names():
+            self.remove([draft])
+            raise FileExistsError(name)
+        with self._connection() as system:
+            system.mv(self._path(draft), self._path(name))
+        return None
+
+    def remove(self, names: Collection[str]) -> None:
+        def remove_one(name: str) -> None:  # `rm` would read the path as a glob
+            with self._connection() as system, contextlib.suppress(FileNotFoundError):
+                system.rm_file(self._path(name))
+
+        self.for_each(names, remove_one)
+
+    def for_each(self, names: Collection[str], action: Callable[[str], T]) -> list[T]:
+        if self._shared is None or len(names) < 2:
+            return super().for_each(names, action)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(pool.map(action, names))
+
+    def _create_if_new(self, name: str, data: bytes) -> None:
         try:
-            self._fs.pipe_file(f"{self._root}/{name}", data, mode="create")
+            with self._connection() as system:
+                system.pipe_file(self._path(name), data, mode="create")
         except OSError as error:
             # s3fs raises FileExistsError only if the reply names the condition, as AWS's does.
             reply = getattr(error.__cause__, "response", None)
@@ -200,7 +238,29 @@ class Remote:
                 raise FileExistsError(name) from error
             raise
 
-    def remove(self, names: Collection[str]) -> None:
-        for name in names:  # one by one, since `rm` would read the path as a glob
-            with contextlib.suppress(FileNotFoundError):
-                self._fs.rm_file(f"{self._root}/{name}")
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Any]:
+        system = self._shared or getattr(self._own, "system", None) or self._connect()[0]
+        self._own.system = None
+        yield system
+        self._own.system = system
+
+    def _connect(self) -> tuple[Any, str]:
+        import fsspec
+
+        try:
+            found: tuple[Any, str] = fsspec.core.url_to_fs(self._url, **self._options)
+        except (ImportError, ValueError, TypeError) as error:
+            # Imported here, since it imports every connector.
+            from rainband.topology.connectors.common.extras import install_command
+
+            s3 = self._url.startswith("s3")
+            cure = f"run `{install_command('s3')}`" if s3 else "install its package"
+            raise StoreError(
+                f"fsspec cannot open {self.shown}: {error}. Check the URL and storage_options, or "
+                f"{cure}."
+            ) from None
+        return found

@@ -17,6 +17,7 @@ import msgspec
 from . import manifest as formats
 from .folders import Folder
 from .manifest import MANIFEST_NAME, PART_NAME, SAVEPOINT, Manifest, StoreError
+from .pruning import Pruner
 
 KEPT = 2
 MAX_RACES = 20
@@ -25,6 +26,7 @@ MAX_RACES = 20
 class History:
     def __init__(self, folder: Folder, run: str) -> None:
         self.folder = folder
+        self.pruner = Pruner(folder)
         self.generation = SAVEPOINT
         self._run = run
         self._number = SAVEPOINT - 1  # of the newest manifest that was seen
@@ -58,14 +60,15 @@ class History:
         return formats.decode(self.folder.read(name), self._where(name))
 
     def read_parts(self, manifest: Manifest) -> dict[str, bytes]:
-        found = {}
-        for part in manifest.parts:
-            where = self._where(part.file)
+        checksums = {part.file: part.checksum for part in manifest.parts}
+
+        def read(name: str) -> bytes:
             try:
-                found[part.file] = formats.unwrap(self.folder.read(part.file), where, part.checksum)
+                return formats.unwrap(self.folder.read(name), self._where(name), checksums[name])
             except FileNotFoundError:
-                raise formats.damaged(where, "it is missing") from None
-        return found
+                raise formats.damaged(self._where(name), "it is missing") from None
+
+        return dict(zip(checksums, self.folder.for_each(checksums, read), strict=True))
 
     def claim(self, manifest: Manifest) -> bool:
         """Claims the location. Returns False if another run has written since `newest()`."""
@@ -143,8 +146,7 @@ class History:
                 manifests += [name] * (SAVEPOINT < int(found[1]) < self._kept[0][0])
             elif (found := PART_NAME.fullmatch(name)) and name not in needed:
                 parts += [name] * (SAVEPOINT < int(found[1]) <= self.generation)
-        with contextlib.suppress(Exception):  # the next checkpoint tries again
-            self.folder.remove(sorted(manifests) + parts)
+        self.pruner.delete(sorted(manifests), parts)
 
     def _refuse_orphans(self, names: list[str]) -> None:
         if parts := sorted(name for name in names if PART_NAME.fullmatch(name)):

@@ -11,6 +11,7 @@ from . import manifest as formats
 from .folders import open_folder, show
 from .history import MAX_RACES, History
 from .manifest import SAVEPOINT, Manifest, Part, SavedStep, StoreError
+from .pruning import Pruner
 from .requests import (
     SLOWEST_TRANSFER,
     Claim,
@@ -30,6 +31,7 @@ from .requests import (
 from .resuming import adopt
 
 REPLACED = "The running topology"
+LAST_PRUNING = 3.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Store:
         self._storage = storage
         self._run = run
         self._announce = announce
+        self._pruner: Pruner | None = None
 
     def perform(self, request: StoreRequest) -> Stored | StoreFailed:
         try:
@@ -84,6 +87,11 @@ class Store:
         except Exception as error:  # each file system has exceptions of its own
             origin = self._storage.restore_from if isinstance(request, Claim) else None
             return _failure(error, self._storage.location, origin)
+
+    def settle(self) -> None:
+        """Gives old checkpoints' files a while to be deleted. The next run deletes any others."""
+        if self._pruner:
+            self._pruner.wait(LAST_PRUNING)
 
     def export(self, request: Export) -> Exported:
         try:
@@ -114,6 +122,7 @@ class Store:
 
     def _claim(self, graph: Graph) -> Stored:
         history = self._history = self._open(self._storage.location)
+        self._pruner = history.pruner
         for _ in range(MAX_RACES):
             manifest = history.newest() or Manifest(graph.name, self._run, 0, False, {})
             heir = self._inherited

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from unittest import mock
 
-from ..base import importing
+from ..base import importing, private_parts
 from .private_ray import PrivateRay
 
 _lock = threading.RLock()
@@ -54,8 +54,11 @@ def acquire(address: str | None, otherwise: str = "local") -> Lease:
                 raise ValueError(f"A private Ray would end with this program. {_ADVICE}")
             if address == "local":
                 return start_private([{}])[0]
+            private_parts.require(private_parts.FOR_PLACING)
             _join(address, quiet=otherwise != "local")
-        elif address not in (None, "auto", _address, _ray().get_runtime_context().gcs_address):
+        elif address in (None, "auto", _address, _ray().get_runtime_context().gcs_address):
+            private_parts.require(private_parts.FOR_PLACING)
+        else:
             raise ValueError(
                 f"This process is connected to another Ray, so it cannot use {address!r}. Leave "
                 "address= out, or call ray.shutdown() first."
@@ -72,6 +75,7 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
             )
         private = stack.enter_context(PrivateRay(nodes))
         ray = _ray()  # imported while the nodes start
+        private_parts.require(private_parts.FOR_PLACING | private_parts.FOR_PRIVATE_RAY)
         stack.enter_context(private.driver_settings())
         stack.enter_context(_connection(ray, private.address(), logging_level=logging.ERROR))
         _cleanup.push(stack.pop_all())

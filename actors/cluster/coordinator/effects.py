@@ -246,6 +246,7 @@ class Effects:
             await asyncio.wait(self._watchers, timeout=EXIT_WAIT)
         for job in self._jobs - {asyncio.current_task()}:
             job.cancel()
+        await asyncio.to_thread(self._store.settle)
         self._conclude(outcome)
 
     def _conclude(self, outcome: Outcome) -> None:

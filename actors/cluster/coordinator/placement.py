@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 import ray
-from ray._private.state import available_resources_per_node
 
 from rainband.actors.control.events import Launch
 from rainband.actors.control.scheduler import Node
@@ -17,12 +16,14 @@ _TaskActor: Any = ray.remote(TaskActor)
 
 
 def survey(run: str, driver_node: str) -> list[Node]:
+    from ray._private import state  # imported here, after private_parts.py has checked it
+
     ports = defaultdict(list)
     for name in actor_names():
         match name.split("/"):
             case ["task", other, _, node, port] if other != run:
                 ports[node].append(int(port))
-    free = available_resources_per_node()
+    free, draining = state.available_resources_per_node(), state.state.get_draining_nodes()
     return [
         Node(
             id=node["NodeID"],
@@ -32,6 +33,7 @@ def survey(run: str, driver_node: str) -> list[Node]:
             labels=node["Labels"],
             other_ports=ports[node["NodeID"]],
             has_driver=node["NodeID"] == driver_node,
+            draining=node["NodeID"] in draining,
         )
         for node in ray.nodes()
         if node["Alive"]

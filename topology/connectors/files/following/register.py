@@ -110,15 +110,16 @@ class Register:
             if file in found.outran:
                 self._warn_of_truncation(file)
                 self._take_fingerprint(file, seen)
-        elif seen and (file.gone or file.spare or (file.young and seen.mine)):
+        elif seen and (file.spare or (file.young and seen.mine)):
             self._forget(file)
-        elif not file.gone:
+        else:
             if seen:
                 file.cursor.detach()
                 file.emptied = True
             if seen and not file.young:  # a young one holds the watermark for its next task
                 self._end(file)
-            self._miss(file)
+            if not file.gone:
+                self._miss(file)
 
     def _update(self, file: FollowedFile, seen: Sighting, paths: set[str], *, copied: bool) -> None:
         cursor, was, entry = file.cursor, file.entry, seen.entry
@@ -151,12 +152,14 @@ class Register:
         spent = file.read_to_end or file.waiting if file.away else cursor.final and file.read_to_end
         if cursor.file and not (spent or cursor.changed or file.needs_reopen):
             return
-        if file.young or file.emptied:
+        if file.young:
             self._warn_of_truncation(file)
             return self._forget(file)
         if file.is_owed and file.away and now - file.missing_since < MAX_AWAY:
             return
-        if file.is_owed and fate == "unlisted":
+        if file.emptied:
+            self._warn_of_truncation(file)
+        elif file.is_owed and fate == "unlisted":
             self._spout.log.warning("%s is no longer followed, and has unread lines", path)
         elif file.is_owed and not file.reported:
             self.losses.append(path)

@@ -135,7 +135,7 @@ class Tracer:
             elif seen.entry.path != file.entry.path or best in self._holder:  # not its successor
                 longer = best.member.named or not seen.member.named
                 best = seen if self._begins(seen, best, longer=longer) else best  # over a backup
-        if best is None and emptied and not file.spare:
+        if best is None and emptied and not (file.spare or (file.gone and file.emptied)):
             # The spout has read lines that were written between the copy and the truncation.
             for seen in reversed(candidates):
                 copied = seen.member.is_rotation and begin_alike(file, seen.glimpse)
@@ -256,7 +256,7 @@ def _may_go_on_in(file: FollowedFile, seen: Sighting, *, emptied: bool) -> bool:
     rotated = member.is_rotation and basename(member.log) == basename(file.log)
     if _is_plainly(file, seen) or (rotated and (packed or was.path == file.log)):
         return True
-    if member.is_rotation and emptied:  # it may have been rotated under another of its names
+    if member.is_rotation and emptied and not file.gone:  # it may have had several names
         return True
     if file.gone:
         return False

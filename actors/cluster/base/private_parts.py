@@ -1,0 +1,31 @@
+"""Checks that the installed Ray has the private parts that Rainband uses, which may change."""
+
+import importlib
+import operator
+
+TESTED = "2.61"
+
+# By module. Any run needs the first, and a private Ray needs the second too.
+FOR_PLACING = {
+    "ray._private.state": ["available_resources_per_node", "state.get_draining_nodes"],
+}
+FOR_PRIVATE_RAY = {
+    "ray._private.node": ["Node.start_api_server"],
+    "ray._private.parameter": ["RayParams"],
+    "ray._private.ray_constants": ["ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"],
+    "ray._raylet": ["AuthenticationTokenLoader.instance"],
+}
+
+
+def require(parts: dict[str, list[str]]) -> None:
+    """Raises `RuntimeError`, and names a Ray that works, if any of the parts is missing."""
+    for module, names in parts.items():
+        for name in names:
+            try:
+                operator.attrgetter(name)(importlib.import_module(module))
+            except (ImportError, AttributeError):
+                installed = importlib.import_module("ray").__version__
+                raise RuntimeError(
+                    f"Rainband cannot use Ray {installed}, which lacks {module}.{name}. Install "
+                    f"'ray[default]=={TESTED}.*' on every node, or a newer Rainband."
+                ) from None
