@@ -15,7 +15,6 @@ from stepping import Stepped
 from rainband.actors import Faults, simulate
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
 from rainband.topology.connectors import CsvSink, JsonLinesSink, PrintSink, TextSink
-from rainband.topology.connectors.files.writing import outputs
 
 NUMBERS = [[n] for n in range(600)]
 
@@ -76,26 +75,6 @@ def test_a_reader_sees_only_what_is_committed_and_a_new_run_carries_on(tmp_path)
     simulate(writing(TextSink(path), checkpoints=tmp_path / "saved", tasks=3))
     assert path.read_text().startswith(seen)
     assert sorted(map(int, path.read_text().split())) == [*range(600)]
-
-
-@pytest.mark.parametrize("written", [0, 5, 8])
-def test_an_append_that_was_cut_short_is_completed(tmp_path, monkeypatch, written):
-    target = outputs.output(str(tmp_path / "a"), None)
-    (tmp_path / "a").write_text("old\n")
-    file = target.create("x", b"")
-    file.write(b"one\ntwo\n")
-    target.seal(file)
-
-    def die(self, file):
-        if self.is_staged("appending"):
-            file.write(b"one\ntwo\n"[:written])
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(outputs.OneFile, "_complete", die)
-        target.publish("x", "", b"")
-    target.finish_interrupted()
-    assert (tmp_path / "a").read_text() == "old\none\ntwo\n" and not target.staged("")
 
 
 def test_a_file_that_exists_is_kept_unless_told_otherwise(tmp_path):

@@ -104,10 +104,14 @@ def test_what_is_staged_is_not_taken_for_published_when_the_store_fails(tmp_path
     settings = {"tasks": 1, "checkpoints": tmp_path / "saved"}
     with pytest.raises(TopologyFailed, match="plug"):
         simulate(counting(failing(TextSink, "before")(url), 5, **settings))
-    with monkeypatch.context() as patch, pytest.raises(TopologyFailed, match="the line is dead"):
-        patch.setattr(Store, "fails", lambda path: path.endswith("-0") and ".part." in path)
-        simulate(counting(TextSink(url), 5, **settings))
+    left = [True] * 3
+
+    def fails(path):
+        return path.endswith("-0") and ".part." in path and left and left.pop()
+
+    monkeypatch.setattr(Store, "fails", fails)
     simulate(counting(TextSink(url), 5, **settings))
+    assert not left
     assert "".join(path.read_text() for path in tmp_path.glob("new/[0-9]*")).split() == [*"01234"]
 
 

@@ -9,13 +9,17 @@ import xxhash
 
 from rainband.topology.components.stateful import Sink
 from rainband.topology.connectors.common import dead_letters
+from rainband.topology.connectors.common.outages import Outage
 from rainband.topology.connectors.common.urls import is_url, shown
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.times import Duration, seconds
 from rainband.topology.core.tuples import Tuple
 
 from ..paths import Path, resolve
 from ..remote import Options, filesystem
-from .outputs import PART, output
+from .one_file import OneFile
+from .outputs import PART, FileOutput, Parts
+from .url_parts import UrlParts
 
 IfExists = Literal["refuse", "replace", "append"]
 
@@ -32,9 +36,11 @@ class FileSink(Sink):
         if_exists: IfExists = "refuse",
         shared: bool = False,
         storage_options: Options = None,
+        connect_timeout: Duration = 10,
     ) -> None:
         self._path = resolve(path)
         self._if_exists, self._options = if_exists, storage_options
+        self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
         self.on_driver_node: bool = not is_url(self._path) and not shared
         folder, _, name = self._path.rpartition("/")
         example = f"{shown(self._path).rstrip('/')}/{PART}.txt"
@@ -59,9 +65,9 @@ class FileSink(Sink):
 
     def open(self) -> None:
         task = self.task
-        self._output = output(self._path, self._options)
-        self._output.make_folder()
         self._owner = xxhash.xxh3_64_hexdigest(repr((task.topology, task.component)).encode())
+        self._output = self._output_at(self._path)
+        self._output.open()
         self._header = b""
         self._buffer = bytearray()
         self._file: IO[bytes] | None = None
@@ -73,6 +79,8 @@ class FileSink(Sink):
         self._buffer += dead_letters.encoded(tup, self._line)
         if len(self._buffer) >= _BUFFER:
             self._spill()
+            if self._file and self._file.tell() > self._output.max_staged:
+                self.ask_for_checkpoint()
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         if not self._cleaned_up:  # under tuple trees, `recover` is not called on a replacement task
@@ -81,7 +89,7 @@ class FileSink(Sink):
         self._spill()
         if self._file is None:
             return None
-        self._output.seal(self._file)
+        self._output.seal(self._staged(), self._file)
         staged, self._file = self._staged(), None
         self._prepared.add(staged)
         self._count += 1
@@ -92,22 +100,27 @@ class FileSink(Sink):
         if token is None:
             return
         staged, same = token["staged"], token["path"] == self._path
-        target = self._output if same else output(token["path"], self._options)
+        target = self._output if same else self._output_at(token["path"])
         if target.is_staged(staged):
             target.publish(staged, token["part"], token["header"])
             if same and not self._claimed:
                 self._claimed = True
-                target.claim(self._owner)
+                target.claim()
         elif staged in self._prepared:
             raise FileNotFoundError(
                 f"What was staged for {shown(self._path)} is gone. Is another run writing to it?"
             )
+        else:
+            target.finish_interrupted(token["header"])
         self._prepared.discard(staged)
 
     def recover(self, tokens: list[Any]) -> None:
         if self.task.index:
             return  # the first task recovers for all
-        ours = self.task.reopened or (self.task.resumed and self._output.is_claimed(self._owner))
+        carries_on = self.task.reopened or (
+            self.task.resumed and self._output.is_staged(self._owner)
+        )
+        ours = self.task.reopened or (carries_on and self._output.is_claimed())
         if not ours and (existing := self._output.existing()):
             if self._if_exists == "refuse":
                 raise FileExistsError(
@@ -116,15 +129,17 @@ class FileSink(Sink):
                 )
             if self._if_exists == "replace":
                 self._output.clear()
-        self._output.finish_interrupted()
-        self._output.claim(self._owner)
+        if not carries_on and self._if_exists != "append":
+            self._output.drop_interrupted()
+        self._output.claim()
         super().recover(tokens)
+        self._output.finish_interrupted(None)
         self._abort_earlier(f"{self._owner}-")
 
     def close(self) -> None:
         if self._file is not None:
-            self._file.close()
-            self._output.discard(self._staged())
+            self._output.abort(self._staged(), self._file)
+        self._output.close()
 
     def exclusive_destination(self) -> str | None:
         return None if PART in self._path else self._path
@@ -132,6 +147,12 @@ class FileSink(Sink):
     def _line(self, tup: Tuple) -> bytes:
         """Formats a tuple as a line, including the newline."""
         raise NotImplementedError
+
+    def _output_at(self, path: str) -> FileOutput:
+        if is_url(path):
+            outage = Outage(self, shown(path), self._connect_timeout)
+            return UrlParts(path, self._owner, self._options, outage)
+        return Parts(path, self._owner) if PART in path else OneFile(path, self._owner, self.log)
 
     def _staged(self) -> str:
         return f"{self._owner}-{self.task.index}-{self.task.incarnation}-{self._count}"

@@ -11,6 +11,7 @@ from rainband.topology.connectors.common.json_values import to_json
 from rainband.topology.connectors.common.non_finite import unified, unified_throughout
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.times import Duration
 from rainband.topology.core.tuples import Tuple
 
 from ..paths import Path
@@ -35,6 +36,7 @@ class TextSink(FileSink):
             "replace" it, or "append" to it.
         shared: whether every node sees the local path. If not, tasks run on the driver's node.
         storage_options: what fsspec needs to open the URL.
+        connect_timeout: how long to wait for a store that has not yet answered in this run.
     """
 
     def _line(self, tup: Tuple) -> bytes:
@@ -54,6 +56,7 @@ class JsonLinesSink(FileSink):
             "replace" it, or "append" to it.
         shared: whether every node sees the local path. If not, tasks run on the driver's node.
         storage_options: what fsspec needs to open the URL.
+        connect_timeout: how long to wait for a store that has not yet answered in this run.
     """
 
     def _line(self, tup: Tuple) -> bytes:
@@ -77,6 +80,7 @@ class CsvSink(FileSink):
             "replace" it, or "append" to it.
         shared: whether every node sees the local path. If not, tasks run on the driver's node.
         storage_options: what fsspec needs to open the URL.
+        connect_timeout: how long to wait for a store that has not yet answered in this run.
     """
 
     def __init__(
@@ -90,8 +94,15 @@ class CsvSink(FileSink):
         if_exists: IfExists = "refuse",
         shared: bool = False,
         storage_options: Options = None,
+        connect_timeout: Duration = 10,
     ) -> None:
-        super().__init__(path, if_exists=if_exists, shared=shared, storage_options=storage_options)
+        super().__init__(
+            path,
+            if_exists=if_exists,
+            shared=shared,
+            storage_options=storage_options,
+            connect_timeout=connect_timeout,
+        )
         if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n':
             raise TopologyError(f"delimiter must be one character, like ';', not {delimiter!r}.")
         self._picks = fields is not None
