@@ -24,7 +24,6 @@ _NUMERIC = (int, float, Decimal)
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], False)
 _PLAIN_NUMBERS = re.compile(r"[0-9+\-.\n]*")
-_ISO_DATES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:[^\n]*)?\n)*+")
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
@@ -169,7 +168,7 @@ class FieldConverter:
             convert = str
         elif kind in _NUMERIC and (point or kind is int):
             convert = kind if _PLAIN_NUMBERS.fullmatch("\n".join(filled)) else None
-        elif kind in (date, datetime) and _ISO_DATES.fullmatch("\n".join(filled) + "\n"):
+        elif kind in (date, datetime) and dates.are_iso(filled):
             convert = (date if kind is date else datetime).fromisoformat
         if convert is None:
             return None
