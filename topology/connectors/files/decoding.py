@@ -19,7 +19,6 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"PAR1\x15": "Parquet",
     b"%PDF-": "a PDF",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # Western words never have so many accents in a row
 
@@ -48,7 +47,8 @@ class Decoding:
     """Finds line endings and decodes lines, for the file that begins with `head`.
 
     A byte-order mark overrides `encoding`. With neither, the file is read as UTF-8. A line that is
-    not valid UTF-8 is then tried as Windows-1252, unless `head` shows that the file is UTF-8.
+    not valid UTF-8 is then tried as Windows-1252, unless `head` shows that the file is UTF-8. The
+    bytes cannot tell Windows-1252 from its neighbours, so `doubt` then has a warning to give.
     """
 
     def __init__(self, head: bytes, encoding: str | None) -> None:
@@ -62,6 +62,7 @@ class Decoding:
         named = {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8", None: "utf-8"}
         self.name = named.get(name, name or "")
         self.start = len(mark)
+        self.doubt: str | None = None
         self._lenient = name is None and not _proves_utf8(head)
         self._feed, self._return = "\n".encode(self.name), "\r".encode(self.name)
         self.unit = len(self._feed)
@@ -106,11 +107,22 @@ class Decoding:
         western = self._lenient and not _OTHER_SCRIPT.search(raw)
         for name in (self.name, "cp1252") if western else (self.name,):
             try:
-                return raw.decode(name)
+                line = raw.decode(name)
             except UnicodeError:
-                pass
+                continue
+            if name != self.name and self.doubt is None:
+                self.doubt = _doubt(line)
+            return line
         tried = self.name.upper() + (" or Windows-1252" if self._lenient else "")
         return garbled(raw, f"it is not {tried}. Save the file as UTF-8, or give its encoding=.")
+
+
+def _doubt(line: str) -> str:
+    word = next(word for word in re.split(r"[ \t,;|\"]", line) if not word.isascii())
+    return (
+        f"is not UTF-8, so it is read as Windows-1252, which gives {word[:40]!r}. If that is "
+        "wrong, give its encoding=, such as 'cp1250'; if it is right, give encoding='cp1252'."
+    )
 
 
 def _unmarked_utf16(head: bytes) -> str | None:
