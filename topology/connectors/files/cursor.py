@@ -138,6 +138,10 @@ class LineCursor:
         """Whether it still holds a partial line, or lines that have not been taken."""
         return self._decoding is None or bool(self._rest) or self._next < len(self._lines)
 
+    def doubt(self) -> str | None:
+        """Returns a warning, if the encoding of a line so far was a guess."""
+        return self._decoding.doubt if self._decoding else None
+
     def where(self, index: int) -> str:
         """Returns the path and line number of the `index`th line not yet taken, for a message."""
         if self._lines_before_start is None:  # counted lazily, since it means reading up to `start`

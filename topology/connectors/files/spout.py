@@ -6,6 +6,7 @@ from typing import Any
 from rainband.topology.components.base import Spout
 from rainband.topology.core.errors import TopologyError
 
+from ..common.urls import shown
 from ..common.values.fields import FieldConverter
 from .cursor import LineCursor
 from .decoding import Garbled, check_encoding
@@ -46,6 +47,7 @@ class FileSpout(Spout):
 
     def open(self) -> None:
         self._batch_size = 1
+        self._doubted = False
         self._source = (
             Follower(self, self._locations, self._past, self._encoding)
             if self._follow
@@ -91,6 +93,9 @@ class FileSpout(Spout):
                 break
             count *= 4  # a record spans more lines than were fetched
         cursor.take(used)
+        if not self._doubted and (doubt := cursor.doubt()):
+            self._doubted = True
+            self.log.warning("%s %s", shown(cursor.path), doubt)
         if not used or cursor.ends_after(0):
             self._source.exhausted()
 
