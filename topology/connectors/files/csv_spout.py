@@ -1,7 +1,6 @@
 """The spout for CSV files."""
 
 import csv
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,23 +10,26 @@ from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import shown
 from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec
-from . import csv_layout
-from .csv_layout import CsvTable
+from ..common.values.numbers import decimal_mark
 from .cursor import MAX_LINE, LineCursor
 from .decoding import Garbled
 from .paths import Path
 from .remote import Options
 from .spout import FileSpout
+from .tables import layout as csv_layout
+from .tables.layout import CsvTable
+from .tables.quoting import Quoting
+from .tables.totals import LABEL, Totals, is_note
 
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
-_AFTER_TOTAL = 20  # blank lines
+_AFTER_TOTAL = 20  # blank lines and notes
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Layout:
     table: CsvTable
     places: list[Any]  # each field's column
     columns: list[FieldConverter]
+    totals: Totals | None = None  # made when the first row with such a label is met
 
 
 class CsvSpout(FileSpout):
@@ -46,14 +48,16 @@ class CsvSpout(FileSpout):
         nulls: the texts that mean None in a field with a type. An empty cell always does.
         delimiter: the character between cells. By default a tab, ";", "|" or "," is detected.
         quote: the character that quotes a cell, or None if quotes are ordinary text.
+        escape: the character that comes before a quote in a quoted cell, such as the backslash
+            that Spark writes. By default such a quote is doubled.
         header: True to find the header, its line number, or False if there is none. With False,
             `fields` names all the columns in order.
         decimal: the decimal mark, "." or ",". By default it is inferred from each file's first
             rows.
         day_first: whether 03/04/2025 is 3 April. By default it is inferred in the same way.
         strip: whether to remove the spaces around each cell.
-        totals: what to do with a last row that begins with "Total": "refuse" it as a bad record,
-            "skip" it, or "keep" it.
+        totals: what to do with a row of totals, labelled "Total" or "Sum": "refuse" it as a bad
+            record, "skip" it, or "keep" it.
         follow: whether to wait for new lines and new files, and follow logs through rotation.
         encoding: the encoding of files that have no byte-order mark. The default is UTF-8, with
             Windows-1252 as a fallback.
@@ -71,6 +75,7 @@ class CsvSpout(FileSpout):
         nulls: Iterable[str] = NULLS,
         delimiter: str | None = None,
         quote: str | None = '"',
+        escape: str | None = None,
         header: bool | int = True,
         decimal: Literal[".", ","] | None = None,
         day_first: bool | None = None,
@@ -89,6 +94,13 @@ class CsvSpout(FileSpout):
             raise TopologyError(f"delimiter must be one character, like ';', not {delimiter!r}.")
         if quote is not None and not (isinstance(quote, str) and len(quote) == 1):
             raise TopologyError(f"quote must be one character or None, not {quote!r}.")
+        one = (
+            isinstance(escape, str) and len(escape) == 1 and escape not in f"\r\n{delimiter or ''}"
+        )
+        if escape is not None and not (one and quote):
+            raise TopologyError(
+                f"escape must be one character, like '\\\\', and needs a quote; not {escape!r}."
+            )
         if not isinstance(header, int) or (header is not False and header < 1):
             raise TopologyError(f"header must be True, False or a line from 1, not {header!r}.")
         if totals not in ("refuse", "skip", "keep"):
@@ -96,7 +108,8 @@ class CsvSpout(FileSpout):
         if header is False and fields is None:
             raise TopologyError("With header=False, give the columns' names, in order, in fields=.")
         self._delimiter, self._header, self._strip, self._totals = delimiter, header, strip, totals
-        self._quote = quote
+        self._quoting = Quoting(quote, None if escape == quote else escape)
+        self._decimal = decimal
         self._wanted = None if fields is None else Fields(fields).names
         _allow_long_cells()
         table = self._first_layout(self._find_table)
@@ -115,7 +128,7 @@ class CsvSpout(FileSpout):
         lines, complete = cursor.head()
         try:
             table = csv_layout.find_table(
-                lines, self._wanted, self._delimiter, self._header, self._quote
+                lines, self._wanted, self._delimiter, self._header, self._quoting
             )
             if table and (twice := csv_layout.repeated(self._wanted or table.names, table.names)):
                 raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
@@ -138,7 +151,8 @@ class CsvSpout(FileSpout):
                 f"{shown(cursor.path)} has columns that the first file lacks, {extra}. Name the "
                 "ones to read in fields=."
             )
-        rows = [[row[at] for at in places] for row in table.sample if len(row) > max(places)]
+        sample = [row.cells for row in table.sample]
+        rows = [[row[at] for at in places] for row in sample if len(row) > max(places)]
         columns = self._fields.columns(rows, prefer_point=table.delimiter != ";")
         layout = _Layout(replace(table, sample=[]), places, columns)
         # Do not cache the layout of a short file that is still growing: more rows may change it.
@@ -153,7 +167,7 @@ class CsvSpout(FileSpout):
             return len(lines) if cursor.final else 0
         if cursor.taken < layout.table.start:
             return min(len(lines), layout.table.start - cursor.taken)
-        rows, origins, used = self._parse(lines, cursor, layout.table, last=last)
+        rows, origins, used = self._parse(lines, cursor, layout, last=last)
         if rows:
             by_column = list(zip(*rows, strict=False))
             cells: list[Any] = [by_column[at] for at in layout.places]
@@ -163,11 +177,11 @@ class CsvSpout(FileSpout):
         return used
 
     def _parse(
-        self, lines: list[str], cursor: LineCursor, table: CsvTable, *, last: bool
+        self, lines: list[str], cursor: LineCursor, layout: _Layout, *, last: bool
     ) -> tuple[list[list[str]], list[tuple[int, str]], int]:
         """Returns the valid rows, each one's line index and text, and how many lines were used."""
-        options = {"skipinitialspace": self._strip, "strict": True}
-        reader = csv_layout.reader(lines, table.delimiter, self._quote, **options)
+        table = layout.table
+        reader = self._quoting.reader(lines, table.delimiter, strip=self._strip, strict=True)
         rows, origins, used, width = [], [], 0, len(table.names)
         try:
             for row in reader:
@@ -177,21 +191,22 @@ class CsvSpout(FileSpout):
                     self._refuse(cursor, first, text)
                 elif not (row and row[0].strip()) and not "".join(row).strip():
                     pass
+                elif LABEL.match(text) and self._is_total(row, cursor, layout, used):
+                    if self._totals == "refuse":
+                        why = "it looks like a row of totals. Give totals='skip' or totals='keep'."
+                        self._refuse(cursor, first, text, why)
                 elif len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
                     self._refuse(cursor, first, text, _misfit(len(row), table))
                 elif row[-1] == table.names[-1] and self._repeats_header(row, table):
                     pass
-                elif len(row[0]) < 16 and _TOTAL.fullmatch(row[0]) and self._is_total(cursor, used):
-                    if self._totals == "refuse":
-                        why = "it looks like a row of totals. Give totals='skip' or totals='keep'."
-                        self._refuse(cursor, first, text, why)
                 else:
                     rows.append(row)
                     origins.append((first, text))
         except csv.Error as error:
             # Refuse only the row's first line, so that a stray quote does not swallow later rows.
             if last or "unexpected end" not in str(error):
-                why = "a quote is not closed where its cell ends. Double it, or give quote=None."
+                cure = r"Give escape='\\'" if '\\"' in lines[used] else "Double it"
+                why = f"a quote is not closed where its cell ends. {cure}, or give quote=None."
                 self._refuse(cursor, used, lines[used], why)
                 used += 1
         return rows, origins, used
@@ -201,12 +216,25 @@ class CsvSpout(FileSpout):
         cells = [cell.strip(' \ufeff"') for cell in row]
         return self._header is not False and len(row) > 1 and cells == table.names
 
-    def _is_total(self, cursor: LineCursor, end: int) -> bool:
-        """Whether to refuse or skip a "Total" row that ends at `end`: it must be the last."""
-        if self._totals == "keep" or not cursor.final or cursor.taken + end < 4:
+    def _is_total(self, row: list[str], cursor: LineCursor, layout: _Layout, end: int) -> bool:
+        """Whether to refuse or skip a row that has the label of totals, and ends at `end`."""
+        if self._totals == "keep" or self._repeats_header(row, layout.table):
             return False
+        if layout.totals is None:
+            sample = (self._find_table(cursor) or layout.table).sample
+            decimal = self._decimal or decimal_mark(c for row in sample for c in row.cells)
+            usual = "," if layout.table.delimiter == ";" else "."
+            layout.totals = Totals(sample, decimal or usual)
+        last = cursor.final and self._is_last(cursor, layout.table, end)
+        return layout.totals.include(row, cursor.taken + end, last=last)
+
+    def _is_last(self, cursor: LineCursor, table: CsvTable, end: int) -> bool:
+        """Whether only blank rows and notes follow the row that ends at `end`."""
         lines = cursor.peek(end + _AFTER_TOTAL)
-        return cursor.ends_after(len(lines)) and not "".join(lines[end:]).strip(' \t,;|"')
+        if not cursor.ends_after(len(lines)):
+            return False
+        rows = self._quoting.reader(lines[end:], table.delimiter, strip=True, strict=False)
+        return all(is_note(row) if len(table.names) > 1 else not any(row) for row in rows)
 
 
 def _joined(lines: list[str]) -> str:

@@ -12,7 +12,8 @@ from rainband.topology.components.base import Outputs
 from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import shown
-from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec, plain_name
+from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec
+from ..common.values.spellings import Spellings
 from .cursor import LineCursor
 from .paths import Path
 from .remote import Options
@@ -20,8 +21,7 @@ from .spout import FileSpout
 
 _decode = msgspec.json.Decoder().decode
 
-
-_MAX_KEYS = 10_000  # how many unused keys are cached
+_Layout = tuple[list[FieldConverter], Spellings]
 
 
 class JsonLinesSpout(FileSpout):
@@ -69,8 +69,6 @@ class JsonLinesSpout(FileSpout):
             )
         self._fields = Fields(fields, nulls, decimal, day_first)
         self.outputs: Outputs = list(self._fields.names)
-        self._by_plain_name = {plain_name(name): name for name in self.outputs}
-        self._unaliased = set(self.outputs)  # keys known not to be another spelling of a field
 
     def open(self) -> None:
         super().open()
@@ -79,12 +77,12 @@ class JsonLinesSpout(FileSpout):
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
     ) -> int:
-        columns: list[FieldConverter] = cursor.layout or self._lay_out(cursor)
+        columns, spellings = cursor.layout or self._lay_out(cursor)
         if records := self._fast_records(lines):
             cells = [list(map(attrgetter(name), records)) for name in records[0].__struct_fields__]
             self._emit_rows(columns, cells, enumerate(lines), cursor, partition)
         else:
-            self._emit_each(lines, columns, cursor, partition)
+            self._emit_each(lines, (columns, spellings), cursor, partition)
         return len(lines)
 
     def _fast_records(self, lines: list[str]) -> list[Any] | None:
@@ -100,10 +98,10 @@ class JsonLinesSpout(FileSpout):
             return None
 
     def _emit_each(
-        self, lines: list[str], columns: list[FieldConverter], cursor: LineCursor, partition: Any
+        self, lines: list[str], layout: _Layout, cursor: LineCursor, partition: Any
     ) -> None:
         records, origins, names = [], [], self._fields.names
-        keys = set(names)
+        keys, (columns, spellings) = set(names), layout
         for origin in enumerate(lines):
             line = origin[1]
             try:
@@ -112,8 +110,8 @@ class JsonLinesSpout(FileSpout):
                 if line.strip():
                     self._refuse(cursor, *origin, str(error))
                 continue
-            if not record.keys() <= self._unaliased:
-                record = self._respelled(record)
+            if not record.keys() <= spellings.settled:
+                record = spellings.respelled(record)
             if self._all_keys and not record.keys() <= keys:
                 extra = min(record.keys() - keys)
                 self._refuse(
@@ -127,27 +125,29 @@ class JsonLinesSpout(FileSpout):
                 origins.append(origin)
         cells = [[record.get(key) for record in records] for key in names]
         if Decimal in self._fields.kinds:  # a float would lose digits
-            exact = [self._respelled(json.loads(line, parse_float=Decimal)) for _, line in origins]
+            exact = [
+                spellings.respelled(json.loads(line, parse_float=Decimal)) for _, line in origins
+            ]
             for index, (key, kind) in enumerate(zip(names, self._fields.kinds, strict=True)):
                 cells[index] = [r.get(key) for r in exact] if kind is Decimal else cells[index]
         self._emit_rows(columns, cells, origins, cursor, partition)
 
-    def _respelled(self, record: dict[str, Any]) -> dict[str, Any]:
-        for key in sorted(record.keys() - self._unaliased):
-            if name := self._by_plain_name.get(plain_name(key)):
-                record.setdefault(name, record.pop(key))
-            elif len(self._unaliased) < _MAX_KEYS:
-                self._unaliased.add(key)
-        return record
-
-    def _lay_out(self, cursor: LineCursor) -> list[FieldConverter]:
-        sample, names = list(map(self._respelled, _sample(cursor))), self._fields.names
+    def _lay_out(self, cursor: LineCursor) -> _Layout:
+        (lines, complete), names = cursor.head(), self._fields.names
+        sample = _sample(lines)
+        spellings = Spellings(names, sample)
+        sample = list(map(spellings.respelled, sample))
         absent = [name for name in names if not any(name in record for record in sample)]
         if sample and absent and not cursor.taken:
             self.log.warning("The first lines of %s have no %s", shown(cursor.path), absent)
+        for name, key in spellings.doubtful.items() if not cursor.taken else ():
+            doubt = "The first lines of %s have no %r, so %r is read for it"
+            self.log.warning(doubt, shown(cursor.path), name, key)
         rows = [[record.get(name) for name in names] for record in sample]
-        cursor.layout = columns = self._fields.columns(rows, text=False)
-        return columns
+        layout = self._fields.columns(rows, text=False), spellings
+        # Do not cache the layout of a short file that is still growing: more lines may change it.
+        cursor.layout = layout if complete else None
+        return layout
 
 
 def _fast_decoder(fields: Fields, all_keys: bool) -> Callable[[str], Any] | None:
@@ -184,9 +184,9 @@ def _parse(line: str) -> dict[str, Any]:
     return record
 
 
-def _sample(cursor: LineCursor) -> list[dict[str, Any]]:
+def _sample(lines: list[str]) -> list[dict[str, Any]]:
     records = []
-    for line in cursor.head()[0]:
+    for line in lines:
         try:
             records.append(_parse(line))
         except ValueError:
@@ -195,7 +195,7 @@ def _sample(cursor: LineCursor) -> list[dict[str, Any]]:
 
 
 def _first_keys(cursor: LineCursor) -> list[str] | None:
-    keys = list(dict.fromkeys(key for record in _sample(cursor) for key in record))
+    keys = list(dict.fromkeys(key for record in _sample(cursor.head()[0]) for key in record))
     for number, line in enumerate([] if keys else cursor.head()[0], 1):
         try:
             _parse(line if line.strip() else "{}")

@@ -1,13 +1,13 @@
 """Finds a CSV file's delimiter and its header row, which may lie below titles and notes."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ..common.values.fields import plain_name
+from rainband.topology.connectors.common.values.fields import plain_name
+
+from .quoting import Quoting
 
 DELIMITERS = "\t;|,"  # a tie goes to the earlier, since a comma is the likeliest to be text
 MAX_ROWS = 200  # how many rows are examined
@@ -36,7 +36,7 @@ class CsvTable:
     delimiter: str
     start: int  # how many lines come before the data
     names: list[str]  # the column names
-    sample: list[list[str]]
+    sample: list[SampleRow]
 
 
 def find_table(
@@ -44,7 +44,7 @@ def find_table(
     wanted: Sequence[str] | None,
     delimiter: str | None,
     header: bool | int,
-    quote: str | None,
+    quoting: Quoting,
 ) -> CsvTable | None:
     """Finds the table in a file's first lines, or returns None if they hold no rows.
 
@@ -53,14 +53,14 @@ def find_table(
     declared = _DECLARED.fullmatch(lines[0].strip(" ")) if lines else None
     skip = header - 1 if type(header) is int else 1 if declared else 0
     delimiters = delimiter or (declared[1] if declared else DELIMITERS)
-    tables = {mark: rows for mark in delimiters if (rows := _rows(lines, skip, mark, quote))}
+    tables = {mark: rows for mark in delimiters if (rows := _rows(lines, skip, mark, quoting))}
     if not tables:
         return None
     ranked = sorted(tables, key=lambda mark: _rank(tables[mark], mark))
     if header is False:
         assert wanted
         ranked.sort(key=lambda mark: len(tables[mark][0].cells) != len(wanted))
-        return CsvTable(ranked[0], skip, list(wanted), [row.cells for row in tables[ranked[0]]])
+        return CsvTable(ranked[0], skip, list(wanted), tables[ranked[0]])
     for mark in ranked if wanted else ():
         for row in tables[mark][: 1 if type(header) is int else None]:
             if wanted and None not in positions(wanted, row.cells):
@@ -87,9 +87,10 @@ def find_table(
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """Returns each field's column index, or None if it has no column.
 
-    An exact match wins. Otherwise case, spaces, hyphens and underscores are ignored.
+    An exact match wins. Otherwise case, spaces, hyphens and underscores are ignored, among the
+    columns that no other field names exactly.
     """
-    plain = [plain_name(name) for name in names]
+    plain = [None if name in wanted else plain_name(name) for name in names]
     found: list[int | None] = []
     for name in wanted:
         exact = [at for at, other in enumerate(names) if other == name]
@@ -99,18 +100,12 @@ def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
 
 
 def repeated(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
-    plain = Counter(map(plain_name, names))
+    plain = Counter(plain_name(name) for name in names if name not in wanted)
     return [n for n in wanted if (names.count(n) or plain[plain_name(n)]) > 1]
 
 
-def reader(lines: Iterable[str], delimiter: str, quote: str | None, **options: Any) -> Any:
-    ended = [line + "\n" for line in lines]
-    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    return csv.reader(ended, delimiter=delimiter, quotechar=quote, quoting=quoting, **options)
-
-
-def _rows(lines: Sequence[str], skip: int, delimiter: str, quote: str | None) -> list[SampleRow]:
-    parsed = reader(lines[skip:], delimiter, quote, skipinitialspace=True)
+def _rows(lines: Sequence[str], skip: int, delimiter: str, quoting: Quoting) -> list[SampleRow]:
+    parsed = quoting.reader(lines[skip:], delimiter, strip=True, strict=False)
     rows = []
     for cells in parsed:
         if any(cell.strip() for cell in cells):
@@ -175,6 +170,4 @@ def _is_above_numbers(rows: Sequence[SampleRow], at: int) -> bool:
 
 def _below(header: SampleRow, rows: Sequence[SampleRow], delimiter: str) -> CsvTable:
     names = [cell or f"column_{at}" for at, cell in enumerate(header.cells[: header.width], 1)]
-    return CsvTable(
-        delimiter, header.end, names, [row.cells for row in rows if row.end > header.end]
-    )
+    return CsvTable(delimiter, header.end, names, [row for row in rows if row.end > header.end])

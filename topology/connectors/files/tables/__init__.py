@@ -1,0 +1,1 @@
+"""Finds the table in a CSV file, and splits its lines into rows."""
