@@ -13,6 +13,7 @@ from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec
 from ..common.values.numbers import decimal_mark
 from .cursor import MAX_LINE, LineCursor
 from .decoding import Garbled
+from .opened import UnreadableFile
 from .paths import Path
 from .remote import Options
 from .spout import FileSpout
@@ -110,6 +111,7 @@ class CsvSpout(FileSpout):
         self._delimiter, self._header, self._strip, self._totals = delimiter, header, strip, totals
         self._quoting = Quoting(quote, None if escape == quote else escape)
         self._decimal = decimal
+        self._first_record_line = 1 if header is False else 2
         self._wanted = None if fields is None else Fields(fields).names
         _allow_long_cells()
         table = self._first_layout(self._find_table)
@@ -136,9 +138,11 @@ class CsvSpout(FileSpout):
             if not complete and not cursor.quiet and len(lines) < 5:
                 return None  # the header may not have been written yet
             why = next((line.why for line in lines[:5] if isinstance(line, Garbled)), error)
-            raise ValueError(f"{shown(cursor.path)}: {why}") from None
+            raise UnreadableFile(f"{shown(cursor.path)}: {why}") from None
         if table is None and lines and complete and type(self._header) is int:
-            raise ValueError(f"{shown(cursor.path)} has no line {self._header}. Correct header=.")
+            raise UnreadableFile(
+                f"{shown(cursor.path)} has no line {self._header}. Correct header=."
+            )
         return table
 
     def _lay_out(self, cursor: LineCursor) -> _Layout | None:
@@ -147,7 +151,7 @@ class CsvSpout(FileSpout):
         places: list[Any] = csv_layout.positions(self._fields.names, table.names)
         if self._all_columns and len(table.names) > len(places):
             extra = [name for at, name in enumerate(table.names) if at not in places]
-            raise ValueError(
+            raise UnreadableFile(
                 f"{shown(cursor.path)} has columns that the first file lacks, {extra}. Name the "
                 "ones to read in fields=."
             )
