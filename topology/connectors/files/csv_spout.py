@@ -187,20 +187,22 @@ class CsvSpout(FileSpout):
         table = layout.table
         reader = self._quoting.reader(lines, table.delimiter, strip=self._strip, strict=True)
         rows, origins, used, width = [], [], 0, len(table.names)
+        # Bad rows are refused last, since `_is_total` may fail to read, and the batch come again.
+        bad: list[tuple[int, str, str]] = []
         try:
             for row in reader:
                 first, used = used, reader.line_num
                 text = lines[first] if used == first + 1 else _joined(lines[first:used])
                 if type(text) is not str:
-                    self._refuse(cursor, first, text)
+                    bad.append((first, text, ""))
                 elif not (row and row[0].strip()) and not "".join(row).strip():
                     pass
                 elif LABEL.match(text) and self._is_total(row, cursor, layout, used):
                     if self._totals == "refuse":
                         why = "it looks like a row of totals. Give totals='skip' or totals='keep'."
-                        self._refuse(cursor, first, text, why)
+                        bad.append((first, text, why))
                 elif len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-                    self._refuse(cursor, first, text, _misfit(len(row), table))
+                    bad.append((first, text, _misfit(len(row), table)))
                 elif row[-1] == table.names[-1] and self._repeats_header(row, table):
                     pass
                 else:
@@ -211,8 +213,10 @@ class CsvSpout(FileSpout):
             if last or "unexpected end" not in str(error):
                 cure = r"Give escape='\\'" if '\\"' in lines[used] else "Double it"
                 why = f"a quote is not closed where its cell ends. {cure}, or give quote=None."
-                self._refuse(cursor, used, lines[used], why)
+                bad.append((used, lines[used], why))
                 used += 1
+        for refusal in bad:
+            self._refuse(cursor, *refusal)
         return rows, origins, used
 
     def _repeats_header(self, row: list[str], table: CsvTable) -> bool:

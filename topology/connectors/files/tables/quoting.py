@@ -37,7 +37,8 @@ def _mender(delimiter: str, quote: str, escape: str | None, strip: bool) -> Call
     d, q, e = (re.escape(mark or "") for mark in (delimiter, quote, escape))
     spaces = " \t".replace(delimiter, "")
     padding = rf"[{spaces}]++(?![^{d}\n])"
-    needed = re.compile(rf"{q}{padding}")
+    signs = [quote + space for space in spaces] + ([escape] if escape else [])
+    padded = re.compile(q + padding)
     inside = rf"[^{q}{e}]++|{q}{q}" + (rf"|{e}[{q}{e}]?+" if escape else "")
     before = " *" if strip and delimiter != " " else ""
     # The last cell may be open, with its end in lines that are still to come.
@@ -51,7 +52,9 @@ def _mender(delimiter: str, quote: str, escape: str | None, strip: bool) -> Call
         return found[1] + (escaped.sub(unescape, found[2]) if escape else found[2]) + found[3]
 
     def mend(text: str) -> str:
-        wanted = (escape and escape in text) or needed.search(text)
-        return cell.sub(standard, text) if wanted else text
+        # The searches go from the fastest to the most exact.
+        if any(sign[-1] in text and sign in text for sign in signs):
+            return cell.sub(standard, text) if escape or padded.search(text) else text
+        return text
 
     return mend
