@@ -85,17 +85,17 @@ def test_each_request_to_s3_may_fail_and_a_recovery_lists_only_what_is_staged(re
 
     relay.fault = fault
     rows = [[f"{n:01000}"] for n in range(6000)]  # more than one part of an upload
-    topology = Topology("large", guarantee="exactly_once")
-    sink = TextSink("s3://bucket/large/{part}.txt", storage_options=relay.options)
+    topology = Topology("copy", guarantee="exactly_once")
+    sink = TextSink("s3://bucket/small/{part}.txt", storage_options=relay.options)
     topology.spout("rows", ListSpout(rows[:10], fields=["n"])).into(sink)
     simulate(topology)
-    assert written(relay.direct, "bucket/large") == [n for (n,) in rows[:10]]
+    assert written(relay.direct, "bucket/small") == [n for (n,) in rows[:10]]
     assert {command for (command, _), count in tries.items() if count > 1} >= {"PUT", "DELETE"}
-    assert len(relay.direct.ls("bucket/large")) == 2  # the part and the claim
+    assert len(relay.direct.ls("bucket/small")) == 2  # the part and the claim
 
     left = ["refused", "reply lost"]
     relay.fault = lambda request: "partNumber=1" in request.path and left and left.pop()
-    topology = Topology("large", guarantee="exactly_once")
+    topology = Topology("copy", guarantee="exactly_once")
     sink = TextSink("s3://bucket/parts/{part}.txt", storage_options=relay.options)
     topology.spout("rows", ListSpout(rows, fields=["n"])).into(sink)
     simulate(topology)
