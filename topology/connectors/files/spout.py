@@ -8,6 +8,7 @@ from rainband.topology.components.base import Spout
 from rainband.topology.core.errors import TopologyError
 
 from ..common.outages import Outage, Unreachable
+from ..common.urls import shown
 from ..common.values.fields import FieldConverter
 from .cursor import LineCursor
 from .decoding import Garbled, check_encoding
@@ -51,6 +52,7 @@ class FileSpout(Spout):
 
     def open(self) -> None:
         self._batch_size = 1
+        self._doubted = False
         self._outage = Outage(self, self._locations.shown, math.inf)
         self._source = (
             Follower(self, self._locations, self._past, self._encoding, self._first_record_line)
@@ -117,6 +119,9 @@ class FileSpout(Spout):
                 break
             count *= 4  # a record spans more lines than were fetched
         cursor.take(used)
+        if not self._doubted and (doubt := cursor.doubt()):
+            self._doubted = True
+            self.log.warning("%s %s", shown(cursor.path), doubt)
         if not used or cursor.ends_after(0):
             self._source.exhausted()
 
