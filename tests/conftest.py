@@ -64,7 +64,27 @@ def execute(request):
     return lambda topology, *collect: engine(topology, collect=collect, timeout=120)
 
 
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory, require):
+    """The options that reach an S3 server. Each test uses a folder of its own in "bucket"."""
+    from stores import seaweed
+
+    require("weed")
+    with seaweed(tmp_path_factory.mktemp("s3")) as options:
+        yield options
+
+
 @pytest.fixture
+def relay(s3, monkeypatch):
+    """A way to the S3 server on which requests can fail, for clients that do not retry."""
+    from stores import relayed
+
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    with relayed(s3) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def require():
     """Skips a test that lacks root or a program, except in CI, where that is a failure."""
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, Protocol, TypeVar
 
+from rainband.topology.core.storage_errors import is_passing
+
 from .manifest import StoreError
 
 T = TypeVar("T")
@@ -182,12 +184,8 @@ class Remote(Folder):
         self._made = False
 
     def names(self) -> list[str]:
-        with self._connection() as system:
-            system.invalidate_cache()
-            try:
-                return [path.rpartition("/")[2] for path in system.ls(self._root, detail=False)]
-            except FileNotFoundError:
-                return []
+        # For FTP, fsspec also gives an empty list if the server was busy, so that is checked.
+        return self._list() or ([] if self._shared else self._list())
 
     def read(self, name: str) -> bytes:
         with self._connection() as system:
@@ -216,7 +214,7 @@ class Remote(Folder):
 
     def remove(self, names: Collection[str]) -> None:
         def remove_one(name: str) -> None:  # `rm` would read the path as a glob
-            with self._connection() as system, contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError), self._connection() as system:
                 system.rm_file(self._path(name))
 
         self.for_each(names, remove_one)
@@ -226,6 +224,14 @@ class Remote(Folder):
             return super().for_each(names, action)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             return list(pool.map(action, names))
+
+    def _list(self) -> list[str]:
+        try:
+            with self._connection() as system:
+                system.invalidate_cache()
+                return [path.rpartition("/")[2] for path in system.ls(self._root, detail=False)]
+        except FileNotFoundError:
+            return []
 
     def _create_if_new(self, name: str, data: bytes) -> None:
         try:
@@ -245,7 +251,12 @@ class Remote(Folder):
     def _connection(self) -> Iterator[Any]:
         system = self._shared or getattr(self._own, "system", None) or self._connect()[0]
         self._own.system = None
-        yield system
+        try:
+            yield system
+        except FileNotFoundError as error:
+            if is_passing(error):  # for FTP, fsspec raises this whatever went wrong
+                raise OSError(str(error.__cause__)) from error
+            raise
         self._own.system = system
 
     def _connect(self) -> tuple[Any, str]:

@@ -76,21 +76,21 @@ def shape(value):
     return tuple(map(shape, value)) if type(value) is tuple else type(value)
 
 
-def run(location, spout, bolt, timeout):
+def run(location, spout, bolt, timeout, tasks=1):
     STORED.clear()
     SEEN.clear()
     topology = Topology("kept", guarantee="exactly_once", checkpoints=location)
-    topology.bolt("out", bolt, inputs=topology.spout("in", spout))
+    topology.bolt("out", bolt, inputs=topology.spout("in", spout, tasks=tasks))
     with contextlib.suppress(TimeoutError):
         simulate(topology, timeout=timeout)
 
 
-def read_on(location, spout, positions, timeout=None):
-    """What a watched spout reads after these positions. Its own must look like them."""
+def read_on(location, spout, positions, timeout=None, *, current=True):
+    """What a watched spout reads after these positions. If `current`, its own look like them."""
     run(location, Holder(positions), See(), 1.5)
     run(location, spout, See(), timeout)
     found = {shape(item) for stored in STORED for item in stored.items()}
-    assert found and found <= set(map(shape, positions.items()))
+    assert found and (not current or found <= set(map(shape, positions.items())))
     return list(SEEN)
 
 

@@ -1,43 +1,16 @@
 """Checkpoints in a real S3-compatible server: SeaweedFS, on loopback."""
 
-import json
 import time
 
 import pytest
 import s3fs
 from parts import Count, until
-from ports import free_ports
-from servers import Server
 
 from rainband.actors import run, start
 from rainband.actors.store.folders import Remote
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
-
-KEYS = {"key": "rainband", "secret": "not-a-secret"}
-
-
-@pytest.fixture
-def s3(tmp_path, require):
-    """The options that reach a new server, which has the bucket "bucket"."""
-    require("weed")
-    credentials = [{"accessKey": KEYS["key"], "secretKey": KEYS["secret"]}]
-    identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write"]}
-    (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    flags = [f"{p}.port{g}" for p in ("s3", "master", "volume", "filer") for g in ("", ".grpc")]
-    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
-    command = [
-        *("weed", "server", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-dir=."),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
-        *("-master.volumeSizeLimitMB=16", "-volume.max=64", "-volume.minFreeSpace=0"),
-        *(f"-{flag}={port}" for flag, port in ports.items()),
-    ]
-    options = KEYS | {"endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
-
-    with Server(command, ports["s3.port"], tmp_path):
-        s3fs.S3FileSystem(**options).mkdir("bucket")
-        yield options
 
 
 class Paced(ListSpout):

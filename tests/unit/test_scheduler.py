@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -112,3 +113,21 @@ def test_the_hardest_tasks_choose_first_and_packing_is_the_fallback():
 def test_what_cannot_fit_is_named(step, words):
     with pytest.raises(TopologyError, match=words):
         schedule(graph(step, ports=range(7000, 7004)), [node("a", GPU=2)], {})
+
+
+def test_a_node_with_no_cpus_is_used_only_when_it_must_be():
+    head = node("head", CPU=0, labels={"role": "head"})
+    placed = graph({"tasks": 9}, {"labels": {"role": "head"}})
+    slots = schedule(placed, [head, node("a"), node("b")], {})
+    assert [slot.node == "head" for slot in slots.values()] == [False] * 9 + [True]
+    assert len(schedule(placed, [head], {})) == 10
+
+
+def test_a_draining_node_keeps_its_tasks_and_gets_no_more():
+    placed, both = graph({"tasks": 4}), [node("a"), node("b")]
+    first, *_ = schedule(placed, both, {}).items()
+    both = [replace(one, draining=one.id == first[1].node) for one in both]
+    slots = schedule(placed, both, dict([first]))
+    assert sorted(Counter(slot.node for slot in slots.values()).values()) == [1, 3]
+    with pytest.raises(TopologyError, match="Ray is draining every node that could hold it"):
+        schedule(placed, [one for one in both if one.draining], {})

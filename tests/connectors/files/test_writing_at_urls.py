@@ -1,71 +1,17 @@
 """File sinks on real stores, SeaweedFS and an FTP server, whose requests fail."""
 
-import contextlib
-import http.client
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-import s3fs
 from databases import counting, failing, step_until
-from on_ray.test_s3 import s3  # noqa: F401
 from ports import free_ports
-from servers import Server
+from stores import NO_RETRIES, ftp_server
 
 from rainband.actors import Simulation, simulate
 from rainband.topology import ListSpout, Topology, TopologyFailed
 from rainband.topology.connectors import TextSink
 
 URL = "s3://bucket/out/{part}.txt"
-NO_RETRIES = {"config_kwargs": {"retries": {"total_max_attempts": 1}}}
-
-
-class Relay(BaseHTTPRequestHandler):
-    """Passes requests to the store. `server.fault` may lose one, or its reply."""
-
-    protocol_version = "HTTP/1.1"
-
-    def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.seen.append(self.path)
-        if (fault := self.server.fault(self)) == "refused":
-            return self.send_error(503)
-        with contextlib.closing(http.client.HTTPConnection(self.server.store)) as store:
-            store.request(self.command, self.path, body, dict(self.headers))
-            reply = store.getresponse()
-            data = reply.read()
-        if fault == "reply lost":
-            self.close_connection = True
-            return None
-        self.send_response_only(reply.status)
-        for name, value in reply.getheaders():
-            if name.lower() not in ("transfer-encoding", "content-length"):
-                self.send_header(name, value)
-        self.send_header("Content-Length", reply.getheader("Content-Length", len(data)))
-        self.end_headers()
-        return self.wfile.write(data)
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def relay(s3, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
-        server.store, server.seen = urlsplit(s3["endpoint_url"]).netloc, []
-        server.fault = lambda request: None
-        server.options = (
-            s3 | NO_RETRIES | {"endpoint_url": f"http://127.0.0.1:{server.server_port}"}
-        )
-        server.direct = s3fs.S3FileSystem(**s3, use_listings_cache=False)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
 
 
 def written(system, folder):
@@ -125,10 +71,8 @@ def test_a_store_that_never_answers_fails_the_run():
 
 @pytest.mark.slow
 def test_a_sink_waits_for_an_ftp_server_that_restarts(tmp_path):
-    (port,) = free_ports(1)
-    command = [sys.executable, "-m", "pyftpdlib", "-w", "-i", "127.0.0.1", "-p", str(port)]
-    with Server(command, port, tmp_path) as server:
-        sink = TextSink(f"ftp://127.0.0.1:{port}/out/{{part}}.txt")
+    with ftp_server(tmp_path) as server:
+        sink = TextSink(f"ftp://127.0.0.1:{server.port}/out/{{part}}.txt")
         with Simulation(counting(sink, 1000, tasks=1, checkpoint_interval=0.05)) as run:
             step_until(run, lambda: any(tmp_path.glob("out/[0-9]*")))
             server.kill()

@@ -83,7 +83,7 @@ class Listing:
 
     def _note(self, error: OSError, folder: str) -> None:
         if isinstance(error, PermissionError):
-            if os.path.basename(folder) != _RESERVED:
+            if os.path.basename(folder.rstrip("/")) != _RESERVED:
                 self.locked.add(folder)
         elif error.errno not in _ABSENT:
             raise error

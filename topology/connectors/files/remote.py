@@ -12,7 +12,7 @@ from typing import Any
 import fsspec
 
 from rainband.topology.core.errors import TopologyError
-from rainband.topology.core.storage_errors import is_passing
+from rainband.topology.core.storage_errors import http_status, is_passing
 
 from ..common.extras import require
 from ..common.outages import Unreachable
@@ -64,15 +64,12 @@ def info(system: Any, path: str) -> Info | None:
     try:
         found: Info = system.info(path)
     except FileNotFoundError as error:
-        # For HTTP, fsspec raises this whatever went wrong.
-        if is_http(path) and (real := error.__cause__) and not _is_gone(real):
+        # For HTTP and FTP, fsspec raises this whatever went wrong.
+        real = error.__cause__
+        if real and (is_passing(real) or (is_http(path) and http_status(real) not in (404, 410))):
             raise real from None
         return None
     return found
-
-
-def _is_gone(error: BaseException) -> bool:
-    return getattr(error, "status", None) in (404, 410)
 
 
 def matches(system: Any, pattern: str) -> dict[str, Info]:
@@ -117,7 +114,9 @@ def _folders(system: Any, pattern: str) -> list[str]:
 def _children(system: Any, folder: str, *, deep: bool) -> Iterator[tuple[str, Info]]:
     try:
         listed = system.ls(folder, detail=True)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if is_passing(error):
+            raise
         return
     for found in listed:
         if (path := found["name"].rstrip("/")) != folder:
