@@ -424,7 +424,142 @@ def test_a_deferred_constraint_is_blamed_on_its_row(postgres):
     assert column(postgres, "SELECT n FROM t ORDER BY n") == [1, 2]
 
 
+TREE = "CREATE TABLE t (k int PRIMARY KEY, parent int REFERENCES t {}, v int CHECK (v <> 13))"
+DEFERRED = "DEFERRABLE INITIALLY DEFERRED"
+
+
+@pytest.mark.parametrize("skip_refused", [False, True])
+@pytest.mark.parametrize(
+    ("timing", "rows"),
+    [
+        ("", [[n, n - 1 or None, 0] for n in range(1, 13)]),  # as text, 10 comes before 9
+        ("", [[9, None, 0], [2, 9, 0], [9, 2, 1]]),
+        ("", [[n, n + 1, 0] for n in range(1, 30)] + [[30, None, 0]]),
+        ("", [[1, 2, 0], [1, None, 1], [2, None, 0], [0, 2, 0]]),
+        (DEFERRED, [[1, 2, 0], [2, 1, 0]]),
+    ],
+)
+def test_valid_rows_may_refer_to_their_own_table(postgres, timing, rows, skip_refused, caplog):
+    postgres.sql(TREE.format(timing))
+    sink = SqlSink(postgres.url, "t", key="k", skip_refused=skip_refused)
+    write(sink, rows, ["k", "parent", "v"])
+    assert postgres.sql("SELECT * FROM t ORDER BY k") == sorted(
+        {row[0]: tuple(row) for row in rows}.values()
+    )
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+@pytest.mark.parametrize(
+    ("timing", "good", "bad"),
+    [
+        ("", [[1, 2, 0], [2, 3, 0], [3, None, 0]], [[7, 99, 0], [8, 7, 0], [9, None, 13]]),
+        (DEFERRED, [[1, 2, 0], [2, 3, 0], [3, None, 0]], [[7, 99, 0], [8, 7, 0], [9, None, 13]]),
+        (DEFERRED, [[1, 2, 0], [2, 1, 0]], [[8, None, 13], [9, None, 13]]),
+    ],
+)
+def test_only_the_rows_at_fault_are_skipped(postgres, key, timing, good, bad, caplog):
+    postgres.sql(TREE.format(timing))
+    rows = [row for pair in zip(good, bad, strict=True) for row in pair]
+    write(SqlSink(postgres.url, "t", key=key, skip_refused=True), rows, ["k", "parent", "v"])
+    assert postgres.sql("SELECT * FROM t ORDER BY k") == list(map(tuple, good))
+    assert len(caplog.messages) == len(bad)
+
+
+def test_a_unique_value_may_pass_from_one_key_to_another(db):
+    db.sql("CREATE TABLE t (k int PRIMARY KEY, seat text UNIQUE)")
+    db.sql("INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    write(SqlSink(db.url, "t", key="k"), [[2, "spare"], [1, "b"], [2, "a"]], ["k", "seat"])
+    assert db.sql("SELECT * FROM t ORDER BY k") == [(1, "b"), (2, "a")]
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["CREATE TABLE t (n int UNIQUE ON CONFLICT ROLLBACK)"],
+        [
+            "CREATE TABLE t (n int)",
+            "CREATE TRIGGER once BEFORE INSERT ON t WHEN new.n IN (SELECT n FROM t) "
+            "BEGIN SELECT RAISE(ROLLBACK, 'twice'); END",
+        ],
+    ],
+)
+def test_a_refusal_that_ends_the_transaction_is_blamed_on_its_row(
+    sqlite, tmp_path, statements, caplog
+):
+    for statement in statements:
+        sqlite.sql(statement)
+    rows, saved = [[1], [2], [1], [3], [2], [4]], {"checkpoints": tmp_path / "saved"}
+    with pytest.raises(TopologyFailed, match=r"refused the row \{'n': 1\}.*skip_refused"):
+        write(SqlSink(sqlite.url, "t"), rows, ["n"], **saved)
+    assert sqlite.sql("SELECT * FROM t") == sqlite.sql("SELECT * FROM rainband_marks") == []
+    caplog.clear()
+    write(SqlSink(sqlite.url, "t", skip_refused=True), rows, ["n"], **saved)
+    assert column(sqlite, "SELECT n FROM t") == [1, 2, 3, 4] and len(caplog.messages) == 2
+    assert len(sqlite.sql("SELECT * FROM rainband_marks")) == 1
+
+
+@pytest.mark.parametrize(
+    ("declared", "good", "stored", "bad"),
+    [
+        ("(v BIGINT)", ["7", " -0.50", "7a", "1e-05"], [7, -0.5, "7a", 1e-5], ["007", "9" * 23]),
+        ("(v STRING)", ["0", "0x10", "00:01"], [0, "0x10", "00:01"], ["+4930123", "12E3", "-01"]),
+        ("(v REAL)", ["0.1", "1.0E10"], [0.1, 1e10], [str(2**53 + 1), "00.5", "1e+" + "9" * 30]),
+        ("(v INT) STRICT", [1, 2.0, "3"], [1, 2, 3], [1.5, "x", b"1", 1e30, float("inf"), NOON]),
+        ("(v REAL) STRICT", [1, "2.5", None], [1.0, 2.5, None], ["x", b"1"]),
+        ("(v TEXT) STRICT", [1, "007"], ["1", "007"], [b"1"]),
+        ("(v BLOB) STRICT", [b"1"], [b"1"], ["1", 1]),
+        ("(v ANY) STRICT", ["007", 2**70, 1.5], ["007", str(2**70), 1.5], []),
+    ],
+)
+def test_a_value_that_sqlite_would_change_or_refuse_goes_to_errors(
+    sqlite, declared, good, stored, bad
+):
+    sqlite.sql(f"CREATE TABLE t {declared}")
+    errors = refused(SqlSink(sqlite.url, "t"), [[value] for value in [*bad, *good]], ["v"])
+    assert len(errors) == len(bad) and all("column 'v'" in message for message in errors)
+    assert column(sqlite, "SELECT v FROM t") == stored
+
+
+def test_a_code_does_not_overwrite_the_row_of_its_number(db):
+    (message,) = refused(SqlSink(db.url, "t", key="k"), [[7, "a"], ["007", "b"]], ["k", "v"])
+    assert "turn the text into a number" in message and db.sql("SELECT * FROM t") == [(7, "a")]
+
+
+def test_a_row_that_a_strict_table_refuses_at_the_commit_can_be_skipped(sqlite):
+    sqlite.sql("CREATE TABLE t (n)")
+    sqlite.sql("CREATE TABLE copies (n INTEGER) STRICT")
+    sqlite.sql("CREATE TRIGGER copy AFTER INSERT ON t BEGIN INSERT INTO copies VALUES (new.n); END")
+    write(SqlSink(sqlite.url, "t", skip_refused=True), [[1], [1.5], [2]], ["n"])
+    assert column(sqlite, "SELECT n FROM t") == [1, 2]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_field_with_the_name_of_a_system_column_must_be_renamed(postgres, exists):
+    query = "SELECT attname FROM pg_attribute WHERE attrelid = 'pg_class'::regclass AND attnum < 0"
+    names = column(postgres, query)
+    assert "xmin" in names
+    if exists:
+        postgres.sql("CREATE TABLE t (n int)")
+    for name in names:
+        (message,) = refused(SqlSink(postgres.url, "t"), [[1, 2]], ["n", name])
+        assert "system column" in message and "Rename the field" in message
+
+
 # Servers.
+
+
+def test_of_several_hosts_the_one_that_takes_writes_is_used(postgres):
+    with Postgres() as standby:
+        standby.sql("ALTER DATABASE postgres SET default_transaction_read_only = on")
+        ports = [*free_ports(1), standby.port, postgres.port]
+        hosts = f"[::1]:{ports[0]}," + ",".join(f"127.0.0.1:{port}" for port in ports)
+        url = postgres.url.replace(f"127.0.0.1:{postgres.port}", hosts)
+        write(SqlSink(url, "t"), [[1]], ["n"])
+    assert postgres.sql("SELECT n FROM t") == [(1,)]
+    with pytest.raises(TopologyFailed, match="Check the user and password") as failure:
+        write(SqlSink(url.replace(ESCAPED, "sesame2"), "t"), [[1]], ["n"])
+    assert hosts in str(failure.value) and "sesame" not in str(failure.value)
 
 
 def test_a_server_that_is_down_is_shown_and_waited_for(postgres, caplog):
@@ -536,6 +671,7 @@ def test_a_file_is_found_from_where_the_sink_was_built(tmp_path, monkeypatch, ur
         ("mysql://u:sesame@127.0.0.1/d", {}, "writes to SQLite and"),
         ("postgresql://u:sesame@x@127.0.0.1/d", {}, "percent-encoded"),
         ("postgresql://u:sesame/x@127.0.0.1/d", {}, "percent-encoded"),
+        ("postgresql://u:sesame@127.0.0.1:1,127.0.0.1:x/d", {}, "a number for the port"),
         ("postgresql://127.0.0.1/d", {"table": "é" * 32}, "63 bytes"),
         ("out.db", {"table": "rainband_marks"}, "sink's own"),
         ("out.db", {"table": ""}, "must be a name"),

@@ -2,14 +2,17 @@
 
 import os
 import re
+from urllib.parse import unquote
 
 from rainband.topology.core.errors import TopologyError
 
 from ..common.extras import require
-from ..common.urls import Url
+from ..common.urls import Url, shown
 
 _EXAMPLE = "postgresql://user:password@host:5432/database"
 _POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")
+_AROUND_HOSTS = re.compile(r"([^/]*//(?:[^/?]*@)?)([^/?]*)(.*)", re.DOTALL)
+_HOST = re.compile(r"\[?(.*?)\]?(?::(\d*))?")
 
 
 def locate(url: object, *, shared: bool) -> Url | str:
@@ -23,7 +26,10 @@ def locate(url: object, *, shared: bool) -> Url | str:
     if is_url and scheme in _POSTGRES:
         require("sqlalchemy", "postgres", "SqlSink")
         require("psycopg", "postgres", "SqlSink")
-        return Url.parse(text, _EXAMPLE)
+        before, hosts, after = _split(text)
+        for host in hosts:
+            Url.parse(before + host + after, _EXAMPLE)
+        return Url(shown(text.partition("?")[0]), text)
     if is_url and (scheme != "sqlite" or rest[:1] not in ("", "/") or "?" in rest):
         raise TopologyError(
             "SqlSink writes to SQLite and, with psycopg 3, to PostgreSQL. Give it a path, or a URL "
@@ -31,6 +37,26 @@ def locate(url: object, *, shared: bool) -> Url | str:
         )
     require("sqlalchemy", "sql", "SqlSink")
     return _file(rest[1:] if is_url else text, shared)
+
+
+def hosts_apart(url: str) -> tuple[str, dict[str, str]]:
+    """Moves a libpq URL's hosts to the options `host` and `port`, if SQLAlchemy cannot read them.
+
+    It reads neither a list of hosts nor the percent-encoded folder of a socket.
+    """
+    before, hosts, after = _split(url)
+    if len(hosts) == 1 and "%" not in hosts[0]:
+        return url, {}
+    found = [match for host in hosts if (match := _HOST.fullmatch(host))]
+    return before + after, {
+        "host": ",".join(unquote(match[1]) for match in found),
+        "port": ",".join(match[2] or "" for match in found),
+    }
+
+
+def _split(url: str) -> tuple[str, list[str], str]:
+    _, before, hosts, after, _ = _AROUND_HOSTS.split(url)
+    return before, hosts.split(","), after
 
 
 def _file(path: str, shared: bool) -> str:

@@ -1,9 +1,8 @@
-"""Orders and batches rows for insertion, and finds the ones that the database refuses."""
+"""Orders and batches rows for insertion."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from .database import Refused
 from .values import Plain
 
 Fields = tuple[str, ...]
@@ -18,12 +17,12 @@ def in_key_order(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
 
     The rows of one key keep their order.
     """
+    return sorted(records, key=lambda record: key_rank(record, key))
 
-    def rank(record: Record) -> list[str]:
-        fields, row = record
-        return [_rank(row[fields.index(name)]) for name in key if name in fields]
 
-    return sorted(records, key=rank)
+def key_rank(record: Record, key: Sequence[str]) -> tuple[str, ...]:
+    fields, row = record
+    return tuple(_rank(row[fields.index(name)]) for name in key if name in fields)
 
 
 def _rank(value: Plain) -> str:
@@ -51,16 +50,3 @@ def batches(records: Sequence[Record]) -> Iterator[tuple[Fields, list[Row]]]:
         rows = [row for _, row in alike]
         for start in range(0, len(rows), BATCH):
             yield fields, rows[start : start + BATCH]
-
-
-def refusals(insert: Callable[[list[Row]], None], rows: list[Row]) -> Iterator[tuple[Row, str]]:
-    """Inserts the rows, bisecting when some are refused. Yields each refused row with its cause."""
-    try:
-        return insert(rows)
-    except Refused as refused:
-        cause = str(refused)
-    if len(rows) == 1:
-        yield rows[0], cause
-    else:
-        yield from refusals(insert, rows[: len(rows) // 2])
-        yield from refusals(insert, rows[len(rows) // 2 :])

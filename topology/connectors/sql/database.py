@@ -29,6 +29,11 @@ class Busy(Exception):
 class Refused(Exception):
     """The database refuses a row."""
 
+    def __init__(self, cause: str, *, may_pass: bool = False, undone: bool = False) -> None:
+        super().__init__(cause)
+        self.may_pass = may_pass  # it may take the row once other rows are written
+        self.undone = undone  # it has rolled the whole transaction back
+
 
 @dataclass(frozen=True)
 class SqlColumn:
@@ -47,6 +52,8 @@ class Database(ABC):
     """
 
     placeholder: str
+    locks_rows = False  # whether transactions overlap, and so can deadlock
+    system_columns: tuple[str, ...] = ()
     max_name: int | None = None
     max_key: int | None = None  # how many bytes of text a unique index is sure to take
 
@@ -92,10 +99,13 @@ class Database(ABC):
         fields: Sequence[str],
         key: Sequence[str],
         rows: Sequence[tuple[Plain, ...]],
+        *,
+        check: bool = False,
     ) -> None:
-        """Inserts or upserts all the rows, or raises `Refused` and changes nothing."""
-        from sqlalchemy.exc import DBAPIError
+        """Inserts or upserts all the rows, or raises `Refused` and writes none of them.
 
+        With `check`, the rows must also pass the deferred constraints.
+        """
         places = ", ".join([self.placeholder] * len(fields))
         # The alias avoids a clash if the table itself is called "excluded".
         statement = f"INSERT INTO {self.target} AS target ({self._list(fields)}) VALUES ({places})"
@@ -106,14 +116,28 @@ class Database(ABC):
             statement += f" ON CONFLICT ({self._list(key)}) DO {action}"
         connection.exec_driver_sql("SAVEPOINT batch")
         try:
-            connection.exec_driver_sql(statement, list(rows))
-        except DBAPIError as error:
-            if (cause := self._refusal(error.orig)) is None:
-                raise
-            connection.exec_driver_sql("ROLLBACK TO batch")
-            connection.exec_driver_sql("RELEASE batch")
-            raise Refused(cause) from None
+            with self._blaming_rows(connection):
+                connection.exec_driver_sql(statement, list(rows))
+            if check:
+                self.check_deferred(connection)
+        except Refused as refused:
+            if not refused.undone:
+                connection.exec_driver_sql("ROLLBACK TO batch")
+                connection.exec_driver_sql("RELEASE batch")
+            raise
         connection.exec_driver_sql("RELEASE batch")
+
+    @contextlib.contextmanager
+    def _blaming_rows(self, connection: "Connection") -> Iterator[None]:
+        """Raises `Refused` in place of a driver's error for which a row is at fault."""
+        from sqlalchemy.exc import DBAPIError
+
+        try:
+            yield
+        except DBAPIError as error:
+            if (refused := self._refusal(connection, error.orig)) is None:
+                raise
+            raise refused from None
 
     def index_statement(self, key: Sequence[str]) -> str:
         """Returns the SQL that creates the unique index, for the user to run."""
@@ -194,6 +218,10 @@ class Database(ABC):
         """Changes a provisional column's type so that `value` fits. Returns all the columns."""
 
     @abstractmethod
+    def check_deferred(self, connection: "Connection") -> None:
+        """Raises `Refused` if the rows so far break a constraint that COMMIT would check."""
+
+    @abstractmethod
     def _exists(self, connection: "Connection", table: str) -> bool: ...
 
     @abstractmethod
@@ -207,8 +235,8 @@ class Database(ABC):
     def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None: ...
 
     @abstractmethod
-    def _refusal(self, error: Any) -> str | None:
-        """Returns the cause if a row is at fault for the driver's error, and otherwise None."""
+    def _refusal(self, connection: "Connection", error: Any) -> Refused | None:
+        """Returns the refusal if a row is at fault for the driver's error, and otherwise None."""
 
     @abstractmethod
     def _explain(self, error: Any, connected: bool) -> Exception:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ..common.outages import Unreachable
 from ..common.urls import Url
 from . import postgres_types
-from .database import FIX_THE_TABLE, Busy, Database, SqlColumn
+from .addresses import hosts_apart
+from .database import FIX_THE_TABLE, Busy, Database, Refused, SqlColumn
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -26,10 +27,7 @@ _DEFAULTS = {
 # The settings are local to the transaction, so they also work through a connection pooler. Without
 # the idle timeout, a task that froze in a transaction would keep its mark locked, and block its
 # replacement for ever.
-_BEGIN = (
-    "SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
-    "SET CONSTRAINTS ALL IMMEDIATE"
-)
+_BEGIN = "SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 _DEFINITIONS_LOCK = int.from_bytes(b"rainband")
 _COLUMNS = """
 SELECT attname, format_type(atttypid, atttypmod), attnotnull, atthasdef OR attidentity <> '',
@@ -44,6 +42,7 @@ AND indpred IS NULL AND indexprs IS NULL"""
 
 # Kinds of error, by the prefix of their SQLSTATE.
 _ROW_FAULTS = ("22", "23", "27", "44", "54000", "P0")
+_FOREIGN_KEY = "23503"
 _BUSY = ("40001", "40P01", "55P03", "57014")
 _TEMPORARY = ("08", "53", "57P", "25006", "25P03")
 # A failure to connect has no SQLSTATE, so it is recognised by its text.
@@ -59,6 +58,8 @@ _LOGIN_CURES = {
 
 class Postgres(Database):
     placeholder = "%s"
+    locks_rows = True
+    system_columns = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
     max_name = 63  # PostgreSQL would silently truncate a longer name
     max_key = 2_400
 
@@ -77,9 +78,14 @@ class Postgres(Database):
             return connection
 
         self._url = url
-        parsed = sqlalchemy.make_url(url.whole).set(drivername="postgresql+psycopg")
+        rest, hosts = hosts_apart(url.whole)
+        parsed = sqlalchemy.make_url(rest).set(drivername="postgresql+psycopg")
+        query = {**_DEFAULTS, **hosts, **parsed.query, "client_encoding": "utf8"}
+        if not isinstance(host := query.get("host", ""), str) or "," in host:
+            # libpq would settle for the first host that answers, even a standby.
+            query.setdefault("target_session_attrs", "read-write")
         engine = sqlalchemy.create_engine(
-            parsed.set(query={**_DEFAULTS, **parsed.query, "client_encoding": "utf8"}),
+            parsed.set(query=query),
             isolation_level="READ COMMITTED",
             # No prepared statements, since one would keep a column's old type after an ALTER.
             connect_args={"prepare_threshold": None},
@@ -92,13 +98,15 @@ class Postgres(Database):
         columns = {}
         for name, declared, not_null, has_default, generated, comment in found.all():
             untyped = (declared, comment) == ("text", UNTYPED)
+            whole = (declared, comment) == ("bigint", WHOLE)
+            convert = postgres_types.whole_column if whole else postgres_types.converter(declared)
             columns[name] = SqlColumn(
                 declared,
-                postgres_types.untyped_column if untyped else postgres_types.converter(declared),
+                postgres_types.untyped_column if untyped else convert,
                 nullable=not not_null,
                 required=not_null and not has_default,
                 generated=generated,
-                provisional=untyped or (declared, comment) == ("bigint", WHOLE),
+                provisional=untyped or whole,
             )
         return columns
 
@@ -124,6 +132,16 @@ class Postgres(Database):
                 )
             self._comment(connection, name, WHOLE if wanted == "bigint" else "")
         return self.columns(connection)
+
+    def check_deferred(self, connection: "Connection") -> None:
+        try:
+            with self._blaming_rows(connection):
+                connection.exec_driver_sql(
+                    "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
+                )
+        except Refused as refused:
+            refused.may_pass = True
+            raise
 
     def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None:
         for name, value in row.items():
@@ -151,10 +169,10 @@ class Postgres(Database):
         if self._schema and not connection.exec_driver_sql(query, (self._schema,)).first():
             connection.exec_driver_sql(f"CREATE SCHEMA {self.quote(self._schema)}")
 
-    def _refusal(self, error: Any) -> str | None:
+    def _refusal(self, connection: "Connection", error: Any) -> Refused | None:
         if not (error.sqlstate or "").startswith(_ROW_FAULTS):
             return None
-        return str(error.diag.message_primary)
+        return Refused(error.diag.message_primary, may_pass=error.sqlstate == _FOREIGN_KEY)
 
     def _explain(self, error: Any, connected: bool) -> Exception:
         import psycopg

@@ -16,7 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from ..common.non_finite import unified
-from .values import INT64, NAT, Json, Misfit, as_float, as_text, simplify
+from .values import INT64, NAT, Json, Misfit, as_float, as_text, check_numeral, simplify
 
 _TYPES = {
     bool: "boolean",
@@ -67,6 +67,13 @@ def converter(declared: str) -> Callable[[Any], str | None]:
 def untyped_column(value: Any) -> None:
     if value is not NAT:
         raise Misfit("it has no type yet")
+
+
+def whole_column(value: Any) -> str:
+    """Converts for a `bigint` that the sink guessed, so nobody has said that text is a number."""
+    if type(value) is str:
+        check_numeral(value)
+    return _integer(2**63, value)
 
 
 def _text(value: Any) -> str:

@@ -15,9 +15,10 @@ from rainband.topology.core.tuples import Tuple
 from ..common.outages import Outage
 from ..common.write_ahead import MAX_HELD, MarkedSink
 from .addresses import locate
-from .batches import Record, batches, in_key_order, last_of_each, refusals
+from .batches import Fields, Record, Row, batches, in_key_order, last_of_each
 from .database import MARKS, Busy, Database, Refused
 from .postgres import Postgres
+from .refusals import Sieve, Undone
 from .sqlite import Sqlite
 from .table import TargetTable
 
@@ -107,37 +108,53 @@ class SqlSink(MarkedSink):
         return (tup._fields, row), size + 32 * len(row)
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
-        ordered = in_key_order(records, self._key) if self._key else records
+        """Tries up to three ways to write the records, each in a transaction of its own."""
 
-        def write(insert: Callable[..., None], connection: "Connection") -> None:
-            if self._database.move_mark(connection, writer, self._owner, checkpoint):
-                insert(connection, ordered)
+        def write(insert: Callable[["Connection"], None]) -> None:
+            def action(connection: "Connection") -> None:
+                if self._database.move_mark(connection, writer, self._owner, checkpoint):
+                    insert(connection)
 
+            while True:
+                with contextlib.suppress(Undone):
+                    return self._transact(action)
+
+        if self._key and self._database.locks_rows:
+            with contextlib.suppress(Refused):
+                return write(partial(self._upsert_in_key_order, records))
+        sieve = Sieve(records, self._key)
         with contextlib.suppress(Refused):
-            return self._transact(partial(write, self._insert_all))
-        self._transact(partial(write, self._insert_what_fits))
+            return write(partial(self._insert_what_fits, sieve, False))
+        # A deferred constraint is broken. To find the rows at fault, check it after each batch.
+        write(partial(self._insert_what_fits, sieve, True))
 
-    def _insert_all(self, connection: "Connection", records: list[Record]) -> None:
-        for fields, rows in batches(last_of_each(records, self._key) if self._key else records):
+    def _upsert_in_key_order(self, records: list[Record], connection: "Connection") -> None:
+        """Writes each key's last row. Constraints between rows may refuse this order."""
+        for fields, rows in batches(last_of_each(in_key_order(records, self._key), self._key)):
             self._database.insert(connection, fields, self._key, rows)
+        self._database.check_deferred(connection)
 
-    def _insert_what_fits(self, connection: "Connection", records: list[Record]) -> None:
+    def _insert_what_fits(self, sieve: Sieve, check: bool, connection: "Connection") -> None:
         """Inserts every row that the database accepts.
 
         No upsert is dropped as overwritten, since a key's last one may be the one that is refused.
         """
-        for fields, rows in batches(records):
-            insert = partial(self._database.insert, connection, fields, self._key)
-            for row, cause in refusals(insert, rows):
-                shown = _brief.repr(dict(zip(fields, row, strict=True)))
-                refusal = f"{self._table.name} refused the row {shown}: {cause}."
-                if not self._skip_refused:
-                    raise ValueError(
-                        f"{refusal} A resumed run will meet it again. Change the table so that it "
-                        "takes the row, or pass skip_refused=True to log and skip such rows."
-                    )
-                # Logged before the commit, or a crash could hide it.
-                self.log.warning("%s It is skipped.", refusal)
+
+        def insert(fields: Fields, rows: list[Row]) -> None:
+            self._database.insert(connection, fields, self._key, rows, check=check)
+
+        skipped = []
+        for (fields, row), cause in sieve.sift(insert):
+            shown = _brief.repr(dict(zip(fields, row, strict=True)))
+            skipped.append(f"{self._table.name} refused the row {shown}: {cause}.")
+            if not self._skip_refused:
+                raise ValueError(
+                    f"{skipped[0]} A resumed run will meet it again. Change the table so that it "
+                    "takes the row, or pass skip_refused=True to log and skip such rows."
+                )
+        self._database.check_deferred(connection)
+        for refusal in skipped:  # logged before the commit, or a crash could hide it
+            self.log.warning("%s It is skipped.", refusal)
 
     def _forget(self, before: int, needed: set[str]) -> None:
         self._transact(lambda c: self._database.forget(c, self._owner, before, needed))

@@ -1,6 +1,7 @@
 """SQLite, which has one writer at a time and takes nearly any value."""
 
 import math
+import re
 import string
 from collections.abc import Mapping
 from datetime import timedelta
@@ -9,8 +10,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..common.outages import Unreachable
-from .database import FIX_THE_TABLE, Busy, Database, SqlColumn
-from .values import INT64, Misfit, Plain, as_float, as_text
+from .database import FIX_THE_TABLE, Busy, Database, Refused, SqlColumn
+from .values import INT64, Misfit, Plain, as_float, as_text, check_numeral
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -31,6 +32,11 @@ _AFFINITIES = {
     "FLOA": "real",
     "DOUB": "real",
 }
+# Text that a column of numeric or real affinity stores as a number.
+_NUMERAL = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_WHOLE = re.compile(r"\s*-?\d+\s*")
+# What a STRICT table's columns hold, by affinity.
+_HOLDS = {"numeric": "64-bit integers", "real": "numbers", "text": "text", "any": "bytes"}
 
 
 class Sqlite(Database):
@@ -49,11 +55,17 @@ class Sqlite(Database):
     def columns(self, connection: "Connection") -> dict[str, SqlColumn]:
         found = self._describe(connection)
         keys = [declared.upper() for _, declared, _, _, in_key, _ in found if in_key]
+        # A version that is too old for STRICT tables ignores this pragma.
+        listed = connection.exec_driver_sql(f"PRAGMA table_list({self.quote(self._table)})")
+        strict = listed.returns_rows and any(row.strict for row in listed.all())
         columns = {}
         for name, declared, not_null, default, in_key, hidden in found:
             nullable = not not_null or bool(in_key and keys == ["INTEGER"])
             required = not nullable and default is None and not hidden
-            convert = partial(_convert, _affinity(declared))
+            if strict and declared.upper() == "ANY":
+                convert = partial(_convert, "any")
+            else:
+                convert = partial(_convert_strictly if strict else _convert, _affinity(declared))
             columns[self.fold(name)] = SqlColumn(
                 declared, convert, nullable, required, bool(hidden)
             )
@@ -77,6 +89,9 @@ class Sqlite(Database):
     def widen(self, connection: "Connection", name: str, value: Any) -> dict[str, SqlColumn]:
         return self.columns(connection)  # none is provisional
 
+    def check_deferred(self, connection: "Connection") -> None:
+        """Does nothing, since only foreign keys can be deferred, and they are not enforced."""
+
     def _describe(self, connection: "Connection") -> list[Any]:
         query = 'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)'
         return list(connection.exec_driver_sql(query, (self._table,)))
@@ -96,16 +111,18 @@ class Sqlite(Database):
     def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None:
         """Does nothing. No type is provisional, since an integer column also takes fractions."""
 
-    def _refusal(self, error: Any) -> str | None:
-        return str(error) if _code(error) in ("CONSTRAINT", "MISMATCH", "TOOBIG") else None
+    def _refusal(self, connection: "Connection", error: Any) -> Refused | None:
+        if not _is(error, "CONSTRAINT", "MISMATCH", "TOOBIG"):
+            return None
+        driver: Any = connection.connection.driver_connection
+        return Refused(str(error), undone=not driver.in_transaction)
 
     def _explain(self, error: Any, connected: bool) -> Exception:
-        code = _code(error)
-        if code in ("BUSY", "LOCKED"):
+        if _is(error, "BUSY", "LOCKED"):
             return Busy(str(error))
-        if code == "FULL":
+        if _is(error, "FULL"):
             return Unreachable(str(error))
-        if code in ("CANTOPEN", "NOTADB", "READONLY", "PERM"):
+        if _is(error, "CANTOPEN", "NOTADB", "READONLY", "PERM"):
             return OSError(
                 f"{self.name} cannot be written: {error}. Check that it is a SQLite file, and that "
                 "its folder exists and may be written to."
@@ -113,8 +130,12 @@ class Sqlite(Database):
         return RuntimeError(f"{self.name} refused a statement: {error}. {FIX_THE_TABLE}")
 
 
-def _code(error: Any) -> str:
-    return str(getattr(error, "sqlite_errorname", "_")).split("_")[1]
+def _is(error: Any, *kinds: str) -> bool:
+    """Tests an error's primary result code. Python has no name for some of the extended ones."""
+    import sqlite3
+
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return any(code == getattr(sqlite3, f"SQLITE_{kind}") for kind in kinds)
 
 
 def _affinity(declared: str) -> str:
@@ -123,8 +144,30 @@ def _affinity(declared: str) -> str:
     return next(found, "numeric" if declared else "any")
 
 
+def _convert_strictly(affinity: str, value: Any) -> Plain:
+    """Converts for a STRICT table, which refuses what it cannot convert to the column's type."""
+    plain = _convert(affinity, value)
+    if plain is None or affinity in ("text", "any"):
+        fits = plain is None or isinstance(plain, bytes) == (affinity == "any")
+    elif isinstance(plain, bytes) or (isinstance(plain, str) and not _NUMERAL.fullmatch(plain)):
+        fits = False
+    else:
+        number = Decimal(plain)
+        fits = affinity == "real" or (-(2**63) <= number < 2**63 and number == int(number))
+    if not fits:
+        raise Misfit(f"it holds {_HOLDS[affinity]}")
+    return plain
+
+
 def _convert(affinity: str, value: Any) -> Plain:
     kind = type(value)
+    if kind is str and affinity in ("numeric", "real") and _NUMERAL.fullmatch(value):
+        check_numeral(value)
+        try:
+            number = Decimal(value)
+        except ArithmeticError:
+            raise Misfit("the exponent is too large for it") from None
+        _convert(affinity, int(number) if _WHOLE.fullmatch(value) else number)  # may raise Misfit
     if kind is str or kind is bytes:
         return value  # type: ignore[no-any-return]
     if kind is float and math.isnan(value):

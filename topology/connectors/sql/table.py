@@ -85,6 +85,11 @@ class TargetTable:
         for name in fields:
             if problem := database.name_problem(name):
                 raise ValueError(f"The field {name!r} {problem}. Rename it.")
+            if name in database.system_columns and name not in self._columns:  # a view may have it
+                raise ValueError(
+                    f"The field {name!r} has the name of a system column, which no table of "
+                    f"{database.name} can have as its own. Rename the field with map()."
+                )
         if not self._columns:
             self._load_columns(lambda connection: database.create(connection, row, self._key))
         for name, column in zip(fields, map(self._columns.get, folded), strict=True):

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -20,6 +21,9 @@ INT64 = range(-(2**63), 2**63)
 NAT = float("nan")
 
 _AS_THEY_ARE = {type(None), bool, int, float, bytes, Decimal, date, time, timedelta, UUID}
+
+# A plus sign, a leading zero or a bare exponent marks a code, as in +4930123, 007 and 12E3.
+_CODE = re.compile(r"\s*(\+|-?0\d|-?\d+[eE]\d)")
 
 
 class Misfit(ValueError):
@@ -83,6 +87,12 @@ def as_text(value: Any) -> str:
     if kind is timedelta:
         return str(value.total_seconds())
     return str(value.isoformat() if kind in (datetime, date, time) else value)
+
+
+def check_numeral(text: str) -> None:
+    """Refuses text that reads as a number, but says more than the number does."""
+    if _CODE.match(text):
+        raise Misfit("it would turn the text into a number, which a text column would not")
 
 
 def as_float(value: int | float | Decimal) -> float:
