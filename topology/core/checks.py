@@ -9,6 +9,7 @@ from typing import Any
 
 from .errors import TopologyError
 from .graph import ERRORS, Demand, Timing
+from .mistyped_urls import refuse_mistyped_url
 from .times import PER_SECOND, Duration, seconds
 
 
@@ -110,6 +111,7 @@ def location(setting: str, value: object) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise TopologyError(f"{setting} must be the path or URL of a folder, not {value!r}.")
+    refuse_mistyped_url(setting, text)
     text = text.removeprefix("file://")
     return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
 
