@@ -1,15 +1,20 @@
 """Rainband's server on loopback, clients for it, and a cluster of simulated runs to show."""
 
 import contextlib
-import dataclasses
 import json
+import secrets
 import shutil
 import urllib.error
 import urllib.request
 from unittest import mock
 
+from rainband.actors.cluster.base.mail import CoordinatorGone
+from rainband.actors.cluster.coordinator.journal import Ending, Line
 from rainband.actors.console.web import fleet
 from rainband.actors.console.web.server import listen, serving
+from rainband.actors.control.events import Reply
+from rainband.actors.status.result import Outcome
+from rainband.topology.core.tuples import make_tuple, tuple_type
 
 JSON = {"Content-Type": "application/json"}
 CHROMIUM_FLAGS = [
@@ -39,31 +44,74 @@ def chromium():
             yield browser
 
 
+class Recording:
+    """Stands in for a run's coordinator. A test changes `now`, and reads what was `asked`."""
+
+    def __init__(self, status, leave):
+        self.now, self._leave = status, leave
+        self.run = secrets.token_hex(8)
+        self.lines, self.asked = [], []
+        self.tuples = []  # values that a watcher has yet to receive
+        self.breaks = False  # whether the answer to a question is lost
+        self._ending = None
+
+    def write(self, text):
+        self.lines.append(Line(len(self.lines) + 1, self.now.at, "step", 0, text))
+
+    def stop(self, drain):
+        """Ends the run, and takes it off the cluster."""
+        outcome = Outcome.of(self.now, "drained" if drain else "killed", None)
+        self._ending = Ending(outcome, self.lines, [])
+        self._leave()
+        return outcome
+
+    def call(self, method, *args):
+        if self._ending:
+            raise CoordinatorGone("The coordinator died.", dismissed=True)
+        if method == "stop":
+            return self.stop(*args)
+        if method == "ask":
+            self.asked += args
+            if self.breaks:
+                raise ConnectionError("The connection to the topology's coordinator broke.")
+            return Reply(0)
+        if method == "lines":
+            return [line for line in self.lines if line.number > args[0]]
+        return {"status": self.now, "assignment": {}, "points": []}[method]
+
+    def ending(self):
+        return self._ending
+
+    def has_replacement(self):
+        return False
+
+    def dismiss(self):
+        pass
+
+    def watch(self, *_, **__):
+        def get(timeout):
+            return make_tuple(tuple_type(("value",)), [self.tuples.pop(0)]) if self.tuples else None
+
+        return mock.Mock(ended=False, get=get)
+
+
 class Recordings:
     """Within its `with`, servers show the statuses that were added, and ask no Ray."""
 
     def __init__(self):
-        self.statuses = {}
+        self.runs = {}
         self._patch = mock.patch.object(fleet, "submit", self)
 
     def add(self, status):
-        self.statuses[status.name] = status
+        self.runs[status.name] = Recording(status, lambda: self.runs.pop(status.name))
+        return self.runs[status.name]
 
     def names(self):
-        return list(self.statuses)
+        return list(self.runs)
 
     def attach(self, name):
-        status = self.statuses[name]
-
-        def kill(drain):
-            ended = dataclasses.replace(status, state="drained" if drain else "killed")
-            handle.status.return_value = ended
-            del self.statuses[name]
-
-        handle = mock.create_autospec(fleet.Handle, instance=True, _release=lambda: None)
-        handle.status.return_value, handle.assignment.return_value = status, {}
-        handle._points.return_value = handle._lines.return_value = []
-        handle.kill.side_effect = kill
+        handle = fleet.Handle(name, self.runs[name], lambda: None)
+        handle._watch = self.runs[name].watch
         return handle
 
     def __enter__(self):

@@ -18,6 +18,7 @@ from .tasks import TaskStatus
 Cause = Literal["slow", "hot_key", "skew", "stuck", "problem", "pending", "source"]
 
 MIN_SECONDS = 1.0  # a task is judged only after it has been measured for this long
+SURE_SECONDS = 3.0  # and cleared only after this long, since queues take time to fill
 BACKPRESSURED = 0.2  # fraction of its time that an earlier task waits for later steps
 BUSY, SATURATED = 0.5, 0.9
 UNEVEN = 0.6  # the load is uneven if the other tasks average less than this of the busiest
@@ -80,6 +81,11 @@ def diagnose(statuses: Mapping[int, TaskStatus], graph: Graph) -> Bottleneck | N
     if busiest is not None and loads[busiest] >= 0.8:
         return _source(graph.tasks[busiest], busiest, tasks[busiest])
     return None
+
+
+def is_measured(statuses: Mapping[int, TaskStatus]) -> bool:
+    """Whether every task has been measured for long enough to say that there is no bottleneck."""
+    return min((task._recent.seconds for task in statuses.values()), default=0) > SURE_SECONDS
 
 
 def _stuck_or_waiting(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:

@@ -134,7 +134,7 @@ def test_the_keys_are_those_that_were_released(simulated):
         (
             status,
             "name state mechanism seconds task_count rate restarts bottleneck at failure steps "
-            "edges tasks checkpoints errors",
+            "edges tasks checkpoints errors measured run",
         ),
         (
             step,

@@ -1,11 +1,8 @@
 """The page, in a real browser: against a topology on Ray, and against runs in the simulator."""
 
-import contextlib
 import http.server
 import itertools
-import os
 import re
-import shutil
 import sys
 import threading
 import time
@@ -14,11 +11,12 @@ from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
-from parts import Do, Endless, Quiet, numbers
+from browsing import address, after, button, polls, quiet, state, tab
+from parts import Do, Endless, numbers
 from playwright.sync_api import expect
 from ports import free_ports
 from stepping import Stepped
-from web import Recordings, chromium, server
+from web import server
 
 from rainband.actors import submit
 from rainband.actors.console.commands.loading import load
@@ -28,80 +26,6 @@ from rainband.topology import Topology, agg
 MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 ODD = 'a/b #1 "c" <i>&token=%2F+?'
 RATE = re.compile(r"^[1-9][\d.]*k?/s$")
-PATIENCE = 60_000  # ms
-
-
-def address(port, name=None):
-    return f"http://127.0.0.1:{port}/" + (f"#topology={quote(name, safe='')}" if name else "")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium")
-    expect.set_options(timeout=PATIENCE)
-    with chromium() as launched:
-        yield launched
-
-
-@contextlib.contextmanager
-def tab(browser):
-    """By its end, it must have kept to its own origin, and no script may have gone wrong."""
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        context.set_default_timeout(PATIENCE)
-        page, faults, origins = context.new_page(), [], set()
-        page.on("request", lambda request: origins.add(request.url.split("/")[2]))
-        page.on("pageerror", lambda error: faults.append(error.stack))
-
-        def heard(message):  # Chromium logs each refusal by the API, which some tests ask for
-            is_refusal = "Failed to load" in message.text and "/api/" in message.location["url"]
-            if message.type in ("error", "warning") and not is_refusal:
-                faults.append(message.text)
-
-        page.on("console", heard)
-        yield page
-        assert faults == []
-        assert origins == {page.url.split("/")[2]}
-        assert page.evaluate("window.ran") is None
-
-
-@pytest.fixture
-def page(browser):
-    with tab(browser) as opened:
-        yield opened
-
-
-@pytest.fixture
-def recordings():
-    with Recordings() as shown:
-        yield shown
-
-
-@pytest.fixture
-def port(recordings):
-    with server() as listening:
-        yield listening
-
-
-def after(seconds, topology):
-    """Its status by then, or at its end."""
-    with Stepped(topology) as run:
-        return run.advance(seconds)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def state(page):
-    return page.locator("#title .state")
-
-
-def polls(page, count=2):
-    """Has the page ask that often, and so draw the answer before the last."""
-    for _ in range(count):
-        with page.expect_event("requestfinished", lambda request: "/logs" in request.url):
-            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
 @pytest.mark.ray
@@ -297,12 +221,6 @@ class TestABusyTopology:
         expect(page.locator(".step")).to_have_count(4)
 
 
-def quiet(name):
-    topology = Topology(name)
-    topology.spout("quiet", Quiet())
-    return topology
-
-
 def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
     page.goto(address(port))
     expect(page.locator("#fleet")).to_contain_text("No topology is running")
@@ -321,7 +239,7 @@ def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
     expect(state(page)).to_have_text("finished")
     page.locator("#picker").get_by_role("link", name="lost").click()
     expect(state(page)).to_have_text("running")
-    del recordings.statuses["lost"]
+    del recordings.runs["lost"]
     expect(state(page)).to_have_text("gone")
     expect(button(page, "Start sampling")).to_be_disabled()
     page.locator("#picker").get_by_role("link", name="idle").click()
@@ -330,7 +248,9 @@ def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
     button(page, "Kill").click()
     expect(state(page)).to_have_text("killed")
     page.reload()
-    expect(page.locator("#fleet")).to_contain_text("There is no topology “idle”")
+    expect(state(page)).to_have_text("killed")
+    page.goto(address(port, "never"))
+    expect(page.locator("#fleet")).to_contain_text("There is no topology “never”")
 
 
 def test_the_token_and_a_server_that_comes_back(page, recordings):
@@ -352,7 +272,7 @@ def test_the_token_and_a_server_that_comes_back(page, recordings):
         expect(page).to_have_url(site)
         page.reload()
         expect(empty).to_be_visible()
-    expect(page.locator("#trouble")).to_contain_text("The server does not answer")
+    expect(page.locator("#trouble")).to_contain_text("The server was stopped")
     with server(token, port):
         expect(page.locator("#trouble")).to_be_hidden()
 

@@ -16,10 +16,12 @@ from rich.console import Console
 from web import Recordings
 
 from rainband.actors import Simulation
+from rainband.actors.cluster.client.handle import Handle
 from rainband.actors.cluster.connection import session
 from rainband.actors.console.cli import main
 from rainband.actors.console.commands import operating
 from rainband.actors.console.render import tables
+from rainband.actors.control.events import Reply
 from rainband.actors.wire.assignment import Slot
 from rainband.topology import TopologyError
 
@@ -179,10 +181,18 @@ def test_list_says_what_it_cannot_show(cli, monkeypatch):
     monkeypatch.setattr(session, "acquire", mock.Mock())
     monkeypatch.setattr(session, "revoke_after", mock.Mock())
     with Recordings() as recordings:
-        recordings.statuses["old"] = None
+        recordings.runs["old"] = None
         recordings.attach = mock.Mock(side_effect=TopologyError("'old' runs on Rainband 0.0.1."))
         assert json.loads(cli("list", "--json")) == []
     assert "Not shown: 'old' runs on Rainband 0.0.1." in cli.errors
+
+
+def test_savepoint_refuses_a_mistyped_url_and_names_the_real_folder(cli, monkeypatch, tmp_path):
+    coordinator = mock.Mock(call=mock.Mock(return_value=Reply(0)))
+    monkeypatch.setattr(operating, "attach", lambda name, address: Handle(name, coordinator, int))
+    assert "Start it with 's3://'" in cli("savepoint", "shop", "s3:/bucket/sp", code=1)
+    assert not coordinator.call.called
+    assert f"restore_from={str(tmp_path / 'sp')!r}" in cli("savepoint", "shop", "sp")
 
 
 def test_a_key_may_have_many_fields(cli, monkeypatch):

@@ -23,8 +23,13 @@ class CoordinatorGone(Exception):
 
 
 class RemoteCoordinator(Protocol):
+    run: str  # an id that no other run on the cluster has
+
     def call(self, method: str, *args: Any) -> Any:
         """Calls a method of the `CoordinatorActor`, or raises `CoordinatorGone`."""
+
+    def ending(self) -> Any:
+        """Returns the `Ending` that the coordinator left behind, or None."""
 
     def kill(self) -> None: ...
 

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
 
-from . import fitness
+from . import endings, fitness
 from .directory import Entry, entries
 from .fitness import cause
 from .mail import CoordinatorGone
@@ -30,6 +30,7 @@ class RayCoordinator:
 
     def __init__(self, actor: Any, entry: Entry | None = None, prepared: Any = None) -> None:
         self._actor, self._entry, self._prepared = actor, entry, prepared
+        self.run = "" if actor is None else endings.run_id(actor)
 
     def call(self, method: str, *args: Any) -> Any:
         deadline = None
@@ -71,6 +72,9 @@ class RayCoordinator:
             if threading.current_thread() is threading.main_thread():
                 raise
             raise CoordinatorGone(_SHUT_DOWN) from None
+
+    def ending(self) -> Any:
+        return endings.find(self.run) if self.run and ray.is_initialized() else None
 
     def kill(self) -> None:
         actor, self._actor = self._actor, None

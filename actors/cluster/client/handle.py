@@ -22,7 +22,7 @@ from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import Duration, seconds
 
 from ..base.mail import CoordinatorGone, RemoteCoordinator
-from ..coordinator.journal import Line, Point
+from ..coordinator.journal import Ending, Line, Point
 from ..task_process.tap_sender import Watch
 from .watcher import Watcher
 
@@ -46,6 +46,7 @@ class Handle:
         self._status = Status(name, "starting", "", 0.0, {})
         self._assignment: dict[int, Slot] = {}
         self._outcome: Outcome | None = None
+        self._ending: Ending | None = None
 
     def status(self) -> Status:
         """Returns the status of the run, its steps and its tasks, at most two seconds old."""
@@ -129,7 +130,7 @@ class Handle:
         Args:
             path: the path or URL of a new folder.
         """
-        self._ask(Savepoint(checks.location("A savepoint's place", path)))
+        self._savepoint(path)
 
     def rebalance(self, tasks: Mapping[str, int]) -> None:
         """Changes the task counts of some steps, and returns when tuples flow again.
@@ -167,11 +168,19 @@ class Handle:
         self._coordinator.forget()
         self._release()
 
+    def _savepoint(self, path: str | os.PathLike[str]) -> str:
+        """Returns where the savepoint went: a URL, or an absolute path."""
+        location = checks.location("A savepoint's place", path)
+        self._ask(Savepoint(location))
+        return location
+
     def _lines(self, after: int) -> list[Line]:
-        return self._call("lines", after) or []
+        lines = self._call("lines", after) or (self._ending.lines if self._ending else [])
+        return [line for line in lines if line.number > after]
 
     def _points(self, after: float) -> list[Point]:
-        return self._call("points", after) or []
+        points = self._call("points", after) or (self._ending.points if self._ending else [])
+        return [point for point in points if point.at > after]
 
     def _watch(self, stream: str | Stream, rate: float, *, previews: bool) -> Watcher:
         if not isinstance(rate, (int, float)) or not 0 < rate < math.inf:
@@ -220,7 +229,10 @@ class Handle:
             return None
 
     def _on_coordinator_gone(self, gone: CoordinatorGone) -> None:
-        if self._outcome is None and gone.dismissed:
+        self._ending = self._ending or self._coordinator.ending()
+        if self._ending:
+            self._outcome = self._outcome or self._ending.outcome
+        elif self._outcome is None and gone.dismissed:
             state = self._status.state if self._status.is_over else "killed"
             self._outcome = Outcome(dataclasses.replace(self._status, state=state), None)
         elif self._outcome is None:

@@ -25,7 +25,7 @@ from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import MAX_TASKS, Program
 
-from ..base import fitness, process
+from ..base import endings, fitness, process
 from ..base.directory import NAMESPACE, Entry
 from ..base.importing import DriverCode
 from ..base.mail import Mail, Mailbag, Print
@@ -158,6 +158,7 @@ class CoordinatorActor:
     async def restart(self, active: bool) -> Exception | None:
         """Resumes this topology from where it was drained, after its replacement failed."""
         stored, self._exported = self._exported or await self._effects.load(), None
+        endings.discard(endings.run_id(self._self))
         graph = self._effects.logic.roster.graph  # with the task counts of its last rebalance
         self._program = dataclasses.replace(self._program, graph=graph)
         self._effects = self._new_effects(Inheritance(stored, overrules=True))

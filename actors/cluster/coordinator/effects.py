@@ -46,7 +46,7 @@ from rainband.actors.wire.frames import RunKey
 from rainband.topology.core.errors import TopologyFailed
 from rainband.topology.core.graph import Program
 
-from ..base import fitness
+from ..base import endings, fitness
 from ..base.mail import Mailbag, Started
 from ..task_process.actor import DriverEnvironment
 from ..task_process.tap_sender import Watch
@@ -249,7 +249,9 @@ class Effects:
         self._conclude(outcome)
 
     def _conclude(self, outcome: Outcome) -> None:
-        self.outcome = self.outcome or outcome
+        if self.outcome is None:
+            endings.keep(endings.run_id(self._self), self._journal.ending(outcome))
+            self.outcome = outcome
         self.under_way.set()
         self.over.set()
         if self._mailbag:

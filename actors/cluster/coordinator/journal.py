@@ -5,11 +5,12 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from rainband.actors.status.result import Status
+from rainband.actors.status.result import Outcome, Status
 from rainband.actors.status.steps import Latency
 
 MAX_LINES = 10_000
 MAX_LINE = 2000  # characters
+LAST_LINES = 500  # how many outlive the coordinator
 POINT_INTERVAL = 2.0
 MAX_POINTS = 300
 _TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}"
@@ -36,6 +37,15 @@ class StepPoint:
 class Point:
     at: float
     steps: dict[str, StepPoint]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What can still be read of a run when its coordinator is gone."""
+
+    outcome: Outcome
+    lines: list[Line]
+    points: list[Point]
 
 
 class Journal:
@@ -68,3 +78,6 @@ class Journal:
 
     def points(self, after: float) -> list[Point]:
         return [point for point in self._points if point.at > after]
+
+    def ending(self, outcome: Outcome) -> Ending:
+        return Ending(outcome, self.lines(self._count - LAST_LINES), list(self._points))

@@ -9,13 +9,17 @@ from rich.live import Live
 
 from rainband.actors.cluster.client import submit as submitting
 from rainband.actors.cluster.client.handle import Handle
+from rainband.actors.cluster.client.owned import signals
 from rainband.actors.cluster.client.run import start
+from rainband.actors.cluster.connection import session
 from rainband.actors.collect import CollectSink
 from rainband.topology.plan import planner
 
 from ..render import drawing, tables, views
 from ..web.fleet import Fleet
 from . import loading, options, scaffold
+
+LINGER = 2.0  # seconds for which the server outlasts the run, so that its clients can poll again
 
 target = click.argument("target", metavar="FILE[:NAME]")
 arguments = click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
@@ -54,11 +58,13 @@ def run(
         serve = stack.enter_context(options.page(host, port)) if ui else None
         with console.status("Starting") if console.is_terminal else contextlib.nullcontext():
             handle = stack.enter_context(start(topology, address=address))
+        if serve:
+            # Ray must outlast the server, since a call during its shutdown can end the process.
+            stack.callback(session.acquire(None).release)
+            visitor = Handle(handle.name, handle._coordinator, lambda: None)
+            stack.enter_context(serve(Fleet(visitor)))
+            stack.callback(_show_the_end, handle, visitor)
         with contextlib.ExitStack() as shown:
-            if serve:
-                visitor = Handle(handle.name, handle._coordinator, lambda: None)
-                shown.enter_context(serve(Fleet(visitor)))
-                shown.callback(_show_the_end, handle, visitor)
             if console.is_terminal:
                 live = Live(
                     console=console,
@@ -69,17 +75,20 @@ def run(
                 )
                 shown.enter_context(live)
             result = handle.wait()
-    if as_json:
-        click.echo(views.dumps(views.whole(handle.status(), {})))
-    else:
-        console.print(tables.report(handle.status()))
+        if as_json:
+            click.echo(views.dumps(views.whole(handle.status(), {})))
+        else:
+            console.print(tables.report(handle.status()))
     if result.state == "killed":
         raise RuntimeError("The run was cut short, with tuples still in flight.")
 
 
 def _show_the_end(handle: Handle, visitor: Handle) -> None:
     visitor._outcome = handle._outcome
-    time.sleep(2)  # so that an open page can poll once more
+    deadline = time.monotonic() + LINGER
+    with signals() as received:
+        while not received and time.monotonic() < deadline:
+            time.sleep(0.05)
 
 
 @click.command()

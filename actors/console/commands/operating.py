@@ -177,7 +177,7 @@ def savepoint(name: str, path: str, address: str | None) -> None:
     A folder is on the node that the topology was submitted from.
     """
     with attach(name, address=address) as handle:
-        handle.savepoint(path)
+        path = handle._savepoint(path)
     say(f"Saved. To start from it, give the Topology restore_from={path!r}.")
 
 

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rainband.actors.status.bottleneck import duration
+from rainband.actors.status.bottleneck import duration, is_measured
 from rainband.actors.status.result import Status
 from rainband.actors.status.steps import Latency, StepStatus
 from rainband.actors.status.tasks import TaskStatus
@@ -127,7 +127,7 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
         yield f"{ago} ago, {note.component!r} (task {note.task}, {note.fate}): {said}", "red"
     if status.bottleneck:
         yield str(status.bottleneck), "bold yellow"
-    elif status.state == "running" and all(t._recent.seconds > 3 for t in status.tasks.values()):
+    elif status.state == "running" and is_measured(status.tasks):
         yield "No bottleneck: it keeps up with its sources.", "green"
 
 

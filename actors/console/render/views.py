@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from rainband.actors.status.bottleneck import is_measured
 from rainband.actors.status.result import Status
 from rainband.actors.status.steps import StepStatus, latency
 from rainband.actors.status.tasks import TaskStatus
@@ -29,6 +30,7 @@ def summary(status: Status) -> dict[str, Any]:
 def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
     return summary(status) | {
         "at": status.at,
+        "measured": is_measured(status.tasks),
         "failure": status.failure,
         "steps": [_step(step) for step in status.steps.values()],
         "edges": plain(status.edges),

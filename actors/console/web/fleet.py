@@ -16,6 +16,7 @@ FRESH = 0.5  # seconds for which a status is cached, so that many open pages add
 SAMPLE_RATE, SAMPLE_ROWS = 5, 20
 SAMPLE_IDLE = 5.0  # seconds without a request after which a sample is stopped
 MAX_SAMPLES = 8
+MAX_DROPPED = 16
 
 
 class NoSuchTopology(LookupError):
@@ -37,6 +38,7 @@ class Fleet:
         self._lock = threading.RLock()
         self._sampling = threading.Lock()  # separate, since a watcher may be slow to start or end
         self._handles = {only.name: only} if only else {}
+        self._dropped: dict[str, Handle] = {}  # of the latest runs that ended, oldest first
         self._statuses: dict[str, tuple[float, Status]] = {}
         self._samples: dict[tuple[str, str], _Sample] = {}
 
@@ -77,6 +79,13 @@ class Fleet:
                     raise NoSuchTopology(f"There is no topology {name!r}.")
                 self._handles[name] = submit.attach(name)
             return self._handles[name]
+
+    def ended(self, only: str | None = None) -> list[Handle]:
+        """Returns the handle of each name's latest run, if that run has ended."""
+        with self._lock:
+            handles = self._dropped | self._handles
+        wanted = [handle for name, handle in handles.items() if only in (None, name)]
+        return [handle for handle in wanted if handle.status().is_over]
 
     def serving(self, function: str) -> Handle:
         def serves(status: Status) -> bool:
@@ -124,3 +133,6 @@ class Fleet:
             self._statuses.pop(name, None)
             if handle := self._handles.pop(name, None):
                 handle._release()  # only this, since another thread may be in a call on it
+                self._dropped.pop(name, None)
+                self._dropped[name] = handle
+                self._dropped = dict(list(self._dropped.items())[-MAX_DROPPED:])

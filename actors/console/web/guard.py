@@ -45,7 +45,8 @@ def guard(token: str | None) -> Any:
             response = await handler(request) if response is None else response
         except web.HTTPException as error:  # no such route, or too long a body
             response = refusal(error.status, error.text or error.reason)
-        response.headers.update(HEADERS)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
         return response
 
     return middleware

@@ -4,24 +4,29 @@ import asyncio
 import contextlib
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from importlib import resources
 from typing import Any
 
 from aiohttp import web
 
 from rainband.actors.cluster.client.handle import Handle
+from rainband.actors.cluster.coordinator.journal import LAST_LINES
+from rainband.actors.status.result import Status
 from rainband.topology import TopologyFailed
 from rainband.topology.connectors.common.json_values import to_json
 from rainband.topology.core.errors import RequestFailed
 
 from ..render import prometheus, views
+from .farewell import Farewell
 from .fleet import Fleet, NoSuchTopology
 from .guard import Handler, guard, is_loopback, refusal
 
 MAX_BODY = 64 << 10
 MAX_WAITING = 64  # requests per route
+MAX_KEYS = 256  # how many actions are remembered by their Idempotency-Key
 ACTIONS = (
     "activate",
     "deactivate",
@@ -73,19 +78,24 @@ def listen(host: str, port: int) -> socket.socket:
 class Api:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
+        self._actions: dict[tuple[str, str], asyncio.Future[Any]] = {}  # oldest first
         folder = resources.files(__package__) / "page"
         self._page = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
     def application(self, token: str | None) -> web.Application:
         app = web.Application(middlewares=[guard(token)], client_max_size=MAX_BODY)
         one = "/api/topologies/{name:[^/]+}"
+        farewell = Farewell(lambda: {"endings": list(map(_ending, self._fleet.ended()))})
+        app.on_shutdown.append(farewell.say)
         app.add_routes(
             [
                 web.get("/metrics", self._route(self._metrics)),
+                web.get("/api/farewell", farewell.wait),
                 web.get("/api/topologies", self._route(self._list)),
                 web.get(one, self._route(self._status)),
                 web.get(one + "/history", self._route(self._history)),
                 web.get(one + "/logs", self._route(self._logs)),
+                web.get(one + "/ending", self._route(self._ending)),
                 web.get(one + "/sample", self._route(self._sample)),
                 web.post(one + "/{action}", self._route(self._act)),
                 web.route(
@@ -101,7 +111,11 @@ class Api:
         if name not in self._page:
             return refusal(404, "There is no such page.")
         kind = _TYPES[name.rpartition(".")[2]]
-        return web.Response(body=self._page[name], content_type=kind, charset="utf-8")
+        # Unlike no-store, this lets Back return to the page after the server has stopped.
+        cache = {"Cache-Control": "no-cache"}
+        return web.Response(
+            body=self._page[name], content_type=kind, charset="utf-8", headers=cache
+        )
 
     def _route(self, answer: Callable[[dict[str, Any]], Any]) -> Handler:
         """Makes a handler that calls `answer` in a thread, where it may block.
@@ -117,7 +131,7 @@ class Api:
             waiting += 1
             try:
                 given = await _given(request)
-                found = await asyncio.to_thread(answer, {**given, **request.match_info})
+                found = await self._once(request, partial(answer, {**given, **request.match_info}))
                 if isinstance(found, web.Response):
                     return found
                 return web.json_response(found, dumps=views.dumps)
@@ -131,6 +145,8 @@ class Api:
                 return refusal(502, str(error))
             except TimeoutError as error:
                 return refusal(504, str(error))
+            except ConnectionError as error:  # the coordinator's answer was lost
+                return web.json_response({"error": str(error), "uncertain": True}, status=409)
             except (RuntimeError, OSError) as error:
                 return refusal(409, str(error))
             except Exception as error:
@@ -140,6 +156,16 @@ class Api:
 
         return handler
 
+    def _once(self, request: web.Request, work: Callable[[], Any]) -> Awaitable[Any]:
+        """Does `work` in a thread. An action that is sent again gets the first one's outcome."""
+        key = request.path, request.headers.get("Idempotency-Key", "")
+        if not key[1] or "action" not in request.match_info:
+            return asyncio.to_thread(work)
+        if key not in self._actions:
+            self._actions[key] = asyncio.ensure_future(asyncio.to_thread(work))
+            self._actions = dict(list(self._actions.items())[-MAX_KEYS:])
+        return asyncio.shield(self._actions[key])
+
     def _metrics(self, given: dict[str, Any]) -> Any:
         body = prometheus.render(self._fleet.statuses())
         return web.Response(body=body, headers={"Content-Type": prometheus.CONTENT_TYPE})
@@ -148,14 +174,18 @@ class Api:
         return [views.summary(status) for status in self._fleet.statuses()]
 
     def _status(self, given: dict[str, Any]) -> Any:
-        status = self._fleet.status(given["name"])
-        return views.whole(status, {} if status.is_over else self._handle(given).assignment())
+        return _whole(self._handle(given), self._fleet.status(given["name"]))
+
+    def _ending(self, given: dict[str, Any]) -> Any:
+        for handle in self._fleet.ended(given["name"]):
+            return _ending(handle)
+        raise NoSuchTopology(f"This server has not seen {given['name']!r} end.")
 
     def _history(self, given: dict[str, Any]) -> Any:
         return self._handle(given)._points(_number(given, "after"))
 
     def _logs(self, given: dict[str, Any]) -> Any:
-        return self._handle(given)._lines(int(_number(given, "after")))[-500:]
+        return self._handle(given)._lines(int(_number(given, "after")))[-LAST_LINES:]
 
     def _sample(self, given: dict[str, Any]) -> Any:
         return self._fleet.sample(given["name"], given.get("stream", ""))
@@ -172,7 +202,7 @@ class Api:
             raise RequestFailed(f"The result is not plain data: {error}") from None
 
     def _act(self, given: dict[str, Any]) -> Any:
-        handle = self._handle(given)
+        handle, answer = self._handle(given), {}
         match given["action"], given:
             case "activate", _:
                 handle.activate()
@@ -181,18 +211,31 @@ class Api:
             case "rebalance", {"tasks": dict(tasks)}:
                 handle.rebalance(tasks)
             case "savepoint", {"path": str(path)}:
-                handle.savepoint(path)
+                answer["path"] = handle._savepoint(path)
             case "kill", _ if isinstance(drain := given.get("drain", True), bool):
                 with contextlib.suppress(TopologyFailed):  # the topology is removed anyway
                     handle.kill(drain)
             case _:
                 raise ValueError(f"The actions are {', '.join(ACTIONS)}.")
         self._fleet.changed(given["name"])
-        return {"state": handle.status().state}
+        return {"state": handle.status().state} | answer
 
     def _handle(self, given: dict[str, Any]) -> Handle:
         self._fleet.status(given["name"])  # this drops the handle of a replaced topology
         return self._fleet.handle(given["name"])
+
+
+def _whole(handle: Handle, status: Status) -> dict[str, Any]:
+    slots = {} if status.is_over else handle.assignment()
+    return views.whole(status, slots) | {"run": handle._coordinator.run}
+
+
+def _ending(handle: Handle) -> dict[str, Any]:
+    return {
+        "status": _whole(handle, handle.status()),
+        "history": handle._points(0),
+        "logs": handle._lines(0)[-LAST_LINES:],
+    }
 
 
 async def _given(request: web.Request) -> dict[str, Any]:

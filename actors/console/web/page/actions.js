@@ -13,25 +13,34 @@ export class Actions {
   #changed;
   #status = null;
   #closed = false;
-  #asked = null; // the question that the dialog shows
+  #redraw = null; // draws the question that the dialog shows
+  #doubt = null; // says whether a status proves that an action with no answer was carried out
 
-  /** `changed` is called with the topology's state after each action. */
+  /** `changed` is called after each action, with the topology's state if the answer came. */
   constructor(name, changed) {
     [this.#name, this.#changed] = [name, changed];
     $("pause").onclick = () => this.#pause();
-    $("rebalance").onclick = () => this.#ask(rebalance(this.#status));
-    $("savepoint").onclick = () => this.#ask(savepoint());
-    $("kill").onclick = () => this.#ask(kill(this.#status));
+    $("rebalance").onclick = () => this.#ask(rebalance);
+    $("savepoint").onclick = () => this.#ask(savepoint);
+    $("kill").onclick = () => this.#ask(kill);
     this.#tell(null);
   }
 
-  update(status) {
+  update(status, isReachable) {
+    if (this.#status && status.run !== this.#status.run) {
+      dialog.close(); // the question and the outcome were about another run
+      this.#tell(null);
+    }
     this.#status = status;
     render($("pause"), status.state === "paused" ? "Resume" : "Pause");
-    for (const id of ["pause", "rebalance", "savepoint"]) $(id).disabled = isOver(status);
+    for (const id of ["pause", "rebalance", "savepoint"]) {
+      $(id).disabled = isOver(status) || !isReachable;
+    }
     // A topology that has ended keeps its name until it is killed.
     render($("kill"), isOver(status) ? "Remove…" : "Kill…");
-    $("kill").disabled = Boolean(status.removed);
+    $("kill").disabled = !isReachable;
+    if (this.#doubt?.(status)) this.#tell(null);
+    if (dialog.open) this.#redraw();
   }
 
   close() {
@@ -41,52 +50,69 @@ export class Actions {
 
   #tell(outcome) {
     if (this.#closed) return;
+    this.#doubt = null;
     const dismiss = h("button", { onclick: () => this.#tell(null) }, "Dismiss");
     outcome?.children.push(dismiss);
     render($("outcome"), outcome);
   }
 
-  async #pause() {
-    const action = this.#status.state === "paused" ? "activate" : "deactivate";
+  /** Sends an action, and shows its outcome. Throws only if it was certainly refused. */
+  async #send({ action, done, isDone, check }, given) {
     this.#tell(null);
     try {
-      this.#changed((await api.act(this.#name, action)).state, action);
+      const answer = await api.act(this.#name, action, given);
+      this.#tell(done && notice("good", "Done", done(given, answer)));
+      this.#changed(answer.state);
     } catch (error) {
-      this.#tell(notice("bad", "Refused", error.message));
+      if (!error.isUncertain) throw error;
+      this.#tell(notice("plain", "No answer", "The request may have been carried out. ",
+        check?.(given) ?? "The page will show it if so."));
+      this.#doubt = (status) => isDone?.(status, given);
+      this.#changed(null);
     }
   }
 
-  #ask(question) {
-    const { action, title, verb, body, read, done } = (this.#asked = question);
+  #refused(error) {
+    this.#tell(notice("bad", "Refused", error.message));
+  }
+
+  #pause() {
+    const [action, wanted] =
+      this.#status.state === "paused" ? ["activate", "running"] : ["deactivate", "paused"];
+    this.#send({ action, isDone: ({ state }) => state === wanted }, {})
+      .catch((error) => this.#refused(error));
+  }
+
+  /** Opens the dialog. `pose` makes its question from a status, and does so again for each. */
+  #ask(pose) {
     const confirm = $("dialog-confirm");
-    let working = false;
-    const show = (error) => {
-      render(confirm, working ? "Working…" : verb);
+    let [question, working, refusal] = [null, false, null];
+    const redraw = (this.#redraw = () => {
+      if (!working) question = pose(this.#status);
+      render($("dialog-title"), question.title);
+      render($("dialog-body"), question.body);
+      render(confirm, working ? "Working…" : question.verb);
+      confirm.className = question.action === "kill" ? "primary danger" : "primary";
       confirm.setAttribute("aria-disabled", working); // `disabled` would drop the focus
       render($("dialog-cancel"), working ? "Close" : "Cancel");
-      render($("dialog-error"), error);
-    };
-    const isShown = () => dialog.open && this.#asked === question && !this.#closed;
-    render($("dialog-title"), title);
+      render($("dialog-error"), refusal);
+    });
+    const isShown = () => dialog.open && this.#redraw === redraw && !this.#closed;
     $("dialog-body").replaceChildren(); // or the text typed last time would remain
-    render($("dialog-body"), body);
-    confirm.className = action === "kill" ? "primary danger" : "primary";
-    show(null);
+    redraw();
     $("dialog-form").onsubmit = async (event) => {
       event.preventDefault();
       if (working) return;
       try {
-        const given = read(new FormData(event.target));
-        working = true;
-        show(null);
-        const { state } = await api.act(this.#name, action, given);
+        const given = question.read(new FormData(event.target));
+        [working, refusal] = [true, null];
+        redraw();
+        await this.#send(question, given);
         if (isShown()) dialog.close();
-        this.#tell(done && notice("good", "Done", done(given)));
-        this.#changed(state, action);
       } catch (error) {
-        working = false;
-        if (isShown()) show(error.message);
-        else this.#tell(notice("bad", "Refused", error.message));
+        [working, refusal] = [false, error.message];
+        if (isShown()) redraw();
+        else this.#refused(error);
       }
     };
     dialog.showModal();
@@ -96,8 +122,10 @@ export class Actions {
 const about = (text) => h("p", { class: "quiet" }, text);
 
 function rebalance({ steps }) {
+  // An input shows its `value` attribute, and so the current count, until the user edits it.
   const field = (step, at) =>
     h("label", { class: "count" }, h("span", null, fullName(step)),
+      h("span", { class: "quiet" }, `has ${step.tasks.length}`),
       h("input", { type: "number", name: at, min: 1, required: true, value: step.tasks.length }));
   return {
     action: "rebalance",
@@ -113,6 +141,9 @@ function rebalance({ steps }) {
     },
     done: ({ tasks }) => Object.entries(tasks)
       .map(([name, count]) => `${name} now has ${plural(count, "task")}.`).join(" "),
+    isDone: (status, { tasks }) =>
+      status.steps.every(({ name, tasks: { length } }) =>
+        !Object.hasOwn(tasks, name) || tasks[name] === length),
   };
 }
 
@@ -127,7 +158,8 @@ function savepoint() {
         h("input", { name: "path", required: true, autocomplete: "off", spellcheck: "false" })),
     ],
     read: (form) => ({ path: form.get("path").trim() }),
-    done: ({ path }) => `The savepoint is at ${path}`,
+    done: (_, { path }) => `The savepoint is at ${path}`,
+    check: ({ path }) => `See whether ${path} holds a savepoint.`,
   };
 }
 
@@ -141,8 +173,9 @@ function kill(status) {
     title: `${verb} “${status.name}”?`,
     verb,
     body: isOver(status)
-      ? about("This frees its name, and discards its figures, errors and log.")
+      ? about("This takes it off the cluster, and frees its name.")
       : [about("It ends, and leaves the cluster. This cannot be undone."), drain],
     read: (form) => ({ drain: form.has("drain") }),
+    isDone: isOver,
   };
 }

@@ -3,11 +3,14 @@
 const TOKEN = "rainband-token";
 const PATIENCE = 15000; // timeout of a GET, in ms. An action has none, since a drain may be long.
 
-/** A failed request. `status` is the HTTP status, or 0 if no answer came. */
+/**
+ * A failed request. `status` is the HTTP status, or 0 if no answer came. If it `isUncertain`, the
+ * request may have been carried out all the same.
+ */
 export class Refusal extends Error {
-  constructor(status, message) {
+  constructor(status, message, isUncertain) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, isUncertain });
   }
 }
 
@@ -34,13 +37,19 @@ export const list = () => read("api/topologies");
 export const status = (name) => read(path(name));
 export const points = (name, after) => read(`${path(name)}/history?after=${after}`);
 export const lines = (name, after) => read(`${path(name)}/logs?after=${after}`);
+export const ending = (name) => read(`${path(name)}/ending`);
+export const farewell = () => request("api/farewell", { cache: "no-store" });
 export const sample = (name, stream) =>
   read(`${path(name)}/sample?stream=${encodeURIComponent(stream)}`);
 
+// A browser sends a request again if its connection breaks. The key lets the server act only once.
 export const act = (name, action, body = {}) =>
   request(`${path(name)}/${action}`, {
     method: "POST",
-    headers: { "Content-Type": "application/json" },
+    headers: {
+      "Content-Type": "application/json",
+      "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-"),
+    },
     body: JSON.stringify(body),
   });
 
@@ -58,8 +67,10 @@ async function request(url, init) {
     response = await fetch(url, { ...init, headers });
     if (response.ok) return await response.json();
   } catch {
-    throw new Refusal(0, "The server does not answer.");
+    throw new Refusal(0, "The server does not answer.", true);
   }
   const body = await response.json().catch(() => null);
-  throw new Refusal(response.status, body?.error ?? `The server answered ${response.status}.`);
+  const { status } = response;
+  if (body?.error) throw new Refusal(status, body.error, Boolean(body.uncertain));
+  throw new Refusal(status, `The server answered ${status}.`, status >= 500); // as a proxy does
 }

@@ -6,55 +6,64 @@ import { isOver } from "./summary.js";
 
 export class Sample {
   #name;
-  #on = false;
+  #kept; // the chosen `stream`, whether sampling is `on`, and what was last `found`
   #asking = false;
-  #found = null;
+  #closed = false;
   #error = null;
 
-  constructor(name) {
-    this.#name = name;
-    $("sampling").onclick = () => this.#restart(!this.#on);
+  constructor(name, kept) {
+    [this.#name, this.#kept] = [name, kept];
+    $("sampling").onclick = () => this.#restart(!kept.on);
     $("stream").onchange = () => {
-      this.#found = null;
-      this.#restart(this.#on);
+      [kept.stream, kept.found] = [$("stream").value, null];
+      this.#restart(kept.on);
     };
   }
 
   update(status) {
-    options($("stream"), [...new Set(status.steps.flatMap(streams))]);
+    const [kept, names] = [this.#kept, [...new Set(status.steps.flatMap(streams))]];
+    if (!names.includes(kept.stream)) {
+      Object.assign(kept, { stream: names[0], on: false, found: null });
+    }
+    options($("stream"), names, kept.stream);
     $("sampling").disabled = isOver(status);
-    this.#on &&= !isOver(status);
+    if (isOver(status)) [kept.on, this.#error] = [false, null];
     this.#draw();
   }
 
-  stop() {
-    this.#on = false;
+  close() {
+    this.#closed = true;
   }
 
   async poll() {
-    if (!this.#on || this.#asking) return;
-    const stream = $("stream").value;
+    const kept = this.#kept;
+    const { stream } = kept;
+    if (!kept.on || this.#asking) return;
     this.#asking = true;
     const answer = await api.sample(this.#name, stream).catch((error) => error);
     this.#asking = false;
-    if (!this.#on || stream !== $("stream").value) return;
-    if (answer instanceof Error) [this.#on, this.#error] = [false, answer.message];
-    else if (!holdsSelection($("sample"))) this.#found = answer;
+    if (this.#closed || !kept.on || stream !== kept.stream) return;
+    // Only a stream that does not exist ends the sampling. Any other trouble may pass.
+    if (answer.status === 400) kept.on = false;
+    this.#error = answer.status ? answer.message : null;
+    // After a pause the server starts with no rows, so the last ones stay until it has some.
+    if (answer.rows?.length && !holdsSelection($("sample"))) kept.found = answer;
     this.#draw();
   }
 
   #restart(on) {
-    [this.#on, this.#error] = [on, null];
+    [this.#kept.on, this.#error] = [on, null];
     this.#draw();
     this.poll();
   }
 
   #draw() {
-    render($("sampling"), this.#on ? "Stop sampling" : "Start sampling");
-    const { fields = [], rows = [] } = this.#found ?? {};
+    const { on, found } = this.#kept;
+    render($("sampling"), on ? "Stop sampling" : "Start sampling");
+    const { fields = [], rows = [] } = found ?? {};
     const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
     const columns = fields.map((field, at) => [field, (row) => text(row[at]), "value"]);
-    const hint = this.#on
+    const hint = on
       ? "Waiting for a tuple…"
       : "See a few tuples a second of any stream. While it is on, it costs the topology a little.";
     render($("sample"),

@@ -2,7 +2,7 @@
 
 import { link } from "./api.js";
 import { $, blank, h, notice, render, table } from "./dom.js";
-import { bytes, compact, duration, number, plural, rate, span } from "./format.js";
+import { bytes, clock, compact, duration, number, plural, rate, span } from "./format.js";
 
 const ENDINGS = {
   finished: ["Finished", "It reached the end of its input."],
@@ -36,7 +36,7 @@ export function drawFleet(fleet, missing) {
     ["State", (one) => badge(one.state)],
     ["Up", (one) => span(one.seconds), "number"],
     ["Tasks", (one) => one.task_count, "number"],
-    ["Input", (one) => (isOver(one) ? null : rate(one.rate)), "number"],
+    ["Input", (one) => (isOver(one) || one.was ? null : rate(one.rate)), "number"],
     ["Restarts", (one) => one.restarts, "number"],
     ["Bottleneck", (one) => one.bottleneck?.summary, "prose"],
   ];
@@ -50,21 +50,21 @@ export function drawFleet(fleet, missing) {
           h("code", null, "rainband submit FILE"), ", and it will show here.")));
 }
 
-export function drawSummary(status) {
+export function drawSummary(status, heard) {
   const facts = [
-    `${isOver(status) ? "ran" : "up"} ${span(status.seconds)}`,
+    `${isOver(status) || status.was ? "ran" : "up"} ${span(status.seconds)}`,
     plural(status.task_count, "task"),
     MECHANISMS[status.mechanism] ?? status.mechanism,
   ];
   render($("title"), h("h1", null, status.name), badge(status.state),
     h("span", { class: "quiet" }, facts.filter(Boolean).join(" · ")));
-  render($("verdict"), verdicts(status));
+  render($("verdict"), verdicts(status, heard));
   render($("figures"), figures(status).map(([name, value, note]) =>
     h("div", { key: name }, h("dt", null, name),
       h("dd", null, h("b", null, value ?? "–"), h("span", { title: note }, note)))));
 }
 
-function verdicts(status) {
+function verdicts(status, heard) {
   const { state, bottleneck, failure, checkpoints } = status;
   const say = (tone, label, text, more) =>
     notice(tone, label, h("p", { class: "lead" }, text), more);
@@ -80,6 +80,8 @@ function verdicts(status) {
   const held = status.steps.filter((step) =>
     step.watermark_held && step.watermark_held.summary !== step.problem);
   const found = [
+    status.was && say("plain", "Unknown", `It was ${status.was} at ${clock(heard)}.`,
+      h("p", null, "These are its figures from then.")),
     state in PASSING && say("plain", ...PASSING[state]),
     bottleneck && say("hot", "Bottleneck", bottleneck.summary, h("p", null, bottleneck.advice)),
     problems.length > 0 && notice("bad", "Problem", problems.map((step) =>
@@ -88,7 +90,10 @@ function verdicts(status) {
       h("p", { key: step.name }, h("b", null, step.name), `: ${step.watermark_held.summary}`))),
     checkpoints.error && notice("bad", "Checkpoint failed", checkpoints.error),
   ].filter(Boolean);
-  return found.length ? found : notice("good", "No bottleneck", "No step holds the others back.");
+  if (found.length) return found;
+  return status.measured
+    ? notice("good", "No bottleneck", "No step holds the others back.")
+    : notice("plain", "Measuring", "It takes a few seconds to tell whether every step keeps up.");
 }
 
 function figures({ steps, checkpoints, at, restarts, rate: input }) {
