@@ -213,6 +213,7 @@ def test_rainband_run_and_its_page_both_report_a_drain(page, tmp_path, how):
         finally:
             process.kill()
     expect(state(page)).to_have_text("drained")
+    expect(page.locator("#figures")).to_contain_text(re.compile(r"Last checkpoint\d\d:\d\d:\d\d"))
     expect(page.locator(".notice.bad")).to_have_count(0)
     seen = set(page.evaluate("[...seen]"))
     assert {"drained"} <= seen <= {"running", "draining", "stopping", "drained"}

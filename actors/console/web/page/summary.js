@@ -52,7 +52,7 @@ export function drawFleet(fleet, missing) {
 
 export function drawSummary(status, heard) {
   const facts = [
-    `${isOver(status) || status.was ? "ran" : "up"} ${span(status.seconds)}`,
+    `${isOver(status) ? "ran" : "up"} ${span(status.seconds)}`,
     plural(status.task_count, "task"),
     MECHANISMS[status.mechanism] ?? status.mechanism,
   ];
@@ -96,7 +96,9 @@ function verdicts(status, heard) {
     : notice("plain", "Measuring", "It takes a few seconds to tell whether every step keeps up.");
 }
 
-function figures({ steps, checkpoints, at, restarts, rate: input }) {
+function figures(status) {
+  const { steps, checkpoints, at, restarts, rate: input } = status;
+  const ago = (age) => (isOver(status) || status.was ? clock(at - age) : `${span(age)} ago`);
   const sum = (read) => steps.reduce((total, step) => total + (read(step) ?? 0), 0);
   const worst = (read) => steps.filter((s) => read(s) != null).sort((a, b) => read(b) - read(a))[0];
   const slowest = worst((step) => step.complete?.p99);
@@ -111,7 +113,7 @@ function figures({ steps, checkpoints, at, restarts, rate: input }) {
       fullest ? "yet to be read" : "not reported"],
     ["Watermark lag", behind && span(at - behind.watermark),
       behind ? `at ${behind.name}` : "no watermark"],
-    ["Last checkpoint", checkpoints.age == null ? null : `${span(checkpoints.age)} ago`,
+    ["Last checkpoint", checkpoints.age == null ? null : ago(checkpoints.age),
       checkpoints.completed ? bytes(checkpoints.bytes) : "none taken"],
     ["Errors", number(sum((step) => step.counts.errors)), plural(restarts, "restart")],
   ];
