@@ -13,6 +13,7 @@ from stepping import Stepped
 from web import JSON, Recordings, ask, server
 
 from rainband.actors import submit
+from rainband.actors.cluster.base import endings
 from rainband.actors.console.render import views
 
 NAME = 'odd/"name"'
@@ -100,6 +101,15 @@ def test_prometheus_scrapes_it(handle, tmp_path, require):
             (counted, *_) = query("rainband_user_n_count")
             assert (counted["metric"]["topology"], counted["metric"]["kind"]) == (NAME, 'a "b"\n')
             assert float(query("sum(rainband_user_summed_total)")[0]["value"][1]) > 0
+
+
+@pytest.mark.ray
+def test_the_cluster_keeps_only_the_latest_endings(cluster):
+    runs = [f"run-{n:02}" for n in range(endings.MAX_ENDINGS + 1)]
+    for run in runs:
+        endings.keep(run, [run])
+    endings.discard(runs[-1])
+    assert list(map(endings.find, runs)) == [None, *([run] for run in runs[1:-1]), None]
 
 
 @pytest.fixture

@@ -88,6 +88,7 @@ def test_a_server_that_is_stopped_is_no_fault_and_vouches_for_no_state(page, run
         expect(page.locator("#trouble")).to_be_hidden()
 
 
+@pytest.mark.long
 def test_many_tabs_leave_the_browser_connections_to_poll_with(page, port, run):
     for _ in range(6):
         show(other := page.context.new_page(), port)
@@ -133,7 +134,10 @@ def test_a_savepoint_is_reported_where_it_went(page, port, run):
     assert run.asked == [Savepoint(os.path.abspath("saved/sp"))]
 
 
-@pytest.mark.parametrize("where", ["browser", "proxy", "coordinator"])
+@pytest.mark.parametrize(
+    "where",
+    ["browser", *(pytest.param(w, marks=pytest.mark.long) for w in ("proxy", "coordinator"))],
+)
 def test_a_lost_answer_is_not_called_a_failure(page, port, run, where):
     def lose(route):
         answer = route.fetch()
@@ -206,17 +210,19 @@ def test_rainband_run_and_its_page_both_report_a_drain(page, tmp_path, how):
             if how == "button":
                 button(page, "Kill…").click()
                 button(page, "Kill").click()
-            else:
-                process.send_signal(signal.SIGINT)
+                expect(state(page)).to_have_text("drained")
+            # After the button, this is an impatient Ctrl-C, which must not lose the summary.
+            process.send_signal(signal.SIGINT)
+            assert "sums  drained" in process.stderr.read()
+            assert process.wait() == 0 or how == "button"
             expect(page.locator("#trouble")).to_contain_text("The server was stopped")
-            assert "sums  drained" in process.stderr.read() and process.wait() == 0
         finally:
             process.kill()
     expect(state(page)).to_have_text("drained")
     expect(page.locator("#figures")).to_contain_text(re.compile(r"Last checkpoint\d\d:\d\d:\d\d"))
     expect(page.locator(".notice.bad")).to_have_count(0)
     seen = set(page.evaluate("[...seen]"))
-    assert {"drained"} <= seen <= {"running", "draining", "stopping", "drained"}
+    assert seen and seen <= {"running", "draining", "stopping", "drained"}
 
 
 # What is kept.

@@ -58,12 +58,14 @@ def run(
         serve = stack.enter_context(options.page(host, port)) if ui else None
         with console.status("Starting") if console.is_terminal else contextlib.nullcontext():
             handle = stack.enter_context(start(topology, address=address))
+        # Ray is shut down last: after the summary, and after the server, whose threads call it.
+        stack.callback(session.acquire(None).release)
+        closing = stack.enter_context(contextlib.ExitStack())
+        received: list[int] = []
         if serve:
-            # Ray must outlast the server, since a call during its shutdown can end the process.
-            stack.callback(session.acquire(None).release)
             visitor = Handle(handle.name, handle._coordinator, lambda: None)
             stack.enter_context(serve(Fleet(visitor)))
-            stack.callback(_show_the_end, handle, visitor)
+            stack.callback(lambda: _show_the_end(handle, visitor, received))
         with contextlib.ExitStack() as shown:
             if console.is_terminal:
                 live = Live(
@@ -74,6 +76,8 @@ def run(
                     redirect_stdout=options.console().is_terminal,
                 )
                 shown.enter_context(live)
+            # `wait` takes the signals during the run. A later one must not lose the summary.
+            received = closing.enter_context(signals())
             result = handle.wait()
         if as_json:
             click.echo(views.dumps(views.whole(handle.status(), {})))
@@ -83,12 +87,12 @@ def run(
         raise RuntimeError("The run was cut short, with tuples still in flight.")
 
 
-def _show_the_end(handle: Handle, visitor: Handle) -> None:
+def _show_the_end(handle: Handle, visitor: Handle, received: list[int]) -> None:
+    """Keeps the server up for a moment, unless a signal is `received`."""
     visitor._outcome = handle._outcome
     deadline = time.monotonic() + LINGER
-    with signals() as received:
-        while not received and time.monotonic() < deadline:
-            time.sleep(0.05)
+    while not received and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 @click.command()
