@@ -34,58 +34,63 @@ START = [*JAVA, "kafka.Kafka", "server.properties"]
 # broker cannot register until the last one's session has run out, so that needs a short one.
 ON_RESTART = ["--override", "broker.session.timeout.ms=3000"]
 PASSWORD = "not-a-secret"
-PROPERTIES = """
+COMMON = f"""
 process.roles=broker,controller
-node.id=1
 log.dirs=data
-controller.quorum.voters=1@127.0.0.1:{control}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:{plain},LOGIN://127.0.0.1:{login},CONTROLLER://127.0.0.1:{control}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,LOGIN:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
-sasl.enabled.mechanisms=PLAIN
 listener.name.login.plain.sasl.jaas.config=\
-org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="{password}";
+org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="{PASSWORD}";
+log.cleaner.dedupe.buffer.size=4000000
+log.cleaner.backoff.ms=100
+log.retention.ms=-1
+broker.heartbeat.interval.ms=300
+"""
+# The login listener also takes unsigned OAuth tokens. The relayed one tells its clients to come
+# back through another port, on which a test can run a relay.
+ALONE = """
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{control}
+listeners=PLAINTEXT://127.0.0.1:{plain},LOGIN://127.0.0.1:{login},RELAYED://127.0.0.1:{relayed},\
+CONTROLLER://127.0.0.1:{control}
+advertised.listeners=PLAINTEXT://127.0.0.1:{plain},LOGIN://127.0.0.1:{login},\
+RELAYED://127.0.0.1:{relay}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,LOGIN:SASL_PLAINTEXT,RELAYED:PLAINTEXT,\
+CONTROLLER:PLAINTEXT
+sasl.enabled.mechanisms=PLAIN,OAUTHBEARER
+listener.name.login.oauthbearer.sasl.jaas.config=\
+org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \
+unsecuredLoginStringClaim_sub="broker";
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
-log.cleaner.dedupe.buffer.size=4000000
-log.cleaner.backoff.ms=100
-log.retention.ms=-1
-broker.heartbeat.interval.ms=300
 broker.session.timeout.ms=600000
 """
 
 
-class Broker(Server):
-    def __init__(self, folder):
-        plain, login, control = free_ports(3)
-        (folder / "server.properties").write_text(
-            PROPERTIES.format(plain=plain, login=login, control=control, password=PASSWORD)
-        )
-        storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c"]
-        subprocess.run([*JAVA, *storage, "server.properties"], cwd=folder, check=True)
-        super().__init__(START, plain, folder)
-        self.address, self.login_address = f"127.0.0.1:{plain}", f"127.0.0.1:{login}"
-        self.config = {"bootstrap.servers": self.address, "log_level": 0}
-        self._numbers = itertools.count()
+def formatting(folder, properties):
+    """Writes a broker's settings, and starts to format its storage."""
+    (folder / "server.properties").write_text(COMMON + properties)
+    storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "Q", "-c"]
+    return subprocess.Popen([*JAVA, *storage, "server.properties"], cwd=folder)
 
-    def start(self):
-        super().start()
+
+class Clients:
+    """What a test does to a broker, or to a cluster, at `address`."""
+
+    _numbers = itertools.count()
+
+    def connect(self):
+        self.config = {"bootstrap.servers": self.address, "log_level": 0}
         self.admin = AdminClient(self.config)
         # A new partition may refuse its first batch, whose retry would land behind later ones.
         self.producer = Producer(self.config | {"enable.idempotence": True})
         until(lambda: self.admin.list_topics(timeout=60).brokers)
 
-    def kill(self):
-        self.admin = self.producer = None
-        super().kill()
-        self.command = [*START, *ON_RESTART]
-
     def topic(self, partitions=1, **settings):
         """Makes a new one, and returns its name."""
-        name = f"topic-{next(self._numbers)}"
+        name = f"topic-{next(self._numbers):04}"
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
         self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
         self._await_partitions(name, partitions)
@@ -154,6 +159,24 @@ class Broker(Server):
         return {place.partition: place.offset for place in places if place.offset >= 0}
 
 
+class Broker(Clients, Server):
+    def __init__(self, folder):
+        names = ("plain", "login", "relayed", "relay", "control")
+        self.ports = ports = dict(zip(names, free_ports(5), strict=True))
+        assert formatting(folder, ALONE.format(**ports)).wait() == 0
+        super().__init__(START, ports["plain"], folder)
+        self.address, self.login_address = f"127.0.0.1:{self.port}", f"127.0.0.1:{ports['login']}"
+
+    def start(self):
+        super().start()
+        self.connect()
+
+    def kill(self):
+        self.admin = self.producer = None
+        super().kill()
+        self.command = [*START, *ON_RESTART]
+
+
 def _committed(consumer, topic):
     """None while the broker has stepped down, as it may for a moment after a restart."""
     try:
@@ -166,10 +189,10 @@ def _committed(consumer, topic):
         return None
 
 
-def running_broker(folder):
+def running_broker(folder, kind=Broker):
     """Skips a test that lacks Java or the jars, except in CI, where that is a failure."""
     missing = [] if shutil.which("java") else ["java"]
     missing += [] if JARS.is_dir() else ["Kafka's jars: run scripts/servers/kafka"]
     if missing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
-    return Broker(folder)
+    return kind(folder)

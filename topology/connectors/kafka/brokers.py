@@ -2,16 +2,17 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import importlib
 import threading
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from rainband.topology.components.base import Component
 
 from ..common.outages import Outage, Unreachable
+from .events import ClientEvents
 from .settings import ClientSettings
 
 K = TypeVar("K")
@@ -19,7 +20,10 @@ Key = tuple[str, int]  # a topic and one of its partitions
 
 SLICE = 0.1  # the longest that a call may block, and so delay a stop or a rollback
 _REQUEST_TIMEOUT = 5.0
-_RECENT = 60.0  # the client repeats an error every 30 s
+# A broker that has just started may not know a topic yet. So a topic is missing only after this
+# many seconds, unless the run has seen it: then librdkafka's setting for the same doubt applies.
+_FIRST_PATIENCE = 1.0
+_PATIENCE_SETTING, _PATIENCE_MS = "topic.metadata.propagation.max.ms", 30_000
 _LOGIN = "Check sasl.username, sasl.password and sasl.mechanism in config."
 _RECORDS = "The topic's settings may have changed since the sink took the records; restore them."
 # The errors that a retry will not fix, and what the user can do about each.
@@ -49,15 +53,20 @@ class Brokers:
     """
 
     def __init__(self, component: Component, settings: ClientSettings) -> None:
-        from confluent_kafka.admin import AdminClient
-
         self._component = component
         self._settings = settings
         self.name = f"Kafka at {settings.servers}"
         self.outage = Outage(component, self.name, settings.connect_timeout)
         self.timeout = min(_REQUEST_TIMEOUT, max(settings.connect_timeout, 1))
-        self._events = _Events(component, settings)
-        self.admin: Any = self.client(AdminClient, {}, {})
+        self._events = ClientEvents(component, settings)
+        self._missing_since: float | None = None
+
+    @functools.cached_property
+    def admin(self) -> Any:
+        """The admin client. The first query creates it, since that too may raise `Unreachable`."""
+        from confluent_kafka.admin import AdminClient
+
+        return self.client(AdminClient, {}, {})
 
     def client(
         self, kind: Callable[..., Any], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
@@ -84,10 +93,12 @@ class Brokers:
             return kind(config)
         except KafkaException as error:
             text = settings.scrub(error.args[0].str())
+            if error.args[0].name() == "SASL_AUTHENTICATION_FAILED":  # oauth_cb gave no token
+                raise Unreachable(f"{text} (oauth_cb fails, or is slow)") from None
             raise ValueError(f"The Kafka client cannot start: {text}. Check config.") from None
 
     def close(self) -> None:
-        self.admin = None  # the client has no close(); it ends when its last reference goes
+        vars(self).pop("admin", None)  # it has no close(), and ends when its last reference goes
 
     def listen(self) -> None:
         """Runs the admin client's callbacks, and raises if the brokers have refused the login."""
@@ -105,13 +116,15 @@ class Brokers:
         text = self._settings.scrub(error.str()).rstrip(".")
         if cure := _CURES.get(error.name()):
             refused = subject or ("the login" if cure is _LOGIN else "a request")
+            if cure is _LOGIN and self._settings.uses_tokens:
+                cure = "Check the token, and oauth_cb or the sasl.oauthbearer settings in config."
             return RuntimeError(f"{self.name} refuses {refused}: {text}. {cure}")
         return self.unreachable(text)
 
     def unreachable(self, text: str) -> Unreachable:
         """Makes an `Unreachable` with the last connection failure, as a timeout says little."""
-        at, cause = self._events.last_failure
-        return Unreachable(f"{text} ({cause})" if time.monotonic() - at < _RECENT else text)
+        cause = self._events.recent_failure()
+        return Unreachable(f"{text} ({cause})" if cause else text)
 
     def pause(self) -> None:
         """Lets a stop or a rollback happen. Call it between blocking calls."""
@@ -126,8 +139,11 @@ class Brokers:
         return futures
 
     def result(self, future: Future[Any], subject: str) -> Any:
-        if error := future.exception():
-            raise self.explain(error.args[0], subject)
+        """Returns the answer to a query, or raises. Every answer must be read through this."""
+        if error := kafka_error(future):
+            raise self.explain(error, subject)
+        if future.exception():  # the client could not match the reply to the query
+            raise self.unreachable(f"the answer about {subject} is incomplete")
         return future.result()
 
     def ask_topics(self, topics: Iterable[str]) -> Mapping[str, Future[Any]]:
@@ -136,17 +152,33 @@ class Brokers:
         names = TopicCollection(list(topics))
         return dict(self.admin.describe_topics(names, request_timeout=self.timeout))
 
-    def partitions(self, answers: Mapping[str, Future[Any]]) -> list[Key]:
-        """Returns every partition in the answers to `ask_topics`."""
-        keys = []
-        for topic, answer in answers.items():
-            if (error := answer.exception()) and error.args[0].name() == "UNKNOWN_TOPIC_OR_PART":
-                raise LookupError(
-                    f"{self.name} has no topic {topic!r}. Check the name, or create the topic."
-                )
-            described = self.result(answer, f"the topic {topic!r}")
-            keys += [(topic, number) for number in range(len(described.partitions))]
-        return keys
+    def partitions(
+        self, answers: Mapping[str, Future[Any]], expected: Collection[Key] = ()
+    ) -> list[Key]:
+        """Returns every partition in the answers to `ask_topics`.
+
+        If a topic or an `expected` partition is missing, that is an outage until the brokers have
+        kept saying so for a while.
+        """
+        since, self._missing_since = self._missing_since, None
+        counts = {topic: self._count(topic, answer) for topic, answer in answers.items()}
+        unknown = [f"topic {topic!r}" for topic, count in counts.items() if not count]
+        lacking = [f"partition {n} of {topic!r}" for topic, n in expected if n >= counts[topic]]
+        if missing := unknown + lacking:
+            now = self._component.now()
+            since = now if since is None else since
+            if now - since < self._patience():
+                self._missing_since = since
+                raise Unreachable(f"it knows no {missing[0]}")
+        if unknown:
+            raise LookupError(
+                f"{self.name} has no {unknown[0]}. Check the name, or create the topic."
+            )
+        self._events.has_worked = True
+        return [(topic, number) for topic, count in counts.items() for number in range(count)]
+
+    def await_partitions(self, topics: Iterable[str], expected: Collection[Key] = ()) -> list[Key]:
+        return self.partitions(self.wait(self.ask_topics(topics)), expected)
 
     def ask_offsets(
         self, keys: Iterable[Key], *, first: bool = False, stable: bool = False
@@ -168,30 +200,32 @@ class Brokers:
 
     def offsets(self, answers: Mapping[Key, Future[Any]]) -> dict[Key, int]:
         """Returns the offsets in the answers to `ask_offsets`."""
-        return {k: self.result(a, f"the topic {k[0]!r}").offset for k, a in answers.items()}
+        found = {k: self.result(a, f"the topic {k[0]!r}").offset for k, a in answers.items()}
+        for (topic, number), offset in found.items():
+            # If the request to a leader is cut or times out, librdkafka gives -1001 and no error.
+            if offset < 0:
+                raise self.unreachable(f"the leader of {topic!r}, partition {number}, is silent")
+        return found
+
+    def _count(self, topic: str, answer: Future[Any]) -> int:
+        """Returns how many partitions a topic has, or 0 if the broker does not know the topic."""
+        if (error := kafka_error(answer)) and error.name() == "UNKNOWN_TOPIC_OR_PART":
+            return 0
+        return len(self.result(answer, f"the topic {topic!r}").partitions)
+
+    def _patience(self) -> float:
+        if self._events.has_worked:
+            return float(self._settings.config.get(_PATIENCE_SETTING, _PATIENCE_MS)) / 1000
+        # The wait must end before connect_timeout does, whose message blames the address.
+        return _FIRST_PATIENCE if self._settings.connect_timeout > 2 * _FIRST_PATIENCE else 0
 
 
-class _Events:
-    """The clients' callbacks. They refer to no client, so that dropping one ends it at once."""
+def kafka_error(future: Future[Any]) -> Any:
+    """Returns the `KafkaError` with which a query failed, if any."""
+    from confluent_kafka import KafkaException
 
-    def __init__(self, component: Component, settings: ClientSettings) -> None:
-        self._log = component.log
-        self._scrub = settings.scrub
-        self.refusal: Any = None
-        self.cut_off = False
-        self.last_failure = (-_RECENT, "")
-
-    def error(self, error: Any) -> None:
-        text = self._scrub(error.str())
-        # A broker that goes down during a login is reported with the same code.
-        broke = any(word in text.lower() for word in ("disconnect", "transport", "timed out"))
-        if error.name() == "_AUTHENTICATION" and not broke:
-            self.refusal = error
-        elif error.name() != "_ALL_BROKERS_DOWN":
-            self.cut_off, self.last_failure = True, (time.monotonic(), text)
-
-    def log(self, _level: int, template: str, *args: Any) -> None:
-        self._log.debug("%s", self._scrub(template % args))
+    error = future.exception()
+    return error.args[0] if isinstance(error, KafkaException) else None
 
 
 def prefetch_metadata(client: Any, topics: Iterable[str]) -> None:

@@ -56,7 +56,8 @@ def plan(
 ) -> dict[Key, PartitionProgress]:
     """Decides where the task starts and stops in each of its partitions.
 
-    `keys` lists every partition of the topics, while `ranges` covers only the task's own.
+    `keys` lists every partition of the topics, while `ranges` covers only the task's own. A saved
+    offset or stop that is negative, as format 1 may have after a failed lookup, is looked up again.
     """
     counts = {topic: number + 1 for topic, number in keys}
     saved_by_topic = {topic: position for (topic, _), position in saved.items()}
@@ -65,7 +66,7 @@ def plan(
         topic, number = key
         initial_count = saved_by_topic[topic][2] if topic in saved_by_topic else counts[topic]
         looked_up = False
-        if key in saved:
+        if key in saved and saved[key][0] >= 0:
             offset, stop, _ = saved[key]
         elif number >= initial_count:  # added since the start, so a bounded run reads none of it
             offset, stop = 0, None if saved_by_topic[topic][1] is None else 0
@@ -73,7 +74,7 @@ def plan(
             offset, stop, looked_up = found.stable if latest else found.first, None, latest
         if follow:
             stop = ENDLESS
-        elif stop is None:
+        elif stop is None or stop < 0:
             stop, looked_up = found.stable, True
         planned[key] = PartitionProgress(key, offset, stop, initial_count, found.end, looked_up)
     return planned

@@ -1,7 +1,7 @@
 """Polls the brokers for new partitions and end offsets, which also shows whether they are up."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -17,10 +17,10 @@ _STALE = 2.0  # seconds after which an answer is too old to show that a partitio
 
 
 def survey(
-    brokers: Brokers, topics: Sequence[str], task: Task, *, stable: bool
+    brokers: Brokers, topics: Sequence[str], task: Task, expected: Collection[Key], *, stable: bool
 ) -> tuple[list[Key], dict[Key, OffsetRange]]:
     """Returns all the partitions, and the offsets of the task's own. Waits for the answers."""
-    keys = brokers.partitions(brokers.wait(brokers.ask_topics(topics)))
+    keys = brokers.await_partitions(topics, expected)
     mine = owned(keys, topics, task)
     asked = [
         brokers.ask_offsets(mine, first=True),

@@ -49,6 +49,8 @@ class ClientSettings:
             if reason := (_OURS | dict(refused)).get(name.removeprefix("topic.")):
                 raise TopologyError(f"{user} cannot take {name!r}: {reason}. Leave it out.")
         self._check_with_client()
+        mechanism = config.get("sasl.mechanism") or config.get("sasl.mechanisms")
+        self.uses_tokens = mechanism == "OAUTHBEARER"
 
     def scrub(self, text: str) -> str:
         """Hides the config's secrets in a message from the client, which may quote a setting."""

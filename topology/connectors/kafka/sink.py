@@ -8,7 +8,7 @@ from rainband.topology.core.times import Duration
 from rainband.topology.core.tuples import Tuple
 
 from ..common.write_ahead import MAX_HELD, WriteAheadSink
-from .brokers import Brokers, admin_class
+from .brokers import Brokers, admin_class, kafka_error
 from .reading import Format
 from .settings import ClientSettings, topic_name
 from .transactions import Transactions
@@ -115,8 +115,7 @@ class KafkaSink(WriteAheadSink):
         )
 
     def _connect(self) -> None:
-        brokers = self._brokers
-        brokers.partitions(brokers.wait(brokers.ask_topics([self._topic])))
+        self._brokers.await_partitions([self._topic])
         self._limits = TopicLimits.of(self._topic_settings(), self._settings.config)
         self._writer(self.task.index).claim()
 
@@ -124,7 +123,7 @@ class KafkaSink(WriteAheadSink):
         brokers, resource = self._brokers, admin_class("ConfigResource")("topic", self._topic)
         asked = brokers.admin.describe_configs([resource], request_timeout=brokers.timeout)
         (answer,) = brokers.wait(asked).values()
-        if (error := answer.exception()) and error.args[0].name() == "TOPIC_AUTHORIZATION_FAILED":
+        if (error := kafka_error(answer)) and error.name() == "TOPIC_AUTHORIZATION_FAILED":
             self.log.warning(
                 "Without DescribeConfigs on %r, a record that the topic refuses fails the run "
                 "instead of going to errors.",

@@ -1,7 +1,7 @@
 """Reads Kafka topics from positions that can be rewound."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from operator import countOf
 from typing import Any
@@ -114,17 +114,18 @@ class KafkaSpout(Spout):
         self._brokers = Brokers(self, self._settings)
         try:
             self._keys, self._ranges = self._survey()
-            self._connect()
+            self._brokers.outage.persist(self._connect)
         except BaseException:
             self._brokers.close()  # no close() follows, and the client would keep connecting
             raise
-        self._assignment = AssignedPartitions(self, self._consumer, self._keys, follow=self._follow)
-        self._probes = Probes(self._brokers, self._topics, self._assignment, self._discover_every)
         self._plan({})
 
     def seek(self, positions: dict[Any, Any]) -> None:
-        for topic, number in positions.keys() - self._keys:
-            if topic in self._topics and not self._skip_lost:
+        saved = {key for key in positions if key[0] in self._topics}
+        if saved.difference(self._keys):  # the broker that answered may have been behind
+            self._keys, self._ranges = self._survey(saved)
+        for topic, number in saved.difference(self._keys):
+            if not self._skip_lost:
                 raise LookupError(
                     f"{topic!r} no longer has a partition {number}, so it has been made anew. "
                     "Start afresh, or give skip_lost=True."
@@ -161,11 +162,11 @@ class KafkaSpout(Spout):
         wait(closing, SLICE if self._probes.down else _LAST_WAIT)
         self._brokers.close()
 
-    def _survey(self) -> tuple[list[Key], dict[Key, OffsetRange]]:
+    def _survey(self, expected: Collection[Key] = ()) -> tuple[list[Key], dict[Key, OffsetRange]]:
         brokers = self._brokers
         stable = str(self._settings.config.get("isolation.level")).lower() != "read_uncommitted"
         return brokers.outage.persist(
-            lambda: survey(brokers, self._topics, self.task, stable=stable)
+            lambda: survey(brokers, self._topics, self.task, expected, stable=stable)
         )
 
     def _connect(self) -> None:
@@ -180,7 +181,9 @@ class KafkaSpout(Spout):
 
     def _plan(self, saved: Mapping[Key, Position]) -> None:
         planned = plan(self._keys, self._ranges, saved, latest=self._latest, follow=self._follow)
+        self._assignment = AssignedPartitions(self, self._consumer, self._keys, follow=self._follow)
         self._assignment.partitions = planned
+        self._probes = Probes(self._brokers, self._topics, self._assignment, self._discover_every)
         # Emit nothing until looked-up offsets are saved, or a rollback would look up different
         # ones.
         self._unsaved = any(partition.looked_up for partition in planned.values())
@@ -291,6 +294,6 @@ class KafkaSpout(Spout):
                 f"{lost} To go on from the first that is left, give skip_lost=True. Keep the "
                 "topic's retention longer than any pause."
             )
-        first = self._survey()[1][key].first
+        first = self._survey([key])[1][key].first
         self.log.warning("%s Going on from offset %d.", lost, first)
         self._assignment.restart(partition, first)

@@ -137,6 +137,8 @@ class Transactions:
     def _connect(self) -> None:
         from confluent_kafka import Producer
 
+        # A producer would try for ever to write to a topic that has been deleted.
+        self._brokers.await_partitions([self._topic])
         # This also limits a batch, which the client would not split if the topic refused it.
         size = min(max(self._max_size, 1000), 10**9)
         fixed = {"transactional.id": self._name, "message.max.bytes": size}
