@@ -27,7 +27,7 @@ def test_a_wrong_password_certificate_or_topic_is_named(brokers):
     topic = brokers.topic()
     for name, change, timeout, message in [
         (topic, {"sasl.password": "wrong"}, 30, "refuses the login: .*Invalid username"),
-        (topic, {"ssl.ca.pem": identity()[1]}, 2, "certificate verify failed"),
+        (topic, {"ssl.ca.pem": identity()[1]}, 0, "certificate verify failed"),
         ("mistyped", {}, 30, "has no topic 'mistyped'"),
     ]:
         options = {"config": brokers.login | change, "connect_timeout": timeout, "follow": False}
@@ -41,7 +41,8 @@ def test_a_bounded_read_is_whole_although_a_leader_has_just_been_killed(brokers,
         brokers.send(topic, range(partition, 1000, 3), partition)
     options = {"config": brokers.login, "connect_timeout": 600, "follow": False}
     spout = KafkaSpout(brokers.login_address, topic, **options)
-    topology, stream = reading(spout, guarantee="exactly_once")
+    # Each task's client takes one broker for the controller, at random. Some take the dead one.
+    topology, stream = reading(spout, tasks=8, guarantee="exactly_once")
     leader = brokers.leader(topic, 0)
     leader.kill()
     try:

@@ -60,6 +60,7 @@ class Brokers:
         self.timeout = min(_REQUEST_TIMEOUT, max(settings.connect_timeout, 1))
         self._events = ClientEvents(component, settings)
         self._missing_since: float | None = None
+        self._has_failed = False  # since the last `ask_topics`
 
     @functools.cached_property
     def admin(self) -> Any:
@@ -123,7 +124,7 @@ class Brokers:
 
     def unreachable(self, text: str) -> Unreachable:
         """Makes an `Unreachable` with the last connection failure, as a timeout says little."""
-        cause = self._events.recent_failure()
+        cause, self._has_failed = self._events.recent_failure(), True
         return Unreachable(f"{text} ({cause})" if cause else text)
 
     def pause(self) -> None:
@@ -149,8 +150,14 @@ class Brokers:
     def ask_topics(self, topics: Iterable[str]) -> Mapping[str, Future[Any]]:
         from confluent_kafka import TopicCollection
 
-        names = TopicCollection(list(topics))
-        return dict(self.admin.describe_topics(names, request_timeout=self.timeout))
+        names = list(topics)
+        if self._has_failed or self._events.recent_failure():
+            # The query goes to the broker that was last named controller, and the client waits for
+            # that one even if it is dead. This call goes to any broker, which names another.
+            in_a_thread(self.admin.list_topics, names[0], self.timeout)
+            self._has_failed = False
+        asked = self.admin.describe_topics(TopicCollection(names), request_timeout=self.timeout)
+        return dict(asked)
 
     def partitions(
         self, answers: Mapping[str, Future[Any]], expected: Collection[Key] = ()

@@ -192,10 +192,11 @@ class Transactions:
 
         offsets = [TopicPartition(self._topic, 0, 0, text)]
         with self._growing_timeout() as timeout:
-            # While its coordinator is down, the client ignores the timeout and blocks for ever.
+            # If its coordinator goes down, the client may ignore the timeout and block for ever,
+            # even when another broker has taken over.
             send = self._producer.send_offsets_to_transaction
             sent = in_a_thread(send, offsets, self._group, timeout)
-            self._repeat("take the mark", lambda: len(wait([sent], SLICE).not_done))
+            self._repeat("take the mark", lambda: len(wait([sent], SLICE).not_done), timeout)
             sent.result()
 
     @contextlib.contextmanager
@@ -221,8 +222,11 @@ class Transactions:
                 self._repeat("take records", lambda: self._producer.flush(SLICE))
                 self._producer.produce(topic, value, key, timestamp=at, headers=headers)
 
-    def _repeat(self, what: str, call: Callable[[], int | None]) -> None:
-        """Repeats a short call until it succeeds. `call` may return how many records are left."""
+    def _repeat(self, what: str, call: Callable[[], int | None], limit: float = _STUCK) -> None:
+        """Repeats a short call until it succeeds, or has made no progress for `limit` seconds.
+
+        `call` may return how many records are left.
+        """
         from confluent_kafka import KafkaException
 
         since = told = time.monotonic()
@@ -242,6 +246,6 @@ class Transactions:
                 since = told = now
             elif now - told >= _SLOW:
                 told, unreachable = now, self._brokers.unreachable(f"it does not {what}")
-                if now - since >= _STUCK:
+                if now - since >= limit:
                     raise unreachable
                 self._brokers.outage.failed(unreachable)
