@@ -193,6 +193,81 @@ def test_trimming_and_deleting_what_was_read_is_no_error(server):
         assert take() == [9]
 
 
+def add_spaced(server, numbers):
+    """Leaves room between the ids, so that they do not show whether an entry is missing."""
+    with server.client.pipeline() as pipeline:
+        for n in numbers:
+            pipeline.xadd("in", {"n": n}, id=f"{n}-0")
+        pipeline.execute()
+
+
+def remove(server, deleted, oldest):
+    for n in deleted:
+        assert server.client.xdel("in", f"{n}-0")
+    assert server.client.xtrim("in", minid=oldest, approximate=False)
+
+
+@pytest.mark.parametrize(
+    ("deleted", "oldest", "message"),
+    [
+        ([6], 4, None),
+        ([4], 4, None),
+        ([], 5, "lost 1 entries.*trimmed while"),
+        ([6], 5, "lost up to 1 entries"),
+        ([2], 5, "lost up to 1 entries"),
+        ([6, 7], 4, "lost up to 1 entries.*does not record which"),
+        ([8], 9, "lost up to 5 entries"),
+    ],
+)
+def test_a_deletion_ahead_and_a_trim_behind_are_told_from_a_loss(server, deleted, oldest, message):
+    add_spaced(server, range(1, 4))
+    simulation, take = following(server)
+    with simulation:
+        assert take() == [1, 2, 3]
+        add_spaced(server, range(4, 9))
+        remove(server, deleted, oldest)
+        if message:
+            with pytest.raises(TopologyFailed, match=message):
+                take()
+        else:
+            assert take() == [n for n in range(4, 9) if n not in deleted]
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_spout_that_is_behind_tells_deletions_from_a_loss(server, monkeypatch, resumed, lost):
+    """Entries are deleted on both sides of the spout, and all that it has read is trimmed."""
+    add_spaced(server, range(1, 2000))
+    server.client.xdel("in", "1500-0")
+    deleted, seen, trimmed = [700, 701, 1300, 1301], [], {}
+
+    def next_tuple(self, next_tuple=RedisStreamSpout.next_tuple):
+        if len(seen) == 10:
+            server.client.xdel("in", *(f"{n}-0" for n in deleted))
+        if len(seen) > 800 and not trimmed and (resumed or not self._entries):
+            trimmed.update(self.positions())
+            remove(server, [], seen[-1] + 1 + lost)
+            if resumed:
+                raise SystemError("the plug is pulled")
+        next_tuple(self)
+
+    def read():
+        simulate(reading(server, follow=False)[0])
+
+    monkeypatch.setattr(RedisStreamSpout, "next_tuple", next_tuple)
+    monkeypatch.setattr(RedisStreamSpout, "emit", lambda _, row, **__: seen.extend(row))
+    if resumed:
+        with pytest.raises(TopologyFailed, match="plug"):
+            read()
+        monkeypatch.setattr(RedisStreamSpout, "activate", lambda self: self.seek(trimmed))
+    if lost:
+        with pytest.raises(TopologyFailed, match="has lost"):
+            read()
+    else:
+        read()
+        assert trimmed and seen == [n for n in range(1, 2000) if n not in [*deleted, 1500]]
+
+
 def test_a_capped_stream_begins_where_it_does_at_the_first_read(server):
     class Late(RedisStreamSpout):
         def activate(self):
@@ -369,7 +444,13 @@ def test_positions_of_format_1_open(server, tmp_path):
         for n in range(1, 7):
             server.client.xadd(stream, {"n": f"{stream}{n}"}, id=f"{n}-0")
         server.client.xtrim(stream, maxlen=4, approximate=False)
-    spout = watched(RedisStreamSpout)(server.url, ["in", "endless"], fields=["n"], follow=False)
+
+    class WithoutAdditions(RedisStreamSpout):
+        def positions(self):
+            old = ("after", "passed", "until")
+            return {name: {k: at[k] for k in old} for name, at in super().positions().items()}
+
+    spout = watched(WithoutAdditions)(server.url, ["in", "endless"], fields=["n"], follow=False)
     read = read_on(tmp_path / "saved", spout, kept.REDIS_POSITIONS)
     assert sorted(read) == ["endless6", "in3", "in4"]
 

@@ -113,10 +113,11 @@ class RedisStreamSpout(Spout):
             stream_info = self._stream_info(stream, reply)
             until = None if self._follow else stream_info.last
             if self._latest:
-                self._cursors[stream] = StreamCursor(stream_info.last, stream_info.added, until)
+                cursor = StreamCursor(stream_info.last, stream_info.added, until, ORIGIN)
             else:
-                self._cursors[stream] = StreamCursor(ORIGIN, stream_info.removed, until)
+                cursor = StreamCursor.at_start(stream_info, until)
                 self._added_at_start[stream] = stream_info.added
+            self._cursors[stream] = cursor
 
     def _begin(self) -> None:
         self._locate()
@@ -137,8 +138,9 @@ class RedisStreamSpout(Spout):
                 self.mark_partition(stream, "ended")
             if not self._unended:
                 return self.end()
+            count = max(BATCH // len(self._unended), MIN_BATCH)
             try:
-                replies = self._client.atomically(self._requests())
+                replies = self._client.atomically(self._requests(count))
             except Unreachable as error:
                 self._outage.failed(error)
                 return self._hold_watermark()
@@ -146,18 +148,16 @@ class RedisStreamSpout(Spout):
             for stream, info, entries in zip(
                 self._unended, replies[::2], replies[1::2], strict=True
             ):
-                self._take(stream, self._stream_info(stream, info), entries)
+                self._take(stream, self._stream_info(stream, info), entries, count)
             if self._follow:
                 break
 
-    def _requests(self) -> list[Command]:
-        count = max(BATCH // len(self._unended), MIN_BATCH)
+    def _requests(self, count: int) -> list[Command]:
         commands: list[Command] = []
         for stream in self._unended:
-            cursor = self._cursors[stream]
-            after, until = show_id(cursor.after), show_id(cursor.until) if cursor.until else "+"
+            after = show_id(self._cursors[stream].after)
             commands.append(("XINFO", "STREAM", stream))
-            commands.append(("XRANGE", stream, f"({after}", until, "COUNT", count))
+            commands.append(("XRANGE", stream, f"({after}", "+", "COUNT", count))
         return commands
 
     def _stream_info(self, stream: str, reply: Any) -> StreamInfo:
@@ -167,12 +167,13 @@ class RedisStreamSpout(Spout):
             return StreamInfo()
         raise self._client.explain(reply, stream)
 
-    def _take(self, stream: str, stream_info: StreamInfo, entries: Any) -> None:
+    def _take(self, stream: str, stream_info: StreamInfo, entries: Any, count: int) -> None:
         if isinstance(entries, Exception):
             raise self._client.explain(entries, stream)
         cursor = self._cursors[stream]
         if stream in self._added_at_start:  # a capped stream may have been trimmed since `open`
             cursor.passed = min(stream_info.removed, self._added_at_start.pop(stream))
+            cursor.deleted = stream_info.deleted
         if loss := cursor.loss(stream_info):
             loss = f"The stream {stream!r} of {self._client.name} {loss}."
             if not self._skip_lost:
@@ -181,16 +182,14 @@ class RedisStreamSpout(Spout):
                     "left, pass skip_lost=True."
                 )
             self.log.warning("%s Going on from the oldest entry that is left.", loss)
-            cursor.after, cursor.passed = ORIGIN, stream_info.removed
+            self._cursors[stream] = StreamCursor.at_start(stream_info, cursor.until)
             self.mark_partition(stream, "behind")
-        elif entries:
-            self._entries.extend((stream, entry_id, flat) for entry_id, flat in entries)
+            return
+        ids = [parse_id(entry_id) for entry_id, _ in entries]
+        if taken := cursor.expect(stream_info, ids, more=len(ids) == count):
+            self._entries.extend((stream, entry_id, flat) for entry_id, flat in entries[:taken])
             self.mark_partition(stream, "behind")
-        elif cursor.until is not None:
-            cursor.after = cursor.until  # the remaining entries were deleted
-        else:
-            # This skips deleted entries too.
-            cursor.after, cursor.passed = stream_info.last, stream_info.added
+        elif cursor.until is None:
             self.mark_partition(stream, "caught_up")
 
     def _emit(self, stream: str, raw_id: bytes, flat: list[bytes]) -> None:
@@ -204,5 +203,4 @@ class RedisStreamSpout(Spout):
             for extra in self._extras:
                 values.append(entry_id if extra == "id" else stream)
             self.emit(values, partition=stream)
-        cursor = self._cursors[stream]
-        cursor.after, cursor.passed = parse_id(entry_id), cursor.passed + 1
+        self._cursors[stream].advance()
