@@ -1,5 +1,6 @@
 import datetime
 import logging
+import math
 import os
 import signal
 import sys
@@ -102,6 +103,36 @@ def test_storms_javascript_client_counts_words(execute, node):
     words = topology.bolt("split", ShellBolt(node("Split"), outputs=["word"]), inputs=lines)
     expected = ["the", "cow", "jumped", "over", "the", "moon", "naïve", "🐄"]
     assert values(execute(topology, words), words) == sorted(expected)
+
+
+def test_half_a_surrogate_pair_is_kept_in_values_and_ids(execute, node):
+    topology = Topology("test")
+    spout = ShellSpout(node("Halves"), outputs=["text"], finite=True, config={"a": "\udce9"})
+    texts = topology.spout("texts", spout)
+    result = execute(topology, texts)
+    assert values(result, texts) == ["cow \ud83d"] and not any(result.restarts.values())
+
+
+def test_half_a_surrogate_pair_is_spelled_out_in_reports(node, caplog):
+    topology = Topology("test", max_restarts=0)
+    topology.spout("texts", ShellSpout(node("Halves"), outputs=["text"]))  # its exit is a fault
+    with (
+        caplog.at_level(logging.INFO),
+        pytest.raises(TopologyFailed, match=r"reported:\ncow \\ud83d"),
+    ):
+        simulate(topology)
+    assert caplog.messages.count("cow \\ud83d") == 2
+
+
+def test_bytes_that_are_not_utf8_are_a_fault_only_in_data():
+    parser = Parser(100)
+    log, metrics = parser.feed(
+        b'{"command": "log", "msg": "cow \xf0\x9f"}\nend\n'
+        b'{"command": "metrics", "name": "rate", "params": NaN}\nend\n'
+        b'{"command": "emit", "tuple": ["cow \xf0\x9f"]}\nend\n'
+    )
+    assert log.msg == "cow \ufffd" and math.isnan(metrics.params)
+    assert "'utf-8' codec can't decode" in str(parser.fault)
 
 
 def test_a_stepped_simulation_waits_for_the_child(node):

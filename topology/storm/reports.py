@@ -9,14 +9,18 @@ from ..components.base import Component
 _LEVELS = {0: logging.DEBUG, 1: logging.DEBUG, 3: logging.WARNING, 4: logging.ERROR}
 
 
+def printable(text: object) -> str:
+    """Spells out half a surrogate pair, which no log file or terminal can take."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def log(component: Component, level: int | None, text: object) -> None:
-    component.log.log(
-        logging.INFO if level is None else _LEVELS.get(level, logging.INFO), "%s", text
-    )
+    level = logging.INFO if level is None else _LEVELS.get(level, logging.INFO)
+    component.log.log(level, "%s", printable(text))
 
 
 def error(component: Component, text: object) -> None:
-    component.log.error("%s", text)
+    component.log.error("%s", printable(text))
     component.metrics.counter("shell_errors").inc()
 
 
@@ -29,7 +33,7 @@ def metric(component: Component, name: str, value: Any) -> None:
     try:
         if isinstance(value, dict):
             for key, part in value.items():
-                metrics.histogram(name, key=key).observe(part)
+                metrics.histogram(name, key=printable(key)).observe(part)
         else:
             metrics.histogram(name).observe(1 if value is None else value)
     except (TypeError, ValueError, OverflowError) as why:

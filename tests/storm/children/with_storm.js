@@ -34,4 +34,22 @@ class Split extends storm.BasicBolt {
   }
 }
 
-new { Sentences, Split }[process.argv[3]]().run();
+// It cuts an emoji in two, and sends the half in every kind of message.
+class Halves extends storm.Spout {
+  half = "cow 🐄".slice(0, -1);
+
+  activate(done) { done(); }
+  deactivate(done) { done(); }
+  ack(id, done) { process.exit(id === this.half ? 0 : 1); }
+
+  nextTuple(done) {
+    if (this.sent) return done();
+    this.sent = true;
+    this.log(this.half);
+    this.sendMsgToParent({ command: "error", msg: this.half });
+    this.sendMsgToParent({ command: "metrics", name: this.half, params: { [this.half]: 1 } });
+    this.emit({ tuple: [this.half], id: this.half }, () => done());
+  }
+}
+
+new { Sentences, Split, Halves }[process.argv[3]]().run();

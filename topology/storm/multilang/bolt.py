@@ -13,7 +13,7 @@ from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple, values_of
 
 from ..config import TICK_KEY
-from .messages import Fault, Message, encode, plain
+from .messages import Fault, Message, encode, encode_strictly, plain
 from .shell import ShellComponent, ShellError
 from .window import SendWindow
 
@@ -56,7 +56,7 @@ class ShellBolt(ShellComponent, PipedBolt):
             source = encode({"comp": tup._component, "stream": tup._stream})[1:-1]
             self._sources[type(tup)] = source
         try:
-            values = encode(plain(values_of(tup)))
+            values = encode_strictly(plain(values_of(tup)))
         except (ValueError, RecursionError) as error:
             raise ValueError(
                 f"the tuple cannot go to the child: {error}. Convert it in an earlier step."

@@ -1,5 +1,6 @@
 """Encodes and parses multilang messages: JSON, each followed by a line that says `end`."""
 
+import json
 import math
 import reprlib
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ import msgspec
 END = b"\nend\n"
 
 _SCALARS = frozenset({str, int, bool, type(None)})
+_REPORTS = ("log", "error", "metrics")
 
 
 class Fault(Exception):
@@ -33,8 +35,30 @@ class Message(msgspec.Struct, gc=False):
     pid: int | None = None
 
 
-encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Message).decode
+encode_strictly = msgspec.json.Encoder().encode  # it refuses half a surrogate pair
+_decode_strictly = msgspec.json.Decoder(Message).decode
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return encode_strictly(value)
+    except UnicodeEncodeError:
+        return json.dumps(value).encode()
+
+
+def _decode(text: bytearray) -> Message:
+    """Decodes a message, even one that strict JSON forbids but common libraries write.
+
+    JavaScript writes half a surrogate pair when a string was cut inside an emoji, and Python writes
+    NaN. Bytes that are not UTF-8 are replaced, but only in a report, where that changes no data.
+    """
+    try:
+        return _decode_strictly(text)
+    except (ValueError, msgspec.DecodeError):
+        message = msgspec.convert(json.loads(text.decode(errors="replace")), Message)
+        if message.command not in _REPORTS:
+            text.decode()
+        return message
 
 
 class Parser:

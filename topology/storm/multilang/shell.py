@@ -154,7 +154,7 @@ class ShellComponent(Component):
         if message.command == "log":
             reports.log(self, message.level, message.msg)
         elif message.command == "error":
-            self._error = str(message.msg).strip()[-MAX_ERROR:]
+            self._error = reports.printable(message.msg).strip()[-MAX_ERROR:]
             reports.error(self, message.msg)
         elif message.command == "metrics":
             reports.metric(self, message.name or "", message.params)
