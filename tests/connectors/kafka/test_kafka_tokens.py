@@ -62,7 +62,9 @@ def test_a_failed_refresh_is_only_a_warning(broker, config, caplog):
 def test_a_token_that_is_refused_at_the_start_is_an_error(broker, config):
     Issuer.state = "stale"
     topology, _ = reading(KafkaSpout(broker.login_address, broker.topic(), config=config))
-    with pytest.raises(TopologyFailed, match=r"refuses the login: .*invalid_token.*Check the token"):
+    with pytest.raises(
+        TopologyFailed, match=r"refuses the login: .*invalid_token.*Check the token"
+    ):
         simulate(topology)
 
 
