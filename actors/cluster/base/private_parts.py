@@ -6,7 +6,10 @@ import operator
 TESTED = "2.61"
 
 # By module. Any run needs the first, and a private Ray needs the second too.
-FOR_PLACING = {
+FOR_ANY_RUN = {
+    "ray.experimental.internal_kv": [
+        f"_internal_kv_{verb}" for verb in ("put", "get", "list", "del")
+    ],
     "ray._private.state": ["available_resources_per_node", "state.get_draining_nodes"],
 }
 FOR_PRIVATE_RAY = {

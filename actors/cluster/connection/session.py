@@ -54,10 +54,10 @@ def acquire(address: str | None, otherwise: str = "local") -> Lease:
                 raise ValueError(f"A private Ray would end with this program. {_ADVICE}")
             if address == "local":
                 return start_private([{}])[0]
-            private_parts.require(private_parts.FOR_PLACING)
+            private_parts.require(private_parts.FOR_ANY_RUN)
             _join(address, quiet=otherwise != "local")
         elif address in (None, "auto", _address, _ray().get_runtime_context().gcs_address):
-            private_parts.require(private_parts.FOR_PLACING)
+            private_parts.require(private_parts.FOR_ANY_RUN)
         else:
             raise ValueError(
                 f"This process is connected to another Ray, so it cannot use {address!r}. Leave "
@@ -75,7 +75,7 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
             )
         private = stack.enter_context(PrivateRay(nodes))
         ray = _ray()  # imported while the nodes start
-        private_parts.require(private_parts.FOR_PLACING | private_parts.FOR_PRIVATE_RAY)
+        private_parts.require(private_parts.FOR_ANY_RUN | private_parts.FOR_PRIVATE_RAY)
         stack.enter_context(private.driver_settings())
         stack.enter_context(_connection(ray, private.address(), logging_level=logging.ERROR))
         _cleanup.push(stack.pop_all())

@@ -42,8 +42,8 @@ class CsvSpout(FileSpout):
     Guarantee: exactly once under checkpoints, as long as the files are kept for it to rewind.
 
     Args:
-        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2
-            or xz are decompressed.
+        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2,
+            xz or zstd are decompressed.
         fields: the columns to read, as names or as `{name: type}` to convert them. Case and spaces
             in names are ignored. By default every column is emitted, as text.
         nulls: the texts that mean None in a field with a type. An empty cell always does.

@@ -31,8 +31,8 @@ class JsonLinesSpout(FileSpout):
     Guarantee: exactly once under checkpoints, as long as the files are kept for it to rewind.
 
     Args:
-        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2
-            or xz are decompressed.
+        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2,
+            xz or zstd are decompressed.
         fields: the keys to read, as names or as `{key: type}` to convert them. A missing key gives
             None. By default the fields are the keys of the first lines, and a later object with
             another key is an error.

@@ -4,6 +4,7 @@ import glob
 import os
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.mistyped_urls import refuse_mistyped_url
 
 from ..common.urls import is_url
 
@@ -14,6 +15,7 @@ def resolve(path: Path) -> str:
     """Returns a URL, or a path made absolute, since tasks may have another working directory."""
     if not isinstance(path, (str, os.PathLike)) or not os.fspath(path):
         raise TopologyError(f"Expected a path or a URL, not {path!r}.")
+    refuse_mistyped_url("The path", os.fspath(path))
     text = os.fspath(path).removeprefix("file://")
     return text if is_url(text) else os.path.abspath(os.path.expanduser(text))
 

@@ -16,8 +16,8 @@ class TextSpout(FileSpout):
     Guarantee: exactly once under checkpoints, as long as the files are kept for it to rewind.
 
     Args:
-        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2
-            or xz are decompressed.
+        paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2,
+            xz or zstd are decompressed.
         follow: whether to wait for new lines and new files, and follow logs through rotation.
         encoding: the encoding of files that have no byte-order mark. The default is UTF-8, with
             Windows-1252 as a fallback.
