@@ -3,8 +3,9 @@
 import queue
 import random
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from ..wire.transport import Clock, Queue
 from .clock import Timeline
@@ -21,22 +22,26 @@ class Network:
     def __post_init__(self) -> None:
         self.listeners: dict[Address, Queue] = {}
 
-    def deliver(self, target: Address, frame: bytes) -> None:
+    def deliver(self, target: Address, frame: bytes, parts: list[bytearray]) -> None:
         if listener := self.listeners.get(target):
-            listener.put(frame)
+            listener.put((frame, parts))
 
 
 @dataclass
 class MemoryInbox:
     port: int
     messages: Queue
+    _parts: list[bytearray] = field(default_factory=list)
 
     def receive(self, timeout: float) -> bytes | None:
         try:
-            message: bytes = self.messages.get(timeout=timeout)
+            message, self._parts = self.messages.get(timeout=timeout)
         except queue.Empty:
             return None
-        return message
+        return bytes(message)
+
+    def next_part(self) -> memoryview | None:
+        return memoryview(self._parts.pop(0)) if self._parts else None
 
     def watch(self, descriptor: int | None) -> bool:
         return False
@@ -48,8 +53,9 @@ class MemoryConnection:
     source: Address
     target: Address
 
-    def send(self, frame: bytes) -> None:
-        deliver = partial(self.network.deliver, self.target, bytes(frame))
+    def send(self, frame: bytes, parts: list[Any] | None) -> None:
+        copies = [bytearray(part) for part in parts or ()]
+        deliver = partial(self.network.deliver, self.target, bytes(frame), copies)
         self.network.carry(self.source, self.target, deliver)
 
     def close(self) -> None:
@@ -70,8 +76,11 @@ class MemoryTransport:
     def connect(self, host: str, port: int, *, local: bool) -> MemoryConnection:
         return MemoryConnection(self._network, self.address, (host, port))
 
+    def capture(self, buffer: memoryview) -> bytes:
+        return bytes(buffer)
+
     def wake(self, virtual_port: int) -> None:
-        self._messages.put(b"")
+        self._messages.put((b"", []))
 
     def term(self) -> None:
         if self._network.listeners.get(self.address) is self._messages:

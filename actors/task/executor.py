@@ -30,10 +30,11 @@ from ..store.pickles import Pickles
 from ..store.requests import Snapshot
 from ..wire.assignment import Assignment
 from ..wire.frames import Barrier, Kind
-from ..wire.links import Link
+from ..wire.signing import Frame
 from ..wire.transport import Clock, Transport
 from . import failures
-from .metrics.meter import Doing, Usage
+from .metrics.meter import Usage
+from .metrics.stopwatch import Doing
 from .metrics.taps import Tap
 from .state.snapshots import Snapshots
 from .time.announcer import Announcer
@@ -103,7 +104,7 @@ class Executor(ABC, Generic[C]):
         self._services.on_open()
         self.worker.refresh(Refresh(assignment), self)
         self.collector.allow_emits(True)
-        self.worker.meter.stopwatch.switch(Doing.BUSY)
+        self.worker.meter.stopwatch.switch(Doing.BUSY, self.clock.now())
         while True:
             self.apply_commit()
             self._turn()
@@ -177,7 +178,7 @@ class Executor(ABC, Generic[C]):
         """Seconds until the task has something to do, even if no tuple turns up."""
 
     @abstractmethod
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None: ...
+    def on_frame(self, frame: Frame) -> None: ...
 
     @abstractmethod
     def _prepare(self) -> None:

@@ -14,7 +14,7 @@ from . import failures
 from .bolt.checkpointed import CheckpointedBolt
 from .bolt.trees import TreeBolt
 from .executor import Executor, TaskServices
-from .metrics.meter import Doing
+from .metrics.stopwatch import Doing
 from .spout.checkpointed import CheckpointedSpout
 from .spout.trees import TreeSpout
 from .worker import Unwind, Worker
@@ -83,7 +83,7 @@ class Runner:
         self._state = (self._state[0], executor)
         executor.open()
         self._guard(lambda: executor.work(assignment))
-        self.worker.meter.stopwatch.switch(Doing.IDLE)
+        self.worker.meter.stopwatch.switch(Doing.IDLE, self._services.clock.now())
         if not self._failed:
             self._guard(executor.apply_commit)
         if self.spec.step.closes and not self.worker.stopped:

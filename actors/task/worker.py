@@ -5,7 +5,7 @@ import queue
 import select
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..protocol.messages import (
     Bound,
@@ -22,19 +22,24 @@ from ..protocol.messages import (
 )
 from ..wire.assignment import Assignment
 from ..wire.credit import apply_grant
-from ..wire.frames import Kind, Signer
+from ..wire.frames import Kind
 from ..wire.links import Link, Links
 from ..wire.payload import OpenBatch
+from ..wire.signing import Frame, Signer
 from ..wire.transfer import Transfer
 from ..wire.transport import Clock, Transport
 from .attention import Attention
-from .metrics.meter import Activity, Doing, Meter, Usage
+from .metrics.meter import Meter, Usage
+from .metrics.stopwatch import Activity, Doing
 from .metrics.taps import SetTaps
 
 FOREVER = 60.0
 UNOPENED_NAP = 0.05
 OUTSIDE_NAP = 0.005
 MAX_READS = 256  # per poll, so that a flood of stray frames cannot starve the task
+SLEPT = 0.00005  # seconds; after a longer wait, the message that ended it is taken to be alone
+
+_CREDIT, _ACKS, _BUSY = Kind.CREDIT, Kind.ACKS, Doing.BUSY
 
 
 class Unwind(BaseException):
@@ -44,7 +49,7 @@ class Unwind(BaseException):
 class Listener(Protocol):
     """Gets a task's frames and commands. These may arrive inside `emit`, so it only notes them."""
 
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None: ...
+    def on_frame(self, frame: Frame) -> None: ...
 
     def on_command(self, command: Command) -> None: ...
 
@@ -68,7 +73,7 @@ class Worker:
         self._peers: set[int] = set()
         self._link_timeout = graph.settings.link_timeout
         self._context = context
-        self._clock = clock
+        self._clock, self._now = clock, clock.now
         self.tell = tell
         self._listener: Listener | None = None
         self._opening: Refresh | None = None
@@ -77,14 +82,13 @@ class Worker:
         self._halted = False
         self._standing: dict[Kind, bytes] = {}  # the markers that a fresh link must hear again
         self._read_until = 0.0  # all that had arrived by then has been read
-        self._waits: tuple[float, float | None] = (
-            0.0,
-            None,
-        )  # seconds waited, and this wait's start
+        self._waited = 0.0  # seconds, before the present wait
+        self._waiting_since = -1.0  # unless it is waiting
         self.assignment: Assignment | None = None
         self.attention = Attention()
         sources = [(source.component, source.stream) for source in spec.step.inputs]
         self.meter = Meter(spec.task, sources, clock, usage)
+        self._stopwatch = self.meter.stopwatch
         self.taps = SetTaps(())
         self.step_of: dict[int, str] = {}
         self.links = Links(spec.task, 0, signer, self._deliver, self._gap)
@@ -96,7 +100,11 @@ class Worker:
 
     def bind(self) -> None:
         self._inbox = self._context.bind(self._task)
+        self._receive, self._next_part = self._inbox.receive, self._inbox.next_part
         self.tell(Bound(self._inbox.port))
+
+    def capture(self, buffer: memoryview) -> Any:
+        return self._context.capture(buffer)
 
     def forget_component(self) -> None:
         self._listener, self._halted = None, False
@@ -141,21 +149,23 @@ class Worker:
         self.attention.ask()
         self._context.wake(self._task)
 
-    def poll(self, timeout: float = 0, why: Activity = Doing.BUSY) -> None:
+    def poll(self, timeout: float = 0, why: Activity = _BUSY) -> None:
         """Takes in the frames and commands that have come, waiting `timeout` for the first."""
         if self.stopped or self._halted:
             raise Unwind  # again, in case the user's code swallowed it
         self.attention.asked = False
-        self.transfer.give_way()
-        message = self._wait(timeout, why) if timeout > 0 else self._inbox.receive(0)
-        now = self._clock.now()
-        reads = 0
+        waited = self._waited
+        message = self._wait(timeout, why) if timeout > 0 else self._receive(0)
+        now = self._now()
+        # Looking for a second message would delay the first. The next poll finds any.
+        reads = 1 if self._waited - waited > SLEPT else MAX_READS
         while message is not None:
             if message:
-                self.links.receive(message, now)
-            if (reads := reads + 1) == MAX_READS:
+                self.links.receive(message, self._next_part, now)
+            reads -= 1
+            if not reads:
                 break
-            message = self._inbox.receive(0)
+            message = self._receive(0)
         else:
             self._read_until = now
         while self._commands and self._opening is None:
@@ -176,9 +186,7 @@ class Worker:
         """Sends a marker downstream, behind all that was emitted before it."""
         if marker in (Kind.WATERMARK, Kind.END):
             self._standing[marker] = payload
-        for target, batch in self.batches.items():
-            self.transfer.seal(batch)
-            self.transfer.send(target, marker, payload)
+        self.transfer.broadcast(self.batches.values(), marker, payload)
 
     def watch(self, descriptor: int | None) -> bool:
         """Has a wait also end when a file is readable. Returns whether the transport can."""
@@ -198,12 +206,12 @@ class Worker:
         return self.poll(0 if ready else nap, why) if self._listener else self._sleep_unopened(0)
 
     def is_waiting(self) -> bool:
-        return self._waits[1] is not None
+        return self._waiting_since >= 0
 
     def worked(self) -> float:
         """Reads a clock that stands still while the task waits."""
-        waited, since = self._waits
-        return (self._clock.now() if since is None else since) - waited
+        since = self._waiting_since
+        return (self._now() if since < 0 else since) - self._waited
 
     def silent_links(self) -> tuple[Gap, ...]:
         # A task in a long call reads nothing, and that is no fault of its links.
@@ -222,25 +230,30 @@ class Worker:
         with contextlib.suppress(queue.Empty):
             self._clock.queue().get(timeout=seconds)
 
-    def _wait(self, timeout: float, why: Activity) -> bytes | memoryview | None:
-        # What came during a long call is read first, so that its links do not look silent.
-        if self._clock.now() - self._read_until > self._link_timeout / 4:
-            return self._inbox.receive(0)
+    def _wait(self, timeout: float, why: Activity) -> Any:
         self.transfer.seal_all()
-        waited, start = self._waits[0], self._clock.now()
-        self._waits = (waited, start)
-        before = self.meter.stopwatch.switch(why)
+        began = self._now()
+        # What came during a long call is read first, so that its links do not look silent.
+        if began - self._read_until > self._link_timeout / 4:
+            return self._receive(0)
+        self._waiting_since = began
+        before = self._stopwatch.switch(why, began)
         try:
-            return self._inbox.receive(0 if self._commands else min(timeout, FOREVER))
+            return self._receive(0 if self._commands else min(timeout, FOREVER))
         finally:
-            self.meter.stopwatch.switch(before)
-            self._waits = (waited + self._clock.now() - start, None)
+            now = self._now()
+            self._stopwatch.switch(before, now)
+            self._waited += now - began
+            self._waiting_since = -1.0
 
-    def _deliver(self, link: Link, kind: Kind, payload: bytes) -> None:
-        if kind is Kind.CREDIT:
-            apply_grant(self.batches[link.peer], payload)
-        elif self._listener:
-            self._listener.on_frame(link, kind, payload)
+    def _deliver(self, frame: Frame) -> None:
+        if frame.kind is _CREDIT:
+            acks = apply_grant(self.batches[frame.source], frame.payload)
+            if not acks:
+                return
+            frame.kind, frame.payload = _ACKS, acks
+        if self._listener is not None:
+            self._listener.on_frame(frame)
 
     def _gap(self, link: Link) -> None:
         self.tell(Gap(link.peer, link.ends))

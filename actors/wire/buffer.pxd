@@ -21,8 +21,11 @@ cdef class Buffer:
 @cython.final
 cdef class Reader:
     cdef bytes data
-    cdef Py_ssize_t at, end
+    cdef Py_ssize_t at, end, part_at
+    cdef list parts
+    cdef bint copies
 
+    cdef object next_part(self)
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t skip(self, Py_ssize_t count) except -1
     @cython.locals(size=Py_ssize_t)

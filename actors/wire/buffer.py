@@ -58,12 +58,32 @@ class Buffer:
 
 
 class Reader:
-    """Reads a payload from start to end. `at` is the current offset."""
+    """Reads a payload from start to end. `at` is the current offset.
 
-    def __init__(self, data: bytes) -> None:
+    Iterating over it takes the large buffers that came as the payload's `parts`, from `part_at` on.
+    With `copies`, it gives copies of them, so that they can be read again.
+    """
+
+    def __init__(self, data: bytes, parts: list[Any] | None = None) -> None:
         self.data = data
+        self.parts = parts
+        self.part_at = 0
+        self.copies = False
         self.at = 0
         self.end = len(data)
+
+    def __iter__(self) -> "Reader":
+        return self
+
+    def __next__(self) -> Any:
+        part = self.next_part()
+        return bytearray(part) if self.copies else part
+
+    def next_part(self) -> Any:
+        if self.parts is None or self.part_at >= len(self.parts):
+            raise ValueError("the payload needs more parts than it has")
+        self.part_at += 1
+        return self.parts[self.part_at - 1]
 
     def skip(self, count: int) -> int:
         """Moves past `count` bytes, and returns the offset at which they start."""

@@ -5,22 +5,24 @@ from rainband.topology.core cimport raw
 
 from .buffer cimport Buffer, Reader
 
-cdef Py_ssize_t MAX_TUPLE
+cdef Py_ssize_t MAX_TUPLE, MIN_PART
 cdef list _recent
 cdef bytearray _recent_keys
 cdef int FIRST_TAG
 cdef int NONE, FALSE, TRUE, BYTE, INT, FLOAT, ASCII, TEXT, BYTES, PICKLE, SHORT_ASCII
-cdef int TIME
+cdef int TIME, BYTES_PART
 
 @cython.final
 cdef class Row(Buffer):
     cdef readonly dict definitions
-    cdef object _pickler
+    cdef readonly list parts
+    cdef Py_ssize_t apart
+    cdef object _pickler, _capture
 
     @cython.locals(index=Py_ssize_t)
     cpdef int encode(self, object values, tuple fields) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef int restore(self, bytes contents, dict definitions) except -1
+    cdef int restore(self, bytes contents, dict definitions, list parts) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
     @cython.locals(at=Py_ssize_t)
@@ -35,16 +37,17 @@ cdef class Row(Buffer):
     cdef int _integer(self, int64_t value) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _blob(self, int tag, bytes blob) except -1
+    cdef int _add_part(self, object view) except -1
     cdef int _check_room(self, Py_ssize_t size) except -1
     @cython.locals(start=Py_ssize_t)
     cdef int _pickle(self, object value, object field) except -1
     @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
     cpdef write(self, object part)
 
-@cython.locals(scalar=bint)
+cdef object _unpickle(Reader reader)
 
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t)
 cdef object read_value(Reader reader)
 
 @cython.locals(reader=Reader)
-cpdef list decode(bytes contents, dict definitions)
+cpdef list decode(bytes contents, dict definitions, list parts=*)

@@ -1,13 +1,14 @@
 """Encodes a tuple's values as bytes, and decodes them.
 
 Each value is a one-byte tag and a body. The common scalars have their own encodings, and everything
-else is pickled.
+else is pickled. A large buffer, such as an array's, is copied once and kept apart as a *part*.
 
 Values are encoded inside `emit`. So changing a value after the emit has no effect, and a value that
 cannot be encoded raises in the code that emitted it.
 """
 
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.core import raw
@@ -17,6 +18,7 @@ from .buffer import Buffer, Reader
 from .pickling import Definitions, ValuePickler, define
 
 MAX_TUPLE = 128 << 20
+MIN_PART = 32 << 10
 
 FIRST_TAG = 2  # lower tags start the other records of a batch; see payload.py
 NONE = FIRST_TAG
@@ -30,6 +32,7 @@ TEXT = 9
 BYTES = 10
 PICKLE = 11
 TIME = 12  # plus 1 for a naive datetime, or 2 for one in UTC
+BYTES_PART = 15
 SHORT_ASCII = 128  # plus the length
 
 # A cache of recently decoded short strings, since words, names and states repeat. Reusing a string
@@ -45,18 +48,24 @@ def max_tuple() -> int:
 
 
 class Row(Buffer):
-    """The encoded values of one tuple, and the class definitions needed to decode them."""
+    """The encoded values of one tuple, and the class definitions needed to decode them.
 
-    def __init__(self) -> None:
+    `capture` copies a large buffer, to make a part. `apart` is the size of all the `parts`.
+    """
+
+    def __init__(self, capture: Callable[[memoryview], Any] = bytes) -> None:
         Buffer.__init__(self)
         self.definitions: Definitions | None = None
-        self._pickler = ValuePickler(self)
+        self.parts: list[Any] | None = None
+        self.apart = 0
+        self._capture = capture
+        self._pickler = ValuePickler(self, self._keeps_inside)
 
     def encode(self, values: Any, fields: tuple[str, ...]) -> None:
         """Replaces the contents with `values`, a list or tuple with one item for each field."""
-        if self.size > 256 or self.definitions is not None:  # else there is nothing to free
+        if self.size > 256 or self.definitions is not None or self.apart:  # else nothing to free
             self.clear()
-            self.definitions = None
+            self.definitions, self.parts, self.apart = None, None, 0
         self.size = 0
         for index in range(len(fields)):
             value = raw.item(values, index)
@@ -65,12 +74,15 @@ class Row(Buffer):
             else:
                 self._value(value, fields[index])
 
-    def restore(self, contents: bytes, definitions: Definitions | None) -> None:
+    def restore(
+        self, contents: bytes, definitions: Definitions | None, parts: list[Any] | None
+    ) -> None:
         """Replaces the contents with those of an earlier encoding."""
         self.clear()
         at = self.claim(len(contents))
         raw.put_bytes(self.data, at, contents)
-        self.definitions = definitions
+        self.definitions, self.parts = definitions, parts
+        self.apart = 0 if parts is None else sum(map(len, parts))
 
     def _tag(self, tag: int, body: int) -> int:
         at = self.claim(1 + body)
@@ -78,9 +90,10 @@ class Row(Buffer):
         return at + 1
 
     def _check_room(self, size: int) -> None:
-        if self.size + size > MAX_TUPLE:
+        size += self.size + self.apart
+        if size > MAX_TUPLE:
             raise EmitError(
-                f"the tuple takes at least {self.size + size:,} bytes, and the limit is "
+                f"the tuple takes at least {size:,} bytes, and the limit is "
                 f"{MAX_TUPLE >> 20} MiB. Split it, or store the data and emit its address."
             )
 
@@ -117,7 +130,11 @@ class Row(Buffer):
         elif value is True or value is False:
             self._tag(TRUE if value else FALSE, 0)
         elif type(value) is bytes:
-            self._blob(BYTES, value)
+            if len(value) < MIN_PART:
+                self._blob(BYTES, value)
+            else:
+                self._add_part(memoryview(value))
+                self._tag(BYTES_PART, 0)
         elif raw.time_kind(value):
             at = self._tag(TIME + raw.time_kind(value), 8)
             raw.put_i64(self.data, at, raw.time_micros(value))
@@ -151,12 +168,26 @@ class Row(Buffer):
             raise EmitError(f"field {field!r} holds a value that emits while it is pickled.")
         raw.put_u32(self.data, start - 4, self.size - start)
         if used:
-            if self.size + sum(map(len, used.values())) > MAX_TUPLE:
+            if self.size + self.apart + sum(map(len, used.values())) > MAX_TUPLE:
                 raise EmitError(f"with its classes, field {field!r} is over the limit of a tuple.")
             self.definitions = used
 
+    def _keeps_inside(self, buffer: pickle.PickleBuffer) -> bool:
+        """Makes a part of a large buffer that the pickler offers, and leaves it a small one."""
+        with buffer.raw() as view:
+            if len(view) >= MIN_PART:
+                self._add_part(view)
+            return len(view) < MIN_PART
+
+    def _add_part(self, view: memoryview) -> None:
+        self._check_room(len(view))
+        if self.parts is None:
+            self.parts = []
+        self.apart += len(view)
+        self.parts.append(self._capture(view))
+
     def write(self, part: Any) -> None:
-        """Appends the pickler's output. Acting as its file means an array is copied only once."""
+        """Appends the pickler's output, as its file."""
         if type(part) is not bytes:
             part = pickle.PickleBuffer(part).raw()
         size = len(part)
@@ -193,13 +224,16 @@ def read_value(reader: Reader) -> Any:
     if TIME < tag <= TIME + 2:
         return raw.new_time(raw.get_i64(data, reader.skip(8)), tag - TIME)
     if tag == PICKLE:
-        return _unpickle(reader.view())
+        return _unpickle(reader)
+    if tag == BYTES_PART:
+        return bytes(reader.next_part())
     raise ValueError(f"no value has the tag {tag}")
 
 
-def _unpickle(pickled: memoryview) -> Any:
+def _unpickle(reader: Reader) -> Any:
+    pickled = reader.view()
     try:
-        return pickle.loads(pickled)
+        return pickle.loads(pickled, buffers=None if reader.parts is None else reader)
     except Exception as error:
         raise pickle.UnpicklingError(
             f"a value that an earlier step emitted pickles, but does not unpickle: {error!r}. "
@@ -207,11 +241,14 @@ def _unpickle(pickled: memoryview) -> Any:
         ) from error
 
 
-def decode(contents: bytes, definitions: Definitions | None) -> list[Any]:
+def decode(
+    contents: bytes, definitions: Definitions | None, parts: list[Any] | None = None
+) -> list[Any]:
     """Decodes all the values in the contents of a `Row`."""
     for key, definition in (definitions or {}).items():
         define(key, definition)
-    reader = Reader(contents)
+    reader = Reader(contents, parts)
+    reader.copies = True
     values = []
     while reader.at < reader.end:
         values.append(read_value(reader))

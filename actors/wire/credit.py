@@ -64,5 +64,7 @@ class Account:
         return _GRANT.pack(self._processed + self.window, frame_size)
 
 
-def apply_grant(batch: OpenBatch, grant: bytes) -> None:
-    batch.allowed, batch.frame_size = _GRANT.unpack(grant)
+def apply_grant(batch: OpenBatch, payload: bytes) -> bytes:
+    """Applies the grant that a payload begins with, and returns the acks that follow it."""
+    batch.allowed, batch.frame_size = _GRANT.unpack_from(payload)
+    return payload[_GRANT.size :]

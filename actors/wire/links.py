@@ -1,23 +1,26 @@
 """Checks each frame that a task receives: drops forged and stale ones, and detects lost ones."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from typing import Any
 
 from .assignment import Assignment
 from .credit import Account
-from .frames import Frame, Kind, Signer
+from .frames import Kind
+from .signing import Frame, Signer
 
 MAX_EARLY = 4096
+_HEARTBEAT = Kind.HEARTBEAT
 
 
-@dataclass(eq=False)
 class Link:
-    peer: int
-    ends: tuple[int, int]  # the incarnations of this task and of the peer
-    account: Account
-    heard: float
-    expected: int = 0
-    usable: bool = True
+    def __init__(self, peer: int, ends: tuple[int, int], account: Account, heard: float) -> None:
+        self.peer = peer
+        self.ends = ends  # the incarnations of this task and of the peer
+        self.own, self.theirs = ends
+        self.account = account
+        self.heard = heard
+        self.expected = 0
+        self.usable = True
 
 
 class Links:
@@ -32,7 +35,7 @@ class Links:
         task: int,
         senders: int,
         signer: Signer,
-        deliver: Callable[[Link, Kind, bytes], None],
+        deliver: Callable[[Frame], None],
         on_gap: Callable[[Link], None],
     ) -> None:
         self._task = task
@@ -68,8 +71,8 @@ class Links:
         for frame in early:
             self._admit(frame, now)
 
-    def receive(self, data: bytes | memoryview, now: float) -> None:
-        frame = self._signer.verify(data)
+    def receive(self, data: bytes, next_part: Callable[[], Any], now: float) -> None:
+        frame = self._signer.verify(data, next_part)
         if frame is None or frame.target != self._task:
             self.dropped += 1
         else:
@@ -79,20 +82,26 @@ class Links:
         return [link for link in self._links.values() if link.heard < moment]
 
     def _admit(self, frame: Frame, now: float) -> None:
-        ends = frame.target_incarnation, frame.source_incarnation
         link = self._links.get(frame.source)
-        if max(ends) > self._version:
+        if max(frame.target_incarnation, frame.source_incarnation) > self._version:
             # The sender got the new assignment before this task did, so keep the frame for later.
             # Few can pile up, since a new link has credit for only one tuple.
-            if frame.kind is not Kind.HEARTBEAT and len(self._early) < MAX_EARLY:
+            if frame.kind is not _HEARTBEAT and len(self._early) < MAX_EARLY:
                 self._early.append(frame)
-        elif link is None or link.ends != ends or not link.usable or frame.number < link.expected:
+        elif (
+            link is None
+            or link.own != frame.target_incarnation
+            or link.theirs != frame.source_incarnation
+            or not link.usable
+            or frame.number < link.expected
+        ):
             self.dropped += 1
         elif frame.number > link.expected:
             link.usable = False
             self._on_gap(link)
         else:
             link.heard = now
-            if frame.kind is not Kind.HEARTBEAT:
+            if frame.kind is not _HEARTBEAT:
                 link.expected += 1
-                self._deliver(link, frame.kind, frame.payload)
+                frame.link = link
+                self._deliver(frame)

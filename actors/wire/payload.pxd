@@ -26,6 +26,8 @@ cdef class OpenBatch(Buffer):
     cdef public int64_t allowed, frame_size
     cdef object _on_open, _on_full, _lock
     cdef set _defined
+    cdef list _parts
+    cdef Py_ssize_t _apart
     cdef int64_t _serial, _micros, _partition
     cdef int _input
 
@@ -37,7 +39,8 @@ cdef class OpenBatch(Buffer):
     ) except -1
     @cython.locals(at=Py_ssize_t)
     cpdef int add_verdict(self, int verdict, uint64_t root, uint64_t xor) except -1
-    cpdef object take(self)
+    cpdef tuple take(self)
+    cdef int _add_parts(self, Row row) except -1
     cdef int _added(self, Py_ssize_t before) except -1
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t _record(self, int tag, Py_ssize_t fixed, bytes blob) except -1

@@ -7,6 +7,8 @@ A batch of tuples is a series of records:
       DEFINE  key, pickled class           see pickling.py
       a tuple                              its values; see codec.py
 
+The parts of its tuples go with it, in the same order.
+
 A batch of acks is a series of (verdict, root, xor).
 
 The task's thread adds to a batch, and the transfer thread may take its contents at any moment. When
@@ -86,6 +88,8 @@ class OpenBatch(Buffer):
         self._on_full = on_full
         self._lock = threading.Lock()
         self._defined: set[int] = set()
+        self._parts: list[Any] | None = None
+        self._apart = 0  # the size of the parts
         self._serial = self._input = self._micros = self._partition = -1  # of the open run
         self.reset()
 
@@ -127,6 +131,8 @@ class OpenBatch(Buffer):
             self._define(row.definitions)
         at = self.claim(row.size)
         raw.put_prefix(self.data, at, row.data, row.size)
+        if row.parts is not None:
+            self._add_parts(row)
         self.spent += self.size - before + EACH + (0 if before else COST)
         self._added(before)
         return starts_run
@@ -140,24 +146,30 @@ class OpenBatch(Buffer):
         raw.put_u64(self.data, at + 9, xor)
         self._added(at)
 
-    def take(self) -> Any:
-        """Empties the batch, and returns what it held."""
+    def take(self) -> tuple[Any, list[Any] | None]:
+        """Empties the batch, and returns its payload and its parts."""
         if not raw.compiled():
             self._lock.acquire()
         payload = self.drain()
+        parts, self._parts, self._apart = self._parts, None, 0
         self._serial = -1
         self._defined.clear()
         if not raw.compiled():
             self._lock.release()
-        return payload
+        return payload, parts
 
     def _added(self, before: int) -> None:
         if not raw.compiled():
             self._lock.release()
-        if self.size >= self.frame_size:
+        if self.size + self._apart >= self.frame_size:
             self._on_full(self)
         elif before == 0:
             self._on_open(self)
+
+    def _add_parts(self, row: Row) -> None:
+        self._parts = row.parts if self._parts is None else self._parts + (row.parts or [])
+        self._apart += row.apart
+        self.spent += row.apart
 
     def _start_run(self, roots: bytes, edge: int) -> None:
         at = self._record(RUN, 20, roots)

@@ -41,9 +41,9 @@ def _definition(cls: type) -> tuple[int, bytes] | None:
 
 
 class ValuePickler(pickling.Pickler):
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: Any, buffer_callback: Any) -> None:
         self._used: Definitions = {}
-        super().__init__(file, protocol=5)
+        super().__init__(file, protocol=5, buffer_callback=buffer_callback)
 
     def pickle(self, value: object, used: Definitions) -> None:
         """Pickles `value`, and adds the class definitions that it needs to `used`."""

@@ -1,17 +1,22 @@
-"""Sends a task's frames from a thread of their own, so that they leave even during a long call.
+"""The transfer queue, and the thread that sends a task's frames even during a long call.
 
-The task's thread puts finished batches on the transfer queue, and the transfer thread drains the
-queue into sockets. At each tick it also sends the batches that are still open.
+Finished batches and markers go on the transfer queue, and the thread that put them there drains it
+into sockets, under the queue's lock. That is the task's own thread for a batch that is full, and
+for all open batches when the task is about to wait. At each tick, the transfer thread sends those
+that are still open.
 """
 
+import contextlib
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from typing import Any
 
 from .assignment import Assignment
-from .frames import Frame, Kind, Signer
+from .frames import Kind
 from .payload import OpenBatch
+from .signing import Frame, Signer
 from .transport import Clock, Connection, Transport
 
 TICK = 0.01  # open batches leave at each tick, so they wait half of this on average
@@ -20,25 +25,24 @@ TICK = 0.01  # open batches leave at each tick, so they wait half of this on ave
 TICK_PER_BATCH, MAX_TICK = 0.002, 0.1
 KEEP_TICKING = 0.05  # seconds that the thread keeps ticking after the task's last work
 
-_STOP = object()
+_HEARTBEAT, _CREDIT = Kind.HEARTBEAT, Kind.CREDIT
 
 
-@dataclass
-class _Outlet:
+class LinkEnd:
     """The sending end of a link."""
 
-    endpoint: tuple[str, int]  # node and port
-    ends: tuple[int, int]
-    number: int = 0
-    idle: bool = True
+    def __init__(self, endpoint: tuple[str, int], ends: tuple[int, int]) -> None:
+        self.endpoint = endpoint  # node and port
+        self.own, self.peer = ends  # incarnations
+        self.number = 0
+        self.idle = True
 
 
 class Transfer:
     """The transfer queue and its thread.
 
-    The transfer thread runs `run`, and the task's thread calls the other methods. Credits bound the
-    length of the queue. `call_task` asks the task to interrupt its loop over tuples. It is called
-    at each tick while the task is working, and whenever the thread starts to drain the queue.
+    The transfer thread runs `run`, and the task's thread calls the other methods. `call_task` asks
+    the task to interrupt its loop over tuples. It is called at each tick while the task is working.
     """
 
     def __init__(
@@ -53,73 +57,82 @@ class Transfer:
         self._task = task
         self._signer = signer
         self._context = context
-        self._clock = clock
+        self._now = clock.now
         self._heartbeat = heartbeat
         self._call_task = call_task
-        self._queue = clock.queue()
+        self._queue: deque[tuple[int, Kind, Any, list[Any] | None]] = deque()
         self._open: dict[OpenBatch, None] = {}
-        # Held while a batch is taken and queued. Otherwise the two threads could reorder batches.
-        self._sealing = threading.RLock()
-        self._draining = threading.Lock()
-        self._tick_until = 0.0
-        self._asleep = False
-        self._task_to_endpoint: dict[int, _Outlet] = {}
+        # Held from when a batch is taken until it is sent, so the two threads cannot reorder frames
+        # or use a socket at once.
+        self._lock = threading.RLock()
+        self._alarm = clock.queue()  # ends the thread's wait
+        self._has_worked = self._asleep = self._stopped = False
+        self._task_to_endpoint: dict[int, LinkEnd] = {}
         self._endpoint_to_socket: dict[tuple[str, int], Connection] = {}
 
     def batch(self, target: int, kind: Kind) -> OpenBatch:
         return OpenBatch(target, kind, self._opened, self.seal)
 
     def seal(self, batch: OpenBatch) -> None:
-        with self._sealing:
-            self._open.pop(batch, None)
-            if payload := batch.take():
-                self._queue.put((batch.target, batch.kind, payload))
+        with self._lock:
+            self._enqueue(batch)
+            self._drain()
 
     def seal_all(self) -> None:
         if self._open:
-            with self._sealing:
+            with self._lock:
                 for batch in list(self._open):
-                    self.seal(batch)
+                    self._enqueue(batch)
+                self._drain()
 
     def has_open_batches(self) -> bool:
         return bool(self._open)
 
     def send(self, target: int, kind: Kind, payload: bytes = b"") -> None:
-        self._queue.put((target, kind, payload))
+        with self._lock:
+            self._queue.append((target, kind, payload, None))
+            self._drain()
+
+    def broadcast(self, batches: Collection[OpenBatch], marker: Kind, payload: bytes) -> None:
+        """Sends each batch, and a marker behind it."""
+        with self._lock:
+            for batch in batches:
+                self._enqueue(batch)
+                self._queue.append((batch.target, marker, payload, None))
+            self._drain()
+
+    def grant(self, target: int, grant: bytes, acks: OpenBatch | None) -> None:
+        """Sends credit. The acks that wait for the same task follow it in its frame."""
+        with self._lock:
+            if acks is not None:
+                self._open.pop(acks, None)
+                grant += acks.take()[0]
+            self.send(target, _CREDIT, grant)
 
     def refresh(self, assignment: Assignment, changed: list[int], batches: list[OpenBatch]) -> None:
         """Starts new links to the `changed` peers, and discards their open `batches`."""
-        with self._sealing:
+        with self._lock:
             for batch in batches:
                 batch.reset()
-            self._queue.put(lambda: self._reconnect(assignment, changed))
+            self._reconnect(assignment, changed)
 
     def rouse(self) -> None:
         """Tells the transfer thread that the task is working, so that it keeps ticking."""
-        self._tick_until = self._clock.now() + KEEP_TICKING
+        self._has_worked = True
         if self._asleep:
             self._asleep = False
-            self._queue.put(None)
-
-    def give_way(self) -> None:
-        """Waits until the queue is drained, so that the threads do not fight for the GIL."""
-        with self._draining:
-            pass
+            self._alarm.put(None)
 
     def stop(self) -> None:
-        self._queue.put(_STOP)
-
-    def _opened(self, batch: OpenBatch) -> None:
-        with self._sealing:
-            self._open[batch] = None
-        self.rouse()
+        self._stopped = True
+        self._alarm.put(None)
 
     def run(self) -> None:
-        tick = beat = self._clock.now()
+        tick = beat = tick_until = self._now()
         slept = False
         try:
-            while True:
-                now = self._clock.now()
+            while not self._stopped:
+                now = self._now()
                 if now >= tick:
                     tick = now + min(max(TICK, len(self._open) * TICK_PER_BATCH), MAX_TICK)
                     # Skip the tick after a sleep, or the first new tuple would be sent in a batch
@@ -131,57 +144,57 @@ class Transfer:
                     self._send_heartbeats()
                     beat = now + self._heartbeat
                 self._asleep = True  # set before the check, so that no `rouse` is missed
-                slept = self._asleep = now >= self._tick_until and not self._open
-                if not self._drain((beat if slept else tick) - now):
-                    return
+                if self._has_worked:
+                    self._has_worked, tick_until = False, now + KEEP_TICKING
+                slept = self._asleep = now >= tick_until and not self._open
+                with contextlib.suppress(queue.Empty):
+                    self._alarm.get(timeout=max((beat if slept else tick) - now, 0))
         finally:
-            for socket in self._endpoint_to_socket.values():
-                socket.close()
+            with self._lock:
+                for socket in self._endpoint_to_socket.values():
+                    socket.close()
 
-    def _drain(self, timeout: float) -> bool:
-        """Waits for an entry, then handles all that are queued. Returns False after `stop`."""
-        try:
-            entries = [self._queue.get(timeout=max(timeout, 0))]
-        except queue.Empty:
-            return True
-        with self._draining:
-            self._call_task()
-            while not self._queue.empty():
-                entries.append(self._queue.get(timeout=0))
-            for entry in entries:
-                if isinstance(entry, tuple):
-                    self._transmit(*entry)
-                elif entry is _STOP:
-                    return False
-                elif entry is not None:
-                    entry()
-        return True
+    def _opened(self, batch: OpenBatch) -> None:
+        self._open[batch] = None
+        self.rouse()
 
-    def _transmit(self, target: int, kind: Kind, payload: bytes) -> None:
-        outlet = self._task_to_endpoint[target]
-        frame = Frame(kind, self._task, target, *outlet.ends, outlet.number, payload)
-        if kind is not Kind.HEARTBEAT:
-            outlet.number += 1
-            outlet.idle = False
-        self._endpoint_to_socket[outlet.endpoint].send(self._signer.sign(frame))
+    def _enqueue(self, batch: OpenBatch) -> None:
+        self._open.pop(batch, None)
+        payload, parts = batch.take()
+        if payload:
+            self._queue.append((batch.target, batch.kind, payload, parts))
+
+    def _drain(self) -> None:
+        while self._queue:
+            target, kind, payload, parts = self._queue.popleft()
+            end = self._task_to_endpoint[target]
+            frame = Frame(kind, self._task, target, end.own, end.peer, end.number, payload, parts)
+            if kind is not _HEARTBEAT:
+                end.number += 1
+                end.idle = False
+            self._endpoint_to_socket[end.endpoint].send(self._signer.sign(frame), parts)
 
     def _send_heartbeats(self) -> None:
-        for target, outlet in self._task_to_endpoint.items():
-            if outlet.idle:
-                self._transmit(target, Kind.HEARTBEAT, b"")
-            outlet.idle = True
+        with self._lock:
+            for target, end in self._task_to_endpoint.items():
+                if end.idle:
+                    self._queue.append((target, _HEARTBEAT, b"", None))
+                end.idle = True
+            self._drain()
 
     def _reconnect(self, assignment: Assignment, changed: Collection[int]) -> None:
         """Gives each new link a new socket, since the old socket may be what broke."""
         here = assignment.slots[self._task].node
-        outlets = self._task_to_endpoint
-        old = [outlets.pop(p) for p in list(outlets) if p in changed or p not in assignment.slots]
-        stale = [self._endpoint_to_socket.pop(outlet.endpoint) for outlet in old]
-        for peer in changed:
-            slot = assignment.slots[peer]
-            endpoint = slot.node, slot.port
-            socket = self._context.connect(slot.host, slot.port, local=slot.node == here)
-            self._endpoint_to_socket[endpoint] = socket
-            self._task_to_endpoint[peer] = _Outlet(endpoint, assignment.ends(self._task, peer))
-        for socket in stale:
-            socket.close()
+        ends = self._task_to_endpoint
+        old = [ends.pop(p) for p in list(ends) if p in changed or p not in assignment.slots]
+        stale = [self._endpoint_to_socket.pop(end.endpoint) for end in old]
+        try:
+            for peer in changed:
+                slot = assignment.slots[peer]
+                endpoint = slot.node, slot.port
+                socket = self._context.connect(slot.host, slot.port, local=slot.node == here)
+                self._endpoint_to_socket[endpoint] = socket
+                ends[peer] = LinkEnd(endpoint, assignment.ends(self._task, peer))
+        finally:
+            for socket in stale:
+                socket.close()

@@ -9,8 +9,11 @@ class Inbox(Protocol):
 
     port: int
 
-    def receive(self, timeout: float) -> bytes | memoryview | None:
+    def receive(self, timeout: float) -> bytes | None:
         """Returns the next message, or None after `timeout` seconds."""
+
+    def next_part(self) -> Any:
+        """Returns the last message's next part as a writable buffer, or None if it has no more."""
 
     def watch(self, descriptor: int | None) -> bool:
         """Makes `receive` also return None when this file descriptor is readable.
@@ -20,9 +23,9 @@ class Inbox(Protocol):
 
 
 class Connection(Protocol):
-    """A sending socket. Only the transfer thread may use it."""
+    """A sending socket. Only the thread that drains the transfer queue may use it."""
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: bytes, parts: list[Any] | None) -> None:
         """Sends without blocking. An undeliverable frame is lost; the receiver sees a gap."""
 
     def close(self) -> None: ...
@@ -33,6 +36,9 @@ class Transport(Protocol):
 
     def connect(self, host: str, port: int, *, local: bool) -> Connection:
         """Connects to a task. `local` is True if that task is on this node."""
+
+    def capture(self, buffer: memoryview) -> Any:
+        """Copies a large buffer into one that can be sent as a part, with no further copy."""
 
     def wake(self, virtual_port: int) -> None:
         """Sends the task an empty message, to end its wait. Any thread may call this."""

@@ -6,8 +6,10 @@ import math
 import sys
 import threading
 from collections.abc import Iterable
+from typing import Any
 
 import zmq
+from zmq.backend import zmq_poll
 from zmq.utils import z85
 
 from .buffer import large
@@ -22,51 +24,49 @@ SEND_LIMIT = 1 << 18
 # node too.
 HAS_IPC = sys.platform == "linux"
 
-SMALL, LARGE = 16 << 10, large()
-DONTWAIT = int(zmq.DONTWAIT)
+LARGE = large()
+DONTWAIT, MORE, POLLIN = int(zmq.DONTWAIT), int(zmq.SNDMORE), int(zmq.POLLIN)
 
 Socket = zmq.Socket[bytes]
 
 
 class ZeroMqInbox:
+    """It polls before it reads, since a read that finds nothing raises, which is slow."""
+
     def __init__(self, socket: Socket, port: int) -> None:
         self.port = port
         self._socket = socket
-        self._timeout_ms = -1
-        self._poller: zmq.Poller | None = None
+        self._read = socket.recv
+        self.watch(None)
 
-    def receive(self, timeout: float) -> bytes | memoryview | None:
-        timeout_ms = math.ceil(timeout * 1000)
-        if self._poller and timeout_ms:
-            self._poller.poll(timeout_ms)
-            timeout_ms = 0
-        if timeout_ms and timeout_ms != self._timeout_ms:
-            self._timeout_ms = timeout_ms
-            self._socket.set(zmq.RCVTIMEO, timeout_ms)
-        try:
-            message = self._socket.recv(0 if timeout_ms else DONTWAIT, copy=False)
-        except zmq.Again:
-            return None
-        return message.bytes if len(message) < SMALL else memoryview(message)  # type: ignore[arg-type]
+    def receive(self, timeout: float) -> bytes | None:
+        ready = zmq_poll(self._watched, math.ceil(timeout * 1000))
+        return self._read() if ready and ready[0][0] is self._socket else None
+
+    def next_part(self) -> memoryview | None:
+        return self._read(copy=False).buffer if self._socket.get(zmq.RCVMORE) else None
 
     def watch(self, descriptor: int | None) -> bool:
-        self._poller = None
-        if descriptor is not None:
-            self._poller = zmq.Poller()
-            self._poller.register(self._socket, zmq.POLLIN)
-            self._poller.register(descriptor, zmq.POLLIN)
+        self._watched: list[tuple[Any, int]] = [(self._socket, POLLIN)]
+        self._watched += [] if descriptor is None else [(descriptor, POLLIN)]
         return True
 
 
 class ZeroMqConnection:
     def __init__(self, socket: Socket) -> None:
         self._socket = socket
+        self._send: Any = super(zmq.Socket, socket).send  # without pyzmq's wrapper in Python
 
-    def send(self, frame: bytes) -> None:
-        with contextlib.suppress(zmq.Again):
+    def send(self, frame: bytes, parts: list[Any] | None) -> None:
+        try:
             # A zero-copy send makes pyzmq release the buffer through another thread, which is worth
             # it only for a large frame.
-            self._socket.send(frame, DONTWAIT, copy=len(frame) < LARGE)
+            self._send(frame, DONTWAIT | MORE if parts else DONTWAIT, len(frame) < LARGE)
+            if parts:
+                for index, part in enumerate(parts, 1):
+                    self._send(part, DONTWAIT | MORE if index < len(parts) else DONTWAIT, False)
+        except zmq.Again:
+            pass
 
     def close(self) -> None:
         self._socket.close()
@@ -145,6 +145,9 @@ class ZeroMqTransport:
                 self._curve.dial(socket)
             socket.connect(_tcp(host, port))
         return ZeroMqConnection(socket)
+
+    def capture(self, buffer: memoryview) -> zmq.Frame:
+        return zmq.Frame(buffer, copy=True)  # ZeroMQ counts its users, and frees it with no GIL
 
     def wake(self, virtual_port: int) -> None:
         with self._waking, contextlib.suppress(zmq.Again):

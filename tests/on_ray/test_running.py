@@ -18,7 +18,8 @@ from ports import task_ports
 
 from rainband.actors import run, start
 from rainband.actors.cluster.base import directory
-from rainband.actors.wire.frames import Frame, Kind, RunKey, Signer
+from rainband.actors.wire.frames import Kind, RunKey
+from rainband.actors.wire.signing import Frame, Signer
 from rainband.topology import Topology, TopologyError, TopologyFailed
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]

@@ -225,7 +225,7 @@ class CheckedWorld(World):
         if process and (process.runner.spec.step.rewinds or not process.runner.spec.step.is_spout):
             aligning = (other.runner.executor for other in self.processes.values())
             PHASES["alignment"] += (
-                any(getattr(e, "inputs", None) and e.inputs._blocked for e in aligning if e) or 0
+                any(getattr(e, "inputs", None) and e.inputs.blocked for e in aligning if e) or 0
             )
             PHASES["recovery"] += not self.coordinator.recovery.stable
             PHASES["save"] += self.coordinator.store.request is not None

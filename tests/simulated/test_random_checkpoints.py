@@ -7,7 +7,7 @@ import pytest
 from random_checkpoints import PHASES, check
 
 from rainband.actors.store import resuming
-from rainband.actors.task.bolt.inputs import Inputs
+from rainband.actors.task.bolt.loop import BoltExecutor
 from rainband.actors.task.bolt.sink import Commits
 from rainband.actors.task.spout.checkpointed import CheckpointedSpout
 
@@ -52,7 +52,7 @@ def commit_at_once(self, checkpoint):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "complaint", "likely"),
     [
-        (Inputs, "align", never_park, "duplicates", 58),
+        (BoltExecutor, "_is_aligned_by", never_park, "duplicates", 58),
         (Commits, "prepare", commit_at_once, "duplicates", 1),
         (Commits, "recover", lambda *_: None, "lost", 1),
         (resuming, "finished_tasks", lambda *_: set(), "duplicates", 55),

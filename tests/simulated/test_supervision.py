@@ -284,9 +284,10 @@ def test_a_tree_stays_pending_if_the_news_of_its_failure_is_lost(auto_ack, monke
     """As it may be when the spout's links are renewed, after which pending trees are replayed."""
     hear = TreeSpout.on_frame
 
-    def hear_only_acks(self, link, kind, payload):
-        verdicts = [payload[at : at + 17] for at in range(0, len(payload), 17)]
-        hear(self, link, kind, b"".join(one for one in verdicts if one[0] == anchors.ACK))
+    def hear_only_acks(self, frame):
+        verdicts = [frame.payload[at : at + 17] for at in range(0, len(frame.payload), 17)]
+        frame.payload = b"".join(one for one in verdicts if one[0] == anchors.ACK)
+        hear(self, frame)
 
     monkeypatch.setattr(TreeSpout, "on_frame", hear_only_acks)
     topology, source = numbers(1)

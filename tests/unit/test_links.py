@@ -1,32 +1,39 @@
 """Frames, and what a receiver makes of them."""
 
+from functools import partial
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rainband.actors.wire.assignment import Assignment
-from rainband.actors.wire.frames import Frame, Kind, RunKey, Signer
+from rainband.actors.wire.frames import Kind, RunKey
 from rainband.actors.wire.links import Links
+from rainband.actors.wire.signing import Frame, Signer
 
 KEY = RunKey(b"this run", b"secret")
 
 
-def frame(number, payload=b"", kind=Kind.TUPLES, source=1, target=0, sender=1, key=KEY):
-    return Signer(key).sign(Frame(kind, source, target, sender, 1, number, payload))
+def frame(number, payload=b"", kind=Kind.TUPLES, source=1, target=0, sender=1, key=KEY, parts=None):
+    return Signer(key).sign(Frame(kind, source, target, sender, 1, number, payload, parts))
 
 
 class Receiver:
     def __init__(self):
-        self.got, self.gaps = [], []
-        self.links = Links(0, 1, Signer(KEY), lambda *a: self.got.append(a[2]), self.gaps.append)
+        self.frames, self.gaps = [], []
+        self.links = Links(0, 1, Signer(KEY), self.frames.append, self.gaps.append)
         self.refresh(1)
+
+    @property
+    def got(self):
+        return [frame.payload for frame in self.frames]
 
     def refresh(self, version):
         assignment = Assignment(version, {}, {0: 1, 1: version})
         self.links.refresh(assignment, self.links.changed(assignment, [1]), 0)
 
-    def take(self, *messages):
+    def take(self, *messages, parts=()):
         for message in messages:
-            self.links.receive(message, 0)
+            self.links.receive(message, partial(next, iter(parts), None), 0)
         return self
 
 
@@ -37,6 +44,24 @@ def test_any_change_to_a_frame_is_caught(payload, data):
     flipped = good[:at] + bytes([good[at] ^ data.draw(st.integers(1, 255))]) + good[at + 1 :]
     receiver = Receiver().take(flipped, good[:at], good[at + 1 :], good + b"\0", payload, good)
     assert receiver.got == [payload] and receiver.links.dropped == 5
+
+
+def test_a_part_that_is_changed_moved_missing_or_another_frame_s_is_caught():
+    parts = [b"one", b"two"]
+    good, receiver = frame(0, b"payload", parts=parts), Receiver()
+    for wrong in [b"one", b"twO"], [b"two", b"one"], [b"one"], [], [b"one", b"two\0"]:
+        receiver.take(good, parts=wrong)
+    other = frame(0, b"payload", parts=[b"six", b"ten"])
+    receiver.take(other[:39] + good[39:], parts=[b"six", b"ten"])
+    assert not receiver.frames and receiver.links.dropped == 6
+    (taken,) = receiver.take(good, parts=parts).frames
+    assert (taken.payload, taken.parts, taken.size) == (b"payload", parts, 13)
+
+
+def test_equal_parts_have_different_signatures_since_no_nonce_comes_twice():
+    signer, same = Signer(KEY), Frame(Kind.TUPLES, 1, 0, 1, 1, 0, b"", [b"same"] * 3)
+    signed = [signer.sign(same) for _ in range(5)]
+    assert len({message[at : at + 16] for message in signed for at in (0, 16, 32)}) == 15
 
 
 def test_no_two_frames_share_a_nonce_however_alike():

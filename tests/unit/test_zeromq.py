@@ -36,8 +36,14 @@ def test_frames_arrive_in_order_and_a_wake_ends_a_wait(context, local, encrypt):
     inbox = receiver.bind(3)
     connection = context(encrypt).connect(HOST, inbox.port, local=local)
     for n in range(3000):
-        connection.send(b"%d" % n)
+        connection.send(b"%d" % n, None)
+    connection.send(
+        b"with parts", [receiver.capture(memoryview(bytes([n]) * 99_999)) for n in (1, 2)]
+    )
     assert [inbox.receive(30) for _ in range(3000)] == [b"%d" % n for n in range(3000)]
+    assert inbox.next_part() is None and inbox.receive(30) == b"with parts"
+    first, second, no_more = (inbox.next_part() for _ in range(3))
+    assert (first, second, no_more) == (b"\1" * 99_999, b"\2" * 99_999, None) and not first.readonly
     connection.close()
     assert inbox.receive(0.01) is None
     threading.Thread(target=receiver.wake, args=[3]).start()

@@ -1,10 +1,11 @@
 """Spouts and bolts: the classes that users extend."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..core.metrics import Metrics
+from ..core.rows import with_ids
 from ..core.times import Instant
 from ..core.tuples import Tuple
 from .context import Anchors, BoltServices, PartitionState, Services, SpoutServices, Task, Values
@@ -115,6 +116,30 @@ class Spout(Component):
                 partition has a watermark of its own.
         """
         self._output_collector.emit(values, id, stream, partition)
+
+    def emit_many(
+        self,
+        rows: Iterable[Values],
+        *,
+        ids: Iterable[Any] | None = None,
+        stream: str | None = None,
+        partition: Any = None,
+    ) -> None:
+        """Sends several tuples, as `emit` in a loop does, but with no Python call for each.
+
+        Args:
+            rows: the values of each tuple.
+            ids: an id for each tuple, as in `emit`.
+            stream: as in `emit`.
+            partition: as in `emit`.
+        """
+        options: dict[str, Any] = _given(stream=stream, partition=partition)
+        if ids is None:
+            for values in rows:
+                self.emit(values, **options)
+        else:
+            for values, id in with_ids(rows, ids):
+                self.emit(values, id=id, **options)
 
     def emit_direct(
         self,
@@ -280,6 +305,26 @@ class Bolt(Component):
         """
         self._output_collector.emit(values, stream, anchors, time)
 
+    def emit_many(
+        self,
+        rows: Iterable[Values],
+        *,
+        stream: str | None = None,
+        anchors: Anchors = None,
+        time: Instant | None = None,
+    ) -> None:
+        """Sends several tuples, as `emit` in a loop does, but with no Python call for each.
+
+        Args:
+            rows: the values of each tuple.
+            stream: as in `emit`.
+            anchors: as in `emit`.
+            time: as in `emit`.
+        """
+        options = _given(stream=stream, anchors=anchors, time=time)
+        for values in rows:
+            self.emit(values, **options)
+
     def emit_direct(
         self,
         task_id: int,
@@ -358,6 +403,11 @@ class Bolt(Component):
         """Runs once, when all inputs have ended. It may emit."""
 
 
+def _given(**options: Any) -> dict[str, Any]:
+    """Leaves out the defaults, since a subclass's own `emit` may take fewer arguments."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def overrides(component: Component, method: str) -> bool:
     """Whether the component has its own `method`, and not the default of a base class."""
     bases = _BASE_CLASSES.intersection(type(component).__mro__)
@@ -375,8 +425,10 @@ def attach(component: Component, task: Task, collector: Services, metrics: Metri
     attributes["log"] = task_log(task.component, task.index)
     if not hasattr(component, "metrics"):  # the user may have taken the name for something else
         attributes["metrics"] = metrics
-    for method in ("emit", "emit_direct"):
+    for method in ("emit", "emit_many", "emit_direct"):
         attached = "_output_collector" in vars(component) and method in vars(component)
+        if method == "emit_many" and "emit" not in attributes:
+            continue  # each row must pass through the component's own `emit`
         if hasattr(collector, method) and (attached or not overrides(component, method)):
             attributes[method] = getattr(collector, method)  # saves a Python call per tuple
     for name, value in attributes.items():

@@ -5,9 +5,10 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport llrint
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 cdef extern from "Python.h":
     ctypedef struct PyTypeObject:
@@ -166,6 +167,11 @@ cdef inline double get_f64(bytes data, Py_ssize_t at) noexcept:
     memcpy(&value, PyBytes_AS_STRING(data) + at, 8)
     return value
 
+cdef inline Py_ssize_t find(bytes data, int byte, Py_ssize_t start) noexcept:
+    cdef char *begin = PyBytes_AS_STRING(data)
+    cdef char *found = <char *>memchr(begin + start, byte, PyBytes_GET_SIZE(data) - start)
+    return -1 if found == NULL else found - begin
+
 cdef inline bytes get_bytes(bytes data, Py_ssize_t at, Py_ssize_t size):
     return PyBytes_FromStringAndSize(PyBytes_AS_STRING(data) + at, size)
 
@@ -245,6 +251,13 @@ cdef inline object item(object values, Py_ssize_t index):
     if index >= Py_SIZE(values):
         raise IndexError("the values changed while they were being emitted")
     return <object>PySequence_Fast_GET_ITEM(values, index)
+
+cdef inline object new_row(Py_ssize_t size):
+    return PyTuple_New(size)
+
+cdef inline void set_item(object row, Py_ssize_t index, object value) noexcept:
+    Py_INCREF(value)
+    PyTuple_SET_ITEM(row, index, value)
 
 cdef inline Py_ssize_t length(object values) noexcept:
     return Py_SIZE(values)

@@ -114,6 +114,10 @@ def get_f64(data: bytes, at: int) -> float:
     return float(_F64.unpack_from(data, at)[0])
 
 
+def find(data: bytes, byte: int, start: int) -> int:
+    return data.find(byte, start)
+
+
 def get_bytes(data: bytes, at: int, size: int) -> bytes:
     return data[at : at + size]
 
@@ -162,6 +166,15 @@ def code_point(text: str, index: int) -> int:
 def item(values: Any, index: int) -> Any:
     """An item of a list or a tuple."""
     return values[index]
+
+
+def new_row(size: int) -> Any:
+    """Returns a list or a tuple, for `set_item` to fill before anything else reads it."""
+    return [None] * size
+
+
+def set_item(row: Any, index: int, value: object) -> None:
+    row[index] = value
 
 
 def length(values: Any) -> int:

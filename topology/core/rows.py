@@ -1,6 +1,6 @@
 """Checks the values that users give for a tuple, and puts them in the order of its fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .errors import EmitError
@@ -26,3 +26,11 @@ def in_order(values: Any, fields: Sequence[str], what: str) -> list[Any]:
     if values.keys() != set(names):
         raise EmitError(f"{what} has the fields {names}, but the mapping has {list(values)}.")
     return [values[name] for name in names]
+
+
+def with_ids(rows: Iterable[Any], ids: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
+    """Pairs each row with its id. It raises before any pair, if one of them would be left over."""
+    rows, ids = list(rows), list(ids)
+    if len(rows) != len(ids):
+        raise EmitError(f"emit_many was given {len(rows)} rows, but {len(ids)} ids.")
+    return zip(rows, ids, strict=True)

@@ -13,7 +13,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from rainband.actors.wire.frames import Frame, RunKey, Signer
+from rainband.actors.wire.frames import RunKey
+from rainband.actors.wire.signing import Frame, Signer
 from rainband.actors.wire.zeromq import ZeroMqTransport
 from rainband.topology.core import pickling
 from rainband.topology.core.graph import Settings
@@ -127,14 +128,15 @@ class _Inbox:
 
     def fill(
         self,
-        receive: Callable[[float], bytes | memoryview | None],
+        receive: Callable[[float], bytes | None],
         renew: Callable[[], Any],
         end: Callable[[], None],
     ) -> None:
         due = time.monotonic() + RENEWAL
         try:
             while not self.over:
-                if (data := receive(SEND_INTERVAL)) and (frame := self._signer.verify(data)):
+                data = receive(SEND_INTERVAL)
+                if data and (frame := self._signer.verify(data, lambda: None)):
                     self._put(frame)
                 if time.monotonic() >= due:
                     due = time.monotonic() + RENEWAL

@@ -1,6 +1,6 @@
 """Runs one task on real threads and ZeroMQ, in an actor or in the driver."""
 
-import os
+import functools
 import sys
 import threading
 import time
@@ -25,8 +25,8 @@ from .tap_sender import Senders, Watch
 PRINT_DELAY = 0.05  # seconds to wait, so that a burst of prints goes in one report
 
 
-def _usage() -> tuple[float, int, int | None]:
-    return time.process_time(), psutil.Process().memory_info().rss, os.getpid()
+def _usage(process: psutil.Process) -> tuple[float, int, int | None]:
+    return time.process_time(), process.memory_info().rss, process.pid
 
 
 class TaskHost:
@@ -58,8 +58,9 @@ class TaskHost:
             spec.key, launch.slot.host, spec.ports, encrypt=spec.graph.settings.encrypt
         )
         components = {spec.step.name: component} if component else {}
+        usage = functools.partial(_usage, psutil.Process())
         services = TaskServices(
-            context, self._clock, self._tell, on_open, on_halt, _usage, components
+            context, self._clock, self._tell, on_open, on_halt, usage, components
         )
         self._runner = Runner(spec, services)
         self._watchers = Senders(spec.task, self._runner.worker.command)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rainband.actors.task.metrics.taps import SetTaps, Tap
-from rainband.actors.wire.frames import Frame, Kind, RunKey, Signer
+from rainband.actors.wire.frames import Kind, RunKey
+from rainband.actors.wire.signing import Frame, Signer
 from rainband.actors.wire.zeromq import ZeroMqTransport
 
 from ..base.clock import SystemClock
@@ -64,7 +65,8 @@ class Senders:
             rows = tap.take()
             if tap.fields and (rows or not greeted):
                 greeted, payload = True, pickle.dumps((tap.fields, rows))
-                connection.send(signer.sign(Frame(Kind.TUPLES, self._task, 0, 0, 0, 0, payload)))
+                frame = Frame(Kind.TUPLES, self._task, 0, 0, 0, 0, payload)
+                connection.send(signer.sign(frame), None)
             time.sleep(SEND_INTERVAL)
         connection.close()
         context.term()

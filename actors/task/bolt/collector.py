@@ -141,6 +141,13 @@ class BoltCollector(OutputCollector):
             output = self._output(stream)
         self._emit(output, values, NOT_DIRECT, anchors, time)
 
+    def emit_many(
+        self, rows: Any, stream: str | None = None, anchors: Any = None, time: Any = None
+    ) -> None:
+        output = self._output(stream)
+        for values in rows:
+            self._emit(output, values, NOT_DIRECT, anchors, time)
+
     def emit_direct(
         self,
         task_id: int,
@@ -156,8 +163,8 @@ class BoltCollector(OutputCollector):
         """Returns the last tuple's tasks. A staged tuple is then pinned to those tasks."""
         output = self._output(stream)
         for staged in reversed(self._staged):
-            if staged[2] is output:
-                targets = staged[3]
+            if staged[1] is output:
+                targets = staged[2]
                 targets[:] = [(route.pinned(batch), batch) for route, batch in targets]
                 return [batch.target for _, batch in targets]
         return OutputCollector.last_targets(self, stream)
@@ -206,12 +213,12 @@ class BoltCollector(OutputCollector):
         """After a callback has returned, sends its staged emits and then its acks."""
         staged, acks = self._staged, self._acks
         self.discard()
-        for contents, definitions, output, targets, anchor, micros, late, is_joint in staged:
+        for encoded, output, targets, anchor, micros, late, is_joint in staged:
             self.late = late
             self.errors += output.name == ERRORS
             if output.time_index >= 0:
                 self._observe(micros)
-            self._row.restore(contents, definitions)
+            self._row.restore(encoded[0], encoded[1], encoded[2])
             self.emitted += 1
             for route, batch in targets:
                 self._add(route, batch, anchor, micros)
@@ -279,14 +286,15 @@ class BoltCollector(OutputCollector):
 
     def _stage(self, output: Output, anchor: Anchor, micros: int, is_joint: bool) -> None:
         row = self._row
-        if self._staged_bytes + row.size > MAX_STAGED:
+        if self._staged_bytes + row.size + row.apart > MAX_STAGED:
             raise EmitError(
                 f"one call has emitted over {MAX_STAGED >> 20} MiB. A bolt with retries or an "
                 "errors subscriber keeps its emits until process() returns; split the work."
             )
-        self._staged_bytes += row.size + STAGING_COST
+        self._staged_bytes += row.size + row.apart + STAGING_COST
         where = output, output.chosen(), anchor
-        self._staged.append((row.contents(), row.definitions, *where, micros, self.late, is_joint))
+        encoded = row.contents(), row.definitions, row.parts
+        self._staged.append((encoded, *where, micros, self.late, is_joint))
         self.has_staged = True
 
     def _join(self, anchors: Any) -> Anchor:

@@ -33,12 +33,14 @@ cdef class Dispatcher:
     cdef public int64_t until_sample
     cdef readonly int64_t executed, attempts
 
+    cpdef load(self, bytes payload, list parts, int source)
+    cpdef int64_t in_batch(self) noexcept
     @cython.locals(reader=Reader, collector=BoltCollector)
     cpdef bint run(self) except -1
     @cython.locals(run=Run, anchor=Anchor)
     cdef int _begin_run(self) except -1
     cdef int _end_run(self) except -1
-    @cython.locals(start=Py_ssize_t, tup=Tuple, hold=Hold)
+    @cython.locals(start=Py_ssize_t, first_part=Py_ssize_t, tup=Tuple, hold=Hold)
     cdef inline int _dispatch(self, Reader reader, BoltCollector collector) except -1
     @cython.locals(added=Py_ssize_t, first=bint)
     cdef int _resized(self, Tuple tup) except -1
@@ -46,7 +48,7 @@ cdef class Dispatcher:
     @cython.locals(rows=int64_t)
     cdef int _count(self) except -1
     cdef inline object _attempt(self, Tuple tup)
-    cdef int _retry(self, object error, Py_ssize_t start, Hold hold) except -1
+    cdef int _retry(self, object error, Py_ssize_t start, Py_ssize_t part, Hold hold) except -1
     @cython.locals(index=Py_ssize_t)
     cdef inline int _fill(self, Tuple tup, Reader reader, Hold hold) except -1
     @cython.locals(collector=BoltCollector, anchor=Anchor, hold=Hold)

@@ -77,8 +77,9 @@ class Dispatcher:
         """Fails the call for a tuple whose key its input's check refuses."""
         self._key_checks = checks
 
-    def load(self, payload: bytes, source: int) -> None:
-        self._reader = Reader(payload)
+    def load(self, payload: bytes, parts: list[Any] | None, source: int) -> None:
+        self._reader = Reader(payload, parts)
+        self._reader.copies = self._staging  # a call that fails may have changed an array in place
         self._source = source
         self._before = self.executed
 
@@ -128,7 +129,7 @@ class Dispatcher:
         self._anchor.roots = b""
 
     def _dispatch(self, reader: Reader, collector: BoltCollector) -> None:
-        start = reader.at
+        start, first_part = reader.at, reader.part_at
         collector.current = None
         tup = self._spare
         # Reuse the last tuple unless the bolt kept it, as zip() does.
@@ -146,7 +147,7 @@ class Dispatcher:
         self.until_sample -= 1
         error = self._attempt(tup) if self.until_sample else self._sample(tup)
         if error is not None:
-            self._retry(error, start, hold)
+            self._retry(error, start, first_part, hold)
         if collector.has_staged:
             collector.send_staged()
         if len(self._state) != self._keys:
@@ -186,13 +187,13 @@ class Dispatcher:
             self._collector.note_return("process", returned)
         return None
 
-    def _retry(self, error: Exception | None, start: int, hold: Hold | None) -> None:
+    def _retry(self, error: Exception | None, start: int, part: int, hold: Hold | None) -> None:
         failures = 0
         while error is not None:
             failures += 1
             self._collector.discard()
             # Decode the tuple again, since the failed call may have changed the values.
-            self._reader.at = start
+            self._reader.at, self._reader.part_at = start, part
             tup = self._types[self._input]()
             self._fill(tup, self._reader, hold)
             self._collector.current = tup

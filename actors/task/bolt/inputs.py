@@ -1,21 +1,15 @@
-"""A bolt's queue of frames, and the alignment of barriers in it."""
+"""A bolt's queue of frames, from which a sender's frames can be parked behind its barrier."""
 
-from collections import Counter, deque
-from dataclasses import dataclass
+from collections import deque
 
 from rainband.actors.wire.frames import Kind
 from rainband.actors.wire.links import Link
+from rainband.actors.wire.signing import Frame
 
 from ..time.relay import merge_changes
 
-_REPEATED = (Kind.WATERMARK, Kind.RESTED, Kind.PARTITIONS)
-
-
-@dataclass(slots=True)
-class QueuedFrame:
-    link: Link
-    kind: Kind
-    payload: bytes
+_REPEATED = frozenset([Kind.WATERMARK, Kind.RESTED, Kind.PARTITIONS])
+_FLUSH = Kind.FLUSH
 
 
 class Inputs:
@@ -28,46 +22,41 @@ class Inputs:
     They earn no credit meanwhile. That cannot deadlock, since the sender has sent all its barriers.
     """
 
-    def __init__(self, senders: int) -> None:
-        self._senders = senders
-        self._parked: list[QueuedFrame] = []
-        self._blocked: set[int] = set()
-        self._backlog: Counter[Link] = Counter()
-        self._markers: dict[Link, dict[Kind, QueuedFrame]] = {}  # queued since the link's tuples
-        self.queue: deque[QueuedFrame] = deque()
+    def __init__(self) -> None:
+        self._parked: list[Frame] = []
+        self.blocked: set[int] = set()  # the senders whose frames are parked
+        self._backlog: dict[Link, int] = {}
+        self._markers: dict[Link, dict[Kind, Frame]] = {}  # queued since the link's tuples
+        self.queue: deque[Frame] = deque()
         self.flushes: set[int] = set()  # the senders that have a FLUSH in the queue
         self.bytes: dict[int, int] = {}  # by sender
 
-    def put(self, link: Link, kind: Kind, payload: bytes) -> None:
+    def put(self, frame: Frame) -> None:
+        link, kind, sender = frame.link, frame.kind, frame.source
         if kind not in _REPEATED:
             self._markers.pop(link, None)
-        elif queued := self._markers.get(link, {}).get(kind):
-            before = queued.payload
-            queued.payload = merge_changes(before, payload) if kind is Kind.PARTITIONS else payload
-            self.bytes[link.peer] += len(queued.payload) - len(before)
+        elif self._replaces_one(frame):
             return
-        if kind is Kind.FLUSH:
-            if link.peer in self.flushes:
+        if kind is _FLUSH:
+            if sender in self.flushes:
                 return
-            self.flushes.add(link.peer)
-        entry = QueuedFrame(link, kind, payload)
-        if kind in _REPEATED:
-            self._markers.setdefault(link, {})[kind] = entry
-        (self._parked if link.peer in self._blocked else self.queue).append(entry)
-        self._backlog[link] += 1
-        self.bytes[link.peer] = self.bytes.get(link.peer, 0) + len(payload)
+            self.flushes.add(sender)
+        (self._parked if sender in self.blocked else self.queue).append(frame)
+        self._backlog[link] = self._backlog.get(link, 0) + 1
+        self.bytes[sender] = self.bytes.get(sender, 0) + frame.size
 
     def pop(self) -> None:
-        entry = self.queue.popleft()
-        self.bytes[entry.link.peer] -= len(entry.payload)
-        self._backlog[entry.link] -= 1
-        if not self._backlog[entry.link]:
-            del self._backlog[entry.link]
-            self._markers.pop(entry.link, None)
-        elif (markers := self._markers.get(entry.link, {})).get(entry.kind) is entry:
-            del markers[entry.kind]
-        if entry.kind is Kind.FLUSH:
-            self.flushes.discard(entry.link.peer)
+        frame = self.queue.popleft()
+        link = frame.link
+        self.bytes[frame.source] -= frame.size
+        self._backlog[link] -= 1
+        if not self._backlog[link]:
+            del self._backlog[link]
+            self._markers.pop(link, None)
+        elif link in self._markers and self._markers[link].get(frame.kind) is frame:
+            del self._markers[link][frame.kind]
+        if frame.kind is _FLUSH:
+            self.flushes.discard(frame.source)
 
     def senders_waiting(self) -> set[int]:
         return {link.peer for link in self._backlog}
@@ -75,17 +64,23 @@ class Inputs:
     def links_waiting(self) -> int:
         return len(self._backlog)
 
-    def align(self, sender: int) -> bool:
-        """Takes a sender's barrier. Returns whether all senders' barriers have now come."""
-        self._blocked.add(sender)
-        self._parked += [entry for entry in self.queue if entry.link.peer == sender]
-        self.queue = deque(entry for entry in self.queue if entry.link.peer != sender)
-        aligned = len(self._blocked) == self._senders
-        if aligned:
-            self.release()
-        return aligned
+    def park(self, sender: int) -> None:
+        self.blocked.add(sender)
+        self._parked += [frame for frame in self.queue if frame.source == sender]
+        self.queue = deque([frame for frame in self.queue if frame.source != sender])
 
     def release(self) -> None:
         self.queue += self._parked
         self._parked = []
-        self._blocked.clear()
+        self.blocked.clear()
+
+    def _replaces_one(self, frame: Frame) -> bool:
+        """Folds a repeated marker into the one that is queued, if there is one."""
+        queued = self._markers.setdefault(frame.link, {}).setdefault(frame.kind, frame)
+        if queued is frame:
+            return False
+        merges = frame.kind is Kind.PARTITIONS
+        queued.payload = merge_changes(queued.payload, frame.payload) if merges else frame.payload
+        self.bytes[frame.source] += len(queued.payload) - queued.size
+        queued.size = len(queued.payload)
+        return True

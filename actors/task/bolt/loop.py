@@ -4,6 +4,7 @@ What differs between tuple trees and checkpoints is left to trees.py and checkpo
 tuple becomes a call is left to the `Caller` in calls/.
 """
 
+import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -23,7 +24,7 @@ from rainband.actors.store.manifest import PartKind
 from rainband.actors.store.requests import Snapshot
 from rainband.actors.wire import frames
 from rainband.actors.wire.frames import Barrier, Kind, Watermark
-from rainband.actors.wire.links import Link
+from rainband.actors.wire.signing import Frame
 from rainband.topology.components.asynchronous import AsyncBolt
 from rainband.topology.components.base import Bolt, overrides
 from rainband.topology.components.batch import BatchBolt
@@ -35,8 +36,8 @@ from rainband.topology.core.tuples import tuple_type
 
 from ..emit.routes import KeyCheck
 from ..executor import Executor, TaskServices
-from ..metrics.meter import Doing
 from ..metrics.sampler import Sampler
+from ..metrics.stopwatch import Doing
 from ..state.keyed import NO_KEY, ManagedState
 from ..worker import Worker
 from .calls.asynchronous import AsyncCaller
@@ -46,12 +47,14 @@ from .calls.plain import Caller
 from .collector import BoltCollector
 from .dispatcher import Dispatcher
 from .inputs import Inputs
+from .intake import Intake
 from .retries import Retries
 from .sink import Commits
 from .task import BoltTask
 from .timing import Timekeeper
 
 PACE_NAP = 0.05
+_TUPLES, _PACE, _IDLE = Kind.TUPLES, Kind.PACE, Doing.IDLE
 _CALLERS: list[tuple[type[Bolt], type[Caller]]] = [
     (PipedBolt, PipedCaller),
     (AsyncBolt, AsyncCaller),
@@ -85,9 +88,8 @@ class BoltExecutor(Executor[Bolt]):
             opening.ended,
         )
         self._caller = kind(self._task)
-        self.inputs = Inputs(len(senders))
+        self.inputs, self._senders = Inputs(), len(senders)
         self._time = Timekeeper(self._task, self.inputs, self.announcer, self._flush)
-        self._batch_seconds: float | None = None  # spent on the queue's first batch, once begun
         self._queries: deque[Query] = deque()
         self.dispatcher: Dispatcher | None = None
         self._sampler = Sampler(
@@ -129,11 +131,11 @@ class BoltExecutor(Executor[Bolt]):
         else:
             super().open()
 
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        if kind is Kind.PACE:
-            self.announcer.pacer.hear(link.peer, payload)
+    def on_frame(self, frame: Frame) -> None:
+        if frame.kind is _PACE:
+            self.announcer.pacer.hear(frame.source, frame.payload)
         else:
-            self.inputs.put(link, kind, payload)
+            self.inputs.put(frame)
 
     def on_command(self, command: Command) -> None:
         super().on_command(command)
@@ -181,6 +183,14 @@ class BoltExecutor(Executor[Bolt]):
         calling = handler, self._task.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
+        self._run = self.dispatcher.run
+        call = self._run_with_room if self._caller.holds else self._run_dispatcher
+        pace = self._pace if self.announcer.pacer.has_others() else None
+        self._intake = Intake(
+            self.inputs, self.dispatcher, self.worker, self._sampler, self.clock.now, call, pace
+        )
+        # Without any of these, nothing but a frame or a command gives the task work.
+        self._has_deadlines = not auto_ack or self._time.is_needed() or self._commits is not None
         if self.spec.step.sends_partitions:
             self.dispatcher.pass_partitions()
         if self.collector.has_error_subscriber():
@@ -204,8 +214,9 @@ class BoltExecutor(Executor[Bolt]):
     def _turn(self) -> None:
         if not self._going:
             return self.worker.wait_for_news()
-        self._caller.work()
-        self._time.keep()
+        if self._has_deadlines:
+            self._caller.work()
+            self._time.keep()
         while self._queries and self.state:
             self.tell(self.state.answer(self._queries.popleft(), self.snapshots))
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
@@ -214,9 +225,15 @@ class BoltExecutor(Executor[Bolt]):
         if ending and self.may_end:
             self._finish(self.may_end.finish)
         elif self.inputs.queue and not ending:
-            self._take_from_queue()
+            frame = self.inputs.queue[0]
+            if frame.kind is not _TUPLES:
+                self._take_marker(frame)
+            elif self._intake.process(frame):
+                self._time.rested.discard(frame.source)
             if self.inputs.queue:
                 self.worker.poll()
+        elif not self._has_deadlines and not self._committed:
+            self.worker.poll(math.inf, _IDLE)
         elif not self._write_out():
             start, acker = self.clock.now(), self.collector.acker
             self._caller.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
@@ -227,54 +244,37 @@ class BoltExecutor(Executor[Bolt]):
 
     # Frames.
 
-    def _take_from_queue(self) -> None:
-        entry = self.inputs.queue[0]
-        link, kind, payload = entry.link, entry.kind, entry.payload
-        if kind is Kind.TUPLES and not self._process(link, payload):
-            return
+    def _take_marker(self, frame: Frame) -> None:
+        sender, kind, payload = frame.source, frame.kind, frame.payload
         self.inputs.pop()
-        if kind is Kind.TUPLES:
-            self._time.rested.discard(link.peer)
-        elif kind is Kind.RESTED:
-            self._time.rested.add(link.peer)
+        if kind is Kind.RESTED:
+            self._time.rested.add(sender)
         elif kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
             self._flush()  # of several queued requests to flush, only the last is acted on
             self.worker.broadcast(Kind.FLUSH)
         elif kind is Kind.WATERMARK:
-            self._time.hear(link.peer, Watermark.unpack(payload))
+            self._time.hear(sender, Watermark.unpack(payload))
         elif kind is Kind.PARTITIONS:
-            self._time.hear_of_partitions(link.peer, payload)
+            self._time.hear_of_partitions(sender, payload)
         elif kind is Kind.BARRIER:
-            self._take_barrier(link.peer, Barrier.unpack(payload))
-        elif kind is Kind.END and link.peer in self._task.open_inputs:
-            self._take_end(link.peer, payload == frames.FINISHED)
+            self._take_barrier(sender, Barrier.unpack(payload))
+        elif kind is Kind.END and sender in self._task.open_inputs:
+            self._take_end(sender, payload == frames.FINISHED)
 
-    def _process(self, link: Link, payload: bytes) -> bool:
-        """Works on a batch for a few milliseconds. Returns whether the batch is done."""
-        assert self.dispatcher
-        if self._batch_seconds is None:
-            self._batch_seconds = 0.0
-            self.dispatcher.load(payload, link.peer)
-        self.worker.transfer.rouse()
-        start = self.clock.now()
-        if self.announcer.pacer.is_ahead(self.collector.emitted, start, self.component.log):
+    def _pace(self) -> None:
+        now, log = self.clock.now(), self.component.log
+        if self.announcer.pacer.is_ahead(self.collector.emitted, now, log):
             # The spouts have been told to wait. This pause counts as work, so they also get less
             # credit, and have less in flight when they are next told.
             self.worker.sleep(PACE_NAP, Doing.HELD)
-        if self._sampler.is_stale():
-            self.dispatcher.until_sample = 1
+
+    def _run_dispatcher(self) -> Any:
+        return self.call(self._run, name="process")
+
+    def _run_with_room(self) -> Any:
         self._caller.make_room()
-        done: bool = self.call(self.dispatcher.run, name="process")
+        done = self._run_dispatcher()
         self._caller.make_room()
-        self._batch_seconds += self.clock.now() - start
-        if done:
-            rivals = self.inputs.links_waiting() - 1
-            grant = link.account.earn(
-                len(payload), self.dispatcher.in_batch(), self._batch_seconds, rivals
-            )
-            self._batch_seconds = None
-            if grant and link.usable:
-                self.worker.transfer.send(link.peer, Kind.CREDIT, grant)
         return done
 
     def _take_end(self, sender: int, finished: bool) -> None:
@@ -301,10 +301,18 @@ class BoltExecutor(Executor[Bolt]):
 
     def _take_barrier(self, sender: int, barrier: Barrier) -> None:
         assert self.worker.assignment
-        if barrier.version == self.worker.assignment.version and self.inputs.align(sender):
+        if barrier.version == self.worker.assignment.version and self._is_aligned_by(sender):
             self._flush()
             self._before_barrier()
             self.pass_barrier(barrier, lambda: self._snapshot(barrier), made_progress=True)
+
+    def _is_aligned_by(self, sender: int) -> bool:
+        """Takes a sender's barrier. Returns whether all senders' barriers have now come."""
+        self.inputs.park(sender)
+        aligned = len(self.inputs.blocked) == self._senders
+        if aligned:
+            self.inputs.release()
+        return aligned
 
     def _snapshot(self, barrier: Barrier) -> Snapshot:
         parts = self.times_part(self._finished) | self._parts(barrier)

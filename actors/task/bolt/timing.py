@@ -37,6 +37,12 @@ class Timekeeper:
         self._passing = PassingRelay(task.spec, task.worker) if step.sends_partitions else None
         self.rested: set[int] = set()  # the senders that have caught up
 
+    def is_needed(self) -> bool:
+        """Whether the bolt has ticks or timers, or passes on watermarks or news of resting."""
+        task, name = self._task, self._step.name
+        passes_on = self._tells or name in task.spec.graph.resting or self._collector.relay
+        return bool(self._step.tick is not None or task.state or passes_on)
+
     def until_due(self) -> float:
         waits, state = [self._task.until_tick()], self._task.state
         if state:

@@ -46,7 +46,7 @@ class OutputCollector:
         self._default = self.outputs.get(DEFAULT)
         self._worker = worker
         self._clock = clock
-        self._row = Row()
+        self._row = Row(worker.capture)
         self._random = spec.seed
         self._edge = self.new_edge()
         self._serial = 0

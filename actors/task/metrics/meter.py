@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from typing import Any
 
 from rainband.actors.protocol.reports import MAX_ERRORS, ErrorNote, Measures, Source
@@ -10,47 +9,11 @@ from rainband.actors.wire.transport import Clock
 from rainband.topology.core.metrics import Histogram, Metrics
 
 from .. import failures
+from .stopwatch import Doing, Stopwatch
 
 MAX_NOTE = 4000  # characters of a message or a traceback
 
 Usage = Callable[[], tuple[float, int, int | None]]  # the process's CPU seconds, memory and id
-
-
-class Doing(IntEnum):  # a plain Enum is hashed in Python, at every wait
-    BUSY = 1
-    IDLE = 2
-    HELD = 3
-
-
-Activity = Doing | str  # a string names the step whose credit the task waits for
-
-
-class Stopwatch:
-    """Adds up the time of each activity. Its state is one tuple, so any thread can read it."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._now = clock.now
-        self._state: tuple[Activity, float, dict[Activity, float]] = Doing.IDLE, clock.now(), {}
-
-    def switch(self, activity: Activity) -> Activity:
-        """Starts timing an activity, and returns the one before it."""
-        was = self._state[0]
-        if activity is not was:
-            now = self._now()
-            self._state = activity, now, self._until(now)
-        return was
-
-    def totals(self) -> dict[Activity, float]:
-        return self._until(self._now())
-
-    def busy(self) -> float:
-        """Reads a clock that runs only while the task is busy."""
-        activity, since, totals = self._state
-        return totals.get(Doing.BUSY, 0.0) + (self._now() - since if activity is Doing.BUSY else 0)
-
-    def _until(self, now: float) -> dict[Activity, float]:
-        activity, since, totals = self._state
-        return {**totals, activity: totals.get(activity, 0.0) + max(now - since, 0)}
 
 
 class Meter:

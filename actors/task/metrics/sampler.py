@@ -34,10 +34,8 @@ class Sampler:
         self._random = random.Random(seed)
         self._stride, self._calls = 1.0, 0
         self._at = clock.now()
+        self.stale_at = self._at + STALE  # from then on, the next call is sampled
         self._windows = _Window(self._at), _Window(self._at)
-
-    def is_stale(self) -> bool:
-        return self._clock.now() - self._at > STALE
 
     def before(self, tup: Tuple, input: int) -> None:
         key = [tup[field] for field in self._keys[input]]
@@ -60,6 +58,7 @@ class Sampler:
             self._windows[1].add(self._key, weight, seconds)
         wanted = weight * SPACING / max(now - self._at, 1e-9)
         self._stride, self._at = max(min(wanted, 2 * self._stride, MAX_STRIDE), 1), now
+        self.stale_at = now + STALE
         # The gap is random, so that sampling cannot fall in step with a pattern in the data.
         return 1 + int(self._random.random() * (2 * self._stride - 1))
 

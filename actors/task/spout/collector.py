@@ -11,6 +11,7 @@ from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import raw, times, tuples
 from rainband.topology.core.errors import RECORD_ERRORS, EmitError, as_exception
 from rainband.topology.core.graph import DEFAULT, ERRORS, MAX_REQUESTS, PARTIALS, PARTIALS_LATE
+from rainband.topology.core.rows import with_ids
 from rainband.topology.core.tuples import Tuple, tuple_type
 
 from ..emit import routes
@@ -80,6 +81,17 @@ class SpoutCollector(OutputCollector):
         self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
     ) -> None:
         self._emit(self._output(stream), values, NOT_DIRECT, id, partition)
+
+    def emit_many(
+        self, rows: Any, ids: Any = None, stream: str | None = None, partition: Any = None
+    ) -> None:
+        output = self._output(stream)
+        if ids is None:
+            for values in rows:
+                self._emit(output, values, NOT_DIRECT, None, partition)
+        else:
+            for values, id in with_ids(rows, ids):
+                self._emit(output, values, NOT_DIRECT, id, partition)
 
     def emit_direct(
         self,
@@ -156,7 +168,7 @@ class SpoutCollector(OutputCollector):
 
     def replay(self, tree: Tree) -> None:
         output = self._output(tree.stream)
-        self._prepare(output, codec.decode(tree.row, tree.definitions), tree.direct)
+        self._prepare(output, codec.decode(tree.row, tree.definitions, tree.parts), tree.direct)
         self.late, self.partition = tree.late, tree.partition
         if self._tracked:
             self._launch(output, tree)
@@ -231,7 +243,7 @@ class SpoutCollector(OutputCollector):
     def _copy(self, value: Any, field: str) -> Any:
         """Copies a value just as sending it to another task would."""
         self._row.encode((value,), (field,))
-        return codec.decode(self._row.contents(), self._row.definitions)[0]
+        return codec.decode(self._row.contents(), self._row.definitions, self._row.parts)[0]
 
     def send_partial(self, values: Any, stream: str, micros: int) -> None:
         """Sends what the fused steps emit. It does not count as a tuple of the spout's own."""
@@ -297,6 +309,8 @@ class SpoutCollector(OutputCollector):
     ) -> Tree:
         row = self._row.contents() if self._tracked or self._logs_rows else b""
         tree = Tree(id, output.name, direct, row, self._row.definitions)
+        if row and self._row.parts is not None:
+            tree.parts, tree.size = self._row.parts, tree.size + self._row.apart
         tree.micros, tree.late, tree.partition = micros, self.late, self.partition
         self.ledger.admit(tree, replaced)
         if self.time_next:

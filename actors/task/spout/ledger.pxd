@@ -23,6 +23,8 @@ cdef class Tree:
     cdef readonly int direct
     cdef readonly bytes row
     cdef readonly dict definitions
+    cdef readonly list parts
+    cdef Py_ssize_t size
     cdef int64_t micros, partition
     cdef int late
     cdef double born

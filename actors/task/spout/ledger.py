@@ -36,6 +36,8 @@ class Tree:
         self.direct = direct
         self.row = row
         self.definitions = definitions
+        self.parts: list[Any] | None = None
+        self.size = len(row)  # with the parts
         self.micros = self.late = self.partition = 0
         self.born = -1.0  # when it was emitted, if it is one of the few that are timed
         self.replays = 0
@@ -70,7 +72,7 @@ class Ledger:
         segment.pending += 1
         tree.segment = segment
         self.pending += 1
-        self._bytes += len(tree.row)
+        self._bytes += tree.size
 
     def launch(self, tree: Tree, guard: int) -> int:
         """Gives an admitted tree a new root. It cannot complete until `guard` is acked."""
@@ -102,7 +104,7 @@ class Ledger:
         segment = tree.segment
         segment.pending -= 1
         self.pending -= 1
-        self._bytes -= len(tree.row)
+        self._bytes -= tree.size
 
     def apply(self, verdicts: bytes, source: int) -> None:
         """Takes a batch of acks from a bolt."""

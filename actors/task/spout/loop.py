@@ -29,7 +29,7 @@ from rainband.actors.protocol.messages import (
 from rainband.actors.protocol.reports import Measures
 from rainband.actors.store.requests import Snapshot
 from rainband.actors.wire.frames import Barrier, Kind
-from rainband.actors.wire.links import Link
+from rainband.actors.wire.signing import Frame
 from rainband.topology.components.base import Spout, attach, overrides
 from rainband.topology.components.pipeline import Pipeline
 from rainband.topology.core import pickling
@@ -37,7 +37,7 @@ from rainband.topology.core.times import from_micros
 
 from ..executor import Executor, TaskServices
 from ..failures import Fatal
-from ..metrics.meter import Doing
+from ..metrics.stopwatch import Doing
 from ..time.relay import SpoutRelay, name_of
 from ..worker import Worker
 from .collector import PartialsCollector, SpoutCollector
@@ -50,6 +50,8 @@ MIN_NAP, MAX_NAP = 0.001, 0.1
 WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
 BACKLOG_INTERVAL = 1.0
 MAX_UNHEARD = 1_000_000  # ids waiting for ack() or fail()
+
+_ACKS = Kind.ACKS
 
 
 class SpoutExecutor(Executor[Spout]):
@@ -112,13 +114,13 @@ class SpoutExecutor(Executor[Spout]):
                 self._reading.offer(ReadingTrigger.DRAIN, now)
         self.worker.attention.ask()
 
-    def on_frame(self, link: Link, kind: Kind, payload: bytes) -> None:
-        if kind is Kind.GUIDANCE:
-            self._relay.hear(link.peer, payload)
-        elif kind is Kind.PACE:
-            self.announcer.pacer.hear(link.peer, payload)
-        else:
-            self.collector.ledger.apply(payload, link.peer)
+    def on_frame(self, frame: Frame) -> None:
+        if frame.kind is _ACKS:
+            self.collector.ledger.apply(frame.payload, frame.source)
+        elif frame.kind is Kind.GUIDANCE:
+            self._relay.hear(frame.source, frame.payload)
+        elif frame.kind is Kind.PACE:
+            self.announcer.pacer.hear(frame.source, frame.payload)
 
     @property
     def _ended(self) -> bool:

@@ -80,7 +80,7 @@ class Replays:
             f"a tuple failed {attempts} time(s), which is past max_replays. The last time, "
             f"{graph.tasks[task].name!r} (task {task}) {what}."
         )
-        values = decode(tree.row, tree.definitions)
+        values = decode(tree.row, tree.definitions, tree.parts)
         record = dict(zip(step.streams[tree.stream], values, strict=True))
         if tree.stream == ERRORS:
             raise Fatal(reason, record)

@@ -31,6 +31,9 @@ class Pacer:
         self._waiting_since: float | None = None
         self._warned = False
 
+    def has_others(self) -> bool:
+        return bool(self._others)
+
     def announce(self, watermark: Watermark, emitted: int) -> None:
         if watermark.micros != NO_TIME:  # add the lag back, or a longer lag would look slower
             watermark = Watermark(watermark.micros + self._lag, watermark.idle)

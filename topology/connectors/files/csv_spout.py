@@ -19,6 +19,7 @@ from .remote import Options
 from .spout import FileSpout
 from .tables import layout as csv_layout
 from .tables.layout import CsvTable
+from .tables.plain_rows import PlainRows
 from .tables.quoting import Quoting
 from .tables.totals import LABEL, Totals, is_note
 
@@ -30,6 +31,7 @@ class _Layout:
     table: CsvTable
     places: list[Any]  # each field's column
     columns: list[FieldConverter]
+    plain: PlainRows
     totals: Totals | None = None  # made when the first row with such a label is met
 
 
@@ -158,7 +160,10 @@ class CsvSpout(FileSpout):
         sample = [row.cells for row in table.sample]
         rows = [[row[at] for at in places] for row in sample if len(row) > max(places)]
         columns = self._fields.columns(rows, prefer_point=table.delimiter != ";")
-        layout = _Layout(replace(table, sample=[]), places, columns)
+        marks = table.delimiter, self._quoting.quote, self._quoting.escape
+        readers = [column.quick for column in columns]
+        plain = PlainRows(table.names, places, readers, marks, self._strip, LABEL.match)
+        layout = _Layout(replace(table, sample=[]), places, columns, plain)
         # Do not cache the layout of a short file that is still growing: more rows may change it.
         cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
         return layout
@@ -171,6 +176,9 @@ class CsvSpout(FileSpout):
             return len(lines) if cursor.final else 0
         if cursor.taken < layout.table.start:
             return min(len(lines), layout.table.start - cursor.taken)
+        if plain := layout.plain.read(lines):
+            self._emit_all(plain, partition)
+            return len(lines)
         rows, origins, used = self._parse(lines, cursor, layout, last=last)
         if rows:
             by_column = list(zip(*rows, strict=False))

@@ -1,6 +1,7 @@
 """Reads a file's lines a block at a time, with a position that can be saved and restored."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from ..common.outages import Unreachable
@@ -89,6 +90,19 @@ class LineCursor:
             self._load()
         return self._lines[self._next : self._next + count]
 
+    def buffered(self) -> list[str]:
+        """Returns the next lines that have been split off already."""
+        self._at_end = False  # the file may have grown since
+        return self._lines[self._next :]
+
+    def take_block(self, parse: Callable[[bytes], list[Any] | None]) -> list[Any] | None:
+        """Takes the next block whole, if it is UTF-8 and `parse` makes a row of each of its lines.
+
+        Otherwise it returns None, and leaves the lines to `peek`. None may be `buffered`.
+        """
+        self._at_end = False
+        return self._load(parse)
+
     def take(self, count: int) -> None:
         self._next += count
         self.taken += count
@@ -146,11 +160,11 @@ class LineCursor:
             self._decoding = decoding
         return self._decoding
 
-    def _load(self) -> None:
+    def _load(self, parse: Callable[[bytes], Any] | None = None) -> list[Any] | None:
         decoding = self._decode()
         if self._decoding is None:
             self._at_end = True
-            return
+            return None
         if self._offset == self._start and not self._begun:
             # A line that spans `start` belongs to the previous piece.
             self._begun, self._skipping = True, self._start > 0
@@ -158,7 +172,7 @@ class LineCursor:
             self._blocks.extend([(self._start, 0)] * self._skipping)
         if self._stop is not None and self._offset >= self._stop:
             self._at_end = True
-            return
+            return None
         searched = max(len(self._rest) - 2 * decoding.unit, 0)
         if not self._read_more():
             self._at_end = True
@@ -179,11 +193,20 @@ class LineCursor:
                 self._add([garbled(bytes(self._rest[:1000]), why)])
                 self._drop(first)
                 self._skipping, end = not first, max(end - first, 0) if first else 0
+        rows = None
         if end:
-            self._add(decoding.lines(bytes(self._rest[:end])))
+            data = bytes(memoryview(self._rest)[:end])
+            if parse and self.taken == self._read and decoding.name == "utf-8":
+                rows = parse(data)
+            if rows is None:
+                self._add(decoding.lines(data))
+            else:
+                self.taken = self._read = self._read + len(rows)
+                self._blocks.clear()
             self._drop(end)
         elif self._skipping:
             self._drop(max(len(self._rest) // decoding.unit - 2, 0) * decoding.unit)
+        return rows
 
     def _read_more(self) -> bool:
         assert self.file

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from operator import attrgetter, countOf
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -17,6 +17,7 @@ from ..common.values.spellings import Spellings
 from .cursor import LineCursor
 from .opened import UnreadableFile
 from .paths import Path
+from .plain_objects import PlainObjects
 from .remote import Options
 from .spout import FileSpout
 
@@ -73,30 +74,23 @@ class JsonLinesSpout(FileSpout):
 
     def open(self) -> None:
         super().open()
-        self._decode_fast = _fast_decoder(self._fields, self._all_keys)
+        self._plain_objects = PlainObjects(self._fields, self._all_keys)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
     ) -> int:
         columns, spellings = cursor.layout or self._lay_out(cursor)
-        if records := self._fast_records(lines):
-            cells = [list(map(attrgetter(name), records)) for name in records[0].__struct_fields__]
+        if records := self._plain_objects.records(lines):
+            cells = self._plain_objects.cells(records)
             self._emit_rows(columns, cells, enumerate(lines), cursor, partition)
         else:
             self._emit_each(lines, (columns, spellings), cursor, partition)
         return len(lines)
 
-    def _fast_records(self, lines: list[str]) -> list[Any] | None:
-        """The fast path, with no Python call per line.
-
-        Returns None unless every object has every field, spelt exactly as in `fields`.
-        """
-        if self._decode_fast is None or countOf(map(type, lines), str) < len(lines):
+    def _block_parser(self, cursor: LineCursor) -> Callable[[bytes], list[Any] | None] | None:
+        if cursor.layout is None:
             return None
-        try:
-            return list(map(self._decode_fast, lines))
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            return None
+        return partial(self._plain_objects.rows, cursor.layout[0])
 
     def _emit_each(
         self, lines: list[str], layout: _Layout, cursor: LineCursor, partition: Any
@@ -149,18 +143,6 @@ class JsonLinesSpout(FileSpout):
         # Do not cache the layout of a short file that is still growing: more lines may change it.
         cursor.layout = layout if complete else None
         return layout
-
-
-def _fast_decoder(fields: Fields, all_keys: bool) -> Callable[[str], Any] | None:
-    # The struct's attributes are numbered, since a key need not be an identifier.
-    names = {f"f{index}": name for index, name in enumerate(fields.names)}
-    try:
-        record = msgspec.defstruct(
-            "Record", names, rename=names, forbid_unknown_fields=all_keys, gc=False
-        )
-    except ValueError:  # a key has a quote or a backslash
-        return None
-    return None if Decimal in fields.kinds else msgspec.json.Decoder(record).decode
 
 
 def _parse(line: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What the file spouts share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rainband.topology.components.base import Spout
@@ -23,6 +23,7 @@ from .remote import Options
 
 _LONG_CALL = 0.05
 _MAX_BATCH = 256
+_QUICK_LINE = 10e-6  # seconds; at this pace even a block of the shortest lines is a short call
 _MAX_TRIED = 20  # unreadable files in which a layout is looked for, while a topology is built
 
 
@@ -52,6 +53,7 @@ class FileSpout(Spout):
 
     def open(self) -> None:
         self._batch_size = 1
+        self._is_quick = False
         self._doubted = False
         self._outage = Outage(self, self._locations.shown, math.inf)
         self._source = (
@@ -107,6 +109,23 @@ class FileSpout(Spout):
         return current is not None
 
     def _read(self, partition: Any, cursor: LineCursor) -> None:
+        began, before = self.now(), cursor.taken
+        parse = self._block_parser(cursor) if self._is_quick and before >= FIRST_LINES else None
+        if parse and (lines := cursor.buffered()):
+            cursor.take(self._emit_lines(lines, cursor, partition, last=False))
+        elif parse and (rows := cursor.take_block(parse)):
+            self._emit_all(rows, partition)
+        else:
+            self._read_lines(partition, cursor)
+        count = cursor.taken - before
+        self._is_quick = self._batch_size == _MAX_BATCH and self.now() - began < count * _QUICK_LINE
+        if not self._doubted and (doubt := cursor.doubt()):
+            self._doubted = True
+            self.log.warning("%s %s", shown(cursor.path), doubt)
+        if not count or cursor.ends_after(0):
+            self._source.exhausted()
+
+    def _read_lines(self, partition: Any, cursor: LineCursor) -> None:
         count, used = self._batch_size, 0
         if cursor.taken < FIRST_LINES and self.partition_time(partition) is not None:
             count = FIRST_LINES
@@ -119,11 +138,14 @@ class FileSpout(Spout):
                 break
             count *= 4  # a record spans more lines than were fetched
         cursor.take(used)
-        if not self._doubted and (doubt := cursor.doubt()):
-            self._doubted = True
-            self.log.warning("%s %s", shown(cursor.path), doubt)
-        if not used or cursor.ends_after(0):
-            self._source.exhausted()
+
+    def _block_parser(self, cursor: LineCursor) -> Callable[[bytes], list[Any] | None] | None:
+        """Returns a function for `LineCursor.take_block`, if the spout has one for this file."""
+        return None
+
+    def _emit_all(self, rows: Iterable[Any], partition: Any) -> None:
+        self._emitted = True
+        self.emit_many(rows, partition=partition)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
@@ -153,8 +175,7 @@ class FileSpout(Spout):
         emit, rows = self.emit, zip(*values, strict=True)
         self._emitted |= any(cells)
         if not failures:
-            for row in rows:
-                emit(row, partition=partition)
+            self.emit_many(rows, partition=partition)
             return
         for index, (row, origin) in enumerate(zip(rows, origins, strict=True)):
             if index in failures:

@@ -1,5 +1,6 @@
 """The spout for text files."""
 
+from operator import countOf
 from typing import Any
 
 from rainband.topology.components.base import Outputs
@@ -30,6 +31,9 @@ class TextSpout(FileSpout):
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
     ) -> int:
+        if countOf(map(type, lines), str) == len(lines):
+            self._emit_all(zip(lines), partition)
+            return len(lines)
         emit, self._emitted = self.emit, True
         for index, line in enumerate(lines):
             if type(line) is str:

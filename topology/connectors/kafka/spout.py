@@ -220,9 +220,7 @@ class KafkaSpout(Spout):
         except Exception:
             return False
         self._assignment.mark(partition, "behind")
-        emit, key = self.emit, partition.key
-        for row in rows:
-            emit(row, partition=key)
+        self.emit_many(rows, partition=partition.key)
         partition.offset = last.offset() + 1
         return True
 

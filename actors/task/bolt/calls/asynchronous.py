@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from rainband.actors.task.metrics.meter import Doing
+from rainband.actors.task.metrics.stopwatch import Doing
 from rainband.topology.components.asynchronous import AsyncBolt
 from rainband.topology.core.errors import EmitError, as_exception
 from rainband.topology.core.tuples import Tuple
@@ -191,7 +191,7 @@ class AsyncCaller(Caller):
         """Puts a `_Routed` between the bolt and its collector, to tell concurrent calls apart."""
         self._routed = True
         object.__setattr__(self._bolt, "_output_collector", _Routed(self.collector, self._loop))
-        for method in ("emit", "emit_direct"):
+        for method in ("emit", "emit_many", "emit_direct"):
             vars(self._bolt).pop(method, None)  # the short cut to the collector
 
     def _cancel(self, tasks: list[asyncio.Task[Any]]) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from rainband.actors.task.metrics.meter import Doing
+from rainband.actors.task.metrics.stopwatch import Doing
 from rainband.topology.components.piped import PipedBolt
 from rainband.topology.core.tuples import Tuple
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rainband.actors.task.metrics.meter import Doing
+from rainband.actors.task.metrics.stopwatch import Doing
 from rainband.topology.core.tuples import Tuple
 
 from ..task import BoltTask

@@ -11,9 +11,6 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _YEAR_FIRST = re.compile(r"\d{4}([/.-])\d\d?\1\d")
 _COMPACT = re.compile(r"(19|20)\d\d(0\d|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
-_ISO = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
-)
 _PART = re.compile(r"\d{6}[.,]\d+|\d+[:h]\d+(?:[:m]\d+(?:[.,:]\d+)?)?|\d+")  # a time counts as one
 # A hyphen after a month or after an hour alone, as in Mar-2025 and 09-05, is not a sign.
 _OFFSET = re.compile(
@@ -25,7 +22,6 @@ _AFTER_OFFSET = re.compile(
     r"(?:(?:\[[^]]+\])+| \([^)]+\)| (?:[A-Z]{3,5}|[+-]\d{2,4})(?: m=[+-][\d.]+)?)$"
 )
 _DATE_AND_OFFSET = re.compile(r"^\d{4}-\d\d-\d\d-| -\d|\+")
-_ZEROS = str.maketrans("123456789", "0" * 9)
 _NAMED_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 # Between a date and its time, logs may have a colon, and Kibana has an @.
 _BETWEEN = re.compile(r"(?:(?<=/\d{4})|(?<=^\d{8})|(?<=^\d{4}-\d\d-\d\d)):(?=\d)|\s+@\s+|\s+")
@@ -57,12 +53,6 @@ def read_datetime(text: str, day_first: bool | None) -> datetime:
     found = _parse(text, day_first)
     _check_parts(text, found)
     return found
-
-
-def are_iso(texts: Iterable[str]) -> bool:
-    """Whether `fromisoformat` reads all these texts right, if at all."""
-    shapes = set("\0".join(texts).translate(_ZEROS).split("\0"))  # a column has only a few
-    return all(map(_ISO.fullmatch, shapes))
 
 
 def _parse(text: str, day_first: bool | None) -> datetime:

@@ -9,12 +9,11 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal
 
-import msgspec
-
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
 
 from . import dates, numbers
+from .cells import CellReader
 
 Kind = Callable[[Any], Any] | None
 FieldSpec = Sequence[str] | Mapping[str, Kind]
@@ -23,7 +22,6 @@ NULLS = ("NA", "N/A", "null")
 _NUMERIC = (int, float, Decimal)
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], False)
-_PLAIN_NUMBERS = re.compile(r"[0-9+\-.\n]*")
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
@@ -97,13 +95,16 @@ class FieldConverter:
     """Converts the cells of one field to the field's type."""
 
     def __init__(self, name: str, kind: Kind, conventions: Conventions, text: bool) -> None:
-        self._name, self._kind, self._conventions, self._text = name, kind, conventions, text
+        self._name, self._kind, self._conventions = name, kind, conventions
         self._reader = _READERS.get(kind) if isinstance(kind, type) else None
         takes_text = kind is str or self._reader is None
         self._nulls = conventions.nulls if text or not takes_text else frozenset()
-        self._has_numeric_null = any(null.isdigit() for null in self._nulls)
         # In a field that cannot hold text, "n/a" can only be a null, so its case is ignored.
         self._folded = set() if takes_text else {null.casefold() for null in conventions.nulls}
+        mark = conventions.decimal or ("." if conventions.prefer_point else None)
+        # This gives the same as `read`. A null such as "2000-01-01t00:00" is plain in upper case.
+        nulls = self._nulls.union(map(str.upper, self._folded))
+        self.quick = CellReader(kind, nulls, mark, self.read)
 
     def read(self, cell: Any) -> Any:
         """Converts one cell, or raises a ValueError that names the field, the value and a fix."""
@@ -124,57 +125,14 @@ class FieldConverter:
         """Converts many cells. A bad one becomes None, with its error in `failures` by index."""
         if self._kind is None:
             return cells
-        try:
-            if (values := self._read_fast(cells)) is not None:
-                return values
-        except (ValueError, ArithmeticError):
-            pass
-        values = []
+        values, read = [], self.quick.read
         for index, cell in enumerate(cells):
             try:
-                values.append(self.read(cell))
+                values.append(read(cell))
             except ValueError as error:
                 failures.setdefault(index, error)
                 values.append(None)
         return values
-
-    def _read_digits(self, cells: Sequence[Any]) -> list[int] | None:
-        try:
-            if self._has_numeric_null or not "".join(cells).encode().isdigit():
-                return None
-            return msgspec.convert(cells, list[int], strict=False)
-        except (TypeError, ValueError, msgspec.ValidationError):  # an empty cell, or 007
-            return None
-
-    def _read_fast(self, cells: Sequence[Any]) -> list[Any] | None:
-        """The fast path, with no Python call per cell. None unless all are in Python's syntax."""
-        kind: Any = self._kind
-        nulls, conventions = self._nulls, self._conventions
-        if kind is int and (whole_numbers := self._read_digits(cells)):
-            return whole_numbers
-        if not self._text:
-            types = set(map(type, cells)) - {type(None)}
-            if types == {kind} and (kind in (str, int, float, bool)):
-                return list(cells)
-            if types != {str} or None in cells:
-                return None
-        whole = nulls.isdisjoint(cells)
-        filled = cells if whole else [cell for cell in cells if cell not in nulls]
-        point = conventions.decimal == "." or (
-            conventions.decimal is None and conventions.prefer_point
-        )
-        convert: Any = None
-        if kind is str:
-            convert = str
-        elif kind in _NUMERIC and (point or kind is int):
-            convert = kind if _PLAIN_NUMBERS.fullmatch("\n".join(filled)) else None
-        elif kind in (date, datetime) and dates.are_iso(filled):
-            convert = (date if kind is date else datetime).fromisoformat
-        if convert is None:
-            return None
-        if whole:
-            return list(map(convert, cells))
-        return [None if cell in nulls else convert(cell) for cell in cells]
 
 
 def plain_name(name: str) -> str:
