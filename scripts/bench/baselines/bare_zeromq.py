@@ -11,8 +11,12 @@ import tempfile
 import time
 
 import numpy as np
+import psutil
 import zmq
+from costs import usage
 from workloads import arrays, pacing
+
+SENTENCE = b"the cow jumped over the moon"
 
 
 def sockets(folder, index):
@@ -41,16 +45,20 @@ def add_up(folder):
 
 
 def ring(inbox, outbox, rate, seconds):
+    processes = [psutil.Process(), *psutil.Process().children()]
     began, latencies = time.monotonic(), []
     for sent in range(round(rate * (pacing.WARM_UP + seconds))):
         due = began + sent / rate
         if (wait := due - time.monotonic()) > 0:
             time.sleep(wait)
-        outbox.send(b"the cow jumped over the moon")
-        inbox.recv()
+        outbox.send(SENTENCE)
+        back = inbox.recv()
         if sent >= rate * pacing.WARM_UP:
             latencies.append(time.monotonic() - due)
-    return pacing.figures(latencies, rate, seconds)
+            if len(latencies) == 1:
+                before = usage.cpu(processes)
+        assert back == SENTENCE
+    return pacing.figures(latencies, rate, seconds, usage.cpu(processes) - before, frames=3)
 
 
 def stream(inbox, outbox, count):

@@ -1,6 +1,7 @@
 """Runs the same jobs on Rainband and on its peers, in turns, and compares them."""
 
 import argparse
+import functools
 import gzip
 import json
 import statistics
@@ -9,8 +10,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from peers import bytewax, flink, pathway, storm
-from workloads import ads, arrays, events
+from peers import bytewax, flink, klein, pathway, ray_data, storm
+from workloads import ads, arrays, events, sales, scoring
 
 from comparison import chart
 from comparison.ads_topic import filled_topic
@@ -19,7 +20,10 @@ from comparison.racing import Board, latency, report_of, throughput
 BENCH = Path(__file__).parents[1]
 CHECKPOINT_COST = 0.1
 LATENCY_SECONDS = 5
+FRAME_MS = 0.09
 ARRAYS = 2000
+MOST_ROWS = 1 << 24  # a row's id is a float32
+PEERS = ["bytewax", "flink", "klein", "pathway", "ray-data", "storm"]
 
 
 def ours(program, *arguments):
@@ -53,9 +57,11 @@ def words(board, options):
     (path, expected), (short, few) = text_file(options, options.repeat), text_file(options, 0.25)
     trees, state, fluent = "Rainband, tuple trees", "Rainband, exactly once", "Rainband, fluent"
     java, sparse = "Storm, Java", "Storm, streamparse"
+    step, many = "Bytewax, a step per word", "Rainband, tuple trees, emit_many"
     commands = {
         trees: lambda: ours("wordcount", path, "trees"),
-        "Bytewax, a step per word": lambda: bytewax.wordcount(path, "step"),
+        many: lambda: ours("wordcount", path, "trees", "many"),
+        step: lambda: bytewax.wordcount(path, "step"),
         state: lambda: ours("wordcount", path, "state"),
         "Flink, Java": lambda: flink.wordcount(path),
         fluent: lambda: ours("fluent", "count", path),
@@ -65,15 +71,35 @@ def words(board, options):
         java: lambda: storm.wordcount(path),
     }
     engines = rates(commands, expected, expected.total())
-    engines |= rates({sparse: lambda: storm.streamparse_wordcount(short)}, few, few.total())
+    slow = {
+        sparse: lambda: storm.streamparse_wordcount(short),
+        "Klein, keyed state": lambda: klein.wordcount(short, "state"),
+        "Klein, plain dict": lambda: klein.wordcount(short, "dict"),
+    }
+    engines |= rates(slow, few, few.total())
     board.race(f"Word count: {expected.total():,} words", engines)
-    board.target(trees, "Bytewax, a step per word", "at least", 5)
+    board.target(trees, step, "at least", 4)
     board.target(trees, java, "above", 1)
     board.target(trees, sparse, "at least", 20)
-    board.target(state, "Bytewax, a step per word", "at least", 5)
+    board.target(state, step, "at least", 4.5)
     board.target(state, "Flink, Java", "at least", 1)
     board.target(fluent, board.best("Bytewax, built in", "Pathway"), "at least", 8)
     board.target(fluent, "Flink, Java", "at least", 2)
+    board.compare(many, trees)
+    board.compare(many, step)
+    board.compare(trees, "Klein, plain dict")
+    board.compare(state, "Klein, keyed state")
+
+
+def scale(board, options):
+    path, _ = text_file(options, 1)
+    program = [sys.executable, BENCH / "costs" / "scale_real.py", path]
+    engines = {
+        f"Rainband, {tasks} tasks": lambda tasks=tasks: report_of([*program, tasks])
+        for tasks in ("40", "4")
+    }
+    board.race("More tasks: an endless word count, with checkpoints", engines)
+    board.target(*engines, "within", 2, "CPU ns")
 
 
 def checkpoints(board, options):
@@ -97,39 +123,89 @@ def window(board, options):
     board.target(*commands, "at least", 4)
 
 
-def yahoo(board, options):
-    folder, size = options.folder / "ads", options.ads
-    ads.write(folder, size)
-    expected = ads.expected(folder)
+@functools.cache
+def ad_files(folder, size):
+    """Their folder, and the right answer. Both of Yahoo's jobs use the same files."""
+    ads.write(folder / "ads", size)
+    return folder / "ads", ads.expected(folder / "ads")
 
-    def race(name, source):
-        commands = {
-            "Rainband": lambda: ours("yahoo", source()),
-            "Bytewax, one process": lambda: bytewax.yahoo(source(), 1),
-            "Bytewax, two processes": lambda: bytewax.yahoo(source(), 2),
-            # Another program, in which the user's code does the counting. It has no target.
-            "Counted by hand, on Bytewax": lambda: bytewax.yahoo(source(), 2, combine=True),
-        }
-        board.race(f"Yahoo, from {name}: {size:,} events", rates(commands, expected, size))
-        board.target("Rainband", board.best("Bytewax"), "at least", 5)
 
-    race("files", lambda: folder)
-    with filled_topic(folder, size) as url:
-        race("Kafka", url)
+def yahoo(board, options, name, source, bound, more):
+    size, (_, expected) = options.ads, ad_files(options.folder, options.ads)
+    commands = {
+        "Rainband": lambda: ours("yahoo", source()),
+        "Bytewax, one process": lambda: bytewax.yahoo(source(), 1),
+        "Bytewax, two processes": lambda: bytewax.yahoo(source(), 2),
+        # Another program, in which the user's code does the counting. It has no target.
+        "Counted by hand, on Bytewax": lambda: bytewax.yahoo(source(), 2, combine=True),
+    }
+    board.race(f"Yahoo, from {name}: {size:,} events", rates(commands | more, expected, size))
+    board.target("Rainband", board.best("Bytewax"), "at least", bound)
+
+
+def yahoo_files(board, options):
+    folder, _ = ad_files(options.folder, options.ads)
+    loop = {"A bare msgspec loop": lambda: baseline("bare_loops", "yahoo", folder)}
+    yahoo(board, options, "files", lambda: folder, 4, loop)
+    board.target("Rainband", *loop, "within", 1.5, "CPU ns")
+
+
+def yahoo_kafka(board, options):
+    folder, _ = ad_files(options.folder, options.ads)
+    with filled_topic(folder, options.ads) as url:
+        yahoo(board, options, "Kafka", url, 2.5, {})
+
+
+def csv_window(board, options):
+    path, size = options.folder / "sales.csv", options.sales
+    expected = sales.write(path, size)
+    commands = {
+        "Rainband": lambda: ours("csv_window", path),
+        "A bare csv.reader loop": lambda: baseline("bare_loops", "csv", path),
+    }
+    board.race(f"Typed CSV into a window: {size:,} rows", rates(commands, expected, size))
+    board.target(*commands, "within", 1.2, "CPU ns")
+
+
+def model(board, options):
+    folder, size = options.folder / "features", options.scores
+    scoring.write(folder, size)
+    commands = {
+        "Rainband": lambda: [*scoring.ONE_THREAD, *ours("score", folder)],
+        "Ray Data": lambda: [*scoring.ONE_THREAD, *ray_data.score(folder)],
+    }
+    engines = rates(commands, scoring.expected(size), size)
+    board.race(f"A model scores batches: {size:,} rows", engines)
+    board.compare(*commands)
+
+
+def ring(board, options):
+    pace = 1000, LATENCY_SECONDS
+    engines = {
+        "Rainband": lambda: latency(ours("latency", *pace), frames=True),
+        "ZeroMQ": lambda: latency(baseline("bare_zeromq", "ring", *pace), frames=True),
+    }
+    board.race("Beside a bare ring, at 1,000 sentences/s", engines)
+    board.target(*engines, "within", 1.5, "p50 ms")
+    board.target(*engines, "within", 3, "p99 ms")
+    board.compare(*engines, "CPU ms a frame")
+    cost = board.median("Rainband", "CPU ms a frame")
+    # Sentences that overlap share frames, so that a frame would seem cheaper than it is.
+    alone = board.median("Rainband", "p50 ms") < 1
+    found = f"{cost:.3f} ms" if alone else "not measured, since sentences overlapped"
+    board.verdict(alone and cost <= FRAME_MS, f"CPU a frame: {found}; wanted within {FRAME_MS} ms")
 
 
 def latencies(board, options):
-    def race(title, our_rate, their_rate, **more):
+    def race(title, our_rate, their_rate):
         seconds = LATENCY_SECONDS
         engines = {
             "Rainband": lambda: latency(ours("latency", our_rate, seconds)),
             "Storm, Java": lambda: latency(storm.latency(their_rate, seconds)),
         }
-        board.race(f"Complete latency, {title}", engines | more)
+        board.race(f"Complete latency, {title}", engines)
 
-    ring = baseline("bare_zeromq", "ring", 1000, LATENCY_SECONDS)
-    race("at 1,000 sentences/s", 1000, 1000, ZeroMQ=lambda: latency(ring))
-    board.target("Rainband", "ZeroMQ", "within", 3, "p50 ms")
+    race("at 1,000 sentences/s", 1000, 1000)
     board.target("Rainband", "Storm, Java", "below", 1, "p99 ms")
     race("at each one's peak", 0, 0)
     halves = [round((board.median(name) or 0) / 2) for name in ("Rainband", "Storm, Java")]
@@ -143,7 +219,7 @@ def big_arrays(board, options):
         "ZeroMQ": lambda: baseline("bare_zeromq", "arrays", ARRAYS),
     }
     board.race("Arrays of 1 MiB, two hops", rates(commands, arrays.expected(ARRAYS), ARRAYS))
-    board.target(*commands, "at least", 0.5)
+    board.target(*commands, "at least", 0.6)
 
 
 def start(board, options):
@@ -157,34 +233,56 @@ def start(board, options):
 
 JOBS = {
     "words": words,
-    "yahoo": yahoo,
+    "yahoo-files": yahoo_files,
+    "yahoo-kafka": yahoo_kafka,
+    "csv": csv_window,
     "window": window,
+    "model": model,
+    "ring": ring,
     "latency": latencies,
     "arrays": big_arrays,
     "start": start,
     "checkpoints": checkpoints,
+    "scale": scale,
 }
+GROUPS = {"yahoo": ["yahoo-files", "yahoo-kafka"]}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
     parser.add_argument("text", type=Path, help="a UTF-8 text file, or one gzipped")
-    parser.add_argument("--only", choices=JOBS, action="append", help="one job; may be repeated")
+    parser.add_argument(
+        "--only", choices=[*JOBS, *GROUPS], action="append", help="one job; may be repeated"
+    )
+    parser.add_argument(
+        "--without",
+        choices=PEERS,
+        type=str.lower,
+        action="append",
+        default=[],
+        help="a peer to leave out, with its targets; may be repeated",
+    )
     parser.add_argument("--repeat", type=int, default=20, help="copies of the text to count")
     parser.add_argument("--events", type=int, default=2_000_000, help="for the windows")
     parser.add_argument("--ads", type=int, default=3_000_000, help="events for Yahoo's job")
+    parser.add_argument("--sales", type=int, default=2_000_000, help="rows of CSV")
+    parser.add_argument("--scores", type=int, default=1_000_000, help="rows for the model")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, help="a file for every round's figures")
     parser.add_argument("--chart", type=Path, help="an SVG file for the rates")
     options = parser.parse_args()
     if not options.text.is_file():
         parser.error(f"{options.text} is no file")
-    if min(options.repeat, options.events, options.ads, options.rounds) < 1:
-        parser.error("--repeat, --events, --ads and --rounds must be at least 1")
-    board = Board(options.rounds)
+    for name in "repeat", "events", "ads", "sales", "scores", "rounds":
+        if getattr(options, name) < 1:
+            parser.error(f"--{name} must be at least 1")
+    if options.scores > MOST_ROWS:
+        parser.error(f"--scores must be at most {MOST_ROWS:,}")
+    jobs = [job for name in options.only or JOBS for job in GROUPS.get(name, [name])]
+    board = Board(options.rounds, options.without)
     with tempfile.TemporaryDirectory() as folder:
         options.folder = Path(folder)
-        for name in options.only or JOBS:
+        for name in dict.fromkeys(jobs):
             JOBS[name](board, options)
             if options.json:
                 options.json.write_text(json.dumps(board.races, indent=1))

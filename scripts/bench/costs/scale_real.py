@@ -1,8 +1,15 @@
-"""An endless word count on Ray with more and more tasks: CPU per word, and memory per task."""
+"""An endless word count on Ray with more and more tasks: CPU per word, and memory per task.
+
+As a program, TEXT TASKS measures one of the shapes once, and prints its figures as JSON.
+"""
 
 import itertools
+import json
 import statistics
+import sys
 import time
+from collections import Counter
+from pathlib import Path
 
 from usage import actors, cpu
 
@@ -14,17 +21,26 @@ ROUNDS, SETTLE, SECONDS = 3, 4, 8
 
 
 class Lines(Spout):
-    outputs = ["line"]
+    outputs = {"default": ["line"], "sent": ["lines"]}
 
     def __init__(self, lines):
         self.lines = lines
 
     def open(self):
-        self.endless = itertools.cycle(self.lines)
+        self.endless, self.sent, self.stopped = itertools.cycle(self.lines), 0, False
 
     def next_tuple(self):
+        if self.stopped:
+            self.emit([self.sent], stream="sent")
+            self.end()
+            return
         for line in itertools.islice(self.endless, 100):
             self.emit([line])
+        self.sent += 100
+
+    def deactivate(self):
+        """A pause ends the input, since a drain would not call the counters' `finish`."""
+        self.stopped = True
 
     def positions(self):
         return {self.task.index: 0}
@@ -42,16 +58,28 @@ class Split(Bolt):
 
 
 class Count(StatefulBolt):
+    outputs = ["counts"]
+
     def process(self, tup):
         self.state[tup.word] = self.state.get(tup.word, 0) + 1
+
+    def finish(self):
+        self.emit([dict(self.state)])
+
+
+def expected(lines, sent):
+    """The count of each word, once a spout has sent so many lines."""
+    laps, rest = divmod(sent, len(lines))
+    lap, part = (Counter(" ".join(some).lower().split()) for some in (lines, lines[:rest]))
+    return part + Counter({word: laps * n for word, n in lap.items()})
 
 
 def measure(lines, shape):
     topology = Topology("scale")
     source = topology.spout("lines", Lines(lines), tasks=shape[0])
     words = topology.bolt("split", Split(), inputs=source, tasks=shape[1])
-    topology.bolt("count", Count(), inputs=words.by("word"), tasks=shape[2])
-    with start(topology) as handle:
+    counts = topology.bolt("count", Count(), inputs=words.by("word"), tasks=shape[2])
+    with start(topology, collect=[source["sent"], counts]) as handle:
         time.sleep(SETTLE)
         tasks, coordinator = actors("TaskActor"), actors("CoordinatorActor")
         assert len(tasks) == sum(shape)
@@ -67,7 +95,13 @@ def measure(lines, shape):
             b - a for a, b in zip(first, reading(), strict=True)
         )
         memory = statistics.mean(task.memory_full_info().uss for task in tasks) / 2**20
-        handle.kill(drain=False)
+        handle.deactivate()
+        handle.activate()
+        result = handle.wait(timeout=120)
+    found = sum((Counter(row.counts) for row in result[counts]), Counter())
+    wanted = sum((expected(lines, row.lines) for row in result[source["sent"]]), Counter())
+    if not found or found != wanted:
+        sys.exit(f"Wrong counts with {sum(shape)} tasks")
     return counted / seconds, working / counted * 1e9, memory, coordinating / seconds
 
 
@@ -84,3 +118,11 @@ def report(lines):
             f"{a + b + c:5}{a * b + b * c:7}{rate:12,.0f}{cost:11,.0f} ns{memory:17.1f} MiB"
             f"{share:13.1%}"
         )
+
+
+if __name__ == "__main__":
+    text = Path(sys.argv[1]).read_text(encoding="utf-8")
+    shapes = {sum(shape): shape for shape in SHAPES}
+    with LocalCluster():
+        rate, cost, *_ = measure(text.splitlines(), shapes[int(sys.argv[2])])
+    json.dump({"rate": rate, "CPU ns": cost}, sys.stdout)

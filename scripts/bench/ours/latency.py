@@ -8,6 +8,7 @@ import sys
 import time
 from array import array
 
+from costs import usage
 from workloads import pacing
 
 from rainband.actors import run
@@ -21,6 +22,7 @@ SENTENCES = [
     "i am at two with nature",
 ]
 BURST = 100
+FRAMES = 4  # for a sentence that travels alone: itself, its words, and an ack from each bolt
 
 
 class Sentences(Spout):
@@ -30,6 +32,8 @@ class Sentences(Spout):
         self.rate, self.seconds = rate, seconds
 
     def activate(self):
+        self.processes, self.cpu_before = usage.fellow_tasks(), None
+        assert len(self.processes) == 3
         self.began = time.monotonic()
         self.timed_from = self.began + pacing.WARM_UP
         self.until = self.timed_from + self.seconds
@@ -54,10 +58,14 @@ class Sentences(Spout):
         self.acked += 1
         if due >= self.timed_from:
             self.latencies.append(time.monotonic() - due)
+            if self.cpu_before is None:
+                self.cpu_before = usage.cpu(self.processes)
 
     def report(self):
         if self.acked == self.sent:
-            self.emit([pacing.figures(self.latencies, self.rate, self.seconds)], stream="report")
+            cpu = usage.cpu(self.processes) - self.cpu_before
+            figures = pacing.figures(self.latencies, self.rate, self.seconds, cpu, FRAMES)
+            self.emit([figures], stream="report")
             self.end()
 
 

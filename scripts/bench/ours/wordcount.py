@@ -2,7 +2,8 @@
 
 "trees" acks every tuple, and counts in a plain attribute. "state" counts in `self.state`, with a
 checkpoint on disk every second. "paired" takes one every other second, and compares the seconds
-that have one with those between.
+that have one with those between. A third argument, "many", has the splitter emit each line's
+words in one call.
 """
 
 import bisect
@@ -31,6 +32,11 @@ class Split(Bolt):
     def process(self, tup):
         for word in tup.line.lower().split():
             self.emit([word])
+
+
+class SplitMany(Split):
+    def process(self, tup):
+        self.emit_many([(word,) for word in tup.line.lower().split()])
 
 
 class Count(Bolt if MODE == "trees" else StatefulBolt):
@@ -86,7 +92,8 @@ folder = tempfile.TemporaryDirectory()
 interval = {"state": 1, "paired": 2}.get(MODE)
 topology = Topology("wordcount", checkpoints=interval and folder.name, checkpoint_interval=interval)
 lines = topology.spout("lines", Lines(sys.argv[1]))
-words = topology.bolt("split", Split(), inputs=lines.shuffle(), tasks=2)
+splitter = SplitMany() if sys.argv[3:] == ["many"] else Split()
+words = topology.bolt("split", splitter, inputs=lines.shuffle(), tasks=2)
 bolt, tick = (Watched(), 0.1) if MODE == "paired" else (Count(), None)
 counts = topology.bolt("count", bolt, inputs=words.by("word"), tasks=2, tick=tick)
 watched = [counts["progress"], counts["barriers"]] if tick else []

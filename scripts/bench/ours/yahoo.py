@@ -2,9 +2,9 @@
 
 import json
 import sys
-import time
 from urllib.parse import urlsplit
 
+from costs import usage
 from workloads.ads import CAMPAIGNS
 
 from rainband.actors import run
@@ -17,24 +17,24 @@ URL = urlsplit(sys.argv[1])
 
 class Events(KafkaSpout if URL.scheme else JsonLinesSpout):
     def activate(self):
-        self.emit([time.time()], stream="began")
+        self.emit([usage.moment()], stream="began")
 
 
 class Ended(Bolt):
-    outputs = ["at"]
+    outputs = ["moment"]
 
     def process(self, tup):
         pass
 
     def finish(self):
-        self.emit([time.time()])
+        self.emit([usage.moment()])
 
 
 if URL.scheme:
     spout = Events(URL.netloc, URL.path[1:], fields=FIELDS, follow=False)
 else:
     spout = Events(f"{URL.path}/*.jsonl", fields=FIELDS)
-spout.outputs = {"default": list(FIELDS), "began": ["at"]}
+spout.outputs = {"default": list(FIELDS), "began": ["moment"]}
 
 topology = Topology("yahoo")
 events = topology.spout("events", spout, tasks=2, event_time="event_time", time_unit="ms")
@@ -45,5 +45,5 @@ ended = out.into(Ended())
 
 result = run(topology, collect=[out, events["began"], ended])
 counts = {f"{row.campaign} {row.window_start.timestamp():.0f}": row.n for row in result[out]}
-times = {"began": min(result[events["began"]]).at, "ended": result[ended][0].at}
-json.dump(times | {"counts": counts}, sys.stdout)
+span = usage.between(min(t.moment for t in result[events["began"]]), result[ended][0].moment)
+json.dump(span | {"counts": counts}, sys.stdout)
