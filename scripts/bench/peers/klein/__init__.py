@@ -1,6 +1,8 @@
 """Klein 0.1.0a2, streaming, on the Ray 2.56 that it pins. The settings follow its tuning guide.
 
-- The source is chained with the splitter, so only words cross to the two counters.
+- Each step has two tasks. Most of a splitter's time goes to sizing, metering and routing records.
+- So the count in a dict keeps words in columns, from `map_batches` to a batched sink. Keyed state
+  needs `key_by`, which takes single records, so that count splits with `flat_map`.
 - Words travel 10,000 at a time, and the buffers hold several such batches. The defaults are
   batches of 10 and an inbox of 200.
 - A checkpoint is taken every 60 s, its default, and not also every 512 records. The replay buffer

@@ -1,10 +1,11 @@
-"""Klein's side: a Python call per line and per word, with no combiner.
+"""Klein's side: every word crosses to its counter, with no combiner.
 
-"state" counts in Klein's keyed state. "dict" counts in a plain attribute of a sink, as Rainband's
-program with tuple trees does. The tasks leave their figures in files in the current folder.
+"state" counts in Klein's keyed state. "dict" counts batches in a plain attribute of a sink, as
+Rainband's program with tuple trees does. The tasks leave their figures in the current folder.
 """
 
 import gc
+import itertools
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ from ray import klein
 from ray.klein.api.keyed_process_function import KeyedProcessFunction
 from ray.klein.api.sink_function import SinkFunction
 from ray.klein.api.source_function import SourceFunction
+from ray.klein.runtime.partitioning.key_partitioner import KeyPartitioner
 from ray.klein.state.value_state_descriptor import ValueStateDescriptor
 
 from peers import on_ray
@@ -22,7 +24,8 @@ from peers import on_ray
 PATH, HOW = sys.argv[1:]
 FOLDER = Path.cwd()
 BATCH = 10_000
-COUNTERS = 2
+LINES = 200
+TASKS = 2  # of each step
 COUNT = ValueStateDescriptor("count")
 SETTINGS = {
     "execution.runtime.mode": "streaming",
@@ -50,11 +53,14 @@ def save(counts, ended):
 
 
 class Lines(SourceFunction):
+    def open(self, runtime_context):
+        self.index = runtime_context.task_index
+
     def run(self, context):
         tune_collector()
-        (FOLDER / "began").write_text(str(time.time()))
+        (FOLDER / f"began-{self.index}").write_text(str(time.time()))
         with open(PATH, encoding="utf-8") as file:
-            for line in file:
+            for line in itertools.islice(file, self.index, None, TASKS):
                 context.collect({"line": line})
 
     def cancel(self):
@@ -67,8 +73,16 @@ class Lines(SourceFunction):
         raise RuntimeError("The job failed, and this source cannot rewind.")
 
 
+def word_of(row):
+    return row["word"]
+
+
 def split(row):
     return [{"word": word} for word in row["line"].lower().split()]
+
+
+def split_batch(batch):
+    return {"word": [word for line in batch["line"] for word in line.lower().split()]}
 
 
 class CountInState(KeyedProcessFunction):
@@ -93,8 +107,9 @@ class CountInDict(SinkFunction):
         tune_collector()
         self.counts = {}
 
-    def write(self, row):
-        self.counts[row["word"]] = self.counts.get(row["word"], 0) + 1
+    def write(self, batch):
+        for word in batch["word"].tolist():
+            self.counts[word] = self.counts.get(word, 0) + 1
         self.ended = time.time()
 
     def close(self):
@@ -109,17 +124,18 @@ class Discard(SinkFunction):
 
 def job():
     pipeline = klein.pipeline(SETTINGS, name="wordcount")
-    share = {"num_cpus": 0.25}  # only a reservation: every task may use a whole core
+    share = {"concurrency": TASKS, "num_cpus": 0.25}  # a reservation, which limits nothing
     lines = pipeline.source(Lines, bounded=True, **share)
-    words = lines.flat_map(split, **share).key_by(lambda row: row["word"])
-    share["concurrency"] = COUNTERS
     if HOW == "state":
+        words = lines.flat_map(split, **share).key_by(word_of)
         words.process(CountInState(), **share).write(Discard, **share).wait()
     else:
-        words.stream.write(CountInDict, **share).wait()
+        words = lines.map_batches(split_batch, batch_size=LINES, **share)
+        words.partition_by(KeyPartitioner(key_selector=word_of))
+        words.write(CountInDict, batch_size=BATCH, **share).wait()
     parts = [json.loads(path.read_text()) for path in FOLDER.glob("counts-*")]
     return {
-        "began": float((FOLDER / "began").read_text()),
+        "began": min(float(path.read_text()) for path in FOLDER.glob("began-*")),
         "ended": max(ended for _, ended in parts),
         "counts": {word: n for counts, _ in parts for word, n in counts.items()},
     }
