@@ -168,7 +168,7 @@ class Executor(ABC, Generic[C]):
             self.place_taps()
 
     def is_calling(self) -> bool:
-        return self._callback is not None
+        return self._current_callback() is not None
 
     def record_in_hand(self) -> Mapping[str, Any] | None:
         return None
@@ -233,6 +233,9 @@ class Executor(ABC, Generic[C]):
         if self.pipeline:
             self.pipeline.tap({name: of(name, DEFAULT) for name in step.fused})
 
+    def _current_callback(self) -> str | None:
+        return self._callback
+
     def _calls(self) -> int:
         return self._callbacks
 
@@ -253,7 +256,7 @@ class Executor(ABC, Generic[C]):
 
     def _current_call(self, frame: FrameType | None) -> Call | None:
         # The reporting thread times the call, so the loop over tuples never reads the clock.
-        name, calls, worked = self._callback, self._calls(), self.worker.worked()
+        name, calls, worked = self._current_callback(), self._calls(), self.worker.worked()
         if name is None or calls != self._watched[0]:
             self._watched = (calls, worked)
             return None

@@ -19,8 +19,9 @@ cdef class Worker:
     cdef readonly Links links
     cdef readonly Transfer transfer
     cdef readonly bint stopped
+    cdef readonly Py_ssize_t obeyed
     cdef object _task, _peers, _context, _clock, _now, _listener, _opening, _commands, _standing
-    cdef object _inbox, _receive, _next_part
+    cdef object _inbox, _on_frame, _receive, _next_part
     cdef Stopwatch _stopwatch
     cdef double _link_timeout, _read_until, _waited, _waiting_since
     cdef bint _halted

@@ -76,8 +76,10 @@ class Worker:
         self._clock, self._now = clock, clock.now
         self.tell = tell
         self._listener: Listener | None = None
+        self._on_frame: Any = None
         self._opening: Refresh | None = None
         self._commands: deque[Command | SetTaps] = deque()
+        self.obeyed = 0  # how many commands
         self.stopped = False
         self._halted = False
         self._standing: dict[Kind, bytes] = {}  # the markers that a fresh link must hear again
@@ -107,7 +109,7 @@ class Worker:
         return self._context.capture(buffer)
 
     def forget_component(self) -> None:
-        self._listener, self._halted = None, False
+        self._listener, self._on_frame, self._halted = None, None, False
 
     def await_opening(self) -> Refresh:
         """Waits, while no component is open, for the `Refresh` that has an `Opening`."""
@@ -133,6 +135,7 @@ class Worker:
 
     def refresh(self, command: Refresh, listener: Listener) -> None:
         assignment, self._listener = command.assignment, listener
+        self._on_frame = listener.on_frame
         changed = self.links.changed(assignment, self._peers)
         batches = self.batches | self.ack_batches
         self.transfer.refresh(assignment, changed, [batches[p] for p in changed if p in batches])
@@ -168,7 +171,7 @@ class Worker:
             message = self._receive(0)
         else:
             self._read_until = now
-        while self._commands and self._opening is None:
+        while len(self._commands) and self._opening is None:
             self._obey(self._commands.popleft())
 
     def sleep(self, seconds: float, why: Activity = Doing.BUSY) -> None:
@@ -239,7 +242,7 @@ class Worker:
         self._waiting_since = began
         before = self._stopwatch.switch(why, began)
         try:
-            return self._receive(0 if self._commands else min(timeout, FOREVER))
+            return self._receive(0 if len(self._commands) else min(timeout, FOREVER))
         finally:
             now = self._now()
             self._stopwatch.switch(before, now)
@@ -253,12 +256,13 @@ class Worker:
                 return
             frame.kind, frame.payload = _ACKS, acks
         if self._listener is not None:
-            self._listener.on_frame(frame)
+            self._on_frame(frame)
 
     def _gap(self, link: Link) -> None:
         self.tell(Gap(link.peer, link.ends))
 
     def _obey(self, command: Command | SetTaps) -> None:
+        self.obeyed += 1
         if _unwinds(command):
             self.stopped, self._halted = isinstance(command, Stop), isinstance(command, Halt)
             raise Unwind

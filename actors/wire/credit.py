@@ -25,6 +25,7 @@ MAX_GROWTH = 8  # of the window per grant, since a few fast tuples predict littl
 # for the next step alternates between fast and slow.
 DECAY = 0.9
 
+COST, EACH = FRAME_COST, TUPLE_COST
 _GRANT = struct.Struct("<qq")
 
 
@@ -43,7 +44,7 @@ class Account:
 
         `rivals` is the number of other links that have work queued.
         """
-        cost = size + FRAME_COST + tuples * TUPLE_COST
+        cost = size + COST + tuples * EACH
         self._bytes += cost
         self._recent_bytes += cost
         self._recent_seconds += seconds

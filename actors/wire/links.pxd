@@ -1,13 +1,15 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
+from .credit cimport Account
 from .signing cimport Frame, Signer
 
 cdef object _HEARTBEAT
 
 @cython.final
 cdef class Link:
-    cdef readonly object peer, account
+    cdef readonly object peer
+    cdef readonly Account account
     cdef readonly tuple ends
     cdef unsigned int own, theirs
     cdef readonly double heard

@@ -1,8 +1,9 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-cdef Py_ssize_t SIGNATURE, TAIL
-cdef object _pack, _unpack
+from rainband.topology.core cimport raw
+
+cdef Py_ssize_t HEADER, SIGNATURE
 cdef dict _KINDS
 
 @cython.final
@@ -15,10 +16,11 @@ cdef class Frame:
 
 @cython.final
 cdef class Signer:
-    cdef bytes _run, _high
-    cdef uint64_t _low
+    cdef bytearray _header
+    cdef uint64_t _run, _serial
     cdef object _encrypt, _decrypt
 
+    @cython.locals(fields=bytearray, header=bytes)
     cpdef object sign(self, Frame frame)
     @cython.locals(end=Py_ssize_t, count=Py_ssize_t, header=bytes, covered=bytes, parts=list)
     cpdef Frame verify(self, bytes data, object next_part)

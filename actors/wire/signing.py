@@ -13,22 +13,20 @@ part's nonce is the header and then the part's index.
 """
 
 import secrets
-import struct
 from collections.abc import Callable
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from rainband.topology.core import raw
+
 from .frames import Kind, RunKey
 
-# The header's fields: run, high and low half of the serial, kind, source task, target task (the
-# virtual port), source incarnation, target incarnation, sequence number on the link, and how many
-# parts follow.
-_HEADER = struct.Struct("<8s8sQBHHIIQH")
-_pack, _unpack = _HEADER.pack, _HEADER.unpack
-SIGNATURE = 16
-TAIL = _HEADER.size + SIGNATURE
+# The header's fields, by offset: run 0, high and low half of the serial 8 and 16, sequence number
+# on the link 24, source and target incarnation 32 and 36, source task 40, target task (the virtual
+# port) 44, how many parts follow 48, and kind 52.
+HEADER, SIGNATURE = 53, 16
 _KINDS = {kind.value: kind for kind in Kind}
 
 
@@ -61,25 +59,24 @@ class Frame:
 class Signer:
     def __init__(self, key: RunKey) -> None:
         gcm = AESGCM(key.derive("frames"))
-        self._run = key.run
+        self._header = bytearray((key.run + secrets.token_bytes(8)).ljust(HEADER))
+        self._run = raw.get_u64(key.run, 0)
         self._encrypt, self._decrypt = gcm.encrypt, gcm.decrypt
-        self._high, self._low = secrets.token_bytes(8), secrets.randbits(63)
+        self._serial = secrets.randbits(63)
 
     def sign(self, frame: Frame) -> Any:
         """Returns the message that goes before the frame's parts. One thread at a time may call."""
-        self._low += 1
-        header = _pack(
-            self._run,
-            self._high,
-            self._low,
-            frame.kind,
-            frame.source,
-            frame.target,
-            frame.source_incarnation,
-            frame.target_incarnation,
-            frame.number,
-            0 if frame.parts is None else len(frame.parts),
-        )
+        fields = self._header
+        self._serial += 1
+        raw.put_u64(fields, 16, self._serial)
+        raw.put_u64(fields, 24, frame.number)
+        raw.put_u32(fields, 32, frame.source_incarnation)
+        raw.put_u32(fields, 36, frame.target_incarnation)
+        raw.put_u32(fields, 40, frame.source)
+        raw.put_u32(fields, 44, frame.target)
+        raw.put_u32(fields, 48, 0 if frame.parts is None else len(frame.parts))
+        raw.put_u8(fields, 52, frame.kind)
+        header = raw.prefix(fields, HEADER)
         data = frame.payload
         if frame.parts is not None:
             for index, part in enumerate(frame.parts):
@@ -92,17 +89,17 @@ class Signer:
 
         `next_part` gives the message's next part, or None. It is called only for a signed frame.
         """
-        end = len(data) - TAIL
-        if end < 0:
+        end = len(data) - HEADER - SIGNATURE
+        if end < 0 or raw.get_u64(data, end) != self._run:
             return None
-        header, covered = data[end : len(data) - SIGNATURE], data[:end]
+        header, covered = raw.get_bytes(data, end, HEADER), raw.get_bytes(data, 0, end)
         try:
-            self._decrypt(header, data[len(data) - SIGNATURE :], covered)
+            self._decrypt(header, raw.get_bytes(data, end + HEADER, SIGNATURE), covered)
         except InvalidTag:
             return None
-        run, _, _, kind, source, target, sender, receiver, number, count = _unpack(header)
+        count, kind = raw.get_u32(header, 48), _KINDS.get(raw.get_u8(header, 52))
         end -= count * SIGNATURE
-        if run != self._run or kind not in _KINDS or end < 0:
+        if kind is None or end < 0:
             return None
         parts = None
         if count:
@@ -110,7 +107,11 @@ class Signer:
             if not self._are_signed(parts, header, covered[end:]):
                 return None
             covered = covered[:end]
-        return Frame(_KINDS[kind], source, target, sender, receiver, number, covered, parts)
+        source, target = raw.get_u32(header, 40), raw.get_u32(header, 44)
+        sender, receiver = raw.get_u32(header, 32), raw.get_u32(header, 36)
+        return Frame(
+            kind, source, target, sender, receiver, raw.get_u64(header, 24), covered, parts
+        )
 
     def _are_signed(self, parts: list[Any], header: bytes, signatures: bytes) -> bool:
         for index, part in enumerate(parts):

@@ -165,7 +165,7 @@ class Transfer:
             self._queue.append((batch.target, batch.kind, payload, parts))
 
     def _drain(self) -> None:
-        while self._queue:
+        while len(self._queue):
             target, kind, payload, parts = self._queue.popleft()
             end = self._task_to_endpoint[target]
             frame = Frame(kind, self._task, target, end.own, end.peer, end.number, payload, parts)

@@ -10,7 +10,7 @@ class Inbox(Protocol):
     port: int
 
     def receive(self, timeout: float) -> bytes | None:
-        """Returns the next message, or None after `timeout` seconds."""
+        """Returns the next message, or None after at most `timeout` seconds."""
 
     def next_part(self) -> Any:
         """Returns the last message's next part as a writable buffer, or None if it has no more."""

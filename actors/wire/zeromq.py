@@ -2,19 +2,16 @@
 
 import contextlib
 import errno
-import math
 import sys
 import threading
 from collections.abc import Iterable
-from typing import Any
 
 import zmq
-from zmq.backend import zmq_poll
 from zmq.utils import z85
 
-from .buffer import large
 from .codec import max_tuple
 from .frames import RunKey
+from .sockets import ZeroMqConnection, ZeroMqInbox
 
 LINGER_MS = 100
 # The most messages that a socket may queue. Credits keep real traffic far below this, so it only
@@ -24,52 +21,7 @@ SEND_LIMIT = 1 << 18
 # node too.
 HAS_IPC = sys.platform == "linux"
 
-LARGE = large()
-DONTWAIT, MORE, POLLIN = int(zmq.DONTWAIT), int(zmq.SNDMORE), int(zmq.POLLIN)
-
 Socket = zmq.Socket[bytes]
-
-
-class ZeroMqInbox:
-    """It polls before it reads, since a read that finds nothing raises, which is slow."""
-
-    def __init__(self, socket: Socket, port: int) -> None:
-        self.port = port
-        self._socket = socket
-        self._read = socket.recv
-        self.watch(None)
-
-    def receive(self, timeout: float) -> bytes | None:
-        ready = zmq_poll(self._watched, math.ceil(timeout * 1000))
-        return self._read() if ready and ready[0][0] is self._socket else None
-
-    def next_part(self) -> memoryview | None:
-        return self._read(copy=False).buffer if self._socket.get(zmq.RCVMORE) else None
-
-    def watch(self, descriptor: int | None) -> bool:
-        self._watched: list[tuple[Any, int]] = [(self._socket, POLLIN)]
-        self._watched += [] if descriptor is None else [(descriptor, POLLIN)]
-        return True
-
-
-class ZeroMqConnection:
-    def __init__(self, socket: Socket) -> None:
-        self._socket = socket
-        self._send: Any = super(zmq.Socket, socket).send  # without pyzmq's wrapper in Python
-
-    def send(self, frame: bytes, parts: list[Any] | None) -> None:
-        try:
-            # A zero-copy send makes pyzmq release the buffer through another thread, which is worth
-            # it only for a large frame.
-            self._send(frame, DONTWAIT | MORE if parts else DONTWAIT, len(frame) < LARGE)
-            if parts:
-                for index, part in enumerate(parts, 1):
-                    self._send(part, DONTWAIT | MORE if index < len(parts) else DONTWAIT, False)
-        except zmq.Again:
-            pass
-
-    def close(self) -> None:
-        self._socket.close()
 
 
 class _Curve:
@@ -146,8 +98,9 @@ class ZeroMqTransport:
             socket.connect(_tcp(host, port))
         return ZeroMqConnection(socket)
 
-    def capture(self, buffer: memoryview) -> zmq.Frame:
-        return zmq.Frame(buffer, copy=True)  # ZeroMQ counts its users, and frees it with no GIL
+    def capture(self, buffer: memoryview) -> memoryview:
+        """Returns a view of a message of ZeroMQ's own, which it can free without the GIL."""
+        return zmq.Frame(buffer, copy=True).buffer
 
     def wake(self, virtual_port: int) -> None:
         with self._waking, contextlib.suppress(zmq.Again):

@@ -35,7 +35,7 @@ anything = st.recursive(
 def encoded(values, row=None):
     row = row or Row()
     row.encode(values, ("field",) * len(values))
-    return row.contents(), row.definitions
+    return row.contents(), row.definitions, row.parts
 
 
 @given(st.lists(st.lists(anything, max_size=5), max_size=3))
@@ -76,7 +76,7 @@ def test_a_class_that_cannot_be_imported_is_defined_apart_from_its_values():
     class Point:
         x: int
 
-    contents, definitions = encoded([Point(1), [Point(2)]])
+    contents, definitions, _ = encoded([Point(1), [Point(2)]])
     assert len(definitions) == 1 and len(contents) < 400
     assert decode(contents, definitions) == [Point(1), [Point(2)]]
 

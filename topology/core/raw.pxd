@@ -256,8 +256,10 @@ cdef inline object new_row(Py_ssize_t size):
     return PyTuple_New(size)
 
 cdef inline void set_item(object row, Py_ssize_t index, object value) noexcept:
+    cdef PyObject *old = PySequence_Fast_GET_ITEM(row, index)
     Py_INCREF(value)
     PyTuple_SET_ITEM(row, index, value)
+    Py_XDECREF(old)
 
 cdef inline Py_ssize_t length(object values) noexcept:
     return Py_SIZE(values)

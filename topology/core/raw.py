@@ -174,6 +174,7 @@ def new_row(size: int) -> Any:
 
 
 def set_item(row: Any, index: int, value: object) -> None:
+    """Compiled, this sets an item of a tuple, which nothing else may have seen."""
     row[index] = value
 
 

@@ -16,8 +16,8 @@ from ..base.printing import LOG_FORMAT
 from ..base.remote import RayCoordinator
 from .host import TaskHost
 
-# The transfer thread needs the interpreter for a moment per frame, and waits this long to get it.
-SWITCH_INTERVAL = 0.001
+# How long a task that wakes waits for the interpreter, while a report is being made.
+SWITCH_INTERVAL = 0.0001
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ What differs between tuple trees and checkpoints is left to trees.py and checkpo
 tuple becomes a call is left to the `Caller` in calls/.
 """
 
-import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -54,7 +53,7 @@ from .task import BoltTask
 from .timing import Timekeeper
 
 PACE_NAP = 0.05
-_TUPLES, _PACE, _IDLE = Kind.TUPLES, Kind.PACE, Doing.IDLE
+_TUPLES, _PACE = Kind.TUPLES, Kind.PACE
 _CALLERS: list[tuple[type[Bolt], type[Caller]]] = [
     (PipedBolt, PipedCaller),
     (AsyncBolt, AsyncCaller),
@@ -92,6 +91,9 @@ class BoltExecutor(Executor[Bolt]):
         self._time = Timekeeper(self._task, self.inputs, self.announcer, self._flush)
         self._queries: deque[Query] = deque()
         self.dispatcher: Dispatcher | None = None
+        self._intake: Intake | None = None
+        if not self.announcer.pacer.has_others():
+            self.on_frame = self.inputs.put  # type: ignore[method-assign]
         self._sampler = Sampler(
             spec.step, worker.meter, self.clock, spec.seed, timed=not kind.holds
         )
@@ -183,11 +185,12 @@ class BoltExecutor(Executor[Bolt]):
         calling = handler, self._task.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
-        self._run = self.dispatcher.run
-        call = self._run_with_room if self._caller.holds else self._run_dispatcher
-        pace = self._pace if self.announcer.pacer.has_others() else None
+        waits = (
+            self._pace if self.announcer.pacer.has_others() else None,
+            self._caller.make_room if self._caller.holds else None,
+        )
         self._intake = Intake(
-            self.inputs, self.dispatcher, self.worker, self._sampler, self.clock.now, call, pace
+            self.inputs, self.dispatcher, self.worker, self._sampler, self.clock.now, *waits
         )
         # Without any of these, nothing but a frame or a command gives the task work.
         self._has_deadlines = not auto_ack or self._time.is_needed() or self._commits is not None
@@ -214,6 +217,7 @@ class BoltExecutor(Executor[Bolt]):
     def _turn(self) -> None:
         if not self._going:
             return self.worker.wait_for_news()
+        assert self._intake
         if self._has_deadlines:
             self._caller.work()
             self._time.keep()
@@ -233,7 +237,10 @@ class BoltExecutor(Executor[Bolt]):
             if self.inputs.queue:
                 self.worker.poll()
         elif not self._has_deadlines and not self._committed:
-            self.worker.poll(math.inf, _IDLE)
+            if ending:
+                self.worker.wait_for_news()
+            else:
+                self._intake.serve()
         elif not self._write_out():
             start, acker = self.clock.now(), self.collector.acker
             self._caller.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
@@ -267,15 +274,6 @@ class BoltExecutor(Executor[Bolt]):
             # The spouts have been told to wait. This pause counts as work, so they also get less
             # credit, and have less in flight when they are next told.
             self.worker.sleep(PACE_NAP, Doing.HELD)
-
-    def _run_dispatcher(self) -> Any:
-        return self.call(self._run, name="process")
-
-    def _run_with_room(self) -> Any:
-        self._caller.make_room()
-        done = self._run_dispatcher()
-        self._caller.make_room()
-        return done
 
     def _take_end(self, sender: int, finished: bool) -> None:
         self._task.open_inputs.remove(sender)
@@ -335,6 +333,10 @@ class BoltExecutor(Executor[Bolt]):
 
     def _watermark(self) -> int:
         return self.announcer.watermark.micros if self.collector.times else self.collector.watermark
+
+    def _current_callback(self) -> str | None:
+        processing = self._intake and self._intake.is_calling
+        return super()._current_callback() or ("process" if processing else None)
 
     def _calls(self) -> int:
         return super()._calls() + (self.dispatcher.attempts if self.dispatcher else 0)

@@ -16,17 +16,17 @@ class TreeBolt(BoltExecutor):
 
     def _prepare(self) -> None:
         super()._prepare()
-        self._written = self._callbacks
+        self._written = self._calls()
         if self._commits:
             self.collector.acker.withheld = []
 
     def _write_out(self) -> bool:
-        if not self._commits or self._written == self._callbacks:
+        if not self._commits or self._written == self._calls():
             return False
         self._flush()
         self._commits.write_now()
         self.collector.acker.send_withheld()
-        self._written = self._callbacks
+        self._written = self._calls()
         return True
 
     def _on_last_end(self) -> None:

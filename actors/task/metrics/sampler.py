@@ -13,7 +13,7 @@ from rainband.topology.core.tuples import Tuple
 from .. import failures
 from .meter import Meter
 
-SPACING = 0.005  # seconds between samples, if calls are closer than that
+SPACING = 0.02  # seconds between samples, if calls are closer than that
 STALE = 0.1
 MAX_STRIDE = 1 << 16
 KEY_WINDOW = 5.0

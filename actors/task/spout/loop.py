@@ -45,7 +45,7 @@ from .phases import FLOW, READING, Flow, FlowTrigger, Reading, ReadingTrigger
 from .progress import MARK_INTERVAL, Probation
 
 FIRST_BURST, MAX_BURST = 4, 4096  # calls of next_tuple between two polls
-SLOW_CALL = 0.0005  # a spout this slow is waiting for its source, so send its batch at once
+SLOW_CALL = 0.0002  # a spout this slow is waiting for its source, so send its batch at once
 MIN_NAP, MAX_NAP = 0.001, 0.1
 WATERMARK_INTERVAL = 0.02  # while tuples flow, since each watermark ends the open batches
 BACKLOG_INTERVAL = 1.0
@@ -176,6 +176,8 @@ class SpoutExecutor(Executor[Spout]):
         self.collector.fuse(first, copies=bool(pipeline.stages))
 
     def _turn(self) -> None:
+        if self._version:
+            self._ack()  # first, since a tuple's latency ends here
         self._answer_halt()
         if not self._version:
             return self.worker.wait_for_news()
@@ -278,14 +280,13 @@ class SpoutExecutor(Executor[Spout]):
             self._burst,
             name="next_tuple",
         )
+        is_slow = worker.worked() - worked > (calls or 1) * SLOW_CALL
+        if is_slow or self.collector.ran_dry:
+            worker.transfer.seal_all()
+        self._burst = 1 if is_slow else min(2 * self._burst, MAX_BURST, self.announcer.pacer.stride)
         if calls:
             self._last_tuple = self.clock.now()
             worker.meter.execute.observe((worker.meter.stopwatch.busy() - busy) / calls, calls)
-        if worker.worked() - worked > max(calls, 1) * SLOW_CALL:
-            self._burst = 1
-            worker.transfer.seal_all()
-        else:
-            self._burst = min(2 * self._burst, MAX_BURST, self.announcer.pacer.stride)
         return self._nap(start) if self.collector.ran_dry else 0
 
     def _nap(self, now: float) -> float:

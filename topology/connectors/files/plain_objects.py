@@ -1,6 +1,5 @@
 """Decodes JSON Lines with no Python call per line, as long as nothing about them needs care."""
 
-import sys
 from decimal import Decimal
 from operator import attrgetter, countOf
 from typing import Any
@@ -27,7 +26,7 @@ class PlainObjects:
             )
         except ValueError:  # a key has a quote or a backslash
             return
-        self._attributes = list(map(sys.intern, names))
+        self._attributes = list(names)
         if Decimal not in fields.kinds:  # a float would lose its digits
             self._decoder = msgspec.json.Decoder(record)
 
@@ -55,6 +54,6 @@ class PlainObjects:
             if not block.isascii():
                 block.decode()  # msgspec does not check the text that it skips
             records = self._decoder.decode_lines(block)
-            return rows_of(records, self._attributes, readers) if len(records) == count else None
+            return rows_of(records, readers) if len(records) == count else None
         except _REFUSED:
             return None

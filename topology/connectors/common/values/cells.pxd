@@ -30,5 +30,5 @@ cdef bint _is_iso(str text, Py_ssize_t start, Py_ssize_t end, bint only_date) no
 cdef inline Py_ssize_t _pair(str text, Py_ssize_t at, Py_ssize_t end) noexcept
 cdef inline Py_ssize_t _marked_pair(str text, Py_ssize_t at, Py_ssize_t end, int mark) noexcept
 cdef inline bint _is_digit(str text, Py_ssize_t at) noexcept
-@cython.locals(rows=list, index=Py_ssize_t, reader=CellReader)
-cpdef list rows_of(list records, list names, list readers)
+@cython.locals(at=Py_ssize_t, index=Py_ssize_t, reader=CellReader)
+cpdef list rows_of(list records, list readers)

@@ -9,6 +9,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import astuple
+
 from rainband.topology.core import raw
 
 ANY, STR, INT, FLOAT, DECIMAL, DATE, DATETIME, BOOL, OTHER = 0, 1, 2, 3, 4, 5, 6, 7, 8
@@ -149,13 +151,15 @@ def _is_digit(text: str, at: int) -> bool:
     return ZERO <= raw.code_point(text, at) <= NINE
 
 
-def rows_of(records: list[Any], names: list[str], readers: list[CellReader]) -> list[Any]:
-    """Reads the attributes of each record, or raises `ValueError`."""
-    rows = []
-    for record in records:
-        row = raw.new_row(len(names))
-        for index in range(len(names)):
+def rows_of(records: list[Any], readers: list[CellReader]) -> list[Any]:
+    """Turns msgspec Structs into rows, in place, or raises `ValueError`."""
+    for at in range(len(records)):
+        row = astuple(records[at])
+        if not raw.compiled():
+            row = list(row)  # type: ignore[assignment]
+        for index in range(len(readers)):
             reader = readers[index]
-            raw.set_item(row, index, reader.read(getattr(record, names[index])))
-        rows.append(row)
-    return rows
+            if reader._code != ANY:
+                raw.set_item(row, index, reader.read(raw.item(row, index)))
+        records[at] = row
+    return records
