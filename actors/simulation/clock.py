@@ -63,6 +63,9 @@ class VirtualClock:
     def wall(self) -> float:
         return EPOCH + self._timeline.now
 
+    def crowding(self) -> float:
+        return 1.0
+
     def queue(self) -> "VirtualQueue":
         return VirtualQueue(self)
 

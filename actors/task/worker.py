@@ -234,7 +234,7 @@ class Worker:
             self._clock.queue().get(timeout=seconds)
 
     def _wait(self, timeout: float, why: Activity) -> Any:
-        self.transfer.seal_all()
+        self.transfer.rest()
         began = self._now()
         # What came during a long call is read first, so that its links do not look silent.
         if began - self._read_until > self._link_timeout / 4:

@@ -15,14 +15,15 @@ cdef class LinkEnd:
 
 @cython.final
 cdef class Transfer:
-    cdef object _task, _context, _now, _call_task, _queue, _lock, _alarm
+    cdef object _task, _context, _now, _crowding, _call_task, _queue, _lock, _alarm
     cdef Signer _signer
     cdef double _heartbeat
     cdef dict _open, _task_to_endpoint, _endpoint_to_socket
-    cdef bint _has_worked, _asleep, _stopped
+    cdef bint _has_worked, _asleep, _stopped, _is_crowded
 
     cpdef seal_all(self)
     cpdef grant(self, object target, bytes grant, OpenBatch acks)
+    cpdef rest(self)
     cpdef rouse(self)
     cdef int _enqueue(self, OpenBatch batch) except -1
     @cython.locals(end=LinkEnd)

@@ -23,6 +23,9 @@ TICK = 0.01  # open batches leave at each tick, so they wait half of this on ave
 # The tick grows with the number of open batches. Otherwise a task with many targets would spend all
 # its time on sending frames.
 TICK_PER_BATCH, MAX_TICK = 0.002, 0.1
+# A task that gets under a third of a core fills many batches slowly, and frames would take most of
+# its time. So it keeps them open while it waits, and stretches its tick, up to a limit.
+CROWDED, FEW_BATCHES, MAX_CROWDED_TICK = 3, 3, 0.25
 KEEP_TICKING = 0.05  # seconds that the thread keeps ticking after the task's last work
 
 _HEARTBEAT, _CREDIT = Kind.HEARTBEAT, Kind.CREDIT
@@ -57,7 +60,7 @@ class Transfer:
         self._task = task
         self._signer = signer
         self._context = context
-        self._now = clock.now
+        self._now, self._crowding = clock.now, clock.crowding
         self._heartbeat = heartbeat
         self._call_task = call_task
         self._queue: deque[tuple[int, Kind, Any, list[Any] | None]] = deque()
@@ -66,7 +69,7 @@ class Transfer:
         # or use a socket at once.
         self._lock = threading.RLock()
         self._alarm = clock.queue()  # ends the thread's wait
-        self._has_worked = self._asleep = self._stopped = False
+        self._has_worked = self._asleep = self._stopped = self._is_crowded = False
         self._task_to_endpoint: dict[int, LinkEnd] = {}
         self._endpoint_to_socket: dict[tuple[str, int], Connection] = {}
 
@@ -84,6 +87,11 @@ class Transfer:
                 for batch in list(self._open):
                     self._enqueue(batch)
                 self._drain()
+
+    def rest(self) -> None:
+        """Sends the open batches, since the task is about to wait. A crowded task keeps many."""
+        if not self._is_crowded or len(self._open) <= FEW_BATCHES:
+            self.seal_all()
 
     def has_open_batches(self) -> bool:
         return bool(self._open)
@@ -134,7 +142,7 @@ class Transfer:
             while not self._stopped:
                 now = self._now()
                 if now >= tick:
-                    tick = now + min(max(TICK, len(self._open) * TICK_PER_BATCH), MAX_TICK)
+                    tick = now + self._next_tick()
                     # Skip the tick after a sleep, or the first new tuple would be sent in a batch
                     # of its own.
                     if not slept:
@@ -153,6 +161,16 @@ class Transfer:
             with self._lock:
                 for socket in self._endpoint_to_socket.values():
                     socket.close()
+
+    def _next_tick(self) -> float:
+        """Returns the seconds until the next tick, going by how many batches are open now."""
+        count = len(self._open)
+        if count > FEW_BATCHES:
+            crowding = self._crowding()
+            self._is_crowded = crowding >= CROWDED
+            if self._is_crowded:
+                return min(count * TICK_PER_BATCH * crowding, MAX_CROWDED_TICK)
+        return min(max(TICK, count * TICK_PER_BATCH), MAX_TICK)
 
     def _opened(self, batch: OpenBatch) -> None:
         self._open[batch] = None

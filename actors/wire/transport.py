@@ -65,6 +65,9 @@ class Clock(Protocol):
     def wall(self) -> float:
         """Returns seconds since the epoch."""
 
+    def crowding(self) -> float:
+        """Returns how many times as long the task's work has lately taken, for want of a core."""
+
     def queue(self) -> Queue: ...
 
     def spawn(self, function: Callable[[], object], name: str) -> Callable[[], None]:

@@ -186,6 +186,7 @@ class OutputCollector:
                 if route.one is not None:
                     route.one = batch  # for `last_targets`
                 return batch
+            self._worker.transfer.seal(batch)
             self._worker.wait_for_news(self._worker.step_of[batch.target])
 
 

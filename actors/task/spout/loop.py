@@ -282,7 +282,7 @@ class SpoutExecutor(Executor[Spout]):
         )
         is_slow = worker.worked() - worked > (calls or 1) * SLOW_CALL
         if is_slow or self.collector.ran_dry:
-            worker.transfer.seal_all()
+            worker.transfer.rest()
         self._burst = 1 if is_slow else min(2 * self._burst, MAX_BURST, self.announcer.pacer.stride)
         if calls:
             self._last_tuple = self.clock.now()

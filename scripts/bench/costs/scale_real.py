@@ -27,20 +27,17 @@ class Lines(Spout):
         self.lines = lines
 
     def open(self):
-        self.endless, self.sent, self.stopped = itertools.cycle(self.lines), 0, False
+        self.endless, self.sent = itertools.cycle(self.lines), 0
 
     def next_tuple(self):
-        if self.stopped:
-            self.emit([self.sent], stream="sent")
-            self.end()
-            return
         for line in itertools.islice(self.endless, 100):
             self.emit([line])
         self.sent += 100
 
     def deactivate(self):
         """A pause ends the input, since a drain would not call the counters' `finish`."""
-        self.stopped = True
+        self.emit([self.sent], stream="sent")
+        self.end()
 
     def positions(self):
         return {self.task.index: 0}
@@ -96,8 +93,7 @@ def measure(lines, shape):
         )
         memory = statistics.mean(task.memory_full_info().uss for task in tasks) / 2**20
         handle.deactivate()
-        handle.activate()
-        result = handle.wait(timeout=120)
+        result = handle.wait(timeout=60)
     found = sum((Counter(row.counts) for row in result[counts]), Counter())
     wanted = sum((expected(lines, row.lines) for row in result[source["sent"]]), Counter())
     if not found or found != wanted:
