@@ -180,7 +180,9 @@ class Remote(Folder):
         self._own = threading.local()
         self._own.system = system
         protocols = [system.protocol] if isinstance(system.protocol, str) else system.protocol
-        self._is_conditional = not _CONDITIONAL.isdisjoint(protocols)
+        # A store with no rename of its own keeps whole objects, and fsspec's would read a glob.
+        renames = type(system).mv.__module__ != "fsspec.spec"
+        self._writes_whole = not (renames and _CONDITIONAL.isdisjoint(protocols))
         self._made = False
 
     def names(self) -> list[str]:
@@ -201,7 +203,7 @@ class Remote(Folder):
                 system.pipe({self._path(name): data for name, data in files.items()})
 
     def create(self, name: str, data: bytes) -> None:
-        if self._is_conditional:
+        if self._writes_whole:
             return self._create_if_new(name, data)
         draft = _draft_of(name)  # so that a write that is cut short leaves no file of that name
         self.write({draft: data})
@@ -234,6 +236,7 @@ class Remote(Folder):
             return []
 
     def _create_if_new(self, name: str, data: bytes) -> None:
+        self.write({})
         try:
             with self._connection() as system:
                 system.pipe_file(self._path(name), data, mode="create")

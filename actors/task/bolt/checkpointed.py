@@ -31,5 +31,5 @@ class CheckpointedBolt(BoltExecutor):
             tokens = self.snapshots.dumps({"The token from prepare()": self._commits.tokens()})
             parts["tokens"] = self.snapshots.small_part("tokens", tokens)
         if self.state:
-            parts |= self.state.parts(self.snapshots, self._callbacks)
+            parts |= self.state.parts(self.snapshots, self._calls())
         return parts

@@ -122,6 +122,8 @@ class SpoutCollector(OutputCollector):
             raise EmitError(
                 "call agree() from next_tuple(), and not from open() or another thread."
             )
+        if not isinstance(proposals, Mapping):
+            raise TypeError(f"agree() takes a dict of ints, not {proposals!r}.")
         asked = dict(proposals)
         for number in (*asked, *asked.values()):
             if type(number) is not int:

@@ -125,6 +125,11 @@ def test_zstd_is_read_in_one_frame_or_several(tmp_path):
     assert read(TextSpout(tmp_path / "*")) == [("a",), ("b",), ("c",)]
 
 
+def test_an_unknown_kind_of_store_is_no_outage():
+    with pytest.raises(TopologyFailed, match="s33://bucket/x cannot be reached"):
+        following(TextSpout("s33://bucket/x", follow=True))[0].advance(1)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("follow", [False, True])
 def test_reads_from_s3_that_fail_are_made_again(relay, follow):

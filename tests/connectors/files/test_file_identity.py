@@ -142,7 +142,7 @@ def test_a_log_that_is_replaced_by_a_longer_copy_goes_on():
 
 def test_a_backup_is_never_read_and_a_named_copy_is():
     write("app.log", "a\n")
-    with Followed(TextSpout(["app.log", "app.log.old"], follow=True)) as run:
+    with Followed(TextSpout(["app.log", "copy.log"], follow=True)) as run:
         shutil.copyfile("app.log", "app.log.bak")
         write("app.log", "b\n", "a")
         assert run.new() == ["a", "b"]
@@ -150,8 +150,38 @@ def test_a_backup_is_never_read_and_a_named_copy_is():
         write("app.log", "c\n")
         assert run.new() == ["c"]
         run.crash("rows")
-        shutil.copyfile("app.log", "app.log.old")
+        shutil.copyfile("app.log", "copy.log")
         assert run.new() == ["c"]
+
+
+@pytest.mark.parametrize("copy", ["app.log.1", "app-2025-03-14.log"])
+def test_a_rotation_may_take_long_between_its_copy_and_its_truncation(copy):
+    write("app.log", "a\nb\n")
+    with Followed(TextSpout("app*", follow=True), tasks=1) as run:
+        assert run.new() == ["a", "b"]
+        shutil.copyfile("app.log", copy)
+        assert run.new(10) == []
+        write("app.log", "c\n")
+        assert run.new() == ["c"]
+
+
+def test_rotations_that_keep_the_extension_are_read_once_the_log_has_shown_that_habit():
+    write("app.log", "a\n")
+    write("app-2.log", "another\n")
+    assert run_a_while("app.log") == ["a"]
+    os.rename("app.log", "app.2.log")
+    write("app.1.log", "b\n")
+    write("app.log", "c\n")
+    assert run_a_while("app.log") == [*"abc"]
+
+
+def test_a_truncation_whose_copy_is_not_followed_is_never_silent(caplog):
+    write("app.log", "a\n")
+    with Followed(TextSpout("app.log", follow=True)) as run:
+        assert run.new() == ["a"]
+        write("app.log", "c\n")
+        assert run.new() == ["c"]
+    assert "app.log was truncated, and no followed file is a copy" in caplog.text
 
 
 def test_the_hole_that_a_writer_leaves_after_a_truncation_is_skipped():

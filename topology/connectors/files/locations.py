@@ -3,8 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -21,8 +20,7 @@ from .remote_file import RemoteFile
 _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "created")
 
 
-@dataclass(frozen=True)
-class ListedFile:
+class ListedFile(NamedTuple):
     """A file as it was when it was listed.
 
     For a remote file, `inode` is its URL and `modified` is a hash of its ETag and times. A folder

@@ -8,7 +8,7 @@ import lzma
 import os
 import sys
 import zlib
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, Any
 
 if sys.version_info >= (3, 14):
@@ -16,12 +16,14 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+# The largest window, as `zstd --long=31` writes. Memory is taken only as the file needs it.
+_open_zstd = partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31})
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _DECOMPRESSORS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
-    b"\x50\x2a\x4d\x18": zstd.open,  # pzstd begins with a frame that is skipped
+    b"\x28\xb5\x2f\xfd": _open_zstd,
+    b"\x50\x2a\x4d\x18": _open_zstd,  # pzstd begins with a frame that is skipped
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
 _DAMAGE = (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)

@@ -57,7 +57,9 @@ class Sqlite(Database):
         keys = [declared.upper() for _, declared, _, _, in_key, _ in found if in_key]
         # A version that is too old for STRICT tables ignores this pragma.
         listed = connection.exec_driver_sql(f"PRAGMA table_list({self.quote(self._table)})")
-        strict = listed.returns_rows and any(row.strict for row in listed.all())
+        tables = listed.all() if listed.returns_rows else []
+        strict = any(table.strict for table in tables)
+        has_rowid_alias = keys == ["INTEGER"] and not any(table.wr for table in tables)
         columns = {}
         for name, declared, not_null, default, in_key, hidden in found:
             nullable = not not_null or bool(in_key and keys == ["INTEGER"])
@@ -65,7 +67,8 @@ class Sqlite(Database):
             if strict and declared.upper() == "ANY":
                 convert = partial(_convert, "any")
             else:
-                convert = partial(_convert_strictly if strict else _convert, _affinity(declared))
+                exact = strict or (in_key and has_rowid_alias)
+                convert = partial(_convert_strictly if exact else _convert, _affinity(declared))
             columns[self.fold(name)] = SqlColumn(
                 declared, convert, nullable, required, bool(hidden)
             )

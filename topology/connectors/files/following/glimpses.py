@@ -13,7 +13,7 @@ from ..opened import Opened, UnreadableFile
 
 _SIZES = 2**12, 2**16  # how many bytes are read at first, and at most
 _ENDING = re.compile(rb"\r\n?|\n")
-_CLOCK_TICK = 20_000_000  # nanoseconds within which two changes may give a file the same time
+CLOCK_TICK = 20_000_000  # nanoseconds within which two changes may give a file the same time
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Glimpses:
 
     def of(self, entries: list[ListedFile]) -> dict[ListedFile, Glimpse]:
         """Leaves out a file that has moved since it was listed."""
-        steady = time.time_ns() - _CLOCK_TICK
+        steady = time.time_ns() - CLOCK_TICK
         found = {e: seen for e in entries if (seen := self._seen.get(e) or self._look(e))}
         self._seen = {entry: seen for entry, seen in found.items() if entry.touched < steady}
         return found

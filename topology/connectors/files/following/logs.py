@@ -6,7 +6,8 @@ A *log* is a path that is written to (its *live* file), together with the files 
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from rainband.topology.connectors.common.urls import is_url
 
@@ -22,8 +23,7 @@ _BEFORE = re.compile(rf"(.+?)({_STAMP})((?!{_COMPRESSED})\.[A-Za-z]+)(?:{_COMPRE
 _DATE = re.compile(r".20\d\d.?[01]\d.?[0-3]\d")
 
 
-@dataclass(frozen=True)
-class LogFile:
+class LogFile(NamedTuple):
     entry: ListedFile
     log: str  # the path that is written to
     named: bool  # one of the spout's patterns matches this file's own name
@@ -78,23 +78,30 @@ def _rank(member: LogFile) -> tuple[bool, bool, str]:
 
 def _under_all_names(locations: Locations, globs: Iterable[str]) -> Iterator[LogFile]:
     listing = local.Listing()
-    names: dict[str, list[str]] = {}  # for each folder, the patterns for the names in it
+    names: dict[str, tuple[str, ...]] = {}  # for each folder, the patterns for the names in it
     for pattern in globs:
         if is_url(pattern):
             yield from (LogFile(entry, entry.path, True) for entry in locations.matches(pattern))
             continue
         folders, name = local.split(pattern)
         for folder in listing.folders(folders):
-            names.setdefault(os.path.join(folder, ""), []).append(name)
+            folder = os.path.join(folder, "")
+            names[folder] = (*names.get(folder, ()), name)
     for folder, patterns in names.items():
         for name in listing.names(folder):
-            log = next((base for base in _bases(name) if _matches(base, patterns)), None)
-            stem = name.rpartition(".")[0]
-            log = stem if log == name and "." in stem and _matches(stem, patterns) else log
+            log, named = _classify(name, patterns)
             if log and (info := listing.file(folder + name)):
-                entry = ListedFile.of(folder + name, info)
-                yield LogFile(entry, folder + log, _matches(name, patterns))
+                yield LogFile(ListedFile.of(folder + name, info), folder + log, named)
     yield from (LogFile(entry, entry.path, True) for entry in locked_folders(listing))
+
+
+@lru_cache(maxsize=2**17)
+def _classify(name: str, patterns: tuple[str, ...]) -> tuple[str | None, bool]:
+    """Returns the name of the log that a file is in, if any, and whether a pattern matches it."""
+    log = next((base for base in _bases(name) if _matches(base, patterns)), None)
+    stem = name.rpartition(".")[0]
+    log = stem if log == name and "." in stem and _matches(stem, patterns) else log
+    return log, _matches(name, patterns)
 
 
 def _bases(name: str) -> list[str]:
@@ -104,5 +111,5 @@ def _bases(name: str) -> list[str]:
     return [*bases, after[1], name] if after else [*bases, name]
 
 
-def _matches(name: str, patterns: list[str]) -> bool:
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(local.fits(name, pattern) for pattern in patterns)

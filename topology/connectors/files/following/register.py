@@ -1,12 +1,15 @@
 """Keeps a task's record of its followed files in step with what is listed."""
 
+import math
 import os
+import time
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from rainband.topology.components.base import Spout
 from rainband.topology.connectors.common.outages import Unreachable
 from rainband.topology.connectors.common.urls import is_url, shown
+from rainband.topology.core.errors import TopologyError
 
 from ..cursor import LineCursor
 from ..fingerprint import Fingerprint
@@ -14,7 +17,7 @@ from ..locations import ListedFile, Locations
 from ..opened import UnreadableFile
 from ..remote import cause, outages
 from . import logs
-from .glimpses import glimpse
+from .glimpses import CLOCK_TICK, glimpse
 from .logs import LogFile
 from .past import Past
 from .records import FollowedFile, Key
@@ -24,6 +27,7 @@ from .tracing import Findings, Tracer
 MAX_FILES = 50_000  # for each task
 MORE_GONE = 1_000  # missing files that are remembered, beyond the most that were ever present
 SETTLE = 5.0  # seconds for which a rotated or missing file may still be written to
+MAX_COPYING = 60.0  # seconds that a rotation may take between its copy and its truncation
 MAX_AWAY = 600.0  # seconds for which unread lines are waited for, if their folder is missing
 _PAST = "past"
 
@@ -40,7 +44,8 @@ class Register:
         self._most = 0  # files that were present at one time
         self._number = 0
         self._awaited: set[str] = set()  # logs whose live file has nothing to read yet
-        self._in_flight: dict[ListedFile, float] = {}  # since when each has been as it is
+        self._in_flight: dict[ListedFile, float] = {}  # until when each is waited for
+        self._steady: list[LogFile] | None = None  # the last listing, if it left nothing to do
         self.losses: list[str] = []  # paths that were removed with lines unread
 
     def seek(self, positions: dict[Any, Any]) -> None:
@@ -66,6 +71,9 @@ class Register:
     def refresh(self) -> None:
         """Lists the files and finds what has become of each. Raises `Unreachable` if it cannot."""
         members = self._list()
+        if members == self._steady and not any(f.cursor.changed for f in self.files.values()):
+            return
+        began = time.time_ns()
         listed = self._shares.divide(members)
         if sum(seen.mine for seen in listed) > MAX_FILES:
             raise MemoryError(
@@ -85,6 +93,10 @@ class Register:
         self._most = max(self._most, len(self.files))
         while len(self._gone) > self._most + MORE_GONE:
             del self._gone[next(iter(self._gone))]
+        pending = found.new or found.spare or found.unsteady or len(listed) < len(members)
+        is_steady = not pending and all(f.missing_since is None for f in self.files.values())
+        is_steady = is_steady and all(m.entry.touched < began - CLOCK_TICK for m in members)
+        self._steady = members if is_steady else None
 
     def _list(self) -> list[LogFile]:
         members = []
@@ -94,7 +106,7 @@ class Register:
                     members += logs.members(self._locations, [url])
             local = [pattern for pattern in self._locations.patterns if not is_url(pattern)]
             return [*dict.fromkeys(members), *logs.members(self._locations, local)]
-        except Unreachable:
+        except (Unreachable, TopologyError):
             raise
         except Exception as error:  # each store raises its own types
             raise Unreachable(cause(error, self._locations.patterns)) from None
@@ -157,7 +169,10 @@ class Register:
             return self._forget(file)
         if file.is_owed and file.away and now - file.missing_since < MAX_AWAY:
             return
-        if file.emptied:
+        if file.emptied and not file.is_owed and not file.refused:
+            lost = "%s was truncated, and no followed file is a copy. Its last lines may be unread."
+            self._spout.log.warning(lost, path)
+        elif file.emptied:
             self._warn_of_truncation(file)
         elif file.is_owed and fate == "unlisted":
             self._spout.log.warning("%s is no longer followed, and has unread lines", path)
@@ -191,13 +206,12 @@ class Register:
     def _adopt(self, found: Findings, paths: set[str]) -> None:
         now, task = self._spout.now(), self._spout.task
         self._in_flight = {
-            seen.entry: self._in_flight.get(seen.entry, now) for seen in found.in_flight
+            seen.entry: self._in_flight.get(seen.entry, now + _patience(seen.member))
+            for seen in found.in_flight
         }
         for seen, spare in [*((s, False) for s in found.new), *((s, True) for s in found.spare)]:
             member, entry = seen.member, seen.entry
-            if member.log in found.unsteady or (
-                entry in self._in_flight and now - self._in_flight[entry] < SETTLE
-            ):
+            if member.log in found.unsteady or now < self._in_flight.get(entry, now):
                 continue
             # The number leaves the task's index, since two tasks may have files of one log.
             self._number += 1 + (task.index - self._number - 1) % task.count
@@ -257,6 +271,14 @@ def _describe(file: FollowedFile, seen: Sighting, paths: set[str]) -> None:
     left = file.was_live and seen.entry.path != first_log
     succeeded = left and (member.log == first_log or first_log in paths)
     file.rotated = succeeded or (member.is_rotation and (left or member.log in paths))
+
+
+def _patience(member: LogFile) -> float:
+    """Returns how long to wait for the original of a copy to be truncated or removed.
+
+    A copy such as app.log.1 or app.log.bak is the log's own for as long as the log begins with it.
+    """
+    return math.inf if member.has_suffix else MAX_COPYING if member.is_rotation else SETTLE
 
 
 def _names(members: Iterable[LogFile]) -> set[tuple[str, str, int | str]]:

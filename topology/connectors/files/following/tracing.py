@@ -6,6 +6,7 @@ as after compressing. Equal contents alone never make two files one: the first m
 their names or times must be related.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from .shares import Sighting, begin_alike
 
 T = TypeVar("T")
 
+_DIGITS = re.compile(r"\d+(?=[^/]*$)")
 _CHECKED_WHOLE = 2**18  # a file that grows is checked throughout, up to this size
 _MAX_COMPARED = 16  # the newest files of its mark, and of its log, that a new file is compared with
 
@@ -61,6 +63,11 @@ class Tracer:
             self._trace_by_contents(file, alike)
         by_mark = _grouped(local, lambda seen: seen.glimpse.mark)
         by_log = _grouped(local, lambda seen: (seen.glimpse.mark, seen.member.log))
+        self._rotated_like = {
+            _DIGITS.sub("", uncompressed(seen.entry.path)): seen.entry.modified
+            for file, seen in reversed(self._found.kept.items())
+            if file.was_live and not seen.member.named and seen.member.log == file.log
+        }
         lost_by_mark = _grouped(lost, lambda file: file.mark)
         for seen in [seen for seen in own if seen in self._free]:
             mark = seen.glimpse.mark
@@ -177,7 +184,7 @@ class Tracer:
             found.new.append(seen)
             if self._is_copy(seen, alike, self._may_be_moving):
                 found.in_flight.add(seen)
-        elif member.is_rotation:
+        elif member.is_rotation or self._follows_a_rotation(seen):
             spare = (
                 is_past(self._locations, self._past, member)
                 or self._is_copy(seen, alike, self._may_be_backup)
@@ -185,6 +192,11 @@ class Tracer:
             )
             (found.spare if spare else found.new).append(seen)
             del self._free[seen]
+
+    def _follows_a_rotation(self, seen: Sighting) -> bool:
+        """Whether the live file was renamed to a name like this one, and this one is no older."""
+        since = self._rotated_like.get(_DIGITS.sub("", uncompressed(seen.entry.path)))
+        return since is not None and seen.entry.modified >= since
 
     def _is_copy(
         self, seen: Sighting, alike: list[Sighting], suspect: Callable[[Sighting, Sighting], bool]

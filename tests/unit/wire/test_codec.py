@@ -58,7 +58,7 @@ def test_floats_keep_every_bit(bits):
 
 @given(scalars, st.data())
 def test_a_cut_payload_is_refused_not_overrun(value, data):
-    contents, _ = encoded([value, ""] if value in (None, True, False, "") else [value])
+    contents, *_ = encoded([value, ""] if value in (None, True, False, "") else [value])
     cut = data.draw(st.integers(1, len(contents) - 1))
     try:
         assert decode(contents[:cut], None) == [value]
