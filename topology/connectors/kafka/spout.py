@@ -208,7 +208,8 @@ class KafkaSpout(Spout):
         Returns False unless all the records are valid, of one partition, and short of its stop.
         """
         last, kind = messages[-1], type(messages[-1])
-        wanted = (kind.partition, last.partition()), (kind.topic, last.topic())
+        wanted = [(kind.partition, last.partition())]
+        wanted += [(kind.topic, last.topic())] if len(self._topics) > 1 else []
         alike = (countOf(map(part, messages), value) == len(messages) for part, value in wanted)
         if not self._read_all or any(map(kind.error, messages)) or not all(alike):
             return False
