@@ -121,7 +121,7 @@ def simulated():
         bolt.emit([1 // tup.n])
 
     topology, source = numbers(10)
-    observed = topology.bolt("observe", Do(observe), inputs=source, tasks=2)
+    observed = topology.bolt("observe", Do(observe), inputs=source.all(), tasks=2)
     topology.bolt("rejects", Do(lambda bolt, tup: None), inputs=observed.errors)
     with Stepped(topology) as run, Recordings() as recordings, server() as port:
         recordings.add(run.advance(1))
@@ -133,7 +133,7 @@ def test_the_buckets_of_several_tasks_can_be_summed(simulated):
     for family in text_string_to_metric_families(ask(simulated, "/metrics")[1]):
         for sample in (s for s in family.samples if s.name == "rainband_user_size_bucket"):
             summed[sample.labels["le"]] = summed.get(sample.labels["le"], 0) + sample.value
-    assert summed == {"1.0": 5, "1024.0": 10, "+Inf": 10}
+    assert summed == {"1.0": 10, "1024.0": 20, "+Inf": 20}
 
 
 def test_the_keys_are_those_that_were_released(simulated):

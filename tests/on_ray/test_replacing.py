@@ -45,7 +45,7 @@ def test_a_failed_replacement_keeps_the_task_counts_of_a_rebalance():
             handle.kill(drain=False)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_topology_outlasts_a_failed_replacement(tmp_path):
     def version(bolt, **settings):
         return summing("twice", bolt, tasks=1, checkpoints=tmp_path, **settings)

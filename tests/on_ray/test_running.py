@@ -88,7 +88,7 @@ def test_resources_labels_and_other_topologies_decide_the_place(cluster):
         assert values(first.kill(), out) == ["0"] * 4
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_twenty_tasks_run_and_a_local_shuffle_stays_on_its_node():
     topology, source = numbers(2000, tasks=2)
     stamp = Do(lambda b, t: b.emit([t._task, b.task.id]), ["sender", "receiver"])

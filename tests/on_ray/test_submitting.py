@@ -39,7 +39,7 @@ class FailsAt(Sum):
         super().process(tup)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_replacement_is_checked_first_and_carries_the_state_on(cluster):
     with submit(summing("a/b")) as first:
         until(lambda: exact_count(first) > 20)
@@ -73,7 +73,7 @@ def test_a_replacement_is_checked_first_and_carries_the_state_on(cluster):
         attach("a/b")
 
 
-@pytest.mark.parametrize("heirs", ["same", "other"])
+@pytest.mark.parametrize("heirs", ["same", pytest.param("other", marks=pytest.mark.long)])
 @pytest.mark.slow
 def test_a_failed_replacement_leaves_the_checkpoints_as_they_were(tmp_path, heirs):
     with submit(summing("kept", checkpoints=tmp_path / "same")) as handle:
@@ -180,7 +180,7 @@ def test_a_watcher_that_reads_nothing_holds_nothing_up():
         assert 0 < len(live._inbox.rows) <= 10_000
 
 
-@pytest.mark.parametrize("cause", ["slow", "hot_key"])
+@pytest.mark.parametrize("cause", ["slow", pytest.param("hot_key", marks=pytest.mark.long)])
 @pytest.mark.slow
 def test_the_status_names_the_cause_in_a_chain_of_four(cause):
     def step(seconds):

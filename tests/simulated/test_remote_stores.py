@@ -77,6 +77,7 @@ def test_a_busy_ftp_server_is_not_taken_for_an_empty_one(tmp_path, monkeypatch, 
         assert not refusals and status.state == "running" and status.checkpoints.completed > before
 
 
+@pytest.mark.long
 def test_a_lost_reply_to_a_manifest_on_s3_does_not_stop_checkpoints(relay):
     lost = []
 

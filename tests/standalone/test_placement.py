@@ -55,7 +55,7 @@ def run(program, environment, request):
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_task_goes_to_a_head_with_no_cpus_or_a_draining_node(environment, request):
     done = run(PROGRAM, environment, request)
     assert done.returncode == 0, done.stderr

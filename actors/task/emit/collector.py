@@ -188,6 +188,7 @@ class OutputCollector:
                 return batch
             self._worker.transfer.seal(batch)
             self._worker.wait_for_news(self._worker.step_of[batch.target])
+            self._worker.attention.ask()  # much may have come meanwhile
 
 
 # Errors are built out of line, which keeps the compiled methods above small and quick.

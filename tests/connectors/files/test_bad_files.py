@@ -131,7 +131,7 @@ def test_an_unknown_kind_of_store_is_no_outage():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize("follow", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_reads_from_s3_that_fail_are_made_again(relay, follow):
     lines = [f"{n:0100}" for n in range(3000)]
     data = "".join(line + "\n" for line in lines).encode()

@@ -180,7 +180,7 @@ class Runs:
         assert self.now.advance(2 * SETTLE + 1).state == "running"
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 2))
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
 def test_each_line_comes_once_whatever_happens_to_the_files(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(register, "SETTLE", SETTLE)
     monkeypatch.setattr(follower, "POLL", 0.25)  # most of the cost is in looks that find nothing

@@ -1,5 +1,6 @@
 """Implements a connector's `fields=`: checks it, and converts each cell to its field's type."""
 
+import functools
 import re
 import reprlib
 import unicodedata
@@ -101,10 +102,15 @@ class FieldConverter:
         self._nulls = conventions.nulls if text or not takes_text else frozenset()
         # In a field that cannot hold text, "n/a" can only be a null, so its case is ignored.
         self._folded = set() if takes_text else {null.casefold() for null in conventions.nulls}
+
+    @functools.cached_property
+    def quick(self) -> CellReader:
+        """Reads what `read` does, and plain cells faster. It cannot be pickled."""
+        conventions = self._conventions
         mark = conventions.decimal or ("." if conventions.prefer_point else None)
-        # This gives the same as `read`. A null such as "2000-01-01t00:00" is plain in upper case.
+        # A null such as "2000-01-01t00:00" is plain in upper case.
         nulls = self._nulls.union(map(str.upper, self._folded))
-        self.quick = CellReader(kind, nulls, mark, self.read)
+        return CellReader(self._kind, nulls, mark, self.read)
 
     def read(self, cell: Any) -> Any:
         """Converts one cell, or raises a ValueError that names the field, the value and a fix."""
