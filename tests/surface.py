@@ -17,7 +17,7 @@ from rainband.topology import Spout, Topology, Tumbling
 LISTED = Path(__file__).with_name("surface.txt")
 MODULES = ["topology", "topology.agg", "topology.connectors", "topology.storm", "actors"]
 # Users get these from Rainband, and never build one.
-HANDED_OUT = {"Batch", "Handle", "Result", "Status", "Stream", "Tuple", "Window"}
+HANDED_OUT = {"Batch", "Handle", "Result", "Status", "Stream", "Table", "Tuple", "Window"}
 UNTYPED = "???"
 OPERATORS = {"__getitem__", "__getattr__", "__iter__", "__next__", "__len__", "__enter__"}
 

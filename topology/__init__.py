@@ -8,18 +8,20 @@ from .components.grouping import Grouping
 from .components.list_spout import ListSpout
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
+from .components.tables import TableFields
 from .core.errors import EmitError, TopologyError, TopologyFailed
 from .core.tuples import Tuple
 from .operators import agg
 from .operators.folds import Window
-from .operators.windows.kinds import Counted, Session, Sliding, Tumbling
-from .streams import Stream
+from .operators.windows.kinds import Calendar, Counted, Session, Sliding, Tumbling
+from .streams import Stream, Table
 
 __all__ = [
     "AsyncBolt",
     "Batch",
     "BatchBolt",
     "Bolt",
+    "Calendar",
     "Counted",
     "EmitError",
     "Grouping",
@@ -31,6 +33,8 @@ __all__ = [
     "Spout",
     "StatefulBolt",
     "Stream",
+    "Table",
+    "TableFields",
     "Topology",
     "TopologyError",
     "TopologyFailed",

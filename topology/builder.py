@@ -27,9 +27,9 @@ from .core.graph import (
     Storage,
 )
 from .core.times import Duration, TimeUnit, seconds
-from .plan import drpc, planner, program
+from .plan import drpc, planner, program, routing, tables
 from .plan.program import StepSource
-from .streams import Stream, Subscription
+from .streams import Stream, Subscription, stream_of
 
 Location = str | os.PathLike[str]
 Source = Stream | Subscription
@@ -115,7 +115,9 @@ class Topology:
         )
         self._steps: dict[str, Step] = {}
         self._code: dict[str, StepSource] = {}
-        self._unused_windows: list[Stream] = []  # the streams of windows with nothing after them
+        # The windows and frames with nothing after them: each one's step, and the warning.
+        self._unfinished: dict[object, tuple[str, str]] = {}
+        self._helpers: dict[str, set[str]] = {}  # the steps that were added for another's sake
 
     def spout(
         self,
@@ -211,7 +213,9 @@ class Topology:
             labels: as in `spout`.
         """
         validation.check(name, bolt, Bolt)
-        shuffled = isinstance(inputs, Stream) and tasks != 1
+        subscriptions = self._inputs(name, inputs)
+        bolt = tables.reader(name, bolt, subscriptions, self._steps)
+        shuffled = type(inputs) is Stream and tasks != 1
         validation.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
         streams = validation.streams(name, bolt)
         self._refuse_second_writer(name, bolt)
@@ -220,7 +224,7 @@ class Topology:
             bolt,
             retries if isinstance(retries, Retry) else Retry(retries),
             tasks,
-            inputs=self._inputs(name, inputs),
+            inputs=subscriptions,
             demand=checks.demand(cpus, gpus, memory, resources, labels),
             tick=None if tick is None else seconds("tick", tick),
             timeout=None if timeout is None else seconds("timeout", timeout),
@@ -241,6 +245,7 @@ class Topology:
         if name not in self._steps:
             raise TopologyError(f"There is no step {name!r}. {checks.choices(name, self._steps)}")
         gone = self._graph().from_steps([name])
+        gone |= {helper for name in gone for helper in self._helpers.pop(name, ())}
         removed, ids = [name for name in self._steps if name in gone], itertools.count()
         self._steps = {
             name: replace(kept, tasks=tuple(next(ids) for _ in kept.tasks))
@@ -248,7 +253,7 @@ class Topology:
             if name not in gone
         }
         self._code = {name: self._code[name] for name in self._steps}
-        self._unused_windows = [s for s in self._unused_windows if s.component not in gone]
+        self._unfinished = {k: v for k, v in self._unfinished.items() if v[0] not in gone}
         return removed
 
     def describe(self) -> str:
@@ -267,15 +272,34 @@ class Topology:
         **settings: Any,
     ) -> Stream:
         """Adds a fluent step."""
-        spare = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
-        chosen = next(n for n in spare if n not in self._steps) if name is None else name
-        chosen = checks.name("a component", chosen)
+        chosen = self._spare_name(kind, name)
         count = len(self._step_of(after).tasks) if tasks is None else tasks
         stream = self.bolt(chosen, make(chosen), inputs=inputs, tasks=count, **settings)
         step = self._steps[chosen]
         named, sized = name is not None, tasks is not None
         self._steps[chosen] = replace(step, named=named, sized=sized, keeps_time=keeps_time)
         return stream
+
+    def _spare_name(self, kind: str, name: str | None) -> str:
+        spare = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
+        chosen = next(n for n in spare if n not in self._steps) if name is None else name
+        self._refuse_taken(chosen := checks.name("a component", chosen))
+        return chosen
+
+    def _refuse_taken(self, name: str) -> None:
+        if name in self._steps:
+            raise TopologyError(
+                f"There is already a component {name!r}; give this another name. To replace it, as "
+                f"when a notebook's cell runs again, first call topology.remove({name!r})."
+            )
+
+    def _join_helpers(self, name: str, helpers: set[str], named: bool) -> None:
+        """Notes the steps that were added for another, and whether the user named that one."""
+        self._helpers[name] = helpers
+        self._steps[name] = replace(self._steps[name], named=named)
+
+    def _known_key(self, stream: Stream) -> tuple[str, ...]:
+        return routing.known_key(self._graph(), self._code, stream.component, stream.name)
 
     def _refuse_second_writer(self, name: str, bolt: Bolt) -> None:
         target = bolt.exclusive_destination() if isinstance(bolt, Sink) else None
@@ -311,12 +335,7 @@ class Topology:
     def _add(
         self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any
     ) -> Stream:
-        name = checks.name("a component", name)
-        if name in self._steps:
-            raise TopologyError(
-                f"There is already a component {name!r}; give this another name. To replace it, as "
-                f"when a notebook's cell runs again, first call topology.remove({name!r})."
-            )
+        self._refuse_taken(name := checks.name("a component", name))
         first = sum(len(step.tasks) for step in self._steps.values())
         if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
@@ -324,7 +343,7 @@ class Topology:
         step = Step(name, tuple(range(first, first + tasks)), streams, **rest)
         source = StepSource(component, retry)
         self._steps[name], self._code[name] = program.fitted(step, source), source
-        return Stream(name, DEFAULT, self, streams)
+        return stream_of(self, name, DEFAULT, streams)
 
     def _inputs(self, name: str, inputs: Inputs) -> tuple[Input, ...]:
         keyed: list[tuple[Any, Any]]
@@ -376,12 +395,8 @@ class Topology:
         for name in self._settings.reset_watermarks - self._steps.keys():
             hint = checks.choices(name, self._steps)
             raise TopologyError(f"reset_watermarks names {name!r}, which is no step here. {hint}")
-        for windows in self._unused_windows:
-            warnings.warn(
-                f"The window() on {windows.component!r} does nothing. Follow it with aggregate() "
-                "or apply().",
-                stacklevel=2,
-            )
+        for step, advice in self._unfinished.values():
+            warnings.warn(advice.format(step), stacklevel=2)
         steps, code = dict(self._steps), dict(self._code)
         for name, component in stand_ins.items():
             code[name] = code[name]._replace(component=component)

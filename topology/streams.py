@@ -8,37 +8,29 @@ The examples in this module assume these imports:
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, Self, cast
 
 from .components.base import Bolt
 from .components.grouping import Grouping
-from .components.pipeline import Stage
 from .core import checks
 from .core.errors import TopologyError
 from .core.graph import ERRORS, Input, Rule
 from .core.pickling import ship
-from .core.times import Duration, TimeUnit, span
+from .core.times import Duration, TimeUnit
 from .core.tuples import Tuple
+from .fluent import adding, keyed, stateless, windows
+from .fluent import joins as joining
+from .fluent.windows import WindowKind
 from .operators import joins, stages
 from .operators.agg import Aggregate
-from .operators.folds import Accumulators, Applied, Fold, Window
-from .operators.stateless import Stateless
-from .operators.totals import Totals
-from .operators.windows.counted import CountedWindows
-from .operators.windows.grid import GridWindows
-from .operators.windows.kinds import Counted, Session, Sliding, Tumbling
-from .operators.windows.sessions import Sessions
+from .operators.folds import Accumulators, Fold, Window
+from .operators.tables.view import View
 
-Outputs = str | Sequence[str]
-WindowKind = Tumbling | Sliding | Session | Counted
+Outputs = str | Sequence[str] | type
 
 
 class Groupable:
     """The steps that can follow either a stream or its `by(...)`."""
-
-    def _grouped(self) -> "tuple[Subscription, tuple[str, ...]]":
-        """Returns the subscription that brings each key to one task, and the key's fields."""
-        raise NotImplementedError
 
     def aggregate(
         self,
@@ -50,7 +42,8 @@ class Groupable:
     ) -> "Stream":
         """Aggregates each key's tuples, and emits a row for each key at the end of input.
 
-        Without `by(...)` before it, one task aggregates the whole stream.
+        Without `by(...)` before it, one task aggregates the whole stream. The aggregate of a table
+        is a `Table`, which takes each row's old value back, and deletes a group with no rows.
 
         Args:
             every: if given, the keys that have changed are emitted this often instead.
@@ -66,21 +59,18 @@ class Groupable:
             >>> sorted(simulate(topology, collect=[totals])[totals])
             [Tuple(shop='a', total=3), Tuple(shop='b', total=5)]
         """
-        source, keys = self._grouped()
-        fields = source.stream.fields
-        _refuse_reserved(name=name, tasks=tasks, every=every)
-        period = None if every is None else span("every", every)
-        timed = source.stream._topology._is_timed(source.stream)
-        bolt = Totals(fields, keys, Accumulators(fields, aggregates), period, timed)
-        return _add_grouped("aggregate", bolt, source, keys, name, tasks, keeps_time=False)
+        return cast(Stream, keyed.aggregate(self, aggregates, every, name, tasks))
 
-    def window(self, window: WindowKind) -> "Windowed":
+    def window(self, window: WindowKind, allowed_lateness: Duration | None = None) -> "Windowed":
         """Cuts each key's tuples into windows. Follow it with `aggregate` or `apply`.
 
         The windows go by event time if the stream has it, and otherwise by the clock.
 
         Args:
-            window: a `Tumbling`, `Sliding`, `Session` or `Counted`.
+            window: a `Tumbling`, `Sliding`, `Calendar`, `Session` or `Counted`.
+            allowed_lateness: if given, a late tuple counts in each window whose end, plus this, its
+                partition's watermark had not reached. Above 0 the result is a `Table`, and such a
+                tuple updates its row. By default, no late tuple counts.
 
         Examples:
             >>> topology = Topology("example")
@@ -90,15 +80,80 @@ class Groupable:
             >>> [row.n for row in simulate(topology, collect=[minutes])[minutes]]
             [2, 1]
         """
-        if not isinstance(window, WindowKind):
-            raise TopologyError(
-                f"window() takes Tumbling(size), Sliding(size, every), Session(gap) or "
-                f"Counted(size), not {window!r}."
-            )
-        return Windowed(*self._grouped(), window)
+        return Windowed(self, window, windows.lateness_of(self, window, allowed_lateness))
+
+    def rolling(self, *, rows: int | None = None, within: Duration | None = None) -> "Framed":
+        """Gives each tuple a frame: itself and its key's tuples before it. Follow with `aggregate`.
+
+        This is SQL's `OVER`. It goes by event time, or without that by the order of arrival. With
+        neither argument, the frame has all the earlier tuples.
+
+        Args:
+            rows: the most tuples in the frame, counting the tuple itself.
+            within: how far back the frame reaches in event time. A tuple just that old counts.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> spout = ListSpout([[1, 10], [2, 20], [3, 60]], fields=["at", "amount"])
+            >>> payments = topology.spout("payments", spout, event_time="at")
+            >>> recent = payments.rolling(rows=2).aggregate(usual=agg.mean("amount"))
+            >>> [row.usual for row in simulate(topology, collect=[recent])[recent]]
+            [10.0, 15.0, 40.0]
+        """
+        return Framed(self, keyed.frame(self, rows, within))
+
+    def in_order(self, *, name: str | None = None, tasks: int | None = None) -> "Stream":
+        """Emits each key's tuples in order of event time, once the watermark has passed them.
+
+        Late tuples go to the result's stream `["late"]`.
+
+        Args:
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> spout = ListSpout([[2], [3], [1]], fields=["at"])
+            >>> ordered = topology.spout("events", spout, event_time="at", lag=5).in_order()
+            >>> [row.at for row in simulate(topology, collect=[ordered])[ordered]]
+            [1, 2, 3]
+        """
+        return cast(Stream, keyed.in_order(self, name, tasks))
+
+    def top(
+        self,
+        n: int,
+        *,
+        by: str | Sequence[str],
+        ascending: bool = False,
+        name: str | None = None,
+        tasks: int | None = None,
+    ) -> "Table":
+        """Makes a table of each group's first rows, with a last field `rank` that counts from 1.
+
+        The table's key is the group's fields and `rank`. None comes last, and a tie goes by the
+        other fields.
+
+        Args:
+            n: how many rows of each group to keep.
+            by: the field or fields to order by.
+            ascending: whether the least comes first. By default, the greatest does.
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> spout = ListSpout([["a", 3], ["b", 9], ["c", 5]], fields=["player", "score"])
+            >>> best = topology.spout("scores", spout).top(2, by="score")
+            >>> simulate(topology, collect=[best]).table(best)
+            [Tuple(player='b', score=9, rank=1), Tuple(player='c', score=5, rank=2)]
+        """
+        return cast(Table, keyed.top(self, n, by, ascending, name, tasks))
 
     def into(self, sink: Bolt, *, name: str | None = None, tasks: int = 1) -> "Stream":
         """Sends the tuples to a sink, or to any other bolt. Returns that bolt's default stream.
+
+        A sink that reads a table upserts and deletes by the table's key, if it can.
 
         Args:
             sink: an instance of the bolt.
@@ -120,7 +175,8 @@ class Groupable:
             )
         source: Any = self
         stream = getattr(source, "stream", source)
-        return _add(stream, type(sink).__name__, name, lambda _: sink, source, tasks)
+        added = adding.add(stream, type(sink).__name__, name, lambda _: sink, source, tasks)
+        return cast(Stream, added)
 
 
 @dataclass(frozen=True)
@@ -135,6 +191,7 @@ class Stream(Groupable):
     name: str
     _topology: Any = field(repr=False)
     _streams: Mapping[str, tuple[str, ...]] = field(repr=False, compare=False)
+    _closing: adding.Closing | None = field(default=None, repr=False, compare=False)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -153,7 +210,11 @@ class Stream(Groupable):
         Args:
             name: a stream that the component declares in its `outputs`.
         """
-        other = Stream(self.component, name, self._topology, self._streams)
+        other = (
+            self
+            if name == self.name
+            else stream_of(self._topology, self.component, name, self._streams)
+        )
         _ = other.fields
         return other
 
@@ -219,12 +280,13 @@ class Stream(Groupable):
         outputs: Outputs,
         name: str | None = None,
         tasks: int | None = None,
-    ) -> "Stream":
-        """Turns each tuple into one new tuple.
+    ) -> Self:
+        """Turns each tuple into one new tuple. On a table, it must leave the key as it is.
 
         Args:
             fn: takes a tuple, and returns a value for each of `outputs`.
-            outputs: the new fields. If it is one plain string, `fn` returns that field's value.
+            outputs: the new fields, or a record class whose instances `fn` returns. If it is one
+                plain string, `fn` returns that field's value.
             name: the step's name. By default "map", with a number if that is taken.
             tasks: how many tasks run the step. By default, as many as run the step before.
 
@@ -235,8 +297,7 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[sized])[sized]
             [Tuple(word='rain', size=4)]
         """
-        checks.function("map", fn, yields=False)
-        return _add_stage("map", stages.Map, [self], fn, outputs, name, tasks)
+        return cast(Self, stateless.map_(self, fn, outputs, name, tasks))
 
     def flat_map(
         self,
@@ -261,8 +322,7 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[words])[words]
             [Tuple(word='light'), Tuple(word='rain')]
         """
-        checks.function("flat_map", fn)
-        return _add_stage("flat_map", stages.FlatMap, [self], fn, outputs, name, tasks)
+        return cast(Stream, stateless.flat_map(self, fn, outputs, name, tasks))
 
     def filter(
         self,
@@ -270,8 +330,8 @@ class Stream(Groupable):
         *,
         name: str | None = None,
         tasks: int | None = None,
-    ) -> "Stream":
-        """Keeps the tuples that pass a test.
+    ) -> Self:
+        """Keeps the tuples that pass a test. On a table, a row that stops passing is deleted.
 
         Args:
             fn: takes a tuple, and returns whether to keep it.
@@ -285,8 +345,92 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[odd])[odd]
             [Tuple(n=1), Tuple(n=3)]
         """
-        checks.function("filter", fn, yields=False)
-        return _add_stage("filter", stages.Filter, [self], fn, self.fields, name, tasks)
+        return cast(Self, stateless.filter_(self, fn, name, tasks))
+
+    def assign(self, /, **functions: Any) -> Self:
+        """Adds fields to each tuple, or replaces them. Each function gets the tuple as it came.
+
+        Args:
+            **functions: for each field, a function of the tuple. A `name=` or `tasks=` that is no
+                function is the step's setting, as in `map`.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> sales = topology.spout("sales", ListSpout([[2, 5]], fields=["n", "price"]))
+            >>> priced = sales.assign(total=lambda t: t.n * t.price)
+            >>> simulate(topology, collect=[priced])[priced]
+            [Tuple(n=2, price=5, total=10)]
+        """
+        return cast(Self, stateless.assign(self, functions))
+
+    def select(self, /, *fields: str, **renamed: Any) -> Self:
+        """Keeps only some fields of each tuple, in the order given.
+
+        Args:
+            *fields: the fields to keep as they are.
+            **renamed: each new name, with the field that it takes. A `name=` or `tasks=` that
+                gives no field is the step's setting, as in `map`.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> sales = topology.spout("sales", ListSpout([[7, 2, 5]], fields=["id", "n", "price"]))
+            >>> short = sales.select("id", cost="price")
+            >>> simulate(topology, collect=[short])[short]
+            [Tuple(id=7, cost=5)]
+        """
+        return cast(Self, stateless.select(self, fields, renamed))
+
+    def distinct(
+        self,
+        *fields: str,
+        within: Duration | None = None,
+        name: str | None = None,
+        tasks: int | None = None,
+    ) -> "Stream":
+        """Keeps the first tuple of each key, and drops its repeats.
+
+        Args:
+            *fields: the fields that make up the key. By default, all of them.
+            within: how long after that tuple a key is forgotten, in event time if the stream has
+                it and otherwise by the clock. By default, no key ever is.
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> spout = ListSpout([[7, 0], [7, 30], [7, 90]], fields=["id", "at"])
+            >>> once = topology.spout("orders", spout, event_time="at").distinct("id", within=60)
+            >>> simulate(topology, collect=[once])[once]
+            [Tuple(id=7, at=0), Tuple(id=7, at=90)]
+        """
+        return cast(Stream, keyed.distinct(self, fields, within, name, tasks))
+
+    def to_table(
+        self,
+        key: str | Sequence[str] | None = None,
+        *,
+        deleted: str | Callable[[Tuple], object] | None = None,
+        name: str | None = None,
+        tasks: int | None = None,
+    ) -> "Table":
+        """Makes a table, in which each tuple replaces the row of its key.
+
+        Args:
+            key: the field or fields that identify a row. By default, the key of the keyed step
+                before, and `window_start` if the stream has that.
+            deleted: a field, or a function of the tuple, that is true if it removes the row.
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> rows = [[1, "Ann", False], [2, "Bo", False], [1, "Anna", False], [2, "Bo", True]]
+            >>> edits = topology.spout("edits", ListSpout(rows, fields=["id", "who", "gone"]))
+            >>> people = edits.to_table("id", deleted="gone")
+            >>> simulate(topology, collect=[people]).table(people)
+            [Tuple(id=1, who='Anna', gone=False)]
+        """
+        return cast(Table, keyed.to_table(self, key, deleted, name, tasks))
 
     def union(
         self, *others: "Stream", name: str | None = None, tasks: int | None = None
@@ -306,13 +450,18 @@ class Stream(Groupable):
             >>> sorted(simulate(topology, collect=[both])[both])
             [Tuple(n=1), Tuple(n=2)]
         """
-        for other in others:
-            if _stream("union", other).fields != self.fields:
+        for other in (self, *others):
+            adding.refuse_table("union", _stream("union", other))
+            if other.fields != self.fields:
                 raise TopologyError(
                     f"union() needs the same fields in the same order, and has {self.fields} and "
                     f"{other.fields}. Use map() on one first."
                 )
-        return _add_stage("union", stages.Forward, [self, *others], None, self.fields, name, tasks)
+        sources = [self, *others]
+        added = stateless.add_stage(
+            "union", stages.Forward, sources, None, self.fields, name, tasks
+        )
+        return cast(Stream, added)
 
     def with_time(
         self,
@@ -351,32 +500,40 @@ class Stream(Groupable):
         """
         if not isinstance(field, str):
             raise TopologyError(f"with_time() takes the name of a field, not {field!r}.")
-        timing = {"lag": lag, "idle_after": idle_after, "advance_when_idle": advance_when_idle}
-        return _add_stage(
+        adding.refuse_table("with_time", self, "Take the time before to_table(). ")
+        timing: dict[str, Any] = {
+            "lag": lag,
+            "idle_after": idle_after,
+            "advance_when_idle": advance_when_idle,
+        }
+        added = stateless.add_stage(
             "with_time", stages.Forward, [self], None, self.fields, name, tasks,
             event_time=field, time_unit=time_unit, max_ahead=max_ahead, **timing,
         )  # fmt: skip
+        return cast(Stream, added)
 
     def join(
         self,
         other: "Stream",
         *,
         on: joins.On,
-        within: joins.Within,
+        within: joins.Within | None = None,
         how: joins.How = "inner",
         suffix: str = "_right",
         name: str | None = None,
         tasks: int | None = None,
-    ) -> "Stream":
-        """Pairs each tuple with those of another stream that have its key and are near in time.
+    ) -> Self:
+        """Pairs each tuple with those of another stream that have its key, or joins two tables.
 
-        As in SQL, a key with a `None` matches nothing.
+        As in SQL, a key with a `None` matches nothing. The join of two tables is a table, which
+        follows both. Its key is both sides' keys, less one that `on` covers.
 
         Args:
             other: the right side. This stream is the left.
             on: the key: a field, a list of fields, or a dict from left fields to right fields.
             within: how far apart two times may be. A pair `(low, high)` bounds the right's time
-                minus the left's. Both ends count.
+                minus the left's. Both ends count. Without it, a join of streams must be inner, and
+                keeps every tuple.
             how: "left", "right" or "outer" also emits that side's unmatched tuples, with `None`s.
             suffix: is added to the name of a right field that the left side has too.
             name: the step's name, by which a later run finds its state.
@@ -392,29 +549,92 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[prompt])[prompt]
             [Tuple(id=7, at=100, at_right=130)]
         """
-        keys = joins.pairs(on, self.fields, _stream("join", other).fields)
-        timed = [side._topology._is_timed(side) for side in (self, other)]
-        if timed[0] != timed[1]:
-            raise TopologyError(
-                f"Only the {joins.SIDES[timed[1]]} side of the join has event time. Give the other "
-                "some, with its spout's event_time= or with_time()."
-            )
-        spouts = self._topology._spouts_behind(self), other._topology._spouts_behind(other)
-        bolt = joins.Join(self.fields, other.fields, keys, within, how, suffix, timed[0], spouts)
-        inputs = {"left": self.by(*keys), "right": other.by(*keys.values())}
-        return _add(self, "join", name, lambda _: bolt, inputs, tasks)
+        sides = joining.sides_of(self, _stream("join", other), on, suffix)
+        return cast(Self, joining.join(self, other, sides, within, how, name, tasks))
 
-    def _grouped(self) -> "tuple[Subscription, tuple[str, ...]]":
-        return self.global_(), ()
+    def join_asof(
+        self,
+        other: "Stream",
+        *,
+        on: joins.On,
+        how: Literal["left", "inner"] = "left",
+        suffix: str = "_right",
+        allowed_lateness: Duration | None = None,
+        name: str | None = None,
+        tasks: int | None = None,
+    ) -> "Stream":
+        """Adds to each tuple the other side's latest version at or before the tuple's event time.
 
-    def _key(self, fields: tuple[str, ...]) -> tuple[str, ...]:
+        A tuple waits until the other side's watermark has passed its time. A deleted row matches
+        nothing. Tuples that are too late go to the result's stream `["late"]`.
+
+        Args:
+            other: a table or a stream, with event time.
+            on: the key, as in `join`. For a table, it must be the table's key.
+            how: "left" gives `None`s to a tuple with no match, and "inner" drops it.
+            suffix: is added to the name of a right field that the left side has too.
+            allowed_lateness: how late a tuple may be, for which old versions are kept. By default,
+                as late as could still count in a later window that has `allowed_lateness=`.
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the left side's step.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> ordered = ListSpout([["USD", 15], ["USD", 25]], fields=["currency", "at"])
+            >>> quotes = [["USD", 10, 0.9], ["USD", 20, 0.8]]
+            >>> quoted = ListSpout(quotes, fields=["currency", "at", "rate"])
+            >>> orders = topology.spout("orders", ordered, event_time="at")
+            >>> rates = topology.spout("rates", quoted, event_time="at")
+            >>> priced = orders.join_asof(rates, on="currency")
+            >>> [(row.at, row.rate) for row in simulate(topology, collect=[priced])[priced]]
+            [(15, 0.9), (25, 0.8)]
+        """
+        sides = joining.sides_of(self, _stream("join_asof", other), on, suffix)
+        joined = joining.join_asof(self, other, sides, how, allowed_lateness, name, tasks)
+        return cast(Stream, joined)
+
+    def lookup(
+        self,
+        other: "Stream",
+        *,
+        on: joins.On,
+        how: Literal["left", "inner"] = "left",
+        suffix: str = "_right",
+        name: str | None = None,
+        tasks: int | None = None,
+    ) -> "Stream":
+        """Adds to each tuple the other side's current row. It needs no event time.
+
+        No tuple is looked up until the other side has ended, or has first caught up.
+
+        Args:
+            other: a table, or a stream whose latest tuple of each key counts.
+            on: the key, as in `join`. For a table, it must be the table's key.
+            how: "left" gives `None`s to a tuple with no match, and "inner" drops it.
+            suffix: is added to the name of a right field that the left side has too.
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the left side's step.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> orders = topology.spout("orders", ListSpout([[1], [2]], fields=["customer"]))
+            >>> people = topology.spout("people", ListSpout([[1, "Ann"]], fields=["id", "who"]))
+            >>> named = orders.lookup(people, on={"customer": "id"})
+            >>> simulate(topology, collect=[named])[named]
+            [Tuple(customer=1, id=1, who='Ann'), Tuple(customer=2, id=None, who=None)]
+        """
+        sides = joining.sides_of(self, _stream("lookup", other), on, suffix)
+        return cast(Stream, joining.lookup(self, other, sides, how, name, tasks))
+
+    def _key(self, fields: tuple[str, ...], method: str = "by") -> tuple[str, ...]:
         if not fields:
-            raise TopologyError("Name at least one field to group by, or use global_().")
+            cure = " to group by, or use global_()" if method == "by" else f" for {method}()"
+            raise TopologyError(f"Name at least one field{cure}.")
         for name in fields:
             if not isinstance(name, str):
                 raise TopologyError(
-                    f"Give each field's name as an argument, as in by('a', 'b'), not {name!r}. To "
-                    "group by something computed, map it to a field first."
+                    f"Give each field's name as an argument, as in {method}('a', 'b'), not "
+                    f"{name!r}. To use something computed, assign() it to a field first."
                 )
             if name not in self.fields:
                 raise TopologyError(
@@ -431,38 +651,122 @@ class Stream(Groupable):
 
 
 @dataclass(frozen=True)
+class Table(Stream):
+    """A stream of changes to rows. A tuple replaces the row of its key, or with `_deleted` set
+    removes it.
+
+    Its `filter`, `map`, `assign`, `select`, `aggregate`, `top` and `join` give tables. Once the
+    changes of a checkpoint are folded, each equals the batch query over the input until then.
+    """
+
+    _view: View = field(repr=False, compare=False, kw_only=True)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """The fields that identify a row. With none, the table has one row."""
+        shape = adding.shape_of(self)
+        assert shape
+        return shape.key
+
+    def changes(self, *, name: str | None = None, tasks: int | None = None) -> Stream:
+        """Makes a plain stream of the changes, whose first field `op` is "upsert" or "delete".
+
+        A delete is sure to have only the key's values. A field `op` of the table's own becomes
+        `row_op`.
+
+        Args:
+            name: the step's name. By default "changes", with a number if that is taken.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> edits = topology.spout("edits", ListSpout([[1, 0], [1, 1]], fields=["id", "gone"]))
+            >>> log = edits.to_table("id", deleted="gone").select("id").changes()
+            >>> simulate(topology, collect=[log])[log]
+            [Tuple(op='upsert', id=1), Tuple(op='delete', id=1)]
+        """
+        return cast(Stream, stateless.changes(self, name, tasks))
+
+
+@dataclass(frozen=True)
 class Subscription(Groupable):
     """A stream with a grouping, to be given as a bolt's `inputs` or followed by a keyed step."""
 
     stream: Stream
     _input: Input = field(repr=False)
 
-    def _grouped(self) -> "tuple[Subscription, tuple[str, ...]]":
-        if self._input.rule not in (Rule.FIELDS, Rule.GLOBAL):
-            raise TopologyError(
-                f"After {self._input.rule.value}(), no one task has all of a key. Use by(...)."
-            )
-        return self, self._input.fields
+
+class _Unfinished:
+    """A step that does nothing until a method follows it. The topology warns if none does."""
+
+    def __init__(self, source: Any, advice: str) -> None:
+        self._source, self._stream = source, adding.keys_of(source)[0]
+        self._stream._topology._unfinished[self] = self._stream.component, advice
+
+    def _finish(self) -> None:
+        self._stream._topology._unfinished.pop(self, None)
 
 
-class Windowed:
-    """A stream that is cut into windows.
+class Framed(_Unfinished):
+    """A stream in which each tuple has a frame, from `rolling`.
 
-    Each result starts with the key, `window_start` and `window_end`. Tuples that come too late for
-    their window go to the result's stream `["late"]`.
+    Late tuples go to the result's stream `["late"]`.
     """
 
-    def __init__(self, source: Subscription, keys: tuple[str, ...], window: WindowKind) -> None:
-        self._source, self._keys, self._window = source, keys, window
-        self._is_used = False
-        source.stream._topology._unused_windows.append(source.stream)
+    def __init__(self, source: Any, bounds: tuple[int | None, int | None]) -> None:
+        super().__init__(source, "The rolling() on {!r} does nothing. Follow it with aggregate().")
+        self._bounds = bounds
 
     def aggregate(
         self, *, name: str | None = None, tasks: int | None = None, **aggregates: Aggregate
     ) -> Stream:
+        """Emits each tuple with aggregates of its frame, once the watermark has passed it.
+
+        Without `rows=`, a key's tuples of one moment are all in each other's frames, as in SQL.
+
+        Args:
+            name: the step's name, by which a later run finds its state.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+            **aggregates: the fields to add, such as `n=agg.count()`.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> spout = ListSpout([["a", 0], ["a", 50], ["a", 100]], fields=["card", "at"])
+            >>> payments = topology.spout("payments", spout, event_time="at")
+            >>> busy = payments.by("card").rolling(within=60).aggregate(n=agg.count())
+            >>> [row.n for row in simulate(topology, collect=[busy])[busy]]
+            [1, 2, 2]
+        """
+        self._finish()
+        return cast(Stream, keyed.rolling(self._source, self._bounds, aggregates, name, tasks))
+
+
+class Windowed(_Unfinished):
+    """A stream that is cut into windows.
+
+    Each result starts with the key, `window_start` and `window_end`. Tuples that come too late for
+    their window go to the result's stream `["late"]`. A result that can change is a `Table`, whose
+    key is the stream's key and `window_start`.
+    """
+
+    def __init__(self, source: Any, window: WindowKind, lateness: int | None) -> None:
+        advice = "The window() on {!r} does nothing. Follow it with aggregate() or apply()."
+        super().__init__(source, advice)
+        self._window, self._lateness = window, lateness
+
+    def aggregate(
+        self,
+        *,
+        every: Duration | None = None,
+        name: str | None = None,
+        tasks: int | None = None,
+        **aggregates: Aggregate,
+    ) -> Stream:
         """Aggregates each key's tuples in each window, and emits a row when the window closes.
 
         Args:
+            every: if given, the result is a `Table`, and the open windows that have changed are
+                also emitted this often, by the clock.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             **aggregates: the result's fields after the window's bounds, such as `n=agg.count()`.
@@ -476,9 +780,9 @@ class Windowed:
             >>> row.shop, str(row.window_end), row.most
             ('a', '1970-01-01 00:01:00+00:00', 9)
         """
-        self._use()
-        _refuse_reserved(name=name, tasks=tasks)
-        return self._add(Accumulators(self._source.stream.fields, aggregates), name, tasks)
+        self._finish()
+        adding.refuse_reserved(name=name, tasks=tasks, every=every)
+        return self._add(Accumulators(self._stream.fields, aggregates), every, name, tasks)
 
     def apply(
         self,
@@ -505,80 +809,30 @@ class Windowed:
             >>> [row.text for row in simulate(topology, collect=[texts])[texts]]
             ['light rain']
         """
-        self._use()
-        return self._add(Applied(self._source.stream.fields, fn, outputs), name, tasks)
+        self._finish()
+        fold = windows.applied(self._stream, fn, outputs, self._lateness)
+        return self._add(fold, None, name, tasks)
 
-    def _use(self) -> None:
-        unused = self._source.stream._topology._unused_windows
-        if not self._is_used and self._source.stream in unused:
-            unused.remove(self._source.stream)
-        self._is_used = True
-
-    def _add(self, fold: Fold, name: str | None, tasks: int | None) -> Stream:
-        stream, window = self._source.stream, self._window
-        if fold.unmergeable and isinstance(window, Sliding | Session):
-            raise TopologyError(
-                f"{type(window).__name__} windows need {fold.unmergeable[0]}= to have a merge()."
-            )
-        kinds: Any = {Session: Sessions, Counted: CountedWindows}
-        timed = stream._topology._is_timed(stream)
-        bolt = kinds.get(type(window), GridWindows)(stream.fields, self._keys, fold, timed, window)
-        return _add_grouped("window", bolt, self._source, self._keys, name, tasks, timed)
+    def _add(
+        self, fold: Fold, every: Duration | None, name: str | None, tasks: int | None
+    ) -> Stream:
+        window = self._source, self._window, self._lateness
+        return cast(Stream, windows.add_window(*window, fold, every, name, tasks))
 
 
-def _refuse_reserved(**settings: Any) -> None:
-    for name, value in settings.items():
-        if isinstance(value, Aggregate):
-            raise TopologyError(f"{name}= is a setting of aggregate(). Call the result otherwise.")
+def stream_of(
+    topology: Any, component: str, name: str, streams: Mapping[str, tuple[str, ...]]
+) -> Stream:
+    """Returns one of a step's streams, as a `Table` if the step declares it to be one."""
+    step = topology._steps.get(component)
+    if step is None or name not in step.tables:
+        return Stream(component, name, topology, streams)
+    key = step.tables[name].key
+    view = View(component, streams[name], key, len(key))
+    return Table(component, name, topology, streams, _view=view)
 
 
 def _stream(method: str, other: Any) -> Stream:
     if not isinstance(other, Stream):
         raise TopologyError(f"{method}() takes streams, without a grouping, not {other!r}.")
     return other
-
-
-def _add(
-    after: Stream,
-    kind: str,
-    name: str | None,
-    make: Callable[[str], Bolt],
-    inputs: Any,
-    tasks: int | None,
-    **settings: Any,
-) -> Stream:
-    added: Stream = after._topology._operator(after, kind, name, make, inputs, tasks, **settings)
-    return added
-
-
-def _add_stage(
-    kind: str,
-    stage: type[stages.Forward],
-    sources: list[Stream],
-    function: Any,
-    outputs: Outputs,
-    name: str | None,
-    tasks: int | None,
-    **settings: Any,
-) -> Stream:
-    def make(name: str) -> Bolt:
-        bare = isinstance(outputs, str)
-        return Stateless(Stage(stage, name, checks.outputs(outputs), function, bare))
-
-    inputs = dict(enumerate(sources)) if len(sources) > 1 else sources
-    return _add(sources[0], kind, name, make, inputs, tasks, **settings)
-
-
-def _add_grouped(
-    kind: str,
-    bolt: Bolt,
-    source: Subscription,
-    keys: tuple[str, ...],
-    name: str | None,
-    tasks: int | None,
-    keeps_time: bool,
-) -> Stream:
-    if not keys and tasks not in (None, 1):
-        raise TopologyError(f"Without a key, {kind}() has one task. Use by(...) before it.")
-    count = tasks if keys else 1
-    return _add(source.stream, kind, name, lambda _: bolt, source, count, keeps_time=keeps_time)

@@ -1,11 +1,12 @@
 """Queries of a bolt's live state: each goes to the task that owns its key."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.core import keyhash, pickling
 from rainband.topology.core.errors import TopologyError
-from rainband.topology.core.graph import Step
-from rainband.topology.streams import Stream
+from rainband.topology.core.graph import Rule, Step
+from rainband.topology.streams import Stream, Table
 
 from ..protocol.messages import Answer, Query
 from ..store.resuming import not_keyed
@@ -17,12 +18,23 @@ from .roster import Roster
 def lookup(bolt: str | Stream, key: Any, *, as_text: bool = False) -> Lookup:
     """Builds the question, in the caller's process."""
     name = bolt.component if isinstance(bolt, Stream) else bolt
+    if isinstance(bolt, Table):
+        name, key = bolt._view.locate(key)
     return Lookup(name, pickling.dumps(key), keyhash.key_hash(key), as_text)
 
 
 def decode(value: bytes | None, default: Any) -> Any:
     """Reads the reply, in the caller's process."""
     return default if value is None else pickling.loads(value)
+
+
+def query(ask: Callable[[Lookup], bytes | None], bolt: str | Stream, key: Any, default: Any) -> Any:
+    """Asks for a key's state, or for a table's row."""
+    reply = ask(lookup(bolt, key))
+    if not isinstance(bolt, Table):
+        return decode(reply, default)
+    row = bolt._view.row(decode(reply, None), key)
+    return default if row is None else row
 
 
 class Queries:
@@ -37,7 +49,8 @@ class Queries:
         step = step_called(self._roster.graph, asked.bolt)
         if not step.stateful:
             raise TopologyError(f"{step.name!r} has no state to query: it is no StatefulBolt.")
-        if not step.keyed:
+        is_whole = step.tables and all(source.rule is Rule.GLOBAL for source in step.inputs)
+        if not step.keyed and not is_whole:
             raise _not_keyed(step, None)
         self.waiting[number] = asked
         if stable:
@@ -61,7 +74,8 @@ class Queries:
 
     def _forward(self, number: int, asked: Lookup) -> None:
         records = self._roster.of(asked.bolt)
-        owner = records[keyhash.owner(asked.hashed, len(records))]
+        is_keyed = records[0].step.keyed
+        owner = records[keyhash.owner(asked.hashed, len(records)) if is_keyed else 0]
         self._roster.send(owner, Query(number, asked.key, asked.as_text))
 
 

@@ -71,6 +71,8 @@ class Measures:
     queued: Mapping[int, int] = field(default_factory=dict)  # bytes, by the task that sent them
     watermark: float | None = None
     backlog: float | None = None
+    keys: int = 0  # in the task's state
+    state_bytes: int = 0  # of its last snapshot
     hot_key: HotKey | None = None
     slowest: SlowestPartition | None = None
     far_ahead: str | None = None  # the partition that took the watermark far past the clock

@@ -13,21 +13,30 @@ class Feeder(Spout):
 
     def __init__(self, streams: Mapping[str, tuple[str, ...]]) -> None:
         self.outputs = {name: fields for name, fields in streams.items() if name != ERRORS}
-        self.sent: list[bytes] = []
+        self.sent: list[bytes | int] = []  # pickled rows, and watermarks
         self.closed = False
 
     def add(self, values: Any, stream: str | None, partition: Any) -> None:
         self.sent.append(pickling.dumps((values, stream, partition)))
 
+    def add_watermark(self, micros: int) -> None:
+        self.sent.append(micros)
+
     def open(self) -> None:
         self.next = 0
 
     def next_tuple(self) -> None:
-        if self.next < len(self.sent):
-            values, stream, partition = pickling.loads(self.sent[self.next])
-            self.emit(values, stream=stream, partition=partition)
+        collector: Any = self._output_collector
+        while self.next < len(self.sent):
+            item = self.sent[self.next]
+            if isinstance(item, bytes):
+                values, stream, partition = pickling.loads(item)
+                self.emit(values, stream=stream, partition=partition)
+                self.next += 1
+                return
+            collector.promise_time(item)
             self.next += 1
-        elif self.closed:
+        if self.closed:
             self.end()
 
     def positions(self) -> dict[Any, Any]:

@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from rainband.topology import Stream, Topology, TopologyError, Tuple
+from rainband.topology import Stream, Table, Topology, TopologyError, Tuple
 from rainband.topology.components.base import Component
 from rainband.topology.components.context import Values
-from rainband.topology.core import checks, pickling
+from rainband.topology.core import checks, pickling, records
 from rainband.topology.core.graph import Step
-from rainband.topology.core.times import Duration
+from rainband.topology.core.times import Duration, Instant, micros
 from rainband.topology.core.times import seconds as to_seconds
 
 from ..collect import STEP, CollectSink
@@ -115,17 +115,41 @@ class Simulation:
                 else the default stream.
             partition: the partition that the rows belong to, for event time.
         """
-        name = self._step(spout).name
-        if name not in self._feeders:
-            raise TopologyError(f"{name!r} is not fed. Name it in Simulation(feed=[...]).")
-        self._check_running()
+        feeder = self._feeder(spout)
         if isinstance(spout, Stream) and stream is None:
             stream = spout.name
         rows = list(rows)
-        if not all(isinstance(row, Iterable) and not isinstance(row, str | bytes) for row in rows):
+        if not all(map(_is_row, rows)):
             raise TypeError("send takes a list of rows, so for one row write send(spout, [row]).")
         for row in rows:
-            self._feeders[name].add(row, stream, partition)
+            feeder.add(row, stream, partition)
+        self._wake_feeders()
+        self._run_until_idle()
+
+    def watermark(self, spout: Named, time: Instant) -> None:
+        """Moves a fed spout's watermark up to a time, with no tuple, and runs what falls due.
+
+        Args:
+            spout: the name of a spout in `feed`, or one of its streams. It must have `event_time=`.
+            time: the new watermark, as a datetime or in epoch seconds. No lag is taken from it.
+        """
+        feeder, step = self._feeder(spout), self._step(spout)
+        if step.timing is None:
+            raise TopologyError(
+                f"{step.name!r} has no event_time=, so it has no watermark. If a later step takes "
+                "the time, send a tuple with a later time instead."
+            )
+        feeder.add_watermark(micros(time))
+        self._wake_feeders()
+        self._run_until_idle()
+
+    def end(self, spout: Named) -> None:
+        """Ends the input of one fed spout, and returns when the topology is idle.
+
+        Args:
+            spout: the name of a spout in `feed`, or one of its streams.
+        """
+        self._feeder(spout).closed = True
         self._wake_feeders()
         self._run_until_idle()
 
@@ -197,14 +221,16 @@ class Simulation:
         return merged
 
     def query(self, bolt: Named, key: Any, default: Any = None) -> Any:
-        """Returns a copy of `self.state[key]` of a `StatefulBolt`, as `Handle.query` does.
+        """Returns a copy of a key's state, or a row of a `Table`, as `Handle.query` does.
 
         Args:
-            bolt: the step's name, or one of its streams.
-            key: the bolt's `.by` key: the bare value for one field, or a tuple for several.
+            bolt: the step's name, one of its streams, or a table.
+            key: the `.by` key, or the table's: a bare value for one field, or a tuple for several.
             default: what to return if the state has no such key.
         """
-        return queries.decode(self._ask(queries.lookup(bolt, key)), default)
+        if isinstance(bolt, Table):
+            self._checkpoint()  # this sends on the changes that earlier tables have merged
+        return queries.query(self._ask, bolt, key, default)
 
     def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
         """Calls a function that a `DrpcSpout` serves, as `Handle.call` does.
@@ -255,6 +281,15 @@ class Simulation:
             raise TopologyError(f"The topology has no step {name!r}. {hint}")
         return self._steps[name]
 
+    def _feeder(self, spout: Named) -> Feeder:
+        name = self._step(spout).name
+        if name not in self._feeders:
+            raise TopologyError(f"{name!r} is not fed. Name it in Simulation(feed=[...]).")
+        self._check_running()
+        if self._feeders[name].closed:
+            raise RuntimeError(f"The input of {name!r} has ended.")
+        return self._feeders[name]
+
     def _ask(self, question: Question) -> bytes | None:
         number = next(self._asked)
         self._world.handle(Ask(number, question))
@@ -267,7 +302,7 @@ class Simulation:
 
     def _checkpoint(self) -> None:
         coordinator = self._world.coordinator
-        if coordinator.roster.graph.checkpointed:
+        if coordinator.roster.graph.checkpointed and coordinator.outcome is None:
             coordinator.checkpoints.wanted = True
             self._world.handle(Tick())
         self._run_until_idle()
@@ -331,3 +366,8 @@ class Simulation:
             and runner.spec.step.is_spout
             and runner.spec.step.name not in self._feeders
         )
+
+
+def _is_row(value: object) -> bool:
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return is_many or records.is_record_class(type(value))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from rainband.topology import Stream, Tuple
+from rainband.topology import Stream, Table, Tuple
+from rainband.topology.core import nans
 from rainband.topology.core.graph import Graph
 
 from ..protocol.reports import Counts, ErrorNote, add_up
@@ -145,6 +146,26 @@ class Result:
                 f"{stream!r} was not collected. Pass the stream itself in collect=[...]."
             )
         return self._rows[stream]
+
+    def table(self, table: Stream) -> list[Tuple]:
+        """Returns the final rows of a collected table, in the order that they first came.
+
+        Args:
+            table: a `Table` that was passed in `collect=`.
+        """
+        if not isinstance(table, Table):
+            raise TypeError(
+                f"{table!r} is no table. For its tuples use result[stream], or collect "
+                "stream.to_table(key)."
+            )
+        rows: dict[object, Tuple] = {}
+        for change in self[table]:
+            key = nans.findable(tuple([change[field] for field in table.key]))
+            if change._deleted:
+                rows.pop(key, None)
+            else:
+                rows[key] = change
+        return list(rows.values())
 
     def __repr__(self) -> str:
         rows = {f"{s.component}.{s.name}": len(rows) for s, rows in self._rows.items()}

@@ -34,6 +34,7 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
             foreign_key = saved.foreign_key if step.stateful else None
             forgets = saved.forget_watermark or name in reset
             steps[name] = SavedStep(finished, foreign_key, parts, forgets)
+    _check_new_readers(manifest, graph, drop, where)
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
     if reason := cannot_rescale(adopted, graph):
         raise StoreError(reason)
@@ -47,6 +48,27 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
                 "one. Give it another name, to start it empty."
             )
     return adopted
+
+
+def _check_new_readers(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -> None:
+    """Refuses a new step that would lack the rows which a table had before this run."""
+    begun: dict[str, str] = {}  # for each step whose tables have rows, the step that keeps those
+    for step in graph.steps.values():
+        is_new = step.name not in manifest.steps and (step.stateful or step.commits)
+        for source in step.inputs:
+            shape = graph.steps[source.component].tables.get(source.stream)
+            if shape is None or source.component not in begun:
+                continue
+            table = begun[step.name] = begun[source.component]
+            if is_new and not step.in_driver and (shape.retracts or step.name not in drop):
+                cure = f", or pass drop_state=[{step.name!r}] to give it only the later changes"
+                cure *= not shape.retracts
+                raise StoreError(
+                    f"{step.name!r} is new, so it would lack the rows that the table {table!r} "
+                    f"had in {where}. Start afresh in another location{cure}."
+                )
+        if step.stateful and step.name in manifest.steps:
+            begun[step.name] = step.name
 
 
 def finished_tasks(manifest: Manifest, graph: Graph) -> set[int]:

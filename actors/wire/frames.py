@@ -26,6 +26,7 @@ class Kind(IntEnum):
     RESTED = 10  # the sender has caught up with its input; holds until its next tuples
     PARTITIONS = 11  # changes to a spout's partitions, for a later step that takes event time
     GUIDANCE = 12  # what that step tells the spout in return
+    LOADED = 13  # the sender has caught up for the first time; see task/time/loading.py
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from rainband.topology.core cimport raw
 from .buffer cimport Buffer, Reader
 from .codec cimport Row
 
-cdef int RUN, DEFINE, LATE, PARTITIONED, COST, EACH
+cdef int RUN, DEFINE, LATE, PARTITIONED, DELETED, COST, EACH
 
 @cython.final
 cdef class Run:
-    cdef int input, late
-    cdef int64_t micros, partition
+    cdef int input
+    cdef bint deleted
+    cdef int64_t micros, late, partition
     cdef uint64_t edge
     cdef bytes roots
 
@@ -28,14 +29,14 @@ cdef class OpenBatch(Buffer):
     cdef set _defined
     cdef list _parts
     cdef Py_ssize_t _apart
-    cdef int64_t _serial, _micros, _partition
+    cdef int64_t _serial, _micros, _late, _partition
     cdef int _input
 
     cpdef bint has_credit(self) noexcept
     @cython.locals(before=Py_ssize_t, at=Py_ssize_t, starts_run=bint)
     cdef bint add_tuple(
-        self, Row row, int input, int64_t micros, int64_t partition, int64_t serial, bytes roots,
-        uint64_t edge
+        self, Row row, int input, int64_t micros, int64_t late, int64_t partition, int64_t serial,
+        bytes roots, uint64_t edge
     ) except -1
     @cython.locals(at=Py_ssize_t)
     cpdef int add_verdict(self, int verdict, uint64_t root, uint64_t xor) except -1
@@ -46,5 +47,5 @@ cdef class OpenBatch(Buffer):
     cdef Py_ssize_t _record(self, int tag, Py_ssize_t fixed, bytes blob) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _define(self, dict definitions) except -1
-    @cython.locals(at=Py_ssize_t)
+    @cython.locals(at=Py_ssize_t, flags=int)
     cdef int _start_run(self, bytes roots, uint64_t edge) except -1

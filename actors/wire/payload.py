@@ -3,7 +3,7 @@
 A batch of tuples is a series of records:
 
       RUN     input, time, edge, roots     what the tuples up to the next RUN have in common
-              and perhaps a partition
+              and perhaps a partition, and a lateness
       DEFINE  key, pickled class           see pickling.py
       a tuple                              its values; see codec.py
 
@@ -29,14 +29,16 @@ from .pickling import Definitions, define
 
 RUN = 0
 DEFINE = 1
-LATE = 1 << 30  # this bit is set in a RUN's input if its tuples are late
-PARTITIONED = 1 << 29  # and this bit if the id of their partition follows the roots
+# The high bits of a RUN's input are flags, so that a run which needs none pays nothing for them.
+PARTITIONED = 1 << 29  # the id of the tuples' partition follows the roots
+LATE = 1 << 30  # how late the tuples are follows that
+DELETED = 1 << 28  # the tuples remove rows from a table
 COST, EACH = FRAME_COST, TUPLE_COST
 ACK_FRAME_SIZE = 1 << 16
 
 
-def late_mark() -> int:
-    return LATE
+def deleted_mark() -> int:
+    return DELETED
 
 
 class Run:
@@ -45,6 +47,7 @@ class Run:
     def __init__(self) -> None:
         self.input = 0
         self.late = 0
+        self.deleted = False
         self.micros = 0
         self.edge = 0
         self.partition = 0
@@ -59,15 +62,13 @@ class Run:
             return False
         at = reader.skip(21)
         self.input = raw.get_u32(data, at + 1)
-        self.late = self.input & LATE
-        self.input ^= self.late
         self.micros = raw.get_i64(data, at + 5)
         self.edge = raw.get_u64(data, at + 13)
         self.roots = reader.blob()
-        self.partition = 0
-        if self.input & PARTITIONED:
-            self.input ^= PARTITIONED
-            self.partition = raw.get_i64(data, reader.skip(8))
+        self.partition = raw.get_i64(data, reader.skip(8)) if self.input & PARTITIONED else 0
+        self.late = raw.get_i64(data, reader.skip(8)) if self.input & LATE else 0
+        self.deleted = self.input & DELETED != 0
+        self.input &= ~(PARTITIONED | LATE | DELETED)
         return True
 
 
@@ -90,7 +91,7 @@ class OpenBatch(Buffer):
         self._defined: set[int] = set()
         self._parts: list[Any] | None = None
         self._apart = 0  # the size of the parts
-        self._serial = self._input = self._micros = self._partition = -1  # of the open run
+        self._serial = self._input = self._micros = self._late = self._partition = -1  # of the run
         self.reset()
 
     def reset(self) -> None:
@@ -108,6 +109,7 @@ class OpenBatch(Buffer):
         row: Row,
         input: int,
         micros: int,
+        late: int,
         partition: int,
         serial: int,
         roots: bytes,
@@ -115,17 +117,17 @@ class OpenBatch(Buffer):
     ) -> bool:
         """Appends a tuple. Returns True if it started a new run, and so used `edge`.
 
-        The tuple joins the open run if that has the same input, time, partition and anchor.
-        `serial` identifies the anchor.
+        The tuple joins the open run if that has the same input, time, lateness, partition and
+        anchor. `serial` identifies the anchor.
         """
         if not raw.compiled():
             self._lock.acquire()
         before = self.size
         starts_run = serial != self._serial or input != self._input or micros != self._micros
-        starts_run = starts_run or partition != self._partition
+        starts_run = starts_run or partition != self._partition or late != self._late
         if starts_run:
             self._serial, self._input, self._micros = serial, input, micros
-            self._partition = partition
+            self._partition, self._late = partition, late
             self._start_run(roots, edge)
         if row.definitions is not None:
             self._define(row.definitions)
@@ -173,12 +175,16 @@ class OpenBatch(Buffer):
 
     def _start_run(self, roots: bytes, edge: int) -> None:
         at = self._record(RUN, 20, roots)
-        raw.put_u32(self.data, at, self._input | (PARTITIONED if self._partition else 0))
+        flags = (PARTITIONED if self._partition else 0) | (LATE if self._late else 0)
+        raw.put_u32(self.data, at, self._input | flags)
         raw.put_i64(self.data, at + 4, self._micros)
         raw.put_u64(self.data, at + 12, edge)
         if self._partition:
             at = self.claim(8)
             raw.put_i64(self.data, at, self._partition)
+        if self._late:
+            at = self.claim(8)
+            raw.put_i64(self.data, at, self._late)
 
     def _record(self, tag: int, fixed: int, blob: bytes) -> int:
         """Writes a tag, a gap of `fixed` bytes and a blob; returns where the gap is."""

@@ -2,12 +2,13 @@
 
 import doctest
 import inspect
+from typing import Self
 
 import griffe
 import pytest
 import surface
 
-from rainband.topology import Stream, streams
+from rainband.topology import Stream, Table, streams
 
 # Python's own protocols need no explanation, and users never call these with arguments.
 UNDOCUMENTED = {"__enter__", "__iter__", "__len__", "__next__", "__init__"}
@@ -48,10 +49,17 @@ def test_each_public_class_function_and_argument_has_a_docstring():
 
 def fluent_steps():
     """The methods that add a step, which are those that return a stream or its windows."""
-    for cls in Stream, streams.Windowed:
+    for cls in Table, streams.Windowed, streams.Framed:
         for name, method in inspect.getmembers(cls, inspect.isfunction):
             returned = method.__annotations__.get("return")
-            if name[0] != "_" and returned in ("Stream", Stream, "Windowed"):
+            if name[0] != "_" and returned in (
+                Stream,
+                Self,
+                "Stream",
+                "Table",
+                "Windowed",
+                "Framed",
+            ):
                 yield pytest.param(method, id=f"{cls.__name__}.{name}")
 
 

@@ -10,7 +10,7 @@ from ..core.times import Instant
 from ..core.tuples import Tuple
 from .context import Anchors, BoltServices, PartitionState, Services, SpoutServices, Task, Values
 
-Outputs = Sequence[str] | Mapping[str, Sequence[str]]
+Outputs = Sequence[str] | type | Mapping[str, Sequence[str] | type]
 C = TypeVar("C", bound=type)
 
 _BASE_CLASSES: set[type] = set()
@@ -46,7 +46,10 @@ class Component:
     """
 
     outputs: Outputs = ()
-    """The fields of the default stream, or `{"stream": [fields]}`."""
+    """The fields of the default stream, or `{"stream": fields}`.
+
+    Fields are a list of names, a record class, or for a bolt a `TableFields`.
+    """
 
     on_driver_node: bool = False
     """Whether the tasks must run on the driver's node, for example to reach its files."""
@@ -293,7 +296,7 @@ class Bolt(Component):
         *,
         stream: str | None = None,
         anchors: Anchors = None,
-        time: Instant | None = None,
+        time: Instant | Tuple | None = None,
     ) -> None:
         """Sends a tuple. It waits if the next step is behind.
 
@@ -301,9 +304,22 @@ class Bolt(Component):
             values: a value for each field, in order or by name.
             stream: one of the streams in `outputs`. By default, the default stream.
             anchors: the inputs that fail if this tuple fails. By default, the current input.
-            time: the tuple's event time. By default, that of its latest anchor.
+            time: the tuple's event time, or an earlier input whose time and lateness it takes.
+                By default, those of its latest anchor.
         """
         self._output_collector.emit(values, stream, anchors, time)
+
+    def emit_delete(
+        self, values: Values, *, stream: str | None = None, time: Instant | Tuple | None = None
+    ) -> None:
+        """Sends a tuple that removes a row from a table, which `TableFields` has declared.
+
+        Args:
+            values: a value for each field. Only those of the key count, so the rest may be None.
+            stream: as in `emit`.
+            time: as in `emit`.
+        """
+        self._output_collector.emit_delete(values, stream, time)
 
     def emit_many(
         self,
@@ -425,7 +441,7 @@ def attach(component: Component, task: Task, collector: Services, metrics: Metri
     attributes["log"] = task_log(task.component, task.index)
     if not hasattr(component, "metrics"):  # the user may have taken the name for something else
         attributes["metrics"] = metrics
-    for method in ("emit", "emit_many", "emit_direct"):
+    for method in ("emit", "emit_many", "emit_direct", "emit_delete"):
         attached = "_output_collector" in vars(component) and method in vars(component)
         if method == "emit_many" and "emit" not in attributes:
             continue  # each row must pass through the component's own `emit`

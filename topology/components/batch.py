@@ -11,7 +11,7 @@ from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name
 from .base import NOT_RUNNING, Bolt, base_class
 
-Stamp = tuple[int, bool]  # a tuple's time in microseconds, and whether it is late
+Stamp = tuple[int, int]  # a tuple's time and how late it is, in microseconds
 Columns = Mapping[str, Any] | Sequence[Any]
 
 
@@ -88,7 +88,7 @@ class Rows:
         return self.carriers
 
     def stamps(self) -> list[Stamp]:
-        return [(tup._micros, tup._late) for tup in self.carriers]
+        return [(tup._micros, tup._lateness) for tup in self.carriers]
 
     def one_stamp(self) -> Stamp | None:
         """Returns the stamp that every row has, or None if they differ."""

@@ -9,7 +9,7 @@ from ..core.graph import DEFAULT, Graph
 from ..core.times import Instant
 from ..core.tuples import Tuple
 
-Values = Sequence[Any] | Mapping[str, Any] | Tuple
+Values = Any  # a sequence, a mapping, a `Tuple`, or an instance of a record class
 Anchors = Sequence[Tuple] | Tuple | None
 PartitionState = Literal["behind", "caught_up", "ended"]
 TimerClock = Literal["event", "wall"]
@@ -116,7 +116,11 @@ class BoltServices(Services, Protocol):
         values: Values,
         stream: str | None = None,
         anchors: Anchors = None,
-        time: Instant | None = None,
+        time: Instant | Tuple | None = None,
+    ) -> None: ...
+
+    def emit_delete(
+        self, values: Values, stream: str | None = None, time: Instant | Tuple | None = None
     ) -> None: ...
 
     def emit_direct(

@@ -14,14 +14,15 @@ cdef class FunctionInput(StageInput):
     cpdef take(self, Tuple tup)
 
 cdef class Outlet:
-    cdef object _emit
+    cdef object _emit, _emit_delete
 
     cdef int forward(self, Tuple tup) except -1
     cdef int send(self, object values, Tuple parent) except -1
+    cdef int delete(self, object values, Tuple parent) except -1
     cdef int send_bare(self, object values, Tuple parent) except -1
 
 cdef class FusedOutlet(Outlet):
-    cdef object _type
+    cdef object _type, _key
     cdef tuple _fields
     cdef StageInput _next
     cdef Tuple _spare
@@ -31,4 +32,5 @@ cdef class FusedOutlet(Outlet):
     cdef int forward(self, Tuple tup) except -1
     @cython.locals(tup=Tuple)
     cdef int send(self, object values, Tuple parent) except -1
+    cdef int delete(self, object values, Tuple parent) except -1
     cdef int send_bare(self, object values, Tuple parent) except -1

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core import raw, tuples
 from ..core.tuples import Tuple, tuple_type
+from .tables import TableFields
 
 
 class StageInput:
@@ -33,14 +34,17 @@ class FunctionInput(StageInput):
 class Outlet:
     """Emits a step's results. `parent` is the input that they came from, and has their time."""
 
-    def __init__(self, emit: Any) -> None:
-        self._emit = emit
+    def __init__(self, emit: Any, emit_delete: Any) -> None:
+        self._emit, self._emit_delete = emit, emit_delete
 
     def forward(self, tup: Tuple) -> None:
         self._emit(tup)
 
     def send(self, values: Any, parent: Tuple) -> None:
         self._emit(values)
+
+    def delete(self, values: Any, parent: Tuple) -> None:
+        self._emit_delete(values)
 
     def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
         """Sends each value as a tuple of one field."""
@@ -52,8 +56,9 @@ class FusedOutlet(Outlet):
     """Passes a step's results to the next step in the same task, and counts them."""
 
     def __init__(self, name: str, fields: tuple[str, ...], next: StageInput) -> None:
-        self._type = tuple_type(fields, name)
-        self._fields = fields
+        self._type = tuple_type(tuple(fields), name)
+        self._fields = tuple(fields)
+        self._key = fields.shape.key if isinstance(fields, TableFields) else None
         self._next = next
         self._spare: Tuple | None = None
         self.passed = 0
@@ -61,14 +66,14 @@ class FusedOutlet(Outlet):
 
     def tap(self, taps: Sequence[Any]) -> None:
         for tap in taps:
-            tap.fields = self._fields
+            tap.fields, tap.key = self._fields, self._key
         self.taps = list(taps)
 
     def forward(self, tup: Tuple) -> None:
         self.passed += 1
         for tap in self.taps:
             if tap.open:
-                tap.offer(tup)
+                tap.offer(tup, tup._deleted)
         self._next.take(tup)
 
     def send(self, values: Any, parent: Tuple) -> None:
@@ -78,6 +83,9 @@ class FusedOutlet(Outlet):
         tuples.fill(tup, self._fields, values, parent)
         self.forward(tup)
 
+    def delete(self, values: Any, parent: Tuple) -> None:
+        self.forward(tuples.as_deleted(tuples.derive(self._type, values, parent)))
+
     def send_bare(self, values: Iterable[Any], parent: Tuple) -> None:
         if type(values) is list and self._next.take_values(values):
             self.passed += len(values)
@@ -85,6 +93,6 @@ class FusedOutlet(Outlet):
                 for value in values:
                     if not tap.open:
                         break
-                    tap.offer((value,))
+                    tap.offer((value,), False)
         else:
             Outlet.send_bare(self, values, parent)

@@ -35,6 +35,15 @@ class StatefulBolt(Bolt):
     watermark_delay: Duration = 0
     """How far the next step's watermark stays behind, for a bolt that emits with earlier times."""
 
+    loads_input_first: str | int | None = None
+    """The key of an input to read first, as a table that is looked up; see `on_input_loaded`."""
+
+    awaited_input: str | int | None = None
+    """The key of an input whose own watermark the bolt waits for; see `on_input_watermark`."""
+
+    unbounded_state: str | None = None
+    """What the state keeps without bound, such as "a row for each key", for `describe()`."""
+
     _timer_service: TimerService = NOT_RUNNING
 
     def set_timer(
@@ -77,6 +86,29 @@ class StatefulBolt(Bolt):
             name: the name that was given to `set_timer`.
         """
         raise NotImplementedError(f"{type(self).__name__} set a timer, so it needs an on_timer().")
+
+    def on_input_loaded(self) -> None:
+        """Runs once after `open`, when the input `loads_input_first` has ended or caught up.
+
+        Until then the spouts of the other inputs wait, unless they too feed an input that is
+        loaded first. So keep any tuple of another input that comes sooner. The watermark ignores
+        the loaded input.
+        """
+
+    def on_input_watermark(self, time: float) -> None:
+        """Runs when the watermark of the input `awaited_input` has changed, before `on_watermark`.
+
+        Args:
+            time: that watermark in epoch seconds, or `math.inf` while the input is idle or over.
+        """
+
+    def awaits_watermark(self) -> bool:
+        """Returns whether the bolt keeps tuples that it will emit when a watermark moves.
+
+        While it does, the next steps do not take it for idle, and the status shows a problem if
+        the watermark of `awaited_input` stands still.
+        """
+        return False
 
     def migrate(self, key: Any, value: Any, version: int) -> Any:
         """Returns a saved value in today's form. It runs once for each key, before `open`.
@@ -144,6 +176,18 @@ class Sink(Bolt):
         """Returns the name of what the sink writes to, if no other step may write there.
 
         A topology refuses two sinks that return the same name.
+        """
+        return None
+
+    def for_table(self, key: tuple[str, ...]) -> "Sink | None":
+        """Returns a copy of the sink that upserts and deletes by a table's key, if it can.
+
+        It runs when the sink is added to read a table. The copy gets each key's changes in order,
+        and a tuple with `_deleted` set removes its row. The default, None, says that the sink only
+        appends, and so a table that can delete is refused.
+
+        Args:
+            key: the fields of the table's key. With none, the table has one row.
         """
         return None
 

@@ -11,12 +11,13 @@ from typing import Any
 from ..core import checks
 from ..core.checks import count, is_async, takes
 from ..core.errors import TopologyError
-from ..core.graph import DEFAULT, ERROR_FIELDS, ERRORS
+from ..core.graph import DEFAULT, ERROR_FIELDS, ERRORS, TableShape
 from ..core.times import seconds
 from .asynchronous import AsyncBolt
 from .base import Bolt, Component, Spout, overrides
 from .batch import BatchBolt
 from .stateful import Sink, StatefulBolt
+from .tables import TableFields
 
 _CALLBACKS: dict[type, tuple[str, ...]] = {
     Spout: ("next_tuple", "open", "close", "ack", "fail", "activate", "deactivate", "seek"),
@@ -129,9 +130,9 @@ def warn_of_placing(step: str, bolt: Bolt, *, ticks: bool, shuffled: bool) -> No
 
 def _concurrent(bolt: BatchBolt | AsyncBolt) -> None:
     cls = type(bolt).__name__
-    if sum(isinstance(bolt, base) for base in (BatchBolt, AsyncBolt, StatefulBolt)) > 1:
+    if isinstance(bolt, BatchBolt) and isinstance(bolt, AsyncBolt):
         raise TopologyError(
-            f"{cls} can be only one of BatchBolt, AsyncBolt and StatefulBolt. Make two bolts of it."
+            f"{cls} can be only one of BatchBolt and AsyncBolt. Make two bolts of it."
         )
     if not bolt.auto_ack:
         raise TopologyError(f"Rainband acks the tuples of {cls}; leave auto_ack out.")
@@ -164,9 +165,7 @@ def _managed(bolt: StatefulBolt) -> None:
 
 def streams(step: str, value: Component) -> dict[str, tuple[str, ...]]:
     """Returns the fields of each stream that a component declares, and of its `errors`."""
-    outputs = value.outputs
-    if not isinstance(outputs, Mapping):
-        outputs = {DEFAULT: outputs} if outputs else {}
+    outputs = _by_stream(value)
     if ERRORS in outputs:
         raise TopologyError(f"{step!r} already has a stream 'errors', for dead letters; rename it.")
     if not outputs and isinstance(value, Spout):
@@ -178,3 +177,16 @@ def streams(step: str, value: Component) -> dict[str, tuple[str, ...]]:
         for stream, names in outputs.items()
     }
     return declared | {ERRORS: ERROR_FIELDS}
+
+
+def tables(step: str, value: Component) -> dict[str, TableShape]:
+    """Returns the shape of each stream that a component declares to be a table."""
+    found = {s: one.shape for s, one in _by_stream(value).items() if isinstance(one, TableFields)}
+    if found and isinstance(value, Spout):
+        raise TopologyError(f"{step!r} is a spout, so make its table with to_table().")
+    return found
+
+
+def _by_stream(component: Component) -> Mapping[str, Any]:
+    outputs = component.outputs
+    return outputs if isinstance(outputs, Mapping) else {DEFAULT: outputs} if outputs else {}

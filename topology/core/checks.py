@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from . import records
 from .errors import TopologyError
 from .graph import ERRORS, Demand, Timing
 from .mistyped_urls import refuse_mistyped_url
@@ -117,6 +118,9 @@ def location(setting: str, value: object) -> str:
 
 
 def fields(where: str, value: object) -> tuple[str, ...]:
+    """Returns the names in a list, or those of a record class's fields."""
+    if records.is_record_class(value):
+        value = records.names_of(value)
     if not isinstance(value, (list, tuple)) or not value:
         example = [value] if isinstance(value, str) else ["word", "count"]
         raise TopologyError(f"{where} must be a list of names, like {example}, not {value!r}.")

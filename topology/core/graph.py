@@ -77,12 +77,21 @@ class Demand:
     labels: Mapping[str, str] = field(default_factory=dict)
 
 
+class TableShape(NamedTuple):
+    """What is known of a stream that is a table. `TableFields` describes each field."""
+
+    key: tuple[str, ...]
+    deletes: bool
+    retracts: bool
+
+
 @dataclass(frozen=True)
 class Input:
     """One subscription of a bolt.
 
     `chosen` is false for a stream that was given with no grouping, whose rule the planner picks.
     `for_time` says that a later step takes event time, so each task must have only one sender.
+    `loaded_first` says that the bolt's other inputs wait until this one has caught up.
     """
 
     component: str
@@ -93,6 +102,7 @@ class Input:
     key: str | int | None = None
     chosen: bool = field(default=True, compare=False)
     for_time: bool = False
+    loaded_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +117,8 @@ class Step:
     tick: float | None = None
     timeout: float | None = None
     timing: Timing | None = None
+    tables: Mapping[str, TableShape] = field(default_factory=dict)  # by stream
+    unbounded: str | None = None  # what its state keeps without bound
     finishes: bool = False  # the component has a finish() of its own
     closes: bool = False  # it has a close() of its own
     acks: bool = False  # it is a spout with an ack() of its own
@@ -138,6 +150,11 @@ class Step:
     def names(self) -> tuple[str, ...]:
         """The step's name and those of its fused steps, in the order that a tuple meets them."""
         return (self.name, *self.fused) if self.is_spout else (*self.fused, self.name)
+
+    @property
+    def timed_inputs(self) -> list[Input]:
+        """The inputs whose watermarks count, if they have any."""
+        return [source for source in self.inputs if not source.loaded_first]
 
     @property
     def keyed(self) -> bool:
@@ -173,7 +190,7 @@ class Graph:
         """The steps that send watermarks."""
         found: set[str] = set()
         for step in self.steps.values():
-            inherits = step.keeps_time and any(i.component in found for i in step.inputs)
+            inherits = step.keeps_time and any(i.component in found for i in step.timed_inputs)
             if step.timing or inherits:
                 found.add(step.name)
         return found
@@ -186,6 +203,28 @@ class Graph:
             if step.name in found or (step.timing and step.timing.idle_after is not None):
                 found.update(source.component for source in step.inputs)
         return found
+
+    @cached_property
+    def loading(self) -> set[str]:
+        """The steps that announce when they first catch up, for an input that is loaded first."""
+        found: set[str] = set()
+        for step in reversed(list(self.steps.values())):
+            found.update(i.component for i in step.inputs if i.loaded_first or step.name in found)
+        return found
+
+    def held_by(self, step: Step) -> set[int]:
+        """The spout tasks that wait until a bolt has loaded an input.
+
+        A spout that is itself being loaded waits for nothing, since that could deadlock.
+        """
+        loads = any(source.loaded_first for source in step.inputs)
+        spouts = self.origins[step.name] if loads else ()
+        return {task for task in spouts if self.tasks[task].name not in self.loading}
+
+    def holders(self, spout: Step) -> set[int]:
+        """The tasks of the bolts that a spout waits for; see `held_by`."""
+        bolts = (step for step in self.steps.values() if spout.tasks[0] in self.held_by(step))
+        return {task for bolt in bolts for task in bolt.tasks}
 
     @property
     def mechanism(self) -> str:
@@ -206,13 +245,18 @@ class Graph:
         return found
 
     @cached_property
-    def pacers(self) -> dict[str, set[int]]:
-        """For each step where event time begins, the tasks that it must not outrun."""
+    def time_sources(self) -> dict[str, set[str]]:
+        """For each step, the steps where the event time that it gets or takes begins."""
         begins: dict[str, set[str]] = {}
         for step in self.steps.values():
-            earlier = (begins[i.component] for i in step.inputs if i.component in self.timed)
+            earlier = (begins[i.component] for i in step.timed_inputs if i.component in self.timed)
             begins[step.name] = {step.name} if step.timing else set().union(*earlier)
-        groups = [begins[step.name] for step in self.steps.values() if step.paces]
+        return begins
+
+    @cached_property
+    def pacers(self) -> dict[str, set[int]]:
+        """For each step where event time begins, the tasks that it must not outrun."""
+        groups = [self.time_sources[step.name] for step in self.steps.values() if step.paces]
         members = set[str]().union(*groups)
         # A bolt that shares a spout with another member takes no part: that could deadlock.
         free = {
@@ -341,7 +385,7 @@ class Graph:
             peers.update(task for bolt in bolts for task in bolt.tasks)
         elif self.trees or self.guides(step):
             peers |= self.origins[name]
-        return peers
+        return peers | (self.holders(step) if step.is_spout else self.held_by(step))
 
 
 class StepCode(NamedTuple):

@@ -6,7 +6,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.math cimport llrint
+from libc.math cimport floor, llrint
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
 
@@ -50,6 +50,9 @@ cdef inline uint64_t thread_id() noexcept:
 
 cdef inline int64_t nearest(double value) noexcept:
     return llrint(value)
+
+cdef inline bint is_whole(double value) noexcept:
+    return floor(value) == value
 
 cdef extern from "datetime.h":
     ctypedef struct PyDateTime_CAPI:

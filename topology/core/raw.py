@@ -32,6 +32,10 @@ def nearest(value: float) -> int:
     return round(value)
 
 
+def is_whole(value: float) -> bool:
+    return value.is_integer()
+
+
 def time_kind(value: Any) -> int:
     """Returns 1 for a naive datetime, 2 for one in UTC, and 0 for anything else.
 

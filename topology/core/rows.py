@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .errors import EmitError
+from .records import names_of
 
 
 def in_order(values: Any, fields: Sequence[str], what: str) -> list[Any]:
@@ -19,10 +20,15 @@ def in_order(values: Any, fields: Sequence[str], what: str) -> list[Any]:
             return [values[own.index(name)] for name in names]
         return list(values)
     if not isinstance(values, Mapping):
-        raise EmitError(
-            f"values must be a list, a tuple or a mapping, not a {type(values).__name__}. For the "
-            f"fields {names}, give [{', '.join(names)}]."
-        )
+        cls: Any = type(values)
+        if (own := names_of(cls)) is None:
+            raise EmitError(
+                f"values must be a list, a tuple, a mapping or a record, not a {cls.__name__}. For "
+                f"the fields {names}, give [{', '.join(names)}]."
+            )
+        if own != fields and set(own) != set(names):
+            raise EmitError(f"{what} has the fields {names}, but {cls.__name__} has {list(own)}.")
+        return [getattr(values, name) for name in names]
     if values.keys() != set(names):
         raise EmitError(f"{what} has the fields {names}, but the mapping has {list(values)}.")
     return [values[name] for name in names]

@@ -5,8 +5,8 @@ from . cimport raw
 
 cdef class Tuple:
     cdef readonly int _task
-    cdef readonly int64_t _micros
-    cdef readonly bint _late
+    cdef readonly bint _deleted
+    cdef readonly int64_t _micros, _lateness
     cdef object _hold
 
 @cython.locals(tup=Tuple, index=Py_ssize_t)
@@ -20,5 +20,8 @@ cdef int fill(Tuple tup, tuple fields, object values, Tuple parent) except -1
 
 @cython.locals(tup=Tuple)
 cpdef Tuple derive(object cls, object values, Tuple parent, object stamp=*)
+
+@cython.locals(made=Tuple)
+cpdef Tuple as_deleted(Tuple tup)
 
 cdef bint is_immutable(object value) except -1

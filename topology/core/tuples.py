@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from . import raw
+from . import raw, records
 from .rows import in_order
 from .times import NO_TIME
 
@@ -22,13 +22,26 @@ class Tuple:
 
     - `_fields`: the names of the fields.
     - `_asdict()`: a dict of the values by field name.
+    - `_replace(**values)`: a copy with other values in some fields.
+    - `_as(cls)`: the values as an instance of a record class.
     - `_component`, `_stream` and `_task`: the step, stream and task that emitted the tuple.
     - `_input`: the key of the tuple's input, if the bolt's `inputs` is a dict.
     - `_time`: the event time in epoch seconds, or None.
     - `_late`: whether that time was below its partition's watermark when the tuple was read.
+    - `_late_by`: how many seconds below, or 0.
+    - `_deleted`: whether the tuple removes its key's row from a table.
     """
 
-    __slots__ = ("_hold", "_late", "_micros", "_task")
+    __slots__ = ("_deleted", "_hold", "_lateness", "_micros", "_task")
+
+    @property
+    def _late(self) -> bool:
+        return self._lateness != 0
+
+    @property
+    def _late_by(self) -> float:
+        """How many seconds the time was below its partition's watermark when it was read."""
+        return self._lateness / 1e6
 
     @property
     def _time(self) -> float | None:
@@ -38,6 +51,31 @@ class Tuple:
     def _asdict(self) -> dict[str, Any]:
         """Returns a dict of the values by field name."""
         return dict(zip(self._fields, self, strict=True))
+
+    def _replace(self, /, **values: Any) -> "Tuple":
+        """Returns a copy in which some fields have other values.
+
+        Args:
+            **values: the new values, by field name.
+        """
+        changed = values_of(self)
+        for name, value in values.items():
+            if name not in self._indexes:
+                raise ValueError(
+                    f"_replace() cannot add the field {name!r}; the fields are "
+                    f"{list(self._fields)}. To add one, use the stream's assign()."
+                )
+            changed[self._indexes[name]] = value
+        made = derive(type(self), changed, self)
+        return as_deleted(made) if self._deleted else made
+
+    def _as(self, cls: Any) -> Any:
+        """Returns an instance of a record class, with the values of the fields that it names.
+
+        Args:
+            cls: a dataclass, NamedTuple, msgspec Struct or pydantic model.
+        """
+        return records.build(cls, self._asdict())
 
     def __len__(self) -> int:
         """Returns the number of fields."""
@@ -79,11 +117,13 @@ class Tuple:
         return hash(tuple(self))
 
     def __repr__(self) -> str:
-        return f"Tuple({', '.join([f'{k}={v!r}' for k, v in self._asdict().items()])})"
+        shown = [f"{name}={value!r}" for name, value in self._asdict().items()]
+        return f"Tuple({', '.join(shown + ['_deleted=True'] * self._deleted)})"
 
     def __reduce__(self) -> tuple[Callable[..., "Tuple"], tuple[Any, ...]]:
         origin = (self._fields, self._component, self._stream, self._input)
-        return _restore, (origin, tuple(self), self._task, self._micros, self._late)
+        stamp = self._micros, self._lateness
+        return _restore, (origin, tuple(values_of(self)), self._task, *stamp, self._deleted)
 
 
 Sequence.register(Tuple)
@@ -129,7 +169,7 @@ def tuple_type(
 
 def _refuse_change(*_: object) -> None:
     raise AttributeError(
-        "a Tuple cannot be changed. Emit new values, such as tup._asdict() | {'field': value}."
+        "a Tuple cannot be changed. Emit a copy, such as tup._replace(field=value)."
     )
 
 
@@ -141,7 +181,7 @@ def make_tuple(
         raw.set_slot(tup, index, value)
     tup._task = task
     tup._micros = micros
-    tup._late = False
+    tup._lateness, tup._deleted = 0, False
     tup._hold = None
     return tup
 
@@ -161,8 +201,8 @@ def fill(tup: Tuple, fields: tuple[str, ...], values: Any, parent: Tuple) -> Non
         values = in_order(values, fields, "outputs")
     for index in range(len(fields)):
         raw.set_slot(tup, index, raw.item(values, index))
-    tup._task, tup._micros, tup._late = parent._task, parent._micros, parent._late
-    tup._hold = None
+    tup._task, tup._micros, tup._lateness = parent._task, parent._micros, parent._lateness
+    tup._hold, tup._deleted = None, False
 
 
 def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> Tuple:
@@ -173,8 +213,15 @@ def derive(cls: type[Tuple], values: Any, parent: Tuple, stamp: Any = None) -> T
     tup: Tuple = cls()
     fill(tup, cls._fields, values, parent)
     if stamp is not None:
-        tup._micros, tup._late = stamp
+        tup._micros, tup._lateness = stamp
     return tup
+
+
+def as_deleted(tup: Tuple) -> Tuple:
+    """Returns a copy of a tuple that removes its row from a table."""
+    made = derive(type(tup), values_of(tup), tup)
+    made._deleted = True
+    return made
 
 
 def is_immutable(value: Any) -> bool:
@@ -184,8 +231,13 @@ def is_immutable(value: Any) -> bool:
     return scalar or value is None or kind is datetime
 
 
-def _restore(origin: Any, values: Any, task: int, micros: int, late: bool) -> Tuple:
-    """Unpickles a `Tuple`. Stored checkpoints name this, so keep its name and arguments."""
+def _restore(
+    origin: Any, values: Any, task: int, micros: int, lateness: int, deleted: bool = False
+) -> Tuple:
+    """Unpickles a `Tuple`. Stored checkpoints name this, so keep its name and arguments.
+
+    In format 1, `lateness` is True or False.
+    """
     tup: Tuple = make_tuple(tuple_type(*origin), values, task, micros)
-    tup._late = late
+    tup._lateness, tup._deleted = int(lateness), deleted
     return tup

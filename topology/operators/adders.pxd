@@ -24,15 +24,16 @@ cdef class Adder:
 @cython.final
 cdef class Feed:
     cdef dict _state
-    cdef object _key_of, _otherwise, _pane
+    cdef object _key_of, _otherwise, _pane, _grid
     cdef Py_ssize_t _key_field
     cdef Adder _adder
-    cdef int64_t _width, _start
+    cdef int64_t _width, _offset, _start, _end
     cdef public int64_t closed
 
     cpdef process(self, Tuple tup)
     @cython.locals(panes=dict, micros=int64_t)
     cdef bint _add(self, Tuple tup) except -1
+    cdef int _turn_to(self, int64_t micros) except -1
 
 cdef class Combining(StageInput):
     cdef object _name

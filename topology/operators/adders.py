@@ -52,7 +52,7 @@ class Adder:
             if column.field >= 0:
                 value = raw.get_slot(tup, column.field)
             else:
-                value = tup if column.shortcut == COUNT else column.read(tup)
+                value = tup if column.read is None else column.read(tup)
             column.new = old = raw.item(acc, column.index)
             if value is None:
                 continue
@@ -96,7 +96,7 @@ def _captured(column: AggregateColumn, value: Any) -> Any:
 
 
 class Feed:
-    """Adds a tuple to its key in `state`, or with a `width` to its key's pane.
+    """Adds a tuple to its key in `state`, or with a `grid` to its key's pane.
 
     If that key or pane is not there yet, or the tuple is late, `otherwise` gets the tuple.
     """
@@ -106,16 +106,18 @@ class Feed:
         state: Any,
         key_of: Callable[[Tuple], Any],
         key_field: int,
-        width: int,
+        grid: Any,
         adder: Adder,
         otherwise: Callable[[Tuple], None],
     ) -> None:
         self._state = state
         self._key_of, self._key_field = key_of, key_field
-        self._width = width
+        self._grid = grid
+        self._width: int = grid.pane if grid else 0
+        self._offset: int = grid.offset if grid else 0
         self._adder = adder
         self._otherwise = otherwise
-        self._start = self._pane = 0
+        self._start = self._end = self._pane = 0
         self.closed = NO_TIME  # a tuple before this time is late
 
     def process(self, tup: Tuple) -> None:
@@ -131,16 +133,23 @@ class Feed:
             self._adder.add(kept, tup)
             return True
         micros, panes = tup._micros, kept
-        if tup._late or micros <= self.closed:
+        if tup._lateness or micros <= self.closed:
             return False
-        if not self._start <= micros < self._start + self._width:
-            self._pane = pane_of(micros, self._width)
-            self._start = self._pane
+        if not self._start <= micros < self._end:
+            self._turn_to(micros)
         acc = panes.get(self._pane)
         if acc is None:
             return False
         self._adder.add(acc, tup)
         return True
+
+    def _turn_to(self, micros: int) -> None:
+        if self._width > 0:
+            self._pane = pane_of(micros, self._width, self._offset)
+            self._end = self._pane + self._width
+        else:
+            self._pane, self._end = self._grid.bounds(micros)
+        self._start = self._pane
 
 
 class Combining(StageInput):
@@ -166,9 +175,9 @@ def _has_mutable(tup: Tuple) -> bool:
     return False
 
 
-def pane_of(micros: int, width: int) -> int:
+def pane_of(micros: int, width: int, offset: int) -> int:
     """Returns the start of a time's pane. It reuses the int object, which a dict finds sooner."""
     if len(_panes) > 1000:
         _panes.clear()
-    start = micros - micros % width
+    start = micros - (micros - offset) % width
     return _panes.setdefault(start, start)

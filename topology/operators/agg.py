@@ -4,19 +4,23 @@ As in SQL, they skip `None`, and NaN equals itself and is above every other valu
 count is 0, a list is empty, and the rest are `None`.
 """
 
+import copy
+import math
 from collections.abc import Callable
 from datetime import timedelta
 from functools import reduce
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
-from ..core import checks
+from ..core import checks, keyhash
+from ..core.errors import TopologyError
 from ..core.nans import findable, is_below, sort_key
 from ..core.tuples import Tuple
+from . import statistics
 
 __all__ = [
-    "Aggregate", "collect", "count", "count_distinct", "first", "last", "max", "mean", "min",
-    "sum", "top",
+    "Aggregate", "approx_distinct", "collect", "count", "count_distinct", "first", "last", "max",
+    "mean", "min", "quantile", "stddev", "sum", "top",
 ]  # fmt: skip
 
 
@@ -29,6 +33,7 @@ class Aggregate:
     """
 
     fields: tuple[str, ...] = ()
+    _condition: Callable[[Tuple], object] | None = None
 
     def __init__(self, *fields: str) -> None:
         self.fields = fields
@@ -66,6 +71,30 @@ class Aggregate:
             later: the second, which must be neither changed nor kept.
         """
         raise NotImplementedError
+
+    def remove(self, acc: Any, value: Any) -> Any:
+        """Takes back a value that was added, and returns the new accumulator.
+
+        Over a table or a rolling frame, the values are kept if this is not defined. A result then
+        costs O(log n) merges, or with no `merge` it adds all the values again.
+
+        Args:
+            acc: the accumulator so far.
+            value: a value equal to one that `add` was given.
+        """
+        raise NotImplementedError
+
+    def where(self, fn: Callable[[Tuple], object]) -> Self:
+        """Returns a copy of the aggregate that reads only the tuples which pass a test.
+
+        Args:
+            fn: takes a tuple, and returns whether it counts.
+        """
+        checks.function("where", fn, yields=False)
+        narrowed, earlier = copy.copy(self), self._condition
+        both = fn if earlier is None else lambda tup: earlier(tup) and fn(tup)
+        object.__setattr__(narrowed, "_condition", both)
+        return narrowed
 
     def result(self, acc: Any) -> Any:
         """Returns the value to emit, which by default is the accumulator itself.
@@ -245,6 +274,81 @@ class Top(Aggregate):
         return value if len(self.fields) == 1 else value[0]
 
 
+class Stddev(Aggregate):
+    """Keeps the count, the sum, the sum of squares, and how many values are NaN or infinite.
+
+    The sums are exact, so neither a large mean nor a removed value costs any precision.
+    """
+
+    def start(self) -> Any:
+        return 0, 0, 0, 0
+
+    def add(self, acc: Any, value: Any) -> Any:
+        return self._shifted(acc, value, 1)
+
+    def remove(self, acc: Any, value: Any) -> Any:
+        return self._shifted(acc, value, -1)
+
+    def merge(self, acc: Any, later: Any) -> Any:
+        return tuple([one + other for one, other in zip(acc, later, strict=True)])
+
+    def result(self, acc: Any) -> float | None:
+        count, total, squares, odd = acc
+        if count < 2 or odd:
+            return None if count < 2 else math.nan
+        spread = count * squares - total * total
+        return math.sqrt(spread / (count * (count - 1) << 2 * statistics.SHIFT))
+
+    def _shifted(self, acc: Any, value: Any, sign: int) -> Any:
+        count, total, squares, odd = acc
+        if not math.isfinite(statistics.number(value, "agg.stddev")):
+            return count + sign, total, squares, odd + sign
+        exact = statistics.scaled(value)
+        return count + sign, total + sign * exact, squares + sign * exact * exact, odd
+
+
+class Quantile(Aggregate):
+    def __init__(self, field: str, q: float) -> None:
+        super().__init__(field)
+        self.q = q
+
+    def start(self) -> statistics.Quantiles:
+        return statistics.Quantiles()
+
+    def check(self, acc: Any, value: Any) -> None:
+        statistics.number(value, "agg.quantile")
+
+    def add(self, acc: statistics.Quantiles, value: Any) -> statistics.Quantiles:
+        acc.add(float(value))
+        return acc
+
+    def merge(self, acc: Any, later: Any) -> Any:
+        acc.merge(later)
+        return acc
+
+    def result(self, acc: statistics.Quantiles) -> float | None:
+        return acc.quantile(self.q)
+
+
+class ApproxDistinct(Aggregate):
+    def start(self) -> statistics.Cardinality:
+        return statistics.Cardinality()
+
+    def check(self, acc: Any, value: Any) -> None:
+        keyhash.key_hash(value)
+
+    def add(self, acc: statistics.Cardinality, value: Any) -> statistics.Cardinality:
+        acc.add(1 if value == -1 else keyhash.key_hash(value))  # Python hashes -1 as it does -2
+        return acc
+
+    def merge(self, acc: Any, later: Any) -> Any:
+        acc.merge(later)
+        return acc
+
+    def result(self, acc: statistics.Cardinality) -> int:
+        return acc.estimate()
+
+
 def count(field: str | None = None) -> Aggregate:
     """Counts the rows.
 
@@ -324,6 +428,43 @@ def count_distinct(field: str) -> Aggregate:
         field: the field to read.
     """
     return CountDistinct(field)
+
+
+def approx_distinct(field: str) -> Aggregate:
+    """Estimates how many distinct values a field has, to about 1%, in at most 16 KiB.
+
+    Over a table or a rolling frame the values are kept, and so the count is exact.
+
+    Args:
+        field: the field to read. Its values must be such as can be a key.
+    """
+    statistics.need_library("agg.approx_distinct")
+    return ApproxDistinct(field)
+
+
+def stddev(field: str) -> Aggregate:
+    """Gives the sample standard deviation of a field's numbers, or None for fewer than two.
+
+    Args:
+        field: the field to read.
+    """
+    return Stddev(field)
+
+
+def quantile(field: str, q: float) -> Aggregate:
+    """Gives a quantile of a field's numbers, as a float.
+
+    Up to 1,000 values it is exact and interpolated. Past that it comes from a sketch, and is within
+    1% in rank. Over a table or a rolling frame the values are kept, and so it is always exact.
+
+    Args:
+        field: the field to read.
+        q: from 0 to 1, such as 0.5 for the median.
+    """
+    if isinstance(q, bool) or not isinstance(q, int | float) or not 0 <= q <= 1:
+        raise TopologyError(f"The q of agg.quantile is from 0 to 1, such as 0.95, not {q!r}.")
+    statistics.need_library("agg.quantile")
+    return Quantile(field, q)
 
 
 def top(field: str, n: int = 10, *, by: str | None = None) -> Aggregate:

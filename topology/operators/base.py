@@ -7,19 +7,19 @@ from typing import Any
 
 from ..components.stateful import StatefulBolt
 from ..core import times
-from ..core.errors import RECORD_ERRORS, EmitError, TopologyError, as_exception, cannot_resume
+from ..core.errors import RECORD_ERRORS, EmitError, as_exception, cannot_resume
 from ..core.graph import DEFAULT
 from ..core.times import NO_TIME, to_datetime, watermark_micros
 from ..core.tuples import Tuple
 from . import layouts
 from .adders import Feed
-from .folds import Accumulators, Applied, Converter, Fold, key_reader, key_values
+from .folds import Accumulators, Applied, Converter, Fold, check_unique, key_reader, key_values
 from .layouts import Layout
 
 LATE = "late"
 BOUNDS = ("window_start", "window_end")
 
-_datetime = lru_cache(maxsize=256)(to_datetime)  # many keys share a window's bounds
+utc_datetime = lru_cache(maxsize=256)(to_datetime)  # many keys share a window's bounds
 
 
 def untimed(tup: Tuple) -> ValueError:
@@ -35,6 +35,9 @@ class Operator(StatefulBolt):
     `timed` says that the operator goes by event time, and not by the clock. `layout` describes its
     state, so that a run can convert or refuse state that other code has saved.
     """
+
+    tolerates = 0  # how late a tuple may be and still count, in microseconds
+    follows_tolerance = False  # the planner raises `tolerates` to that of the steps after it
 
     def __init__(self, timed: bool, layout: Layout) -> None:
         self.timed = timed
@@ -58,7 +61,7 @@ class Operator(StatefulBolt):
         self._warned_of_late = False
 
     def make_query_reader(self) -> Callable[[Any], Any]:
-        raise TypeError("of the fluent steps, only an aggregate with no window can be")
+        raise TypeError("of the fluent steps, only a table or an aggregate with no window can be")
 
     def on_watermark(self, time: float) -> None:
         self.watermark = watermark_micros(time)
@@ -76,9 +79,11 @@ class Operator(StatefulBolt):
         return max(now, times.micros(at))
 
     def wake(self, key: Any, micros: int, name: str = "") -> None:
-        self.set_timer(key, _datetime(micros), name=name, clock="event" if self.timed else "wall")
+        self.set_timer(
+            key, utc_datetime(micros), name=name, clock="event" if self.timed else "wall"
+        )
 
-    def emit_or_reject(self, values: list[Any], time: datetime | None = None) -> None:
+    def emit_or_reject(self, values: Any, time: datetime | Tuple | None = None) -> None:
         """Emits a result. One that cannot be sent becomes a dead letter, even in a timer."""
         try:
             self.emit(values, time=time)
@@ -95,10 +100,14 @@ class Operator(StatefulBolt):
         elif not self._warned_of_late:
             self._warned_of_late = True
             self.log.warning(
-                "Late tuples are being dropped; counts[%r].late says how many. Raise the lag, take "
+                "Late tuples are being dropped; counts[%r].late says how many. %s the lag, take "
                 "the event time nearer the spout, or subscribe to the step's 'late' stream.",
                 self.task.component,
+                "Give it allowed_lateness=, raise" if self._takes_allowed_lateness() else "Raise",
             )
+
+    def _takes_allowed_lateness(self) -> bool:
+        return bool(self.layout.get("window")) or self.layout["kind"] == "an as-of join"
 
 
 class Grouped(Operator):
@@ -115,9 +124,7 @@ class Grouped(Operator):
         super().__init__(timed, layout | fold.layout | ({"timed": timed} if window else {}))
         self.fields, self.keys, self.fold = fields, keys, fold
         self.key_of = key_reader(fields, keys)
-        outputs = [*keys, *(BOUNDS if window else ()), *fold.outputs]
-        if twice := next((name for name in outputs if outputs.count(name) > 1), None):
-            raise TopologyError(f"The result would have two fields {twice!r}; rename one.")
+        outputs = check_unique([*keys, *(BOUNDS if window else ()), *fold.outputs])
         self.outputs = {DEFAULT: outputs, LATE: fields} if window else outputs
 
     def convert(self, kept: Any, converter: Converter) -> Any:
@@ -133,19 +140,23 @@ class Grouped(Operator):
         """Returns one accumulator for several, which stay unchanged."""
         return parts[0] if len(parts) == 1 else reduce(self.fold.merge, parts, self.fold.start())
 
-    def fast_path(self, width: int) -> Feed | None:
+    def as_datetime(self, micros: int) -> datetime:
+        """Returns a window's bound as a result has it."""
+        return utc_datetime(micros)
+
+    def fast_path(self, grid: Any, state: Any) -> Feed | None:
         """Returns the compiled path for tuples, which falls back on `process`, if there is one."""
-        if isinstance(self.fold, Accumulators) and (self.timed or not width):
-            return self.fold.feed(self.state, self.keys, width, self.process)
+        if isinstance(self.fold, Accumulators) and (self.timed or not grid):
+            return self.fold.feed(state, self.keys, grid, self.process)
         return None
 
     def emit_window(self, key: Any, acc: Any, start: int, end: int, time: int) -> None:
-        bounds = _datetime(start), _datetime(end)
+        bounds = self.as_datetime(start), self.as_datetime(end)
         try:
             rows = self.fold.rows(acc, key, *bounds)
         except RECORD_ERRORS as error:
             return self.reject_window(key, bounds, error)
-        head, stamp = [*key_values(key, len(self.keys)), *bounds], _datetime(time)
+        head, stamp = [*key_values(key, len(self.keys)), *bounds], utc_datetime(time)
         for row in rows:
             self.emit_or_reject([*head, *row], stamp if self.timed else None)
         return None

@@ -14,7 +14,7 @@ from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name, tuple_type
 from . import layouts
 from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
-from .agg import Aggregate, Count, First
+from .agg import Aggregate, Collect, Count, CountDistinct, First
 
 Converter = Callable[[Any], Any]
 
@@ -39,7 +39,7 @@ def key_values(key: Any, count: int) -> Sequence[Any]:
     return [part if type(part) in _FOUND else nans.plain(part) for part in key]
 
 
-def _has(aggregate: Aggregate, method: str) -> bool:
+def has_method(aggregate: Aggregate, method: str) -> bool:
     return getattr(type(aggregate), method) is not getattr(Aggregate, method)
 
 
@@ -47,21 +47,23 @@ class Accumulators:
     """The fold behind `aggregate`. It keeps a list with an accumulator for each aggregate."""
 
     def __init__(self, fields: Sequence[str], aggregates: Mapping[str, Aggregate]) -> None:
-        if not aggregates:
-            raise TopologyError("Name at least one aggregate, as in aggregate(n=agg.count()).")
-        for name, aggregate in aggregates.items():
-            _check(name, aggregate, fields)
+        check_aggregates(fields, aggregates)
         self.outputs = tuple(aggregates)
-        self.unmergeable = [name for name, one in aggregates.items() if not _has(one, "merge")]
+        self.unmergeable = [
+            name for name, one in aggregates.items() if not has_method(one, "merge")
+        ]
         self._all = list(aggregates.values())
         self.layout = {"aggregates": [layouts.of_aggregate(*pair) for pair in aggregates.items()]}
         self.reads_time = any(isinstance(one, First) for one in self._all)
-        self.counts_rows = [(type(one), one.fields) for one in self._all] == [(Count, ())]
+        shapes = [(type(one), one.fields, one._condition) for one in self._all]
+        self.counts_rows = shapes == [(Count, (), None)]
+        growing = (n for n, one in aggregates.items() if isinstance(one, Collect | CountDistinct))
+        self.grows = next((f"the values of {name}=" for name in growing), None)
         self.numeric = all(type(one) in SHORTCUTS for one in self._all)
         self._fields = fields
         self._starts = [one.start for one in self._all]
         self._merges = [one.merge for one in self._all]
-        plain = not any(_has(one, "result") for one in self._all)
+        plain = not any(has_method(one, "result") for one in self._all)
         self._results = [] if plain else [one.result for one in self._all]
 
     @cached_property
@@ -70,11 +72,15 @@ class Accumulators:
         columns: dict[bool, list[AggregateColumn]] = {False: [], True: []}
         for index, one in enumerate(self._all):
             shortcut, field = SHORTCUTS.get(type(one), 0), -1
-            if shortcut and one.fields:
+            read: Any = one._reader(slots(self._fields, one.fields))
+            if one._condition:
+                read = _reader_where(read, one._condition)
+            elif shortcut and one.fields:
                 field = self._fields.index(one.fields[0])
-            read = one._reader(slots(self._fields, one.fields))
+            elif shortcut:
+                read = None  # it counts every row
             column = AggregateColumn(index, field, shortcut, read, one.add, one.check)
-            columns[_has(one, "check")].append(column)
+            columns[has_method(one, "check")].append(column)
         return Adder(columns[False], columns[True])
 
     def merger(self, first: int) -> Adder:
@@ -85,9 +91,9 @@ class Accumulators:
             columns.append(AggregateColumn(index, first + index, shortcut, None, one.merge, None))
         return Adder(columns, [])
 
-    def feed(self, state: Any, keys: Sequence[str], width: int, otherwise: Any) -> Feed:
+    def feed(self, state: Any, keys: Sequence[str], grid: Any, otherwise: Any) -> Feed:
         field = self._fields.index(keys[0]) if len(keys) == 1 else -1
-        return Feed(state, key_reader(self._fields, keys), field, width, self.adder, otherwise)
+        return Feed(state, key_reader(self._fields, keys), field, grid, self.adder, otherwise)
 
     def start(self) -> list[Any]:
         return list(map(call, self._starts))
@@ -110,12 +116,35 @@ class Accumulators:
         return [list(map(call, self._results, acc)) if self._results else acc]
 
 
+def _reader_where(read: Converter, condition: Converter) -> Callable[[Tuple], Any]:
+    return lambda tup: read(tup) if condition(tup) else None
+
+
+def check_aggregates(fields: Sequence[str], aggregates: Mapping[str, Aggregate]) -> None:
+    if not aggregates:
+        raise TopologyError("Name at least one aggregate, as in aggregate(n=agg.count()).")
+    for name, aggregate in aggregates.items():
+        _check(name, aggregate, fields)
+
+
+def check_unique(outputs: list[str]) -> list[str]:
+    if twice := next((name for name in outputs if outputs.count(name) > 1), None):
+        raise TopologyError(f"The result would have two fields {twice!r}; rename one.")
+    return outputs
+
+
+def with_fields(tup: Tuple, fields: tuple[str, ...]) -> Tuple:
+    """Gives a saved tuple today's fields, or raises `Changed`."""
+    values = layouts.match_fields("its input", tup._fields, fields)(tup)
+    return derive(tuple_type(fields, tup._component, tup._stream, tup._input), values, tup)
+
+
 def _check(name: str, aggregate: Any, fields: Sequence[str]) -> None:
-    if not isinstance(aggregate, Aggregate) or not _has(aggregate, "add"):
+    if not isinstance(aggregate, Aggregate) or not has_method(aggregate, "add"):
         meant = checks.nearest(name, ["tasks", "name", "every"])
         if meant and isinstance(aggregate, str | int | Duration):
             if meant == name:
-                raise TopologyError("every= is for an aggregate with no window. Leave it out.")
+                raise TopologyError(f"This aggregate() has no setting {name}=. Leave it out.")
             raise TopologyError(f"aggregate() has no setting {name}=. Did you mean {meant}=?")
         raise TopologyError(
             f"{name}= must be an aggregate, such as agg.count() or an agg.Aggregate with an add() "
@@ -152,6 +181,7 @@ class Applied:
         self._function = function
         self._bare = isinstance(outputs, str)
         self.outputs = checks.outputs(outputs)
+        self.gives_one_row = False  # each window's result is a row of a table
 
     def start(self) -> list[Tuple]:
         return []
@@ -168,13 +198,7 @@ class Applied:
         """Returns what gives the saved tuples today's fields, if those may differ."""
         if saved.get("fields") == self._fields:
             return None
-        return lambda acc: [self._with_new_fields(tup) for tup in acc]
-
-    def _with_new_fields(self, tup: Tuple) -> Tuple:
-        values = layouts.match_fields("its input", tup._fields, self._fields)(tup)
-        return derive(
-            tuple_type(self._fields, tup._component, tup._stream, tup._input), values, tup
-        )
+        return lambda acc: [with_fields(tup, self._fields) for tup in acc]
 
     def rows(self, acc: list[Tuple], key: Any, start: Any, end: Any) -> Iterable[Sequence[Any]]:
         made = self._function(Window(acc, nans.plain(key), start, end))
@@ -182,6 +206,10 @@ class Applied:
             raise TypeError(
                 "apply's function returned a list that may be several rows. To give several, yield "
                 "them; to give one, return a tuple."
+            )
+        if self.gives_one_row and inspect.isgenerator(made):
+            raise TypeError(
+                "a table has one row for each window, so apply's function cannot yield."
             )
         rows = made if inspect.isgenerator(made) else [made]
         return [(row,) if self._bare else in_order(row, self.outputs, "outputs") for row in rows]

@@ -17,6 +17,7 @@ from .agg import Aggregate, Top
 Layout = Mapping[str, Any]
 SavedAggregate = tuple[str, str, tuple[str, ...], int | None]  # name, class, fields, a top's n
 
+WHERE = ".where(...)"  # ends the class of an aggregate that has a condition
 
 _BUILT_IN = {name.title().replace("_", ""): f"agg.{name}" for name in agg.__all__}
 
@@ -27,7 +28,8 @@ class Changed(Exception):
 
 def of_aggregate(name: str, aggregate: Aggregate) -> SavedAggregate:
     size = aggregate.n if isinstance(aggregate, Top) else None
-    return name, type(aggregate).__name__, tuple(aggregate.fields), size
+    kind = type(aggregate).__name__ + WHERE * bool(aggregate._condition)
+    return name, kind, tuple(aggregate.fields), size
 
 
 def of_format_1(shape: tuple[Any, ...]) -> Layout:
@@ -47,6 +49,7 @@ def kind_of(window: Any, applies: bool) -> str:
 
 def check_fixed(saved: Layout, now: Layout) -> None:
     """Refuses a change to any setting that has no conversion."""
+    saved, now = {"revised": None, **saved}, {"revised": None, **now}
     for setting, (subject, describe) in _FIXED.items():
         if setting in saved and setting in now and saved[setting] != now[setting]:
             raise Changed(
@@ -72,6 +75,16 @@ def match_aggregates(
     return [places.get(new[0]) for new in now]
 
 
+def match_bags(
+    saved: Layout, now: Layout, warn: Callable[[str], None] = lambda text: None
+) -> list[int | None]:
+    """Does as `match_aggregates`, for aggregates from which rows are taken back."""
+    for name, methods in now["bags"].items():
+        if saved["bags"].get(name, methods) != methods:
+            raise Changed(f"{name}= has gained or lost its remove() or its merge()")
+    return match_aggregates(saved["aggregates"], now["aggregates"], warn)
+
+
 @lru_cache(maxsize=64)
 def match_fields(
     what: str, saved: tuple[str, ...], now: tuple[str, ...]
@@ -89,9 +102,10 @@ def match_fields(
 
 def _aggregate(saved: SavedAggregate) -> str:
     _, kind, fields, size = saved
+    kind = kind.removesuffix(WHERE)
     fields = fields[::-1] if kind == "Top" else fields  # a top reads its by= first
     arguments = [*map(repr, fields), *([f"n={size}"] if size else [])]
-    return f"{_BUILT_IN.get(kind, kind)}({', '.join(arguments)})"
+    return f"{_BUILT_IN.get(kind, kind)}({', '.join(arguments)}){saved[1].removeprefix(kind)}"
 
 
 def _names(fields: Sequence[str]) -> str:
@@ -108,13 +122,30 @@ def _window(window: tuple[Any, ...]) -> str:
         return f"Counted({sizes[0]}, {sizes[1]})"
     if kind == "session":
         return f"Session({_length(sizes[0])})"
-    size, every = map(_length, sizes)
-    return f"Tumbling({size})" if size == every else f"Sliding({size}, {every})"
+    if kind == "calendar":
+        return f"Calendar({sizes[0]!r}, tz={sizes[1]!r})"
+    size, every, *offset = map(_length, sizes)
+    rest = "".join(f", offset={one}" for one in offset)
+    return f"Tumbling({size}{rest})" if size == every else f"Sliding({size}, {every}{rest})"
+
+
+def _revised(settings: tuple[int | None, bool] | None) -> str:
+    lateness, early = settings or (None, False)
+    given = "no allowed_lateness=" if lateness is None else f"allowed_lateness={_length(lateness)}"
+    return f"one with {given} and {'an' if early else 'no'} every="
+
+
+def _frame(frame: tuple[int | None, int | None]) -> str:
+    return f"rows={frame[0]}, within={frame[1] and _length(frame[1])}"
 
 
 _FIXED: dict[str, tuple[str, Callable[[Any], str]]] = {
     "kind": ("it", str),
     "window": ("its window", _window),
+    "revised": ("its window", _revised),
+    "frame": ("its frame", _frame),
+    "order": ("it", lambda order: f"by {_names(order[0])}, with ascending={order[1]}"),
+    "rows_from": ("the step that keeps its input's rows", str),
     "keys": ("it", lambda keys: f"grouped by {_names(keys)}" if keys else "not grouped"),
     "key_count": ("it", lambda count: f"grouped by {count} field(s)"),
     "timed": ("its input", lambda timed: "in event time" if timed else "without event time"),

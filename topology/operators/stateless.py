@@ -1,4 +1,4 @@
-"""The bolt behind `map`, `flat_map`, `filter`, `union` and `with_time`."""
+"""The bolt behind `map`, `filter`, `assign`, `union`, `with_time` and their like."""
 
 from collections.abc import Callable
 
@@ -16,4 +16,4 @@ class Stateless(Bolt):
         self.outputs = stage.outputs
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        return self.stage.bind(Outlet(self.emit)).take
+        return self.stage.bind(Outlet(self.emit, self.emit_delete)).take

@@ -30,6 +30,7 @@ class Totals(Grouped):
         super().__init__(fields, keys, fold, False, None)
         self.every = every
         self.layout = {**self.layout, "every": every}
+        self.unbounded_state = "the aggregates of each key" if keys else fold.grows
         if fold.reads_time:
             self.layout["timed"] = has_time
 
@@ -52,7 +53,7 @@ class Totals(Grouped):
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         if self.make_merger:
             return self.make_merger()
-        feed = None if self.every else self.fast_path(0)
+        feed = None if self.every else self.fast_path(None, self.state)
         return feed.process if feed else self.process
 
     def process(self, tup: Tuple) -> None:

@@ -11,6 +11,7 @@ A step is not fused with its neighbours if its `errors` stream has a subscriber,
 letter comes from the step that is named in it.
 """
 
+import copy
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,7 +21,7 @@ from ..components.pipeline import Pipeline, Stage
 from ..components.retry import Retry
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, PARTIALS, PARTIALS_LATE, Graph, Input, Rule, Step
-from ..operators.base import LATE
+from ..operators.base import LATE, Operator
 from ..operators.combine.merging import second_half
 from ..operators.combine.partials import Partials, Splittable
 from ..operators.folds import Accumulators
@@ -36,7 +37,7 @@ FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's
 def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str, StepSource]]:
     """Fuses stateless steps, and has each mergeable aggregate begin in the task before it."""
     graph = routing.route(graph, code)
-    planner = _Planner(graph, code)
+    planner = _Planner(graph, _with_tolerances(graph, code))
     for step in graph.steps.values():
         planner.add(step)
     for step in list(planner.steps.values()):
@@ -49,6 +50,21 @@ def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str,
     }
     planned = routing.carry_partitions(replace(graph, steps=steps))
     return routing.mark_upserts(planned, planner.code), planner.code
+
+
+def _with_tolerances(graph: Graph, code: Mapping[str, StepSource]) -> dict[str, StepSource]:
+    """Has each as-of join take the tuples that are late, but would count in a later window."""
+    found, wanted = dict(code), dict.fromkeys(graph.steps, 0)
+    for step in reversed(list(graph.steps.values())):
+        readers = [bolt for bolt, _ in graph.subscribers(step.name) if not bolt.timing]
+        later = max((wanted[bolt.name] for bolt in readers), default=0)
+        operator = code[step.name].component if step.name in code else None
+        if isinstance(operator, Operator) and operator.follows_tolerance:
+            operator = copy.copy(operator)
+            operator.tolerates = later
+            found[step.name] = code[step.name]._replace(component=operator)
+        wanted[step.name] = max(later, operator.tolerates if isinstance(operator, Operator) else 0)
+    return found
 
 
 class _Planner:
@@ -64,7 +80,7 @@ class _Planner:
             component, chain = self.code[step.name].component, self._chain_before(step)
             if chain and isinstance(component, Stateless) and self._can_fuse(chain, step):
                 step = self._fuse(chain, step, component)
-            elif isinstance(component, Splittable) and self._can_split(component):
+            elif isinstance(component, Splittable) and self._can_split(step, component):
                 step = self._split(step, component, chain)
         self.steps[step.name] = step
 
@@ -119,12 +135,13 @@ class _Planner:
         sized = chain.sized or step.sized
         return replace(step, inputs=chain.inputs, fused=chain.names, sized=sized)
 
-    def _can_split(self, whole: Splittable) -> bool:
+    def _can_split(self, step: Step, whole: Splittable) -> bool:
         if not isinstance(whole.fold, Accumulators) or whole.fold.unmergeable:
             return False
         # After an idle spell the two halves may disagree on what is late, and the second half
         # cannot take a late tuple back out of a partial result.
-        timings = (step.timing for step in self._written.steps.values())
+        sources = self._written.time_sources[step.name]
+        timings = (self._written.steps[name].timing for name in sources)
         may_idle = any(timing and timing.idle_after is not None for timing in timings)
         return isinstance(whole, Totals) or (whole.timed and not may_idle)
 
@@ -189,6 +206,8 @@ def describe(graph: Graph) -> str:
     for step in graph.steps.values():
         traits = [f"{len(step.tasks)} task(s)"]
         traits += ["state"] * step.stateful + ["sink"] * step.commits
+        table = step.tables.get(DEFAULT)
+        traits += [f"a table by {', '.join(table.key) or 'no key'}"] if table else []
         traits += ["a partial aggregate"] * step.combines
         traits += [f"event time from {step.timing.field}"] if step.timing else []
         lines.append(f"{' > '.join(step.names)} [{', '.join(traits)}]")
@@ -197,4 +216,5 @@ def describe(graph: Graph) -> str:
             stream = "" if source.stream in (DEFAULT, PARTIALS) else f"[{name!r}]"
             keys = "" if source.rule is Rule.FORWARD else ", ".join(source.fields)
             lines.append(f"    from {source.component}{stream}.{source.rule.value}({keys})")
+        lines += [f"    keeps without bound: {step.unbounded}"] if step.unbounded else []
     return "\n".join(lines)

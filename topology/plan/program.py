@@ -37,8 +37,14 @@ def fitted(step: Step, source: StepSource) -> Step:
     if step.timing and isinstance(component, BatchBolt | AsyncBolt):
         raise TopologyError(f"{step.name!r} cannot take event_time=. Use with_time() on a stream.")
     rewinds = is_spout and overrides(component, "positions")
+    stateful = component if isinstance(component, StatefulBolt) else None
+    first = _input_key(step, stateful, "loads_input_first")
+    _input_key(step, stateful, "awaited_input")
     return replace(
         step,
+        inputs=tuple(replace(source, loaded_first=source.key in first) for source in step.inputs),
+        tables=validation.tables(step.name, component),
+        unbounded=stateful.unbounded_state if stateful else None,
         on_driver_node=component.on_driver_node is True,
         finishes=not is_spout and overrides(component, "finish"),
         closes=overrides(component, "close"),
@@ -52,6 +58,17 @@ def fitted(step: Step, source: StepSource) -> Step:
         plain=isinstance(component, Bolt) and step.tick is None and _is_plain(component),
         paces=isinstance(component, StatefulBolt) and component.paces_sources,
     )
+
+
+def _input_key(step: Step, bolt: StatefulBolt | None, setting: str) -> list[str | int]:
+    """Returns the key of the input that a bolt's setting names, in a list, or an empty list."""
+    key = getattr(bolt, setting, None)
+    if key is not None and key not in [source.key for source in step.inputs]:
+        raise TopologyError(
+            f"{type(bolt).__name__}.{setting} is {key!r}, so give {step.name!r} its inputs as a "
+            "dict with that key."
+        )
+    return [] if key is None else [key]
 
 
 def _is_plain(bolt: Bolt) -> bool:
@@ -71,7 +88,7 @@ def stand_in(step: Step, source: StepSource) -> Step:
     if validation.streams(step.name, component) != step.streams:
         outputs = {name: list(fields) for name, fields in step.streams.items() if name != ERRORS}
         raise TopologyError(f"What replaces {step.name!r} must have its outputs, {outputs}.")
-    return fitted(step, source)
+    return replace(fitted(step, source), tables=step.tables)
 
 
 def build(graph: Graph, code: Mapping[str, StepSource], storage: Storage) -> Program:

@@ -2,11 +2,12 @@
 
 The first rule that applies to a step decides:
 
-    an upserting sink                      by the sink's key
-    a fluent step with no tasks=           task i to task i
-    a step before one that takes the time  task i to task i if it is fluent, or else shuffled
-    a stream that knows its key            by that key
-    anything else                          shuffled
+    an upserting sink                        by the sink's key
+    a table of one row                       to the first task
+    a fluent step with no tasks=             task i to task i
+    a step before one that takes the time    task i to task i if it is fluent, or else shuffled
+    a table, or a stream that knows its key  by that key
+    anything else                            shuffled
 
 A step before the one that takes event time is never routed by key, because a task that got none of
 the keys would hold the watermark back for ever.
@@ -21,6 +22,7 @@ from ..components.base import Component
 from ..components.stateful import Sink
 from ..core.graph import ERRORS, Graph, Input, Rule, Step
 from ..operators.stateless import Stateless
+from ..operators.tables.rows import Rows
 from .program import StepSource
 
 Key = tuple[str, ...]
@@ -28,6 +30,16 @@ Key = tuple[str, ...]
 
 def route(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
     """Returns the graph with a rule for each input that the user left without one."""
+    return replace(graph, steps=_route(graph, code)[0])
+
+
+def known_key(graph: Graph, code: Mapping[str, StepSource], step: str, stream: str) -> Key:
+    """Returns the fields by which a stream's tuples are divided, if the plan can tell."""
+    fields = graph.steps[step].streams[stream]
+    return () if stream == ERRORS else _if_among(_route(graph, code)[1][step], fields)
+
+
+def _route(graph: Graph, code: Mapping[str, StepSource]) -> tuple[dict[str, Step], dict[str, Key]]:
     before_time = _steps_before_time(graph)
     keys: dict[str, Key] = {}  # for each step, the fields by which its tasks divide the tuples
     steps = {}
@@ -36,7 +48,11 @@ def route(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
         for source in step.inputs:
             fields = graph.steps[source.component].streams[source.stream]
             key = _if_among(keys[source.component], fields) if source.stream != ERRORS else ()
-            if not source.chosen and source.rule is Rule.SHUFFLE:
+            table = graph.steps[source.component].tables.get(source.stream)
+            key = table.key if table else key
+            if not source.chosen and source.rule is Rule.SHUFFLE and table:
+                source = _routed_table(source, step, code[step.name].component, key)
+            elif not source.chosen and source.rule is Rule.SHUFFLE:
                 component = code[step.name].component
                 usable = () if step.name in before_time else key
                 source = _routed(source, step, component, fields, usable)
@@ -48,7 +64,13 @@ def route(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
         agreed = known and (all(known) if step.stateful else len(set(known)) == 1)
         keys[step.name] = known[0] if agreed else ()
         steps[step.name] = replace(step, inputs=tuple(inputs))
-    return replace(graph, steps=steps)
+    return steps, keys
+
+
+def _routed_table(source: Input, step: Step, component: Component, key: Key) -> Input:
+    follows = isinstance(component, Stateless) and not step.sized
+    rule = Rule.GLOBAL if not key else Rule.FORWARD if follows else Rule.FIELDS
+    return replace(source, rule=rule, fields=key)
 
 
 def _routed(source: Input, step: Step, component: Component, fields: Key, key: Key) -> Input:
@@ -109,7 +131,7 @@ def mark_upserts(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
     steps = dict(graph.steps)
     for step in reversed(list(graph.steps.values())):
         component = code[step.name].component if step.name in code else None
-        if component and _upsert_key(component):
+        if component and (_upsert_key(component) or isinstance(component, Rows)):
             sinks[step.name] = step.name
         elif step.stateful or step.name not in sinks:
             continue

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from rainband.actors.control import drpc
 from rainband.actors.control.events import Event, Question, Reply, Savepoint
-from rainband.actors.control.queries import decode, lookup
+from rainband.actors.control.queries import query
 from rainband.actors.control.requests import rebalance
 from rainband.actors.protocol.messages import SetActive
 from rainband.actors.status.result import Outcome, Result, Status
@@ -99,16 +99,16 @@ class Handle:
         self._request(SetActive(True))
 
     def query(self, bolt: str | Stream, key: Any, default: Any = None) -> Any:
-        """Returns a copy of `self.state[key]` of a `StatefulBolt`.
+        """Returns a copy of `self.state[key]` of a `StatefulBolt`, or a row of a `Table`.
 
         This is the live value, so a fault may still roll it back.
 
         Args:
-            bolt: the step's name, or one of its streams.
-            key: the bolt's `.by` key: the bare value for one field, or a tuple for several.
+            bolt: the step's name, one of its streams, or a table.
+            key: the `.by` key, or the table's: a bare value for one field, or a tuple for several.
             default: what to return if the state has no such key.
         """
-        return decode(self._ask(lookup(bolt, key)), default)
+        return query(self._ask, bolt, key, default)
 
     def call(self, function: str, args: Any = "", *, timeout: Duration = 30) -> Any:
         """Calls a function that a `DrpcSpout` serves, and returns the result.

@@ -10,7 +10,7 @@ from ..emit.routes cimport Output
 from ..emit.anchors cimport Acker, Anchor, Hold
 
 cdef int64_t NO_TIME
-cdef int NOT_DIRECT, LATE
+cdef int NOT_DIRECT, DELETED
 
 cdef int64_t _micros(object time, partitions.EventTime times) except? -1
 
@@ -23,7 +23,7 @@ cdef class BoltCollector(OutputCollector):
     cdef Anchor anchor, _unanchored
     cdef public int64_t watermark
     cdef int64_t micros, _joint_micros, _staged_bytes
-    cdef int input_late
+    cdef int64_t input_late
     cdef str _component
     cdef bint _in_requests
     cdef readonly object relay
@@ -37,11 +37,11 @@ cdef class BoltCollector(OutputCollector):
     cpdef int leave(self) except -1
     cpdef int enter(self, Tuple tup, Tuple holder) except -1
     cpdef int release(self, Tuple tup) except -1
-    @cython.locals(anchor=Anchor, micros=int64_t, late=int, holder=Tuple)
+    @cython.locals(anchor=Anchor, micros=int64_t, late=int64_t, holder=Tuple)
     cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1
     @cython.locals(hold=Hold)
     cpdef int send_staged(self) except -1
-    @cython.locals(micros=int64_t, anchor=Anchor)
+    @cython.locals(micros=int64_t, anchor=Anchor, earlier=Tuple)
     cdef int _emit(self, Output output, object values, int direct, object anchors, object time) except -1
     @cython.locals(keys=dict, sender=int, has_ended=bint)
     cdef int _observe(self, int64_t micros) except -1

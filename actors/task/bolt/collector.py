@@ -29,7 +29,7 @@ STAGING_COST = 300  # about what Python takes to keep one emit
 
 NO_TIME = times.NO_TIME
 NOT_DIRECT = routes.NOT_DIRECT
-LATE = payload.late_mark()
+DELETED = payload.deleted_mark()
 
 
 class BoltCollector(OutputCollector):
@@ -69,12 +69,12 @@ class BoltCollector(OutputCollector):
         """Makes a held tuple the current input. `holder` is the tuple itself, or its block."""
         self.current = tup
         self.anchor = tup._hold = holder._hold
-        self.micros, self.input_late = tup._micros, LATE if tup._late else 0
+        self.micros, self.input_late = tup._micros, tup._lateness
 
-    def enter_all(self, holders: list[Tuple], micros: int, late: bool) -> None:
+    def enter_all(self, holders: list[Tuple], micros: int, late: int) -> None:
         """Makes several held tuples the current input together, until `leave_all`."""
         self.anchor = self._join(holders)
-        self.micros, self.input_late = micros, LATE if late else 0
+        self.micros, self.input_late = micros, late
         self._all = self.anchor, self.micros, self.input_late
 
     def turn_to(self, tup: Tuple | None, holder: Tuple | None) -> None:
@@ -99,7 +99,7 @@ class BoltCollector(OutputCollector):
         try:
             for values, holder, stamp in zip(rows, holders, stamps, strict=True):
                 self.anchor = anchor if holder is None else holder._hold
-                self.micros, self.input_late = stamp[0], LATE if stamp[1] else 0
+                self.micros, self.input_late = stamp
                 self._emit(output, values, NOT_DIRECT, None, None)
         finally:
             self.anchor, self.micros, self.input_late = anchor, micros, late
@@ -140,6 +140,19 @@ class BoltCollector(OutputCollector):
         if output is None or stream is not None:
             output = self._output(stream)
         self._emit(output, values, NOT_DIRECT, anchors, time)
+
+    def emit_delete(self, values: Any, stream: str | None = None, time: Any = None) -> None:
+        output = self._output(stream)
+        if output.key is None:
+            raise EmitError(
+                f"stream {output.name!r} is no table, so it has no rows to delete. Declare its "
+                "outputs as TableFields(fields, key)."
+            )
+        self.deleted, output.is_deleting = DELETED, True
+        try:
+            self._emit(output, values, NOT_DIRECT, None, time)
+        finally:
+            self.deleted, output.is_deleting = 0, False
 
     def emit_many(
         self, rows: Any, stream: str | None = None, anchors: Any = None, time: Any = None
@@ -213,8 +226,8 @@ class BoltCollector(OutputCollector):
         """After a callback has returned, sends its staged emits and then its acks."""
         staged, acks = self._staged, self._acks
         self.discard()
-        for encoded, output, targets, anchor, micros, late, is_joint in staged:
-            self.late = late
+        for encoded, output, targets, anchor, micros, late, deleted, is_joint in staged:
+            self.late, self.deleted = late, deleted
             self.errors += output.name == ERRORS
             if output.time_index >= 0:
                 self._observe(micros)
@@ -222,6 +235,7 @@ class BoltCollector(OutputCollector):
             self.emitted += 1
             for route, batch in targets:
                 self._add(route, batch, anchor, micros)
+            self.deleted = 0
             if is_joint:
                 self.acker.send(ACK, anchor)
         for hold in acks:
@@ -256,7 +270,10 @@ class BoltCollector(OutputCollector):
             anchor = self._join(anchors)
             if self._joint_micros != NO_TIME:
                 micros = self._joint_micros
-        if time is not None:
+        if isinstance(time, Tuple):
+            earlier = time
+            micros, self.late = earlier._micros, earlier._lateness
+        elif time is not None:
             micros = _micros(time, None)
             self.late = 0
         if output.time_index >= 0:
@@ -294,7 +311,7 @@ class BoltCollector(OutputCollector):
         self._staged_bytes += row.size + row.apart + STAGING_COST
         where = output, output.chosen(), anchor
         encoded = row.contents(), row.definitions, row.parts
-        self._staged.append((encoded, *where, micros, self.late, is_joint))
+        self._staged.append((encoded, *where, micros, self.late, self.deleted, is_joint))
         self.has_staged = True
 
     def _join(self, anchors: Any) -> Anchor:
@@ -310,7 +327,7 @@ class BoltCollector(OutputCollector):
             if hold is not None and hold.acked:
                 raise EmitError(f"cannot anchor to {tup!r}, which was acked. Emit first, then ack.")
             if tup._micros > self._joint_micros:
-                self._joint_micros, self.late = tup._micros, LATE if tup._late else 0
+                self._joint_micros, self.late = tup._micros, tup._lateness
             roots = self.anchor.roots if hold is None else hold.roots
             for at in range(0, len(roots), 8):
                 found[roots[at : at + 8]] = None

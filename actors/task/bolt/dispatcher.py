@@ -208,7 +208,7 @@ class Dispatcher:
             raw.set_slot(tup, index, codec.read_value(reader))
         tup._task = self._source
         tup._micros = self._run.micros
-        tup._late = self._run.late != 0
+        tup._lateness, tup._deleted = self._run.late, self._run.deleted
         tup._hold = hold
 
     def _new_hold(self) -> Hold:
@@ -217,7 +217,6 @@ class Dispatcher:
         hold = Hold(anchor.roots, collector.new_edge(), collector.new_serial())
         if anchor.roots or collector.keeps_holds:
             anchor.xor ^= hold.xor
-            if not self._run.late:
-                hold.micros = self._run.micros
+            hold.micros = self._run.micros + self._run.late  # its watermark, if it is late
             collector.acker.keep(hold)
         return hold

@@ -88,7 +88,7 @@ class BoltExecutor(Executor[Bolt]):
         )
         self._caller = kind(self._task)
         self.inputs, self._senders = Inputs(), len(senders)
-        self._time = Timekeeper(self._task, self.inputs, self.announcer, self._flush)
+        self._time = Timekeeper(self._task, self.inputs, self.announcer, self._caller, self._flush)
         self._queries: deque[Query] = deque()
         self.dispatcher: Dispatcher | None = None
         self._intake: Intake | None = None
@@ -210,6 +210,7 @@ class BoltExecutor(Executor[Bolt]):
                 self.collector.times.stand_still(key)
         if self.state:
             self.state.check_in_place()
+        if self.state and not self._caller.holds:  # such a caller watches its own calls
             self.dispatcher.watch(self.state.entries, self.state.grew)
         if self._commits:
             self._commits.recover(self.opening, self.snapshots)
@@ -263,6 +264,8 @@ class BoltExecutor(Executor[Bolt]):
             self._time.hear(sender, Watermark.unpack(payload))
         elif kind is Kind.PARTITIONS:
             self._time.hear_of_partitions(sender, payload)
+        elif kind is Kind.LOADED:
+            self._take_loaded(sender)
         elif kind is Kind.BARRIER:
             self._take_barrier(sender, Barrier.unpack(payload))
         elif kind is Kind.END and sender in self._task.open_inputs:
@@ -275,11 +278,24 @@ class BoltExecutor(Executor[Bolt]):
             # credit, and have less in flight when they are next told.
             self.worker.sleep(PACE_NAP, Doing.HELD)
 
+    def _take_loaded(self, sender: int) -> None:
+        loading, bolt = self.announcer.loading, self.component
+        if loading.hear(sender) and isinstance(bolt, StatefulBolt):
+            if not self._task.is_over:
+                self._caller.drain()
+                self._task.between_tuples(bolt.on_input_loaded)
+            loading.release_spouts()
+            self._time.follow_inputs()
+        if loading.is_due() and self._task.open_inputs:  # or else its own end will say as much
+            self._flush()
+            loading.announce()
+
     def _take_end(self, sender: int, finished: bool) -> None:
         self._task.open_inputs.remove(sender)
         self._cut_short |= not finished
         if finished:
             self._time.hear_the_last_of(sender)
+            self._take_loaded(sender)
         if not self._task.open_inputs:
             self._on_last_end()
 
@@ -329,6 +345,8 @@ class BoltExecutor(Executor[Bolt]):
 
     def gauge(self, measures: Measures) -> Measures:
         queued, hot_key = dict(self.inputs.bytes), self._sampler.hot_key()
+        if state := self.state:
+            measures = replace(measures, keys=len(state.entries), state_bytes=state.saved_bytes)
         return replace(super().gauge(measures), queued=queued, hot_key=hot_key)
 
     def _watermark(self) -> int:

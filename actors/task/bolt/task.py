@@ -35,11 +35,14 @@ class BoltTask:
     ) -> None:
         """Runs a callback that has no input tuple. Its emits get the event time `micros`."""
         self.collector.set_time(micros)
-        if self.state:
-            self.state.watch(key, self.call, callback, *args)
-        else:
-            self.call(callback, *args)
+        self.watched(callback, *args, key=key)
         self.collector.send_staged()
+
+    def watched(self, callback: Any, *args: Any, key: Any = NO_KEY, name: str = "") -> Any:
+        """Runs the user's code, and checks the keys that it adds to the state."""
+        if self.state:
+            return self.state.watch(key, lambda: self.call(callback, *args, name=name))
+        return self.call(callback, *args, name=name)
 
     def until_tick(self) -> float:
         return math.inf if self._next_tick is None else self._next_tick - self.clock.now()

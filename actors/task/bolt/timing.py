@@ -12,7 +12,9 @@ from rainband.topology.core.times import END_OF_TIME, NO_TIME, from_micros, span
 from ..time.announcer import Announcer
 from ..time.relay import PassingRelay
 from ..time.watermarks import Watermarks
+from .calls.plain import Caller
 from .inputs import Inputs
+from .stall import Stall
 from .task import BoltTask
 
 IDLE_CHECK = 0.1
@@ -20,10 +22,16 @@ IDLE_CHECK = 0.1
 
 class Timekeeper:
     def __init__(
-        self, task: BoltTask, inputs: Inputs, announcer: Announcer, flush: Callable[[], None]
+        self,
+        task: BoltTask,
+        inputs: Inputs,
+        announcer: Announcer,
+        caller: Caller,
+        flush: Callable[[], None],
     ) -> None:
         graph, step, bolt = task.spec.graph, task.spec.step, task.bolt
-        timed = [id for id in graph.senders(step.name) if graph.tasks[id].name in graph.timed]
+        senders = {source.component for source in step.timed_inputs} & graph.timed
+        timed = sorted(id for name in senders for id in graph.steps[name].tasks)
         self._task, self._inputs, self._announcer, self._flush = task, inputs, announcer, flush
         self._collector = task.collector
         self._clock = task.clock
@@ -35,6 +43,18 @@ class Timekeeper:
         self._delay = span("watermark_delay", delay, zero=True)
         self._calls_back = overrides(bolt, "on_watermark")
         self._passing = PassingRelay(task.spec, task.worker) if step.sends_partitions else None
+        self._drain = caller.drain
+        self._calls_later = caller.holds and step.stateful
+        self._awaits_watermark: Callable[[], bool] = lambda: False
+        self._stall: Stall | None = None
+        self._awaited: list[int] = []  # the senders of the bolt's `awaited_input`
+        self._input_watermark = NO_TIME
+        if isinstance(bolt, StatefulBolt):
+            self._awaits_watermark = bolt.awaits_watermark
+            keyed = [i for i in step.inputs if i.key is not None and i.key == bolt.awaited_input]
+            self._awaited = [id for i in keyed for id in graph.steps[i.component].tasks]
+            if self._awaited or announcer.loading.awaited:
+                self._stall = Stall(task, self._awaited, announcer.loading)
         self.rested: set[int] = set()  # the senders that have caught up
 
     def is_needed(self) -> bool:
@@ -48,13 +68,21 @@ class Timekeeper:
         if state:
             timer = from_micros(state.timers.next("wall")) - self._clock.wall()
             waits += [timer, state.until_expiry()]
+        if self._stall:
+            waits.append(self._stall.until_due())
         return math.inf if self._task.is_over else min(waits)
 
     def keep(self) -> None:
         """Runs the ticks and timers that are due, and announces the watermark."""
         if self._task.is_over:
             return
+        if self._calls_later:
+            self.follow_inputs()
+            if self._task.until_tick() <= 0:
+                self._drain()
         self._task.tick_if_due()
+        if self._stall:
+            self._stall.check(self._awaits_watermark(), self._input_watermark)
         if state := self._task.state:
             state.expire()
             self._fire("wall", round(self._clock.wall() * 1e6))
@@ -68,7 +96,21 @@ class Timekeeper:
 
     def hear(self, sender: int, watermark: Watermark) -> None:
         self._watermarks.hear(sender, watermark)
-        self._advance(self._watermarks.combined().micros)
+        self.follow_inputs()
+
+    def follow_inputs(self) -> None:
+        """Moves the bolt's watermark up to its senders', unless it is still loading an input."""
+        task = self._task
+        if (
+            self._awaited
+            and (micros := self._watermarks.of(self._awaited)) != self._input_watermark
+        ):
+            self._input_watermark = micros
+            if isinstance(task.bolt, StatefulBolt) and not task.is_over:
+                self._drain()
+                task.between_tuples(task.bolt.on_input_watermark, from_micros(micros))
+        if not self._announcer.loading.awaited:
+            self._advance(self._watermarks.combined().micros)
 
     def hear_of_partitions(self, sender: int, payload: bytes) -> None:
         if self._collector.relay:
@@ -80,7 +122,7 @@ class Timekeeper:
         if self._collector.relay:
             self._collector.relay.end(sender)
         self._watermarks.finish(sender)
-        self._advance(self._watermarks.combined().micros)
+        self.follow_inputs()
 
     def run_out(self) -> None:
         """Runs the timers that are left at the end of input.
@@ -116,7 +158,8 @@ class Timekeeper:
         held = collector.acker.earliest_held()
         timer = task.state.timers.next("event") if task.state else END_OF_TIME
         micros = micros if ours else min(collector.watermark - self._delay, held)
-        idle = idle and held == timer == END_OF_TIME
+        waits = self._announcer.loading.awaited or self._awaits_watermark()
+        idle = idle and held == timer == END_OF_TIME and not waits
         self._announcer.announce(
             Watermark(max(micros, self._announcer.watermark.micros), idle), collector.emitted
         )
@@ -126,15 +169,23 @@ class Timekeeper:
         state = self._task.state
         while state and (timer := state.timers.pop(clock, until)):
             key, name, micros, at = timer
+            if key in state.in_hand:  # the key's calls come first, and may move the timer
+                state.timers.restore([(key, name, clock, micros, at)])
+                self._drain()
+                continue
             micros = micros if clock == "event" else NO_TIME
             self._task.between_tuples(bolt.on_timer, key, at, name, micros=micros, key=key)
 
     def _advance(self, micros: int) -> None:
+        if self._calls_later:  # the tuples that came before the watermark are processed before it
+            micros = min(micros, self._collector.acker.earliest_held())
         task, at_end = self._task, micros == END_OF_TIME
         if micros > self._collector.watermark and not task.is_over:
             self._collector.watermark = micros
             if task.state:
                 self._fire("event", task.state.timers.last("event") if at_end else micros)
             if self._calls_back:
+                if self._calls_later:
+                    self._drain()
                 callback, stamp = task.bolt.on_watermark, NO_TIME if at_end else micros
                 task.between_tuples(callback, from_micros(micros), micros=stamp)

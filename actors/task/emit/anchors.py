@@ -35,7 +35,7 @@ class Hold(Anchor):
         Anchor.__init__(self, roots, xor, serial)
         self.deadline = 0.0
         self.acked = False
-        self.micros = NO_TIME  # the watermark waits for a held tuple, unless it is late
+        self.micros = NO_TIME  # the watermark stays at or below this while the tuple is held
 
 
 class Acker:

@@ -15,8 +15,8 @@ cdef uint64_t GOLDEN
 cdef class OutputCollector:
     cdef readonly dict outputs
     cdef readonly EventTime times
-    cdef int late
-    cdef int64_t partition
+    cdef int deleted
+    cdef int64_t late, partition
     cdef public bint dropping
     cdef Output _default
     cdef object _worker, _clock, _log
@@ -46,7 +46,7 @@ cdef class OutputCollector:
     @cython.locals(route=Route)
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
-    @cython.locals(input=int)
+    @cython.locals(input=int, late=int64_t, partition=int64_t)
     cdef int _add(self, Route route, OpenBatch batch, Anchor anchor, int64_t micros) except -1
     cdef OpenBatch _wait_for_credit(self, Route route, OpenBatch batch)
     cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1

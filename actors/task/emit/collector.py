@@ -41,7 +41,8 @@ class OutputCollector:
             timing = UNTIMED
         self.times = None if timing is None else EventTime(timing, clock, spec.task)
         self.partition = 0  # the id of the partition of the tuple being sent, or else 0
-        self.late = 0  # LATE if the tuple being sent is late, or else 0
+        self.late = 0  # how late the tuple being sent is, in microseconds
+        self.deleted = 0  # the wire's mark while a delete is being sent
         self.dropping = False  # the links are about to be renewed, so credit will never come
         self._default = self.outputs.get(DEFAULT)
         self._worker = worker
@@ -168,9 +169,9 @@ class OutputCollector:
     def _add(self, route: Route, batch: OpenBatch, anchor: Anchor, micros: int) -> None:
         if batch.spent >= batch.allowed:
             batch = self._wait_for_credit(route, batch)
-        input = route.input | self.late
+        input, late, partition = route.input | self.deleted, self.late, self.partition
         if batch.add_tuple(
-            self._row, input, micros, self.partition, anchor.serial, anchor.roots, self._edge
+            self._row, input, micros, late, partition, anchor.serial, anchor.roots, self._edge
         ):
             anchor.xor ^= self._edge
             self._edge = self.new_edge()

@@ -56,7 +56,7 @@ cdef class Custom(Route):
     cdef int choose(self, object values, int direct) except -1
 
 cdef class Tapped(Route):
-    cdef object _tap
+    cdef object _tap, _output
 
     cdef int choose(self, object values, int direct) except -1
 
@@ -70,7 +70,8 @@ cdef class KeyCheck:
 @cython.final
 cdef class Output:
     cdef readonly str name
-    cdef readonly tuple fields
+    cdef readonly tuple fields, key
+    cdef public bint is_deleting
     cdef readonly list routes
     cdef readonly Py_ssize_t time_index
     cdef readonly bint takes_blocks

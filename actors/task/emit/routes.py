@@ -170,13 +170,13 @@ class Custom(Route):
 class Tapped(Route):
     """Sends to no task, and shows some tuples to a watcher."""
 
-    def __init__(self, tap: Any) -> None:
+    def __init__(self, tap: Any, output: "Output") -> None:
         Route.__init__(self, 0, [])
-        self._tap = tap
+        self._tap, self._output = tap, output
 
     def choose(self, values: Any, direct: int) -> None:
         if self._tap.open:
-            self._tap.offer(values)
+            self._tap.offer(values, self._output.is_deleting)
 
 
 _BY_KEY = {Rule.FIELDS: ByKey, Rule.FORWARD: SpreadByKey, Rule.PARTIAL_KEY: PartialKey}
@@ -208,6 +208,8 @@ class Output:
     def __init__(self, step: Step, name: str) -> None:
         self.name = name
         self.fields = step.streams[name]
+        self.key = step.tables[name].key if name in step.tables else None
+        self.is_deleting = False  # the tuple that is being routed removes a row
         timed = step.timing is not None and step.timing.field in self.fields
         timed = timed and name not in (ERRORS, PARTIALS, PARTIALS_LATE)
         self.time_index = self.fields.index(step.timing.field) if step.timing and timed else -1
@@ -259,9 +261,9 @@ class Output:
         """Puts taps in the chain of routes but not in `routes`, so they are no subscribers."""
         self.first = self.routes[0] if self.routes else None
         for tap in taps:
-            route = Tapped(tap)
+            route = Tapped(tap, self)
             route.next, self.first = self.first, route
-            tap.fields = self.fields
+            tap.fields, tap.key = self.fields, self.key
 
     def check_target(self, task: Any) -> int:
         if task not in self.direct_targets:

@@ -35,9 +35,10 @@ class Tap:
         self._tuples, self._seconds, self._bytes = max(rate, 1), SAVED, 0
         self._filled = clock.now()
         self.fields: tuple[str, ...] | None = None  # set once it is in place
+        self.key: tuple[str, ...] | None = None  # likewise, if the stream is a table
         self.open = True
 
-    def offer(self, values: Sequence[Any]) -> None:
+    def offer(self, values: Sequence[Any], deleted: bool) -> None:
         began, first = self._clock.now(), values[0]
         rows = _rows(first, math.ceil(self._tuples)) if type(first) is Block else [list(values)]
         for row in rows:

@@ -13,13 +13,14 @@ from ..emit.routes cimport KeyCheck, Output
 from ..emit.anchors cimport Anchor
 
 cdef int64_t NO_TIME
-cdef int NOT_DIRECT, LATE
+cdef int NOT_DIRECT
 
 @cython.final
 cdef class SpoutCollector(OutputCollector):
     cdef readonly Ledger ledger
     cdef public bint ended, ran_dry, time_next
     cdef readonly object log, requests, agreed, escaped
+    cdef readonly set behind
     cdef readonly int64_t combined
     cdef StageInput _first
     cdef object _type
@@ -38,12 +39,12 @@ cdef class SpoutCollector(OutputCollector):
     cpdef Py_ssize_t pull(self, object next_tuple, Py_ssize_t limit) except -1
     @cython.locals(output=Output)
     cpdef int replay(self, Tree tree) except -1
-    @cython.locals(micros=int64_t, late=int, combined=bint, goes=bint)
+    @cython.locals(micros=int64_t, late=int64_t, combined=bint, goes=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
     @cython.locals(tup=Tuple, index=Py_ssize_t)
     cdef int _capture(self, object values) except -1
     @cython.locals(tup=Tuple)
-    cdef int _combine(self, int64_t micros, int late) except -1
+    cdef int _combine(self, int64_t micros, int64_t late) except -1
     cdef bint _is_refused(
         self, Output output, object values, int direct, object id, object partition, bint combined
     ) except -1

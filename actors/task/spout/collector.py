@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rainband.actors.protocol.messages import Proposed, TaskSpec
-from rainband.actors.wire import codec, payload
+from rainband.actors.wire import codec
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import raw, times, tuples
@@ -24,7 +24,6 @@ from .ledger import Ledger, Tree
 
 NO_TIME = times.NO_TIME
 NOT_DIRECT = routes.NOT_DIRECT
-LATE = payload.late_mark()
 
 
 class SpoutCollector(OutputCollector):
@@ -45,6 +44,7 @@ class SpoutCollector(OutputCollector):
         self.time_next = False  # whether to time the next tree, for the complete latency
         self.ended = False
         self.ran_dry = False  # the last `pull` ended in a call that emitted nothing
+        self.behind: set[Any] = set()  # the partitions that are marked so
         self.log: deque[Tree] = deque()
         self._component = spec.step.name
         self._tracked = spec.graph.trees
@@ -111,8 +111,17 @@ class SpoutCollector(OutputCollector):
         self._emit_error(error, record, None)
 
     def mark_partition(self, partition: Any, state: str) -> None:
+        if state == "behind":
+            self.behind.add(partition)
+        else:
+            self.behind.discard(partition)
         if self.times is not None:
             self.times.mark(partition, state, self._clock.now())
+
+    def promise_time(self, micros: int) -> None:
+        """Moves the watermark up to a time, for `Simulation.watermark`."""
+        if self.times is not None:
+            self.times.promise(micros)
 
     def partition_time(self, partition: Any) -> float | None:
         return None if self.times is None else times.from_micros(self.times.greatest(partition))
@@ -224,7 +233,7 @@ class SpoutCollector(OutputCollector):
         tup = self._spare
         if tup is None or raw.has_other_owners(tup, 2):  # reuse the last tuple, unless it was kept
             tup = self._spare = self._type()
-            tup._task, tup._hold = self._task, None
+            tup._task, tup._hold, tup._deleted = self._task, None, False
         for index in range(raw.length(values)):
             value = raw.item(values, index)
             if self._captures and not tuples.is_immutable(value):
@@ -234,7 +243,7 @@ class SpoutCollector(OutputCollector):
     def _combine(self, micros: int, late: int) -> None:
         tup = self._spare
         assert tup is not None and self._first is not None
-        tup._micros, tup._late = micros, late != 0
+        tup._micros, tup._lateness = micros, late
         self.combined += 1
         try:
             self._first.take(tup)
@@ -247,11 +256,11 @@ class SpoutCollector(OutputCollector):
         self._row.encode((value,), (field,))
         return codec.decode(self._row.contents(), self._row.definitions, self._row.parts)[0]
 
-    def send_partial(self, values: Any, stream: str, micros: int) -> None:
+    def send_partial(self, values: Any, stream: str, micros: int, late: int) -> None:
         """Sends what the fused steps emit. It does not count as a tuple of the spout's own."""
         output = self._output(stream)
         self._prepare(output, values, NOT_DIRECT)
-        self.late, self.partition = 0 if stream == PARTIALS else LATE, 0
+        self.late, self.partition = late, 0
         self._send(output, self._anchor, micros)
         self.emitted -= 1
 
@@ -344,6 +353,8 @@ class PartialsCollector:
     def emit(self, values: Any, stream: str | None = None) -> None:
         """Takes a partial result, or on the other stream a late tuple."""
         if stream is None:
-            self._collector.send_partial(values, PARTIALS, NO_TIME)
+            self._collector.send_partial(values, PARTIALS, NO_TIME, 0)
         else:
-            self._collector.send_partial(values, PARTIALS_LATE, values._micros)
+            self._collector.send_partial(
+                values, PARTIALS_LATE, values._micros, values._lateness or 1
+            )

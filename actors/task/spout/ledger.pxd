@@ -25,8 +25,7 @@ cdef class Tree:
     cdef readonly dict definitions
     cdef readonly list parts
     cdef Py_ssize_t size
-    cdef int64_t micros, partition
-    cdef int late
+    cdef int64_t micros, late, partition
     cdef double born
     cdef public int64_t replays
     cdef readonly uint64_t root

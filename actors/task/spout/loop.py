@@ -121,6 +121,8 @@ class SpoutExecutor(Executor[Spout]):
             self._relay.hear(frame.source, frame.payload)
         elif frame.kind is Kind.PACE:
             self.announcer.pacer.hear(frame.source, frame.payload)
+        elif frame.kind is Kind.LOADED:
+            self.announcer.loading.hear(frame.source)
 
     @property
     def _ended(self) -> bool:
@@ -192,6 +194,8 @@ class SpoutExecutor(Executor[Spout]):
         elif self.collector.ended or self._reading.phase is not Reading.READING:
             self._follow_time(at_once=True)
             wait = min(wait, self._wind_down())
+        elif self.announcer.loading.awaited:
+            pass
         elif self._active and (self.collector.ledger.is_full() or self._is_ahead()):
             why = Doing.HELD
         elif self._active:
@@ -298,6 +302,9 @@ class SpoutExecutor(Executor[Spout]):
             self.collector.times.rest(self.clock.now())
         self.announcer.rest(self.collector.emitted)
         self._relay.rest(self.collector.emitted)
+        if self.announcer.loading.is_owed and not self.collector.behind:
+            self._flush_partials()
+            self.announcer.loading.announce()
         return min(max((now - self._last_tuple) / 20, MIN_NAP), MAX_NAP)
 
     def _end(self, finished: bool) -> None:

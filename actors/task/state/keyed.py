@@ -51,7 +51,9 @@ class ManagedState:
         self._clock = clock
         self.entries: dict[Any, Any] = {}
         self.shared: dict[Any, Any] = {}
-        self._timed = any(source.component in spec.graph.timed for source in spec.step.inputs)
+        self.in_hand: dict[Any, Any] = {}  # the keys of a batch, or of async calls under way
+        self.saved_bytes = 0
+        self._timed = any(i.component in spec.graph.timed for i in spec.step.timed_inputs)
         self.timers = Timers(self._timed, self._timer_set, self.entries)
         self._foreign_key: str | None = None
         self._timer_key: Any = NO_KEY
@@ -73,7 +75,7 @@ class ManagedState:
 
     def expire(self) -> None:
         if self._expiring is not None:
-            self._expiring.expire(self._clock.wall())
+            self._expiring.expire(self._clock.wall(), self.in_hand)
 
     def until_expiry(self) -> float:
         if self._expiring is None:
@@ -85,13 +87,18 @@ class ManagedState:
         if added > 1 or next(reversed(self.entries)) is not key:
             self._check_growth(key, added)
 
-    def watch(self, key: Any, call: Callable[..., None], *args: Any) -> None:
-        """Makes a call other than `process`. `key` is its timer's, or NO_KEY."""
+    def watch(self, key: Any, call: Callable[[], Any]) -> Any:
+        """Makes a call that the dispatcher does not. `key` is its timer's, or NO_KEY."""
         before, self._timer_key = len(self.entries), key
-        call(*args)
+        returned = call()
         self._timer_key = NO_KEY
         if len(self.entries) > before:
             self._check_growth(key, len(self.entries) - before)
+        return returned
+
+    def key_of(self, tup: Tuple) -> Any:
+        """Returns a tuple's `.by` key as a dict can find it, or NO_KEY."""
+        return nans.findable(self._keys_of(tup)[0])
 
     def check_in_place(self) -> None:
         for name, mapping in (("state", self._view), ("shared", self.shared)):
@@ -106,8 +113,9 @@ class ManagedState:
         try:
             read = self._bolt.make_query_reader()
             key = key if key in self.entries else nans.findable(key)
-            if key not in self.entries or self.foreign_key is not None:
-                return Answer(query.request, None, self.foreign_key)
+            foreign_key = self.foreign_key if self._spec.step.keyed else None
+            if key not in self.entries or foreign_key is not None:
+                return Answer(query.request, None, foreign_key)
             value = read(self.entries[key])
             value = repr(value) if query.as_text else value
         except Exception as error:  # it fails this query, and not the run
@@ -120,6 +128,7 @@ class ManagedState:
         watermark = self._collector.watermark
         if not (self.entries or self.shared or self.timers) and watermark == NO_TIME:
             snapshots.omit("state")
+            self.saved_bytes = 0
             return {}
         mark = callbacks, len(self.entries), watermark
         return {"state": snapshots.part("state", mark, lambda: self._save(snapshots))}
@@ -139,7 +148,9 @@ class ManagedState:
                 yield from (some, list(islice(values, CHUNK)), times, timers[start : start + CHUNK])
 
         named = {"self.state": self.entries, "self.shared": self.shared, "A timer's key": timers}
-        return snapshots.dumps(named, pickled())
+        data = snapshots.dumps(named, pickled())
+        self.saved_bytes = len(data)
+        return data
 
     def restore(self, opening: Opening, snapshots: Snapshots) -> None:
         tasks = self._spec.step.tasks
@@ -187,12 +198,12 @@ class ManagedState:
     def _check_growth(self, key: Any, added: int) -> None:
         if self._foreign_key is None:
             for newest, _ in zip(reversed(self.entries), range(added), strict=False):
-                if not _same(newest, key):
+                if not _same(newest, key) and nans.findable(newest) not in self.in_hand:
                     self._foreign_key = show(newest)
                     break
 
     def _timer_set(self, key: Any) -> None:
-        if self._foreign_key is None:
+        if self._foreign_key is None and key not in self.in_hand:
             tup = self._collector.current
             keys = [self._timer_key] if tup is None else self._keys_of(tup)
             if not any(_same(key, other) for other in keys):

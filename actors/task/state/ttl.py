@@ -1,7 +1,7 @@
 """`self.state` for a bolt with a `state_ttl`."""
 
 from collections import OrderedDict
-from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
 from typing import Any
 
 
@@ -19,8 +19,10 @@ class Expiring(MutableMapping[Any, Any]):
             OrderedDict()
         )  # when each key was last used, oldest first
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: float, in_use: Iterable[Any] = ()) -> None:
         self._now = max(self._now, now)
+        for key in in_use:
+            self.get(key)
         while self.used and self.next_expiry() <= self._now:
             del self._entries[self.used.popitem(last=False)[0]]
 

@@ -5,6 +5,7 @@ from rainband.actors.wire.frames import CUT_SHORT, FINISHED, Kind, Watermark
 from rainband.topology.core.times import NO_TIME
 
 from ..worker import Worker
+from .loading import Loading
 from .pacing import Pacer
 
 
@@ -15,7 +16,8 @@ class Announcer:
         self._worker = worker
         self._rest_is_wanted = spec.step.name in spec.graph.resting
         self._rested_at = -1
-        self.pacer = Pacer(spec, worker)
+        self.loading = Loading(spec, worker)
+        self.pacer = Pacer(spec, worker, self.loading)
         self.watermark = Watermark(NO_TIME, False)
 
     def announce(self, watermark: Watermark, emitted: int) -> None:

@@ -14,12 +14,13 @@ from rainband.actors.wire.frames import Kind, Watermark
 from rainband.topology.core.times import NO_TIME
 
 from ..worker import Worker
+from .loading import Loading
 
 PATIENCE = 30.0  # seconds before a waiting task logs why it waits
 
 
 class Pacer:
-    def __init__(self, spec: TaskSpec, worker: Worker) -> None:
+    def __init__(self, spec: TaskSpec, worker: Worker, loading: Loading) -> None:
         others = spec.graph.pacers.get(spec.step.name, set()) - {spec.task}
         self._others = dict.fromkeys(sorted(others), Watermark(NO_TIME, False))
         # How many tuples may go between two watermarks.
@@ -27,6 +28,7 @@ class Pacer:
         self._lag = round(spec.step.timing.lag * 1e6) if spec.step.timing else 0
         self._spec = spec
         self._worker = worker
+        self._loading = loading
         self._passed: deque[tuple[int, int]] = deque()  # its watermarks, with the count emitted
         self._waiting_since: float | None = None
         self._warned = False
@@ -47,7 +49,7 @@ class Pacer:
         self._waiting_since = None
 
     def is_ahead(self, emitted: int, now: float, log: logging.Logger) -> bool:
-        if not self._passed:
+        if not self._passed or self._loading.is_owed:  # the others may be waiting for this one
             return False
         busy = [(mark.micros, other) for other, mark in self._others.items() if not mark.idle]
         slowest = min(busy, default=None)

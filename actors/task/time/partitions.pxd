@@ -4,7 +4,6 @@ from libc.stdint cimport int64_t
 from rainband.topology.core cimport raw
 
 cdef int64_t NO_TIME, MAX_SECONDS
-cdef int LATE
 
 @cython.locals(seconds=double)
 cpdef int64_t to_micros(object value) except? -1
@@ -36,5 +35,5 @@ cdef class EventTime:
     cdef Partition _touch(self, object key)
     @cython.locals(micros=int64_t)
     cpdef int64_t micros_of(self, object value) except? -1
-    @cython.locals(partition=Partition)
-    cpdef int observe(self, object key, int64_t micros) except -1
+    @cython.locals(partition=Partition, watermark=int64_t)
+    cpdef int64_t observe(self, object key, int64_t micros) except -1

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 from xxhash import xxh3_64_intdigest
 
-from rainband.actors.wire import payload
 from rainband.actors.wire.frames import Watermark
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.context import PartitionState, Task
@@ -20,7 +19,6 @@ from .watermarks import combine
 MAX_PARTITIONS = 100_000
 MAX_SECONDS = times.MAX_SECONDS
 NO_TIME = times.NO_TIME
-LATE = payload.late_mark()
 UNTIMED = Timing("", 0, None, False, "s")  # for a spout whose event time a later step takes
 
 
@@ -138,19 +136,25 @@ class EventTime:
         return partition
 
     def judge(self, micros: int) -> int:
-        """Returns LATE or 0 for a tuple of a partition that has ended, such as a replay."""
+        """Returns how late a tuple of a partition that has ended is, such as a replay."""
         self.late += micros < self.announced
-        return LATE if micros < self.announced else 0
+        return self.announced - micros if micros < self.announced else 0
 
     def observe(self, key: Any, micros: int) -> int:
-        """Moves a partition's time on for a tuple. Returns LATE if the tuple is late, or else 0."""
+        """Moves a partition's time on for a tuple. Returns how late it is, in microseconds."""
         partition = self._touch(key)
         if micros > partition.greatest:
             partition.greatest = micros
-        if micros < partition.greatest - self._lag or micros < self.announced:
+        watermark = partition.greatest - self._lag
+        if micros < watermark or micros < self.announced:
             self.late += 1
-            return LATE
+            return (watermark if watermark > self.announced else self.announced) - micros
         return 0
+
+    def promise(self, micros: int) -> None:
+        """Moves the watermark of every partition up to a time, as if its tuples had come."""
+        for partition in self.partitions.values():
+            partition.greatest = max(partition.greatest, micros + self._lag)
 
     def mark(self, key: Any, state: str, now: float) -> None:
         if state not in get_args(PartitionState):

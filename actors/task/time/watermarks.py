@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from rainband.actors.wire.frames import Watermark
-from rainband.topology.core.times import NO_TIME
+from rainband.topology.core.times import END_OF_TIME, NO_TIME
 
 
 class Watermarks:
@@ -11,7 +11,8 @@ class Watermarks:
         self._senders = dict.fromkeys(timed_senders, Watermark(NO_TIME, False))
 
     def hear(self, sender: int, watermark: Watermark) -> None:
-        self._senders[sender] = watermark
+        if sender in self._senders:
+            self._senders[sender] = watermark
 
     def finish(self, sender: int) -> None:
         """Marks a sender whose input has ended as idle for good."""
@@ -20,6 +21,11 @@ class Watermarks:
 
     def combined(self) -> Watermark:
         return combine(self._senders.values())
+
+    def of(self, senders: Iterable[int]) -> int:
+        """Returns the watermark of some senders alone, which has no bound while all are idle."""
+        micros, idle = combine([self._senders[one] for one in senders if one in self._senders])
+        return END_OF_TIME if idle else micros
 
 
 def combine(marks: Collection[Watermark]) -> Watermark:

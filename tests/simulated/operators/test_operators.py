@@ -38,6 +38,7 @@ def test_stateless_steps_share_a_task_and_keep_their_names():
         "odd > map > digits > totals/partial [2 task(s)]",
         "    from numbers.shuffle()",
         "totals [2 task(s), state]",
+        "    keeps without bound: the aggregates of each key",
         "    from totals/partial.by(digit)",
     ]
     result = simulate(topology, collect=[totals])

@@ -35,7 +35,7 @@ class _Merger:
         if not isinstance(whole, Totals) or whole.every or not whole.fold.numeric:
             return self._merge
         state, merger = whole.state, whole.fold.merger(keys + 1)
-        return Feed(state, self._key_of, 0 if keys == 1 else -1, 0, merger, self._merge).process
+        return Feed(state, self._key_of, 0 if keys == 1 else -1, None, merger, self._merge).process
 
     def _merge(self, tup: Tuple) -> None:
         if tup._input == LATE:

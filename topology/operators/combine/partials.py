@@ -9,7 +9,7 @@ from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import END_OF_TIME, NO_TIME, watermark_micros
 from rainband.topology.core.tuples import Tuple
 
-from ..adders import Combining, pane_of
+from ..adders import Combining
 from ..base import LATE, untimed
 from ..folds import Accumulators, key_values
 from ..totals import Totals
@@ -40,8 +40,7 @@ class Partials(Bolt):
         self._tallies = Tallies()
         self._kept: dict[Any, Any] = {}  # laid out as the whole aggregate's state is
         self._size = 0
-        width = self._grid.pane if self._grid else 0
-        self._feed = self._fold.feed(self._kept, self.keys, width, self._begin)
+        self._feed = self._fold.feed(self._kept, self.keys, self._grid, self._begin)
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         single = Combining(self.name, self._feed, self.keeps_values)
@@ -74,10 +73,10 @@ class Partials(Bolt):
             self._kept[key] = self._fold.add(self._kept.get(key) or self._fold.start(), tup)
         elif micros == NO_TIME:
             raise untimed(tup)
-        elif tup._late or micros < self._feed.closed:
+        elif micros < self._feed.closed or (tup._lateness and self._grid.misses(tup)):
             return self.emit(tup, stream=LATE)
         else:
-            panes, pane = self._kept.setdefault(key, {}), pane_of(micros, self._grid.pane)
+            panes, pane = self._kept.setdefault(key, {}), self._grid.pane_of(micros)
             panes[pane] = self._fold.add(panes.get(pane) or self._fold.start(), tup)
         self._size += 1
         return self.flush() if self._size >= MAX_PARTIALS else None

@@ -1,5 +1,6 @@
-"""The bolts that join two streams."""
+"""The bolts that join a stream to another, or to a table."""
 
-from .interval import SIDES, How, Join, On, Within, pairs
+from .interval import How, Join, Within
+from .sides import SIDES, On, Sides
 
-__all__ = ["SIDES", "How", "Join", "On", "Within", "pairs"]
+__all__ = ["SIDES", "How", "Join", "On", "Sides", "Within"]

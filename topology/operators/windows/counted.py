@@ -33,6 +33,7 @@ class CountedWindows(Grouped):
         self._pane = math.gcd(self.size, self.every)
         self._uses_panes = self.size > FEW * self.every and not fold.unmergeable
         super().__init__(fields, keys, fold, timed, ("counted", self.size, self.every))
+        self.unbounded_state = "the unfinished windows of each key" if keys else None
 
     def open(self) -> None:
         super().open()

@@ -1,31 +1,23 @@
-"""Tumbling and sliding windows."""
+"""Tumbling, sliding and calendar windows that emit each result once."""
 
 import heapq
-import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 from rainband.topology.core.errors import RECORD_ERRORS
-from rainband.topology.core.times import (
-    END_OF_TIME,
-    NO_TIME,
-    check_range,
-    micros,
-    span,
-    to_datetime,
-)
+from rainband.topology.core.times import NO_TIME, check_range, micros
 from rainband.topology.core.tuples import Tuple
 
-from ..adders import pane_of
 from ..base import Grouped
 from ..folds import Converter, Fold
 from ..layouts import Layout
-from .kinds import Sliding, Tumbling
+from .grids import Grid
 from .panes import PaneIndexes
 
 
 class GridWindows(Grouped):
-    """Computes tumbling or sliding windows.
+    """Computes the windows of a grid. If that forgives late tuples, they must not overlap.
 
     Its state maps a key to {a pane's start: that pane's accumulators}. A key has one timer,
     which is due at the end of its next window.
@@ -37,14 +29,18 @@ class GridWindows(Grouped):
         keys: Sequence[str],
         fold: Fold,
         timed: bool,
-        window: Tumbling | Sliding,
+        grid: Grid,
     ) -> None:
-        self.grid = Grid(window)
-        super().__init__(fields, keys, fold, timed, ("grid", self.grid.size, self.grid.every))
+        super().__init__(fields, keys, fold, timed, grid.layout)
+        self.grid = grid
+        self.tolerates = grid.size if grid.forgives else 0
+
+    def as_datetime(self, micros: int) -> datetime:
+        return self.grid.as_datetime(micros)
 
     def open(self) -> None:
         super().open()
-        self._feed = None if self.make_merger else self.fast_path(self.grid.pane)
+        self._feed = None if self.make_merger else self.fast_path(self.grid, self.state)
         self._indexes = PaneIndexes(self.grid.pane, self.merged)
         self._emitted = NO_TIME  # the end of the latest window that was emitted
         self.on_watermark(self.current_watermark())
@@ -80,9 +76,9 @@ class GridWindows(Grouped):
         time = self.time_of(tup)
         if not self.timed:
             time = max(time, self._emitted)  # the clock may have been set back
-        elif tup._late or time < self._closed:
+        elif time < self._closed or (tup._lateness and self.grid.misses(tup)):
             return self.turn_away(tup)
-        key, pane = self.key_of(tup), pane_of(time, self.grid.pane)
+        key, pane = self.key_of(tup), self.grid.pane_of(time)
         panes = self.state.get(key)
         if panes is not None and pane in panes:
             panes[pane] = self.fold.add(panes[pane], tup)
@@ -99,7 +95,7 @@ class GridWindows(Grouped):
 
     def _begin(self, key: Any, pane: int, acc: Any) -> None:
         if ends := self.grid.ends(pane):
-            check_range(ends[0] - self.grid.size, ends[-1])
+            check_range(self.grid.start_of(ends[0]), ends[-1])
             panes = self.state.setdefault(key, {})
             # An earlier pane has a window that ends no later, so the timer is right as it is.
             if not panes or (pane < next(iter(panes)) and ends[0] < self._next_end(key)):
@@ -126,45 +122,22 @@ class GridWindows(Grouped):
         """Emits a key's window. Returns the end of its next one, if it has one."""
         grid = self.grid
         panes: dict[int, Any] = self.state[key]
-        start, self._emitted = end - grid.size, end
+        start, self._emitted = grid.start_of(end), end
         if grid.size == grid.every and len(panes) <= 2 and key not in self._indexes.kept:
             self.emit_window(key, panes.pop(start), start, end, end - 1)  # the usual case
             if panes:
-                return min(panes) + grid.size
+                return grid.ends(min(panes))[0]
         else:
             index = self._indexes.of(key, panes)
             try:
                 acc = index.merged(start, end)
             except RECORD_ERRORS as error:
-                self.reject_window(key, [to_datetime(start), to_datetime(end)], error)
+                self.reject_window(key, [self.as_datetime(start), self.as_datetime(end)], error)
             else:
                 self.emit_window(key, acc, start, end, end - 1)
-            index.drop_before(start + grid.every)  # no later window covers those panes
+            index.drop_before(grid.next_start(end))  # no later window covers those panes
             if panes:
-                return max(end + grid.every, grid.ends(index.starts[0])[0])
+                return grid.end_after(index.starts[0], end)
         del self.state[key]
         self._indexes.forget(key)
         return None
-
-
-class Grid:
-    """Tumbling or sliding windows, cut into panes so that no window covers part of a pane.
-
-    A tuple is added to one pane, however many windows it is in. Times are in microseconds.
-    """
-
-    def __init__(self, window: Tumbling | Sliding) -> None:
-        self.size = span("size", window.size)
-        self.every = span("every", window.every) if isinstance(window, Sliding) else self.size
-        self.pane = math.gcd(self.size, self.every)
-
-    def ends(self, pane: int) -> range:
-        """Returns the end of each window that covers a pane."""
-        first = ((pane - self.size) // self.every + 1) * self.every
-        return range(first + self.size, pane + self.size + 1, self.every)
-
-    def closed(self, watermark: int) -> int:
-        """Returns the end of the last window that a watermark closes."""
-        if watermark in (NO_TIME, END_OF_TIME):
-            return watermark
-        return (watermark - self.size) // self.every * self.every + self.size

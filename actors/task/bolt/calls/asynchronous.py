@@ -25,12 +25,14 @@ from .plain import Caller
 GLANCE = 0.002  # how long to poll the loop's files, if the task's wait cannot include them
 RATE_SLACK = 0.01  # seconds of missed calls that a task which woke late may make up
 CANCEL_GRACE = 2.0
+_ROUTED = frozenset(["emit", "emit_direct", "emit_delete", "reject", "fail"])
 
 
 @dataclass(eq=False)
 class AsyncCall:
     tup: Tuple
     began: float
+    key: Any = None  # of the tuple, if the bolt has state
     staged: tuple[list[Any], int] = field(default_factory=lambda: ([], 0))
     attempts: int = 0
     done: bool = False
@@ -76,7 +78,7 @@ class AsyncCaller(Caller):
 
     def work(self) -> None:
         if self._calls:
-            self.task.call(self._loop.step, name="process")
+            self.task.watched(self._loop.step, name="process")
         else:
             self._loop.step()  # for coroutines that open() has left running
         while self._done:
@@ -132,9 +134,15 @@ class AsyncCaller(Caller):
         self.wait(min(self.until_due(), longest), Doing.BUSY)
 
     def _take(self, tup: Tuple) -> None:
-        call = AsyncCall(tup, self._clock.now())
-        self._book()
-        task = self._calls[call] = self._loop.create_task(self._run(call))
+        call, state, before = AsyncCall(tup, self._clock.now()), self.task.state, None
+        if state:
+            call.key = state.key_of(tup)
+            before = state.in_hand.get(call.key)
+        if before is None:
+            self._book()
+        task = self._calls[call] = self._loop.create_task(self._run(call, before))
+        if state:
+            state.in_hand[call.key] = task
         task.add_done_callback(partial(self._ended, call))
         self._loop.due = -math.inf
         if not self._has_room():
@@ -146,8 +154,13 @@ class AsyncCaller(Caller):
         self._next_slot = slot + self._spacing
         return slot - self._clock.now()
 
-    async def _run(self, call: AsyncCall) -> None:
+    async def _run(self, call: AsyncCall, before: "asyncio.Task[None] | None") -> None:
+        """Makes a call, once the call `before` it with the same key has ended."""
         _call.set(call)
+        if before is not None:
+            await asyncio.wait([before])
+            await asyncio.sleep(self._book())
+            before = None  # or a hot key's calls would keep each other alive
         retries, limit = self.task.retries, self.task.spec.step.timeout
         while True:
             call.attempts += 1
@@ -175,7 +188,9 @@ class AsyncCaller(Caller):
         self.task.worker.meter.execute.observe(self._clock.now() - call.began)
 
     def _finish(self, call: AsyncCall) -> None:
-        del self._calls[call]
+        task, state = self._calls.pop(call), self.task.state
+        if state and state.in_hand.get(call.key) is task:
+            del state.in_hand[call.key]
         self.collector.enter(call.tup, call.tup)
         if isinstance(call.error, Exception):
             self.task.retries.give_up(call.tup, call.error, call.attempts)
@@ -191,7 +206,7 @@ class AsyncCaller(Caller):
         """Puts a `_Routed` between the bolt and its collector, to tell concurrent calls apart."""
         self._routed = True
         object.__setattr__(self._bolt, "_output_collector", _Routed(self.collector, self._loop))
-        for method in ("emit", "emit_many", "emit_direct"):
+        for method in ("emit", "emit_many", "emit_direct", "emit_delete"):
             vars(self._bolt).pop(method, None)  # the short cut to the collector
 
     def _cancel(self, tasks: list[asyncio.Task[Any]]) -> None:
@@ -222,7 +237,7 @@ class _Routed:
 
     def __getattr__(self, name: str) -> Any:
         method = getattr(self._collector, name)
-        in_call = name in ("emit", "emit_direct", "reject", "fail") and self._loop.is_running()
+        in_call = name in _ROUTED and self._loop.is_running()
         return partial(self._within_call, method) if in_call else method
 
     def _within_call(self, method: Callable[..., None], *arguments: Any) -> None:

@@ -97,6 +97,9 @@ class BatchCaller(Caller):
     def _run(self, batch: Batch) -> None:
         attempts = 0
         while error := self._attempt(batch):
+            if self.task.state:  # another try would repeat the call's changes to the state
+                self._give_up(batch, error)
+                break
             if len(batch) > 1:
                 del error  # the traceback's frames may hold a model's tensors
                 self._run(batch._cut(0, len(batch) // 2))
@@ -112,6 +115,13 @@ class BatchCaller(Caller):
                 self.collector.release(tup)
         return None
 
+    def _give_up(self, batch: Batch, error: Exception) -> None:
+        for part in batch._parts:
+            for tup, carrier in zip(part.tuples(), part.sources(), strict=True):
+                self.collector.enter(tup, carrier)
+                self.task.retries.give_up(tup, error, 1)
+        self.collector.leave()
+
     def _attempt(self, batch: Batch) -> Exception | None:
         collector, parts = self.collector, batch._parts
         stamps = (part.one_stamp() or max(part.stamps()) for part in parts)
@@ -120,13 +130,17 @@ class BatchCaller(Caller):
         collector.staging, batch._on_row = True, collector.turn_to
         meter = self.task.worker.meter
         began = meter.stopwatch.busy()
+        if state := self.task.state:
+            state.in_hand = {state.key_of(tup): None for part in parts for tup in part.tuples()}
         try:
-            returned = self.task.call(self._bolt.process_batch, batch)
+            returned = self.task.watched(self._bolt.process_batch, batch)
         except RECORD_ERRORS as error:
             collector.discard()
             collector.leave()
             return as_exception(error)
         finally:
+            if state:
+                state.in_hand = {}
             collector.staging, self._current, batch._on_row = False, None, None
             meter.execute.observe(meter.stopwatch.busy() - began)
         collector.note_return("process_batch", returned)
@@ -162,8 +176,8 @@ class BatchCaller(Caller):
             some = stamps and stamps[start : start + step]
             block = Block([column[start : start + step] for column in columns], some)
             values = [block, *[None] * (len(columns) - 1)]
-            if some:  # the watermark must wait for the earliest row that is not late
-                earliest = min(some, key=lambda stamp: stamp[::-1])
+            if some:  # the watermark must wait for every row, or for a late one's watermark
+                earliest = min(some, key=sum)
                 self.collector.emit_rows(output, [values], [None], [earliest])
             else:
                 self.collector.emit(values, output.name)

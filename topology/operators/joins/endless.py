@@ -1,0 +1,32 @@
+"""The inner join of two streams with no bound in time."""
+
+from rainband.topology.core.tuples import Tuple, values_of
+
+from ..base import Operator
+from ..layouts import Layout
+from .sides import SIDES, Sides
+
+
+class EndlessJoin(Operator):
+    """Its state maps a key to each side's rows. A result has the time of the later to arrive."""
+
+    unbounded_state = "every tuple of both sides"
+
+    def __init__(self, sides: Sides) -> None:
+        super().__init__(False, {"kind": "a join with no within="} | sides.layout)
+        self._sides = sides
+        self.outputs = sides.outputs
+
+    def adapt(self, saved: Layout) -> None:
+        for side, rearranged in enumerate(self._sides.converters(saved)):
+            for kept in self.state.values():
+                kept[side][:] = map(rearranged, kept[side])
+
+    def process(self, tup: Tuple) -> None:
+        side, row = SIDES.index(tup._input), tuple(values_of(tup))
+        key = self._sides.key_readers[side](tup)
+        if not self._sides.is_null(key):
+            kept = self.state.get(key) or self.state.setdefault(key, ([], []))
+            kept[side].append(row)
+            for other in kept[1 - side]:
+                self.emit_or_reject(self._sides.joined(*((other, row) if side else (row, other))))

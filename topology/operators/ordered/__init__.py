@@ -1,0 +1,1 @@
+"""The operators that go through each key's tuples by event time."""

@@ -1,0 +1,59 @@
+"""The base of the operators that hold tuples until a watermark has passed them, and `in_order`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rainband.topology.core.graph import DEFAULT
+from rainband.topology.core.tuples import Tuple
+
+from ..base import LATE, Operator
+from ..folds import key_reader, with_fields
+from ..layouts import Layout
+from .schedule import Schedule
+
+
+class Holding(Operator):
+    """Each value of its state is a list, which starts with {serial number: a held tuple}."""
+
+    def __init__(self, fields: Sequence[str], timed: bool, layout: Layout) -> None:
+        self.fields = tuple(fields)
+        super().__init__(timed, {**layout, "fields": self.fields})
+
+    def open(self) -> None:
+        super().open()
+        self.held = Schedule()
+        for key, kept in self.state.items():
+            saved, kept[0] = kept[0], {}
+            for tup in saved.values():
+                self.hold(key, kept, tup)
+
+    def adapt(self, saved: Layout) -> None:
+        for kept in self.state.values() if saved["fields"] != self.fields else ():
+            kept[0] = {number: with_fields(tup, self.fields) for number, tup in kept[0].items()}
+
+    def hold(self, key: Any, kept: list[Any], tup: Tuple) -> None:
+        kept[0][self.held.add(tup._micros, key, kept)] = tup
+
+    def awaits_watermark(self) -> bool:
+        return bool(self.held)
+
+
+class InOrder(Holding):
+    def __init__(self, fields: Sequence[str], keys: Sequence[str]) -> None:
+        super().__init__(fields, True, {"kind": "in_order()", "keys": tuple(keys)})
+        self._key_of = key_reader(fields, keys)
+        self.outputs = {DEFAULT: fields, LATE: fields}
+
+    def process(self, tup: Tuple) -> None:
+        if self.time_of(tup) < self.watermark or tup._lateness:
+            return self.turn_away(tup)
+        key = self._key_of(tup)
+        return self.hold(key, self.state.get(key) or self.state.setdefault(key, [{}]), tup)
+
+    def on_watermark(self, time: float) -> None:
+        super().on_watermark(time)
+        for _, number, key, (held,) in self.held.due(self.watermark):
+            tup = held.pop(number)
+            self.emit_or_reject(tup, tup)
+            if not held:
+                del self.state[key]

@@ -1,0 +1,1 @@
+"""Aggregates from which a row can be taken back, for tables and rolling frames."""

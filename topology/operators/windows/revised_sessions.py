@@ -1,0 +1,103 @@
+"""Session windows whose results can change, or that take late tuples."""
+
+import copy
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from datetime import timedelta
+from operator import itemgetter
+from typing import Any
+
+from rainband.topology.core.times import END_OF_TIME, check_range
+from rainband.topology.core.tuples import Tuple
+
+from ..folds import Converter, Fold, key_values
+from .revising import EARLY, Revising
+
+START, END, ACC, SENT, IS_NEW = range(5)
+_start, _end = itemgetter(START), itemgetter(END)
+
+
+class RevisedSessions(Revising):
+    """Its state maps a key to [its sessions in order, when its timer is due].
+
+    A session is [start, end, accumulators, the starts of the emitted rows that it replaces, whether
+    it has changed since it was emitted]. A late tuple may reach back a whole gap, so a session is
+    kept for that long beyond the lateness. A result that cannot be replaced waits until then.
+    """
+
+    def __init__(
+        self,
+        fields: Sequence[str],
+        keys: Sequence[str],
+        fold: Fold,
+        timed: bool,
+        gap: int,
+        lateness: int | None,
+        every: int | None,
+    ) -> None:
+        super().__init__(fields, keys, fold, timed, ("session", gap), lateness, every, deletes=True)
+        self._gap = gap
+        self.tolerates = 0 if lateness is None else gap + lateness
+        self._waits = 0 if self.is_table else self.tolerates
+        self.watermark_delay = timedelta(microseconds=self._waits)
+
+    def convert(self, kept: Any, converter: Converter) -> Any:
+        return [[[*one[:ACC], converter(one[ACC]), *one[SENT:]] for one in kept[0]], kept[1]]
+
+    def process(self, tup: Tuple) -> None:
+        start = self.time_of(tup)
+        end, horizon = start + self._gap, self.horizon(tup, start)
+        if end <= horizon or (self.lateness is None and start < horizon):
+            return self.turn_away(tup)
+        check_range(start, end + self.tolerates)
+        key = self.key_of(tup)
+        kept = self.state.get(key) or [[], END_OF_TIME]
+        sessions = kept[0]
+        low, high = bisect_right(sessions, start, key=_end), bisect_left(sessions, end, key=_start)
+        met = sessions[low:high]
+        acc = self.fold.add(self.merged([one[ACC] for one in met]), tup)
+        if met:
+            start, end = min(start, met[0][START]), max(end, met[-1][END])
+        sessions[low:high] = [[start, end, acc, [sent for one in met for sent in one[SENT]], True]]
+        self.state[key] = kept
+        if end + self._waits < kept[1]:
+            kept[1] = end + self._waits
+            self.wake(key, kept[1])
+        return self.arm_early(key)
+
+    def on_timer(self, key: Any, at: Any, name: str) -> None:
+        if name == EARLY:
+            self._publish(key, self.state[key][0])
+        else:
+            self._close(key, self.reached(at))
+
+    def finish(self) -> None:
+        for key in list(self.state):
+            self._close(key, END_OF_TIME)
+
+    def rows_of(self, kept: Any) -> list[tuple[int, int, Any]]:
+        return [(one[START], one[END], copy.deepcopy(one[ACC])) for one in kept[0]]
+
+    def _close(self, key: Any, until: int) -> None:
+        kept = self.state[key]
+        sessions = kept[0]
+        closed = bisect_right(sessions, until - self._waits, key=_end)
+        self._publish(key, sessions[:closed])
+        due = [one[END] + self._waits for one in sessions[closed : closed + 1]]
+        del sessions[: bisect_right(sessions, until - self.tolerates, key=_end)]
+        if sessions:
+            kept[1] = min([*due, sessions[0][END] + self.tolerates])
+            self.wake(key, kept[1])
+        else:
+            del self.state[key]
+            self.cancel_timer(key, name=EARLY)
+
+    def _publish(self, key: Any, sessions: list[Any]) -> None:
+        for one in sessions:
+            if one[IS_NEW]:
+                head, blanks = key_values(key, len(self.keys)), [None] * len(self.fold.outputs)
+                for start in sorted(set(one[SENT]) - {one[START]}):
+                    time = self.as_datetime(one[END] - 1) if self.timed else None
+                    self.emit_delete([*head, self.as_datetime(start), None, *blanks], time=time)
+                self.emit_window(key, one[ACC], one[START], one[END], one[END] - 1)
+                one[SENT:] = [one[START]], False
