@@ -38,8 +38,8 @@ def test_stateless_steps_share_a_task_and_keep_their_names():
         "odd > map > digits > totals/partial [2 task(s)]",
         "    from numbers.shuffle()",
         "totals [2 task(s), state]",
-        "    keeps without bound: the aggregates of each key",
         "    from totals/partial.by(digit)",
+        "    keeps without bound: the aggregates of each key",
     ]
     result = simulate(topology, collect=[totals])
     assert dict(result[totals])["1"] == 15 and dict(result[totals])["2"] == 5
