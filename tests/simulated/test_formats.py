@@ -38,6 +38,21 @@ def test_fluent_steps_carry_on_as_if_never_stopped(format, tmp_path):
     assert resumed == results(None, read=12) and all(resumed)
 
 
+def test_tables_and_held_tuples_of_format_2_carry_on(tmp_path):
+    shutil.copytree(KEPT / "2-tables", tmp_path / "copy")
+    program = runpy.run_path(str(KEPT / "tables.py"))
+
+    def results(location, read):
+        topology, steps = program["build"](ListSpout, 3, location)
+        result = simulate(topology, collect=steps)
+        assert result.counts["rows"].emitted == read
+        rows = [result.table(step) if hasattr(step, "key") else result[step] for step in steps]
+        return [sorted(repr(row) for row in some if program["is_new"](row)) for some in rows]
+
+    resumed = results(tmp_path / "copy", read=12)
+    assert resumed == results(None, read=1112) and all(resumed)
+
+
 def test_state_of_format_1_may_hold_classes_whose_modules_have_since_moved(tmp_path):
     shutil.copytree(KEPT / "1-objects", tmp_path / "copy")
     program = runpy.run_path(str(KEPT / "kept_objects.py"))

@@ -45,8 +45,10 @@ class Sides:
 
     def name_of_right(self, field: str) -> str:
         """Returns the name that a field of the right side has in a result."""
-        clashes = field in self.fields[0] and field not in self._shared
-        return f"{field}{self._suffix}" if clashes else field
+        name = field
+        while name in self.fields[0] and field not in self._shared and self._suffix:
+            name += self._suffix
+        return name
 
     def is_null(self, key: Any) -> bool:
         """Whether a key has a None, and so matches nothing."""
