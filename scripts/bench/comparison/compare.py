@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from peers import bytewax, flink, klein, pathway, ray_data, storm
-from workloads import ads, arrays, events, sales, scoring
+from workloads import ads, arrays, events, order_answers, orders, sales, scoring
 
 from comparison import chart
 from comparison.ads_topic import filled_topic
@@ -23,6 +23,14 @@ LATENCY_SECONDS = 5
 FRAME_MS = 0.09
 ARRAYS = 2000
 MOST_ROWS = 1 << 24  # a row's id is a float32
+EVERYDAY = {
+    "lookup": "Orders with their customer's row",
+    "asof": "Orders with the rate at their time",
+    "distinct": "Orders without repeats within an hour",
+    "rolling": "Payments with the mean of their card's last 20",
+    "table": "A count and a sum over a table of orders",
+}
+PATHWAY_SHARES = {"asof": 50, "rolling": 4}  # it is slow at these, and gets one row in so many
 PEERS = ["bytewax", "flink", "klein", "pathway", "ray-data", "storm"]
 
 
@@ -167,6 +175,33 @@ def csv_window(board, options):
     board.target(*commands, "within", 1.2, "CPU ns")
 
 
+@functools.cache
+def order_files(folder, job, size):
+    """Their folder, and the right answer."""
+    folder /= f"{job}-{size}"
+    return folder, order_answers.ANSWERS[job](orders.write(folder, job, size))
+
+
+def everyday(job, board, options):
+    size, fewer = options.orders, max(options.orders // PATHWAY_SHARES.get(job, 1), 1)
+    folder, expected = order_files(options.folder, job, size)
+    short, few = order_files(options.folder, job, fewer)
+    commands = {"Rainband": lambda: ours("everyday", job, folder)}
+    for way in "keyed", "sharded":
+        for count, processes in enumerate(["one process", "two processes"], 1):
+            command = functools.partial(bytewax.everyday, job, folder, way, count)
+            commands[f"Bytewax, {way}, {processes}"] = command
+    static = {
+        "Pathway, one thread": lambda: pathway.everyday(job, short, 1),
+        "Pathway, two threads": lambda: pathway.everyday(job, short, 2),
+    }
+    engines = rates(commands, expected, size) | rates(static, few, fewer)
+    board.race(f"{EVERYDAY[job]}: {size:,} rows", engines)
+    board.target("Rainband", board.best("Bytewax", "Pathway"), "at least", 2)
+    for peer in "Bytewax, keyed", "Bytewax, sharded", "Pathway":
+        board.compare("Rainband", board.best(peer))
+
+
 def model(board, options):
     folder, size = options.folder / "features", options.scores
     scoring.write(folder, size)
@@ -237,6 +272,7 @@ JOBS = {
     "yahoo-kafka": yahoo_kafka,
     "csv": csv_window,
     "window": window,
+    **{job: functools.partial(everyday, job) for job in EVERYDAY},
     "model": model,
     "ring": ring,
     "latency": latencies,
@@ -245,14 +281,15 @@ JOBS = {
     "checkpoints": checkpoints,
     "scale": scale,
 }
-GROUPS = {"yahoo": ["yahoo-files", "yahoo-kafka"]}
+NEED_TEXT = ["words", "checkpoints", "scale"]
+GROUPS = {"yahoo": ["yahoo-files", "yahoo-kafka"], "everyday": list(EVERYDAY)}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
-    parser.add_argument("text", type=Path, help="a UTF-8 text file, or one gzipped")
+    parser.add_argument("text", type=Path, nargs="?", help="for the word counts: a UTF-8 text file, or one gzipped")
     parser.add_argument(
-        "--only", choices=[*JOBS, *GROUPS], action="append", help="one job; may be repeated"
+        "--only", choices=[*JOBS, *GROUPS], action="append", help="a job or a group; may be repeated"
     )
     parser.add_argument(
         "--without",
@@ -266,19 +303,22 @@ def main():
     parser.add_argument("--events", type=int, default=2_000_000, help="for the windows")
     parser.add_argument("--ads", type=int, default=3_000_000, help="events for Yahoo's job")
     parser.add_argument("--sales", type=int, default=2_000_000, help="rows of CSV")
+    parser.add_argument("--orders", type=int, default=500_000, help="rows for the everyday jobs")
     parser.add_argument("--scores", type=int, default=1_000_000, help="rows for the model")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, help="a file for every round's figures")
     parser.add_argument("--chart", type=Path, help="an SVG file for the rates")
     options = parser.parse_args()
-    if not options.text.is_file():
+    jobs = [job for name in options.only or JOBS for job in GROUPS.get(name, [name])]
+    if options.text is None and (wordy := [job for job in jobs if job in NEED_TEXT]):
+        parser.error(f"the job {wordy[0]!r} needs a text file")
+    if options.text and not options.text.is_file():
         parser.error(f"{options.text} is no file")
-    for name in "repeat", "events", "ads", "sales", "scores", "rounds":
+    for name in "repeat", "events", "ads", "sales", "orders", "scores", "rounds":
         if getattr(options, name) < 1:
             parser.error(f"--{name} must be at least 1")
     if options.scores > MOST_ROWS:
         parser.error(f"--scores must be at most {MOST_ROWS:,}")
-    jobs = [job for name in options.only or JOBS for job in GROUPS.get(name, [name])]
     board = Board(options.rounds, options.without)
     with tempfile.TemporaryDirectory() as folder:
         options.folder = Path(folder)

@@ -36,3 +36,12 @@ def yahoo(source, processes=1, combine=False):
     With `combine`, the user's code adds up each batch itself, so the windows see few items.
     """
     return _flow("yahoo", source, processes, "combine" if combine else "plain")
+
+
+def everyday(job, folder, way, processes=1):
+    """`folder` is from `orders.write`.
+
+    With the `way` "keyed", Bytewax keeps a state for each key, as its guides show. With "sharded",
+    the user's code deals each batch to a few keys, and keeps dicts of its own, which is faster.
+    """
+    return _flow("everyday", job, folder, way, processes)

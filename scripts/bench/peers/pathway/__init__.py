@@ -1,6 +1,6 @@
 """Pathway 0.33.0, with no telemetry, monitoring or persistence.
 
-It reads in static mode, and splits lines in a UDF that takes 1,000 at a time.
+It reads in static mode. The word count splits lines in a UDF that takes 1,000 at a time.
 No faster: streaming mode, commits every 100 ms, a bounded backlog, a UDF per line, and its own
 `str.lower`, which calls Python too. It has no `split` of its own. One thread and two are close,
 so run both.
@@ -18,3 +18,10 @@ REQUIREMENTS = ["pathway==0.33.0", "opentelemetry-api==1.37.0", "opentelemetry-s
 def wordcount(path, threads=1):
     python = install.python("pathway", REQUIREMENTS)
     return [python, str(HERE / "wordcount_table.py"), str(path), str(threads)]
+
+
+def everyday(job, folder, threads=1):
+    """`folder` is from `orders.write`."""
+    python = install.python("pathway", REQUIREMENTS)
+    inputs = f"PYTHONPATH={HERE.parents[1]}"  # for `workloads`
+    return ["env", inputs, python, str(HERE / "everyday_tables.py"), job, str(folder), str(threads)]

@@ -1,17 +1,10 @@
 """Pathway's side of the word count: a UDF splits the lines, and its engine groups and counts."""
 
-import gc
 import json
-import os
 import sys
 import time
 
-# It sends telemetry only when given a licence key or a server, and takes both from here.
-for name in [name for name in os.environ if name.startswith(("PATHWAY_", "OTEL_"))]:
-    del os.environ[name]
-os.environ["PATHWAY_THREADS"] = sys.argv[2]
-
-import pathway as pw  # noqa: E402
+from running import pw, run
 
 report = {"counts": {}}
 
@@ -35,7 +28,5 @@ lines = pw.io.plaintext.read(sys.argv[1], mode="static")
 words = lines.select(word=split(lines.data)).flatten(pw.this.word)
 counts = words.groupby(words.word).reduce(words.word, count=pw.reducers.count())
 pw.io.subscribe(counts, keep, on_time_end=note_end)
-gc.freeze()  # as Rainband does after open()
-gc.set_threshold(100_000)
-pw.run(monitoring_level=pw.MonitoringLevel.NONE, default_logging=False)
+run()
 json.dump(report, sys.stdout)
