@@ -91,7 +91,8 @@ def test_flights(load, tmp_path):
         "SELECT origin, count(*), count(*) FILTER (dep_delay > 15), stddev(dep_delay) "
         f"FROM {flights} GROUP BY ALL ORDER BY ALL"
     )
-    daily = f"SELECT carrier, time_hour::date AS day, avg(dep_delay) AS delay FROM {flights} GROUP BY ALL"
+    columns = "carrier, time_hour::date AS day, avg(dep_delay) AS delay"
+    daily = f"SELECT {columns} FROM {flights} GROUP BY ALL"
     worst = f"SELECT arg_max(carrier, delay) AS carrier FROM ({daily}) GROUP BY day"
     assert [row[:2] for row in result.table(blamed)] == answer(
         f"SELECT carrier, count(*) FROM ({worst}) GROUP BY ALL ORDER BY 2 DESC, 1 DESC LIMIT 3"

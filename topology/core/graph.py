@@ -11,7 +11,7 @@ Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 
 DEFAULT = "default"
 ERRORS = "errors"
-PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a spout that `combines`
+PARTIALS, PARTIALS_LATE = "__partials", "__late"  # the streams of a step that `combines`
 ERROR_FIELDS = ("component", "error_type", "message", "traceback", "attempts", "record")
 MAX_TASKS = 2**16 - 1
 MAX_REQUESTS = 500  # calls of a topology's functions that may wait at once
@@ -135,8 +135,8 @@ class Step:
     keeps_time: bool = True  # its output has event time if its input has
     named: bool = True  # the user gave its name=
     sized: bool = True  # the user gave its tasks=
-    combines: bool = False  # it is a spout whose tasks run the first half of an aggregate
-    fused: tuple[str, ...] = ()  # other steps that run in its tasks: before a bolt, after a spout
+    combines: bool = False  # its tasks also run the first half of an aggregate that follows it
+    fused: tuple[str, ...] = ()  # other steps in its tasks: after it if it combines, or else before
     serves: str | None = None  # for a DrpcSpout: the function whose calls it emits
     reply: str | None = None  # for a DrpcSpout: the step that answers the calls
     on_driver_node: bool = False
@@ -149,7 +149,7 @@ class Step:
     @property
     def names(self) -> tuple[str, ...]:
         """The step's name and those of its fused steps, in the order that a tuple meets them."""
-        return (self.name, *self.fused) if self.is_spout else (*self.fused, self.name)
+        return (self.name, *self.fused) if self.combines else (*self.fused, self.name)
 
     @property
     def timed_inputs(self) -> list[Input]:

@@ -121,9 +121,8 @@ class Tuple:
         return f"Tuple({', '.join(shown + ['_deleted=True'] * self._deleted)})"
 
     def __reduce__(self) -> tuple[Callable[..., "Tuple"], tuple[Any, ...]]:
-        origin = (self._fields, self._component, self._stream, self._input)
-        stamp = self._micros, self._lateness
-        return _restore, (origin, tuple(values_of(self)), self._task, *stamp, self._deleted)
+        values, micros, lateness = tuple(values_of(self)), self._micros, self._lateness
+        return _restore, (self._tuple_origin, values, self._task, micros, lateness, self._deleted)
 
 
 Sequence.register(Tuple)
@@ -151,6 +150,7 @@ def tuple_type(
         "_component": component,
         "_stream": stream,
         "_input": key,
+        "_tuple_origin": (fields, component, stream, key),  # one object, so it is pickled once
         "_indexes": {name: index for index, name in enumerate(fields)},
     }
     # Compiled code writes the slots directly, so __setattr__ can refuse every change. Interpreted

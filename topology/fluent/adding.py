@@ -11,7 +11,8 @@ from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, Rule, TableShape
 from ..operators.agg import Aggregate
 from ..operators.base import Operator
-from ..operators.tables.rows import RETRACTIONS, Rows
+from ..operators.tables.rows import Rows
+from ..operators.tables.updates import RETRACTIONS
 from ..operators.tables.view import View
 
 

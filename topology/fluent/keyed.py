@@ -1,6 +1,7 @@
 """Adds the steps that keep state by key and have one input, apart from windows."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from ..components.tables import TableFields
@@ -9,7 +10,7 @@ from ..core.errors import TopologyError
 from ..core.times import Duration, span
 from ..operators.agg import Aggregate
 from ..operators.base import BOUNDS, Operator
-from ..operators.folds import Accumulators
+from ..operators.folds import Accumulators, slots
 from ..operators.ordered.distinct import Distinct
 from ..operators.ordered.holding import InOrder
 from ..operators.ordered.rolling import Rolling
@@ -81,7 +82,7 @@ def to_table(stream: Any, key: Any, deleted: Any, name: str | None, tasks: int |
             )
     fields = TableFields(stream.fields, key, deletes=deleted is not None)
     if isinstance(deleted, str):
-        deleted = _Flag(stream._key((deleted,), "to_table")[0])
+        deleted = _Flag(stream._key((deleted,), "to_table")[0], stream.fields)
     elif deleted is not None:
         checks.function("to_table", deleted, yields=False)
     derived = f"{stream.component}/table"
@@ -137,11 +138,12 @@ def rolling(
 class _Flag:
     """Reads the field that `deleted=` names. It refuses text, since "false" would be true."""
 
-    def __init__(self, field: str) -> None:
-        self._field = field
+    def __init__(self, field: str, fields: Sequence[str]) -> None:
+        self._field, self._read = field, attrgetter(*slots(fields, [field]))
 
     def __call__(self, tup: Any) -> object:
-        if isinstance(value := tup[self._field], str | bytes) and value:
+        value: object = self._read(tup)
+        if value is not False and isinstance(value, str | bytes) and value:
             raise TypeError(
                 f"the field {self._field} is the text {value!r}, and deleted= needs True or False. "
                 "Read it as a bool, or give deleted= a function that compares it."

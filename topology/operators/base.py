@@ -13,7 +13,8 @@ from ..core.times import NO_TIME, to_datetime, watermark_micros
 from ..core.tuples import Tuple
 from . import layouts
 from .adders import Feed
-from .folds import Accumulators, Applied, Converter, Fold, check_unique, key_reader, key_values
+from .folds import Accumulators, Applied, Converter, Fold, check_unique, key_values
+from .keys import key_reader
 from .layouts import Layout
 
 LATE = "late"
@@ -37,6 +38,7 @@ class Operator(StatefulBolt):
     """
 
     tolerates = 0  # how late a tuple may be and still count, in microseconds
+    passes_tuples = False  # it emits about a tuple for each, so an aggregate may begin in its tasks
     follows_tolerance = False  # the planner raises `tolerates` to that of the steps after it
 
     def __init__(self, timed: bool, layout: Layout) -> None:
@@ -88,9 +90,12 @@ class Operator(StatefulBolt):
         try:
             self.emit(values, time=time)
         except EmitError as error:
-            outputs: Any = self.outputs
-            fields = outputs[DEFAULT] if isinstance(outputs, dict) else outputs
-            self.reject(dict(zip(fields, values, strict=True)), error)
+            self.reject_result(values, error)
+
+    def reject_result(self, values: Any, error: EmitError) -> None:
+        outputs: Any = self.outputs
+        fields = outputs[DEFAULT] if isinstance(outputs, dict) else outputs
+        self.reject(dict(zip(fields, values, strict=True)), error)
 
     def turn_away(self, values: Any) -> None:
         """Counts a late tuple, and sends it to the "late" stream if that has a subscriber."""

@@ -15,6 +15,7 @@ from ..core.tuples import Tuple, derive, slot_name, tuple_type
 from . import layouts
 from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
 from .agg import Aggregate, Collect, Count, CountDistinct, First
+from .keys import key_reader
 
 Converter = Callable[[Any], Any]
 
@@ -24,13 +25,6 @@ _FOUND = frozenset([str, int])  # the usual types of key, which hold no NaN
 
 def slots(fields: Sequence[str], names: Iterable[str]) -> list[str]:
     return [slot_name(fields.index(name)) for name in names]
-
-
-def key_reader(fields: Sequence[str], keys: Sequence[str]) -> Callable[[Tuple], Any]:
-    read = attrgetter(*slots(fields, keys)) if keys else lambda tup: ()
-    if len(keys) == 1:
-        return lambda tup: key if type(key := read(tup)) in _FOUND else nans.findable(key)
-    return lambda tup: key if _FOUND.issuperset(map(type, key := read(tup))) else nans.findable(key)
 
 
 def key_values(key: Any, count: int) -> Sequence[Any]:

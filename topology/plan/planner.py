@@ -146,11 +146,11 @@ class _Planner:
         return isinstance(whole, Totals) or (whole.timed and not may_idle)
 
     def _split(self, step: Step, whole: Splittable, chain: Step | None) -> Step:
-        """Puts the first half of an aggregate in the spout or the chain before it, if it can."""
+        """Puts the first half of an aggregate in the spout, operator or chain before it."""
         (source,), every = step.inputs, whole.every if isinstance(whole, Totals) else None
         partials = Partials(step.name, whole)
-        if not every and (spout := self._spout_to_combine_in(source, chain, partials)):
-            sender = self._combine_in_spout(spout, chain, partials)
+        if not every and (host := self._host_to_combine_in(source, chain, partials)):
+            sender = self._combine_in_host(host, chain, partials)
             stream, late_stream = PARTIALS, PARTIALS_LATE
         elif chain:
             sender = self._combine_in_chain(chain, partials, every)
@@ -163,27 +163,30 @@ class _Planner:
             inputs.append(replace(source, component=sender, stream=late_stream, key=LATE))
         return replace(step, inputs=tuple(inputs))
 
-    def _spout_to_combine_in(
+    def _host_to_combine_in(
         self, source: Input, chain: Step | None, partials: Partials
     ) -> Step | None:
         source = chain.inputs[0] if chain else source
-        spout = self.steps[source.component]
-        if not spout.rewinds or source.stream != DEFAULT or spout.combines:
+        host = self.steps[source.component]
+        component = self.code[host.name].component
+        passes = isinstance(component, Operator) and component.passes_tuples
+        fits = host.rewinds or (passes and not self._written.errors_are_read(host.name))
+        if not fits or source.stream != DEFAULT or host.combines:
             return None
-        if chain:  # after a spout of one task, a chain stays apart, so that it has its own core
-            follows_spout = len(chain.inputs) == 1 and not chain.sized
-            return spout if follows_spout and len(spout.tasks) > 1 else None
-        return None if partials.keeps_values else spout
+        if chain:  # after a step of one task, a chain stays apart, so that it has its own core
+            follows = len(chain.inputs) == 1 and not chain.sized
+            return host if follows and len(host.tasks) > 1 else None
+        return None if partials.keeps_values else host
 
-    def _combine_in_spout(self, spout: Step, chain: Step | None, partials: Partials) -> str:
+    def _combine_in_host(self, host: Step, chain: Step | None, partials: Partials) -> str:
         pipeline = Pipeline(self._take_stages(chain) if chain else [], partials)
-        self.code[spout.name] = self.code[spout.name]._replace(pipeline=pipeline)
-        added = {PARTIALS: partials.fields, PARTIALS_LATE: (chain or spout).streams[DEFAULT]}
+        self.code[host.name] = self.code[host.name]._replace(pipeline=pipeline)
+        added = {PARTIALS: partials.fields, PARTIALS_LATE: (chain or host).streams[DEFAULT]}
         fused = chain.names if chain else ()
-        self.steps[spout.name] = replace(
-            spout, streams={**spout.streams, **added}, combines=True, fused=fused
+        self.steps[host.name] = replace(
+            host, streams={**host.streams, **added}, combines=True, fused=fused
         )
-        return spout.name
+        return host.name
 
     def _combine_in_chain(self, chain: Step, partials: Partials, every: int | None) -> str:
         pipeline = Pipeline(self._take_stages(chain), partials)

@@ -279,7 +279,11 @@ class BoltCollector(OutputCollector):
         if output.time_index >= 0:
             values = self._ordered(output, values)
             micros = _micros(values[output.time_index], self.times)
-        self._prepare(output, values, direct)
+        if output.first is not None or self.staging or not output.may_be_unread:
+            self._prepare(output, values, direct)
+        else:  # no task reads it, so it needs no encoding
+            self._check_thread()
+            values = self._ordered(output, values)
         if self.staging:
             self._stage(output, anchor, micros, anchors is not None)
         else:
@@ -288,6 +292,9 @@ class BoltCollector(OutputCollector):
             self._send(output, anchor, micros)
             if anchors is not None:
                 self.acker.send(ACK, anchor)
+            if output.is_combined:
+                self._capture(self._ordered(output, values))
+                self._combine(micros, self.late)
 
     def _observe(self, micros: int) -> None:
         """Moves the watermark for an emit, in a bolt where event time begins."""

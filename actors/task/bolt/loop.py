@@ -33,6 +33,7 @@ from rainband.topology.components.stateful import Sink, StatefulBolt
 from rainband.topology.core import pickling
 from rainband.topology.core.tuples import tuple_type
 
+from ..emit.combiner import open_combiner
 from ..emit.routes import KeyCheck
 from ..executor import Executor, TaskServices
 from ..metrics.sampler import Sampler
@@ -180,7 +181,10 @@ class BoltExecutor(Executor[Bolt]):
         staging = self._task.retries.are_survived()
         attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._caller.holds
         handler = self._caller.make_handler()
-        if self.pipeline:
+        if self.pipeline and self.spec.step.combines:
+            open_combiner(self.pipeline, self.collector, bolt.task, self.worker.meter.metrics)
+            self._task.combiner = self.pipeline.bolt
+        elif self.pipeline:
             handler = self.pipeline.connect(handler).take
         calling = handler, self._task.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
@@ -304,6 +308,7 @@ class BoltExecutor(Executor[Bolt]):
         if finish and not self._finished:
             self._time.run_out()
             self._task.between_tuples(self.component.finish)
+            self._task.flush_partials()
             self._finished = True
             if self.state:
                 self.state.timers.clear()
@@ -340,6 +345,7 @@ class BoltExecutor(Executor[Bolt]):
         self._caller.drain()
         if self._flushes and not self._task.is_over:
             self._task.between_tuples(self.component.flush)
+        self._task.flush_partials()
 
     # Reports.
 
@@ -367,8 +373,11 @@ class BoltExecutor(Executor[Bolt]):
         collector = self.collector
         executed = collector.extra_rows + (self.dispatcher.executed if self.dispatcher else 0)
         passed = self.pipeline.passed() if self.pipeline else []
-        fused = fused_counts(self.spec.step.fused, executed, passed)
-        executed = passed[-1] if passed else executed
+        follow = self.spec.step.combines  # the fused steps come after the bolt
+        fused = fused_counts(
+            self.spec.step.fused, collector.combined if follow else executed, passed
+        )
+        executed = passed[-1] if passed and not follow else executed
         acked = executed - collector.failed if self.component.auto_ack else collector.acked
         late = collector.late_tuples + (collector.times.late if collector.times else 0)
         counts = Counts(

@@ -28,6 +28,7 @@ class BoltTask:
     open_inputs: set[int]  # the sending tasks that have not ended
     is_over: bool  # the bolt has had its last callback, apart from close()
     state: ManagedState | None = None
+    combiner: Bolt | None = None  # the first half of an aggregate, if that runs after the bolt
     _next_tick: float | None = None
 
     def between_tuples(
@@ -43,6 +44,10 @@ class BoltTask:
         if self.state:
             return self.state.watch(key, lambda: self.call(callback, *args, name=name))
         return self.call(callback, *args, name=name)
+
+    def flush_partials(self) -> None:
+        if self.combiner:
+            self.combiner.flush()
 
     def until_tick(self) -> float:
         return math.inf if self._next_tick is None else self._next_tick - self.clock.now()

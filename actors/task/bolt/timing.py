@@ -160,9 +160,12 @@ class Timekeeper:
         micros = micros if ours else min(collector.watermark - self._delay, held)
         waits = self._announcer.loading.awaited or self._awaits_watermark()
         idle = idle and held == timer == END_OF_TIME and not waits
-        self._announcer.announce(
-            Watermark(max(micros, self._announcer.watermark.micros), idle), collector.emitted
-        )
+        micros = max(micros, self._announcer.watermark.micros)
+        if task.combiner and idle:
+            task.flush_partials()
+        elif task.combiner:
+            task.combiner.on_watermark(from_micros(micros))
+        self._announcer.announce(Watermark(micros, idle), collector.emitted)
 
     def _fire(self, clock: str, until: int) -> None:
         bolt: Any = self._task.bolt

@@ -4,6 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 from rainband.topology.core cimport keyhash, raw, tuples
 from rainband.topology.core.tuples cimport Tuple
 
+from rainband.topology.components.outlets cimport StageInput
+from rainband.actors.wire cimport codec
 from rainband.actors.wire.payload cimport OpenBatch
 from rainband.actors.wire.codec cimport Row
 from ..time.partitions cimport EventTime
@@ -26,6 +28,12 @@ cdef class OutputCollector:
     cdef int64_t _serial
     cdef public int64_t emitted, failed, errors
     cdef readonly object problem
+    cdef readonly int64_t combined
+    cdef StageInput _first
+    cdef bint _captures
+    cdef object _type
+    cdef int _task
+    cdef Tuple _spare
 
     @cython.final
     cdef uint64_t new_edge(self) noexcept
@@ -50,3 +58,10 @@ cdef class OutputCollector:
     cdef int _add(self, Route route, OpenBatch batch, Anchor anchor, int64_t micros) except -1
     cdef OpenBatch _wait_for_credit(self, Route route, OpenBatch batch)
     cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1
+    @cython.final
+    @cython.locals(tup=Tuple, index=Py_ssize_t)
+    cdef int _capture(self, object values) except -1
+    @cython.final
+    @cython.locals(tup=Tuple)
+    cdef int _combine(self, int64_t micros, int64_t late) except -1
+    cdef object _copy(self, object value, object field)

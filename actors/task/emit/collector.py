@@ -10,21 +10,23 @@ from rainband.actors.protocol.messages import (
     TaskSpec,
     WantsCheckpoint,
 )
+from rainband.actors.wire import codec
 from rainband.actors.wire.codec import Row
 from rainband.actors.wire.payload import OpenBatch
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import task_log
+from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import checks, keyhash, pickling, raw, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERROR_FIELDS, ERRORS
 from rainband.topology.core.rows import in_order
-from rainband.topology.core.tuples import Tuple
+from rainband.topology.core.tuples import Tuple, tuple_type
 
 from ..failures import as_text
 from ..time.partitions import UNTIMED, EventTime
 from ..worker import Worker
 from .anchors import Anchor
-from .routes import Output, Route
+from .routes import NOT_DIRECT, Output, Route
 
 GOLDEN = 0x9E3779B97F4A7C15
 MAX_PROBLEM = 2000
@@ -58,6 +60,24 @@ class OutputCollector:
         self.problem: str | None = None
         self._log = task_log(spec.step.name, spec.step.tasks.index(spec.task))
         self._warned = False
+        self._first: StageInput | None = None  # of the steps that are fused after the component
+        self._captures = False
+        self.combined = 0  # tuples that were given to that
+        self._spare: Tuple | None = None
+        self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
+        self._task = spec.task
+
+    def fuse(self, first: StageInput, copies: bool) -> None:
+        """Sends the default stream to `first` too. With `copies`, that gets its own values."""
+        self._first, self._captures = first, copies
+
+    def send_partial(self, values: Any, stream: str, micros: int, late: int) -> None:
+        """Sends what the fused steps emit. It does not count as a tuple of the component's own."""
+        output = self._output(stream)
+        self._prepare(output, values, NOT_DIRECT)
+        self.late, self.partition = late, 0
+        self._send(output, Anchor(b"", 0, 0), micros)
+        self.emitted -= 1
 
     def now(self) -> float:
         return self._clock.wall()
@@ -142,6 +162,30 @@ class OutputCollector:
         if isinstance(values, Tuple) and values._fields == output.fields:
             return tuples.values_of(values)
         return in_order(values, output.fields, f"stream {output.name!r}")
+
+    def _capture(self, values: Any) -> None:
+        """Makes the tuple that `_combine` will give to the fused steps."""
+        tup = self._spare
+        if tup is None or raw.has_other_owners(tup, 2):  # reuse the last tuple, unless it was kept
+            tup = self._spare = self._type()
+            tup._task, tup._hold, tup._deleted = self._task, None, False
+        for index in range(raw.length(values)):
+            value = raw.item(values, index)
+            if self._captures and not tuples.is_immutable(value):
+                value = self._copy(value, self._type._fields[index])
+            raw.set_slot(tup, index, value)
+
+    def _combine(self, micros: int, late: int) -> None:
+        tup = self._spare
+        assert tup is not None and self._first is not None
+        tup._micros, tup._lateness = micros, late
+        self.combined += 1
+        self._first.take(tup)
+
+    def _copy(self, value: Any, field: str) -> Any:
+        """Copies a value just as sending it to another task would."""
+        self._row.encode((value,), (field,))
+        return codec.decode(self._row.contents(), self._row.definitions, self._row.parts)[0]
 
     def _prepare(self, output: Output, values: Any, direct: int) -> None:
         """Routes and encodes a tuple without sending it. Everything that can fail is done here."""

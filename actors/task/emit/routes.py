@@ -7,7 +7,7 @@ from rainband.actors.wire.assignment import Assignment
 from rainband.actors.wire.payload import OpenBatch
 from rainband.topology.core import keyhash, pickling, raw, tuples
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Graph, Rule, Step
+from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Rule, Step
 from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
 
 from ..failures import show
@@ -209,6 +209,8 @@ class Output:
         self.name = name
         self.fields = step.streams[name]
         self.key = step.tables[name].key if name in step.tables else None
+        self.is_combined = step.combines and name == DEFAULT  # it feeds the fused steps
+        self.may_be_unread = self.is_combined or self.key is not None  # as is usual for these
         self.is_deleting = False  # the tuple that is being routed removes a row
         timed = step.timing is not None and step.timing.field in self.fields
         timed = timed and name not in (ERRORS, PARTIALS, PARTIALS_LATE)

@@ -3,7 +3,6 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw, tuples
 from rainband.topology.core.tuples cimport Tuple
-from rainband.topology.components.outlets cimport StageInput
 
 from rainband.actors.wire cimport codec
 from ..attention cimport Attention
@@ -21,13 +20,8 @@ cdef class SpoutCollector(OutputCollector):
     cdef public bint ended, ran_dry, time_next
     cdef readonly object log, requests, agreed, escaped
     cdef readonly set behind
-    cdef readonly int64_t combined
-    cdef StageInput _first
-    cdef object _type
-    cdef int _task
-    cdef Tuple _spare
     cdef str _component
-    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended, _captures, _tags, _survives
+    cdef bint _tracked, _logs_rows, _logs_ids, _acks, _attended, _tags, _survives
     cdef Output _errors
     cdef KeyCheck _key_check
     cdef object _attend
@@ -41,15 +35,11 @@ cdef class SpoutCollector(OutputCollector):
     cpdef int replay(self, Tree tree) except -1
     @cython.locals(micros=int64_t, late=int64_t, combined=bint, goes=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
-    @cython.locals(tup=Tuple, index=Py_ssize_t)
-    cdef int _capture(self, object values) except -1
-    @cython.locals(tup=Tuple)
-    cdef int _combine(self, int64_t micros, int64_t late) except -1
+    cdef int _combine_or_escape(self, int64_t micros, int64_t late) except -1
     cdef bint _is_refused(
         self, Output output, object values, int direct, object id, object partition, bint combined
     ) except -1
     cdef inline int _ready(self, Output output, object values, int direct, bint combined) except -1
-    cdef object _copy(self, object value, object field)
     cdef int _dispatch(self, Output output, int direct, object id, int64_t micros) except -1
     @cython.locals(tree=Tree)
     cdef Tree _admit(self, Output output, int direct, object id, int64_t micros, Tree replaced)

@@ -7,12 +7,10 @@ from typing import Any
 from rainband.actors.protocol.messages import Proposed, TaskSpec
 from rainband.actors.wire import codec
 from rainband.actors.wire.transport import Clock
-from rainband.topology.components.outlets import StageInput
-from rainband.topology.core import raw, times, tuples
+from rainband.topology.core import raw, times
 from rainband.topology.core.errors import RECORD_ERRORS, EmitError, as_exception
-from rainband.topology.core.graph import DEFAULT, ERRORS, MAX_REQUESTS, PARTIALS, PARTIALS_LATE
+from rainband.topology.core.graph import ERRORS, MAX_REQUESTS, PARTIALS
 from rainband.topology.core.rows import with_ids
-from rainband.topology.core.tuples import Tuple, tuple_type
 
 from ..emit import routes
 from ..emit.anchors import Anchor
@@ -58,13 +56,7 @@ class SpoutCollector(OutputCollector):
         self._root = bytearray(8)
         self.requests: deque[tuple[int, Any]] = deque(maxlen=MAX_REQUESTS)  # older ones timed out
         self.agreed: dict[int, int] = {}  # the coordinator's answer to `agree`
-        self._first: StageInput | None = None  # of the steps that are fused with the spout
-        self._captures = False
-        self.combined = 0
         self.escaped: Escaped | None = None  # kept, in case the spout catches even BaseException
-        self._spare: Tuple | None = None
-        self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
-        self._task = spec.task
         self._tags = spec.step.sends_partitions
         self._errors = self.outputs.get(ERRORS)
         self._survives = self.has_error_subscriber()
@@ -72,10 +64,6 @@ class SpoutCollector(OutputCollector):
         for bolt, index in spec.graph.subscribers(spec.step.name):
             if bolt.inputs[index].stream == PARTIALS and self._survives and not spec.step.fused:
                 self._key_check = KeyCheck(self._type._fields, bolt.inputs[index].fields)
-
-    def fuse(self, first: StageInput, copies: bool) -> None:
-        """Sends the default stream to `first` too. With `copies`, that gets its own values."""
-        self._first, self._captures = first, copies
 
     def emit(
         self, values: Any, id: Any = None, stream: str | None = None, partition: Any = None
@@ -224,45 +212,17 @@ class SpoutCollector(OutputCollector):
                 self.partition = 0 if output is self._errors else self.times.tag(partition)
             self._dispatch(output, direct, id, micros)
             if combined:
-                self._combine(micros, late)
+                self._combine_or_escape(micros, late)
 
     def _completed(self, born: float) -> None:
         self._worker.meter.complete.observe(self._clock.now() - born)
 
-    def _capture(self, values: Any) -> None:
-        tup = self._spare
-        if tup is None or raw.has_other_owners(tup, 2):  # reuse the last tuple, unless it was kept
-            tup = self._spare = self._type()
-            tup._task, tup._hold, tup._deleted = self._task, None, False
-        for index in range(raw.length(values)):
-            value = raw.item(values, index)
-            if self._captures and not tuples.is_immutable(value):
-                value = self._copy(value, self._type._fields[index])
-            raw.set_slot(tup, index, value)
-
-    def _combine(self, micros: int, late: int) -> None:
-        tup = self._spare
-        assert tup is not None and self._first is not None
-        tup._micros, tup._lateness = micros, late
-        self.combined += 1
+    def _combine_or_escape(self, micros: int, late: int) -> None:
         try:
-            self._first.take(tup)
+            self._combine(micros, late)
         except RECORD_ERRORS as error:
             self.escaped = Escaped(as_exception(error))
             raise self.escaped from None
-
-    def _copy(self, value: Any, field: str) -> Any:
-        """Copies a value just as sending it to another task would."""
-        self._row.encode((value,), (field,))
-        return codec.decode(self._row.contents(), self._row.definitions, self._row.parts)[0]
-
-    def send_partial(self, values: Any, stream: str, micros: int, late: int) -> None:
-        """Sends what the fused steps emit. It does not count as a tuple of the spout's own."""
-        output = self._output(stream)
-        self._prepare(output, values, NOT_DIRECT)
-        self.late, self.partition = late, 0
-        self._send(output, self._anchor, micros)
-        self.emitted -= 1
 
     def _untimely(
         self, output: Output, values: Any, id: Any, partition: Any, error: ValueError
@@ -342,19 +302,3 @@ class SpoutCollector(OutputCollector):
 def _placed(error: Exception, partition: Any) -> Exception:
     """Returns the error with the name of its record's partition, such as a file."""
     return error if partition is None else type(error)(f"in {partition}: {error}")
-
-
-class PartialsCollector:
-    """The collector of the partial aggregate that runs in a spout's task."""
-
-    def __init__(self, collector: SpoutCollector) -> None:
-        self._collector = collector
-
-    def emit(self, values: Any, stream: str | None = None) -> None:
-        """Takes a partial result, or on the other stream a late tuple."""
-        if stream is None:
-            self._collector.send_partial(values, PARTIALS, NO_TIME, 0)
-        else:
-            self._collector.send_partial(
-                values, PARTIALS_LATE, values._micros, values._lateness or 1
-            )

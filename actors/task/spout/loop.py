@@ -30,17 +30,17 @@ from rainband.actors.protocol.reports import Measures
 from rainband.actors.store.requests import Snapshot
 from rainband.actors.wire.frames import Barrier, Kind
 from rainband.actors.wire.signing import Frame
-from rainband.topology.components.base import Spout, attach, overrides
-from rainband.topology.components.pipeline import Pipeline
+from rainband.topology.components.base import Spout, overrides
 from rainband.topology.core import pickling
 from rainband.topology.core.times import from_micros
 
+from ..emit.combiner import open_combiner
 from ..executor import Executor, TaskServices
 from ..failures import Fatal
 from ..metrics.stopwatch import Doing
 from ..time.relay import SpoutRelay, name_of
 from ..worker import Worker
-from .collector import PartialsCollector, SpoutCollector
+from .collector import SpoutCollector
 from .phases import FLOW, READING, Flow, FlowTrigger, Reading, ReadingTrigger
 from .progress import MARK_INTERVAL, Probation
 
@@ -163,19 +163,12 @@ class SpoutExecutor(Executor[Spout]):
         if self.collector.times:
             self.restore_times(self._positions() if merged else (), self._describe)
         if self.pipeline:
-            self._open_pipeline(self.pipeline)
+            task, metrics = self.component.task, self.worker.meter.metrics
+            open_combiner(self.pipeline, self.collector, task, metrics)
         self._probation.start()
 
     def _describe(self, key: Any) -> str:
         return f"task {self.component.task.index}" if key is None else f"partition {name_of(key)}"
-
-    def _open_pipeline(self, pipeline: Pipeline) -> None:
-        """Has the spout's default stream feed its fused steps."""
-        collector: Any = PartialsCollector(self.collector)
-        attach(pipeline.bolt, self.component.task, collector, self.worker.meter.metrics)
-        pipeline.bolt.open()
-        first = pipeline.connect(pipeline.bolt.make_tuple_handler())
-        self.collector.fuse(first, copies=bool(pipeline.stages))
 
     def _turn(self) -> None:
         if self._version:

@@ -8,7 +8,7 @@ from rainband.topology.core.tuples import Tuple, slot_name
 
 from ..adders import Feed
 from ..base import LATE
-from ..folds import key_reader
+from ..keys import key_reader
 from ..totals import Totals
 from .partials import Partials, Splittable
 

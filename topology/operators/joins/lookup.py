@@ -8,6 +8,7 @@ from rainband.topology.core.tuples import Tuple, values_of
 from ..base import Operator
 from ..folds import with_fields
 from ..layouts import Layout, match_fields
+from .probes import LookupProbe
 from .sides import Sides
 
 
@@ -15,6 +16,7 @@ class Lookup(Operator):
     """Its state maps a key to [what its right row adds to a result, the left tuples that wait]."""
 
     loads_input_first = "right"
+    passes_tuples = True
     unbounded_state = "a row for each key of the right side"
 
     def __init__(self, sides: Sides, how: str) -> None:
@@ -26,7 +28,7 @@ class Lookup(Operator):
 
     def open(self) -> None:
         super().open()
-        self._is_loaded = False
+        self._probe = LookupProbe(self, self._sides.key_readers[0], self._missing)
 
     def adapt(self, saved: Layout) -> None:
         sides = self._sides
@@ -37,24 +39,18 @@ class Lookup(Operator):
             kept[1] = kept[1] and [with_fields(tup, sides.fields[0]) for tup in kept[1]]
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        state, emit, missing = self.state, self.emit, self._missing
-        key_of = self._sides.key_readers[0]
+        return self._probe.process
 
-        def process(tup: Tuple) -> None:
-            if tup._input == "right":
-                return self._update(tup)
-            if not self._is_loaded:
-                kept = state.setdefault(key_of(tup), [None, None])
-                kept[1] = kept[1] or []
-                return kept[1].append(tup)  # type: ignore[no-any-return]
-            found = state.get(key_of(tup))
-            part = missing if found is None else found[0]
-            return None if part is None else emit(values_of(tup) + part)
-
-        return process
+    def process(self, tup: Tuple) -> None:
+        if tup._input == "right":
+            self._update(tup)
+        else:
+            kept = self.state.setdefault(self._sides.key_readers[0](tup), [None, None])
+            kept[1] = kept[1] or []
+            kept[1].append(tup)
 
     def on_input_loaded(self) -> None:
-        self._is_loaded = True
+        self._probe.is_loaded = True
         for key in [key for key, kept in self.state.items() if kept[1]]:
             kept = self.state[key]
             part: Any = self._missing if kept[0] is None else kept[0]

@@ -6,7 +6,7 @@ from typing import Any
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
 
-from ..folds import key_reader
+from ..keys import key_reader
 from ..layouts import Changed, Layout, match_fields
 
 On = str | Sequence[str] | Mapping[str, str]

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from rainband.topology.core.tuples import Tuple
 
 from ..base import Operator
-from ..folds import key_reader
+from ..keys import key_reader
 from ..layouts import Changed, Layout
+from .paths import Firsts
 from .schedule import Schedule
 
 
@@ -16,6 +17,8 @@ class Distinct(Operator):
     A late tuple's time counts as its partition's watermark when it was read. Then a key is freed
     only when it would count as forgotten anyway, so the result is the same at any speed.
     """
+
+    passes_tuples = True
 
     def __init__(
         self, fields: Sequence[str], keys: Sequence[str], within: int | None, timed: bool
@@ -28,9 +31,10 @@ class Distinct(Operator):
 
     def open(self) -> None:
         super().open()
-        self._expiry = Schedule()
+        expiry = Schedule()
         for key, first in self.state.items() if self._within is not None else ():
-            self._expiry.add(first, key)
+            expiry.add(first, key)
+        self._firsts = Firsts(self, self._key_of, self._within, expiry)
 
     def adapt(self, saved: Layout) -> None:
         before, now = saved["memory"], self._within
@@ -40,33 +44,12 @@ class Distinct(Operator):
             self.log.warning("within= is longer now, but the keys already forgotten stay so.")
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        state, key_of, emit, within = self.state, self._key_of, self.emit, self._within
-
-        def for_ever(tup: Tuple) -> None:
-            if (key := key_of(tup)) not in state:
-                emit(tup)
-                state[key] = 0
-
-        def for_a_time(tup: Tuple) -> None:
-            key, now = key_of(tup), self.time_of(tup) + (tup._lateness if self.timed else 0)
-            first = state.get(key)
-            if first is None or now >= first + within:
-                emit(tup)
-                state[key] = now
-                self._expiry.add(now, key)
-
-        return for_ever if within is None else for_a_time
+        return self._firsts.process
 
     def on_watermark(self, time: float) -> None:
         super().on_watermark(time)
         if self.timed:
-            self._forget(self.watermark)
+            self._firsts.forget(self.watermark)
 
     def on_tick(self) -> None:
-        self._forget(round(self.now() * 1e6))
-
-    def _forget(self, now: int) -> None:
-        state = self.state
-        for first, _, key, _ in self._expiry.due(now - (self._within or 0) + 1):
-            if state.get(key) == first:
-                del state[key]
+        self._firsts.forget(round(self.now() * 1e6))

@@ -1,19 +1,22 @@
 """The base of the operators that hold tuples until a watermark has passed them, and `in_order`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.tuples import Tuple
 
 from ..base import LATE, Operator
-from ..folds import key_reader, with_fields
+from ..folds import with_fields
+from ..keys import key_reader
 from ..layouts import Layout
 from .schedule import Schedule
 
 
 class Holding(Operator):
     """Each value of its state is a list, which starts with {serial number: a held tuple}."""
+
+    paces_sources = True
+    passes_tuples = True
 
     def __init__(self, fields: Sequence[str], timed: bool, layout: Layout) -> None:
         self.fields = tuple(fields)
@@ -25,14 +28,11 @@ class Holding(Operator):
         for key, kept in self.state.items():
             saved, kept[0] = kept[0], {}
             for tup in saved.values():
-                self.hold(key, kept, tup)
+                self.held.hold(key, kept, tup)
 
     def adapt(self, saved: Layout) -> None:
         for kept in self.state.values() if saved["fields"] != self.fields else ():
             kept[0] = {number: with_fields(tup, self.fields) for number, tup in kept[0].items()}
-
-    def hold(self, key: Any, kept: list[Any], tup: Tuple) -> None:
-        kept[0][self.held.add(tup._micros, key, kept)] = tup
 
     def awaits_watermark(self) -> bool:
         return bool(self.held)
@@ -48,7 +48,7 @@ class InOrder(Holding):
         if self.time_of(tup) < self.watermark or tup._lateness:
             return self.turn_away(tup)
         key = self._key_of(tup)
-        return self.hold(key, self.state.get(key) or self.state.setdefault(key, [{}]), tup)
+        return self.held.hold(key, self.state.get(key) or self.state.setdefault(key, [{}]), tup)
 
     def on_watermark(self, time: float) -> None:
         super().on_watermark(time)

@@ -2,8 +2,11 @@
 
 import heapq
 from bisect import bisect_left
+from itertools import chain
 from operator import itemgetter
 from typing import Any
+
+from rainband.topology.core.tuples import Tuple
 
 Item = tuple[int, int, Any, Any]  # a time, a serial number, a key, and what the key keeps
 _time = itemgetter(0)
@@ -24,11 +27,17 @@ class Schedule:
     def __bool__(self) -> bool:
         return bool(self._fresh or self._runs)
 
-    def add(self, time: int, key: Any, kept: Any = None) -> int:
+    def add(self, time: int, key: Any, kept: Any = None) -> Any:
         """Adds an item, and returns its serial number."""
-        self._count = number = self._count + 1
+        self._count += 1
+        number: Any = self._count
         self._fresh.append((time, number, key, kept))
         return number
+
+    def hold(self, key: Any, kept: list[Any], tup: Tuple) -> None:
+        """Adds an item for a tuple, and keeps the tuple under its number in `kept[0]`."""
+        held = kept[0]
+        held[self.add(tup._micros, key, kept)] = tup
 
     def due(self, before: int) -> list[Item]:
         """Removes the items with an earlier time, and returns them by time and then by number."""
@@ -46,8 +55,12 @@ class Schedule:
                 self._push(run)
         if len(parts) == 1:
             return parts[0]
-        parts.sort(key=lambda part: part[0][1])
-        return sorted([item for part in parts for item in part], key=_time)
+        parts.sort(key=_first_number)
+        return sorted(chain.from_iterable(parts), key=_time)
 
     def _push(self, run: list[Item]) -> None:
         heapq.heappush(self._runs, (run[0][0], run[0][1], run))
+
+
+def _first_number(run: list[Item]) -> int:
+    return run[0][1]

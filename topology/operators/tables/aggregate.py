@@ -9,10 +9,12 @@ from rainband.topology.core.tuples import Tuple
 
 from .. import layouts
 from ..agg import Aggregate
-from ..folds import check_aggregates, check_unique, key_reader, key_values
+from ..folds import check_aggregates, check_unique, key_values
+from ..keys import key_reader
 from ..layouts import Layout
 from ..removal.choice import bags_for, kinds_of
 from .merging import Merging
+from .updates import GroupUpdates
 
 
 class TableTotals(Merging):
@@ -59,34 +61,8 @@ class TableTotals(Merging):
             self.changed[key] = True
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        state, changed, bags = self.state, self.changed, self._bags
-        key_of = key_reader(self._fields, self._keys)
-        id_of = key_reader(self._fields, self._row_key)
-
-        def process(tup: Tuple) -> None:
-            key, id = key_of(tup), id_of(tup)
-            group = state.get(key)
-            if group is None:
-                group = state[key] = [0, bags.start(), None]
-                changed[key] = False  # the next step has no row for it
-                self.forget_with_window(key, tup)
-            elif key not in changed:
-                changed[key] = group[0] > 0
-            if not tup._deleted:
-                try:
-                    bags.add(group[1], id, bags.read(tup))
-                except BaseException:
-                    group[2] = group[2] or set()
-                    group[2].add(id)
-                    raise
-                group[0] += 1
-            elif group[2] and id in group[2]:
-                group[2].remove(id)
-            else:
-                bags.remove(group[1], id, bags.read(tup))
-                group[0] -= 1
-
-        return process
+        key, id = key_reader(self._fields, self._keys), key_reader(self._fields, self._row_key)
+        return GroupUpdates(self, key, id, self._bags).process
 
     def publish(self, key: Any, note: Any) -> None:
         count, accs, refused = self.state[key]

@@ -10,8 +10,8 @@ from typing import Any
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core.tuples import Tuple, values_of
 
-from ..folds import key_reader
 from ..joins.sides import SIDES, Sides
+from ..keys import key_reader
 from ..layouts import Changed, Layout
 from .merging import Merging
 

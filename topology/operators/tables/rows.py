@@ -5,13 +5,12 @@ from typing import Any
 
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core.graph import DEFAULT
-from rainband.topology.core.tuples import Tuple, values_of
+from rainband.topology.core.tuples import Tuple
 
 from ..base import Operator
-from ..folds import key_reader
+from ..keys import key_reader
 from ..layouts import Layout, match_fields
-
-RETRACTIONS = "retractions"
+from .updates import RETRACTIONS, RowUpdates
 
 
 class Rows(Operator):
@@ -42,29 +41,12 @@ class Rows(Operator):
             self.state[key] = rearranged(row)
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        state, emit, emit_delete = self.state, self.emit, self.emit_delete
-        key_of, is_deleted = key_reader(self._fields, self._key), self._is_deleted
-        passes_on, retracts = map(self.task.has_subscribers, (DEFAULT, RETRACTIONS))
-        closes_after = self._closes_after
+        on_new_key = None if self._closes_after is None else self._forget_with_window
+        key = key_reader(self._fields, self._key)
+        return RowUpdates(self, key, self._is_deleted, on_new_key).process
 
-        def process(tup: Tuple) -> None:
-            key, row = key_of(tup), tuple(values_of(tup))
-            old = state.get(key)
-            if retracts and old is not None:
-                emit_delete(old, stream=RETRACTIONS)
-            if tup._deleted or (is_deleted is not None and is_deleted(tup)):
-                emit_delete(row)
-                state.pop(key, None)
-                return
-            if retracts:
-                emit(row, stream=RETRACTIONS)
-            if passes_on or not retracts:  # a watcher sees only what is emitted
-                emit(row)
-            state[key] = row  # last, since an emit may raise
-            if closes_after is not None and old is None:
-                self.wake(key, tup._micros + 1 + closes_after)
-
-        return process
+    def _forget_with_window(self, key: Any, tup: Tuple) -> None:
+        self.wake(key, tup._micros + 1 + (self._closes_after or 0))
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         self.state.pop(key, None)

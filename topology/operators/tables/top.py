@@ -13,7 +13,8 @@ from rainband.topology.components.tables import TableFields
 from rainband.topology.core import keyhash, nans, times
 from rainband.topology.core.tuples import Tuple, values_of
 
-from ..folds import check_unique, key_reader, key_values
+from ..folds import check_unique, key_values
+from ..keys import key_reader
 from ..layouts import Changed, Layout, match_fields
 from .merging import Merging
 

@@ -1,0 +1,14 @@
+cimport cython
+
+from ..core cimport raw
+from ..core.tuples cimport Tuple
+
+@cython.final
+cdef class KeyReader:
+    cdef list _indexes
+    cdef Py_ssize_t _only
+
+    @cython.locals(parts=list, index=Py_ssize_t)
+    cdef object read(self, Tuple tup)
+
+cdef inline object _findable(object value)

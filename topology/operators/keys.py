@@ -1,0 +1,37 @@
+"""Reads a tuple's key in the form that a dict can find."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..core import nans, raw
+from ..core.tuples import Tuple
+
+
+class KeyReader:
+    """Gives the bare value of one field, or a tuple of several, with a stand-in for each NaN."""
+
+    def __init__(self, indexes: Sequence[int]) -> None:
+        self._indexes = list(indexes)
+        self._only = self._indexes[0] if len(self._indexes) == 1 else -1
+
+    def __call__(self, tup: Tuple) -> Any:
+        return self.read(tup)
+
+    def read(self, tup: Tuple) -> Any:
+        if self._only >= 0:
+            return _findable(raw.get_slot(tup, self._only))
+        parts = []
+        for index in self._indexes:
+            parts.append(_findable(raw.get_slot(tup, index)))
+        return tuple(parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeyReader, (self._indexes,)
+
+
+def key_reader(fields: Sequence[str], keys: Sequence[str]) -> KeyReader:
+    return KeyReader([fields.index(name) for name in keys])
+
+
+def _findable(value: Any) -> Any:
+    return value if type(value) is str or type(value) is int else nans.findable(value)
