@@ -4,6 +4,7 @@ from .builder import Topology
 from .components.asynchronous import AsyncBolt
 from .components.base import Bolt, Spout
 from .components.batch import Batch, BatchBolt
+from .components.chain_spout import ChainSpout
 from .components.grouping import Grouping
 from .components.list_spout import ListSpout
 from .components.retry import Retry
@@ -22,6 +23,7 @@ __all__ = [
     "BatchBolt",
     "Bolt",
     "Calendar",
+    "ChainSpout",
     "Counted",
     "EmitError",
     "Grouping",

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from rainband.topology import Stream, Table, Tuple
 from rainband.topology.core import nans
 from rainband.topology.core.graph import Graph
 
 from ..protocol.reports import Counts, ErrorNote, add_up
+from . import frames
 from .bottleneck import Bottleneck, diagnose
 from .steps import Edge, StepStatus, edges, step_status
 from .tasks import CheckpointStatus, TaskStatus
@@ -166,6 +167,27 @@ class Result:
             else:
                 rows[key] = change
         return list(rows.values())
+
+    def to_pandas(self, stream: Stream) -> Any:
+        """Returns a collected stream as a pandas DataFrame. A table comes out as its final rows.
+
+        Args:
+            stream: a stream that was passed in `collect=`.
+        """
+        rows = self._final_rows(stream)
+        return frames.to_pandas(stream.fields, rows)
+
+    def to_arrow(self, stream: Stream) -> Any:
+        """Returns a collected stream as an Arrow table. A table comes out as its final rows.
+
+        Args:
+            stream: a stream that was passed in `collect=`.
+        """
+        rows = self._final_rows(stream)
+        return frames.to_arrow(stream.fields, rows)
+
+    def _final_rows(self, stream: Stream) -> list[Tuple]:
+        return self.table(stream) if isinstance(stream, Table) else self[stream]
 
     def __repr__(self) -> str:
         rows = {f"{s.component}.{s.name}": len(rows) for s, rows in self._rows.items()}

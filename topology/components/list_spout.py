@@ -1,24 +1,39 @@
 """The simplest spout that can rewind."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ..core import checks
+from ..core.errors import TopologyError
+from ..core.records import names_of
 from .base import Spout
+from .chained import unchained
 from .context import Values
+from .data_frames import FrameRows, frame_rows
 
 
 class ListSpout(Spout):
-    """Emits the rows of a list, then ends. Several tasks take turns at the rows.
+    """Emits the rows of a list or of a data frame, then ends. Several tasks take turns at the rows.
 
     Args:
-        rows: each tuple's values, in order or by name.
-        fields: the names of the fields.
+        rows: each tuple's values, in order, by name or as an instance of a record class; or a
+            pandas or Polars DataFrame, or an Arrow table or record batch.
+        fields: the names of the fields, or a record class. They pick a frame's columns. By default
+            they are a frame's columns, or the names that the first row has.
     """
 
-    def __init__(self, rows: Iterable[Values], *, fields: Sequence[str]) -> None:
+    def __init__(
+        self, rows: Iterable[Values], *, fields: Sequence[str] | type | None = None
+    ) -> None:
+        self._rows: FrameRows | list[Any]
+        if (frame := frame_rows(rows, fields)) is not None:
+            self._rows, self.outputs = frame, frame.fields
+            return
         self._rows = list(rows)
-        self.outputs = fields
+        self.outputs = _names(self._rows) if fields is None else fields
+        if isinstance(self.outputs, type):
+            self.outputs = checks.fields("fields", self.outputs)
 
     def open(self) -> None:
         self._take_partitions(self.task.count, {})
@@ -33,6 +48,7 @@ class ListSpout(Spout):
         return {row % self._stride: (row, self._stride) for row in self._next}
 
     def seek(self, positions: dict[Any, Any]) -> None:
+        positions = unchained(positions)
         for row, stride in positions.values():
             if row >= stride and row - stride >= len(self._rows):
                 raise ValueError(
@@ -49,3 +65,14 @@ class ListSpout(Spout):
         mine = range(self.task.index, stride, self.task.count)
         self._stride = stride
         self._next = sorted(saved.get(partition, partition) for partition in mine)  # a heap
+
+
+def _names(rows: list[Any]) -> tuple[str, ...]:
+    """Returns the names that the first row has for its values."""
+    first = rows[0] if rows else ()
+    cls: Any = type(first)
+    names = list(first) if isinstance(first, Mapping) else getattr(first, "_fields", None)
+    if not (names := names or names_of(cls)):
+        why = "its first row has no names" if rows else "it has no rows"
+        raise TopologyError(f"The ListSpout needs fields=[...], since {why}.")
+    return checks.fields("The names in the first row", names)

@@ -1,5 +1,6 @@
 """Spouts and sinks for data outside the topology."""
 
+from ..components.chain_spout import ChainSpout
 from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
@@ -10,6 +11,7 @@ from .redis import RedisStreamSink, RedisStreamSpout
 from .sql import SqlSink
 
 __all__ = [
+    "ChainSpout",
     "CsvSink",
     "CsvSpout",
     "JsonLinesSink",

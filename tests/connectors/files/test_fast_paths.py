@@ -4,6 +4,7 @@ import json
 import os
 import random
 from collections import Counter
+from dataclasses import make_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -73,10 +74,34 @@ def csv_line(rng, kinds, delimiter, names):
     return delimiter.join(row)
 
 
+def nested(rng, record):
+    """Nests the keys that have dots. A few objects have them in other places, or in two."""
+    for key in [key for key in record if "." in key]:
+        (outer, inner), luck = key.split(".", 1), rng.random()
+        level = record.setdefault(outer, {})
+        if luck > 0.01 and type(level) is dict:
+            level[inner] = record.pop(key)
+        if 0.01 < luck < 0.02:
+            record[rng.choice([key, key.upper(), outer])] = rng.choice([None, "7", {}, [1]])
+    return {k: nested(rng, v) if type(v) is dict else v for k, v in record.items()}
+
+
+def as_class(rng, fields):
+    """Returns a record class whose fields may have a default, and may allow None."""
+    return make_dataclass(
+        "Row",
+        [
+            (name, rng.choice([kind, kind | None]) if kind else object, *["default"][: index > 0])
+            for index, (name, kind) in enumerate(fields.items())
+        ],
+    )
+
+
 def json_line(rng, kinds, names):
     row = [rng.choice(ODD) if rng.random() < 0.01 else usual(rng, kind) for kind in kinds]
     row = [rng.choice([None, 7, 1.5, {"a": {}}]) if rng.random() < 0.02 else cell for cell in row]
-    line = json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=rng.random() < 0.5).encode()
+    record = nested(rng, dict(zip(names, row, strict=True)))
+    line = json.dumps(record, ensure_ascii=rng.random() < 0.5).encode()
     if rng.random() < 0.03:
         split, bad = line.replace(b", ", b",\n", 1), line[:-1] + b', "other": "\xff"}'
         cut = line.replace(b", ", b",\r", 1)
@@ -89,7 +114,10 @@ def test_a_file_is_read_alike(tmp_path, monkeypatch, seed):
     rng, path, taken = random.Random(seed), tmp_path / "file", Counter()
     kinds = rng.choices([kind for kind in KINDS if seed % 2 or kind is not Decimal], k=5)
     names = ["first", "second", "third", "fourth", "fifth"]
+    names = ["first", "a.b", "a.c.d", "a.c.e", "f.g"] if seed % 4 == 2 else names
     fields = {names[at]: kinds[at] for at in rng.sample(range(5), 3)}
+    if seed % 8 in (3, 4):
+        fields = as_class(rng, fields | ({"absent": int} if seed % 2 else {}))
     if seed % 2:
         delimiter, escape = rng.choice(",;\t"), rng.choice([None, "\\"])
         lines = [csv_line(rng, kinds, delimiter, names) for _ in range(400)]

@@ -9,7 +9,7 @@ from rainband.topology.components.base import Outputs
 from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import shown
-from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec
+from ..common.values.fields import ABSENT, NULLS, FieldConverter, Fields, FieldSpec
 from ..common.values.numbers import decimal_mark
 from .cursor import MAX_LINE, LineCursor
 from .decoding import Garbled
@@ -29,7 +29,7 @@ _AFTER_TOTAL = 20  # blank lines and notes
 @dataclass
 class _Layout:
     table: CsvTable
-    places: list[Any]  # each field's column
+    places: list[Any]  # each field's column, or None if the file lacks it and it has a default
     columns: list[FieldConverter]
     plain: PlainRows
     totals: Totals | None = None  # made when the first row with such a label is met
@@ -46,8 +46,8 @@ class CsvSpout(FileSpout):
     Args:
         paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2,
             xz or zstd are decompressed.
-        fields: the columns to read, as names or as `{name: type}` to convert them. Case and spaces
-            in names are ignored. By default every column is emitted, as text.
+        fields: the columns to read, as names, or as `{name: type}` or a record class to convert
+            them. Case and spaces in names are ignored. By default every column is emitted, as text.
         nulls: the texts that mean None in a field with a type. An empty cell always does.
         delimiter: the character between cells. By default a tab, ";", "|" or "," is detected.
         quote: the character that quotes a cell, or None if quotes are ordinary text.
@@ -114,15 +114,18 @@ class CsvSpout(FileSpout):
         self._quoting = Quoting(quote, None if escape == quote else escape)
         self._decimal = decimal
         self._first_record_line = 1 if header is False else 2
-        self._wanted = None if fields is None else Fields(fields).names
+        declared = [] if fields is None else Fields(fields).declared
+        self._keys = tuple(field.key for field in declared)
+        self._required = tuple(f.key for f in declared if header is False or not f.default)
         _allow_long_cells()
         table = self._first_layout(self._find_table)
         if fields is None and table is None:
             raise TopologyError("There is no header yet to take the fields from. Give fields=.")
         self._fields = Fields(table.names if fields is None else fields, nulls, decimal, day_first)
-        self._wanted = self._fields.names
+        if fields is None:
+            self._keys = self._required = self._fields.keys
         self._all_columns = fields is None
-        self.outputs: Outputs = list(self._wanted)
+        self.outputs: Outputs = list(self._fields.names)
 
     def open(self) -> None:
         _allow_long_cells()
@@ -132,10 +135,15 @@ class CsvSpout(FileSpout):
         lines, complete = cursor.head()
         try:
             table = csv_layout.find_table(
-                lines, self._wanted, self._delimiter, self._header, self._quoting
+                lines, self._required, self._delimiter, self._header, self._quoting
             )
-            if table and (twice := csv_layout.repeated(self._wanted or table.names, table.names)):
+            if table and (twice := csv_layout.repeated(self._keys or table.names, table.names)):
                 raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
+            if table and set(csv_layout.positions(self._keys, table.names)) == {None}:
+                raise ValueError(
+                    f"it has none of the columns {list(self._keys)}, but {table.names[:30]}. "
+                    "Correct fields=, or give delimiter= or header=False."
+                )
         except (ValueError, csv.Error) as error:
             if not complete and not cursor.quiet and len(lines) < 5:
                 return None  # the header may not have been written yet
@@ -150,19 +158,20 @@ class CsvSpout(FileSpout):
     def _lay_out(self, cursor: LineCursor) -> _Layout | None:
         if (table := self._find_table(cursor)) is None:
             return None
-        places: list[Any] = csv_layout.positions(self._fields.names, table.names)
+        places: list[Any] = csv_layout.positions(self._keys, table.names)
         if self._all_columns and len(table.names) > len(places):
             extra = [name for at, name in enumerate(table.names) if at not in places]
             raise UnreadableFile(
                 f"{shown(cursor.path)} has columns that the first file lacks, {extra}. Name the "
                 "ones to read in fields=."
             )
-        sample = [row.cells for row in table.sample]
-        rows = [[row[at] for at in places] for row in sample if len(row) > max(places)]
+        last = max(at for at in places if at is not None)
+        sample = [row.cells for row in table.sample if len(row.cells) > last]
+        rows = [[None if at is None else row[at] for at in places] for row in sample]
         columns = self._fields.columns(rows, prefer_point=table.delimiter != ";")
         marks = table.delimiter, self._quoting.quote, self._quoting.escape
-        readers = [column.quick for column in columns]
-        plain = PlainRows(table.names, places, readers, marks, self._strip, LABEL.match)
+        readers, defaults = [c.quick for c in columns], [c.default for c in columns]
+        plain = PlainRows(table.names, places, readers, defaults, marks, self._strip, LABEL.match)
         layout = _Layout(replace(table, sample=[]), places, columns, plain)
         # Do not cache the layout of a short file that is still growing: more rows may change it.
         cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
@@ -182,9 +191,14 @@ class CsvSpout(FileSpout):
         rows, origins, used = self._parse(lines, cursor, layout, last=last)
         if rows:
             by_column = list(zip(*rows, strict=False))
-            cells: list[Any] = [by_column[at] for at in layout.places]
-            if self._strip:
-                cells = [list(map(str.strip, column)) for column in cells]
+            cells: list[Any] = []
+            for at in layout.places:
+                if at is None:
+                    cells.append([ABSENT] * len(rows))
+                else:
+                    cells.append(
+                        list(map(str.strip, by_column[at])) if self._strip else by_column[at]
+                    )
             self._emit_rows(layout.columns, cells, origins, cursor, partition)
         return used
 

@@ -1,5 +1,6 @@
 """The spout for JSON Lines files."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -12,7 +13,8 @@ from rainband.topology.components.base import Outputs
 from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import shown
-from ..common.values.fields import NULLS, FieldConverter, Fields, FieldSpec
+from ..common.values.fields import ABSENT, NULLS, FieldConverter, Fields, FieldSpec
+from ..common.values.nesting import candidates, reach
 from ..common.values.spellings import Spellings
 from .cursor import LineCursor
 from .opened import UnreadableFile
@@ -34,9 +36,9 @@ class JsonLinesSpout(FileSpout):
     Args:
         paths: a path, a glob, an fsspec URL, or a list of them. Files compressed with gzip, bzip2,
             xz or zstd are decompressed.
-        fields: the keys to read, as names or as `{key: type}` to convert them. A missing key gives
-            None. By default the fields are the keys of the first lines, and a later object with
-            another key is an error.
+        fields: the keys to read, as names, or as `{key: type}` or a record class to convert them.
+            "address.city" reaches into a nested object. A missing key gives None. By default the
+            fields are the keys of the first lines, and a later object with another key is an error.
         nulls: the strings that mean None in a field that is a number, a `bool` or a date.
         decimal: the decimal mark, "." or ",". By default it is inferred from each file's first
             rows.
@@ -70,6 +72,7 @@ class JsonLinesSpout(FileSpout):
                 "There is no JSON object yet to take the fields from. Give fields=."
             )
         self._fields = Fields(fields, nulls, decimal, day_first)
+        self._dotted = [] if self._all_keys else [key for key in self._fields.keys if "." in key]
         self.outputs: Outputs = list(self._fields.names)
 
     def open(self) -> None:
@@ -95,12 +98,12 @@ class JsonLinesSpout(FileSpout):
     def _emit_each(
         self, lines: list[str], layout: _Layout, cursor: LineCursor, partition: Any
     ) -> None:
-        records, origins, names = [], [], self._fields.names
-        keys, (columns, spellings) = set(names), layout
+        records, origins, names = [], [], self._fields.keys
+        keys, (columns, spellings) = set(names).union(*map(candidates, self._dotted)), layout
         for origin in enumerate(lines):
             line = origin[1]
             try:
-                record = _parse(line)
+                record = self._flattened(_parse(line)) if self._dotted else _parse(line)
             except ValueError as error:
                 if line.strip():
                     self._refuse(cursor, *origin, str(error))
@@ -113,26 +116,40 @@ class JsonLinesSpout(FileSpout):
                     cursor, *origin, f"the first lines had no key {extra!r}. Give fields=."
                 )
             elif record and keys.isdisjoint(record):
-                why = f"it has none of the fields {self.outputs}, but {list(record)[:20]}."
+                why = f"it has none of the fields {list(names)}, but {list(record)[:20]}."
                 self._refuse(cursor, *origin, why)
             else:
                 records.append(record)
                 origins.append(origin)
-        cells = [[record.get(key) for record in records] for key in names]
-        if Decimal in self._fields.kinds:  # a float would lose digits
-            exact = [
-                spellings.respelled(json.loads(line, parse_float=Decimal)) for _, line in origins
-            ]
-            for index, (key, kind) in enumerate(zip(names, self._fields.kinds, strict=True)):
-                cells[index] = [r.get(key) for r in exact] if kind is Decimal else cells[index]
+        exact = [
+            spellings.respelled(self._flattened(json.loads(line, parse_float=Decimal)))
+            for _, line in (origins if any(self._fields.exact) else ())
+        ]
+        cells = []
+        for key, column, is_exact in zip(names, columns, self._fields.exact, strict=True):
+            missing = ABSENT if column.default else None
+            cells.append([record.get(key, missing) for record in (exact if is_exact else records)])
         self._emit_rows(columns, cells, origins, cursor, partition)
 
+    def _flattened(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Gives an object the keys with dots that are nested in it. The fast path notes where."""
+        found = {key: one for key in self._dotted if (one := reach(record, key))}
+        if found and len(found) == len(self._dotted):
+            routes = [found[key][0] if key in found else (key,) for key in self._fields.keys]
+            self._plain_objects.expect(tuple(routes))
+        record.update({key: value for key, (_, value) in found.items()})
+        return record
+
     def _lay_out(self, cursor: LineCursor) -> _Layout:
-        (lines, complete), names = cursor.head(), self._fields.names
+        (lines, complete), names = cursor.head(), self._fields.keys
         sample = _sample(lines)
+        for record in sample if self._dotted else ():
+            with contextlib.suppress(ValueError):  # the line is refused when the spout reads it
+                self._flattened(record)
         spellings = Spellings(names, sample)
         sample = list(map(spellings.respelled, sample))
-        absent = [name for name in names if not any(name in record for record in sample)]
+        required = [field.key for field in self._fields.declared if not field.default]
+        absent = [name for name in required if not any(name in record for record in sample)]
         if sample and absent and not cursor.taken:
             self.log.warning("The first lines of %s have no %s", shown(cursor.path), absent)
         for name, key in spellings.doubtful.items() if not cursor.taken else ():

@@ -1,13 +1,15 @@
 """Decodes JSON Lines with no Python call per line, as long as nothing about them needs care."""
 
-from decimal import Decimal
+import functools
 from operator import attrgetter, countOf
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from ..common.values.cells import rows_of
 from ..common.values.fields import FieldConverter, Fields
+from ..common.values.nesting import Route, shape_of
 from .splitting import count_objects
 
 _REFUSED = (msgspec.DecodeError, ValueError, RecursionError)
@@ -18,8 +20,11 @@ class PlainObjects:
 
     def __init__(self, fields: Fields, all_keys: bool) -> None:
         # The struct's attributes are numbered, since a key need not be an identifier.
-        names = {f"f{index}": name for index, name in enumerate(fields.names)}
+        names = {f"f{index}": name for index, name in enumerate(fields.keys)}
         self._decoder: msgspec.json.Decoder[Any] | None = None
+        self._take: Any = astuple
+        self._is_exact = any(fields.exact)  # a float would lose digits
+        self._nested = functools.lru_cache(16)(_nested)
         try:
             record = msgspec.defstruct(
                 "Record", names, rename=names, forbid_unknown_fields=all_keys, gc=False
@@ -27,8 +32,13 @@ class PlainObjects:
         except ValueError:  # a key has a quote or a backslash
             return
         self._attributes = list(names)
-        if Decimal not in fields.kinds:  # a float would lose its digits
+        if not self._is_exact:
             self._decoder = msgspec.json.Decoder(record)
+
+    def expect(self, routes: tuple[Route, ...]) -> None:
+        """Goes on with the objects that have each field at the end of its route."""
+        if not self._is_exact:
+            self._decoder, self._take = self._nested(routes)
 
     def records(self, lines: list[str]) -> list[Any] | None:
         if self._decoder is None or countOf(map(type, lines), str) < len(lines):
@@ -40,6 +50,8 @@ class PlainObjects:
 
     def cells(self, records: list[Any]) -> list[list[Any]]:
         """Returns the records' cells, by column."""
+        if self._take is not astuple:
+            return list(map(list, zip(*map(self._take, records), strict=True)))
         return [list(map(attrgetter(name), records)) for name in self._attributes]
 
     def rows(self, columns: list[FieldConverter], block: bytes) -> list[Any] | None:
@@ -54,6 +66,11 @@ class PlainObjects:
             if not block.isascii():
                 block.decode()  # msgspec does not check the text that it skips
             records = self._decoder.decode_lines(block)
-            return rows_of(records, readers) if len(records) == count else None
+            return rows_of(records, readers, self._take) if len(records) == count else None
         except _REFUSED:
             return None
+
+
+def _nested(routes: tuple[Route, ...]) -> tuple[msgspec.json.Decoder[Any] | None, Any]:
+    shape = shape_of(routes, [(Any,)] * len(routes))
+    return (msgspec.json.Decoder(shape.record), shape.row) if shape else (None, astuple)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rainband.topology.components.base import Spout
+from rainband.topology.components.chained import unchained
 from rainband.topology.core.errors import TopologyError
 
 from ..common.outages import Outage, Unreachable
@@ -70,7 +71,7 @@ class FileSpout(Spout):
         return self._source.backlog()
 
     def seek(self, positions: dict[Any, Any]) -> None:
-        self._source.seek(positions)
+        self._source.seek(unchained(positions))
 
     def next_tuple(self) -> None:
         """Emits a batch, which shrinks if the next step is slow: a checkpoint waits for this."""

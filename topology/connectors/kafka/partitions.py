@@ -1,6 +1,6 @@
 """Decides which partitions a task reads, and from which offset to which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from rainband.topology.components.context import PartitionState, Task
@@ -8,6 +8,7 @@ from rainband.topology.components.context import PartitionState, Task
 from .brokers import Key
 
 ENDLESS = 2**63
+NO_PARTITION = -1
 
 # What a checkpoint stores for a partition: the next offset, the offset to stop at if any, and how
 # many partitions the topic had at the start.
@@ -44,6 +45,20 @@ class OffsetRange:
 def owned(keys: Sequence[Key], topics: Sequence[str], task: Task) -> list[Key]:
     """Returns the partitions that belong to `task`. Adding partitions moves none between tasks."""
     return [key for key in keys if (topics.index(key[0]) + key[1]) % task.count == task.index]
+
+
+def unowned(
+    keys: Sequence[Key], own: Collection[Key], saved: Mapping[Key, Position]
+) -> dict[Key, Position]:
+    """Returns a position for each topic of which a task has no partition, for the initial count.
+
+    A task of a chain may have only its own positions when its turn comes. Without the count, it
+    would take a partition that was added meanwhile for an old one, and start that at its end.
+    """
+    counts = {topic: number + 1 for topic, number in keys}
+    counts |= {topic: position[2] for (topic, _), position in saved.items() if topic in counts}
+    others = counts.keys() - {topic for topic, _ in own}
+    return {(topic, NO_PARTITION): (0, None, counts[topic]) for topic in sorted(others)}
 
 
 def plan(

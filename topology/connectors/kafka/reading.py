@@ -5,17 +5,21 @@ from operator import methodcaller
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import astuple
 
-from rainband.topology.core import checks
+from rainband.topology.core import checks, records
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.rows import in_order
 
 from ..common.spout_arguments import Include, included
+from ..common.values.annotated import Typed
+from ..common.values.declared import Declared, declared
+from .objects import JsonObjects, Member
 
 Format = Literal["json", "text", "bytes"] | Callable[[Any], Any]
-Fields = Sequence[str] | Mapping[str, Any]
+Fields = Sequence[str] | Mapping[str, Any] | type
 Decode = Callable[[bytes], Any]
+Read = Callable[[Any, bytes | None], Sequence[Any]]
+ReadAll = Callable[[list[Any]], list[Any]]
 
 _EXTRAS = ("key", "topic", "partition", "offset", "timestamp", "headers", "tombstone")
 
@@ -36,26 +40,41 @@ class RecordDecoder:
         check_format("format", format)
         check_format("key_format", key_format)
         self._format, self._key_format = format, key_format
-        self._types = dict(fields) if isinstance(fields, Mapping) else {}
+        types = dict(fields) if isinstance(fields, Mapping) else {}
         self._fields: tuple[str, ...] = ()
         if fields is not None:
-            self._fields = checks.fields("fields", list(self._types) or fields)
+            self._fields = checks.fields("fields", list(types) or fields)
             if format in ("text", "bytes"):
                 raise TopologyError(f"{format!r} gives the one field 'value'; leave fields out.")
-            if self._types and format != "json":
+            if types and format != "json":
                 raise TopologyError("Only JSON is converted to types. Give fields as a list.")
         self.outputs, self._extras = included(include, _EXTRAS, self._fields or ("value",))
+        self._members = [Member(Declared(f, f, types.get(f) or Any)) for f in self._fields]
+        if format == "json" and isinstance(fields, type) and records.is_record_class(fields):
+            self._members = [_member(field, fields) for field in declared(fields)]
+            checks.fields("The keys of fields", [member.field.key for member in self._members])
         try:
-            self._values()
+            self._objects()
         except TypeError as error:
             raise TopologyError(f"fields has a type that JSON cannot give: {error}") from None
 
-    def reader(self) -> Callable[[Any, bytes | None], Sequence[Any]]:
-        """Returns a function from a message and its value to a row.
+    def readers(self) -> tuple[Read, ReadAll | None]:
+        """Returns a function from a message and its value to a row, and one for many messages.
 
+        The second raises if any message is bad. Only JSON with `fields` and no `include` has it.
         Call this in the task, since msgspec's decoders cannot be pickled.
         """
-        values, blank = self._values(), (None,) * (len(self._fields) or 1)
+        objects = self._objects()
+        read = self._reader(objects.row if objects else self._values())
+        if objects is None or self._extras:
+            return read, None
+        return read, lambda messages: objects.rows(map(type(messages[0]).value, messages))
+
+    def _objects(self) -> JsonObjects | None:
+        return JsonObjects(self._members) if self._format == "json" and self._fields else None
+
+    def _reader(self, values: Callable[[bytes], Sequence[Any]]) -> Read:
+        blank = (None,) * (len(self._fields) or 1)
         getters = [self._getter(extra) for extra in self._extras]
 
         def plain(_: Any, data: bytes | None) -> Sequence[Any]:
@@ -69,34 +88,11 @@ class RecordDecoder:
 
         return extended if getters else plain
 
-    def bulk_reader(self) -> Callable[[list[Any]], list[Any]] | None:
-        """Returns a function that decodes many messages at once, and raises if any is bad.
-
-        Only JSON with `fields` and no `include` has one, as no user code runs. Otherwise returns
-        None.
-        """
-        if self._format != "json" or not self._fields or self._extras:
-            return None
-        parse = self._record_parser()
-        return lambda messages: list(
-            map(astuple, map(parse, map(type(messages[0]).value, messages)))
-        )
-
     def _values(self) -> Callable[[bytes], Sequence[Any]]:
         fields, decode = self._fields, _decoder(self._format)
         if not fields:
             return lambda data: (decode(data),)
-        if self._format != "json":
-            return lambda data: in_order(decode(data), fields, "the spout's format")
-        parse = self._record_parser()
-        return lambda data: astuple(parse(data))
-
-    def _record_parser(self) -> Decode:
-        # The struct's attributes are numbered, since a field's name need not be an identifier.
-        names = {f"f{index}": field for index, field in enumerate(self._fields)}
-        columns = [(name, (self._types.get(f) or Any) | None, None) for name, f in names.items()]
-        record = msgspec.defstruct("Record", columns, rename=names, gc=False)
-        return msgspec.json.Decoder(record, strict=False).decode
+        return lambda data: in_order(decode(data), fields, "the spout's format")
 
     def _getter(self, extra: str) -> Callable[[Any], Any]:
         decode = _decoder(self._key_format)
@@ -107,6 +103,11 @@ class RecordDecoder:
             "tombstone": lambda message: message.value() is None,
         }
         return special.get(extra) or methodcaller(extra)
+
+
+def _member(field: Declared, owner: type) -> Member:
+    typed = Typed(field.annotation, owner, field.name)
+    return Member(field, None if typed.is_native else typed)
 
 
 def _decoder(format: Format) -> Decode:

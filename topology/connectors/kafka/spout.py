@@ -7,6 +7,7 @@ from operator import countOf
 from typing import Any
 
 from rainband.topology.components.base import Outputs, Spout
+from rainband.topology.components.chained import unchained
 from rainband.topology.core import checks
 from rainband.topology.core.times import Duration, seconds
 
@@ -15,7 +16,7 @@ from ..common.spout_arguments import Include, Start, sources, starts_at_latest
 from .assignment import AssignedPartitions
 from .brokers import SLICE, Brokers, Key, in_a_thread
 from .group import OffsetPublisher
-from .partitions import OffsetRange, PartitionProgress, Position, plan
+from .partitions import NO_PARTITION, OffsetRange, PartitionProgress, Position, plan, unowned
 from .probes import Probes, survey
 from .reading import Fields, Format, RecordDecoder
 from .settings import ClientSettings, topic_name
@@ -59,8 +60,9 @@ class KafkaSpout(Spout):
         servers: the bootstrap brokers, as "host:9092", separated by commas or in a list.
         topics: a topic, or a list of them.
         format: "json", "text", "bytes", or a function that decodes the record's bytes.
-        fields: the members of a JSON object, as names or `{name: type}`, or the names of what a
-            function returns. By default there is one field, `value`.
+        fields: the members of a JSON object, as names, `{name: type}` or a record class; or the
+            names of what a function returns. "address.city" reaches into a nested object. By
+            default there is one field, `value`.
         include: extra fields to emit, from "key", "topic", "partition", "offset", "timestamp",
             "headers" and "tombstone". `{field: which}` renames them.
         key_format: like `format`, but for the key.
@@ -107,7 +109,7 @@ class KafkaSpout(Spout):
         return f"KafkaSpout({self._settings.servers!r}, {self._topics!r})"
 
     def open(self) -> None:
-        self._read, self._read_all = self._decoder.reader(), self._decoder.bulk_reader()
+        self._read, self._read_all = self._decoder.readers()
         self._messages: list[Any] = []
         self._batch_size = 1
         self._next_service = 0.0
@@ -121,7 +123,8 @@ class KafkaSpout(Spout):
         self._plan({})
 
     def seek(self, positions: dict[Any, Any]) -> None:
-        saved = {key for key in positions if key[0] in self._topics}
+        positions = unchained(positions)
+        saved = {key for key in positions if key[0] in self._topics and key[1] != NO_PARTITION}
         if saved.difference(self._keys):  # the broker that answered may have been behind
             self._keys, self._ranges = self._survey(saved)
         for topic, number in saved.difference(self._keys):
@@ -133,11 +136,12 @@ class KafkaSpout(Spout):
         self._plan(positions)
 
     def positions(self) -> dict[Any, Any]:
-        return {key: partition.position() for key, partition in self._assignment.partitions.items()}
+        partitions = self._assignment.partitions
+        return self._unowned | {key: partition.position() for key, partition in partitions.items()}
 
     def committed(self, positions: dict[Any, Any]) -> None:
         self._unsaved = False
-        self._group.publish({key: position[0] for key, position in positions.items()})
+        self._group.publish({k: at[0] for k, at in positions.items() if k[1] != NO_PARTITION})
 
     def backlog(self) -> int:
         return sum(partition.unread() for partition in self._assignment.partitions.values())
@@ -183,6 +187,7 @@ class KafkaSpout(Spout):
         planned = plan(self._keys, self._ranges, saved, latest=self._latest, follow=self._follow)
         self._assignment = AssignedPartitions(self, self._consumer, self._keys, follow=self._follow)
         self._assignment.partitions = planned
+        self._unowned = unowned(self._keys, planned, saved) if self._latest else {}
         self._probes = Probes(self._brokers, self._topics, self._assignment, self._discover_every)
         # Emit nothing until looked-up offsets are saved, or a rollback would look up different
         # ones.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from rainband.topology.components.base import Outputs, Spout
+from rainband.topology.components.chained import unchained
 from rainband.topology.core.times import Duration, seconds
 
 from ..common.outages import Outage, Unreachable
@@ -27,7 +28,8 @@ class RedisStreamSpout(Spout):
     Args:
         url: the server, such as `redis://user:password@host:6379/0`; also `rediss://` or `unix://`.
         streams: the key of a stream, or a list of them.
-        fields: the names to read as text, or `{name: type}`. A missing field gives None.
+        fields: the names to read as text, `{name: type}`, or a record class. "address.city"
+            reaches into a field that holds a JSON object. A missing field gives None.
         nulls: the texts that mean None in a field that is a number, a `bool` or a date.
         decimal: the decimal mark, "." or ",". By default it is inferred from each value.
         day_first: whether 03/04/2025 is 3 April. By default an ambiguous date is refused.
@@ -85,6 +87,7 @@ class RedisStreamSpout(Spout):
         return {stream: cursor.save() for stream, cursor in self._cursors.items()}
 
     def seek(self, positions: dict[Any, Any]) -> None:
+        positions = unchained(positions)
         for stream in self._mine:
             if stream in positions:
                 saved, fresh = StreamCursor.restore(positions[stream]), self._cursors.get(stream)

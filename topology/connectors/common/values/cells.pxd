@@ -11,6 +11,7 @@ cdef object _date, _datetime
 cdef class CellReader:
     cdef int _code, _mark
     cdef readonly bint is_pure
+    cdef bint _fills
     cdef object _careful
     cdef frozenset _nulls
     cdef Py_ssize_t _longest_null
@@ -31,4 +32,4 @@ cdef inline Py_ssize_t _pair(str text, Py_ssize_t at, Py_ssize_t end) noexcept
 cdef inline Py_ssize_t _marked_pair(str text, Py_ssize_t at, Py_ssize_t end, int mark) noexcept
 cdef inline bint _is_digit(str text, Py_ssize_t at) noexcept
 @cython.locals(at=Py_ssize_t, index=Py_ssize_t, reader=CellReader)
-cpdef list rows_of(list records, list readers)
+cpdef list rows_of(list records, list readers, object take)

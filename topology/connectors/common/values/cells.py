@@ -9,8 +9,6 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from msgspec.structs import astuple
-
 from rainband.topology.core import raw
 
 ANY, STR, INT, FLOAT, DECIMAL, DATE, DATETIME, BOOL, OTHER = 0, 1, 2, 3, 4, 5, 6, 7, 8
@@ -29,14 +27,23 @@ _date, _datetime = date.fromisoformat, datetime.fromisoformat
 
 
 class CellReader:
-    """Reads one field. `careful` takes any cell, and `mark` is the decimal mark, if known."""
+    """Reads one field. `careful` takes any cell, and `mark` is the decimal mark, if known.
+
+    With `fills`, the field has a default for a null, which `careful` gives.
+    """
 
     def __init__(
-        self, kind: Any, nulls: frozenset[str], mark: str | None, careful: Callable[[Any], Any]
+        self,
+        kind: Any,
+        nulls: frozenset[str],
+        mark: str | None,
+        careful: Callable[[Any], Any],
+        fills: bool,
     ) -> None:
         self._code = _CODES.get(kind, OTHER) if kind is None or type(kind) is type else OTHER
-        self.is_pure = self._code != OTHER  # reading a cell twice does no harm
-        self._careful = careful
+        # Whether reading a cell twice does no harm.
+        self.is_pure = self._code != OTHER or getattr(kind, "is_pure", False) is True
+        self._careful, self._fills = careful, fills
         self._mark = ord(mark) if mark else 0x110000
         # A cell of up to this length may be a null, although it is plain.
         alike = [null for null in nulls if self._code == STR or any(map(str.isdigit, null))]
@@ -44,7 +51,7 @@ class CellReader:
         self._nulls = nulls
 
     def read(self, cell: Any) -> Any:
-        if self._code == ANY or cell is None:
+        if self._code == ANY or (cell is None and not self._fills):
             return cell
         if type(cell) is str:
             return self.read_text(cell, 0, len(cell))
@@ -62,7 +69,7 @@ class CellReader:
         if code == ANY:
             return text[start:end]
         if end - start <= self._longest_null and text[start:end] in self._nulls:
-            return None
+            return self._careful(None) if self._fills else None
         if code == STR:
             if not self._nulls or not is_padded(text, start, end):
                 return text[start:end]
@@ -73,7 +80,7 @@ class CellReader:
         if value is not None:
             return value
         cell = text[start:end]
-        return None if cell in self._nulls else self._careful(cell)
+        return None if cell in self._nulls and not self._fills else self._careful(cell)
 
     def _number(self, text: str, start: int, end: int) -> Any:
         """Returns None unless the cell is up to 18 digits, with perhaps a minus and a mark."""
@@ -151,12 +158,15 @@ def _is_digit(text: str, at: int) -> bool:
     return ZERO <= raw.code_point(text, at) <= NINE
 
 
-def rows_of(records: list[Any], readers: list[CellReader]) -> list[Any]:
-    """Turns msgspec Structs into rows, in place, or raises `ValueError`."""
+def rows_of(records: list[Any], readers: list[CellReader], take: Any) -> list[Any]:
+    """Turns msgspec Structs into rows, in place, or raises `ValueError`.
+
+    `take` returns a new tuple of a Struct's cells.
+    """
     for at in range(len(records)):
-        row = astuple(records[at])
+        row = take(records[at])
         if not raw.compiled():
-            row = list(row)  # type: ignore[assignment]
+            row = list(row)
         for index in range(len(readers)):
             reader = readers[index]
             if reader._code != ANY:

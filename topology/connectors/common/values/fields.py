@@ -10,16 +10,19 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal
 
-from rainband.topology.core import checks
+from rainband.topology.core import checks, records
 from rainband.topology.core.errors import TopologyError
 
 from . import dates, numbers
+from .annotated import Typed
 from .cells import CellReader
+from .declared import Declared, declared
 
 Kind = Callable[[Any], Any] | None
-FieldSpec = Sequence[str] | Mapping[str, Kind]
+FieldSpec = Sequence[str] | Mapping[str, Kind] | type
 
 NULLS = ("NA", "N/A", "null")
+ABSENT = object()  # the cell of a field that the record lacks, and that has a default
 _NUMERIC = (int, float, Decimal)
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], False)
@@ -40,7 +43,10 @@ class Conventions:
 
 
 class Fields:
-    """The checked names and types of `fields=`. A field with no type keeps the value as read."""
+    """The checked names and types of `fields=`. A field with no type keeps the value as read.
+
+    `names` are those of the tuples' fields, and `keys` those in the source. An alias parts them.
+    """
 
     def __init__(
         self,
@@ -50,7 +56,16 @@ class Fields:
         day_first: bool | None = None,
     ) -> None:
         self.names = checks.fields("fields=", list(spec) if isinstance(spec, Mapping) else spec)
-        self.kinds = [spec[name] if isinstance(spec, Mapping) else None for name in self.names]
+        self.kinds: list[Kind]
+        if isinstance(spec, type) and records.is_record_class(spec):
+            self.declared = declared(spec)
+            self.kinds = [_kind(field, spec) for field in self.declared]
+        else:
+            self.kinds = [spec[name] if isinstance(spec, Mapping) else None for name in self.names]
+            self.declared = [Declared(n, n, k) for n, k in zip(self.names, self.kinds, strict=True)]
+        self.keys = checks.fields("The keys of fields=", [field.key for field in self.declared])
+        # Whether a field's numbers must not pass through a float, which would lose digits.
+        self.exact = [k is Decimal or (isinstance(k, Typed) and k.is_exact) for k in self.kinds]
         for name, kind in zip(self.names, self.kinds, strict=True):
             if kind is not None and not callable(kind):
                 raise TopologyError(
@@ -88,18 +103,22 @@ class Fields:
         conventions = replace(given, decimal=decimal, day_first=order, prefer_point=prefer_point)
         return [
             FieldConverter(*field, conventions, text)
-            for field in zip(self.names, self.kinds, strict=True)
+            for field in zip(self.declared, self.kinds, strict=True)
         ]
 
 
 class FieldConverter:
     """Converts the cells of one field to the field's type."""
 
-    def __init__(self, name: str, kind: Kind, conventions: Conventions, text: bool) -> None:
-        self._name, self._kind, self._conventions = name, kind, conventions
+    def __init__(self, field: Declared, kind: Kind, conventions: Conventions, text: bool) -> None:
+        self._name, self._kind, self._conventions = field.key, kind, conventions
+        self.default = field.default
+        self._for_null = field.default if field.fills_null else None
         self._reader = _READERS.get(kind) if isinstance(kind, type) else None
         takes_text = kind is str or self._reader is None
         self._nulls = conventions.nulls if text or not takes_text else frozenset()
+        if isinstance(kind, Typed):
+            self._nulls = frozenset(null for null in self._nulls if not kind.is_choice(null))
         # In a field that cannot hold text, "n/a" can only be a null, so its case is ignored.
         self._folded = set() if takes_text else {null.casefold() for null in conventions.nulls}
 
@@ -110,28 +129,29 @@ class FieldConverter:
         mark = conventions.decimal or ("." if conventions.prefer_point else None)
         # A null such as "2000-01-01t00:00" is plain in upper case.
         nulls = self._nulls.union(map(str.upper, self._folded))
-        return CellReader(self._kind, nulls, mark, self.read)
+        return CellReader(self._kind, nulls, mark, self.read, self._for_null is not None)
 
     def read(self, cell: Any) -> Any:
         """Converts one cell, or raises a ValueError that names the field, the value and a fix."""
         kind, reader = self._kind, self._reader
         if kind is None or cell is None:
-            return cell
+            return self._for_null() if self._for_null and cell is None else cell
         if type(cell) is str:
             bare = cell.strip()
             if bare in self._nulls or (self._folded and bare.casefold() in self._folded):
-                return None
+                return self._for_null() if self._for_null else None
         try:
             return reader(cell, self._conventions) if reader else kind(cell)
         except Exception as error:
             why = error if reader else f"was refused with {type(error).__name__}: {error}"
+            why = f"does not fit its type: {error}" if isinstance(kind, Typed) else why
             raise ValueError(f"field {self._name!r}: {_brief.repr(cell)} {why}.") from error
 
     def read_all(self, cells: Sequence[Any], failures: dict[int, ValueError]) -> Sequence[Any]:
         """Converts many cells. A bad one becomes None, with its error in `failures` by index."""
-        if self._kind is None:
+        if self._kind is None and self.default is None:
             return cells
-        values, read = [], self.quick.read
+        values, read = [], self._read_or_default if self.default else self.quick.read
         for index, cell in enumerate(cells):
             try:
                 values.append(read(cell))
@@ -139,6 +159,16 @@ class FieldConverter:
                 failures.setdefault(index, error)
                 values.append(None)
         return values
+
+    def _read_or_default(self, cell: Any) -> Any:
+        return self.default() if self.default and cell is ABSENT else self.quick.read(cell)
+
+
+def _kind(field: Declared, owner: type) -> Kind:
+    if field.annotation is Any:
+        return None
+    is_cell = isinstance(field.annotation, type) and field.annotation in _READERS
+    return field.annotation if is_cell else Typed(field.annotation, owner, field.name)
 
 
 def plain_name(name: str) -> str:

@@ -8,7 +8,7 @@ from rainband.topology.core cimport raw
 cdef class PlainRows:
     cdef Py_ssize_t _width, _wanted
     cdef str _last_name
-    cdef list _readers, _fields
+    cdef list _readers, _fields, _absent
     cdef unsigned int _delimiter, _quote, _escape
     cdef bint _strip, _is_usable
     cdef object _is_label

@@ -15,13 +15,18 @@ NOTHING = 0x110000  # no character has this code
 
 
 class PlainRows:
-    """`places` has each reader's column. `is_label` matches a line that may hold totals."""
+    """Reads the rows of one file.
+
+    `places` has each reader's column, or None if the file lacks it, and then the field has its
+    entry in `defaults`. `is_label` matches a line that may hold totals.
+    """
 
     def __init__(
         self,
         names: list[str],
-        places: list[int],
+        places: list[int | None],
         readers: list[CellReader],
+        defaults: list[Any],
         marks: tuple[str, str | None, str | None],  # the delimiter, the quote and the escape
         strip: bool,
         is_label: Callable[[str], Any],
@@ -29,8 +34,12 @@ class PlainRows:
         self._width, self._last_name, self._wanted = len(names), names[-1], len(places)
         self._readers: list[CellReader | None] = [None] * len(names)
         self._fields = [0] * len(names)  # for each column that is read, its place in a row
+        self._absent = []
         for field, (place, reader) in enumerate(zip(places, readers, strict=True)):
-            self._readers[place], self._fields[place] = reader, field
+            if place is None:
+                self._absent.append((field, defaults[field]))
+            else:
+                self._readers[place], self._fields[place] = reader, field
         self._delimiter, self._quote, self._escape = [ord(m) if m else NOTHING for m in marks]
         self._strip, self._is_label = strip, is_label
         # Interpreted, a loop over characters is far slower than the csv module.
@@ -39,7 +48,7 @@ class PlainRows:
             and marks[0] in ",;|\t"
             and marks[1] in (None, '"', "'")
             and (marks[1] is None or marks[1] not in names[-1])
-            and len(set(places)) == len(places)
+            and len(set(places) - {None}) + len(self._absent) == len(places)
             and all(reader.is_pure for reader in readers)
         )
 
@@ -91,6 +100,8 @@ class PlainRows:
                 )
         if line.endswith(self._last_name, start, end) and self._is_name(line[start:end]):
             return None  # it may be the header again
+        for field, default in self._absent:
+            raw.set_item(row, field, default())
         return row if at > size else None
 
     def _is_name(self, cell: str) -> bool:
