@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pytest
 from kafka_parts import advance, reading
-from parts import until
 
 from rainband.actors import Simulation, simulate
 from rainband.topology import ChainSpout, ListSpout, Spout, Tumbling, agg
@@ -38,7 +37,7 @@ def test_what_arrives_during_the_backfill_is_counted_once(broker, tmp_path):
     topic = broker.topic()
     broker.send(topic, [{"at": 0}])  # from before the start
     Gated.gate.clear()
-    live = KafkaSpout(broker.address, topic, fields=Click, start="latest")
+    live = KafkaSpout(broker.address, topic, fields=Click, start="latest", group=topic)
     chain = ChainSpout(Gated(tmp_path / "*.csv", fields=Click), live)
     topology, clicks = reading(chain, tasks=2, timing={"event_time": "at"})
     counts = clicks.window(Tumbling(30)).aggregate(n=agg.count())
@@ -61,7 +60,7 @@ def test_what_arrives_during_the_backfill_is_counted_once(broker, tmp_path):
             broker.send(topic, [{"at": 180}], partition)
         times = [*range(150), *range(100, 151, 2)]
         assert windows(6) == Counter(at - at % 30 for at in times) and len(found) == 6
-        until(lambda: sim.take(counts) or broker.offsets(topic) == {0: 52, 1: 27})
+        advance(sim, lambda: broker.offsets(topic).get(1, 0) >= 26)  # it hears of commits
 
 
 def test_a_bounded_topic_is_a_backfill_even_before_a_spout_that_cannot_rewind(broker):

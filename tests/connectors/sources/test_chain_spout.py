@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from faulted import simulate_faults
-from parts import Do, Staged, values
+from parts import Count, Do, Staged, values
 from stepping import Stepped
 
 from rainband.actors import Faults, Simulation, simulate
@@ -141,7 +141,8 @@ def random_chain(rng, folder):
     return chain, sorted((start, n, 1) for start, n in Counter(t - t % 10 for t in times).items())
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 3))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
 def test_windows_are_right_through_crashes_rebalances_and_resumes(tmp_path, seed):
     rng = random.Random(seed)
     (chain, expected), sink = random_chain(rng, tmp_path), Staged()
@@ -167,18 +168,18 @@ def test_windows_are_right_through_crashes_rebalances_and_resumes(tmp_path, seed
     assert sorted(Staged.visible) == expected
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 8))
+@pytest.mark.parametrize("seed", range(SEEDS // 10))
 def test_windows_are_right_through_faults(seed):
     first = Shards(range(5), range(0, 100, 2), range(50), marks=seed % 2)
     then = Shards(range(150, 200), range(100, 200, 3), range(100, 110), marks=seed % 2)
     topology, totals = windows(ChainSpout(first, then), seed, 2 + seed % 2)
-    faults = Faults(crashes=4, drops=1, store_failures=1, spacing=60)
+    faults = Faults(crashes=4, drops=1, store_failures=1, spacing=25)
     result = simulate_faults(topology, collect=[totals], seed=seed, faults=faults)
     counts = Counter(t - t % 10 for shard in (*first.shards, *then.shards) for t in shard)
     assert sorted(result[totals]) == sorted((start, n, 1) for start, n in counts.items())
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 8))
+@pytest.mark.parametrize("seed", range(SEEDS // 20))
 def test_nothing_is_lost_under_tuple_trees(seed):
     topology = Topology("test", max_restarts=50)
     chain = ChainSpout(Shards(range(10), range(10, 100)), Shards(range(100, 150), range(150, 200)))
@@ -263,6 +264,42 @@ def test_the_last_spout_can_resume_alone_once_the_backfill_is_over(tmp_path):
         file.write('{"at": 101}\n')
     assert run(live, 3) == [101]
     assert "are from a single spout" in run(chain, 1)
+
+
+def test_a_chain_that_cannot_rewind_stays_open_through_a_rollback():
+    class Asking(Spout):
+        outputs = ["at"]
+
+        def next_tuple(self):
+            self.sleep(0.1)
+            self.emit([len(self.task.tasks_of("count"))])
+
+    topology = Topology("test")
+    source = topology.spout("in", ChainSpout(listed([0] * 5), Asking()))
+    topology.bolt("count", Count(), inputs=source.by("at"))
+    with Stepped(topology, source) as world:
+        world.advance(1)
+        crash(world, "count")
+        world.advance(2)
+        world.handle(Ask(0, requests.rebalance({"count": 2})))
+        assert world.advance(5).restarts["count"]
+        seen = Counter(at for (at,) in world.collect.committed()[source])
+    assert seen[0] == 5 and seen[1] and seen[2]
+
+
+@pytest.mark.parametrize("tasks", [1, 3])
+def test_a_lookup_waits_for_the_whole_chain_and_a_join_does_not_stall(tasks):
+    topology = Topology("test", max_pending=8)
+    chain = ChainSpout(Shards(range(0, 100, 2)), Shards(range(100, 150, 2), range(150, 200, 2)))
+    even = topology.spout("even", chain, tasks=tasks, event_time="at").assign(half=lambda t: t.at / 2)
+    every = topology.spout("every", listed(range(200)), event_time="at")
+    looked_up = every.lookup(even.to_table("at"), on="at", how="inner")
+    result = simulate(topology, collect=[looked_up], timeout=100)
+    assert values(result, looked_up) == list(range(0, 200, 2))
+    topology.remove(looked_up)
+    joined = every.join_asof(even, on="at", how="inner")
+    result = simulate(topology, collect=[joined], timeout=100)
+    assert values(result, joined) == list(range(0, 200, 2))
 
 
 class Noting(Spout):

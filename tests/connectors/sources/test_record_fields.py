@@ -20,6 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reading import read, read_with_errors
 
+from rainband.actors import simulate
 from rainband.topology import ListSpout, Topology, TopologyError
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, KafkaSpout
 from rainband.topology.connectors.common.values.fields import Fields
@@ -352,7 +353,7 @@ def test_the_fast_path_refuses_an_object_in_which_a_longer_key_wins(rival):
 
 
 @pytest.mark.parametrize("cls", CLASSES)
-def test_a_list_of_instances_needs_no_fields(cls, execute):
+def test_a_list_of_instances_needs_no_fields(cls):
     row = {"id": 1, "amount": Decimal(2), "at": None, "note": "a", "count": 3}
     topology = Topology("test")
     streams = [
@@ -361,7 +362,7 @@ def test_a_list_of_instances_needs_no_fields(cls, execute):
         topology.spout("dicts", ListSpout([row] * 3)),
         topology.spout("names", ListSpout([cls(**row)] * 3, fields=sorted(row))),
     ]
-    result = execute(topology, *streams)
+    result = simulate(topology, collect=streams)
     assert [[tup._asdict() for tup in result[stream]] for stream in streams] == [[row] * 3] * 4
 
 
