@@ -291,7 +291,9 @@ def test_a_chain_that_cannot_rewind_stays_open_through_a_rollback():
 def test_a_lookup_waits_for_the_whole_chain_and_a_join_does_not_stall(tasks):
     topology = Topology("test", max_pending=8)
     chain = ChainSpout(Shards(range(0, 100, 2)), Shards(range(100, 150, 2), range(150, 200, 2)))
-    even = topology.spout("even", chain, tasks=tasks, event_time="at").assign(half=lambda t: t.at / 2)
+    even = topology.spout("even", chain, tasks=tasks, event_time="at").assign(
+        half=lambda t: t.at / 2
+    )
     every = topology.spout("every", listed(range(200)), event_time="at")
     looked_up = every.lookup(even.to_table("at"), on="at", how="inner")
     result = simulate(topology, collect=[looked_up], timeout=100)
