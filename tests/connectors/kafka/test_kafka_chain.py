@@ -30,7 +30,8 @@ class Gated(CsvSpout):
 
 
 @pytest.mark.slow
-def test_what_arrives_during_the_backfill_is_counted_once(broker, tmp_path):
+@pytest.mark.parametrize("crash", [False, True])
+def test_what_arrives_during_the_backfill_is_counted_once(broker, tmp_path, crash):
     for number in range(3):
         times = range(number, 100, 3)
         (tmp_path / f"{number}.csv").write_text("\n".join(map(str, ["at", *times])))
@@ -49,7 +50,8 @@ def test_what_arrives_during_the_backfill_is_counted_once(broker, tmp_path):
 
     with Simulation(topology, collect=[counts]) as sim:
         broker.send(topic, [{"at": at} for at in range(100, 150)])
-        sim.crash("in", 0)
+        if crash:  # after which each task knows the positions of the other too
+            sim.crash("in", 0)
         broker.grow(topic, 2)  # for a task that had no partition
         broker.send(topic, [{"at": at} for at in range(100, 151, 2)], 1)
         Gated.gate.append("open")

@@ -41,7 +41,7 @@ class Shards(Spout):
 
     def seek(self, positions):
         mine = range(self.task.index, len(self.shards), self.task.count)
-        self.next, self.begun = {shard: positions.get(shard, 0) for shard in mine}, False
+        self.next = {shard: positions.get(shard, 0) for shard in mine}
 
     def positions(self):
         return self.next

@@ -129,6 +129,7 @@ def test_a_spout_is_about_as_large_as_the_part_of_the_frame_that_it_reads(make):
     assert len(pickle.dumps(ListSpout(frame[:1000], fields=["a"]))) < 12_000
 
 
+@pytest.mark.long
 def test_frames_go_in_and_out_on_ray(execute):
     topology, frame = Topology("test"), {"n": [1, None], "at": [REPEATED, REPEATED]}
     streams = [topology.spout(f"in{n}", ListSpout(make(frame))) for n, make in enumerate(MAKERS)]
