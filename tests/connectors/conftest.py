@@ -1,4 +1,7 @@
+import contextlib
+
 import pytest
+from databases import Postgres, Sqlite, postgres_program
 from kafka_broker import running_broker
 
 
@@ -7,3 +10,32 @@ def broker(tmp_path_factory):
     """One Kafka broker for all tests. A test that kills or freezes a broker must start its own."""
     with running_broker(tmp_path_factory.mktemp("kafka")) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with contextlib.ExitStack() as stack:
+        yield stack, []
+
+
+@pytest.fixture
+def postgres(servers, require):
+    """One server for the module, emptied for each test."""
+    require(postgres_program("postgres"), postgres_program("initdb"))
+    stack, started = servers
+    started += [] if started else [stack.enter_context(Postgres())]
+    (server,) = started
+    if server.process.poll() is not None:
+        server.start()
+    server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return server
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return Sqlite(tmp_path / "out.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request):
+    return request.getfixturevalue(request.param)

@@ -30,7 +30,6 @@ from databases import (
     failing,
     fed,
     kill_one,
-    postgres_program,
     problems,
     send_without_waiting,
     step_until,
@@ -51,35 +50,6 @@ from rainband.topology.connectors import CsvSpout
 from rainband.topology.connectors.sql import SqlSink, postgres_connection
 from rainband.topology.core.metrics import Metrics
 from rainband.topology.core.tuples import make_tuple, tuple_type
-
-
-@pytest.fixture(scope="module")
-def servers():
-    with contextlib.ExitStack() as stack:
-        yield stack, []
-
-
-@pytest.fixture
-def postgres(servers, require):
-    """One server for the module, emptied for each test."""
-    require(postgres_program("postgres"), postgres_program("initdb"))
-    stack, started = servers
-    started += [] if started else [stack.enter_context(Postgres())]
-    (server,) = started
-    if server.process.poll() is not None:
-        server.start()
-    server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    return server
-
-
-@pytest.fixture
-def sqlite(tmp_path):
-    return Sqlite(tmp_path / "out.db")
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def db(request):
-    return request.getfixturevalue(request.param)
 
 
 def write(sink, rows, fields, **settings):

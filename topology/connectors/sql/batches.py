@@ -1,27 +1,35 @@
-"""Orders and batches rows for insertion."""
+"""Orders, merges and batches the changes of one commit."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from .values import Plain
 
 Fields = tuple[str, ...]
 Row = tuple[Plain, ...]
-Record = tuple[Fields, Row]
 
 BATCH = 2_000
 
 
-def in_key_order(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
-    """Sorts rows by key, so that tasks lock them in the same order and cannot deadlock.
+class Change(NamedTuple):
+    """A row to write, or the key of a row to delete. A token holds it as a plain tuple."""
 
-    The rows of one key keep their order.
+    fields: Fields
+    row: Row
+    deletes: bool = False
+
+
+def in_key_order(changes: Sequence[Change], key: Fields) -> list[Change]:
+    """Sorts changes by key, so that tasks lock rows in the same order and cannot deadlock.
+
+    The changes of one key keep their order.
     """
-    return sorted(records, key=lambda record: key_rank(record, key))
+    return sorted(changes, key=lambda change: key_rank(change, key))
 
 
-def key_rank(record: Record, key: Sequence[str]) -> tuple[str, ...]:
-    fields, row = record
+def key_rank(change: Change, key: Fields) -> tuple[str, ...]:
+    fields, row, _ = change
     return tuple(_rank(row[fields.index(name)]) for name in key if name in fields)
 
 
@@ -33,20 +41,45 @@ def _rank(value: Plain) -> str:
         return str(value).casefold().rstrip()
 
 
-def last_of_each(records: Sequence[Record], key: Sequence[str]) -> list[Record]:
-    """Drops the upserts that a later one would overwrite."""
-    last: dict[object, Record] = {}
-    for number, (fields, row) in enumerate(records):
-        found = [row[fields.index(name)] for name in key if name in fields]
-        # A resumed run may have a new key, whose fields the saved rows lack.
-        identity = (fields, *found) if len(found) == len(key) else number
-        last.pop(identity, None)
-        last[identity] = fields, row
-    return list(last.values())
+def deletes_by(changes: Sequence[Change], key: Fields) -> bool:
+    """Whether each delete is by `key`. Those that a resumed run finds may be by its old key."""
+    return all(change.fields == key for change in changes if change.deletes)
 
 
-def batches(records: Sequence[Record]) -> Iterator[tuple[Fields, list[Row]]]:
-    for fields, alike in itertools.groupby(records, lambda record: record[0]):
-        rows = [row for _, row in alike]
-        for start in range(0, len(rows), BATCH):
-            yield fields, rows[start : start + BATCH]
+def merged(changes: Sequence[Change], key: Fields) -> list[Change]:
+    """Keeps each key's last change, and puts the deletes first.
+
+    Inputs may have different fields, so a key keeps its last upsert of each set of fields.
+    """
+    deletes: dict[Row, Change] = {}
+    upserts: dict[tuple[Fields | int, Row], Change] = {}
+    for number, change in enumerate(reversed(changes)):
+        fields, row = change.fields, change.row
+        found = tuple([row[fields.index(name)] for name in key if name in fields])
+        if change.deletes:
+            deletes.setdefault(found, change)
+        elif len(found) < len(key):  # a resumed run has a new key, which this saved row lacks
+            upserts[number, found] = change
+        elif found not in deletes:
+            upserts.setdefault((fields, found), change)
+    for _, found in upserts:
+        deletes.pop(found, None)  # the row is back, so it is only updated
+    return [*reversed(deletes.values()), *reversed(upserts.values())]
+
+
+def batches(changes: Sequence[Change]) -> Iterator[list[Change]]:
+    """Cuts the changes into runs that one statement can make."""
+    for _, group in itertools.groupby(changes, lambda change: (change.fields, change.deletes)):
+        alike = list(group)
+        for start in range(0, len(alike), BATCH):
+            yield alike[start : start + BATCH]
+
+
+def by_nulls(fields: Fields, key: Fields, rows: Sequence[Row]) -> dict[Fields, list[Row]]:
+    """Groups rows by the fields of their key that are null, since each group needs its own SQL."""
+    places = [(name, fields.index(name)) for name in key if name in fields]
+    groups: dict[Fields, list[Row]] = {}
+    for row in rows:
+        nulls = tuple([name for name, at in places if row[at] is None]) if None in row else ()
+        groups.setdefault(nulls, []).append(row)
+    return groups

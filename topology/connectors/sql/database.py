@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from .batches import Change, Fields
+from .statements import Statements
 from .values import Plain
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class SqlColumn:
     required: bool  # an insert must give it a value
     generated: bool
     provisional: bool = False  # the sink guessed its type, and may widen it
+    replaces_null: bool = False  # it stores a new number in place of a null
 
 
 class Database(ABC):
@@ -82,42 +85,42 @@ class Database(ABC):
         self._engine.dispose()
 
     def create(
-        self, connection: "Connection", row: Mapping[str, Any], key: Sequence[str]
+        self, connection: "Connection", row: Mapping[str, Any], key: Fields, *, null_keys: bool
     ) -> dict[str, SqlColumn]:
         """Creates a table that fits `row`, unless another task just did. Returns the columns."""
         self._lock_definitions(connection)
         if not self.columns(connection):
             parts = [f"{self.quote(name)} {self.type_for(value)}" for name, value in row.items()]
-            parts += [f"PRIMARY KEY ({self._list(key)})"] if key else []
+            constraint = self._unique(connection) if null_keys else "PRIMARY KEY"
+            parts += [f"{constraint} ({self._list(key)})"] if key else []
             connection.exec_driver_sql(f"CREATE TABLE {self.target} ({', '.join(parts)})")
             self._created(connection, row)
         return self.columns(connection)
 
-    def insert(
+    def write(
         self,
         connection: "Connection",
-        fields: Sequence[str],
-        key: Sequence[str],
-        rows: Sequence[tuple[Plain, ...]],
+        batch: Sequence[Change],
+        key: Fields | None,
         *,
         check: bool = False,
     ) -> None:
-        """Inserts or upserts all the rows, or raises `Refused` and writes none of them.
+        """Makes a batch of like changes, or raises `Refused` and makes none of them.
 
-        With `check`, the rows must also pass the deferred constraints.
+        Rows are upserted if there is a `key`. With `check`, the changes must also pass the deferred
+        constraints.
         """
-        places = ", ".join([self.placeholder] * len(fields))
-        # The alias avoids a clash if the table itself is called "excluded".
-        statement = f"INSERT INTO {self.target} AS target ({self._list(fields)}) VALUES ({places})"
-        if key:
-            others = [self.quote(name) for name in fields if name not in key]
-            changes = ", ".join(f"{name} = excluded.{name}" for name in others)
-            action = f"UPDATE SET {changes}" if others else "NOTHING"
-            statement += f" ON CONFLICT ({self._list(key)}) DO {action}"
+        (fields, _, deletes), rows = batch[0], [change.row for change in batch]
+        sql = Statements(self.target, self.placeholder, self.quote, self._stored(connection))
+        if deletes:
+            statements = sql.delete(fields, rows)
+        else:
+            statements = sql.insert(fields, rows) if key is None else sql.upsert(fields, key, rows)
         connection.exec_driver_sql("SAVEPOINT batch")
         try:
             with self._blaming_rows(connection):
-                connection.exec_driver_sql(statement, list(rows))
+                for statement, parameters in statements:
+                    connection.exec_driver_sql(statement, parameters)
             if check:
                 self.check_deferred(connection)
         except Refused as refused:
@@ -138,6 +141,10 @@ class Database(ABC):
             if (refused := self._refusal(connection, error.orig)) is None:
                 raise
             raise refused from None
+
+    def has_several_rows(self, connection: "Connection") -> bool:
+        found = connection.exec_driver_sql(f"SELECT 1 FROM {self.target} LIMIT 2")
+        return len(found.all()) > 1
 
     def index_statement(self, key: Sequence[str]) -> str:
         """Returns the SQL that creates the unique index, for the user to run."""
@@ -190,6 +197,14 @@ class Database(ABC):
     def fold(self, name: str) -> str:
         """Normalises a name, so that all the spellings of one column are equal."""
         return name
+
+    def _unique(self, connection: "Connection") -> str:
+        """Returns the constraint for a key that may hold nulls."""
+        return "UNIQUE"
+
+    def _stored(self, connection: "Connection") -> Callable[[str], str]:
+        """Returns a function that gives the SQL for a parameter, as the named column holds it."""
+        return lambda name: self.placeholder
 
     def _unescape_percents(self, sql: str) -> str:
         """Undoes the doubling of percent signs that `quote` does for a driver that uses `%s`."""

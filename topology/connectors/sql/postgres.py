@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..common.outages import Unreachable
@@ -142,6 +143,20 @@ class Postgres(Database):
         except Refused as refused:
             refused.may_pass = True
             raise
+
+    def _unique(self, connection: "Connection") -> str:
+        version = connection.dialect.server_version_info or ()
+        return "UNIQUE NULLS NOT DISTINCT" if version >= (15,) else "UNIQUE"
+
+    def _stored(self, connection: "Connection") -> Callable[[str], str]:
+        """Casts the parameter, since a column such as `timestamp(0)` has rounded its keys."""
+        columns = cache(lambda: self.columns(connection))
+
+        def cast(name: str) -> str:
+            column = columns().get(name)
+            return f"CAST(%s AS {column.type.replace('%', '%%')})" if column else "%s"
+
+        return cast
 
     def _created(self, connection: "Connection", row: Mapping[str, Any]) -> None:
         for name, value in row.items():

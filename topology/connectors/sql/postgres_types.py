@@ -32,7 +32,7 @@ _TYPES = {
     Json: "jsonb",
 }
 _BITS = {"smallint": 16, "integer": 32, "bigint": 64}
-_BOOLEANS = {"true", "false", "t", "f", "yes", "no", "y", "n", "on", "off", "1", "0"}
+_TRUE, _FALSE = {"true", "t", "yes", "y", "on", "1"}, {"false", "f", "no", "n", "off", "0"}
 _NUL_OR_SURROGATE = re.compile(r"(?<!\\)(\\\\)*\\u(0000|d[89a-f])")
 _LONG_EXPONENT = re.compile(r"E[+-]\d{5}")
 
@@ -136,9 +136,9 @@ def _real(value: Any) -> str:
 
 def _boolean(value: Any) -> str:
     text = _text(value).strip().lower()
-    if text not in _BOOLEANS:
+    if text not in _TRUE and text not in _FALSE:
         raise Misfit("it holds True or False")
-    return text
+    return "true" if text in _TRUE else "false"
 
 
 def _bytes(value: Any) -> str:

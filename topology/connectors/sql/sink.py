@@ -1,11 +1,13 @@
 """Writes tuples to a SQL table, exactly once."""
 
 import contextlib
+import copy
+import itertools
 import os
 import reprlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
@@ -13,9 +15,10 @@ from rainband.topology.core.times import Duration, seconds
 from rainband.topology.core.tuples import Tuple
 
 from ..common.outages import Outage
+from ..common.table_keys import check_key
 from ..common.write_ahead import MAX_HELD, MarkedSink
 from .addresses import locate
-from .batches import Fields, Record, Row, batches, in_key_order, last_of_each
+from .batches import Change, Row, batches, deletes_by, in_key_order, merged
 from .database import MARKS, Busy, Database, Refused
 from .postgres import Postgres
 from .refusals import Sieve, Undone
@@ -36,12 +39,13 @@ class SqlSink(MarkedSink):
     """Writes each tuple as a row of a SQLite or PostgreSQL table.
 
     Under checkpoints each tuple is written exactly once, when its checkpoint has committed. Under
-    tuple trees each is written at least once.
+    tuple trees each is written at least once. A `Table` is upserted and deleted by its own key.
 
     Args:
         url: the path of a SQLite file, or `postgresql://user:password@host/database`.
         table: the table's name. If it does not exist, it is created from the first tuple.
-        key: one field or several. With a key, a tuple updates the row that has the same key.
+        key: one field or several. With a key, a tuple updates the row that has the same key. A
+            `Table` needs none.
         schema: the PostgreSQL schema, by default the first on the search path.
         shared: whether every node sees the SQLite file. If not, tasks run on the driver's node.
         skip_refused: whether to log and skip a row that the database refuses at a commit, instead
@@ -73,8 +77,9 @@ class SqlSink(MarkedSink):
         if self._table_name.lower() == MARKS:
             raise TopologyError(f"The table {MARKS} is the sink's own. Name another.")
         self._key = (
-            () if key is None else checks.fields("key", [key] if isinstance(key, str) else key)
+            None if key is None else checks.fields("key", [key] if isinstance(key, str) else key)
         )
+        self._reads_table = False
         self.on_driver_node: bool = is_file and not shared
         self._skip_refused = skip_refused
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
@@ -87,7 +92,9 @@ class SqlSink(MarkedSink):
             else Postgres(self._address, self._table_name, self._schema, self._on_silence)
         )
         self._outage = Outage(self, database.name, self._connect_timeout)
-        self._table = TargetTable(database, self._table_name, self._key, self._transact)
+        self._table = TargetTable(
+            database, self._table_name, self._key or (), self._transact, mirrors=self._reads_table
+        )
         try:
             self._table.inspect()
             self._transact(database.create_marks)
@@ -98,59 +105,82 @@ class SqlSink(MarkedSink):
     def close(self) -> None:
         self._database.close()
 
+    def for_table(self, key: tuple[str, ...]) -> Self:
+        """Returns a copy that upserts and deletes by a table's key.
+
+        Args:
+            key: the fields of the table's key.
+        """
+        check_key("The SqlSink", self._key, key)
+        sink = copy.copy(self)
+        sink._key, sink._reads_table = tuple(key), True
+        return sink
+
     def upsert_key(self) -> tuple[str, ...]:
         """Returns the fields of `key`."""
-        return self._key
+        return self._key or ()
+
+    def process(self, tup: Tuple) -> None:
+        if not tup._deleted:
+            super().process(tup)
+        elif (key := self._table.key_to_delete(tup)) is not None:
+            self._hold((self._key, key, True), _size(key))
+
+    def prepare(self, checkpoint: int) -> dict[str, Any] | None:
+        self._table.may_have_changed = True
+        return super().prepare(checkpoint)
 
     def _record(self, tup: Tuple) -> tuple[Any, int]:
         row = self._table.row(tup)
-        size = sum(len(value) for value in row if isinstance(value, str | bytes))
-        return (tup._fields, row), size + 32 * len(row)
+        return (tup._fields, row), _size(row)
 
     def _write_once(self, writer: str, checkpoint: int, records: list[Any]) -> None:
         """Tries up to three ways to write the records, each in a transaction of its own."""
 
-        def write(insert: Callable[["Connection"], None]) -> None:
+        def write(make_changes: Callable[["Connection"], None]) -> None:
             def action(connection: "Connection") -> None:
                 if self._database.move_mark(connection, writer, self._owner, checkpoint):
-                    insert(connection)
+                    make_changes(connection)
 
             while True:
                 with contextlib.suppress(Undone):
                     return self._transact(action)
 
-        if self._key and self._database.locks_rows:
+        changes = list(itertools.starmap(Change, records))
+        merges = self._reads_table or (self._key and self._database.locks_rows)
+        if merges and deletes_by(changes, self._key or ()):
             with contextlib.suppress(Refused):
-                return write(partial(self._upsert_in_key_order, records))
-        sieve = Sieve(records, self._key)
+                return write(partial(self._write_merged, changes))
+        sieve = Sieve(changes, self._key)
         with contextlib.suppress(Refused):
-            return write(partial(self._insert_what_fits, sieve, False))
+            return write(partial(self._write_what_fits, sieve, False))
         # A deferred constraint is broken. To find the rows at fault, check it after each batch.
-        write(partial(self._insert_what_fits, sieve, True))
+        write(partial(self._write_what_fits, sieve, True))
 
-    def _upsert_in_key_order(self, records: list[Record], connection: "Connection") -> None:
+    def _write_merged(self, changes: list[Change], connection: "Connection") -> None:
         """Writes each key's last row. Constraints between rows may refuse this order."""
-        for fields, rows in batches(last_of_each(in_key_order(records, self._key), self._key)):
-            self._database.insert(connection, fields, self._key, rows)
+        key = self._key or ()
+        if self._database.locks_rows:
+            changes = in_key_order(changes, key)
+        for batch in batches(merged(changes, key)):
+            self._database.write(connection, batch, key)
         self._database.check_deferred(connection)
 
-    def _insert_what_fits(self, sieve: Sieve, check: bool, connection: "Connection") -> None:
-        """Inserts every row that the database accepts.
+    def _write_what_fits(self, sieve: Sieve, check: bool, connection: "Connection") -> None:
+        """Makes every change that the database accepts.
 
         No upsert is dropped as overwritten, since a key's last one may be the one that is refused.
         """
-
-        def insert(fields: Fields, rows: list[Row]) -> None:
-            self._database.insert(connection, fields, self._key, rows, check=check)
-
+        write = partial(self._database.write, connection, key=self._key, check=check)
         skipped = []
-        for (fields, row), cause in sieve.sift(insert):
+        for (fields, row, deletes), cause in sieve.sift(write):
             shown = _brief.repr(dict(zip(fields, row, strict=True)))
-            skipped.append(f"{self._table.name} refused the row {shown}: {cause}.")
+            what = "to delete the row" if deletes else "the row"
+            skipped.append(f"{self._table.name} refused {what} {shown}: {cause}.")
             if not self._skip_refused:
                 raise ValueError(
                     f"{skipped[0]} A resumed run will meet it again. Change the table so that it "
-                    "takes the row, or pass skip_refused=True to log and skip such rows."
+                    "takes the change, or pass skip_refused=True to log and skip such rows."
                 )
         self._database.check_deferred(connection)
         for refusal in skipped:  # logged before the commit, or a crash could hide it
@@ -189,6 +219,10 @@ class SqlSink(MarkedSink):
         self._reported_problem = True
         self.set_problem(f"{self._database.name} {why}")
         self.sleep(_NAP)
+
+
+def _size(row: Row) -> int:
+    return sum(len(value) for value in row if isinstance(value, str | bytes)) + 32 * len(row)
 
 
 def _checked_name(setting: str, name: object, kind: type[Database]) -> str:

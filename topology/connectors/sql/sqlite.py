@@ -62,7 +62,8 @@ class Sqlite(Database):
         has_rowid_alias = keys == ["INTEGER"] and not any(table.wr for table in tables)
         columns = {}
         for name, declared, not_null, default, in_key, hidden in found:
-            nullable = not not_null or bool(in_key and keys == ["INTEGER"])
+            counts = bool(in_key and keys == ["INTEGER"])
+            nullable = not not_null or counts
             required = not nullable and default is None and not hidden
             if strict and declared.upper() == "ANY":
                 convert = partial(_convert, "any")
@@ -70,7 +71,7 @@ class Sqlite(Database):
                 exact = strict or (in_key and has_rowid_alias)
                 convert = partial(_convert_strictly if exact else _convert, _affinity(declared))
             columns[self.fold(name)] = SqlColumn(
-                declared, convert, nullable, required, bool(hidden)
+                declared, convert, nullable, required, bool(hidden), replaces_null=counts
             )
         return columns
 

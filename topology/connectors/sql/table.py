@@ -1,5 +1,6 @@
 """Checks each tuple against the table's columns, so that a bad one never enters a checkpoint."""
 
+import dataclasses
 import reprlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from rainband.topology.core.tuples import Tuple
 
 from ..common import dead_letters
 from ..common.non_finite import unified
+from ..common.table_keys import canonical, canonical_number
 from .batches import Fields, Row
 from .database import Database, SqlColumn
 from .values import NAT, Json, Misfit, Plain, simplify
@@ -22,14 +24,20 @@ Transact = Callable[[Callable[["Connection"], Any]], Any]
 class TargetTable:
     """Turns tuples into rows that fit the sink's table, which it creates or widens as needed.
 
-    `transact` calls a function in a transaction, and retries until that commits.
+    `transact` calls a function in a transaction, and retries until that commits. `mirrors` says
+    that the sink reads a `Table`, whose key may be empty or hold None.
     """
 
-    def __init__(self, database: Database, name: str, key: Fields, transact: Transact) -> None:
+    def __init__(
+        self, database: Database, name: str, key: Fields, transact: Transact, *, mirrors: bool
+    ) -> None:
         self._database = database
         self._key = key
         self._transact = transact
+        self._mirrors = mirrors
+        self.may_have_changed = False  # since its columns were read
         self._columns: dict[str, SqlColumn] = {}
+        self._key_columns: list[tuple[str, SqlColumn]] = []  # none of them is provisional
         self._layouts: dict[Fields, list[SqlColumn]] = {}  # the columns for each input's fields
         self.name = f"The table {name!r} of {database.name}"
 
@@ -45,6 +53,29 @@ class TargetTable:
         columns = self._layouts.get(fields) or self._layout(fields, values)
         return tuple(map(self._fit, fields, columns, values))
 
+    def key_to_delete(self, tup: Tuple) -> Row | None:
+        """Returns a delete's key, or None if the table can have no such row.
+
+        A delete neither creates the table nor changes a column's type.
+        """
+        key = self._existing_key(tup)
+        if key is None and self.may_have_changed:  # another client may have made or altered it
+            self.inspect()
+            key = self._existing_key(tup)
+        return key
+
+    def _existing_key(self, tup: Tuple) -> Row | None:
+        if not self._columns:
+            return None
+        fit = self._fit_letter if dead_letters.is_dead_letter(tup) else self._fit_value
+        try:
+            return tuple([fit(name, column, tup[name]) for name, column in self._key_columns])
+        except ValueError:  # an upsert of this key would not have fitted either
+            return None
+
+    def _fit_value(self, name: str, column: SqlColumn, value: Any) -> Plain:
+        return self._fit(name, column, _simplified(name, value))
+
     def _letter_row(self, tup: Tuple) -> Row:
         """Fits each of a dead letter's values by itself, since each column has its own limits."""
         fields = tup._fields
@@ -53,7 +84,7 @@ class TargetTable:
 
     def _fit_letter(self, name: str, column: SqlColumn, value: Any) -> Plain:
         def fit(version: Sequence[Any]) -> Plain:
-            plain = self._fit(name, column, _simplified(name, version[0]))
+            plain = self._fit_value(name, column, version[0])
             limit = self._database.max_key if name in self._key else None
             if limit and len(str(plain).encode()) > limit // len(self._key):
                 raise ValueError(f"The field {name!r} is too long for the index of the key.")
@@ -70,7 +101,20 @@ class TargetTable:
                 f"{self.name} has no unique index on exactly the key, and an upsert needs one. "
                 f"Correct the key, or run: {database.index_statement(self._key)}"
             )
-        self._columns, self._layouts = columns, {}
+        if columns and self._mirrors and not self._key:
+            self._check_one_row()
+        self._columns, self._layouts, self.may_have_changed = columns, {}, False
+        self._key_columns = [
+            (name, dataclasses.replace(columns[database.fold(name)], provisional=False))
+            for name in (self._key if columns else ())
+        ]
+
+    def _check_one_row(self) -> None:
+        if self._transact(self._database.has_several_rows):
+            raise ValueError(
+                f"{self.name} has several rows, but the sink reads a table with no key, whose one "
+                "row would overwrite them all. Name another table, or empty this one."
+            )
 
     def _layout(self, fields: Fields, values: list[Any]) -> list[SqlColumn]:
         database = self._database
@@ -91,7 +135,9 @@ class TargetTable:
                     f"{database.name} can have as its own. Rename the field with map()."
                 )
         if not self._columns:
-            self._load_columns(lambda connection: database.create(connection, row, self._key))
+            self._load_columns(
+                lambda c: database.create(c, row, self._key, null_keys=self._mirrors)
+            )
         for name, column in zip(fields, map(self._columns.get, folded), strict=True):
             if column is None or column.generated:
                 usable = [known for known, other in self._columns.items() if not other.generated]
@@ -109,10 +155,10 @@ class TargetTable:
         return self._layouts[fields]
 
     def _fit(self, name: str, column: SqlColumn, value: Any) -> Plain:
-        if type(value) is Json and name in self._key:
-            value = Json(value.value, key=True)
+        in_key = name in self._key
         try:
-            plain = None if value is None else column.convert(unified(value))
+            spelled = self._as_key(value) if in_key else value
+            plain = None if value is None else column.convert(unified(spelled))
         except Misfit as misfit:
             if column.provisional:
                 self._load_columns(lambda connection: self._database.widen(connection, name, value))
@@ -124,13 +170,20 @@ class TargetTable:
                 f"{self.name} cannot take {shown} in its {column.type} column {name!r}: {misfit}. "
                 "Convert the value in a step before the sink, or change the column's type."
             ) from None
-        if plain is None and (name in self._key or not column.nullable):
-            why = "is in the key" if name in self._key else "is NOT NULL"
+        # Only None may be a null key. A NaN that is stored as null would take over None's row.
+        keeps_null = self._mirrors and value is None and not column.replaces_null
+        if plain is None and ((in_key and not keeps_null) or not column.nullable):
+            why = "is in the key" if in_key and not keeps_null else "is NOT NULL"
             raise ValueError(
                 f"{self.name} cannot take {value} in {name!r}, which {why}. Filter such tuples "
                 "out, or give them a value."
             )
         return plain
+
+    def _as_key(self, value: Any) -> Any:
+        if type(value) is Json:
+            return Json(canonical(value.value) if self._mirrors else value.value, key=True)
+        return canonical_number(value) if self._mirrors else value
 
 
 def _simplified(name: str, value: Any) -> Any:
