@@ -13,6 +13,8 @@ class PrintSink(Bolt):
 
     Guarantee: at least once. The sink does not wait for a checkpoint, so a replay prints again.
 
+    A table's delete is printed as `delete`, with the fields of its key.
+
     Args:
         label: text to print at the start of each line.
     """
@@ -21,7 +23,11 @@ class PrintSink(Bolt):
         self._label = f"{label} " if label else ""
 
     def process(self, tup: Tuple) -> None:
-        dead_letters.encoded(tup, self._print)
+        if tup._deleted:
+            key = self.task._graph.steps[tup._component].tables[tup._stream].key
+            print(self._label + " ".join(["delete", *(_shown(name, tup[name]) for name in key)]))
+        else:
+            dead_letters.encoded(tup, self._print)
 
     def _print(self, tup: Tuple) -> None:
         print(self._label + " ".join(map(_shown, tup._fields, tup)))

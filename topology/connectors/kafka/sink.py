@@ -1,12 +1,15 @@
 """Writes tuples to a Kafka topic, exactly once."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from rainband.topology.core import checks
+from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.times import Duration
 from rainband.topology.core.tuples import Tuple
 
+from ..common.table_keys import check_key
 from ..common.write_ahead import MAX_HELD, WriteAheadSink
 from .brokers import Brokers, admin_class, kafka_error
 from .reading import Format
@@ -30,6 +33,8 @@ class KafkaSink(WriteAheadSink):
     checkpoint has committed. Under tuple trees it sees each at least once. A tuple that cannot be
     encoded, or that the topic would refuse, goes to `errors`.
 
+    A `Table` is written with its key as the record's key, and a delete as a tombstone.
+
     Args:
         servers: the bootstrap brokers, as "host:9092", separated by commas or in a list.
         topic: the topic to write to, which must exist.
@@ -37,7 +42,7 @@ class KafkaSink(WriteAheadSink):
         value: the field to write; None in that field makes a tombstone. By default, JSON and a
             function take the whole tuple, while "text" and "bytes" take the one field that no other
             argument names.
-        key: the field that holds the record's key.
+        key: the field that holds the record's key. A `Table` needs none.
         headers: the field that holds the record's headers, as a dict or as pairs.
         timestamp: the field that holds the record's time, as a datetime or epoch seconds.
         transactional_id: the prefix of the tasks' transactional ids, and of the consumer groups
@@ -67,7 +72,6 @@ class KafkaSink(WriteAheadSink):
         self._settings = ClientSettings("KafkaSink", servers, config, _REFUSED, connect_timeout)
         self._topic = topic_name(topic)
         self._encoder = RecordEncoder(format, value, key, headers, timestamp)
-        self._key = key
         if transactional_id is not None:
             transactional_id = checks.name("a transactional id", transactional_id)
         self._prefix = transactional_id
@@ -86,9 +90,33 @@ class KafkaSink(WriteAheadSink):
             self.close()
             raise
 
+    def for_table(self, key: tuple[str, ...]) -> Self:
+        """Returns a copy that writes a table's key as the record's, and a delete as a tombstone.
+
+        Args:
+            key: the fields of the table's key.
+        """
+        check_key("The KafkaSink", self._encoder.key, key)
+        for name in ("partitioner", "topic.partitioner"):
+            # The second of these picks a partition at random for the key "".
+            if self._settings.config.get(name) in ("random", "consistent_random"):
+                raise TopologyError(
+                    f"With this {name!r}, the changes of one row could go to several partitions, "
+                    "and lose their order. Leave it out, or set it to 'consistent'."
+                )
+        sink = copy.copy(self)
+        sink._encoder = self._encoder.for_table(key)
+        return sink
+
     def upsert_key(self) -> tuple[str, ...]:
-        """Returns the `key` field, since consumers rely on the order of each key's records."""
-        return () if self._key is None else (self._key,)
+        """Returns the key's fields, since consumers rely on the order of each key's records."""
+        return self._encoder.key or ()
+
+    def process(self, tup: Tuple) -> None:
+        if tup._deleted:
+            self._hold(*self._record(tup))  # a dead letter's tombstone has nothing to clip
+        else:
+            super().process(tup)
 
     def prepare(self, checkpoint: int) -> dict[str, Any] | None:
         self._writer(self.task.index).poll()  # or an idle producer's events would pile up

@@ -1,9 +1,11 @@
 """Encodes tuples as Kafka records, and refuses any that the topic would not accept."""
 
+import copy
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
@@ -13,6 +15,7 @@ from rainband.topology.core.tuples import Tuple
 from ..common.dead_letters import is_dead_letter
 from ..common.json_values import to_json, to_stable_json
 from ..common.non_finite import unified
+from ..common.table_keys import canonical
 from .reading import Format, check_format
 
 Headers = list[tuple[str, bytes | None]]
@@ -20,6 +23,7 @@ Record = tuple[bytes | None, bytes | None, int, Headers | None]  # value, key, m
 
 _FRAMING = 128  # the most bytes that a batch of one record adds to the record
 _HEADER_FRAMING = 10
+_LIKE_NULL = re.compile(rb'("*)null\1')
 
 
 @dataclass(frozen=True)
@@ -60,18 +64,25 @@ class RecordEncoder:
         for setting, field in self._named.items():
             if field is not None and not (isinstance(field, str) and field):
                 raise TopologyError(f"{setting} must be the name of a field, not {field!r}.")
-        self._format, self._value, self._key = format, value, key
+        self._format, self._value = format, value
+        self.key: tuple[str, ...] | None = None if key is None else (key,)
+        self._reads_table = False
         self._headers, self._timestamp = headers, timestamp
         self._checked: type | None = None
+
+    def for_table(self, key: tuple[str, ...]) -> Self:
+        encoder = copy.copy(self)
+        encoder.key, encoder._reads_table = tuple(key), True
+        return encoder
 
     def record(self, tup: Tuple, limits: TopicLimits) -> tuple[Record, int]:
         """Returns the record for a tuple, and its size in bytes."""
         if type(tup) is not self._checked:
             self._check_fields(tup)
-        value = self._encode(tup)
-        key = None if self._key is None else _bytes(tup[self._key])
+        value = None if tup._deleted else self._encode(tup)
+        key = self._encode_key(tup)
         size = len(value or b"") + len(key or b"")
-        headers = None if self._headers is None else _headers(tup[self._headers])
+        headers = _headers(self._optional(tup, self._headers))
         if headers:
             size += sum(len(n.encode()) + len(v or b"") + _HEADER_FRAMING for n, v in headers)
         if size + _FRAMING > limits.size:
@@ -81,15 +92,30 @@ class RecordEncoder:
             )
         if key is None and limits.needs_key:
             raise ValueError("the topic is compacted, so each record needs a key. Give key=.")
-        at = 0 if self._timestamp is None else _milliseconds(tup[self._timestamp], limits)
+        at = _milliseconds(self._optional(tup, self._timestamp), limits)
         return (value, key, at, headers), size
+
+    def _optional(self, tup: Tuple, field: str | None) -> Any:
+        """Returns a field's value if the field is named. A delete has only its key's values."""
+        if field is None or (tup._deleted and field not in (self.key or ())):
+            return None
+        return tup[field]
+
+    def _encode_key(self, tup: Tuple) -> bytes | None:
+        if self.key is None:
+            return None
+        if len(self.key) != 1:
+            # By name, so that the order in which a step lists the fields moves no row.
+            return to_stable_json({name: canonical(tup[name]) for name in sorted(self.key)})
+        return (_row_key if self._reads_table else _bytes)(tup[self.key[0]])
 
     def _check_fields(self, tup: Tuple) -> None:
         for setting, field in self._named.items():
             if field is not None and field not in tup._fields:
                 hint = checks.choices(field, tup._fields)
                 raise LookupError(f"{setting}= names {field!r}, which the tuple lacks. {hint}")
-        self._rest = [field for field in tup._fields if field not in self._named.values()]
+        used = {*self._named.values(), *(self.key or ())}
+        self._rest = [field for field in tup._fields if field not in used]
         if self._format in ("text", "bytes") and self._value is None and len(self._rest) != 1:
             raise LookupError(f"Say which of {list(tup._fields)} to write, with value=.")
         self._checked = type(tup)
@@ -123,6 +149,18 @@ def _bytes(value: Any) -> bytes | None:
     if isinstance(value, bytes | bytearray):
         return bytes(value)
     return None if value is None else to_stable_json(value)
+
+
+def _row_key(value: Any) -> bytes:
+    """Encodes a table's key of one field.
+
+    None is `null`, since a record with no key goes to any partition and no tombstone removes it.
+    So text that could be taken for that gets a pair of quotes.
+    """
+    if not isinstance(value, str | bytes | bytearray):
+        return to_stable_json(canonical(value))
+    data = value.encode() if isinstance(value, str) else bytes(value)
+    return b'"' + data + b'"' if _LIKE_NULL.fullmatch(data) else data
 
 
 def _headers(given: Any) -> Headers | None:
