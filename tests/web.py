@@ -92,7 +92,7 @@ class Recording:
         def get(timeout):
             return make_tuple(tuple_type(("value",)), [self.tuples.pop(0)]) if self.tuples else None
 
-        return mock.Mock(ended=False, get=get)
+        return mock.Mock(ended=False, key=None, get=get)
 
 
 class Recordings:

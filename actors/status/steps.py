@@ -40,6 +40,9 @@ class StepStatus:
         watermark_held: the partition that holds the watermark still, if event time begins here.
         backlog: how much a spout has yet to read, in records or bytes.
         metrics: the component's own metrics, by name and labels.
+        keys: how many keys the step's state has.
+        state_bytes: the size of that state when it was last saved.
+        unbounded: what the state keeps without bound, if anything.
     """
 
     name: str
@@ -62,6 +65,9 @@ class StepStatus:
     problem: str | None
     metrics: Mapping[Series, Metric]
     watermark_held: HeldWatermark | None = None
+    keys: int = 0
+    state_bytes: int = 0
+    unbounded: str | None = None
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,9 @@ def step_status(
         problem=problem or watermark_problem(step, measures),
         metrics=_own_metrics(tasks),
         watermark_held=held_watermark(step, measures),
+        keys=sum(task.keys for task in tasks),
+        state_bytes=sum(task.state_bytes for task in tasks),
+        unbounded=step.unbounded,
     )
 
 

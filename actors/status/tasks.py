@@ -36,6 +36,16 @@ class TaskStatus:
     _measures: Measures = field(repr=False)
     _recent: Recent = field(repr=False)
 
+    @property
+    def keys(self) -> int:
+        """How many keys the task's state has."""
+        return self._measures.keys
+
+    @property
+    def state_bytes(self) -> int:
+        """The size of the task's state when it was last saved."""
+        return self._measures.state_bytes
+
 
 @dataclass(frozen=True)
 class CheckpointStatus:

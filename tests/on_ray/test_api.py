@@ -149,7 +149,8 @@ def test_the_keys_are_those_that_were_released(simulated):
         (
             step,
             "name kind fused streams tasks stateful counts rate_in rate_out busy blocked execute "
-            "complete queued_bytes watermark watermark_held backlog restarts problem metrics",
+            "complete queued_bytes watermark watermark_held backlog restarts problem metrics "
+            "keys state_bytes unbounded",
         ),
         (step["counts"], "emitted executed acked failed replayed errors late dropped_frames"),
         (step["metrics"][0], "name labels kind count sum p50 p99"),
@@ -158,7 +159,7 @@ def test_the_keys_are_those_that_were_released(simulated):
             status["tasks"][0],
             "id component node host port counts rate_in rate_out busy blocked execute complete cpu "
             "pid memory pending queued_bytes watermark backlog restarts last_death problem call "
-            "silent_for",
+            "silent_for keys state_bytes",
         ),
         (
             status["checkpoints"],

@@ -19,7 +19,7 @@ from rainband.actors.wire.zeromq import ZeroMqTransport
 from rainband.topology.core import pickling
 from rainband.topology.core.graph import Settings
 from rainband.topology.core.times import Duration, seconds
-from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
+from rainband.topology.core.tuples import Tuple, as_deleted, make_tuple, tuple_type
 
 from ..base.clock import SystemClock
 from ..task_process.tap_sender import RENEWAL, SEND_INTERVAL, Watch
@@ -31,6 +31,7 @@ class Watcher:
     """An iterator over a stream's live tuples, which `Handle.watch` returns.
 
     The iteration ends when the topology does, or at `close`. Leaving a `with` block closes it.
+    A tuple that removes a row from a table has `_deleted` set.
     """
 
     def __init__(
@@ -78,6 +79,11 @@ class Watcher:
         """Whether the watch is over and every tuple that arrived has been read."""
         return self._inbox.over and not self._inbox.rows
 
+    @property
+    def key(self) -> tuple[str, ...] | None:
+        """The key's fields if the stream is a table. It is known by the time a tuple arrives."""
+        return self._inbox.key
+
     def get(self, timeout: Duration) -> Tuple | None:
         """Returns the next tuple, or None if none arrives in time.
 
@@ -89,7 +95,7 @@ class Watcher:
             inbox.news.wait_for(lambda: inbox.rows or inbox.over, patience)
             if not inbox.rows:
                 return None
-            task, fields, data = inbox.rows.popleft()
+            task, fields, data, deleted = inbox.rows.popleft()
             inbox.size -= len(data)
         try:
             values = pickling.loads(data)
@@ -98,7 +104,8 @@ class Watcher:
                 f"A tuple holds a class that this program lacks ({error}). Make it importable, or "
                 "use `rainband watch`, which shows values as text."
             ) from None
-        return make_tuple(tuple_type(fields, *self._place), values, task)
+        tup = make_tuple(tuple_type(fields, *self._place), values, task)
+        return as_deleted(tup) if deleted else tup
 
     def close(self) -> None:
         """Stops watching, and frees the port."""
@@ -121,7 +128,8 @@ class _Inbox:
     def __init__(self, signer: Signer) -> None:
         self._signer = signer
         self.news = threading.Condition()
-        self.rows: deque[tuple[int, tuple[str, ...], bytes]] = deque()
+        self.rows: deque[tuple[int, tuple[str, ...], bytes, bool]] = deque()
+        self.key: tuple[str, ...] | None = None
         self.size = 0
         self.greeted: set[int] = set()
         self.over = False
@@ -147,11 +155,12 @@ class _Inbox:
             end()
 
     def _put(self, frame: Frame) -> None:
-        fields, rows = pickle.loads(frame.payload)
+        fields, key, rows = pickle.loads(frame.payload)
         with self.news:
+            self.key = self.key if key is None else key  # a greeting may not have it yet
             self.greeted.add(frame.source)
-            self.rows += [(frame.source, fields, row) for row in rows]
-            self.size += sum(map(len, rows))
+            self.rows += [(frame.source, fields, data, deleted) for data, deleted in rows]
+            self.size += sum(len(data) for data, _ in rows)
             while len(self.rows) > MAX_ROWS or self.size > MAX_BYTES:
                 self.size -= len(self.rows.popleft()[2])
             self.news.notify_all()

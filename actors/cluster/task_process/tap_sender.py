@@ -64,7 +64,7 @@ class Senders:
                     break
             rows = tap.take()
             if tap.fields and (rows or not greeted):
-                greeted, payload = True, pickle.dumps((tap.fields, rows))
+                greeted, payload = True, pickle.dumps((tap.fields, tap.key, rows))
                 frame = Frame(Kind.TUPLES, self._task, 0, 0, 0, 0, payload)
                 connection.send(signer.sign(frame), None)
             time.sleep(SEND_INTERVAL)

@@ -138,7 +138,10 @@ def graph(
         steps, edges = drawing.shape(found)
         data = {
             "name": found.name,
-            "steps": [{"name": s.name, "fused": s.fused, "tasks": s.tasks} for s in steps],
+            "steps": [
+                {key: getattr(step, key) for key in ("name", "fused", "tasks", "unbounded")}
+                for step in steps
+            ],
             "edges": [
                 {key: getattr(edge, key) for key in ("source", "stream", "target", "grouping")}
                 for edge in edges

@@ -76,15 +76,19 @@ def watch(
     """Print a stream's live tuples.
 
     STREAM is STEP or STEP.STREAM. Tuples are dropped rather than slow the topology, and long values
-    are cut short.
+    are cut short. A table's tuples are shown as upserts and deletes.
     """
     with (
         attach(name, address=address) as handle,
         handle._watch(stream, rate, previews=True) as live,
     ):
         for tup in itertools.islice(live, limit):
-            pairs = (f"{field}={value!r}" for field, value in tup._asdict().items())
-            say(views.dumps(tup._asdict()) if as_json else " ".join(pairs))
+            if live.key is None:
+                say(views.dumps(tup._asdict()) if as_json else " ".join(_pairs(tup._asdict())))
+            else:
+                change = views.change(tup, live.key)
+                words = [change["op"], *_pairs(change["row"])]
+                say(views.dumps(change) if as_json else " ".join(words))
 
 
 @click.command()
@@ -211,6 +215,10 @@ def ui(host: str, port: int, address: str | None) -> None:
     ):
         while not received:
             time.sleep(0.1)
+
+
+def _pairs(row: dict[str, Any]) -> list[str]:
+    return [f"{field}={value!r}" for field, value in row.items()]
 
 
 def _running(name: str, address: str | None) -> Handle:

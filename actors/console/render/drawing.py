@@ -40,7 +40,8 @@ def mermaid(graph: Graph) -> str:
 
 
 def _title(step: Step) -> str:
-    return f"{' > '.join(step.names)} ({len(step.tasks)})"
+    title = f"{' > '.join(step.names)} ({len(step.tasks)})"
+    return f"{title}, unbounded state" if step.unbounded else title
 
 
 def _label(edge: Edge) -> str:

@@ -75,9 +75,13 @@ def render(statuses: Iterable[Status]) -> bytes:
     for status in statuses:
         _topology(families, status)
         bounds = _own_bounds(status)
+        stateful = {step.name for step in status.steps.values() if step.stateful}
         for id, task in status.tasks.items():
             labels = {"topology": status.name, "component": task.component, "task": str(id)}
             _task(families, labels, task, status.at)
+            if task.component in stateful:
+                families.gauge("state_keys", "Keys in the task's state", labels, task.keys)
+                families.gauge("state_bytes", "State, as last saved", labels, task.state_bytes)
             _own(families, labels, task, bounds)
     registry = CollectorRegistry()
     registry.register(families)

@@ -73,6 +73,7 @@ def _step(status: Status, step: StepStatus) -> dict[str, str]:
         "p50/p99": _latency(step.execute) * live,
         "backlog": "" if not step.backlog or not live else _amount(step.backlog),
         "time lag": "" if lag is None else _span(lag),
+        **_state(step, step.stateful),
         "errors": _amount(step.counts.errors) if step.counts.errors else "",
         "late": _amount(step.counts.late) if step.counts.late else "",
         "restarts": str(step.restarts or ""),
@@ -91,7 +92,15 @@ def _task(task: TaskStatus, slot: Slot | None) -> dict[str, str]:
         "blocked": f"{task._recent.waiting:.0%}",
         "queue": f"{_amount(task.queued_bytes)}B",
         "memory": f"{_amount(task._measures.memory)}B",
+        **_state(task, bool(task.keys or task.state_bytes)),
         "restarts": str(task.restarts or ""),
+    }
+
+
+def _state(holder: StepStatus | TaskStatus, shown: bool) -> dict[str, str]:
+    return {
+        "keys": _amount(holder.keys) if shown else "",
+        "saved": f"{_amount(holder.state_bytes)}B" if holder.state_bytes else "",
     }
 
 

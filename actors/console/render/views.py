@@ -12,6 +12,7 @@ from rainband.actors.status.steps import StepStatus, latency
 from rainband.actors.status.tasks import TaskStatus
 from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.metrics import Histogram, Metric, Series
+from rainband.topology.core.tuples import Tuple
 
 
 def summary(status: Status) -> dict[str, Any]:
@@ -38,6 +39,13 @@ def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
         "checkpoints": plain(status.checkpoints),
         "errors": plain(status.errors[:20]),
     }
+
+
+def change(tup: Tuple, key: tuple[str, ...]) -> dict[str, Any]:
+    """Describes a table's tuple. The row is apart from `op`, which may be a field's name too."""
+    if tup._deleted:
+        return {"op": "delete", "row": {name: tup[name] for name in key}}
+    return {"op": "upsert", "row": tup._asdict()}
 
 
 def plain(value: Any) -> Any:
@@ -96,6 +104,8 @@ def _task(task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
         "complete": plain(latency([recent.complete])),
         "cpu": recent.cpu,
         "memory": measures.memory,
+        "keys": task.keys,
+        "state_bytes": task.state_bytes,
         "pending": task.pending,
         "queued_bytes": task.queued_bytes,
         "watermark": measures.watermark,

@@ -12,6 +12,8 @@ from rainband.actors.cluster.client.watcher import Watcher
 from rainband.actors.status.result import Status
 from rainband.topology import TopologyError
 
+from ..render import views
+
 FRESH = 0.5  # seconds for which a status is cached, so that many open pages add no load
 SAMPLE_RATE, SAMPLE_ROWS = 5, 20
 SAMPLE_IDLE = 5.0  # seconds without a request after which a sample is stopped
@@ -115,7 +117,12 @@ class Fleet:
             while (tup := sample.watcher.get(0)) is not None:
                 sample.rows.appendleft(tup)
             fields = list(sample.rows[0]._fields) if sample.rows else []
-            return {"fields": fields, "rows": [list(tup) for tup in sample.rows]}
+            found: dict[str, Any] = {"fields": fields, "rows": [list(tup) for tup in sample.rows]}
+            if (key := sample.watcher.key) is None:
+                return found
+            changes = [views.change(tup, key) for tup in sample.rows]
+            rows = [[change["row"].get(name) for name in fields] for change in changes]
+            return found | {"rows": rows, "key": key, "ops": [change["op"] for change in changes]}
 
     def tidy(self, idle: float = SAMPLE_IDLE) -> None:
         with self._sampling:

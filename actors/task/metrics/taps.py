@@ -31,7 +31,7 @@ class Tap:
 
     def __init__(self, clock: Clock, rate: float, *, previews: bool) -> None:
         self._clock, self._rate, self._previews = clock, rate, previews
-        self._rows: deque[bytes] = deque()
+        self._rows: deque[tuple[bytes, bool]] = deque()
         self._tuples, self._seconds, self._bytes = max(rate, 1), SAVED, 0
         self._filled = clock.now()
         self.fields: tuple[str, ...] | None = None  # set once it is in place
@@ -43,7 +43,7 @@ class Tap:
         rows = _rows(first, math.ceil(self._tuples)) if type(first) is Block else [list(values)]
         for row in rows:
             data = self._capture(row)
-            self._rows.append(data)
+            self._rows.append((data, deleted))
             self._tuples -= 1
             self._bytes += len(data)
             if self._bytes >= MAX_BYTES:
@@ -51,7 +51,8 @@ class Tap:
         self._seconds -= self._clock.now() - began
         self._judge()
 
-    def take(self) -> list[bytes]:
+    def take(self) -> list[tuple[bytes, bool]]:
+        """Returns each row's pickled values, and whether it is a delete."""
         rows = [self._rows.popleft() for _ in range(len(self._rows))]
         passed, self._filled = self._clock.now() - self._filled, self._clock.now()
         self._tuples = min(self._tuples + passed * self._rate, max(self._rate, 1))

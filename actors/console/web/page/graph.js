@@ -89,7 +89,9 @@ function box(step, { x, y, height }, status, chosen, choose) {
   const fused = fusedLines(step);
   const top = LINE * fused.length;
   const leads = step.kind === "spout"; // steps fused with a spout come after it
-  const kind = [step.kind, plural(step.tasks.length, "task"), step.stateful && "state"];
+  const state = step.unbounded ? "state ∞" : step.stateful && "state";
+  const kind = [step.kind, plural(step.tasks.length, "task"), state];
+  const unbounded = step.unbounded && `Keeps without bound: ${step.unbounded}`;
   const busy = Math.min(step.busy, 1) * INNER;
   const blocked = Math.min(step.blocked * INNER, INNER - busy);
   const trouble = [
@@ -105,7 +107,7 @@ function box(step, { x, y, height }, status, chosen, choose) {
     tabindex: 0,
     role: "button",
     "aria-pressed": String(step.name === chosen),
-    "aria-label": [fullName(step), isBottleneck && "bottleneck", ...load, trouble]
+    "aria-label": [fullName(step), isBottleneck && "bottleneck", ...load, trouble, unbounded]
       .filter(Boolean).join(", "),
     onclick: () => choose(step.name),
     onkeydown: (event) => {
@@ -117,7 +119,7 @@ function box(step, { x, y, height }, status, chosen, choose) {
   const bar = (name, from, width) =>
     h("rect", { class: name, x: PAD + from, y: top + 49, width: width.toFixed(1), height: 7 });
   return h("g", props,
-    h("title", null, [fullName(step), step.problem].filter(Boolean).join("\n")),
+    h("title", null, [fullName(step), unbounded, step.problem].filter(Boolean).join("\n")),
     h("rect", { class: "ring", x: -4, y: -4, width: WIDTH + 8, height: height + 8, rx: 12 }),
     h("rect", { class: "body", width: WIDTH, height, rx: 8 }),
     fused.map((name, at) => h("text", { class: "fused", x: PAD, y: (leads ? 40 : 22) + LINE * at },

@@ -60,15 +60,21 @@ export class Sample {
   #draw() {
     const { on, found } = this.#kept;
     render($("sampling"), on ? "Stop sampling" : "Start sampling");
-    const { fields = [], rows = [] } = found ?? {};
+    const { fields = [], rows = [], key, ops } = found ?? {}; // only a table has the last two
     const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-    const columns = fields.map((field, at) => [field, (row) => text(row[at]), "value"]);
+    const lines = rows.map((values, at) => ({ values, op: ops?.[at] }));
+    const cell = (field, at) => ({ values, op }) =>
+      op === "delete" && !key.includes(field) ? "" : text(values[at]);
+    const columns = [
+      ["Change", (line) => line.op, "op"],
+      ...fields.map((field, at) => [field, cell(field, at), "value"]),
+    ];
     const hint = on
       ? "Waiting for a tuple…"
       : "See a few tuples a second of any stream. While it is on, it costs the topology a little.";
     render($("sample"),
       this.#error && h("p", { class: "refusal", role: "alert" }, this.#error),
-      rows.length ? table(columns, rows, (_, at) => at) : blank(hint));
+      rows.length ? table(columns, lines, (_, at) => at, (line) => line.op) : blank(hint));
   }
 }
 

@@ -23,6 +23,11 @@ const FLOW = [
   figure("Blocked", (row) => percent(row.blocked)),
 ];
 
+const STATE = [
+  figure("Keys", (row) => (row.stateful ? number(row.keys) : null)),
+  figure("Saved state", (row) => unlessZero(bytes, row.state_bytes)),
+];
+
 function steps({ steps, at, bottleneck }) {
   const count = (title, name) => figure(title, (step) => unlessZero(number, step.counts[name]));
   const columns = [
@@ -34,16 +39,18 @@ function steps({ steps, at, bottleneck }) {
     figure("Queued", (step) => bytes(step.queued_bytes)),
     figure("Watermark lag", (step) => (step.watermark == null ? null : span(at - step.watermark))),
     figure("Backlog", (step) => number(step.backlog)),
+    ...STATE,
     count("Errors", "errors"),
     count("Failed", "failed"),
     count("Replayed", "replayed"),
     count("Late", "late"),
+    ["Keeps without bound", (step) => step.unbounded, "prose"],
   ];
   return table(columns, steps, (step) => step.name, (s) => s.name === bottleneck?.step && "hot");
 }
 
 function tasks({ tasks, steps, bottleneck }) {
-  const kinds = new Map(steps.map((step) => [step.name, step.kind]));
+  const traits = new Map(steps.map(({ name, kind, stateful }) => [name, { kind, stateful }]));
   const node = ({ node }) => node && h("code", { title: node }, node.slice(0, 8));
   const address = ({ host, port }) =>
     host && h("code", null, `${host.includes(":") ? `[${host}]` : host}:${port}`);
@@ -55,11 +62,12 @@ function tasks({ tasks, steps, bottleneck }) {
     ...FLOW,
     figure("CPU", (task) => percent(task.cpu)),
     figure("Memory", (task) => unlessZero(bytes, task.memory)),
+    ...STATE,
     figure("Pending", (task) => unlessZero(number, task.pending)),
     figure("Restarts", (task) => task.restarts),
     ["Note", note, "prose"],
   ];
-  const rows = tasks.map((task) => ({ ...task, kind: kinds.get(task.component) }));
+  const rows = tasks.map((task) => ({ ...task, ...traits.get(task.component) }));
   return table(columns, rows, (task) => task.id, (task) => task.id === bottleneck?.task && "hot");
 }
 
