@@ -106,9 +106,10 @@ def test_the_command_shows_them(status):
     with console.capture() as captured:
         console.print(tables.report(status, {}))
     text = captured.get()
-    assert len(re.findall(r"keys +saved", text)) == 2
-    assert re.search(r"^rows .* 50 +[\d.]+k?B", text, re.MULTILINE)
-    assert not re.search(r"^stateless .*B", text, re.MULTILINE)
+    assert re.search(r"State of 'rows': 50 key\(s\), [\d.]+k?B saved; keeps without bound: a", text)
+    assert "State of 'stateless'" not in text
+    task = status.tasks[status.steps["rows"].tasks[0]]
+    assert re.search(rf"keys +saved\n(.*\n)* +{task.id} +rows .* {task.keys} +[\d.]+k?B", text)
 
 
 def test_the_api_and_the_metrics_have_them(status, recordings, port):

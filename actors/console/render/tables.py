@@ -73,7 +73,6 @@ def _step(status: Status, step: StepStatus) -> dict[str, str]:
         "p50/p99": _latency(step.execute) * live,
         "backlog": "" if not step.backlog or not live else _amount(step.backlog),
         "time lag": "" if lag is None else _span(lag),
-        **_state(step, step.stateful),
         "errors": _amount(step.counts.errors) if step.counts.errors else "",
         "late": _amount(step.counts.late) if step.counts.late else "",
         "restarts": str(step.restarts or ""),
@@ -92,16 +91,15 @@ def _task(task: TaskStatus, slot: Slot | None) -> dict[str, str]:
         "blocked": f"{task._recent.waiting:.0%}",
         "queue": f"{_amount(task.queued_bytes)}B",
         "memory": f"{_amount(task._measures.memory)}B",
-        **_state(task, bool(task.keys or task.state_bytes)),
+        "keys": _amount(task.keys) if task.keys else "",
+        "saved": f"{_amount(task.state_bytes)}B" if task.state_bytes else "",
         "restarts": str(task.restarts or ""),
     }
 
 
-def _state(holder: StepStatus | TaskStatus, shown: bool) -> dict[str, str]:
-    return {
-        "keys": _amount(holder.keys) if shown else "",
-        "saved": f"{_amount(holder.state_bytes)}B" if holder.state_bytes else "",
-    }
+def _state(step: StepStatus) -> str:
+    size = f"State of {step.name!r}: {step.keys:,} key(s), {_amount(step.state_bytes)}B saved"
+    return f"{size}; keeps without bound: {step.unbounded}" if step.unbounded else size
 
 
 def _notes(status: Status) -> Iterable[tuple[str, str]]:
@@ -110,6 +108,7 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
         for step in status.steps.values():
             if step.complete:
                 yield f"Complete latency of {step.name!r}: {_latency(step.complete)}", ""
+        yield from ((_state(step), "") for step in status.steps.values() if step.stateful)
         if saved.age is not None:
             yield f"Last checkpoint: {saved.age:.0f} s ago, {_amount(saved.bytes)}B", ""
     if saved.error:
