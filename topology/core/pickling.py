@@ -5,11 +5,13 @@ import marshal
 import pickle
 import sys
 from collections.abc import Iterable
+from functools import partial
 from types import CodeType
 from typing import Any
 from weakref import WeakSet
 
 import cloudpickle
+import msgspec
 
 from .errors import TopologyError
 
@@ -37,10 +39,52 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             _complete.add(obj)
             if self.met is not None:
                 self.met.add(obj)
-        elif isinstance(obj, CodeType):
+            return _mended(obj, super().reducer_override(obj))
+        if isinstance(obj, CodeType):
             # cloudpickle drops the file's name, which tracebacks and breakpoints need.
             return marshal.loads, (marshal.dumps(obj),)
         return super().reducer_override(obj)
+
+
+def _mended(cls: type, reduced: Any) -> Any:
+    """Corrects cloudpickle's recipe for a class that msgspec has used or made."""
+    if reduced is NotImplemented or len(reduced) < 3:
+        return reduced
+    make, arguments, (attributes, slots), *rest = reduced
+    attributes.pop("__msgspec_cache__", None)  # it cannot be pickled
+    if issubclass(cls, msgspec.Struct):  # its fields are fixed when the class is made
+        arguments = (_struct_maker(cls), *arguments[1:])
+        made = {*cls.__struct_fields__, "__slots__", "__match_args__"}
+        attributes = {k: v for k, v in attributes.items() if k not in made and "__struct_" not in k}
+    return make, arguments, (attributes, slots), *rest
+
+
+def _struct_maker(cls: Any) -> Any:
+    names, config = cls.__struct_fields__, cls.__struct_config__
+    inherited = {name for base in cls.__bases__ for name in getattr(base, "__struct_fields__", ())}
+    own = [n for n in names if n not in inherited or n in vars(cls).get("__annotations__", ())]
+    defaults = dict(zip(reversed(names), reversed(cls.__struct_defaults__), strict=False))
+    fields = {}
+    for name in own:
+        default = defaults.get(name, msgspec.NODEFAULT)
+        is_factory = type(default).__name__ == "Factory" and "msgspec" in type(default).__module__
+        fields[name] = {"default_factory": default.factory} if is_factory else {"default": default}
+    options = {name: getattr(config, name) for name in dir(config) if not name.startswith("_")}
+    options["rename"] = dict(zip(names, cls.__struct_encode_fields__, strict=True))
+    options["kw_only"] = not set(own) <= set(cls.__match_args__)
+    return partial(_make_struct, type(cls), fields, options, "__post_init__" in vars(cls))
+
+
+def _make_struct(
+    meta: Any, fields: Any, options: Any, post_init: bool, name: str, bases: Any, body: Any
+) -> Any:
+    """Makes a Struct with no methods yet. Checkpoints may name this, so keep its arguments."""
+    body |= {field: msgspec.field(**default) for field, default in fields.items()}
+    body["__annotations__"] = dict.fromkeys(fields, Any)
+    if post_init:  # msgspec keeps the one that it finds now
+        body["__post_init__"] = lambda self: made.__post_init__(self)
+    made = meta(name, bases, body, **options)
+    return made
 
 
 class Unpickler(pickle.Unpickler):

@@ -159,6 +159,7 @@ class ManagedState:
         step, version = self._spec.step, self._bolt.state_version
         for part, (shared, described, *chunks) in snapshots.load(opening.parts("state")):
             header = StateHeader.read(described)
+            self.saved_bytes += len(part.data) if part.tasks == count else len(part.data) // count
             if chunks:
                 check_resumable(header, step, version, max(part.tasks, count) > 1)
             for keys, values, times, timers in zip(*[iter(chunks)] * 4, strict=True):

@@ -39,6 +39,12 @@ def kinds_of(aggregates: Mapping[str, Aggregate]) -> dict[str, tuple[bool, bool]
     }
 
 
+def keeps_values(aggregate: Aggregate) -> bool:
+    """Whether an aggregate's bag keeps something for each row."""
+    sums = type(aggregate) in (agg.Count, agg.Sum, agg.Mean) or has_method(aggregate, "remove")
+    return not sums or aggregate._condition is not None
+
+
 def _bag(aggregate: Aggregate) -> Bag:
     kind = type(aggregate)
     if has_method(aggregate, "remove"):

@@ -12,7 +12,7 @@ from ..agg import Aggregate
 from ..folds import check_aggregates, check_unique, key_values
 from ..keys import key_reader
 from ..layouts import Layout
-from ..removal.choice import bags_for, kinds_of
+from ..removal.choice import bags_for, keeps_values, kinds_of
 from .merging import Merging
 from .updates import GroupUpdates
 
@@ -42,7 +42,10 @@ class TableTotals(Merging):
         self._fields, self._row_key, self._keys = fields, row_key, keys
         self._aggregates = aggregates
         self.outputs = TableFields(check_unique([*keys, *aggregates]), keys, deletes=bool(keys))
-        if closes_after is None:
+        keeping = [name for name, one in aggregates.items() if keeps_values(one)]
+        if closes_after is None and keeping:
+            self.unbounded_state = f"each row's value for {keeping[0]}="
+        elif closes_after is None and keys:
             self.unbounded_state = "the aggregates of each group"
 
     def open(self) -> None:
