@@ -60,6 +60,15 @@ class Task:
         readers = self._graph.subscribers(self.component)
         return any(bolt.inputs[index].stream == stream for bolt, index in readers)
 
+    def table_key(self, tup: Tuple) -> tuple[str, ...] | None:
+        """Returns the fields of a table's key, or None if the tuple is from a plain stream.
+
+        Args:
+            tup: a tuple that the bolt was given.
+        """
+        shape = self._graph.steps[tup._component].tables.get(tup._stream)
+        return shape.key if shape else None
+
 
 class Services(Protocol):
     """Storm's output collector. Call it only from the component's own callbacks."""

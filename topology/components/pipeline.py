@@ -1,11 +1,11 @@
 """Steps that are fused into one task, so that no tuple crosses the wire between them.
 
-A pipeline is some stateless stages and the bolt that the last of them feeds. In a bolt's task,
-that bolt is the step's own component. In a spout's task, the spout feeds the first stage, and the
+A pipeline is some stateless stages and the bolt that the last of them feeds. That bolt is the
+step's own component, unless the step `combines`. Then its component feeds the first stage, and the
 bolt is the first half of an aggregate:
 
-    a bolt's task:    input queue > filter > map > the step's bolt > emit
-    a spout's task:   the spout > filter > map > a partial aggregate > emit
+    most steps:           input queue > filter > map > the step's bolt > emit
+    one that combines:    a spout or an operator > filter > map > a partial aggregate > emit
 
 The planner builds a pipeline, and the task's executor connects and owns it.
 """

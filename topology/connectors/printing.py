@@ -24,7 +24,7 @@ class PrintSink(Bolt):
 
     def process(self, tup: Tuple) -> None:
         if tup._deleted:
-            key = self.task._graph.steps[tup._component].tables[tup._stream].key
+            key = self.task.table_key(tup) or ()
             print(self._label + " ".join(["delete", *(_shown(name, tup[name]) for name in key)]))
         else:
             dead_letters.encoded(tup, self._print)

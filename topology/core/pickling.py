@@ -83,7 +83,7 @@ def _make_struct(
     body["__annotations__"] = dict.fromkeys(fields, Any)
     if post_init:  # msgspec keeps the one that it finds now
         body["__post_init__"] = lambda self: made.__post_init__(self)
-    made = meta(name, bases, body, **options)
+    made: Any = meta(name, bases, body, **options)
     return made
 
 

@@ -108,8 +108,22 @@ class Query:
         steps = [self.distinct, self.ordered, self.rolling, self.lookup, self.asof]
         for step in self.rng.sample(steps, self.rng.randint(0, 3)):
             self.results.append(node := step(node))
+        self.summaries(node)
         endings = [self.window, self.window, self.sessions, self.best, self.pairs]
         return self.rng.choice(endings)(node)
+
+    def summaries(self, node):
+        """Adds a plain aggregate that only it reads from, so the plan may begin it earlier."""
+        node = self.rng.choice([self.distinct, self.rolling, self.lookup, self.asof])(node)
+        stream = node.stream.filter(len) if self.rng.random() < 0.5 else node.stream
+        chosen, columns = self.measures(node, AGGREGATES[:5])
+        if self.rng.random() < 0.5:
+            sql = f"SELECT g, {columns} FROM ({node.sql}) GROUP BY g"
+            return self.results.append(Node(stream.by("g").aggregate(**chosen), sql))
+        bounds = "floor(t / 20) * 20 AS window_start, window_start + 20 AS window_end"
+        sql = f"SELECT g, {bounds}, {columns} FROM ({node.sql}) WHERE window_end > wm GROUP BY ALL"
+        windows = stream.by("g").window(Tumbling(20), allowed_lateness=0)
+        return self.results.append(Node(windows.aggregate(**chosen), sql))
 
     def distinct(self, node):
         if not node.in_order:

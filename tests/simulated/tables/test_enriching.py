@@ -191,3 +191,15 @@ def test_every_file_of_a_table_is_read_before_the_first_lookup(tmp_path, follow)
     with Stepped(topology, named) as world:
         world.advance(20)
         assert [row.who for row in world.collect.committed()[named]] == ["x"] * 3
+
+
+def test_an_aggregate_begins_in_the_operator_before_it_and_changes_none_of_its_state():
+    topology = Topology("combined")
+    people = source(topology, "people", "id tags", [[1, ["a"]]])
+    named = source(topology, "orders", "id", [[1]] * 9).lookup(people, on="id", tasks=2)
+    sizes = named.assign(size=lambda row: row.tags.append("b") or len(row.tags))
+    totals = sizes.by("id").aggregate(size=agg.sum("size"))
+    assert "lookup > assign [2 task(s), state, a partial aggregate]" in topology.describe()
+    result = simulate(topology, collect=[totals])
+    assert result[totals] == [(1, 18)]
+    assert (result.counts["lookup"].emitted, result.counts["assign"].executed) == (9, 9)
