@@ -65,9 +65,9 @@ class Ended(Bolt):
 class Job:
     """A topology in which `steps` reads the input called `source`, and its clock."""
 
-    def __init__(self, steps, source, folder, **settings):
+    def __init__(self, steps, source, folder, tasks=2, **settings):
         self.topology = Topology(source, guarantee="exactly_once", **settings)
-        inputs = [self._spout("rows", f"{folder}/rows-*", orders.FIELDS[source], tasks=2)]
+        inputs = [self._spout("rows", f"{folder}/rows-*", orders.FIELDS[source], tasks)]
         if fields := orders.SIDE_FIELDS.get(source):
             inputs.append(self._spout("side", f"{folder}/{orders.SIDE}", fields, tasks=1))
         self.out = steps(*inputs)
