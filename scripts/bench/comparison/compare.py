@@ -287,9 +287,14 @@ GROUPS = {"yahoo": ["yahoo-files", "yahoo-kafka"], "everyday": list(EVERYDAY)}
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
-    parser.add_argument("text", type=Path, nargs="?", help="for the word counts: a UTF-8 text file, or one gzipped")
     parser.add_argument(
-        "--only", choices=[*JOBS, *GROUPS], action="append", help="a job or a group; may be repeated"
+        "text", type=Path, nargs="?", help="for the word counts: a UTF-8 text file, or one gzipped"
+    )
+    parser.add_argument(
+        "--only",
+        choices=[*JOBS, *GROUPS],
+        action="append",
+        help="a job or a group; may be repeated",
     )
     parser.add_argument(
         "--without",

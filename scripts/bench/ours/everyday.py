@@ -65,8 +65,8 @@ class Ended(Bolt):
 class Job:
     """A topology in which `steps` reads the input called `source`, and its clock."""
 
-    def __init__(self, steps, source, folder, tasks=2, **settings):
-        self.topology = Topology(source, guarantee="exactly_once", **settings)
+    def __init__(self, steps, source, folder, tasks=2):
+        self.topology = Topology(source, guarantee="exactly_once")
         inputs = [self._spout("rows", f"{folder}/rows-*", orders.FIELDS[source], tasks)]
         if fields := orders.SIDE_FIELDS.get(source):
             inputs.append(self._spout("side", f"{folder}/{orders.SIDE}", fields, tasks=1))
@@ -80,11 +80,13 @@ class Job:
         timing = EVENT_TIME if "at" in fields else {}
         return self.topology.spout(name, spout, tasks=tasks, **timing)
 
-    def report(self, result):
+    def counts(self, result):
         rows = result.table(self.out) if isinstance(self.out, Table) else result[self.out]
+        return {str(row.country): [row.n, row.value] for row in rows}
+
+    def report(self, result):
         first = min(tup.moment for stream in self.began for tup in result[stream])
-        span = usage.between(first, result[self.ended][0].moment)
-        return span | {"counts": {str(row.country): [row.n, row.value] for row in rows}}
+        return usage.between(first, result[self.ended][0].moment) | {"counts": self.counts(result)}
 
 
 def main():

@@ -116,7 +116,9 @@ class Seen(Logic):
 
 
 def distinct(blocks):
-    return stateful(each_block(blocks, lambda _, rows: [(str(row.order), row) for row in rows]), Seen)
+    return stateful(
+        each_block(blocks, lambda _, rows: [(str(row.order), row) for row in rows]), Seen
+    )
 
 
 class Mean(InOrder):
