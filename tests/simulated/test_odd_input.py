@@ -104,7 +104,7 @@ def test_a_query_gives_an_aggregate_s_results_and_no_window_s_insides():
         simulation.advance(2)
         assert simulation.query(totals, 4) == {"rows": 2, "mean": 4}
         assert simulation.query(totals, 5) is None
-        with pytest.raises(TopologyError, match="only an aggregate with no window"):
+        with pytest.raises(TopologyError, match="only a table or an aggregate with no window"):
             simulation.query(windows, 4)
 
 

@@ -76,7 +76,7 @@ def test_a_bolt_with_no_outputs_may_return_anything(caplog):
 def test_a_field_cannot_be_changed(change):
     topology, source = numbers(1)
     source.filter(change)
-    with pytest.raises(TopologyFailed, match=r"cannot be changed.*_asdict"):
+    with pytest.raises(TopologyFailed, match=r"cannot be changed.*_replace"):
         simulate(topology)
 
 
@@ -148,8 +148,8 @@ def test_near_misses_in_fluent_steps_say_what_was_meant():
     topology, source = numbers(1)
     with pytest.raises(TopologyError, match=r"no setting task=\. Did you mean tasks="):
         source.by("n").aggregate(count=agg.count(), task=2)
-    with pytest.raises(TopologyError, match="every= is for an aggregate with no window"):
-        source.window(Tumbling(1)).aggregate(count=agg.count(), every=2)
+    with pytest.raises(TopologyError, match=r"no setting evry=\. Did you mean every="):
+        source.window(Tumbling(1)).aggregate(count=agg.count(), evry=2)
     source.window(Tumbling(1))
     with pytest.warns(UserWarning, match=r"window\(\) on .* does nothing") as caught:
         simulate(topology)
