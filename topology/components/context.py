@@ -60,6 +60,14 @@ class Task:
         readers = self._graph.subscribers(self.component)
         return any(bolt.inputs[index].stream == stream for bolt, index in readers)
 
+    def order_matters(self) -> bool:
+        """Returns whether a later step keeps the last of each key's tuples, as a table does.
+
+        A spout should then read each part of its source in order, in one task.
+        """
+        step = self._graph.steps[self.component]
+        return step.feeds_upserts is not None or step.name in self._graph.loading
+
     def table_key(self, tup: Tuple) -> tuple[str, ...] | None:
         """Returns the fields of a table's key, or None if the tuple is from a plain stream.
 

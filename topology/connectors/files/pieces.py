@@ -70,7 +70,8 @@ class Pieces:
         splits = {_path(key): saved[:2] for key, saved in positions.items()}
         every: dict[Key, Any] = {}
         for entry, splittable in self._files:
-            wanted = min(task.count, entry.size // MIN_PIECE) if splittable else 1
+            may_split = splittable and not task.order_matters()
+            wanted = min(task.count, entry.size // MIN_PIECE) if may_split else 1
             count, size = splits.get(entry.path, (wanted, entry.size))
             if size != entry.size and task.index == 0 and not task.reopened:
                 changed = "%s has changed in size since it was first read. No line is read again."
@@ -136,7 +137,13 @@ class Pieces:
             self._open.popitem()[1].cursor.detach()
 
     def _start(self) -> None:
-        self._started = True
+        self._started, task = True, self._spout.task
+        is_parallel = task.count > 1 and len(self._files) > 1
+        if is_parallel and task.order_matters() and task.index == 0 and not task.reopened:
+            self._spout.log.warning(
+                "Its tasks read several files at once, and a later step keeps each key's last row. "
+                "If one key can be in two files, give the spout tasks=1."
+            )
         for key in self._saved:
             self._spout.mark_partition(key, "behind" if key in self._unread else "ended")
         if self._unread and self._spout.partition_time(next(iter(self._unread))) is not None:
