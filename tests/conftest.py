@@ -28,6 +28,7 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Under -n, gives each file to one process, and starts with the files that cost most."""
+    _leave_most_ray_cases_to_the_long_run(items)
     costs = Counter()
     for item in items:
         costs[item.path] += sum(COSTS.get(marker.name, 0) for marker in item.iter_markers())
@@ -35,6 +36,16 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: -costs[item.path])
+
+
+def _leave_most_ray_cases_to_the_long_run(items):
+    """Of the tests that use `execute`, CI runs on Ray only the first case of each `seam`."""
+    seen = set()
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("execute") == "ray":
+            if item.function in seen or not item.get_closest_marker("seam"):
+                item.add_marker(pytest.mark.long)
+            seen.add(item.function)
 
 
 @pytest.hookimpl(wrapper=True)

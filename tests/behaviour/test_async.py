@@ -56,6 +56,7 @@ def test_checkpoints_and_crashes_lose_no_call(guarantee, seed):
 
 
 @pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.seam
 def test_order_is_kept_only_when_asked(execute, ordered):
     topology, source = numbers(40)
     bolt = Await(after(lambda n: 0.3 * (n == 10)), ordered=ordered)

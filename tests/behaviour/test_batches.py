@@ -38,6 +38,7 @@ def even(bolt, batch):
 
 @pytest.mark.parametrize("guarantee", ["at_least_once", "at_most_once", "exactly_once"])
 @pytest.mark.parametrize("grouping", [lambda s: s, lambda s: s.by("n")], ids=["blocks", "rows"])
+@pytest.mark.seam
 def test_columns_go_from_batch_to_batch(execute, grouping, guarantee):
     topology, source = numbers(1000, guarantee=guarantee)
     vectors = topology.bolt("embed", Each(embed, ["n", "vector", "text"]), inputs=source)

@@ -40,6 +40,7 @@ def test_an_exception_in_open_or_close_fails_the_run(execute, callback):
         execute(topology)
 
 
+@pytest.mark.seam
 def test_retries_then_dead_letters_and_a_failed_call_emits_nothing(execute):
     def flaky(bolt, tup):
         (n,) = tup.n
@@ -75,6 +76,7 @@ def test_an_unreadable_line_goes_to_errors_or_fails_the_run(execute, tmp_path):
         execute(topology, lines)
 
 
+@pytest.mark.seam
 def test_print_just_prints(execute, capsys):
     topology, source = numbers(3000)
     talker = Do(lambda b, t: print("the same", "line"), close=lambda b: print("bye", end=""))

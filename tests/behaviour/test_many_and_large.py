@@ -112,6 +112,7 @@ def spoiled(**settings):
 EXPECTED = sorted([(n, n + 100, 2 * n, n) for n in range(20)] * 2)
 
 
+@pytest.mark.seam
 def test_large_values_are_captured_and_each_receiver_and_each_try_has_its_own(execute):
     topology, seen = spoiled()
     assert sorted(map(tuple, execute(topology, seen)[seen])) == EXPECTED

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import numpy as np
+import pytest
 from parts import Do, forward, numbers, values
 
 from rainband.topology import Bolt, Grouping, ListSpout, Topology
@@ -100,6 +101,7 @@ def test_values_are_captured_and_arrive_equal_and_of_the_same_type(execute):
     assert len(large) == 64 << 20
 
 
+@pytest.mark.seam
 def test_equal_keys_meet_whatever_their_type_or_sender(execute):
     keys = [key for n in range(30) for key in (n, float(n), Decimal(n), np.int64(n))] + [True]
     topology = Topology("keys")
@@ -110,6 +112,7 @@ def test_equal_keys_meet_whatever_their_type_or_sender(execute):
     assert len(places) == 30 and {place.index for place in places} == {0, 1}
 
 
+@pytest.mark.seam
 def test_word_count_equals_a_counter(execute, tmp_path):
     class Count(Bolt):
         outputs = ["word", "count"]

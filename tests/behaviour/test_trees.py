@@ -43,6 +43,7 @@ def fail_once(chosen):
 
 
 @pytest.mark.parametrize("spout", [Tracked, ReplaysItself])
+@pytest.mark.seam
 def test_a_failure_far_down_replays_only_its_own_tree(execute, spout):
     topology = Topology("trees")
     source = topology.spout("source", spout(50))

@@ -263,7 +263,7 @@ def test_windows_close_though_a_task_has_no_log_and_files_are_rotated_away(tmp_p
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["rename", pytest.param("truncate", marks=pytest.mark.long)])
 def test_a_log_rotated_20_times_while_real_tasks_are_killed(cluster, tmp_path, how):
     log, out = Log(tmp_path / "app.log"), tmp_path / "out.txt"

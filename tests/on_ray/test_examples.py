@@ -23,6 +23,7 @@ def example(monkeypatch, capsys):
     return run
 
 
+@pytest.mark.long
 def test_alerts(example):
     assert example("alerts") == [
         "2026-01-01 09:04:30 '/checkout': 33% errors",
@@ -31,6 +32,7 @@ def test_alerts(example):
     ]
 
 
+@pytest.mark.long
 def test_payments(example):
     unpaid = sorted([7, *range(0, 100, 10)])
     paid = sum(10 + n for n in range(100) if n not in unpaid)
@@ -45,6 +47,7 @@ def test_sessions(example):
     ]
 
 
+@pytest.mark.long
 def test_trending(example):
     printed = example("trending")
     assert "00:05 rain (300)" in printed and "00:13 hail (180) wind (120)" in printed

@@ -58,6 +58,7 @@ def expect_the_last_of(page):
 
 
 @pytest.mark.parametrize("server_stops", [False, True])
+@pytest.mark.long
 def test_a_tab_that_was_hidden_learns_how_the_run_ended(page, run, server_stops):
     with contextlib.ExitStack() as stack:
         show(page, stack.enter_context(server()))
@@ -71,6 +72,7 @@ def test_a_tab_that_was_hidden_learns_how_the_run_ended(page, run, server_stops)
         expect(button(page, "Remove…")).to_be_disabled()
 
 
+@pytest.mark.long
 def test_a_server_that_is_stopped_is_no_fault_and_vouches_for_no_state(page, run):
     with server(None, *free_ports(1)) as port:
         show(page, port)
@@ -187,6 +189,7 @@ def test_every_handle_and_the_page_learn_how_another_ended_the_run(cluster, page
 
 @pytest.mark.ray
 @pytest.mark.parametrize("how", ["Ctrl-C", pytest.param("button", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_rainband_run_and_its_page_both_report_a_drain(page, tmp_path, how):
     (port,) = free_ports(1)
     source = "from operated import summing\ntopology = summing('sums', tasks=1)"

@@ -99,7 +99,7 @@ def test_twenty_tasks_run_and_a_local_shuffle_stays_on_its_node():
     assert all(slots[sender].node == slots[receiver].node for sender, receiver in rows)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_ray_calls_do_not_grow_with_the_tuples(tmp_path):
     def spy(bolt):
         from ray.actor import ActorHandle
@@ -141,7 +141,7 @@ def test_killed_spouts_and_bolts_come_back_and_nothing_is_lost(cluster):
     assert result.restarts == {"source": 1, "slow": 2} and seen == set(range(max(seen) + 1))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_tuple_that_always_kills_its_process_ends_the_run():
     topology, source = numbers(10, max_restarts=2)
     topology.bolt("victim", Do(lambda b, t: t.n == 7 and os._exit(1)), inputs=source)
@@ -149,7 +149,7 @@ def test_a_tuple_that_always_kills_its_process_ends_the_run():
         run(topology)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_bolt_that_holds_the_interpreter_is_left_alone_until_its_timeout(tmp_path):
     def hold_the_gil(seconds):
         import ctypes

@@ -73,8 +73,8 @@ def test_a_replacement_is_checked_first_and_carries_the_state_on(cluster):
         attach("a/b")
 
 
-@pytest.mark.parametrize("heirs", ["same", pytest.param("other", marks=pytest.mark.long)])
-@pytest.mark.slow
+@pytest.mark.parametrize("heirs", ["same", "other"])
+@pytest.mark.long
 def test_a_failed_replacement_leaves_the_checkpoints_as_they_were(tmp_path, heirs):
     with submit(summing("kept", checkpoints=tmp_path / "same")) as handle:
         until(lambda: exact_count(handle) > 10)
@@ -109,7 +109,7 @@ def test_one_that_failed_says_why_and_is_mended_without_loss():
         handle.kill()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_under_tuple_trees_a_replacement_goes_on_from_the_positions(tmp_path):
     def copying():
         topology = Topology("copy")
@@ -170,7 +170,7 @@ def test_any_stream_can_be_watched_through_a_restart(cluster):
     assert all(tup.n % 2 == 0 for tup in live)  # and it ends with the topology
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_watcher_that_reads_nothing_holds_nothing_up():
     topology = Topology("flood")
     source = topology.spout("ticker", Ticker(pause=0, key=lambda n: "x" * 1000))
@@ -181,7 +181,7 @@ def test_a_watcher_that_reads_nothing_holds_nothing_up():
 
 
 @pytest.mark.parametrize("cause", ["slow", pytest.param("hot_key", marks=pytest.mark.long)])
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_status_names_the_cause_in_a_chain_of_four(cause):
     def step(seconds):
         return Do(lambda bolt, tup: (time.sleep(seconds), bolt.emit(tup)), ["n", "key"])

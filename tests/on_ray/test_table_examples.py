@@ -59,7 +59,7 @@ def answer(query):
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_revenue_reaches_postgres_whole_although_a_task_is_killed(
     load, cluster, postgres, tmp_path
 ):

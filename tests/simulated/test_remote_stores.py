@@ -93,6 +93,7 @@ def test_a_lost_reply_to_a_manifest_on_s3_does_not_stop_checkpoints(relay):
     finish("s3://bucket/lost", relay.options)
 
 
+@pytest.mark.long
 def test_no_commit_waits_for_deletes_on_s3_and_parts_are_read_together(relay):
     allowed, held = threading.Event(), []
 

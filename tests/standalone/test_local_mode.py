@@ -113,7 +113,7 @@ def flowing(home, environment):
         driver.communicate()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_sigterm_drains_beside_another_local_run(flowing, home, cluster):
     other = Topology("other")
     other.spout("source", Quiet())

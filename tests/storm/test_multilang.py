@@ -97,6 +97,7 @@ def test_a_child_that_acks_on_ticks_is_waited_for(guarantee):
     assert values(simulate(topology, collect=[shell]), shell) == list(range(300))
 
 
+@pytest.mark.seam
 def test_storms_javascript_client_counts_words(execute, node):
     topology = Topology("test")
     lines = topology.spout("lines", ShellSpout(node("Sentences"), outputs=["line"], finite=True))
@@ -270,7 +271,7 @@ def test_messages_may_be_cut_anywhere():
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_child_outlives_its_task_or_holds_up_a_rollback_or_a_stop(cluster, tmp_path):
     options = {"outputs": ["n"], "timeout": 600}
     folders = {name: tmp_path / name for name in ("bolt", "spout")}

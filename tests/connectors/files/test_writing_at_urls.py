@@ -19,7 +19,7 @@ def written(system, folder):
     return sorted(line for name in names for line in system.cat_file(name).decode().split())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_request_to_s3_may_fail_and_a_recovery_lists_only_what_is_staged(relay, tmp_path):
     tries = {}
 

@@ -26,6 +26,7 @@ def broker(tmp_path):
         yield started
 
 
+@pytest.mark.long
 def test_a_spout_is_not_held_up_by_offsets_that_wait_for_a_frozen_broker(broker, caplog):
     topic, before = broker.topic(), set(threading.enumerate())
     topology, stream = reading(Watched(broker.address, topic, group=topic, connect_timeout=3))
@@ -45,6 +46,7 @@ def test_a_spout_is_not_held_up_by_offsets_that_wait_for_a_frozen_broker(broker,
         advance(sim, lambda: broker.offsets(topic) == {0: 2})
 
 
+@pytest.mark.long
 def test_a_broker_dies_under_a_commit_and_under_an_idle_spout(broker, monkeypatch):
     """The sink writes each record once; the spout is not idle, and its status says why.
 

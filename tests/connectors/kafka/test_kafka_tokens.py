@@ -47,6 +47,7 @@ def config(monkeypatch):
     return OAUTH | {"oauth_cb": Issuer()}
 
 
+@pytest.mark.long
 def test_a_failed_refresh_is_only_a_warning(broker, config, caplog):
     topic = broker.topic()
     topology, stream = reading(KafkaSpout(broker.login_address, topic, config=config))
