@@ -5,6 +5,8 @@ from .components.asynchronous import AsyncBolt
 from .components.base import Bolt, Spout
 from .components.batch import Batch, BatchBolt
 from .components.chain_spout import ChainSpout
+from .components.containers.long_list import LongList
+from .components.containers.schedule import Schedule
 from .components.grouping import Grouping
 from .components.list_spout import ListSpout
 from .components.retry import Retry
@@ -28,7 +30,9 @@ __all__ = [
     "EmitError",
     "Grouping",
     "ListSpout",
+    "LongList",
     "Retry",
+    "Schedule",
     "Session",
     "Sink",
     "Sliding",

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from .components import validation
 from .components.base import Bolt, Component, Spout
 from .components.retry import Retry
-from .components.stateful import Sink
+from .components.stateful import Sink, StatefulBolt
 from .core import checks
 from .core.errors import TopologyError
 from .core.graph import (
@@ -53,6 +53,11 @@ class Topology:
         reset_watermarks: the names of steps whose saved watermarks are forgotten when the run
             starts, with those of all later steps. Positions and state are kept.
         storage_options: what fsspec needs to open those URLs.
+        shared_checkpoints: whether every node reaches `checkpoints`, so that each task can write
+            there itself. By default a URL counts as shared, and a path does not.
+        state_memory: how many bytes of its state each task keeps in memory. The rest is on its
+            node's disk. By default, all of it is in memory.
+        state_folder: the folder on each node for that. By default, the temporary folder.
         message_timeout: how long a bolt with `auto_ack = False` may hold a tuple while idle.
         max_pending: how many unacked tuples each spout task may have.
         max_replays: how often a failed tuple is replayed before it is an error of its spout.
@@ -75,6 +80,9 @@ class Topology:
         drop_state: Iterable[str] = (),
         reset_watermarks: Iterable[str] = (),
         storage_options: Mapping[str, Any] | None = None,
+        shared_checkpoints: bool | None = None,
+        state_memory: int | None = None,
+        state_folder: Location | None = None,
         message_timeout: Duration = 30,
         max_pending: int = 20_000,
         max_replays: int = 10,
@@ -92,11 +100,19 @@ class Topology:
             raise TopologyError(f"ports must be like range(6700, 6800), not {ports!r}.")
         if not isinstance(storage_options or {}, Mapping):
             raise TopologyError("storage_options must be a dict of fsspec's arguments.")
+        if not isinstance(shared_checkpoints, bool | None):
+            raise TopologyError(f"shared_checkpoints is True or False, not {shared_checkpoints!r}.")
+        if shared_checkpoints and checkpoints is None:
+            raise TopologyError("shared_checkpoints=True needs checkpoints=, the folder to share.")
+        folder = None if state_folder is None else checks.location("state_folder", state_folder)
+        if folder and "://" in folder:
+            raise TopologyError("state_folder must be a path on each node's own disk, not a URL.")
         self._storage = Storage(
             None if checkpoints is None else checks.location("checkpoints", checkpoints),
             None if restore_from is None else checks.location("restore_from", restore_from),
             _names(drop_state),
             dict(storage_options or {}),
+            shared=shared_checkpoints,
         )
         if checkpoint_interval is not None:
             checkpoint_interval = seconds("checkpoint_interval", checkpoint_interval)
@@ -112,6 +128,8 @@ class Topology:
             ports=ports,
             encrypt=bool(encrypt),
             reset_watermarks=_names(reset_watermarks),
+            state_memory=checks.state_memory(state_memory),
+            state_folder=folder,
         )
         self._steps: dict[str, Step] = {}
         self._code: dict[str, StepSource] = {}
@@ -176,6 +194,7 @@ class Topology:
         tick: Duration | None = None,
         retries: int | Retry = 0,
         timeout: Duration | None = None,
+        state_memory: int | None = None,
         event_time: str | None = None,
         time_unit: TimeUnit = "s",
         lag: Duration = 0,
@@ -200,6 +219,8 @@ class Topology:
             retries: how many more times `process` is tried after an exception, or a `Retry`.
             timeout: how long a call may last. Past it, the task is killed and replaced; an async
                 call is cancelled instead.
+            state_memory: for a `StatefulBolt`, how many bytes of its state each task keeps in
+                memory. By default, as many as the topology says.
             event_time: as in `spout`.
             time_unit: as in `spout`.
             lag: as in `spout`.
@@ -219,12 +240,15 @@ class Topology:
         validation.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
         streams = validation.streams(name, bolt)
         self._refuse_second_writer(name, bolt)
+        if state_memory is not None and not isinstance(bolt, StatefulBolt):
+            raise TopologyError(f"{name!r} is no StatefulBolt, so leave state_memory= out.")
         return self._add(
             name,
             bolt,
             retries if isinstance(retries, Retry) else Retry(retries),
             tasks,
             inputs=subscriptions,
+            state_memory=checks.state_memory(state_memory),
             demand=checks.demand(cpus, gpus, memory, resources, labels),
             tick=None if tick is None else seconds("tick", tick),
             timeout=None if timeout is None else seconds("timeout", timeout),
@@ -297,6 +321,11 @@ class Topology:
         """Notes the steps that were added for another, and whether the user named that one."""
         self._helpers[name] = helpers
         self._steps[name] = replace(self._steps[name], named=named)
+
+    def _bound_state(self, name: str, state_memory: int | None) -> None:
+        """Gives `state_memory` to a fluent step, and to those that were added for its sake."""
+        for one in (name, *self._helpers.get(name, ())):
+            self._steps[one] = replace(self._steps[one], state_memory=state_memory)
 
     def _known_key(self, stream: Stream) -> tuple[str, ...]:
         return routing.known_key(self._graph(), self._code, stream.component, stream.name)

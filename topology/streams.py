@@ -38,6 +38,7 @@ class Groupable:
         every: Duration | None = None,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
         **aggregates: Aggregate,
     ) -> "Stream":
         """Aggregates each key's tuples, and emits a row for each key at the end of input.
@@ -49,6 +50,7 @@ class Groupable:
             every: if given, the keys that have changed are emitted this often instead.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
             **aggregates: the result's fields after the key, such as `n=agg.count()`.
 
         Examples:
@@ -59,7 +61,9 @@ class Groupable:
             >>> sorted(simulate(topology, collect=[totals])[totals])
             [Tuple(shop='a', total=3), Tuple(shop='b', total=5)]
         """
-        return cast(Stream, keyed.aggregate(self, aggregates, every, name, tasks))
+        aggregates, state_memory = adding.results_and_memory(aggregates, state_memory)
+        added = adding.bounded(state_memory, keyed.aggregate, self, aggregates, every, name, tasks)
+        return cast(Stream, added)
 
     def window(self, window: WindowKind, allowed_lateness: Duration | None = None) -> "Windowed":
         """Cuts each key's tuples into windows. Follow it with `aggregate` or `apply`.
@@ -102,7 +106,9 @@ class Groupable:
         """
         return Framed(self, keyed.frame(self, rows, within))
 
-    def in_order(self, *, name: str | None = None, tasks: int | None = None) -> "Stream":
+    def in_order(
+        self, *, name: str | None = None, tasks: int | None = None, state_memory: int | None = None
+    ) -> "Stream":
         """Emits each key's tuples in order of event time, once the watermark has passed them.
 
         Late tuples go to the result's stream `["late"]`.
@@ -110,6 +116,7 @@ class Groupable:
         Args:
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -118,7 +125,8 @@ class Groupable:
             >>> [row.at for row in simulate(topology, collect=[ordered])[ordered]]
             [1, 2, 3]
         """
-        return cast(Stream, keyed.in_order(self, name, tasks))
+        added = adding.bounded(state_memory, keyed.in_order, self, name, tasks)
+        return cast(Stream, added)
 
     def top(
         self,
@@ -128,6 +136,7 @@ class Groupable:
         ascending: bool = False,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> "Table":
         """Makes a table of each group's first rows, with a last field `rank` that counts from 1.
 
@@ -140,6 +149,7 @@ class Groupable:
             ascending: whether the least comes first. By default, the greatest does.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -148,7 +158,8 @@ class Groupable:
             >>> simulate(topology, collect=[best]).table(best)
             [Tuple(player='b', score=9, rank=1), Tuple(player='c', score=5, rank=2)]
         """
-        return cast(Table, keyed.top(self, n, by, ascending, name, tasks))
+        added = adding.bounded(state_memory, keyed.top, self, n, by, ascending, name, tasks)
+        return cast(Table, added)
 
     def into(self, sink: Bolt, *, name: str | None = None, tasks: int = 1) -> "Stream":
         """Sends the tuples to a sink, or to any other bolt. Returns that bolt's default stream.
@@ -386,6 +397,7 @@ class Stream(Groupable):
         within: Duration | None = None,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> "Stream":
         """Keeps the first tuple of each key, and drops its repeats.
 
@@ -395,6 +407,7 @@ class Stream(Groupable):
                 it and otherwise by the clock. By default, no key ever is.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -403,7 +416,8 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[once])[once]
             [Tuple(id=7, at=0), Tuple(id=7, at=90)]
         """
-        return cast(Stream, keyed.distinct(self, fields, within, name, tasks))
+        added = adding.bounded(state_memory, keyed.distinct, self, fields, within, name, tasks)
+        return cast(Stream, added)
 
     def to_table(
         self,
@@ -412,6 +426,7 @@ class Stream(Groupable):
         deleted: str | Callable[[Tuple], object] | None = None,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> "Table":
         """Makes a table, in which each tuple replaces the row of its key.
 
@@ -421,6 +436,7 @@ class Stream(Groupable):
             deleted: a field, or a function of the tuple, that is true if it removes the row.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -430,7 +446,8 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[people]).table(people)
             [Tuple(id=1, who='Anna', gone=False)]
         """
-        return cast(Table, keyed.to_table(self, key, deleted, name, tasks))
+        added = adding.bounded(state_memory, keyed.to_table, self, key, deleted, name, tasks)
+        return cast(Table, added)
 
     def union(
         self, *others: "Stream", name: str | None = None, tasks: int | None = None
@@ -522,6 +539,7 @@ class Stream(Groupable):
         suffix: str = "_right",
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> Self:
         """Pairs each tuple with those of another stream that have its key, or joins two tables.
 
@@ -538,6 +556,7 @@ class Stream(Groupable):
             suffix: is added to the name of a right field that the left side has too.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the left side's step.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -550,7 +569,10 @@ class Stream(Groupable):
             [Tuple(id=7, at=100, at_right=130)]
         """
         sides = joining.sides_of(self, _stream("join", other), on, suffix)
-        return cast(Self, joining.join(self, other, sides, within, how, name, tasks))
+        added = adding.bounded(
+            state_memory, joining.join, self, other, sides, within, how, name, tasks
+        )
+        return cast(Self, added)
 
     def join_asof(
         self,
@@ -562,6 +584,7 @@ class Stream(Groupable):
         allowed_lateness: Duration | None = None,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> "Stream":
         """Adds to each tuple the other side's latest version at or before the tuple's event time.
 
@@ -577,6 +600,7 @@ class Stream(Groupable):
                 as late as could still count in a later window that has `allowed_lateness=`.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the left side's step.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -590,7 +614,9 @@ class Stream(Groupable):
             [(15, 0.9), (25, 0.8)]
         """
         sides = joining.sides_of(self, _stream("join_asof", other), on, suffix)
-        joined = joining.join_asof(self, other, sides, how, allowed_lateness, name, tasks)
+        joined = adding.bounded(
+            state_memory, joining.join_asof, self, other, sides, how, allowed_lateness, name, tasks
+        )
         return cast(Stream, joined)
 
     def lookup(
@@ -602,6 +628,7 @@ class Stream(Groupable):
         suffix: str = "_right",
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> "Stream":
         """Adds to each tuple the other side's current row. It needs no event time.
 
@@ -614,6 +641,7 @@ class Stream(Groupable):
             suffix: is added to the name of a right field that the left side has too.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the left side's step.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -624,7 +652,8 @@ class Stream(Groupable):
             [Tuple(customer=1, id=1, who='Ann'), Tuple(customer=2, id=None, who=None)]
         """
         sides = joining.sides_of(self, _stream("lookup", other), on, suffix)
-        return cast(Stream, joining.lookup(self, other, sides, how, name, tasks))
+        added = adding.bounded(state_memory, joining.lookup, self, other, sides, how, name, tasks)
+        return cast(Stream, added)
 
     def _key(self, fields: tuple[str, ...], method: str = "by") -> tuple[str, ...]:
         if not fields:
@@ -718,7 +747,12 @@ class Framed(_Unfinished):
         self._bounds = bounds
 
     def aggregate(
-        self, *, name: str | None = None, tasks: int | None = None, **aggregates: Aggregate
+        self,
+        *,
+        name: str | None = None,
+        tasks: int | None = None,
+        state_memory: int | None = None,
+        **aggregates: Aggregate,
     ) -> Stream:
         """Emits each tuple with aggregates of its frame, once the watermark has passed it.
 
@@ -727,6 +761,7 @@ class Framed(_Unfinished):
         Args:
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
             **aggregates: the fields to add, such as `n=agg.count()`.
 
         Examples:
@@ -738,7 +773,11 @@ class Framed(_Unfinished):
             [1, 2, 2]
         """
         self._finish()
-        return cast(Stream, keyed.rolling(self._source, self._bounds, aggregates, name, tasks))
+        aggregates, state_memory = adding.results_and_memory(aggregates, state_memory)
+        added = adding.bounded(
+            state_memory, keyed.rolling, self._source, self._bounds, aggregates, name, tasks
+        )
+        return cast(Stream, added)
 
 
 class Windowed(_Unfinished):
@@ -760,6 +799,7 @@ class Windowed(_Unfinished):
         every: Duration | None = None,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
         **aggregates: Aggregate,
     ) -> Stream:
         """Aggregates each key's tuples in each window, and emits a row when the window closes.
@@ -769,6 +809,7 @@ class Windowed(_Unfinished):
                 also emitted this often, by the clock.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
             **aggregates: the result's fields after the window's bounds, such as `n=agg.count()`.
 
         Examples:
@@ -782,7 +823,9 @@ class Windowed(_Unfinished):
         """
         self._finish()
         adding.refuse_reserved(name=name, tasks=tasks, every=every)
-        return self._add(Accumulators(self._stream.fields, aggregates), every, name, tasks)
+        aggregates, state_memory = adding.results_and_memory(aggregates, state_memory)
+        fold = Accumulators(self._stream.fields, aggregates)
+        return adding.bounded(state_memory, self._add, fold, every, name, tasks)
 
     def apply(
         self,
@@ -791,6 +834,7 @@ class Windowed(_Unfinished):
         outputs: Outputs,
         name: str | None = None,
         tasks: int | None = None,
+        state_memory: int | None = None,
     ) -> Stream:
         """Calls a function with all of a key's tuples in a window, when the window closes.
 
@@ -800,6 +844,7 @@ class Windowed(_Unfinished):
                 each row is that field's value.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
 
         Examples:
             >>> topology = Topology("example")
@@ -811,7 +856,7 @@ class Windowed(_Unfinished):
         """
         self._finish()
         fold = windows.applied(self._stream, fn, outputs, self._lateness)
-        return self._add(fold, None, name, tasks)
+        return adding.bounded(state_memory, self._add, fold, None, name, tasks)
 
     def _add(
         self, fold: Fold, every: Duration | None, name: str | None, tasks: int | None

@@ -1,8 +1,9 @@
 """Takes checkpoints, one round at a time.
 
 1. The coordinator sends `Checkpoint` to each spout, and the spout sends a barrier downstream.
-2. Each task answers `SnapshotTaken` once it has had a barrier from all its senders.
-3. With every snapshot in hand, the coordinator asks the store to `Save` them.
+2. Once a task has had a barrier from all its senders, it writes its parts to the store, and then
+   answers `SnapshotTaken`. After a few seconds, it is told to let the barrier `Overtake` its queue.
+3. With every snapshot in hand, the coordinator asks the store to `Save` the manifest.
 4. When the store has written the manifest, tasks get `Committed`: sinks commit their output, and
    spouts get their acks.
 
@@ -16,14 +17,16 @@ it counts as failed, but still commits if the store ever answers.
 """
 
 import math
+from collections.abc import Container
 from dataclasses import replace
 from enum import Enum, auto
 
-from rainband.topology.core.graph import Storage
+from rainband.topology.core.graph import Step, Storage
 
 from ..phases import Machine, transitions
-from ..protocol.messages import Checkpoint, Committed, SnapshotTaken
+from ..protocol.messages import Checkpoint, Committed, Overtake, SnapshotTaken
 from ..status.tasks import CheckpointStatus
+from ..store import queues
 from ..store.folders import show
 from ..store.manifest import Manifest
 from ..store.requests import Save, Snapshot, Stored, StoreFailed
@@ -35,6 +38,7 @@ from .storage import StoreClient
 INTERVAL = 1.0
 PAUSE_SHARE = 0.1  # the most of a task's time that snapshots take, unless the user set the interval
 BARRIER_TIMES_KEPT = 10
+OVERTAKE_AFTER = 3.0
 
 
 class Purpose(Enum):
@@ -84,6 +88,8 @@ class Round(Machine[RoundPhase, RoundTrigger]):
         self.version = version
         self.began = now
         self.pauses = pauses  # the spouts emit nothing after their barrier, until a `Release`
+        self.resized: set[str] = set()  # the steps that will then get other task counts
+        self.is_hurried = False
         self.snapshots: dict[int, SnapshotTaken] = {}
 
 
@@ -123,6 +129,22 @@ class Checkpoints:
         done = taking.snapshots.keys()
         reached = (step for step in graph.steps.values() if graph.senders(step.name) <= done)
         return {task: text for step in reached for task in step.tasks if task not in done}
+
+    def hurry(self, now: float) -> None:
+        """Has a barrier that has waited overtake the queues. A savepoint must hold no tuples."""
+        taking, graph = self.round, self._roster.graph
+        if not taking or taking.phase is not _P.ALIGNING or now - taking.since < OVERTAKE_AFTER:
+            return
+        if graph.checkpointed and not taking.is_hurried and taking.purpose is not Purpose.SAVEPOINT:
+            taking.is_hurried, affected = True, graph.from_steps(taking.resized)
+            for name, step in graph.steps.items():
+                if name not in affected or queues.can_move(step):
+                    self.overtake(step, Overtake(taking.number, name in taking.resized))
+
+    def overtake(self, step: Step, command: Overtake) -> None:
+        if queues.may_overtake(self._roster.graph, step):
+            for record in self._roster.of(step.name):
+                self._roster.send(record, command)
 
     def stamp(self, now: float) -> int:
         """Returns a number that no checkpoint or incarnation has had, in this run or any before."""
@@ -168,7 +190,11 @@ class Checkpoints:
                 name: [taking.snapshots[task].snapshot for task in step.tasks]
                 for name, step in roster.graph.steps.items()
             }
-            self._store.ask(Save(taking.number, steps), now)
+            behind = (name for name, some in steps.items() if any(map(_has_queued, some)))
+            reads = {
+                name: queues.reads_of(roster.graph, roster.graph.steps[name]) for name in behind
+            }
+            self._store.ask(Save(taking.number, steps, reads), now)
 
     def abandon(self, now: float) -> None:
         if self.round and self.round.offer(_T.FAULT, now):
@@ -189,10 +215,11 @@ class Checkpoints:
             if taken:
                 taken.move(_T.STORE_FAILED, now)
         else:
+            before = self.manifest.sizes if self.manifest else {}
             self._adopt(reply.manifest)
             if taken:
                 taken.move(_T.STORED, now)
-                self._commit(taken, reply.manifest, now)
+                self._commit(taken, reply.manifest, before, now)
         return taken
 
     def restored(self, seconds: float, now: float, *, resumed: bool, first: bool) -> None:
@@ -218,14 +245,17 @@ class Checkpoints:
         unsaved = any(step.rewinds and step.name not in positioned for step in graph.steps.values())
         self.first_is_needed = unsaved and (graph.checkpointed or self.lasting)
 
-    def _commit(self, taken: Round, manifest: Manifest, now: float) -> None:
-        """Step 4."""
+    def _commit(self, taken: Round, manifest: Manifest, before: Container[str], now: float) -> None:
+        """Step 4. `before` has the files of the checkpoint before."""
+        queued = sum(map(queues.queued_in, manifest.steps.values()))
         self._committed_at = now
         self._status = replace(
             self._status,
             completed=self._status.completed + 1,
             error=None,
-            bytes=sum(part.size for part in manifest.parts),
+            bytes=manifest.size,
+            written=sum(size for name, size in manifest.sizes.items() if name not in before),
+            queued=queued,
             seconds=now - taken.began,
             pause=max(snapshot.pause for snapshot in taken.snapshots.values()),
         )
@@ -236,7 +266,7 @@ class Checkpoints:
             step = record.step
             spout_listens = step.is_spout and (step.acks or step.hears_commits or not step.rewinds)
             if last or (checkpointed and (step.commits or spout_listens)):
-                self._roster.send(record, Committed(taken.number, last))
+                self._roster.send(record, Committed(taken.number, last, self.lasting or not queued))
             if last and record.life:
                 record.life.offer(LifeTrigger.LAST_COMMIT_SENT, now)
             if step.is_spout and taken.snapshots[record.id].made_progress:
@@ -245,3 +275,7 @@ class Checkpoints:
     def _interval(self) -> float:
         chosen = self._roster.graph.settings.checkpoint_interval
         return chosen or max(INTERVAL, self._status.pause / PAUSE_SHARE)
+
+
+def _has_queued(snapshot: Snapshot) -> bool:
+    return any(part.kind == "queued" for part in snapshot.files)

@@ -11,8 +11,9 @@ from rainband.topology.core.errors import TopologyError, TopologyFailed
 from rainband.topology.core.graph import Program
 
 from ..protocol import messages
-from ..protocol.messages import Drain, Gap, Go, Release, SetActive
+from ..protocol.messages import Drain, Gap, Go, Overtake, Release, SetActive
 from ..status.result import Outcome, State, Status
+from ..store import queues
 from ..store.folders import show
 from ..store.requests import (
     PATIENCE,
@@ -42,6 +43,7 @@ from .stopping import EndOfInput, Stopping
 from .storage import StoreClient
 
 MAX_WAITING = 64  # queries, savepoints and rebalances together
+HURRY_SHARE = 0.2  # for this last part of `drain_timeout`, the drain may overtake the queues
 STALL = 1.5  # a longer gap between two ticks means that the coordinator itself was held up
 
 # The notices that only move a life to its next phase.
@@ -73,6 +75,8 @@ class Coordinator:
         self._stopping: Stopping | None = None
         self._active = True  # the user has not paused the spouts
         self._drain_deadline: float | None = None  # None unless the run is draining
+        self._hurried_version = 0  # of the assignment under which the drain was last hurried
+        self._outlasts = program.storage.location is not None or program.storage.handed_on
         self._now = self._last_tick = self._unsure_until = self._last_bound = -math.inf
         self.outcome: Outcome | None = None
 
@@ -169,6 +173,7 @@ class Coordinator:
         if self._end_of_input.is_reached():
             exporting = self._requests.is_exporting
             if not exporting and (state := self._end_of_input.conclude(recovery.version, now)):
+                self._tell_of_queues()
                 self._stop(state)
         elif checkpoints.busy:
             pass
@@ -290,6 +295,9 @@ class Coordinator:
     def _take_notice(self, record: TaskRecord, life: Life, notice: messages.Notice) -> None:
         now = self._now
         match notice:
+            case messages.Failed(error=error, of_store=True):
+                refusal = TopologyError if self.started_at is None else TopologyFailed
+                self._stop("failed", refusal(error.reason))
             case messages.Failed(error=error):
                 self._stop("failed", error)
             case _ if trigger := _TRIGGERS.get(type(notice)):
@@ -339,7 +347,35 @@ class Coordinator:
         for record in list(self.roster.lives.values()):
             self._check_life(record)
         self._check_store()
+        self.checkpoints.hurry(now)
+        self._hurry_drain()
         return self._requests.check_deadlines(now)
+
+    def _hurry_drain(self) -> None:
+        """Has the queued tuples left in the last checkpoint, since the drain would fail soon."""
+        graph, deadline = self.roster.graph, self._drain_deadline
+        if deadline is None or deadline - self._now > HURRY_SHARE * self._settings.drain_timeout:
+            return
+        rewinds = all(step.rewinds for step in graph.steps.values() if step.is_spout)
+        is_due = self.recovery.stable and self._hurried_version != self.recovery.version
+        if is_due and graph.checkpointed and (self._outlasts or rewinds) and not self._stopping:
+            self._hurried_version = self.recovery.version
+            for step in graph.steps.values():
+                self.checkpoints.overtake(step, Overtake(None))
+
+    def _tell_of_queues(self) -> None:
+        manifest = self.checkpoints.manifest
+        fate = (
+            "A run that resumes from it" if self._outlasts else "It ends with the run, so nothing"
+        )
+        for name, saved in manifest.steps.items() if manifest else ():
+            if count := queues.queued_in(saved):
+                text = (
+                    f"The drain has left {count:,} queued tuple(s) in the last checkpoint. {fate} "
+                    "will process them. To wait for them, raise drain_timeout."
+                )
+                task = self.roster.graph.steps[name].tasks[0]
+                self.roster.out.append(Log(name, task, text, of_program=True))
 
     def _check_life(self, record: TaskRecord) -> None:
         if self._stopping or not (life := record.life):

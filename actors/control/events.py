@@ -4,12 +4,13 @@ On Ray, `Effects` carries out the instructions; in the simulator, `World` does. 
 number of one process of one task.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ..protocol.messages import Command, Drain, Notice, SetActive, TaskSpec
 from ..protocol.reports import Report
 from ..status.result import Outcome
+from ..store.folders import Files
 from ..store.requests import Export, Exported, Stored, StoreFailed, StoreRequest, Transferring
 from ..wire.assignment import Slot
 from .scheduler import Node
@@ -105,9 +106,12 @@ class Survey:
 
 @dataclass(frozen=True)
 class Launch:
+    """Starts a task. Whoever carries this out adds `store`, which opens the location."""
+
     life: int
     slot: Slot
     spec: TaskSpec
+    store: Callable[[], Files] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

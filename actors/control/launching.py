@@ -65,7 +65,7 @@ class Launcher:
     def _launch(self, record: TaskRecord, slot: Slot, now: float) -> None:
         life = self._roster.begin_life(record, slot, now)
         step, program = record.step, self._program
-        saves = step.stateful or step.commits or step.is_spout
+        saves = self._roster.graph.checkpointed or step.commits or step.is_spout
         spec = TaskSpec(
             self._roster.graph,
             record.id,

@@ -83,7 +83,7 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         self._store = store
         self._checkpoints = checkpoints
         self._began: float | None = None
-        self._incarnation = 0
+        self._incarnation = self._generation = 0
         self._verify: Verify | None = None  # the request of the current attempt at step 5
         self._unconfirmed: set[int] = set()
         self._sinks_waiting: dict[str, deque[tuple[TaskRecord, Refresh]]] = {}
@@ -151,7 +151,7 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
             self._open_all(now)
         elif isinstance(request, Claim | Load):
             self._resumed |= isinstance(request, Claim) and stored.manifest.checkpoint > 0
-            self.stored = stored
+            self.stored, self._generation = stored, stored.generation
             self.move(_T.LOADED, now)
             finished = resuming.finished_tasks(stored.manifest, self._roster.graph)
             for record in self._roster:
@@ -254,4 +254,5 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
             together=stored is not None,
             reopened=self.started_at is not None,
             resumed=self._resumed,
+            generation=self._generation,
         )

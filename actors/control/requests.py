@@ -115,6 +115,8 @@ class Requests:
         elif turn.offer(_T.ROUND_BEGUN, now):
             purpose = Purpose.RESCALE if rebalances else Purpose.SAVEPOINT
             turn.round = self._checkpoints.begin(purpose, version, now)
+            if isinstance(turn.question, Rebalance):
+                turn.round.resized = set(turn.question.tasks)
         return True
 
     def surveyed(self, nodes: Sequence[Node], now: float) -> None:
@@ -154,7 +156,7 @@ class Requests:
         if isinstance(reply, StoreFailed):
             return self._fail(reply.reason)
         turn.move(_T.EXPORT_SENT, now)
-        size = sum(map(len, reply.contents.values()))
+        size = reply.manifest.size
         self._export = show(turn.question.location)
         self._export_deadline = now + PATIENCE + transfer_allowance(size)
         return self._roster.out.append(Export(turn.question.location, reply))

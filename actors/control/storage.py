@@ -51,7 +51,7 @@ class StoreClient:
         assert request
         if isinstance(reply, StoreFailed):
             self._retry_at = now + RETRY_AFTER
-            self._note_failure(now)
+            self._note_failure(now - reply.blocked_for)
         else:
             self._failing_since = None
         return request

@@ -65,6 +65,7 @@ class Opening:
     together: bool  # every task is opening, so no sink is about to commit anything
     reopened: bool
     resumed: bool
+    generation: int  # of the run, which is in the names of its parts
 
     def parts(self, kind: PartKind) -> list[SavedPart]:
         return [part for part in self.saved if part.kind == kind]
@@ -105,16 +106,31 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Overtake:
+    """Has a barrier overtake the tuples in its way. With no `checkpoint`, a drain's end does too.
+
+    With `resizes`, the step is about to get another number of tasks.
+    """
+
+    checkpoint: int | None
+    resizes: bool = False
+
+
+@dataclass(frozen=True)
 class Release:
     """Lets a spout that a checkpoint has paused emit again."""
 
 
 @dataclass(frozen=True)
 class Committed:
-    """Says that a checkpoint is stored. The task answers the `last` one with `CommitApplied`."""
+    """Says that a checkpoint is stored. The task answers the `last` one with `CommitApplied`.
+
+    It is not `safe` if it holds queued tuples, and will end with the run.
+    """
 
     number: int
     last: bool
+    safe: bool = True
 
 
 @dataclass(frozen=True)
@@ -165,7 +181,7 @@ class Stop:
 
 Command = (
     Refresh | Halt | Go | Checkpoint | Release | Committed | Query | SetActive | Drain | MayEnd
-    | Request | Agreed | Stop
+    | Overtake | Request | Agreed | Stop
 )  # fmt: skip
 
 
@@ -275,6 +291,7 @@ class Response:
 @dataclass(frozen=True)
 class Failed:
     error: TopologyFailed
+    of_store: bool = False  # the checkpoint is to blame, and not the task
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ class Measures:
     backlog: float | None = None
     keys: int = 0  # in the task's state
     state_bytes: int = 0  # of its last snapshot
+    has_files: bool = False  # it has a folder on its node's disk
     hot_key: HotKey | None = None
     slowest: SlowestPartition | None = None
     far_ahead: str | None = None  # the partition that took the watermark far past the clock

@@ -20,13 +20,16 @@ from ..status.result import Outcome
 from ..store.requests import Export, Load, Save, StoreFailed, StoreRequest
 from ..store.store import Store
 from ..task.executor import TaskServices
+from ..task.parts.local import LocalFolder, sweep
 from ..task.runner import Runner
 from ..wire.frames import RunKey
 from .clock import EPOCH, Timeline, VirtualClock, virtual_sleep
 from .faults import FaultPlan, Faults
+from .files import SlowFiles
 from .network import Address, MemoryTransport, Network, Wires
 
 NODES = 3
+FAILED = "The store was failed by the simulation"
 ROOM = 32  # tasks of each step, for a rebalance
 
 
@@ -44,6 +47,8 @@ class SimulatedProcess:
             self.context,
             self.clock,
             self._tell,
+            lambda: SlowFiles(world.store.folder, self.clock, world.count_chunk),
+            LocalFolder(world.state_folder, f"{world.run_id}-{launch.slot.node}", spec.task),
             components=world.components,
             own_exceptions=(GreenletExit, KeyboardInterrupt),
         )
@@ -65,6 +70,7 @@ class SimulatedProcess:
             self._world.post(self.life, Heard(self.life, report, notices))
 
     def _report(self) -> None:
+        self.runner.check_progress()
         self._tell()
         self.clock.after(self._interval, self._report)
 
@@ -85,7 +91,8 @@ class World:
         self.network = Network(self._carry)
         key = RunKey(self._rng.randbytes(8), self._rng.randbytes(32))
         self.coordinator = Coordinator(program, key, seed, EPOCH)
-        self.store = Store(program.storage, secrets.token_hex(8), self.handle)
+        self.run_id, self.state_folder = secrets.token_hex(8), program.graph.settings.state_folder
+        self.store = Store(program.storage, self.run_id, self.handle)
         self.store_failures_due = 0
         self.replies: dict[int, events.Reply] = {}
         self.processes: dict[int, SimulatedProcess] = {}
@@ -116,6 +123,15 @@ class World:
             for life in list(self.processes):
                 self._kill(life)
         self.store.settle()
+        if self._graph.checkpointed:
+            sweep(self.state_folder, only=self.run_id)
+
+    def count_chunk(self) -> None:
+        """Counts a task's request to the store, and fails it if that is due."""
+        self._count_message()
+        if self.store_failures_due and self._rng.random() < 0.5:
+            self.store_failures_due -= 1
+            raise OSError(FAILED)
 
     def post(self, life: int, event: Event) -> None:
         """Sends an event to the coordinator."""
@@ -164,7 +180,7 @@ class World:
             self.post(0, self.store.export(request))
         elif self.store_failures_due and isinstance(request, Save | Load):
             self.store_failures_due -= 1
-            self.post(0, StoreFailed("The store was failed by the simulation", lasting=False))
+            self.post(0, StoreFailed(FAILED, lasting=False))
         else:
             self.post(0, self.store.perform(request))
 

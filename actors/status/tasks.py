@@ -63,6 +63,8 @@ class CheckpointStatus:
         resumed: whether the run began from a saved checkpoint.
         restore_seconds: the time from the last fault, or from the start, until tuples could flow.
         barrier_seconds: how long each of the last few barriers took to cross the topology.
+        written: the bytes of the last checkpoint that the one before did not have.
+        queued: how many tuples its barrier overtook, which it therefore holds.
     """
 
     location: str | None = None
@@ -76,3 +78,5 @@ class CheckpointStatus:
     resumed: bool = False
     restore_seconds: float = 0.0
     barrier_seconds: tuple[float, ...] = ()
+    written: int = 0
+    queued: int = 0

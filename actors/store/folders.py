@@ -14,23 +14,36 @@ from typing import IO, Any, Protocol, TypeVar
 from rainband.topology.core.storage_errors import is_passing
 
 from .manifest import StoreError
+from .requests import StoreFailed
 
 T = TypeVar("T")
 
 _IN_MEMORY = 64 << 10
+_UPLOAD_BLOCK = 8 << 20  # what an object store's client holds in memory
 _AT_ONCE = 10  # requests to an object store, which is as many connections as botocore keeps
 _CONDITIONAL = {"s3", "gcs", "abfs"}  # fsspec's protocols that can create a file only if it is new
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")  # S3's codes
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
-class Folder(Protocol):
+Write = Callable[[bytes], object]
+
+
+class Files(Protocol):
+    """What a task needs of the location. Several threads may use it at once."""
+
     shown: str  # the location for use in messages, without any password
+
+    def read(self, name: str, start: int = 0, size: int | None = None) -> bytes: ...
+
+    def writing(self, name: str) -> contextlib.AbstractContextManager[Write]:
+        """Writes a file in pieces, or writes it again. At the end it would survive a power cut."""
+
+
+class Folder(Files, Protocol):
     prompt: bool  # True if a failed call cannot still take effect later, as it may over a network
 
     def names(self) -> list[str]: ...
-
-    def read(self, name: str) -> bytes: ...
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """Writes the files, and returns once they would survive a power cut."""
@@ -51,6 +64,14 @@ def open_folder(location: str | None, options: Mapping[str, Any]) -> Folder:
     return Remote(location, options) if "://" in location else Local(location)
 
 
+def failure_of(error: Exception, *places: str | None) -> StoreFailed:
+    """Describes an error of any file system, each of which has exceptions of its own."""
+    if isinstance(error, StoreError):
+        return StoreFailed(str(error), lasting=True)
+    place = " or ".join(show(place) for place in places if place) or "The temporary folder"
+    return StoreFailed(f"{place}: {type(error).__name__}: {error}", lasting=False)
+
+
 def show(location: str) -> str:
     return (
         re.sub(r"://[^/]*@", "://", location).partition("?")[0] if "://" in location else location
@@ -65,31 +86,40 @@ class Embedded(Folder):
 
     def __init__(self) -> None:
         self._files: dict[str, IO[bytes]] = {}
+        self._lock = threading.Lock()
 
     def names(self) -> list[str]:
         return list(self._files)
 
-    def read(self, name: str) -> bytes:
-        self._files[name].seek(0)
-        return self._files[name].read()
+    def read(self, name: str, start: int = 0, size: int | None = None) -> bytes:
+        with self._lock:
+            if name not in self._files:
+                raise FileNotFoundError(name)
+            self._files[name].seek(start)
+            return self._files[name].read(-1 if size is None else size)
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Write]:
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY))
+            yield file.write
+            file.flush()
+            stack.pop_all()
+        self.remove([name])
+        self._files[name] = file
 
     def write(self, files: Mapping[str, bytes]) -> None:
         for name, data in files.items():
-            with contextlib.ExitStack() as stack:
-                file = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY))
-                if len(data) > _IN_MEMORY:
-                    file.rollover()
-                file.write(data)
-                file.flush()
-                stack.pop_all()
-            self._files[name] = file
+            with self.writing(name) as write:
+                write(data)
 
     def create(self, name: str, data: bytes) -> None:
         self.write({name: data})
 
     def remove(self, names: Collection[str]) -> None:
-        for name in names:
-            self._files.pop(name).close()
+        with self._lock:
+            for name in self._files.keys() & names:
+                self._files.pop(name).close()
 
     def __del__(self) -> None:
         self.remove(self.names())
@@ -107,9 +137,25 @@ class Local(Folder):
         except FileNotFoundError:
             return []
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, start: int = 0, size: int | None = None) -> bytes:
         with open(os.path.join(self._path, name), "rb") as file:
-            return file.read()
+            file.seek(start)
+            return file.read(size)
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Write]:
+        draft = _draft_of(name)  # so that an attempt which was given up on harms no later one
+        self._make(self._path)
+        try:
+            with open(os.path.join(self._path, draft), "xb") as file:
+                yield file.write
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(file.name, os.path.join(self._path, name))
+        except Exception:
+            self.remove([draft])
+            raise
+        _sync(self._path)
 
     def write(self, files: Mapping[str, bytes]) -> None:
         self._make(self._path)
@@ -189,9 +235,25 @@ class Remote(Folder):
         # For FTP, fsspec also gives an empty list if the server was busy, so that is checked.
         return self._list() or ([] if self._shared else self._list())
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, start: int = 0, size: int | None = None) -> bytes:
+        end = None if size is None else start + size
         with self._connection() as system:
-            return bytes(system.cat_file(self._path(name)))
+            return bytes(system.cat_file(self._path(name), start=start or None, end=end))
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Write]:
+        self.write({})
+        with self._connection() as system:
+            file = system.open(self._path(name), "wb", block_size=_UPLOAD_BLOCK)
+            try:
+                yield file.write
+                file.close()
+            except BaseException:
+                with contextlib.suppress(Exception):
+                    file.discard()
+                with contextlib.suppress(AttributeError):
+                    file.closed = True  # or it would be completed when it is collected
+                raise
 
     def write(self, files: Mapping[str, bytes]) -> None:
         with self._connection() as system:

@@ -6,21 +6,28 @@ manifest can be created only once, so two runs cannot both write the next.
 A run begins by claiming the location: it writes the next manifest under its own run id. The
 previous run then finds that number taken, and stops. The number of the claiming manifest is the new
 run's generation.
+
+Tasks write most parts themselves, before any manifest lists them. A part's name has the number of
+the last checkpoint that its task had begun. So a part is pruned only once a later checkpoint has
+left it out, and has not named it as one that is still being written.
 """
 
 import contextlib
+import math
+import re
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 
 from . import manifest as formats
 from .folders import Folder
-from .manifest import MANIFEST_NAME, PART_NAME, SAVEPOINT, Manifest, StoreError
+from .manifest import MANIFEST_NAME, PART_NAME, SAVEPOINT, SMALL_KINDS, Manifest, StoreError
 from .pruning import Pruner
 
 KEPT = 2
 MAX_RACES = 20
+_PART_OR_DRAFT = re.compile(rf"{PART_NAME.pattern}(\.\w+\.draft)?")
 
 
 class History:
@@ -32,6 +39,10 @@ class History:
         self._number = SAVEPOINT - 1  # of the newest manifest that was seen
         self._kept: deque[tuple[int, Manifest]] = deque(maxlen=KEPT)
         self._in_doubt = False  # True while a manifest whose write failed may still appear
+        self._horizon: float = 0  # the parts that are named for this checkpoint or later are spared
+        self._spared: tuple[str, ...] = ()  # so are those whose names begin with one of these
+        self._has_saved = False  # until then, the run before may yet be started again
+        self.pinned: Manifest | None = None  # a savepoint is being copied from it
 
     @property
     def current(self) -> Manifest:
@@ -59,8 +70,17 @@ class History:
         name = formats.manifest_name(number)
         return formats.decode(self.folder.read(name), self._where(name))
 
+    def missing(self, manifest: Manifest) -> str | None:
+        """Returns the path of a file that the manifest lists and the folder lacks, if any."""
+        names = {part.file for part in manifest.parts}
+        absent = names.difference(self.folder.names()) if names else names
+        return self._where(min(absent)) if absent else None
+
     def read_parts(self, manifest: Manifest) -> dict[str, bytes]:
-        checksums = {part.file: part.checksum for part in manifest.parts}
+        """Reads the small parts, and checks that the others are there."""
+        if missing := self.missing(manifest):
+            raise formats.damaged(missing, "it is missing")
+        checksums = {p.file: p.checksum for p in manifest.parts if p.kind in SMALL_KINDS}
 
         def read(name: str) -> bytes:
             try:
@@ -81,20 +101,42 @@ class History:
         self._kept.append((self._number, manifest))
         return max(_numbers(self.folder.names())) == self._number
 
+    def expect(self, checkpoint: int, spared: Collection[str]) -> None:
+        """Notes that every task has said which of its parts from before a checkpoint it wants."""
+        self._horizon, self._spared = checkpoint, tuple(spared)
+
     def commit(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
         try:
             self.folder.write({name: formats.wrap(payload) for name, payload in files.items()})
         except Exception:
-            with contextlib.suppress(Exception):
-                self.folder.remove(files)  # the disk may be full
+            self.give_up(manifest)
             raise
         try:
             self._append(manifest)
         except OSError:
             if self.folder.prompt:
                 self._catch_up()
-                self._prune(self.folder.names())
+                self.give_up(manifest)
             raise
+
+    def give_up(self, manifest: Manifest) -> None:
+        """Deletes what only a failed checkpoint needed, since the disk may be full.
+
+        Its segments stay, since their tasks will list them again.
+        """
+        with contextlib.suppress(Exception):
+            own = {part.file for part in manifest.parts if part.kind != "segment"}
+            if not self._in_doubt:
+                self.folder.remove(own - self._needed())
+            if self.folder.prompt:
+                self._prune(self.folder.names())
+
+    def prune_unfinished(self) -> None:
+        """Deletes the parts that tasks had begun for no checkpoint, once those tasks are gone."""
+        if self._horizon and not self._in_doubt:
+            self._horizon, self._spared = math.inf, ()
+            with contextlib.suppress(Exception):
+                self._prune(self.folder.names())
 
     def resolve_current(self) -> Manifest:
         """Returns the checkpoint to roll back to.
@@ -126,6 +168,7 @@ class History:
             raise StoreError(f"{self._where(min(missing))} was deleted while the topology ran.")
         self._kept.append((number, written))
         self._in_doubt = False
+        self._has_saved |= written.complete or written.checkpoint == self._horizon > 0
         self._prune(names)
 
     def _catch_up(self) -> None:
@@ -137,15 +180,22 @@ class History:
         if self._number != self._kept[-1][0]:
             self._kept.append((self._number, newest))
 
+    def _needed(self) -> set[str]:
+        manifests = [manifest for _, manifest in self._kept] + [self.pinned]
+        return {part.file for manifest in manifests if manifest for part in manifest.parts}
+
     def _prune(self, names: list[str]) -> None:
         """Deletes unneeded files, but not savepoints, newer runs' files or unknown files."""
-        needed = {part.file for _, manifest in self._kept for part in manifest.parts}
-        manifests, parts = [], []
+        needed, manifests, parts = self._needed(), [], []
         for name in names:
             if found := MANIFEST_NAME.match(name):  # or a draft of one
                 manifests += [name] * (SAVEPOINT < int(found[1]) < self._kept[0][0])
-            elif (found := PART_NAME.fullmatch(name)) and name not in needed:
-                parts += [name] * (SAVEPOINT < int(found[1]) <= self.generation)
+            elif name not in needed and (found := _PART_OR_DRAFT.fullmatch(name)):
+                generation, checkpoint = int(found[1]), int(found[2])
+                if generation != self.generation:
+                    parts += [name] * (self._has_saved and SAVEPOINT < generation < self.generation)
+                elif checkpoint < self._horizon and not name.startswith(self._spared):
+                    parts.append(name)
         self.pruner.delete(sorted(manifests), parts)
 
     def _refuse_orphans(self, names: list[str]) -> None:

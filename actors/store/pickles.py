@@ -7,34 +7,39 @@ Each pickle names the fields of a record's class once, before its first instance
 has those fields, the pickle loads at full speed. Otherwise it is loaded again by pickle's Python
 version, whose steps can be overridden to match each record's values to its fields by name.
 
-Checkpoints name `named_class`, `saved_fields` and `saved_code`, so these must keep their names and
-arguments.
+Checkpoints name `named_class`, `saved_fields`, `saved_code` and `saved_pages`, so these must keep
+their names and arguments.
 """
 
+import copy
 import importlib.util
 import io
 import marshal
 import pickle
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 from types import CodeType
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 import msgspec
 
+from rainband.topology.components.containers.long_list import LongList
 from rainband.topology.core import pickling
 
 from .records import ConstructedLayout, FilledLayout, Layout, layout_of
 
 Name = tuple[str, str]  # of a class: its module, and its name there
+Shelve = Callable[[LongList], list[int]]  # stores a list's pages apart, and returns their numbers
+Unshelve = Callable[[list[int], list[int]], LongList]  # takes the pages' numbers and sizes
 
 _SCALARS = {str, int, float, bool, bytes, type(None)}
 _PYTHON = "{}.{}".format(*sys.version_info)
 _STEPS: dict[int, Callable[[Any], None]] = pickle._Unpickler.dispatch  # by opcode
 # The function that msgspec pickles a Struct with, if that has keyword-only fields.
 _REBUILD_STRUCT = msgspec.defstruct("Keywords", ["a"], kw_only=True)(a=0).__reduce__()[0]
+_layout_of = lru_cache(maxsize=256)(layout_of)
 
 
 def named_class(module: str, name: str) -> type:
@@ -43,6 +48,10 @@ def named_class(module: str, name: str) -> type:
 
 def saved_fields(cls: type, kind: str, names: tuple[str, ...]) -> type:
     return cls
+
+
+def saved_pages(numbers: list[int], sizes: list[int]) -> LongList:
+    raise pickle.UnpicklingError("the pages of a list can be found only with its key")
 
 
 def saved_code(python: str, magic: bytes, code: bytes) -> Any:
@@ -64,27 +73,42 @@ class Pickles:
         short = {name: (name[0], name[1].rpartition(".")[2]) for name in classes}
         counts = Counter(short.values())
         self._by_short_name = {last: name for name, last in short.items() if counts[last] == 1}
+        self._loaded: dict[Name, Any] = {}
 
     def dumps(self, values: Iterable[Any]) -> bytes:
         """Pickles each value on its own, and joins the results."""
         file = io.BytesIO()
         for value in values:
-            pickler = _Pickler(file, protocol=5)
-            pickler.name_of, pickler.described = self._name_of, set()
-            # Pickle's memo of the objects seen is most of the work, and scalars need none.
-            pickler.fast = type(value) is list and _SCALARS.issuperset(map(type, value))
-            pickler.dump(value)
+            self.dump(value, file)
         return file.getvalue()
 
-    def loads(self, data: bytes) -> list[Any]:
-        file, values = io.BytesIO(data), []
-        while file.tell() < len(data):
-            values.append(self._load(file))
-        return values
+    def dump(self, value: Any, file: Any, shelve: Shelve | None = None) -> set[type]:
+        """Pickles a value to a file. Returns the classes that the pickle names."""
+        pickler = _Pickler(file, protocol=5)
+        pickler.name_of, pickler.described, pickler.shelve = self._name_of, set(), shelve
+        # Pickle's memo of the objects seen is most of the work, and scalars need none.
+        pickler.fast = type(value) is list and _SCALARS.issuperset(map(type, value))
+        pickler.dump(value)
+        return pickler.described
 
-    def _load(self, file: io.BytesIO) -> Any:
-        start, unpickler = file.tell(), _Unpickler(file)
-        unpickler.find, unpickler.namesake, unpickler.layouts = self._find, self._namesake, {}
+    def loads(self, data: bytes) -> list[Any]:
+        return list(self.load_all(io.BytesIO(data), len(data)))
+
+    def load_all(self, file: IO[bytes], end: int) -> Iterator[Any]:
+        while file.tell() < end:
+            yield self.load(file)
+
+    def is_current(self, data: bytes) -> bool:
+        """Whether a pickle loads, and its records' classes have the fields that they had."""
+        unpickler = self._unpickler(io.BytesIO(data), None)
+        try:
+            unpickler.load()
+        except Exception:
+            return False
+        return not unpickler.met_a_change()
+
+    def load(self, file: IO[bytes], unshelve: Unshelve | None = None) -> Any:
+        start, unpickler = file.tell(), self._unpickler(file, unshelve)
         try:
             value = unpickler.load()
             if not unpickler.met_a_change():
@@ -94,6 +118,12 @@ class Pickles:
                 raise
         file.seek(start)
         return _FittingUnpickler(file, unpickler).load()
+
+    def _unpickler(self, file: IO[bytes], unshelve: Unshelve | None) -> "_Unpickler":
+        unpickler = _Unpickler(file)
+        unpickler.find, unpickler.namesake, unpickler.layouts = self._find, self._namesake, {}
+        unpickler.unshelve = unshelve
+        return unpickler
 
     def _name_of(self, cls: type) -> Name | None:
         """Returns the name that a class has in the program, if a task cannot import it."""
@@ -113,7 +143,9 @@ class Pickles:
         namesakes = [key for key in self._classes if key[1] == name]
         if (module, name) in namesakes or len(namesakes) == 1:
             key = (module, name) if (module, name) in namesakes else namesakes[0]
-            return pickling.loads(self._classes[key])
+            if key not in self._loaded:
+                self._loaded[key] = pickling.loads(self._classes[key])
+            return self._loaded[key]
         for place in (module, self._home):
             found: Any = sys.modules.get(place) if place != "__main__" else None
             for part in name.split("."):
@@ -141,14 +173,18 @@ def _moved_class(module: str, name: str) -> type | None:
 class _Pickler(pickling.Pickler):
     name_of: Callable[[type], Name | None]
     described: set[type]
+    shelve: Shelve | None
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type):
-            if obj not in self.described and (layout := layout_of(obj)):
+            if obj not in self.described:
                 self.described.add(obj)  # so that the argument below is saved as any class is
-                return saved_fields, (obj, layout.kind, layout.names)
+                if layout := _layout_of(obj):
+                    return saved_fields, (obj, layout.kind, layout.names)
             if name := self.name_of(obj):
                 return named_class, name
+        if type(obj) is LongList and self.shelve:
+            return saved_pages, (self.shelve(obj), obj._sizes())
         if isinstance(obj, CodeType):
             return saved_code, (_PYTHON, importlib.util.MAGIC_NUMBER, marshal.dumps(obj))
         return super().reducer_override(obj) if callable(obj) else NotImplemented
@@ -158,6 +194,7 @@ class _Unpickler(pickling.Unpickler):
     find: Callable[[str, str], Any]
     namesake: Callable[[str, str], Any]
     layouts: dict[type, Layout]  # of the records' classes that the pickle has named
+    unshelve: Unshelve | None
 
     def find_class(self, module: str, name: str) -> Any:
         try:
@@ -171,6 +208,8 @@ class _Unpickler(pickling.Unpickler):
             return lambda module, name: _note_layout(layouts, find(module, name))
         if name == "_make_skeleton_class":  # cloudpickle's first step in loading a class's code
             return partial(_namesake_or_skeleton, layouts, self.namesake, found)
+        if found is saved_pages and self.unshelve:
+            return self.unshelve
         if found is saved_fields:
             return partial(_note_saved_fields, layouts)
         return _note_layout(layouts, found)
@@ -181,8 +220,8 @@ class _Unpickler(pickling.Unpickler):
 
 
 def _note_layout(layouts: dict[type, Layout], found: Any) -> Any:
-    if isinstance(found, type) and found not in layouts and (layout := layout_of(found)):
-        layouts[found] = layout
+    if isinstance(found, type) and found not in layouts and (layout := _layout_of(found)):
+        layouts[found] = copy.copy(layout)  # it will note the fields that this pickle has
     return found
 
 
@@ -207,7 +246,7 @@ class _FittingUnpickler(pickle._Unpickler):
 
     stack: list[Any]
 
-    def __init__(self, file: io.BytesIO, finder: _Unpickler) -> None:
+    def __init__(self, file: IO[bytes], finder: _Unpickler) -> None:
         super().__init__(file)
         self._finder, self._layouts = finder, finder.layouts
         self._empty: dict[int, tuple[FilledLayout, Any]] = {}  # records that await their state

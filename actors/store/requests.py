@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rainband.topology.core.graph import Graph, Step
 
-from .manifest import Manifest, PartKind
+from .manifest import Manifest, Part, PartKind
 
 PATIENCE = 120.0  # how long a store may block or keep failing before it is given up on
 SLOWEST_TRANSFER = 1 << 20  # bytes a second
@@ -17,51 +17,73 @@ def transfer_allowance(size: int) -> float:
 
 
 @dataclass(frozen=True)
+class StoreFailed:
+    reason: str
+    lasting: bool  # trying again will not help
+    blocked_for: float = 0.0  # seconds that a task had waited for the store
+
+
+@dataclass(frozen=True)
 class Snapshot:
-    """What one task adds to a checkpoint. A part that is None is unchanged since the last one."""
+    """What one task adds to a checkpoint.
+
+    `parts` are the small ones, and one that is None is unchanged since the last checkpoint. The
+    task has written the `files` itself, unless there is a `failure`. It is still writing those
+    whose names begin with one of `spared`, for a later checkpoint.
+    """
 
     parts: Mapping[PartKind, bytes | None] = field(default_factory=dict, repr=False)
     finished: bool = False
     foreign_key: str | None = None
+    files: Sequence[Part] = ()
+    spared: Sequence[str] = ()
+    failure: StoreFailed | None = None
 
 
 @dataclass(frozen=True)
 class SavedPart:
-    """A part of a checkpoint, saved by task `index` of the `tasks` that the step had then."""
+    """A part of a checkpoint, saved by task `index` of the `tasks` that the step had then.
+
+    A small part comes with its `data`. The task reads any other from its `file`.
+    """
 
     kind: PartKind
     index: int
     tasks: int
-    data: bytes = field(repr=False)
+    data: bytes = field(default=b"", repr=False)
     forget_watermark: bool = False
+    file: Part | None = None
 
 
 @dataclass(frozen=True)
 class Stored:
-    """The last checkpoint. `contents` has its parts by file name, if the request loads them."""
+    """The last checkpoint, and the generation of the run that has the location.
+
+    `contents` has the small parts by file name, if the request loads them.
+    """
 
     manifest: Manifest
     contents: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    generation: int = 0
 
     def parts_for(self, step: Step, index: int) -> Iterator[SavedPart]:
         """Yields the parts that a step's task starts from.
 
-        The task gets the state parts that overlap its range of key hashes, and every other part.
+        It gets the state of each task whose range of key hashes overlaps its own. It gets its own
+        queued tuples, or those of every task if their number has changed, and every other part.
         """
         if saved := self.manifest.steps.get(step.name):
             old, new = saved.tasks, len(step.tasks)
             for part in saved.parts:
                 starts_before_end = part.index * new < (index + 1) * old
                 ends_after_start = index * old < (part.index + 1) * new
-                if part.kind != "state" or (starts_before_end and ends_after_start):
-                    data = self.contents[part.file]
-                    yield SavedPart(part.kind, part.index, old, data, saved.forget_watermark)
-
-
-@dataclass(frozen=True)
-class StoreFailed:
-    reason: str
-    lasting: bool  # trying again will not help
+                divided = part.kind in ("state", "segment") or (
+                    part.kind == "queued" and old == new
+                )
+                if not divided or (starts_before_end and ends_after_start):
+                    data = self.contents.get(part.file, b"")
+                    file = None if part.file in self.contents else part
+                    yield SavedPart(part.kind, part.index, old, data, saved.forget_watermark, file)
 
 
 @dataclass(frozen=True)
@@ -85,7 +107,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Read:
-    """Loads the checkpoint that has just committed, for a savepoint."""
+    """Keeps the files of the checkpoint that has just committed, until it has been exported."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +121,7 @@ class Save:
 
     checkpoint: int
     steps: Mapping[str, Sequence[Snapshot]]
+    reads: Mapping[str, list[str]] = field(default_factory=dict)  # see `SavedStep`
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from rainband.topology.core.graph import Graph, Step
 
+from . import queues
 from .manifest import Manifest, PartKind, SavedStep, StoreError
 
 _WORDING = {"state": "state", "positions": "a spout's positions", "tokens": "a Sink's tokens"}
@@ -19,6 +20,15 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
         if name.startswith("__"):
             continue  # an internal step, which ran in the last run's driver
         lost = [part.kind for part in saved.parts if not (step and _uses(step, part.kind))]
+        if count := queues.queued_in(saved):
+            reason = queues.why_unreadable(saved, graph, step) if step else "it is gone"
+            lost += ["queued"] * bool(reason)
+            if reason and name not in drop:
+                raise StoreError(
+                    f"{where} holds {count:,} tuple(s) that the step {name!r} had yet to process, "
+                    f"but {reason}. Resume with its inputs as they were until it has caught up, "
+                    f"or pass drop_state=[{name!r}] to the Topology to throw those tuples away."
+                )
         if (valued := [kind for kind in lost if kind in _WORDING]) and name not in drop:
             now = "no longer has a use for that" if step else "is gone"
             raise StoreError(
@@ -28,12 +38,12 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
             )
         if step:
             parts = [part for part in saved.parts if part.kind not in lost]
-            # New code may divide the input differently. So unless all the step's tasks had
-            # finished, none counts as finished.
-            finished = [all(saved.finished)] * saved.tasks
+            # New code may divide the input differently. So unless all a spout's tasks had
+            # finished, none counts as finished. A bolt's differ only if some had queued tuples.
+            finished = [all(saved.finished)] * saved.tasks if step.is_spout else saved.finished
             foreign_key = saved.foreign_key if step.stateful else None
             forgets = saved.forget_watermark or name in reset
-            steps[name] = SavedStep(finished, foreign_key, parts, forgets)
+            steps[name] = SavedStep(finished, foreign_key, parts, forgets, saved.reads)
     _check_new_readers(manifest, graph, drop, where)
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
     if reason := cannot_rescale(adopted, graph):
@@ -41,8 +51,8 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
     finished_now = finished_tasks(adopted, graph)
     for name, saved in steps.items():
         step = graph.steps[name]
-        was_final = all(saved.finished) and (step.stateful or step.finishes)
-        if was_final and step.tasks[0] not in finished_now:
+        was_final = any(saved.finished) and (step.stateful or step.finishes)
+        if was_final and finished_now.isdisjoint(step.tasks):
             raise StoreError(
                 f"In {where}, {name!r} has reached the end of its input, so it cannot take a new "
                 "one. Give it another name, to start it empty."
@@ -96,7 +106,7 @@ def cannot_rescale(manifest: Manifest, graph: Graph) -> str | None:
                 f"{name!r} cannot go from {saved.tasks} to {len(step.tasks)} task(s). "
                 f"{not_keyed(step, saved.foreign_key)} Until then, keep tasks={saved.tasks}."
             )
-    return None
+    return queues.cannot_move(manifest, graph)
 
 
 def not_keyed(step: Step, foreign_key: str | None) -> str:
@@ -112,4 +122,5 @@ def not_keyed(step: Step, foreign_key: str | None) -> str:
 
 def _uses(step: Step, kind: PartKind) -> bool:
     uses = {"state": step.stateful, "positions": step.rewinds, "tokens": step.commits}
+    uses |= {"segment": step.stateful, "queued": not step.is_spout}
     return uses.get(kind, step.timing is not None or (step.is_spout and step.sends_partitions))

@@ -1,6 +1,7 @@
 """Carries out the coordinator's requests: claims a location, and saves and loads checkpoints."""
 
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,10 +9,10 @@ from msgspec.structs import replace
 from rainband.topology.core.graph import Graph, Storage
 
 from . import manifest as formats
-from .folders import open_folder, show
+from .copying import copy_checkpoint
+from .folders import Files, Folder, failure_of, open_folder
 from .history import MAX_RACES, History
 from .manifest import SAVEPOINT, Manifest, Part, SavedStep, StoreError
-from .pruning import Pruner
 from .requests import (
     SLOWEST_TRANSFER,
     Claim,
@@ -42,7 +43,8 @@ class Inheritance:
     another node may hold an earlier run's, and a replacement that failed may have left its own.
     """
 
-    stored: Stored
+    manifest: Manifest
+    source: Files
     overrules: bool = False
 
 
@@ -64,69 +66,79 @@ class Store:
         self._storage = storage
         self._run = run
         self._announce = announce
-        self._pruner: Pruner | None = None
+        self._claimed: History | None = None
+        self._in_use = threading.Lock()
+
+    @property
+    def folder(self) -> Folder:
+        """The location, once it is claimed."""
+        return self._history.folder
 
     def perform(self, request: StoreRequest) -> Stored | StoreFailed:
+        with self._in_use:
+            return self._perform(request)
+
+    def _perform(self, request: StoreRequest) -> Stored | StoreFailed:
         try:
             match request:
                 case Claim(graph=graph):
                     return self._claim(graph)
                 case Load():
-                    return self._load(self._history, self._history.resolve_current())
+                    return self._load(self._history.resolve_current())
                 case Read():
-                    return self._load(self._history, self._history.current)
+                    self._history.pinned = self._history.current
                 case Verify():
                     self._history.resolve_current()
-                case Save():
-                    self._save(request)
+                case Save() if failure := self._save(request):
+                    return failure
                 case Complete():
-                    self._commit(replace(self._history.current, complete=True), {})
+                    self._history.commit(replace(self._history.current, complete=True), {})
                 case Withdraw() if self._copied:
-                    self._commit(replace(self._history.current, checkpoint=0, steps={}), {})
+                    self._history.commit(replace(self._history.current, checkpoint=0, steps={}), {})
             return Stored(self._history.current)
         except Exception as error:  # each file system has exceptions of its own
             origin = self._storage.restore_from if isinstance(request, Claim) else None
-            return _failure(error, self._storage.location, origin)
+            return failure_of(error, self._storage.location, origin)
 
     def settle(self) -> None:
-        """Gives old checkpoints' files a while to be deleted. The next run deletes any others."""
-        if self._pruner:
-            self._pruner.wait(LAST_PRUNING)
+        """Gives unneeded files a while to be deleted. The next run deletes any others."""
+
+        def prune(history: History) -> None:
+            with self._in_use:
+                history.prune_unfinished()
+            history.pruner.wait(LAST_PRUNING)
+
+        if self._claimed and not self._in_use.locked():
+            pruning = threading.Thread(target=prune, args=[self._claimed], daemon=True)
+            pruning.start()
+            pruning.join(LAST_PRUNING)
 
     def export(self, request: Export) -> Exported:
         try:
             folder = self._open(request.location).folder
             if folder.names():
                 raise StoreError(f"{folder.shown} is not empty. A savepoint needs a new folder.")
-            copy = _renamed(request.stored, SAVEPOINT, self._run)
-            folder.write({name: formats.wrap(payload) for name, payload in copy.contents.items()})
-            folder.create(formats.manifest_name(SAVEPOINT), formats.encode(copy.manifest))
+            copy = copy_checkpoint(request.stored.manifest, self.folder, folder, SAVEPOINT)
+            folder.create(formats.manifest_name(SAVEPOINT), formats.encode(copy))
         except Exception as error:
-            return Exported(_failure(error, request.location))
+            return Exported(failure_of(error, request.location))
+        finally:
+            if self._history.pinned is request.stored.manifest:
+                self._history.pinned = None
         return Exported(None)
 
-    def _load(self, history: History, manifest: Manifest) -> Stored:
-        self._expect(sum(part.size for part in manifest.parts))
-        return Stored(manifest, history.read_parts(manifest))
-
-    def _commit(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
-        self._expect(sum(map(len, files.values())))
-        self._history.commit(manifest, files)
-
-    def _expect(self, size: int) -> None:
-        if size >= SLOWEST_TRANSFER:
-            self._announce(Transferring(size))
+    def _load(self, manifest: Manifest) -> Stored:
+        return Stored(manifest, self._history.read_parts(manifest), self._history.generation)
 
     def _open(self, location: str | None) -> History:
         return History(open_folder(location, self._storage.options), self._run)
 
     def _claim(self, graph: Graph) -> Stored:
-        history = self._history = self._open(self._storage.location)
-        self._pruner = history.pruner
+        history = self._history = self._claimed = self._open(self._storage.location)
         for _ in range(MAX_RACES):
             manifest = history.newest() or Manifest(graph.name, self._run, 0, False, {})
             heir = self._inherited
-            overruled = heir is not None and heir.overrules and heir.stored.manifest != manifest
+            overruled = heir is not None and heir.overrules and heir.manifest != manifest
             manifest = replace(manifest, complete=False) if overruled else manifest
             _refuse_to_resume(manifest, graph.name, history.folder.shown)
             restored = self._origin(graph) if overruled or not manifest.checkpoint else None
@@ -139,17 +151,20 @@ class Store:
                 break
         else:
             raise StoreError(f"Other runs keep writing to {history.folder.shown}. Stop them first.")
-        if restored is None:
-            stored = self._load(history, history.current)
-        else:
-            stored = _renamed(restored, history.generation, self._run)
-            self._commit(stored.manifest, stored.contents)
+        if restored is not None:
+            manifest, source = restored
+            if history.missing(manifest) or not self._inherited:  # or else it is the same folder
+                if manifest.size >= SLOWEST_TRANSFER:
+                    self._announce(Transferring(manifest.size))
+                manifest = copy_checkpoint(manifest, source, history.folder, history.generation)
+            history.commit(replace(manifest, run=self._run), {})
+        stored = self._load(history.current)
         self._inherited = None  # only now, since a claim that fails is tried again
         return stored
 
-    def _origin(self, graph: Graph) -> Stored | None:
-        if self._inherited and (last := self._inherited.stored).manifest.checkpoint:
-            return Stored(adopt(last.manifest, graph, self._storage.drop, REPLACED), last.contents)
+    def _origin(self, graph: Graph) -> tuple[Manifest, Files] | None:
+        if (heir := self._inherited) and heir.manifest.checkpoint:
+            return adopt(heir.manifest, graph, self._storage.drop, REPLACED), heir.source
         if not (location := self._storage.restore_from):
             return None
         origin = self._open(location)
@@ -158,44 +173,54 @@ class Store:
             raise StoreError(f"restore_from: there is no savepoint in {origin.folder.shown}.")
         _refuse_to_resume(saved, saved.topology, origin.folder.shown)
         manifest = adopt(saved, graph, self._storage.drop, origin.folder.shown)
-        return self._load(origin, manifest)
+        return manifest, origin.folder
 
-    def _save(self, save: Save) -> None:
-        last = self._history.current
+    def _save(self, save: Save) -> StoreFailed | None:
+        history = self._history
+        last = history.current
         files: dict[str, bytes] = {}
         steps = {}
         for name, snapshots in save.steps.items():
-            parts = []
+            parts: list[Part] = []
             earlier = last.steps[name].parts if name in last.steps else []
             unchanged = {(part.kind, part.index): part for part in earlier}
             for index, snapshot in enumerate(snapshots):
+                parts += snapshot.files
                 for kind, payload in snapshot.parts.items():
                     if payload is None:
                         parts.append(unchanged[kind, index])
                         continue
-                    file = formats.part_name(self._history.generation, save.checkpoint, len(files))
+                    file = formats.part_name(history.generation, save.checkpoint, len(files))
                     files[file] = payload
                     parts.append(Part(kind, index, file, len(payload), formats.checksum(payload)))
-            foreign_key = next(
-                (
-                    snapshot.foreign_key
-                    for snapshot in snapshots
-                    if snapshot.foreign_key is not None
-                ),
-                None,
-            )
-            steps[name] = SavedStep(
-                [snapshot.finished for snapshot in snapshots], foreign_key, parts
-            )
-        self._commit(replace(last, checkpoint=save.checkpoint, steps=steps), files)
+            foreign = (one.foreign_key for one in snapshots if one.foreign_key is not None)
+            finished, reads = [one.finished for one in snapshots], save.reads.get(name, [])
+            steps[name] = SavedStep(finished, next(foreign, None), parts, reads=reads)
+        manifest = replace(last, checkpoint=save.checkpoint, steps=steps)
+        every = [snapshot for snapshots in save.steps.values() for snapshot in snapshots]
+        segments = [part.file for part in manifest.parts if part.kind == "segment"]
+        history.expect(save.checkpoint, segments + [name for one in every for name in one.spared])
+        if failure := next((one.failure for one in every if one.failure), None):
+            history.give_up(manifest)
+            return failure
+        self._check_arrived(manifest, files)
+        history.commit(manifest, files)
+        return None
 
-
-def _failure(error: Exception, *locations: str | None) -> StoreFailed:
-    if isinstance(error, StoreError):
-        return StoreFailed(str(error), lasting=True)
-    place = " or ".join(show(location) for location in locations if location)
-    reason = f"{place or 'The temporary folder'}: {type(error).__name__}: {error}"
-    return StoreFailed(reason, lasting=False)
+    def _check_arrived(self, manifest: Manifest, unwritten: Collection[str]) -> None:
+        """Refuses a checkpoint whose tasks have written to a path that they do not share."""
+        if self._storage.shared and self.folder.prompt:
+            known = {
+                *self.folder.names(),
+                *unwritten,
+                *(p.file for p in self._history.current.parts),
+            }
+            if absent := [part.file for part in manifest.parts if part.file not in known]:
+                raise StoreError(
+                    f"A task has written {self.folder.shown}/{absent[0]}, but the coordinator's "
+                    "node does not see it. Mount that folder on every node, or leave "
+                    "shared_checkpoints=True out."
+                )
 
 
 def _refuse_to_resume(manifest: Manifest, topology: str, where: str) -> None:
@@ -209,18 +234,3 @@ def _refuse_to_resume(manifest: Manifest, topology: str, where: str) -> None:
             f"{topology!r} has already finished: its last checkpoint, in {where}, is at the end of "
             "its input. To start afresh, delete that folder or name another."
         )
-
-
-def _renamed(stored: Stored, generation: int, run: str) -> Stored:
-    """A checkpoint with the file names that it needs in another location."""
-    manifest = stored.manifest
-    names = {
-        part.file: formats.part_name(generation, manifest.checkpoint, serial)
-        for serial, part in enumerate(manifest.parts)
-    }
-    steps = {
-        name: replace(step, parts=[replace(part, file=names[part.file]) for part in step.parts])
-        for name, step in manifest.steps.items()
-    }
-    contents = {new: stored.contents[old] for old, new in names.items()}
-    return Stored(replace(manifest, run=run, steps=steps), contents)

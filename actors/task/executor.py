@@ -20,11 +20,13 @@ from ..protocol.messages import (
     MayEnd,
     Notice,
     Opening,
+    Overtake,
     Refresh,
     SnapshotTaken,
     TaskSpec,
 )
 from ..protocol.reports import Call, Measures, Report
+from ..store.folders import Files
 from ..store.manifest import PartKind
 from ..store.pickles import Pickles
 from ..store.requests import Snapshot
@@ -36,7 +38,10 @@ from . import failures
 from .metrics.meter import Usage
 from .metrics.stopwatch import Doing
 from .metrics.taps import Tap
-from .state.snapshots import Snapshots
+from .parts.courier import Courier
+from .parts.files import PartFiles
+from .parts.local import LocalFolder
+from .parts.snapshots import Snapshots
 from .time.announcer import Announcer
 from .time.partitions import without_times
 from .time.watch import PartitionWatch
@@ -51,7 +56,9 @@ class TaskServices:
 
     context: Transport
     clock: Clock
-    tell: Callable[[Notice], None]
+    tell: Callable[[Notice], None]  # any thread may call it
+    store: Callable[[], Files]
+    local: LocalFolder
     on_open: Callable[[], None] = lambda: None
     on_halt: Callable[[], None] = lambda: None
     usage: Usage = lambda: (0.0, 0, None)
@@ -84,7 +91,11 @@ class Executor(ABC, Generic[C]):
             component = self.pipeline.bolt
         self.component = component
         self.pickles = Pickles(spec.classes, type(self.component).__module__)
-        self.snapshots = Snapshots(self.pickles)
+        self.courier = Courier(services.store, self.clock, worker.sleep)
+        files = PartFiles(spec.task, opening, services.local, self.courier)
+        self.snapshots = Snapshots(self.pickles, files, spec.step.tasks.index(spec.task))
+        self.hurry: Overtake | None = None
+        self._passed = 0  # the last checkpoint whose barrier it has sent
         self.announcer = Announcer(spec, worker)
         self._services = services
         self._watch: PartitionWatch | None = None
@@ -113,7 +124,7 @@ class Executor(ABC, Generic[C]):
         """Has the sink commit, or the spout hear its acks, if a checkpoint has committed."""
         committed, self._committed = self._committed, None
         if committed:
-            self._commit(committed.number)
+            self._commit(committed)
             if committed.last:
                 self.tell(CommitApplied())
 
@@ -135,11 +146,18 @@ class Executor(ABC, Generic[C]):
     ) -> None:
         """Sends a barrier on, then takes the snapshot, so the next steps need not wait for that."""
         self.worker.broadcast(Kind.BARRIER, barrier.pack())
-        began = self.clock.now()
+        self._passed, began = barrier.checkpoint, self.clock.now()
+        if self.hurry and self.hurry.checkpoint:
+            self._set_hurry(None)
         self.snapshots.begin(barrier)
-        self.tell(
-            SnapshotTaken(barrier.checkpoint, snapshot(), self.clock.now() - began, made_progress)
+        taken, pause = snapshot(), self.clock.now() - began
+        self.snapshots.finish(
+            taken,
+            lambda sent: self.tell(SnapshotTaken(barrier.checkpoint, sent, pause, made_progress)),
         )
+
+    def _set_hurry(self, hurry: Overtake | None) -> None:
+        self.hurry, self.collector.may_overdraw = hurry, hurry is not None
 
     def report(self, frame: FrameType | None) -> Report:
         """Builds the report. `frame` is where the task's thread is now."""
@@ -158,7 +176,13 @@ class Executor(ABC, Generic[C]):
             self.may_end = command
         elif isinstance(command, Committed):
             self._committed = command
+        elif isinstance(command, Overtake):
+            is_due = command.checkpoint is None or command.checkpoint > self._passed
+            if is_due and (self.hurry is None or self.hurry.checkpoint):
+                self._set_hurry(command)
         elif isinstance(command, Refresh):
+            self._set_hurry(None)
+            self.collector.overdrawn = []
             self.announcer.forget_rest()
             if command.opening:  # the component has stayed open
                 self._stay_open(command.opening)
@@ -189,7 +213,7 @@ class Executor(ABC, Generic[C]):
         """Does a little work, or waits for some."""
 
     @abstractmethod
-    def _commit(self, checkpoint: int) -> None: ...
+    def _commit(self, committed: Committed) -> None: ...
 
     @abstractmethod
     def _report(self) -> Report: ...

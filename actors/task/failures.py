@@ -21,11 +21,17 @@ _brief.maxlist = _brief.maxtuple = _brief.maxdict = 10
 
 
 class Fatal(BaseException):
-    """Ends the run. It passes through the user's `except Exception` on its way."""
+    """Ends the run. It passes through the user's `except Exception` on its way.
 
-    def __init__(self, reason: str, record: Mapping[str, Any] | None = None) -> None:
+    With `of_store`, the checkpoint is to blame and not the task.
+    """
+
+    def __init__(
+        self, reason: str, record: Mapping[str, Any] | None = None, *, of_store: bool = False
+    ) -> None:
         self.reason = reason
         self.record = record
+        self.of_store = of_store
 
 
 class Escaped(BaseException):

@@ -29,7 +29,7 @@ _EXECUTORS: dict[tuple[bool, bool], Callable[..., Executor[Any]]] = {
 
 
 class Runner:
-    """`run` is the task's thread. Other threads call only `worker.command` and `report`."""
+    """`run` is the task's thread. Others call `worker.command`, `check_progress` and `report`."""
 
     def __init__(self, spec: TaskSpec, services: TaskServices) -> None:
         self.spec = spec
@@ -48,6 +48,8 @@ class Runner:
         self._guard(self.worker.bind)
         while not self._failed and not self.worker.stopped:
             self._guard(self._run_a_copy)
+            if self.executor:
+                self.executor.courier.close()
             if not self._failed and not self.worker.stopped:
                 self._state = (replace(self._report(None), problem=None), None)
                 self.worker.forget_component()
@@ -56,7 +58,13 @@ class Runner:
         self.worker.transfer.stop()
         join()
         self._services.context.term()
+        self._services.local.delete()
         self._services.tell(Closed())
+
+    def check_progress(self) -> None:
+        """Fails a snapshot that the store has blocked. Call it before each report."""
+        if executor := self.executor:
+            executor.snapshots.check_progress()
 
     def report(self, frame: FrameType | None) -> Report:
         """Builds the task's report. `frame` is where the task's thread is now."""
@@ -64,6 +72,8 @@ class Runner:
         counts = replace(report.counts, dropped_frames=self.worker.links.dropped)
         executor, measures = self.executor, self.worker.meter.read()
         measures = executor.gauge(measures) if executor else measures
+        if self._services.local.exists:
+            measures = replace(measures, has_files=True)
         return replace(report, counts=counts, silent=self.worker.silent_links(), measures=measures)
 
     def _report(self, frame: FrameType | None) -> Report:
@@ -97,7 +107,7 @@ class Runner:
         except Unwind:
             pass
         except failures.Fatal as fatal:
-            self._fail(self.spec.step.name, fatal.reason, fatal.record, None)
+            self._fail(self.spec.step.name, fatal.reason, fatal.record, None, fatal.of_store)
         except self._services.own_exceptions:
             raise
         except BaseException as raised:
@@ -110,7 +120,10 @@ class Runner:
             else:
                 self._fail(step, reason, record, failures.user_traceback(error))
 
-    def _fail(self, step: str, reason: str, record: Any, traceback: str | None) -> None:
+    def _fail(
+        self, step: str, reason: str, record: Any, traceback: str | None, of_store: bool = False
+    ) -> None:
         self._failed = True
         tup = None if record is None else failures.describe(record)
-        self._services.tell(Failed(TopologyFailed(reason, step, self.spec.task, tup, traceback)))
+        failure = TopologyFailed(reason, step, self.spec.task, tup, traceback)
+        self._services.tell(Failed(failure, of_store))

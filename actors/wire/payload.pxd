@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
 
+from . cimport codec
 from .buffer cimport Buffer, Reader
 from .codec cimport Row
 
@@ -18,6 +19,11 @@ cdef class Run:
 
     @cython.locals(data=bytes, at=Py_ssize_t)
     cdef bint read(self, Reader reader) except -1
+
+@cython.locals(reader=Reader, run=Run, rows=list, values=list)
+cpdef list read_rows(bytes payload, list parts, list widths)
+@cython.locals(row=Row, batch=OpenBatch)
+cpdef tuple write_rows(list rows, tuple fields)
 
 @cython.final
 cdef class OpenBatch(Buffer):

@@ -22,6 +22,7 @@ from typing import Any
 
 from rainband.topology.core import raw
 
+from . import codec
 from .buffer import Buffer, Reader
 from .codec import Row
 from .frames import FRAME_COST, TUPLE_COST, Kind
@@ -72,6 +73,30 @@ class Run:
         return True
 
 
+def read_rows(payload: bytes, parts: list[Any] | None, widths: list[int]) -> list[Any]:
+    """Decodes a batch into rows: the input, the time, the lateness, `deleted` and the values."""
+    reader, run, rows = Reader(payload, parts), Run(), []
+    while reader.at < reader.end:
+        if raw.get_u8(payload, reader.at) <= DEFINE:
+            run.read(reader)
+            continue
+        values = []
+        for _ in range(widths[run.input]):
+            values.append(codec.read_value(reader))
+        rows.append((run.input, run.micros, run.late, run.deleted, values))
+    return rows
+
+
+def write_rows(rows: list[Any], fields: tuple[str, ...]) -> tuple[bytes, list[Any] | None]:
+    """Encodes rows that have these fields into a payload and its parts. It undoes `read_rows`."""
+    row, batch = Row(bytearray), OpenBatch(0, Kind.TUPLES, id, id)
+    for input, micros, late, deleted, values in rows:
+        row.encode(values, fields)
+        batch.add_tuple(row, input | (DELETED if deleted else 0), micros, late, 0, 0, b"", 0)
+    payload, parts = batch.take()
+    return bytes(payload), parts
+
+
 class OpenBatch(Buffer):
     """The batch that is being filled for one target task, and that link's credit."""
 
@@ -79,8 +104,8 @@ class OpenBatch(Buffer):
         self,
         target: int,
         kind: Kind,
-        on_open: Callable[["OpenBatch"], None],
-        on_full: Callable[["OpenBatch"], None],
+        on_open: Callable[["OpenBatch"], object],
+        on_full: Callable[["OpenBatch"], object],
     ) -> None:
         Buffer.__init__(self)
         self.target = target

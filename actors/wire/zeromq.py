@@ -95,7 +95,7 @@ class ZeroMqTransport:
         else:
             if self._curve:
                 self._curve.dial(socket)
-            socket.connect(_tcp(host, port))
+            socket.connect(tcp_address(host, port))
         return ZeroMqConnection(socket)
 
     def capture(self, buffer: memoryview) -> memoryview:
@@ -122,7 +122,7 @@ class ZeroMqTransport:
             socket.bind(self._ipc(self._host, port))
         if self._curve:
             self._curve.listen(socket)
-        socket.bind(_tcp(self._host, port))
+        socket.bind(tcp_address(self._host, port))
 
     def _socket(self, kind: int, host: str) -> Socket:
         try:
@@ -143,5 +143,5 @@ class ZeroMqTransport:
         return f"ipc://@rainband-{self._run}-{host}-{port}"
 
 
-def _tcp(host: str, port: int) -> str:
+def tcp_address(host: str, port: int) -> str:
     return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"

@@ -3,19 +3,29 @@
 Every tuple carries a spout's number and the path that it took. The sinks write to a journal
 outside the simulation, which must end with each number exactly once for each path. On a path
 with no shuffle, each key's numbers must also be in order.
+
+A run that is `squeezed` has little or no `state_memory`, and barriers that overtake at once. It
+also crashes tasks inside their uploads, merges and restores, and has the store fail while it prunes.
 """
 
 import random
 import time
 from collections import Counter
 
+from greenlet import getcurrent
+from squeezing import squeeze
+
 from rainband.actors import Faults
 from rainband.actors.collect import CollectSink
-from rainband.actors.control.events import Ask, Rebalance
+from rainband.actors.control.events import Ask, Rebalance, Tick
 from rainband.actors.protocol.messages import Drain
+from rainband.actors.simulation.files import SlowFiles
 from rainband.actors.simulation.world import World
+from rainband.actors.store.folders import Local
+from rainband.actors.store.history import History
+from rainband.actors.task.state.large.chain import Chain
 from rainband.actors.wire import credit
-from rainband.topology import Bolt, ListSpout, Sink, Spout, StatefulBolt, Topology
+from rainband.topology import Bolt, ListSpout, LongList, Sink, Spout, StatefulBolt, Topology
 
 FIELDS = ["key", "path", "n", "at"]
 OPEN, STAGED, DONE, VISIBLE = {}, {}, set(), Counter()
@@ -29,15 +39,39 @@ def rows(name, count):
     return [[n % 7, (name,), n, n - n % 3 * 2] for n in range(count)]
 
 
-def passing(component, phase):
-    """A place where a task may be crashed."""
+def passing(phase):
+    """A place where a task may be crashed, on any of its threads."""
     if phase in ARMED:
         ARMED.remove(phase)
         PHASES[phase] += 1
-        world, task = WORLD[0], component.task
-        life = next(n for n, p in world.processes.items() if p.runner.spec.task == task.id)
+        world = WORLD[0]
+        life = next(n for n, p in world.processes.items() if p.clock is getcurrent().clock)
         world.timeline.after(0, lambda: world.crash(life))
         time.sleep(0.001)
+
+
+def add_crash_places(monkeypatch):
+    def place(owner, name, phase):
+        def passing_first(*arguments):
+            passing(phase)
+            return method(*arguments)
+
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, passing_first)
+
+    def remove_some(folder, names):
+        if "pruning" in ARMED and len(names) > 1:
+            ARMED.remove("pruning")
+            PHASES["pruning"] += 1
+            remove(folder, sorted(names)[::2])
+            raise OSError("the disk has failed")
+        remove(folder, names)
+
+    place(SlowFiles, "writing", "upload")
+    place(SlowFiles, "read", "restore")
+    place(Chain, "_pause", "compaction")
+    remove = Local.remove
+    monkeypatch.setattr(Local, "remove", remove_some)
 
 
 class Source(ListSpout):
@@ -95,7 +129,7 @@ class Holder(Bolt):
         self.held.append((tup, onward(self, tup)))
 
     def flush(self):
-        passing(self, "flush")
+        passing("flush")
         for tup, values in self.held:
             self.emit(values, anchors=tup)
             self.ack(tup)
@@ -107,14 +141,16 @@ class Keeper(StatefulBolt):
 
     outputs = FIELDS
 
-    def __init__(self, clock):
-        self.clock = clock
+    def __init__(self, clock, pause):
+        self.clock, self.pause = clock, pause
 
     def open(self):
-        passing(self, "open")
+        passing("open")
 
     def process(self, tup):
-        self.state.setdefault(tup.key, []).append(onward(self, tup))
+        if self.pause:
+            time.sleep(self.pause)
+        self.state.setdefault(tup.key, LongList() if tup.key % 2 else []).append(onward(self, tup))
         if self.clock == "wall":
             self.set_timer(tup.key, self.now() + 0.1, clock="wall")
         elif self.clock == "event" and not tup._late and tup._time is not None:
@@ -128,7 +164,7 @@ class Keeper(StatefulBolt):
         for kept in self.state.values():  # left in state, so a second finish() would show
             for values in kept:
                 self.emit(values)
-            passing(self, "finish")
+            passing("finish")
 
 
 class Journal(Sink):
@@ -143,18 +179,18 @@ class Journal(Sink):
         assert token not in STAGED and token not in DONE, "a checkpoint's number came twice"
         STAGED[token] = self.rows[:]
         self.rows.clear()
-        passing(self, "prepare")
+        passing("prepare")
         return token
 
     def commit(self, token):
-        passing(self, "commit")
+        passing("commit")
         if token not in DONE:
             VISIBLE.update(STAGED.pop(token))
             DONE.add(token)
-        passing(self, "committed")
+        passing("committed")
 
     def recover(self, tokens):
-        passing(self, "recover")
+        passing("recover")
         time.sleep(0.05)
         for token in tokens:
             self.commit(token)
@@ -165,8 +201,8 @@ class Journal(Sink):
             rows.clear()
 
 
-def random_topology(seed, sizes, location):
-    """The same graph for a seed, with task counts from the generator `sizes`."""
+def random_topology(seed, size, location, state_memory, pause):
+    """The same graph for a seed. `size` gives a step's task count, from its name and a limit."""
     rng = random.Random(seed)
     topology = Topology(
         "random",
@@ -176,6 +212,7 @@ def random_topology(seed, sizes, location):
         max_pending=rng.choice([4, 1000]),
         link_timeout=3,
         max_restarts=1000,
+        state_memory=state_memory,
     )
     streams, counts, keyed = [], {}, set()
     SHUFFLED.clear()
@@ -184,12 +221,12 @@ def random_topology(seed, sizes, location):
         if location is None and rng.random() < 0.3:
             spout, tasks = OneWay(name, counts[name], rng.choice([1, 200])), 1
         else:
-            spout, tasks = Source(name, counts[name], rng.choice([0, 0.02])), sizes.randint(1, 2)
+            spout, tasks = Source(name, counts[name], rng.choice([0, 0.02])), size(name, 2)
         streams.append(topology.spout(name, spout, tasks=tasks, event_time="at", lag=1))
     names = ["p", "q", "r", "s"][: rng.randint(1, 4)]
     stateful = rng.choice(names)
     for name in [*names, "out", "also"]:
-        keeper = Keeper(rng.choice(["wall", "event", None]))
+        keeper = Keeper(rng.choice(["wall", "event", None]), pause)
         bolt = rng.choice([Relay(0), Relay(0.01), Holder(), keeper])
         bolt = keeper if name == stateful else bolt if name in names else Journal()
         sources = rng.sample(streams, rng.randint(1, min(2, len(streams))))
@@ -206,7 +243,7 @@ def random_topology(seed, sizes, location):
                 SHUFFLED.add((name, index))
         if taken == {"by"}:
             keyed.add(name)
-        stream = topology.bolt(name, bolt, inputs=inputs, tasks=sizes.randint(1, 3))
+        stream = topology.bolt(name, bolt, inputs=inputs, tasks=size(name, 3))
         streams += [stream] * (name in names)
     return topology, counts
 
@@ -220,6 +257,16 @@ def paths(graph, path):
 
 
 class CheckedWorld(World):
+    def handle(self, event):
+        was_stable, version = self.coordinator.recovery.stable, self.coordinator.recovery.version
+        super().handle(event)
+        if self.coordinator.recovery.version > version and not was_stable:
+            saved = self.coordinator.checkpoints.manifest
+            for name, step in saved.steps.items():
+                is_resized = step.tasks != len(self.coordinator.roster.of(name))
+                for kind in {part.kind for part in step.parts} & {"queued", "segment"}:
+                    PHASES[f"{'rescaled' if is_resized else 'restored'} {kind}"] += 1
+
     def crash(self, life):
         process = self.processes.get(life)
         if process and (process.runner.spec.step.rewinds or not process.runner.spec.step.is_spout):
@@ -232,8 +279,13 @@ class CheckedWorld(World):
             super().crash(life)
 
 
-def run_once(seed, rng, location, stop_at, deadline):
-    topology, counts = random_topology(seed, rng, location)
+def run_once(seed, rng, location, stop_at, deadline, squeezed, keeps_sizes=False):
+    def size(name, most):
+        return saved.steps[name].tasks if saved else rng.randint(1, most)
+
+    saved = History(Local(str(location)), "").newest() if keeps_sizes else None
+    state_memory = rng.choice([None, 1, 1, 4000]) if squeezed else None
+    topology, counts = random_topology(seed, size, location, state_memory, pause=0.01 * squeezed)
     program = CollectSink([]).compile(topology)
     kinds = ["crashes", "drops", "delays", "stalls", "partitions", "store_failures"]
     numbers = {kind: rng.randint(0, 5 if kind == "crashes" else 1) for kind in kinds}
@@ -241,9 +293,12 @@ def run_once(seed, rng, location, stop_at, deadline):
     world = CheckedWorld(program, {}, rng.getrandbits(32), faults)
     WORLD[:] = [world]
     phases = ["open", "flush", "prepare", "commit", "committed", "recover", "finish"]
-    for phase in rng.sample(phases, 2):
+    more = rng.sample(["upload", "restore", "compaction", "pruning"], 2) if squeezed else []
+    for tick in range(400 * squeezed):  # a barrier is hurried at a tick
+        world.timeline.after(tick / 100, lambda: world.handle(Tick()))
+    for phase in rng.sample(phases, 2) + more:
         world.timeline.after(rng.random(), lambda phase=phase: ARMED.append(phase))
-    for number in range(rng.randint(0, 2)):
+    for number in range(rng.randint(0, 2) + 2 * squeezed):
         step = rng.choice([s for s in program.graph.steps.values() if s.rewinds or s.inputs])
         ask = Ask(number, Rebalance({step.name: rng.randint(1, 4)}))
         world.timeline.after(2 * rng.random(), lambda ask=ask: world.handle(ask))
@@ -254,6 +309,9 @@ def run_once(seed, rng, location, stop_at, deadline):
     finally:
         ARMED.clear()
         world.close()
+    if outcome and "cannot be shared out anew" in str(outcome.error) and not keeps_sizes:
+        PHASES["refusal"] += 1
+        return run_once(seed, rng, location, stop_at, deadline, squeezed, keeps_sizes=True)
     for reply in world.replies.values():
         assert isinstance(reply.error, RuntimeError | OSError | None), reply.error
         PHASES["rebalance"] += reply.error is None
@@ -279,18 +337,25 @@ def check_order():
     PHASES["order"] += len(last)
 
 
-def check(seed, monkeypatch, folder, deadline=1000):
-    """Raises AssertionError if a sink lost a tuple, has one twice, or has it out of order."""
+def prepare(monkeypatch, squeezed):
+    """Makes queues short and, if `squeezed`, files small. Call it once, before `check`."""
     monkeypatch.setattr(credit, "TASK_BUDGET", 0)
     monkeypatch.setattr(credit, "MIN_LINK_BUDGET", 2000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    if squeezed:
+        squeeze(monkeypatch)
+        add_crash_places(monkeypatch)
+
+
+def check(seed, folder, squeezed, deadline=1000):
+    """Raises AssertionError if a sink lost a tuple, has one twice, or has it out of order."""
     for journal in (OPEN, STAGED, DONE, VISIBLE):
         journal.clear()
     rng = random.Random(seed)
     location = folder / str(seed) if rng.random() < 0.5 else None
     cuts = [3 * rng.random() ** 2 for _ in range(rng.randint(1, 3))] if location else []
     for stop_at in [*cuts, None]:  # each cut ends every process at once
-        outcome, expected = run_once(seed, rng, location, stop_at, deadline)
+        outcome, expected = run_once(seed, rng, location, stop_at, deadline, squeezed)
         PHASES["resume"] += bool(outcome and outcome.status.checkpoints.resumed)
         if outcome and "has already finished" in str(outcome.error):
             break

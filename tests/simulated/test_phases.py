@@ -10,6 +10,7 @@ from stepping import Stepped
 from rainband.actors import Simulation
 from rainband.actors.control.events import Ask, Rebalance, Savepoint, Survey
 from rainband.actors.store.requests import Claim, Complete, Export, Load, Save, Verify
+from rainband.actors.task.parts.courier import Courier
 from rainband.topology import ListSpout, Spout, Topology, TopologyError, Tumbling, agg
 
 
@@ -221,23 +222,28 @@ def test_a_ray_that_lists_no_nodes_fails_a_rebalance_and_then_a_recovery():
         assert "has not listed its nodes" in world.advance(20).failure
 
 
-def test_a_large_checkpoint_gets_longer_than_two_minutes(tmp_path):
+@pytest.mark.parametrize("seconds", [50, 130], ids=["slow", "blocked"])
+def test_an_upload_may_take_any_time_while_it_moves(tmp_path, monkeypatch, seconds):
     class Large(Count):
         def open(self):
             self.shared.setdefault("padding", bytes(20 << 20))
 
-    class SlowDisk(Stepped):
-        def post(self, life, event):
-            if type(event).__name__ == "Stored" and event.manifest.checkpoint and not delayed:
-                delayed.append(event)
-                return self.timeline.after(130, lambda: self.handle(event))
-            return super().post(life, event)
+    def each(self, chunks):
+        for chunk in quick(self, chunks):
+            yield chunk
+            time.sleep(seconds)
 
-    topology, delayed = Topology("test", checkpoints=tmp_path, checkpoint_interval=1000), []
+    quick = Courier.each
+    monkeypatch.setattr(Courier, "each", each)
+    topology = Topology("test", checkpoints=tmp_path, checkpoint_interval=1000)
     topology.bolt("count", Large(), inputs=topology.spout("source", Slow()).by("n"))
-    with SlowDisk(topology) as world:
-        status = world.advance(135)
-    assert delayed and status.checkpoints.completed == 1 and not status.checkpoints.failed
+    with Stepped(topology) as world:
+        status = world.advance(305 if seconds == 50 else 125)
+    if seconds == 50:
+        assert status.checkpoints.completed == 1 and not status.checkpoints.failed
+        assert status.checkpoints.seconds > 250
+    else:
+        assert "has not answered for 12" in status.failure
 
 
 @pytest.mark.parametrize(

@@ -4,22 +4,27 @@ import os
 import re
 
 import pytest
-from random_checkpoints import PHASES, check
+from random_checkpoints import PHASES, check, prepare
 
 from rainband.actors.store import resuming
+from rainband.actors.store.segments import is_tombstone
 from rainband.actors.task.bolt.loop import BoltExecutor
+from rainband.actors.task.bolt.overtaking import Overtaking
 from rainband.actors.task.bolt.sink import Commits
 from rainband.actors.task.spout.checkpointed import CheckpointedSpout
+from rainband.actors.task.state.large.chain import Chain
 
 SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
 
 
-@pytest.mark.timeout(60 + 2 * len(SEEDS))
-def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path):
+@pytest.mark.timeout(60 + 3 * len(SEEDS))
+@pytest.mark.parametrize("squeezed", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path, squeezed):
     PHASES.clear()
+    prepare(monkeypatch, squeezed)
     for seed in SEEDS:
         try:
-            check(seed, monkeypatch, tmp_path)
+            check(seed, tmp_path, squeezed)
         except BaseException as error:
             error.add_note(f"seed {seed}")
             raise
@@ -37,12 +42,19 @@ def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path):
         "resume",
         "order",
     ]
+    if squeezed:
+        hit = ["upload", "restore", "compaction", "pruning"]
+        hit += ["restored queued", "restored segment", "rescaled queued", "rescaled segment"]
     assert all(PHASES[phase] >= 3 for phase in hit), PHASES
 
 
 def never_park(self, sender):
     self.barriers = getattr(self, "barriers", 0) + 1
     return self.barriers % self._senders == 0
+
+
+def without_tombstones(self, records, live, append=Chain.append):
+    append(self, [record for record in records if not is_tombstone(record)], live)
 
 
 def commit_at_once(self, checkpoint):
@@ -52,27 +64,31 @@ def commit_at_once(self, checkpoint):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "complaint", "likely"),
     [
-        (BoltExecutor, "_is_aligned_by", never_park, "duplicates", 58),
+        (BoltExecutor, "_is_aligned_by", never_park, "duplicates", 2),
+        (Chain, "append", without_tombstones, "duplicates", 8),
+        (Overtaking, "save", lambda _: None, "lost", 0),
         (Commits, "prepare", commit_at_once, "duplicates", 1),
-        (Commits, "recover", lambda *_: None, "lost", 1),
-        (resuming, "finished_tasks", lambda *_: set(), "duplicates", 55),
+        (Commits, "recover", lambda *_: None, "lost", 37),
+        (resuming, "finished_tasks", lambda *_: set(), "duplicates", 81),
         (
             CheckpointedSpout,
             "_stay_open",
             CheckpointedSpout.__base__._stay_open,
             "lost|no progress",
-            5,
+            6,
         ),
     ],
 )
 def test_the_checker_catches_a_broken_engine(
     owner, name, broken, complaint, likely, monkeypatch, tmp_path
 ):
+    squeezed = owner in (Chain, Overtaking)
+    prepare(monkeypatch, squeezed)
     monkeypatch.setattr(owner, name, broken)
-    for seed in [likely, *range(100)]:
+    for attempt, seed in enumerate([likely, *range(100)]):
         try:
-            check(seed, monkeypatch, tmp_path, deadline=100)
-        except AssertionError as error:  # some seeds meet another of the break's effects first
+            check(seed, tmp_path / str(attempt), squeezed, deadline=100)
+        except (AssertionError, SystemError) as error:  # a break has other effects too
             if re.search(complaint, str(error)):
                 return
     pytest.fail(f"no seed gave {complaint!r}")

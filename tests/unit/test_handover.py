@@ -8,13 +8,14 @@ import pytest
 from operated import summing
 
 from rainband.actors.collect import CollectSink
+from rainband.actors.store.manifest import HEADER_SIZE
 from rainband.actors.store.requests import Claim, Complete, Load, Save, Snapshot, StoreFailed
 from rainband.actors.store.store import Inheritance, Store
 
 
-def claim(folder, run, inherited=None, **settings):
+def claim(folder, run, old=None, **settings):
     program = CollectSink(()).compile(summing("sum", checkpoints=folder, **settings))
-    heir = inherited and Inheritance(inherited, overrules=True)
+    heir = old and Inheritance(old.perform(Load()).manifest, old.folder, overrules=True)
     store = Store(program.storage, run, lambda _: None, heir)
     return store, lambda: store.perform(Claim(program.graph))
 
@@ -28,9 +29,9 @@ def saved(folder, run, checkpoint, step="sum", **snapshot):
     return store
 
 
-def state(stored):
+def state(folder, stored):
     assert not isinstance(stored, StoreFailed), stored
-    return set(stored.contents.values())
+    return {(folder / name).read_bytes()[HEADER_SIZE:] for name in stored.manifest.sizes}
 
 
 @pytest.mark.parametrize(
@@ -51,20 +52,21 @@ def test_the_running_state_wins_over_what_the_new_node_has(tmp_path, there):
         )
         if there == "finished":
             stale.perform(Complete())
-    last = old.perform(Load())
-    assert state(claim(folder, "new", last, tasks=3)[1]()) == state(last) != set()
-    assert state(claim(folder, "next")[1]()) == state(last)
+    last = state(tmp_path / "old", old.perform(Load()))
+    assert state(folder, claim(folder, "new", old, tasks=3)[1]()) == last != set()
+    assert state(folder, claim(folder, "next")[1]()) == last
 
 
 def test_a_shared_folder_is_used_as_it_is(tmp_path):
-    last = saved(tmp_path, "old", 5).perform(Load())
-    assert claim(tmp_path, "new", last)[1]().contents == last.contents  # by file name
+    old = saved(tmp_path, "old", 5)
+    files = old.perform(Load()).manifest.sizes
+    assert claim(tmp_path, "new", old)[1]().manifest.sizes == files != {}
 
 
 def test_a_topology_with_no_checkpoint_yet_hands_over_no_stale_one(tmp_path):
     saved(tmp_path / "new", "stale", 1)
-    last = saved(tmp_path / "old", "old", 0).perform(Load())
-    assert state(claim(tmp_path / "new", "new", last)[1]()) == set()
+    old = saved(tmp_path / "old", "old", 0)
+    assert state(tmp_path / "new", claim(tmp_path / "new", "new", old)[1]()) == set()
 
 
 def test_a_copy_that_fails_is_made_again(tmp_path, monkeypatch):
@@ -73,8 +75,7 @@ def test_a_copy_that_fails_is_made_again(tmp_path, monkeypatch):
             monkeypatch.undo()
             raise OSError(errno.EIO, "Input/output error")
 
-    last = saved(tmp_path / "old", "old", 5).perform(Load())
-    _, begin = claim(tmp_path / "new", "new", last)
+    _, begin = claim(tmp_path / "new", "new", saved(tmp_path / "old", "old", 5))
     monkeypatch.setattr(os, "fsync", fsync)
     assert "Input/output" in begin().reason
-    assert state(begin()) == {b"old"}
+    assert state(tmp_path / "new", begin()) == {b"old"}

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 from ..core.graph import DEFAULT, Graph
 from ..core.times import Instant
 from ..core.tuples import Tuple
+from .containers.schedule import Schedule
 
 Values = Any  # a sequence, a mapping, a `Tuple`, or an instance of a record class
 Anchors = Sequence[Tuple] | Tuple | None
@@ -162,6 +163,12 @@ class BoltServices(Services, Protocol):
     def count_late_tuple(self) -> None: ...
 
     def has_error_subscriber(self) -> bool: ...
+
+
+class StateService(Protocol):
+    def make_schedule(self) -> Schedule: ...
+
+    def make_cache(self) -> dict[Any, Any]: ...
 
 
 class TimerService(Protocol):

@@ -6,7 +6,8 @@ from typing import Any
 from ..core.errors import TopologyError
 from ..core.times import Duration, Instant
 from .base import NOT_RUNNING, Bolt, base_class
-from .context import TimerClock, TimerService
+from .containers.schedule import Schedule
+from .context import StateService, TimerClock, TimerService
 
 
 @base_class
@@ -29,6 +30,9 @@ class StatefulBolt(Bolt):
     state_version: int = 0
     """Is saved with the state. Raise it when the values change form, and define `migrate`."""
 
+    saves_changes: bool = False
+    """Whether large state is saved by its changes, as under `state_memory`, and by its rules."""
+
     paces_sources: bool = False
     """Whether a source that is far ahead of this bolt's others in event time waits for them."""
 
@@ -45,6 +49,7 @@ class StatefulBolt(Bolt):
     """What the state keeps without bound, such as "a row for each key", for `describe()`."""
 
     _timer_service: TimerService = NOT_RUNNING
+    _state_service: StateService = NOT_RUNNING
 
     def set_timer(
         self, key: Any, at: Instant, *, name: str = "", clock: TimerClock = "event"
@@ -122,6 +127,28 @@ class StatefulBolt(Bolt):
             f"its state was saved with state_version {version}, and {type(self).__name__} now has "
             f"{self.state_version}. Give it a migrate(key, value, version) method."
         )
+
+    def make_schedule(self) -> Schedule:
+        """Returns an empty queue of keys in order of time, which keeps within `state_memory`."""
+        return self._state_service.make_schedule()
+
+    def make_cache(self) -> dict[Any, Any]:
+        """Returns a dict that may refer to values of `state` from one callback to the next.
+
+        It is emptied whenever those values are written out, so keep only what can be made again.
+        """
+        return self._state_service.make_cache()
+
+    def split_large_value(self, value: Any) -> Any:
+        """Returns a value of `state` in which the lists that may grow long are `LongList`s.
+
+        It runs before a value of over 32 KiB is written out, if the state is saved by its changes.
+        It must not use `state`.
+
+        Args:
+            value: the value, which it may change in place.
+        """
+        return value
 
     def make_query_reader(self) -> Callable[[Any], Any]:
         """Returns the function that turns a value of `state` into the result of a query.

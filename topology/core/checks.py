@@ -39,6 +39,16 @@ def count(setting: str, value: object, *, least: int) -> int:
     return value
 
 
+def state_memory(value: object) -> int | None:
+    is_whole = isinstance(value, float) and value.is_integer()
+    size = int(value) if isinstance(value, float) and is_whole else value
+    if size is not None and (type(size) is not int or size < 1):
+        raise TopologyError(
+            f"state_memory must be a number of bytes, such as 256 * 2**20, not {value!r}."
+        )
+    return size
+
+
 def is_async(function: Any) -> bool:
     both = function, type(function).__call__
     return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in both)

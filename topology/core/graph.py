@@ -44,17 +44,20 @@ class Settings:
     ports: range
     encrypt: bool
     reset_watermarks: frozenset[str] = frozenset()
+    state_memory: int | None = None
+    state_folder: str | None = None
 
 
 @dataclass(frozen=True)
 class Storage:
-    """Where checkpoints are kept. Only the coordinator gets this, since it may hold secrets."""
+    """Where checkpoints are kept. It is no part of the graph, since it may hold secrets."""
 
     location: str | None = None
     restore_from: str | None = None
     drop: frozenset[str] = frozenset()
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     handed_on: bool = False  # a topology that replaces this one starts from its last checkpoint
+    shared: bool | None = None  # whether every node reaches the location; by default, a URL's do
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,8 @@ class Input:
 
     `chosen` is false for a stream that was given with no grouping, whose rule the planner picks.
     `for_time` says that a later step takes event time, so each task must have only one sender.
-    `loaded_first` says that the bolt's other inputs wait until this one has caught up.
+    `loaded_first` says that the bolt's other inputs wait until this one has caught up. If its
+    tuples are partial results, `partial_of` describes their aggregate.
     """
 
     component: str
@@ -103,6 +107,7 @@ class Input:
     chosen: bool = field(default=True, compare=False)
     for_time: bool = False
     loaded_first: bool = False
+    partial_of: str = ""
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,7 @@ class Step:
     timing: Timing | None = None
     tables: Mapping[str, TableShape] = field(default_factory=dict)  # by stream
     unbounded: str | None = None  # what its state keeps without bound
+    state_memory: int | None = None  # its own, which overrules the topology's
     finishes: bool = False  # the component has a finish() of its own
     closes: bool = False  # it has a close() of its own
     acks: bool = False  # it is a spout with an ack() of its own

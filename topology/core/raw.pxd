@@ -126,6 +126,11 @@ cdef inline void put_u32(bytearray data, Py_ssize_t at, uint32_t value) noexcept
 cdef inline void put_u64(bytearray data, Py_ssize_t at, uint64_t value) noexcept:
     memcpy(PyByteArray_AS_STRING(data) + at, &value, 8)
 
+cdef inline void or_u64(bytearray data, Py_ssize_t at, uint64_t bits) noexcept:
+    cdef uint64_t value = 0
+    memcpy(&value, PyByteArray_AS_STRING(data) + at, 8)
+    put_u64(data, at, value | bits)
+
 cdef inline void put_i64(bytearray data, Py_ssize_t at, int64_t value) noexcept:
     memcpy(PyByteArray_AS_STRING(data) + at, &value, 8)
 
@@ -254,6 +259,9 @@ cdef inline object item(object values, Py_ssize_t index):
     if index >= Py_SIZE(values):
         raise IndexError("the values changed while they were being emitted")
     return <object>PySequence_Fast_GET_ITEM(values, index)
+
+cdef inline object get(object mapping, object key):
+    return (<dict>mapping).get(key) if type(mapping) is dict else mapping.get(key)
 
 cdef inline object new_row(Py_ssize_t size):
     return PyTuple_New(size)

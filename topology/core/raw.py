@@ -70,6 +70,10 @@ def put_u64(data: bytearray, at: int, value: int) -> None:
     _U64.pack_into(data, at, value)
 
 
+def or_u64(data: bytearray, at: int, bits: int) -> None:
+    _U64.pack_into(data, at, _U64.unpack_from(data, at)[0] | bits)
+
+
 def put_i64(data: bytearray, at: int, value: int) -> None:
     _I64.pack_into(data, at, value)
 
@@ -170,6 +174,11 @@ def code_point(text: str, index: int) -> int:
 def item(values: Any, index: int) -> Any:
     """An item of a list or a tuple."""
     return values[index]
+
+
+def get(mapping: Any, key: Any) -> Any:
+    """A mapping's value or None. Compiled, it takes a short cut for a dict."""
+    return mapping.get(key)
 
 
 def new_row(size: int) -> Any:

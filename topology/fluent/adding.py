@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..components.base import Bolt
 from ..components.tables import TableFields
+from ..core import checks
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, Rule, TableShape
 from ..operators.agg import Aggregate
@@ -14,6 +15,8 @@ from ..operators.base import Operator
 from ..operators.tables.rows import Rows
 from ..operators.tables.updates import RETRACTIONS
 from ..operators.tables.view import View
+
+T = TypeVar("T")
 
 
 class Closing(NamedTuple):
@@ -75,6 +78,22 @@ def add(
     **settings: Any,
 ) -> Any:
     return after._topology._operator(after, kind, name, make, inputs, tasks, **settings)
+
+
+def bounded(state_memory: Any, add: Callable[..., T], *arguments: Any) -> T:
+    """Calls `add`, and gives the step that it adds this `state_memory`."""
+    size = checks.state_memory(state_memory)
+    added = add(*arguments)
+    stream: Any = added
+    stream._topology._bound_state(stream.component, size)
+    return added
+
+
+def results_and_memory(aggregates: dict[str, Aggregate], state_memory: Any) -> tuple[Any, Any]:
+    """Tells the setting `state_memory` from a result that has the same name."""
+    if isinstance(state_memory, Aggregate):
+        return aggregates | {"state_memory": state_memory}, None
+    return aggregates, state_memory
 
 
 def add_grouped(

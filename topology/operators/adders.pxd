@@ -23,8 +23,7 @@ cdef class Adder:
 
 @cython.final
 cdef class Feed:
-    cdef dict _state
-    cdef object _key_of, _otherwise, _pane, _grid
+    cdef object _state, _key_of, _otherwise, _pane, _grid
     cdef Py_ssize_t _key_field
     cdef Adder _adder
     cdef int64_t _width, _offset, _start, _end

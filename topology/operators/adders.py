@@ -126,7 +126,7 @@ class Feed:
 
     def _add(self, tup: Tuple) -> bool:
         key = raw.get_slot(tup, self._key_field) if self._key_field >= 0 else self._key_of(tup)
-        kept = self._state.get(key)
+        kept = raw.get(self._state, key)
         if kept is None:
             return False
         if not self._width:

@@ -210,6 +210,9 @@ class Collect(Aggregate):
         acc += later
         return acc
 
+    def result(self, acc: list[Any]) -> list[Any]:
+        return acc if type(acc) is list else list(acc)  # a long one may be in pages
+
 
 class CountDistinct(Aggregate):
     def start(self) -> set[Any]:

@@ -1,6 +1,6 @@
 """What the stateful operators share: their clock, late tuples, and the layout of their state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache, reduce
 from typing import Any
@@ -37,6 +37,7 @@ class Operator(StatefulBolt):
     state, so that a run can convert or refuse state that other code has saved.
     """
 
+    saves_changes = True
     tolerates = 0  # how late a tuple may be and still count, in microseconds
     passes_tuples = False  # it emits about a tuple for each, so an aggregate may begin in its tasks
     follows_tolerance = False  # the planner raises `tolerates` to that of the steps after it
@@ -84,6 +85,16 @@ class Operator(StatefulBolt):
         self.set_timer(
             key, utc_datetime(micros), name=name, clock="event" if self.timed else "wall"
         )
+
+    def run_down(self, due: Iterable[tuple[int, Any]], step: Callable[[Any, int], Any]) -> None:
+        """Calls `step` with each key and its time, in order, and again at any time it returns."""
+        schedule = self.make_schedule()
+        for time, key in due:
+            schedule.add(time, key)
+        while (first := schedule.first()) is not None:
+            for time, _, key in schedule.due(first + 1):
+                if (later := step(key, time)) is not None:
+                    schedule.add(later, key)
 
     def emit_or_reject(self, values: Any, time: datetime | Tuple | None = None) -> None:
         """Emits a result. One that cannot be sent becomes a dead letter, even in a timer."""
@@ -140,6 +151,9 @@ class Grouped(Operator):
         if converter := self.fold.converter(saved, self.log.warning):
             for key, kept in self.state.items():
                 self.state[key] = self.convert(kept, converter)
+
+    def split_large_value(self, value: Any) -> Any:
+        return self.convert(value, self.fold.paged) if self.fold.keeps_lists else value
 
     def merged(self, parts: Sequence[Any]) -> Any:
         """Returns one accumulator for several, which stay unchanged."""

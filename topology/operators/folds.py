@@ -7,6 +7,7 @@ from functools import cached_property
 from operator import attrgetter, call
 from typing import Any
 
+from ..components.containers.long_list import paged
 from ..core import checks, nans
 from ..core.errors import TopologyError
 from ..core.rows import in_order
@@ -54,6 +55,7 @@ class Accumulators:
         growing = (n for n, one in aggregates.items() if isinstance(one, Collect | CountDistinct))
         self.grows = next((f"the values of {name}=" for name in growing), None)
         self.numeric = all(type(one) in SHORTCUTS for one in self._all)
+        self.keeps_lists = any(type(one) is Collect for one in self._all)
         self._fields = fields
         self._starts = [one.start for one in self._all]
         self._merges = [one.merge for one in self._all]
@@ -97,6 +99,11 @@ class Accumulators:
 
     def merge(self, acc: list[Any], later: Sequence[Any]) -> list[Any]:
         return list(map(call, self._merges, acc, later))
+
+    def paged(self, acc: list[Any]) -> list[Any]:
+        """Puts each long list of collected values in pages."""
+        pairs = zip(self._all, acc, strict=True)
+        return [paged(kept) if type(one) is Collect else kept for one, kept in pairs]
 
     def converter(self, saved: layouts.Layout, warn: Callable[[str], None]) -> Converter | None:
         """Returns what turns saved accumulators into today's, if the aggregates differ."""
@@ -165,6 +172,8 @@ class Applied:
 
     unmergeable: Sequence[str] = ()
     reads_time = False
+    keeps_lists = True
+    paged = staticmethod(paged)
 
     def __init__(
         self, fields: Sequence[str], function: Callable[[Window], Any], outputs: Any

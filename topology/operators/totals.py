@@ -35,7 +35,7 @@ class Totals(Grouped):
             self.layout["timed"] = has_time
 
     def open(self) -> None:
-        self._armed: set[Any] = set()
+        self._armed = self.make_cache()  # some of the keys that have a timer
         super().open()
 
     def convert(self, kept: Any, converter: Converter) -> Any:
@@ -48,6 +48,7 @@ class Totals(Grouped):
             if not self.every:
                 self.cancel_timer(key)
             elif not every_before or self.get_timer(key):  # the key's total is yet to be emitted
+                self.cancel_timer(key)
                 self._arm(key, self.every)
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
@@ -69,11 +70,12 @@ class Totals(Grouped):
             self._arm(key, self.every)
 
     def _arm(self, key: Any, every: int) -> None:
-        self._armed.add(key)
-        self.wake(key, (round(self.now() * 1e6) // every + 1) * every)
+        if not self.get_timer(key):
+            self.wake(key, (round(self.now() * 1e6) // every + 1) * every)
+        self._armed[key] = None
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
-        self._armed.discard(key)
+        self._armed.pop(key, None)
         if self.every:  # format 1 does not record whether every= has been removed
             self._emit_total(key, self.state[key])
 

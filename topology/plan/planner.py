@@ -158,7 +158,8 @@ class _Planner:
         else:
             return step
         self.code[step.name] = self.code[step.name]._replace(component=second_half(whole, partials))
-        inputs = [replace(source, component=sender, stream=stream)]
+        form = repr([whole.layout["window"], *whole.layout["aggregates"]])
+        inputs = [replace(source, component=sender, stream=stream, partial_of=form)]
         if isinstance(whole, GridWindows):
             inputs.append(replace(source, component=sender, stream=late_stream, key=LATE))
         return replace(step, inputs=tuple(inputs))
@@ -208,7 +209,9 @@ def describe(graph: Graph) -> str:
     lines = [f"{graph.name}: {len(graph.tasks)} task(s), {mechanism}"]
     for step in graph.steps.values():
         traits = [f"{len(step.tasks)} task(s)"]
-        traits += ["state"] * step.stateful + ["sink"] * step.commits
+        bound = step.state_memory or graph.settings.state_memory
+        state = f"state with {bound:,} bytes in memory" if bound else "state"
+        traits += [state] * step.stateful + ["sink"] * step.commits
         table = step.tables.get(DEFAULT)
         traits += [f"a table by {', '.join(table.key) or 'no key'}"] if table else []
         traits += ["a partial aggregate"] * step.combines

@@ -19,7 +19,6 @@ from rainband.actors.control.events import Abort, Event, Heard, Question, Reply
 from rainband.actors.protocol.messages import Command, Drain, SetActive
 from rainband.actors.status.result import Outcome, Status
 from rainband.actors.store.manifest import Manifest
-from rainband.actors.store.requests import Stored
 from rainband.actors.store.store import Inheritance
 from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.errors import TopologyError
@@ -53,7 +52,7 @@ class CoordinatorActor:
         self._prepared = asyncio.Event()
         self._jobs: set[asyncio.Task[Any]] = set()
         self._begun = False
-        self._exported: Stored | None = None
+        self._exported: Inheritance | None = None
         if submitted:  # the driver may die before it has sent the topology
             self._self.abandon_unless_begun.remote()
 
@@ -91,7 +90,7 @@ class CoordinatorActor:
             self._journal.write(*origin, "".join(text for _, text in printed))
         if printed and self._mailbag:
             await self._mailbag.put_when_there_is_room(Print(printed))
-        self._effects.handle(heard)
+        self._effects.hear(heard)
 
     async def command(self, life: int) -> Command | Watch:
         return await self._effects.next_command(life)
@@ -141,27 +140,29 @@ class CoordinatorActor:
     async def manifest(self) -> Manifest | None:
         return self._effects.logic.checkpoints.manifest
 
-    async def export_checkpoint(self, location: str | None) -> Inheritance:
-        """Returns the last checkpoint, for a replacement whose `checkpoints=` is `location`.
+    async def export_checkpoint(self, location: str | None, node: str) -> Inheritance:
+        """Returns the last checkpoint, for a replacement on `node` with that `checkpoints=`.
 
-        An equal path may be another folder, on another node. So the checkpoint is always sent.
+        An equal path may be another folder, on another node. So its files are always on offer.
         """
-        self._exported = await self._effects.load()
-        return Inheritance(self._exported, overrules=location == self._program.storage.location)
+        own = self._exported = await self._effects.bequeath()
+        overrules = location == self._program.storage.location
+        return Inheritance(own.manifest, self._effects.access.relayed(node), overrules)
 
     async def reclaim(self) -> None:
         """Takes the location of a topology that is over back from a replacement that failed."""
-        stored, self._exported = self._exported, None
-        if stored:
-            await self._effects.reclaim(Inheritance(stored, overrules=True))
+        own, self._exported = self._exported, None
+        if own:
+            await self._effects.reclaim(own)
 
     async def restart(self, active: bool) -> Exception | None:
         """Resumes this topology from where it was drained, after its replacement failed."""
-        stored, self._exported = self._exported or await self._effects.load(), None
+        own, self._exported = self._exported or await self._effects.bequeath(), None
+        await asyncio.to_thread(self._effects.access.close)
         endings.discard(endings.run_id(self._self))
         graph = self._effects.logic.roster.graph  # with the task counts of its last rebalance
         self._program = dataclasses.replace(self._program, graph=graph)
-        self._effects = self._new_effects(Inheritance(stored, overrules=True))
+        self._effects = self._new_effects(own)
         self._effects.handle(SetActive(active))
         return await self._start()
 

@@ -26,7 +26,7 @@ from rainband.actors.control.events import (
     Tick,
 )
 from rainband.actors.control.lives import LifePhase
-from rainband.actors.protocol.messages import Command, Stop
+from rainband.actors.protocol.messages import Closed, Command, Stop
 from rainband.actors.status.result import Outcome
 from rainband.actors.store.requests import (
     PATIENCE,
@@ -50,7 +50,8 @@ from ..base import endings, fitness
 from ..base.mail import Mailbag, Started
 from ..task_process.actor import DriverEnvironment
 from ..task_process.tap_sender import Watch
-from . import placement
+from . import placement, sweeping
+from .access import Access
 from .journal import Journal
 
 EXIT_WAIT = 5.0
@@ -76,6 +77,9 @@ class Effects:
         self.logic = Coordinator(program, key, secrets.randbits(64), epoch)
         self._storage = program.storage
         self._store = Store(self._storage, self._run, self._announce, inherited)
+        self.access = Access(self._storage, program.graph, lambda: self._store)
+        self._with_files: dict[int, str] = {}  # the node of each life that may have local files
+        self._nodes_with_files: set[str] = set()  # where such a life ended before it had closed
         self._loop = asyncio.get_running_loop()
         self._store_in_use = asyncio.Lock()
         self._questions: dict[int, asyncio.Future[Reply]] = {}
@@ -119,18 +123,16 @@ class Effects:
                 self._commands[life.number].put_nowait(watch)
         return None if self.outcome else len(lives)
 
-    async def load(self) -> Stored:
-        """Loads the last checkpoint of a run that is over."""
-        manifest = self.logic.checkpoints.manifest
-        size = sum(part.size for part in manifest.parts) if manifest else 0
-        reply = await self._perform_within(Load(), PATIENCE + transfer_allowance(size))
+    async def bequeath(self) -> Inheritance:
+        """Returns the last checkpoint of a run that is over, for this process to start from."""
+        reply = await self._perform_within(Load(), PATIENCE)
         if isinstance(reply, StoreFailed):
             raise OSError(reply.reason)
-        return reply
+        return Inheritance(reply.manifest, self._store.folder, overrules=True)
 
     async def reclaim(self, inherited: Inheritance) -> None:
         """Claims the location again for a run that is over, and puts its last checkpoint back."""
-        before, size = self._store, sum(part.size for part in inherited.stored.manifest.parts)
+        before, size = self._store, inherited.manifest.size
         self._store = Store(self._storage, self._run, lambda _: None, inherited)
         limit = PATIENCE + transfer_allowance(size)
         reply = await self._perform_within(Claim(self.logic.roster.graph), limit)
@@ -139,6 +141,16 @@ class Effects:
 
     async def withdraw(self) -> None:
         await self._perform_within(Withdraw(), PATIENCE)
+
+    def hear(self, heard: events.Heard) -> None:
+        if Closed() in heard.notices:
+            self._with_files.pop(heard.life, None)
+        elif heard.report.measures.has_files and (
+            record := self.logic.roster.lives.get(heard.life)
+        ):
+            assert record.life
+            self._with_files[heard.life] = record.life.slot.node
+        self.handle(heard)
 
     def handle(self, event: Event) -> None:
         for instruction in self.logic.handle(event, time.monotonic()):
@@ -207,6 +219,9 @@ class Effects:
 
     def _launch(self, launch: Launch) -> None:
         self._commands[launch.life] = asyncio.Queue()
+        step, node = launch.spec.step, launch.slot.node
+        if step.commits or (launch.spec.graph.checkpointed and not step.is_spout):
+            launch = replace(launch, store=self.access.for_task(node))
         if launch.spec.step.in_driver and self._mailbag:
             return self._mailbag.put(launch)
         actor = self._actors[launch.life] = placement.new_actor(launch)
@@ -215,6 +230,7 @@ class Effects:
         watcher.add_done_callback(self._watchers.discard)
 
     def _kill(self, life: int) -> None:
+        self._nodes_with_files.update(filter(None, [self._with_files.pop(life, None)]))
         self._commands.pop(life).put_nowait(Stop())  # ends the call that waits for one
         if life in self._actors:
             ray.kill(self._actors.pop(life))
@@ -247,6 +263,9 @@ class Effects:
         for job in self._jobs - {asyncio.current_task()}:
             job.cancel()
         await asyncio.to_thread(self._store.settle)
+        if self._nodes_with_files:
+            folder = self.logic.roster.graph.settings.state_folder
+            await asyncio.to_thread(sweeping.sweep_nodes, self._nodes_with_files, folder, self._run)
         self._conclude(outcome)
 
     def _conclude(self, outcome: Outcome) -> None:

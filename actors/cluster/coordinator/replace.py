@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from rainband.actors.control.scheduler import schedule
@@ -34,9 +35,8 @@ async def replace(
     outcome = await old.stop.remote(True)
     try:
         finished = outcome.status.state == "finished"
-        error = await start(
-            None if finished else await old.export_checkpoint.remote(program.storage.location)
-        )
+        export = partial(old.export_checkpoint.remote, program.storage.location, driver.node)
+        error = await start(None if finished else await export())
     except Exception as failure:
         error = OSError(f"Its last checkpoint could not be handed over: {failure}")
     if error and status.is_over:

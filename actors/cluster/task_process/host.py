@@ -6,13 +6,16 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from typing import NoReturn
 
 import psutil
 
 from rainband.actors.control.events import Heard, Launch
 from rainband.actors.protocol.messages import Closed, Notice, Stop, report_interval
 from rainband.actors.protocol.reports import Counts
+from rainband.actors.store.manifest import StoreError
 from rainband.actors.task.executor import TaskServices
+from rainband.actors.task.parts.local import LocalFolder
 from rainband.actors.task.runner import Runner
 from rainband.actors.wire.zeromq import ZeroMqTransport
 from rainband.topology.components.base import Component
@@ -27,6 +30,10 @@ PRINT_DELAY = 0.05  # seconds to wait, so that a burst of prints goes in one rep
 
 def _usage(process: psutil.Process) -> tuple[float, int, int | None]:
     return time.process_time(), process.memory_info().rss, process.pid
+
+
+def _no_store() -> NoReturn:
+    raise StoreError("The task was given no way to reach the checkpoints.")
 
 
 class TaskHost:
@@ -59,8 +66,10 @@ class TaskHost:
         )
         components = {spec.step.name: component} if component else {}
         usage = functools.partial(_usage, psutil.Process())
+        store = functools.cache(launch.store or _no_store)
+        local = LocalFolder(spec.graph.settings.state_folder, spec.key.run.hex(), spec.task)
         services = TaskServices(
-            context, self._clock, self._tell, on_open, on_halt, usage, components
+            context, self._clock, self._tell, store, local, on_open, on_halt, usage, components
         )
         self._runner = Runner(spec, services)
         self._watchers = Senders(spec.task, self._runner.worker.command)
@@ -90,13 +99,12 @@ class TaskHost:
                 self._watchers.renew(command)
             else:
                 self._runner.worker.command(command)
-            # Free the command now: it may hold a checkpoint, and the next may not come for long.
-            del command
         self.stop()
 
     def _send_reports(self) -> None:
         busy, closed, counts = False, False, Counts()
         while not closed:
+            self._runner.check_progress()
             interval = report_interval(self._runner.spec, busy=busy)
             with self._news:
                 self._news.wait_for(lambda: self._notices or self.output, interval)
@@ -108,7 +116,6 @@ class TaskHost:
             self._coordinator.call("hear", Heard(self._life, report, notices), self.output.take())
             busy = bool(notices) or report.counts != counts
             closed, counts = Closed() in notices, report.counts
-            del notices
 
     def _tell(self, notice: Notice) -> None:
         if isinstance(notice, Closed):

@@ -96,6 +96,8 @@ def _topology(out: _Families, status: Status) -> None:
     if saved.age is not None:
         out.gauge("checkpoint_age_seconds", "Since the last checkpoint", labels, saved.age)
         out.gauge("checkpoint_bytes", "Size of the last checkpoint", labels, saved.bytes)
+        out.gauge("checkpoint_written_bytes", "What it added to the store", labels, saved.written)
+        out.gauge("checkpoint_queued_tuples", "Tuples that it overtook", labels, saved.queued)
         out.gauge("checkpoint_seconds", "How long the last checkpoint took", labels, saved.seconds)
     if found := status.bottleneck:
         where = labels | {"component": found.step, "cause": found.cause}

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -43,6 +44,20 @@ def topologies(statuses: Sequence[Status]) -> RenderableType:
             }
         )
     return _table(rows) if rows else Text("The cluster has no topologies.")
+
+
+def checkpoint(found: Mapping[str, Any]) -> RenderableType:
+    """Formats what `rainband state` has found."""
+    taken = datetime.fromtimestamp(found["taken"], UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    title = f"{harmless(found['topology'])}, as of {taken}{', finished' * found['finished']}"
+    has_queued = any(step["queued"] for step in found["steps"])
+    rows = [
+        {"step": step["step"], "tasks": str(step["tasks"]), "keys": f"{step['keys']:,}"}
+        | {"size": f"{_amount(step['bytes'])}B"}
+        | ({"queued tuples": f"{step['queued']:,}"} if has_queued else {})
+        for step in found["steps"]
+    ]
+    return Group(Text(title, "bold"), _table(rows))
 
 
 def report(status: Status, slots: Mapping[int, Slot] | None = None) -> RenderableType:
@@ -110,7 +125,8 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
                 yield f"Complete latency of {step.name!r}: {_latency(step.complete)}", ""
         yield from ((_state(step), "") for step in status.steps.values() if step.stateful)
         if saved.age is not None:
-            yield f"Last checkpoint: {saved.age:.0f} s ago, {_amount(saved.bytes)}B", ""
+            queued = f", with {saved.queued:,} queued tuples" if saved.queued else ""
+            yield f"Last checkpoint: {saved.age:.0f} s ago, {_amount(saved.bytes)}B{queued}", ""
     if saved.error:
         yield f"Checkpoints are failing: {saved.error}", "red"
     for step in status.steps.values():

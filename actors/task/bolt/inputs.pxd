@@ -14,8 +14,8 @@ cdef class Inputs:
     cdef readonly dict bytes
 
     cpdef put(self, Frame frame)
-    @cython.locals(frame=Frame)
     cpdef pop(self)
+    cdef _forget(self, Frame frame)
     cpdef Py_ssize_t links_waiting(self) noexcept
     @cython.locals(queued=Frame)
     cdef bint _replaces_one(self, Frame frame) except -1

@@ -46,7 +46,15 @@ class Inputs:
         self.bytes[sender] = self.bytes.get(sender, 0) + frame.size
 
     def pop(self) -> None:
-        frame = self.queue.popleft()
+        self._forget(self.queue.popleft())
+
+    def remove(self, frames: list[Frame]) -> None:
+        gone = set(frames)
+        self.queue = deque([frame for frame in self.queue if frame not in gone])
+        for frame in frames:
+            self._forget(frame)
+
+    def _forget(self, frame: Frame) -> None:
         link = frame.link
         self.bytes[frame.source] -= frame.size
         self._backlog[link] -= 1

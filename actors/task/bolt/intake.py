@@ -47,6 +47,10 @@ class Intake:
             if len(self._inputs.queue):
                 worker.poll()
 
+    def done_of_first(self) -> int:
+        """Returns how many tuples of the queue's first batch have been processed."""
+        return 0 if self._seconds < 0 else self._dispatcher.in_batch()
+
     def process(self, frame: Frame) -> bool:
         """Works on the queue's first batch for a few milliseconds. Pops it if it is done."""
         dispatcher, transfer = self._dispatcher, self._worker.transfer

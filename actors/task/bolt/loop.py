@@ -4,6 +4,7 @@ What differs between tuple trees and checkpoints is left to trees.py and checkpo
 tuple becomes a call is left to the `Caller` in calls/.
 """
 
+import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -12,14 +13,15 @@ from typing import Any
 
 from rainband.actors.protocol.messages import (
     Command,
+    Committed,
     Go,
     Opening,
+    Overtake,
     Query,
     Refresh,
     TaskSpec,
 )
 from rainband.actors.protocol.reports import Counts, Measures, Report, fused_counts
-from rainband.actors.store.manifest import PartKind
 from rainband.actors.store.requests import Snapshot
 from rainband.actors.wire import frames
 from rainband.actors.wire.frames import Barrier, Kind, Watermark
@@ -39,6 +41,7 @@ from ..executor import Executor, TaskServices
 from ..metrics.sampler import Sampler
 from ..metrics.stopwatch import Doing
 from ..state.keyed import NO_KEY, ManagedState
+from ..state.restoring import Restorer
 from ..worker import Worker
 from .calls.asynchronous import AsyncCaller
 from .calls.batched import BatchCaller
@@ -48,6 +51,7 @@ from .collector import BoltCollector
 from .dispatcher import Dispatcher
 from .inputs import Inputs
 from .intake import Intake
+from .overtaking import Overtaking
 from .retries import Retries
 from .sink import Commits
 from .task import BoltTask
@@ -55,6 +59,7 @@ from .timing import Timekeeper
 
 PACE_NAP = 0.05
 _TUPLES, _PACE = Kind.TUPLES, Kind.PACE
+_UNPAID = Kind.BARRIER, Kind.END
 _CALLERS: list[tuple[type[Bolt], type[Caller]]] = [
     (PipedBolt, PipedCaller),
     (AsyncBolt, AsyncCaller),
@@ -90,6 +95,7 @@ class BoltExecutor(Executor[Bolt]):
         self._caller = kind(self._task)
         self.inputs, self._senders = Inputs(), len(senders)
         self._time = Timekeeper(self._task, self.inputs, self.announcer, self._caller, self._flush)
+        self._overtaking = Overtaking(spec, self.inputs, self.snapshots)
         self._queries: deque[Query] = deque()
         self.dispatcher: Dispatcher | None = None
         self._intake: Intake | None = None
@@ -121,18 +127,28 @@ class BoltExecutor(Executor[Bolt]):
         """Runs when every sender's barrier has come, and the bolt has flushed."""
 
     @abstractmethod
-    def _parts(self, barrier: Barrier) -> dict[PartKind, bytes | None]:
-        """Returns what the bolt itself adds to a checkpoint."""
+    def _save(self, barrier: Barrier) -> None:
+        """Adds the bolt's own files to the snapshot."""
+
+    def _hurry(self, hurry: Overtake) -> None:
+        """Lets a barrier or a drain's end overtake the queue, if it has come from every sender."""
 
     def open(self) -> None:
-        if isinstance(self.component, StatefulBolt):
-            state = ManagedState(self.component, self.spec, self.collector, self.clock)
-            self._task.state = state
-            self._attach(self.opening)  # so that migrate() can log
-            self.call(state.restore, self.opening, self.snapshots, name="migrate")
-            state.watch(NO_KEY, super().open)
-        else:
-            super().open()
+        bolt, opening = self.component, self.opening
+        self.snapshots.files.tidy()
+        if not isinstance(bolt, StatefulBolt):
+            self._overtaking.restore(opening, [])
+            return super().open()
+        around = self.clock, self.snapshots, self._calls, self.worker.attention.ask
+        state = self._task.state = ManagedState(bolt, self.spec, self.collector, *around)
+        self._attach(opening)  # so that migrate() can log
+        saved = Restorer(self.spec, opening, self.snapshots, bolt.state_version)
+        # No window that has closed may open again, so this is the greatest that it safely can be.
+        self.collector.watermark = self._overtaking.restore(opening, state.watermarks(saved))
+        self.call(state.restore, saved, opening.foreign_key, name="migrate")
+        del saved
+        state.watch(NO_KEY, super().open)
+        return None
 
     def on_frame(self, frame: Frame) -> None:
         if frame.kind is _PACE:
@@ -215,7 +231,7 @@ class BoltExecutor(Executor[Bolt]):
         if self.state:
             self.state.check_in_place()
         if self.state and not self._caller.holds:  # such a caller watches its own calls
-            self.dispatcher.watch(self.state.entries, self.state.grew)
+            self.dispatcher.watch(self.state.grown, self.state.grew)
         if self._commits:
             self._commits.recover(self.opening, self.snapshots)
 
@@ -223,11 +239,15 @@ class BoltExecutor(Executor[Bolt]):
         if not self._going:
             return self.worker.wait_for_news()
         assert self._intake
+        if self.hurry:
+            self._hurry(self.hurry)
+        while self._queries and self.state:
+            self.tell(self.state.answer(self._queries.popleft()))
+        if self.collector.overdrawn and (creditor := self._creditor()):
+            return self.worker.poll(0 if self._committed else math.inf, creditor)
         if self._has_deadlines:
             self._caller.work()
             self._time.keep()
-        while self._queries and self.state:
-            self.tell(self.state.answer(self._queries.popleft(), self.snapshots))
         # Nothing may pass between the last END and finish(), or the tasks of a step could differ
         # in whether a checkpoint has them finished.
         ending = not self._task.open_inputs and not self._ended
@@ -241,7 +261,7 @@ class BoltExecutor(Executor[Bolt]):
                 self._time.rested.discard(frame.source)
             if self.inputs.queue:
                 self.worker.poll()
-        elif not self._has_deadlines and not self._committed:
+        elif not self._has_deadlines and not self._committed and not self.hurry:
             if ending:
                 self.worker.wait_for_news()
             else:
@@ -254,6 +274,12 @@ class BoltExecutor(Executor[Bolt]):
         if self._commits and self._commits.is_overdue():
             self._write_out()
 
+    def _creditor(self) -> str | None:
+        """Returns a step whose credit the next call must wait for. A barrier or an end need not."""
+        queue = self.inputs.queue
+        is_free = not self._task.open_inputs or (queue and queue[0].kind in _UNPAID)
+        return None if is_free else self.collector.creditor()
+
     # Frames.
 
     def _take_marker(self, frame: Frame) -> None:
@@ -264,6 +290,8 @@ class BoltExecutor(Executor[Bolt]):
         elif kind is Kind.FLUSH and not self.inputs.flushes and not self._ended:
             self._flush()  # of several queued requests to flush, only the last is acted on
             self.worker.broadcast(Kind.FLUSH)
+        elif kind is Kind.WATERMARK and sender == self.spec.task:
+            self._time.advance(Watermark.unpack(payload).micros)
         elif kind is Kind.WATERMARK:
             self._time.hear(sender, Watermark.unpack(payload))
         elif kind is Kind.PARTITIONS:
@@ -321,9 +349,12 @@ class BoltExecutor(Executor[Bolt]):
     def _take_barrier(self, sender: int, barrier: Barrier) -> None:
         assert self.worker.assignment
         if barrier.version == self.worker.assignment.version and self._is_aligned_by(sender):
-            self._flush()
-            self._before_barrier()
-            self.pass_barrier(barrier, lambda: self._snapshot(barrier), made_progress=True)
+            self._reach(barrier)
+
+    def _reach(self, barrier: Barrier) -> None:
+        self._flush()
+        self._before_barrier()
+        self.pass_barrier(barrier, lambda: self._snapshot(barrier), made_progress=True)
 
     def _is_aligned_by(self, sender: int) -> bool:
         """Takes a sender's barrier. Returns whether all senders' barriers have now come."""
@@ -334,12 +365,13 @@ class BoltExecutor(Executor[Bolt]):
         return aligned
 
     def _snapshot(self, barrier: Barrier) -> Snapshot:
-        parts = self.times_part(self._finished) | self._parts(barrier)
+        parts = self.times_part(self._finished)
+        self._save(barrier)
         return Snapshot(parts, self._finished, self.state.foreign_key if self.state else None)
 
-    def _commit(self, checkpoint: int) -> None:
+    def _commit(self, committed: Committed) -> None:
         if self._commits:
-            self._commits.commit(checkpoint)
+            self._commits.commit(committed.number)
 
     def _flush(self) -> None:
         self._caller.drain()

@@ -8,7 +8,7 @@ from rainband.actors.protocol.messages import Opening
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.stateful import Sink
 
-from ..state.snapshots import Snapshots
+from ..parts.snapshots import Snapshots
 
 MAX_WAIT = 0.1  # without checkpoints, how long a busy sink goes between commits
 

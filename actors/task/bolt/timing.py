@@ -84,6 +84,7 @@ class Timekeeper:
         if self._stall:
             self._stall.check(self._awaits_watermark(), self._input_watermark)
         if state := self._task.state:
+            state.tend()
             state.expire()
             self._fire("wall", round(self._clock.wall() * 1e6))
             self._fire("event", self._collector.watermark)
@@ -110,7 +111,7 @@ class Timekeeper:
                 self._drain()
                 task.between_tuples(task.bolt.on_input_watermark, from_micros(micros))
         if not self._announcer.loading.awaited:
-            self._advance(self._watermarks.combined().micros)
+            self.advance(self._watermarks.combined().micros)
 
     def hear_of_partitions(self, sender: int, payload: bytes) -> None:
         if self._collector.relay:
@@ -131,7 +132,7 @@ class Timekeeper:
         already set. Otherwise a timer that keeps setting another would run for ever.
         """
         if self._hears:
-            self._advance(END_OF_TIME)
+            self.advance(END_OF_TIME)
         if state := self._task.state:
             self._fire("wall", state.timers.last("wall"))
 
@@ -178,8 +179,9 @@ class Timekeeper:
                 continue
             micros = micros if clock == "event" else NO_TIME
             self._task.between_tuples(bolt.on_timer, key, at, name, micros=micros, key=key)
+            state.tend()
 
-    def _advance(self, micros: int) -> None:
+    def advance(self, micros: int) -> None:
         if self._calls_later:  # the tuples that came before the watermark are processed before it
             micros = min(micros, self._collector.acker.earliest_held())
         task, at_end = self._task, micros == END_OF_TIME

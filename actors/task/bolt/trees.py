@@ -5,7 +5,6 @@ whenever it is idle, or has been busy for a moment, and only then acks its tuple
 """
 
 from rainband.actors.protocol.messages import Ending
-from rainband.actors.store.manifest import PartKind
 from rainband.actors.wire.frames import Barrier
 
 from .loop import BoltExecutor
@@ -36,5 +35,5 @@ class TreeBolt(BoltExecutor):
     def _before_barrier(self) -> None:
         self._write_out()
 
-    def _parts(self, barrier: Barrier) -> dict[PartKind, bytes | None]:
-        return {}
+    def _save(self, barrier: Barrier) -> None:
+        pass

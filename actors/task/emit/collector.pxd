@@ -19,7 +19,8 @@ cdef class OutputCollector:
     cdef readonly EventTime times
     cdef int deleted
     cdef int64_t late, partition
-    cdef public bint dropping
+    cdef public bint dropping, may_overdraw
+    cdef public list overdrawn
     cdef Output _default
     cdef object _worker, _clock, _log
     cdef bint _warned
@@ -56,6 +57,7 @@ cdef class OutputCollector:
     @cython.final
     @cython.locals(input=int, late=int64_t, partition=int64_t)
     cdef int _add(self, Route route, OpenBatch batch, Anchor anchor, int64_t micros) except -1
+    cdef bint _overdraws(self, OpenBatch batch) except -1
     cdef OpenBatch _wait_for_credit(self, Route route, OpenBatch batch)
     cdef int _add_to_several(self, Route route, Anchor anchor, int64_t micros) except -1
     @cython.final

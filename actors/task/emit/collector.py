@@ -30,6 +30,8 @@ from .routes import NOT_DIRECT, Output, Route
 
 GOLDEN = 0x9E3779B97F4A7C15
 MAX_PROBLEM = 2000
+OVERDRAFT = 16 << 20  # the most that a link may be sent beyond its credit
+OVERDRAWN_FRAME = 64 << 10
 _ROWS = (list, tuple, dict, str, Tuple)
 
 
@@ -46,6 +48,10 @@ class OutputCollector:
         self.late = 0  # how late the tuple being sent is, in microseconds
         self.deleted = 0  # the wire's mark while a delete is being sent
         self.dropping = False  # the links are about to be renewed, so credit will never come
+        # A barrier waits for the call under way, so that may emit without credit. No other call
+        # then begins until those links have credit again.
+        self.may_overdraw = False
+        self.overdrawn: list[OpenBatch] = []
         self._default = self.outputs.get(DEFAULT)
         self._worker = worker
         self._clock = clock
@@ -224,10 +230,25 @@ class OutputCollector:
         for batch in route.several:
             self._add(route, batch, anchor, micros)
 
+    def creditor(self) -> str | None:
+        """Returns a step whose link is still overdrawn, if there is one."""
+        while self.overdrawn and self.overdrawn[-1].has_credit():
+            self.overdrawn.pop()
+        return self._worker.step_of[self.overdrawn[-1].target] if self.overdrawn else None
+
+    def _overdraws(self, batch: OpenBatch) -> bool:
+        if not self.may_overdraw or batch.spent - batch.allowed >= OVERDRAFT:
+            return False
+        if batch not in self.overdrawn:
+            self.overdrawn.append(batch)
+        batch.frame_size = max(batch.frame_size, OVERDRAWN_FRAME)
+        self._worker.attention.ask()
+        return True
+
     def _wait_for_credit(self, route: Route, batch: OpenBatch) -> OpenBatch:
         while True:
             batch = route.instead_of(batch)
-            if batch.has_credit() or self.dropping:
+            if batch.has_credit() or self.dropping or self._overdraws(batch):
                 if route.one is not None:
                     route.one = batch  # for `last_targets`
                 return batch

@@ -89,9 +89,9 @@ class CheckpointedSpout(SpoutExecutor):
         self._send_barrier(request)
         return 0
 
-    def _commit(self, checkpoint: int) -> None:
-        super()._commit(checkpoint)
-        if checkpoint == self._offered[0]:
+    def _commit(self, committed: Committed) -> None:
+        super()._commit(committed)
+        if committed.number == self._offered[0] and committed.safe:
             self._tell_committed(self._offered[1])
 
     def _send_barrier(self, request: Checkpoint) -> None:

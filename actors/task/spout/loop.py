@@ -15,6 +15,7 @@ from rainband.actors.protocol.messages import (
     Agreed,
     Checkpoint,
     Command,
+    Committed,
     Drain,
     Go,
     Halt,
@@ -37,7 +38,7 @@ from rainband.topology.core.times import from_micros
 from ..emit.combiner import open_combiner
 from ..executor import Executor, TaskServices
 from ..failures import Fatal
-from ..metrics.stopwatch import Doing
+from ..metrics.stopwatch import Activity, Doing
 from ..time.relay import SpoutRelay, name_of
 from ..worker import Worker
 from .collector import SpoutCollector
@@ -176,7 +177,8 @@ class SpoutExecutor(Executor[Spout]):
         self._answer_halt()
         if not self._version:
             return self.worker.wait_for_news()
-        version, wait, why = self._version, self._keep_up(in_call=False), Doing.IDLE
+        version, wait = self._version, self._keep_up(in_call=False)
+        why: Activity = Doing.IDLE
         self._call_back()
         if self._version != version:
             return None
@@ -189,6 +191,8 @@ class SpoutExecutor(Executor[Spout]):
             wait = min(wait, self._wind_down())
         elif self.announcer.loading.awaited:
             pass
+        elif self.collector.overdrawn and (creditor := self.collector.creditor()):
+            why = creditor
         elif self._active and (self.collector.ledger.is_full() or self._is_ahead()):
             why = Doing.HELD
         elif self._active:
@@ -264,7 +268,7 @@ class SpoutExecutor(Executor[Spout]):
         if acked:
             self.call(_drain_into, self.component.ack, acked, name="ack")
 
-    def _commit(self, checkpoint: int) -> None:
+    def _commit(self, committed: Committed) -> None:
         self._ack()
 
     def _pull(self) -> float:

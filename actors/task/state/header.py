@@ -11,11 +11,17 @@ class StateHeader(NamedTuple):
     """What a state part says of itself. It is saved as a dict; format 1 has only the watermark.
 
     `groupings` lists the key fields of the step's inputs, with `()` for an input that has no key.
+
+    If the state is in segments, `counts` has the number of keys in each map. `classes` then has a
+    pickle of each class that they use, and `page` is the greatest number that a page has had.
     """
 
     watermark: int
     version: int = 0
     groupings: list[tuple[str, ...]] | None = None
+    counts: dict[str, int] | None = None
+    classes: list[bytes] | None = None
+    page: int = 0
 
     @classmethod
     def read(cls, saved: int | dict[str, Any]) -> "StateHeader":

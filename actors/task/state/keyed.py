@@ -1,30 +1,32 @@
 """Saves and restores what a `StatefulBolt` keeps, and watches how its state is keyed."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from itertools import islice
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, Protocol
 
-from rainband.actors.protocol.messages import Answer, Opening, Query, TaskSpec
-from rainband.actors.store.manifest import PartKind
-from rainband.actors.store.requests import SavedPart
+from rainband.actors.protocol.messages import Answer, Query, TaskSpec
+from rainband.actors.store.maps import STATE, TIMERS, USES
 from rainband.actors.wire.transport import Clock
+from rainband.topology.components.containers.schedule import Schedule
 from rainband.topology.components.stateful import StatefulBolt
-from rainband.topology.core import keyhash, nans, pickling
+from rainband.topology.core import nans, pickling
 from rainband.topology.core.errors import cannot_resume
-from rainband.topology.core.times import NO_TIME, seconds
+from rainband.topology.core.times import END_OF_TIME, NO_TIME, seconds
 from rainband.topology.core.tuples import Tuple, slot_name
 
 from ..failures import Fatal, message, show
-from .header import StateHeader, check_resumable, groupings
-from .snapshots import Snapshots
+from ..parts.snapshots import Snapshots
+from .header import StateHeader, groupings
+from .large.keeper import Keeper
+from .restoring import Restorer
 from .timers import Timers
-from .ttl import Expiring
+from .ttl import Expiring, ExpiringOnDisk
 
 NO_KEY = object()
 CHUNK = 4096  # keys
+LARGE_BYTES, LARGE_KEYS = 4 << 20, 250_000  # from either, `saves_changes` takes effect
 
 
 class Position(Protocol):
@@ -35,7 +37,7 @@ class Position(Protocol):
 
 
 class ManagedState:
-    """A bolt's state and timers. Without a TTL the bolt gets a plain dict, which is fastest.
+    """A bolt's state and timers. By default the bolt gets a plain dict, which is fastest.
 
     State can be divided among other tasks only if each key is the `.by` key that it belongs to.
     So each new key is compared with that of the current tuple or timer. `foreign_key` shows the
@@ -43,18 +45,36 @@ class ManagedState:
     """
 
     def __init__(
-        self, bolt: StatefulBolt, spec: TaskSpec, collector: Position, clock: Clock
+        self,
+        bolt: StatefulBolt,
+        spec: TaskSpec,
+        collector: Position,
+        clock: Clock,
+        snapshots: Snapshots,
+        calls: Callable[[], int],
+        ask: Callable[[], None],
     ) -> None:
+        """`calls` counts the bolt's callbacks, and `ask` has the task call `tend` soon."""
+        self._snapshots, self._calls = snapshots, calls
+        self._limit = spec.step.state_memory or spec.graph.settings.state_memory
+        keeper = None
+        if self._limit or bolt.saves_changes:
+            keeper = Keeper(self._limit, snapshots, clock, ask, bolt.split_large_value)
+        self._keeper = keeper
         self._bolt = bolt
         self._spec = spec
         self._collector = collector
         self._clock = clock
-        self.entries: dict[Any, Any] = {}
+        self.grown: dict[Any, Any] = {}  # its newest keys are those last added to the state
+        self.entries: MutableMapping[Any, Any] = keeper.maps[STATE] if keeper else self.grown
+        if keeper:
+            keeper.maps[STATE].added = self.grown
         self.shared: dict[Any, Any] = {}
         self.in_hand: dict[Any, Any] = {}  # the keys of a batch, or of async calls under way
         self.saved_bytes = 0
         self._timed = any(i.component in spec.graph.timed for i in spec.step.timed_inputs)
-        self.timers = Timers(self._timed, self._timer_set, self.entries)
+        live, overflow = (keeper.maps[TIMERS], keeper.make_overflow) if keeper else ({}, None)
+        self.timers = Timers(self._timed, self._timer_set, self.entries, live, overflow)
         self._foreign_key: str | None = None
         self._timer_key: Any = NO_KEY
         self._key_readers = [_key_reader(spec, index) for index in range(len(spec.step.inputs))]
@@ -62,8 +82,13 @@ class ManagedState:
         self._view: MutableMapping[Any, Any] = self.entries
         if bolt.state_ttl is not None:
             ttl = seconds("state_ttl", bolt.state_ttl)
-            self._view = self._expiring = Expiring(self.entries, ttl, clock.wall())
-        given = {"state": self._view, "shared": self.shared, "_timer_service": self.timers}
+            self._expiring = Expiring(self.entries, ttl, clock.wall())
+            if keeper:
+                uses, due = keeper.maps[USES], self.make_schedule()
+                self._expiring = ExpiringOnDisk(self.entries, ttl, clock.wall(), uses, due)
+            self._view = self._expiring
+        given: dict[str, Any] = {"state": self._view, "shared": self.shared}
+        given |= {"_timer_service": self.timers, "_state_service": self}
         for name, value in given.items():
             object.__setattr__(bolt, name, value)
 
@@ -72,6 +97,21 @@ class ManagedState:
         if not self.entries and not self.timers:
             self._foreign_key = None
         return self._foreign_key
+
+    def make_schedule(self) -> Schedule:
+        return Schedule(self._keeper and self._keeper.make_overflow())
+
+    def make_cache(self) -> dict[Any, Any]:
+        cache: dict[Any, Any] = {}
+        if self._keeper:
+            self._keeper.caches.append(cache)
+        return cache
+
+    def tend(self) -> None:
+        """Keeps the state within its memory. Only async calls may be under way."""
+        if self._keeper:
+            self.grown.clear()
+            self._keeper.tend(self._calls(), in_call=bool(self.in_hand))
 
     def expire(self) -> None:
         if self._expiring is not None:
@@ -84,16 +124,16 @@ class ManagedState:
 
     def grew(self, tup: Tuple, input: int, added: int) -> None:
         key = self._key_readers[input](tup)
-        if added > 1 or next(reversed(self.entries)) is not key:
+        if added > 1 or next(reversed(self.grown)) is not key:
             self._check_growth(key, added)
 
     def watch(self, key: Any, call: Callable[[], Any]) -> Any:
         """Makes a call that the dispatcher does not. `key` is its timer's, or NO_KEY."""
-        before, self._timer_key = len(self.entries), key
+        before, self._timer_key = len(self.grown), key
         returned = call()
         self._timer_key = NO_KEY
-        if len(self.entries) > before:
-            self._check_growth(key, len(self.entries) - before)
+        if len(self.grown) > before:
+            self._check_growth(key, len(self.grown) - before)
         return returned
 
     def key_of(self, tup: Tuple) -> Any:
@@ -108,7 +148,7 @@ class ManagedState:
                     f"place, as with self.{name}.clear() or self.{name}.setdefault()."
                 )
 
-    def answer(self, query: Query, snapshots: Snapshots) -> Answer:
+    def answer(self, query: Query) -> Answer:
         key = pickling.loads(query.key)
         try:
             read = self._bolt.make_query_reader()
@@ -120,75 +160,79 @@ class ManagedState:
             value = repr(value) if query.as_text else value
         except Exception as error:  # it fails this query, and not the run
             return Answer(query.request, refusal=message(error))
-        return Answer(query.request, snapshots.shipped(key, value))
+        return Answer(query.request, self._snapshots.shipped(key, value))
 
-    def parts(self, snapshots: Snapshots, callbacks: int) -> dict[PartKind, bytes | None]:
-        """Takes the snapshot. If the count of `callbacks` has not moved, nothing is pickled."""
+    def save(self) -> None:
+        """Adds the state to the snapshot. A whole one is not pickled if no call has been made."""
         self.check_in_place()
-        watermark = self._collector.watermark
+        keeper, watermark = self._keeper, self._collector.watermark
+        if keeper and (self.saved_bytes > LARGE_BYTES or len(self.entries) > LARGE_KEYS):
+            keeper.track()
         if not (self.entries or self.shared or self.timers) and watermark == NO_TIME:
-            snapshots.omit("state")
+            if keeper and keeper.is_tracked:
+                keeper.forget()
+            self._snapshots.omit("state")
             self.saved_bytes = 0
-            return {}
-        mark = callbacks, len(self.entries), watermark
-        return {"state": snapshots.part("state", mark, lambda: self._save(snapshots))}
-
-    def _save(self, snapshots: Snapshots) -> bytes:
-        """Pickles in chunks, since pickle's memo table slows as it outgrows the CPU's cache."""
-        keys, values, timers = iter(self.entries), iter(self.entries.values()), self.timers.save()
-        used = self._expiring.used if self._expiring is not None else None
+            return
         version, step = self._bolt.state_version, self._spec.step
-        header = StateHeader(self._collector.watermark, version, groupings(step))
+        header = StateHeader(watermark, version, groupings(step))
+        named: dict[str, Any] = {"self.shared": self.shared}
+        mark: object = self._calls(), len(self.entries), watermark
+        if keeper and keeper.is_tracked:
+            files, described = keeper.save()
+            header, mark = header._replace(**described), None
+            self._snapshots.add(files)
+        else:
+            named = {"self.state": self.entries, **named, "A timer's key": self.timers.keys()}
 
-        def pickled() -> Iterator[Any]:
+        def pieces() -> Iterator[Any]:
             yield from (self.shared, header._asdict())
-            for start in range(0, max(len(self.entries), len(timers)), CHUNK):
-                some = list(islice(keys, CHUNK))
-                times = [used[key] for key in some] if used else []
-                yield from (some, list(islice(values, CHUNK)), times, timers[start : start + CHUNK])
+            yield from self._chunks() if header.counts is None else ()
 
-        named = {"self.state": self.entries, "self.shared": self.shared, "A timer's key": timers}
-        data = snapshots.dumps(named, pickled())
-        self.saved_bytes = len(data)
-        return data
+        part = self._snapshots.write("state", named, pieces, mark, len(self.entries))
+        self.saved_bytes = part.size + (keeper.size() if keeper else 0)
 
-    def restore(self, opening: Opening, snapshots: Snapshots) -> None:
-        tasks = self._spec.step.tasks
-        index, count = tasks.index(self._spec.task), len(tasks)
-        used: list[tuple[Any, float]] = []
-        step, version = self._spec.step, self._bolt.state_version
-        for part, (shared, described, *chunks) in snapshots.load(opening.parts("state")):
-            header = StateHeader.read(described)
-            self.saved_bytes += len(part.data) if part.tasks == count else len(part.data) // count
-            if chunks:
-                check_resumable(header, step, version, max(part.tasks, count) > 1)
-            for keys, values, times, timers in zip(*[iter(chunks)] * 4, strict=True):
-                entries: Iterable[Any] = zip(keys, values, strict=True)
-                if part.tasks != count:
-                    _check_owner(keys, part)
-                    entries = [e for e in entries if keyhash.key_owner(e[0], count) == index]
-                    timers = [t for t in timers if keyhash.key_owner(t[0], count) == index]
-                elif count > 1 and step.keyed and opening.foreign_key is None:
-                    _check_record_keys(keys, part, step.name)
-                if header.version < version:
-                    entries = [(key, self._migrated(key, old, header)) for key, old in entries]
-                if not self._timed and any(timer[2] == "event" for timer in timers):
-                    change = "it has timers in event time, and its input now has no event time"
-                    raise cannot_resume(step.name, change)
-                self.entries.update(entries)
-                self.timers.restore(timers)
-                if self._expiring is not None:
-                    used += zip(keys, times or [self._clock.wall()] * len(keys), strict=True)
-            if not self.shared:
-                self.shared.update(shared)
-            # Take the greatest, so that no window which has closed can open again.
-            if self._timed and not part.forget_watermark:
-                self._collector.watermark = max(self._collector.watermark, header.watermark)
-        if self._expiring is not None:
-            mine = (pair for pair in used if pair[0] in self.entries)
-            self._expiring.used.update(sorted(mine, key=itemgetter(1)))
-        self._foreign_key = opening.foreign_key
+    def _chunks(self) -> Iterator[list[Any]]:
+        """Cuts the state up, since pickle's memo table slows as it outgrows the CPU's cache."""
+        whole = self._keeper.maps[STATE].untracked() if self._keeper else self.entries
+        keys, values, timers = iter(whole), iter(whole.values()), self.timers.save()
+        for start in range(0, max(len(whole), len(timers)), CHUNK):
+            some = list(islice(keys, CHUNK))
+            times = self._expiring.times(some) if self._expiring is not None else []
+            yield from (some, list(islice(values, CHUNK)), times, timers[start : start + CHUNK])
+
+    def restore(self, saved: Restorer, foreign_key: str | None) -> None:
+        keeper, expiring = self._keeper, self._expiring
+        self.saved_bytes = int(saved.size)
+        if keeper:
+            saved.hand_over(keeper, has_ttl=expiring is not None)
+            if self._limit or self.saved_bytes > LARGE_BYTES:
+                keeper.track()
+            self.timers.index()
+            if expiring is not None:
+                expiring.index()
+        for header, (keys, values, times, timers) in saved.chunks():
+            if header.version < self._bolt.state_version:
+                values = [self._migrated(*pair, header) for pair in zip(keys, values, strict=True)]
+            self.entries.update(zip(keys, values, strict=True))
+            self.timers.restore(timers)
+            if expiring is not None:
+                expiring.restore(keys, times or [self._clock.wall()] * len(keys))
+            self.tend()
+        if expiring is not None:
+            expiring.sort()
+        if not self._timed and self.timers.next("event") != END_OF_TIME:
+            change = "it has timers in event time, and its input now has no event time"
+            raise cannot_resume(self._spec.step.name, change)
+        self.shared.update(next((source.shared for source in saved.sources if source.shared), {}))
+        self._foreign_key = foreign_key
+        self.saved_bytes += keeper.size() if keeper else 0
         self.expire()
+
+    def watermarks(self, saved: Restorer) -> list[int]:
+        """Returns those of the tasks that saved the state, unless they are void."""
+        kept = (source for source in saved.sources if not source.part.forget_watermark)
+        return [source.header.watermark for source in kept if self._timed]
 
     def _migrated(self, key: Any, value: Any, header: StateHeader) -> Any:
         new = self._bolt.migrate(key, value, header.version)
@@ -198,7 +242,7 @@ class ManagedState:
 
     def _check_growth(self, key: Any, added: int) -> None:
         if self._foreign_key is None:
-            for newest, _ in zip(reversed(self.entries), range(added), strict=False):
+            for newest, _ in zip(reversed(self.grown), range(added), strict=False):
                 if not _same(newest, key) and nans.findable(newest) not in self.in_hand:
                     self._foreign_key = show(newest)
                     break
@@ -214,32 +258,6 @@ class ManagedState:
         inputs = zip(self._spec.step.inputs, self._key_readers, strict=True)
         origin = tup._component, tup._stream, tup._input
         return [read(tup) for i, read in inputs if (i.component, i.stream, i.key) == origin]
-
-
-def _check_owner(keys: Iterable[Any], part: SavedPart) -> None:
-    """Refuses a key that was saved by a task which does not own it. A rescale would lose it."""
-    for key in keys:
-        if keyhash.key_owner(key, part.tasks) != part.index:
-            raise Fatal(
-                f"its state has the key {show(key)}, which is no .by() key of the task that saved "
-                f"it, so the state cannot be divided. Resume with tasks={part.tasks}."
-            )
-
-
-def _check_record_keys(keys: list[Any], part: SavedPart, step: str) -> None:
-    """Refuses a key whose class has changed its fields, and so now belongs to another task."""
-    for key in () if {str, int}.issuperset(map(type, keys)) else keys:
-        if _holds_record(key) and keyhash.key_owner(key, part.tasks) != part.index:
-            change = (
-                f"the fields of its key {show(key)} have changed, which moves it to another task"
-            )
-            raise cannot_resume(step, change)
-
-
-def _holds_record(key: Any) -> bool:
-    if type(key) is tuple:
-        return any(map(_holds_record, key))
-    return isinstance(key, tuple) or dataclasses.is_dataclass(key)
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -13,11 +13,39 @@ Timer = tuple[Any, str, int, Instant]  # key, name, microseconds, and the time a
 
 
 class Moments:
-    """One clock's timers, grouped by when they are due, since many often share a moment."""
+    """One clock's timers, grouped by when they are due, since many often share a moment.
 
-    def __init__(self) -> None:
-        self.due: dict[int, OrderedDict[tuple[Any, str], Instant]] = {}
+    Too many for memory move to the `overflow`. One that is cancelled there stays until it is due.
+    """
+
+    def __init__(self, overflow: Any) -> None:
+        self.overflow, self.limit = overflow, 0 if overflow is None else overflow.limit
+        self.clear()
+
+    def clear(self) -> None:
+        self.due: dict[int, OrderedDict[tuple[Any, str], None]] = {}
         self.heap: list[int] = []  # it may also have moments that have been emptied
+        self.count = 0
+
+    def add(self, timer: tuple[Any, str], micros: int) -> None:
+        if self.count >= self.limit > 0:
+            self.overflow.add([(at, one) for at in sorted(self.due) for one in self.due[at]])
+            self.clear()
+        timers = self.due.get(micros)
+        if timers is None:
+            timers = self.due[micros] = OrderedDict()
+            heapq.heappush(self.heap, micros)
+            if len(self.heap) > 2 * len(self.due) + 64:
+                self.heap = sorted(self.due)
+        timers[timer] = None
+        self.count += 1
+
+    def remove(self, timer: tuple[Any, str], micros: int) -> None:
+        timers = self.due.get(micros)
+        if timers is not None and timers.pop(timer, True) is None:
+            self.count -= 1
+            if not timers:
+                del self.due[micros]
 
     def first(self) -> int:
         while self.heap and self.heap[0] not in self.due:
@@ -26,12 +54,24 @@ class Moments:
 
 
 class Timers:
-    def __init__(self, timed: bool, on_set: Callable[[Any], None], state: dict[Any, Any]) -> None:
-        """`on_set` is called with the key of a new timer, if `state` lacks that key."""
+    def __init__(
+        self,
+        timed: bool,
+        on_set: Callable[[Any], None],
+        state: Any,
+        live: Any,
+        make_overflow: Callable[[], Any] | None,
+    ) -> None:
+        """`on_set` is called with the key of a new timer, if `state` lacks that key.
+
+        `live` will map each timer's key and name to its clock, its moment and its `at`.
+        """
         self._timed = timed
         self._on_set = on_set
-        self._state = state
-        self.clear()
+        self._state, self._live = state, live
+        self._clocks = {
+            clock: Moments(make_overflow and make_overflow()) for clock in ("event", "wall")
+        }
 
     def __len__(self) -> int:
         return len(self._live)
@@ -50,51 +90,60 @@ class Timers:
 
     def get(self, key: Any, name: str) -> Instant | None:
         place = self._live.get((key, name))
-        if place is None:
-            return None
-        moments = self._clocks[place[0]]
-        return moments.due[place[1]][key, name]
+        return None if place is None else place[2]
 
     def cancel(self, key: Any, name: str) -> None:
-        place = self._live.pop((key, name), None)
+        timer = key, name
+        place = self._live.pop(timer, None)
         if place is not None:
             moments = self._clocks[place[0]]
-            del moments.due[place[1]][key, name]
-            if not moments.due[place[1]]:
-                del moments.due[place[1]]
+            moments.remove(timer, place[1])
 
     def clear(self) -> None:
-        self._live: dict[tuple[Any, str], tuple[str, int]] = {}  # each one's clock and moment
-        self._clocks = {"event": Moments(), "wall": Moments()}
+        self._live.clear()
+        self.index()
+
+    def keys(self) -> Iterable[Any]:
+        return self._live.keys()  # type: ignore[no-any-return]
+
+    def index(self) -> None:
+        """Puts the timers in order of time afresh."""
+        for moments in self._clocks.values():
+            moments.clear()
+            if moments.limit:
+                moments.overflow.clear()
+        for timer, (clock, micros, _) in self._live.items():
+            moments = self._clocks[clock]
+            moments.add(timer, micros)
 
     def next(self, clock: str) -> int:
         """When the first timer of a clock is due."""
         moments = self._clocks[clock]
+        if moments.limit and moments.overflow:
+            return min(moments.first(), self._first_spilled(clock, moments.overflow))
         return moments.first()
 
     def last(self, clock: str) -> int:
         moments = self._clocks[clock]
-        return max(moments.due, default=NO_TIME)
+        latest = max(moments.due, default=NO_TIME)
+        for place in self._live.values() if moments.overflow else ():
+            latest = max(latest, place[1]) if place[0] == clock else latest
+        return latest
 
     def pop(self, clock: str, until: int) -> Timer | None:
-        moments = self._clocks[clock]
-        micros = moments.first()
-        if micros > until or not moments.due:
+        moments, micros = self._clocks[clock], self.next(clock)
+        if micros > until or not (moments.due or moments.overflow):
             return None
-        timers = moments.due[micros]
-        (key, name), at = timers.popitem(False)
-        del self._live[key, name]
-        if not timers:
-            del moments.due[micros]
-        return key, name, micros, at
+        if moments.overflow and moments.overflow.peek()[0] == micros:
+            timer = moments.overflow.pop()[1]
+        else:
+            timer = next(iter(moments.due[micros]))
+        moments.remove(timer, micros)
+        return timer[0], timer[1], micros, self._live.pop(timer)[2]
 
     def save(self) -> list[tuple[Any, ...]]:
         """Lists the timers in the order that they were set, which breaks ties."""
-        saved = []
-        for (key, name), (clock, micros) in self._live.items():
-            moments = self._clocks[clock]
-            saved.append((key, name, clock, micros, moments.due[micros][key, name]))
-        return saved
+        return [timer + place for timer, place in self._live.items()]
 
     def restore(self, saved: Iterable[tuple[Any, ...]]) -> None:
         for key, name, clock, micros, at in saved:
@@ -103,11 +152,16 @@ class Timers:
     def _add(self, key: Any, name: str, clock: str, micros: int, at: Instant) -> None:
         self.cancel(key, name)
         moments, timer = self._clocks[clock], (key, name)
-        timers = moments.due.get(micros)
-        if timers is None:
-            timers = moments.due[micros] = OrderedDict()
-            heapq.heappush(moments.heap, micros)
-            if len(moments.heap) > 2 * len(moments.due) + 64:
-                moments.heap = sorted(moments.due)
-        timers[timer] = at
-        self._live[timer] = clock, micros
+        self._live[timer] = clock, micros, at
+        moments.add(timer, micros)
+        if moments.limit and len(moments.overflow) > 4 * (len(self._live) + moments.limit):
+            self.index()  # most of those have been cancelled or moved
+
+    def _first_spilled(self, clock: str, overflow: Any) -> int:
+        while overflow:
+            micros, timer = overflow.peek()
+            place = self._live.get(timer)
+            if place is not None and place[0] == clock and place[1] == micros:
+                return int(micros)
+            overflow.pop()
+        return END_OF_TIME

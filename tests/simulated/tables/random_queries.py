@@ -52,9 +52,9 @@ class Node:
 class Query:
     """`results` has the nodes to compare. With `live`, each equals its query at any checkpoint."""
 
-    def __init__(self, seed, *, live):
+    def __init__(self, seed, *, live, state_memory=None):
         self.rng = rng = random.Random(seed)
-        self.topology = Topology("random", checkpoint_interval=0.01)
+        self.topology = Topology("random", checkpoint_interval=0.01, state_memory=state_memory)
         self.numbers = itertools.count()
         self.logs = {"a": log(rng, 150, rng.choice([LAG, 40])), "b": log(rng, 80, LAG)}
         self.sources = {}

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 from random_queries import Query
+from squeezing import squeeze
 
 from rainband.actors import Faults, Simulation, simulate
 from rainband.topology import Table
@@ -39,9 +40,9 @@ def compare(query, changes, logs):
         assert found == wanted, f"{node.stream}: {found - wanted} for {wanted - found}\n{node.sql}"
 
 
-def run_to_the_end(seed):
+def run_to_the_end(seed, state_memory=None):
     """Returns how often a task was restarted."""
-    query = Query(seed, live=False)
+    query = Query(seed, live=False, state_memory=state_memory)
     faults = Faults(crashes=2, drops=1, delays=1, spacing=150) if seed % 3 else None
     streams = [node.stream for node in query.results]
     result = simulate(query.topology, collect=streams, seed=seed, faults=faults)
@@ -49,10 +50,10 @@ def run_to_the_end(seed):
     return sum(result.restarts.values())
 
 
-def run_in_steps(seed):
+def run_in_steps(seed, state_memory=None):
     """Feeds the logs a little at a time, with a crash or a rebalance between."""
     live = seed % 2 == 0
-    query = Query(seed, live=live)
+    query = Query(seed, live=live, state_memory=state_memory)
     rng, changes = query.rng, {node.stream: [] for node in query.results}
     with Simulation(query.topology, collect=list(changes), feed=["a", "b"], seed=seed) as sim:
         if not live:  # a lookup sees the rows that are there when its tuple comes
@@ -94,6 +95,19 @@ def test_tables_have_the_batch_answers_at_each_checkpoint_and_after_each_rebalan
     for seed in SEEDS[: len(SEEDS) // 2]:
         try:
             run_in_steps(seed)
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(60 + 6 * len(SEEDS))
+@pytest.mark.parametrize("run", [run_to_the_end, run_in_steps])
+def test_the_answers_are_the_same_with_the_state_on_disk(run, monkeypatch):
+    squeeze(monkeypatch, overtakes=False)
+    for seed in SEEDS[: len(SEEDS) // 4]:
+        try:
+            run(seed, state_memory=[1, 5_000, 30_000][seed // 2 % 3])
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise

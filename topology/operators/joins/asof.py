@@ -11,7 +11,6 @@ from rainband.topology.core.tuples import Tuple, values_of
 from ..base import LATE
 from ..layouts import Layout, match_fields
 from ..ordered.holding import Holding
-from ..ordered.schedule import Schedule
 from .probes import AsOfProbe
 from .sides import Sides
 
@@ -44,7 +43,7 @@ class AsOfJoin(Holding):
         self._probe = AsOfProbe(self, self._sides.key_readers[0], self._missing)
         self._probe.floor = min(self.shared.get("floor", NO_TIME), self.watermark)  # if it is reset
         self._has_warned = False
-        self._pruning = Schedule()
+        self._pruning = self.make_schedule()
         for key, kept in self.state.items():
             for time, part in zip(kept[TIMES], kept[PARTS], strict=True):
                 if part is None or len(kept[TIMES]) > 1:
@@ -75,8 +74,9 @@ class AsOfJoin(Holding):
             return self.on_input_watermark(time)
         floor = max(self._probe.floor, self.watermark - self.tolerates)
         self._probe.floor = self.shared["floor"] = floor
-        for key in {key for _, _, key, _ in self._pruning.due(floor + 1)}:
-            self._prune(key)
+        while due := self._pruning.due(floor + 1):
+            for key in {key for _, _, key in due}:
+                self._prune(key)
         return None
 
     def _add_version(self, tup: Tuple, micros: int) -> None:

@@ -1,5 +1,8 @@
 """The inner join of two streams with no bound in time."""
 
+from typing import Any
+
+from rainband.topology.components.containers.long_list import paged
 from rainband.topology.core.tuples import Tuple, values_of
 
 from ..base import Operator
@@ -18,9 +21,12 @@ class EndlessJoin(Operator):
         self.outputs = sides.outputs
 
     def adapt(self, saved: Layout) -> None:
-        for side, rearranged in enumerate(self._sides.converters(saved)):
-            for kept in self.state.values():
-                kept[side][:] = map(rearranged, kept[side])
+        left, right = self._sides.converters(saved)
+        for key, kept in self.state.items():
+            self.state[key] = list(map(left, kept[0])), list(map(right, kept[1]))
+
+    def split_large_value(self, value: Any) -> Any:
+        return tuple(map(paged, value))
 
     def process(self, tup: Tuple) -> None:
         side, row = SIDES.index(tup._input), tuple(values_of(tup))

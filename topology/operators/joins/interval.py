@@ -6,6 +6,7 @@ from datetime import timedelta
 from operator import itemgetter
 from typing import Any, Literal
 
+from rainband.topology.components.containers.long_list import paged
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import END_OF_TIME, Duration, offset, span, to_datetime
@@ -18,6 +19,7 @@ from .sides import SIDES, Sides
 How = Literal["inner", "left", "right", "outer"]
 Within = Duration | tuple[Duration, Duration]
 
+RECENT = 256  # rows
 _time = itemgetter(0)
 
 
@@ -58,6 +60,9 @@ class Join(Operator):
                 for row in kept[side]:
                     row[1] = rearranged(row[1])
 
+    def split_large_value(self, value: Any) -> Any:
+        return [*map(paged, value)]
+
     def process(self, tup: Tuple) -> None:
         side, micros = SIDES.index(tup._input), self.time_of(tup)
         if self.timed and (tup._late or micros < self.watermark):
@@ -78,13 +83,16 @@ class Join(Operator):
             other[2] = True
             left, right = (other[1], values) if side else (values, other[1])
             self._emit(left, right, max(micros, other[0]))
-        return insort(kept[side], [micros, values, bool(matches)], key=_time)
+        rows = kept[side]
+        recent = max(len(rows) - RECENT, 0)  # a search of them all would load many pages
+        start = recent if recent and rows[recent][0] <= micros else 0
+        return insort(rows, [micros, values, bool(matches)], start, key=_time)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         self._expire(key, self.reached(at))
 
     def finish(self) -> None:
-        for key in list(self.state):
+        for key in self.state:
             self._expire(key, END_OF_TIME)
 
     def _expire(self, key: Any, reached: int) -> None:

@@ -51,8 +51,9 @@ class Lookup(Operator):
 
     def on_input_loaded(self) -> None:
         self._probe.is_loaded = True
-        for key in [key for key, kept in self.state.items() if kept[1]]:
-            kept = self.state[key]
+        for key, kept in self.state.items():
+            if not kept[1]:
+                continue
             part: Any = self._missing if kept[0] is None else kept[0]
             for tup in kept[1] if part is not None else ():
                 self.emit_or_reject(values_of(tup) + part, tup)

@@ -1,18 +1,17 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from rainband.topology.components.containers.schedule cimport Schedule
 from rainband.topology.core cimport tuples
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader
-from ..ordered.schedule cimport Schedule
 
 cdef int64_t NO_TIME
 cdef Py_ssize_t TIMES, PARTS, JOINED
 
 cdef class Probe:
-    cdef dict _state
-    cdef object _bolt, _emit, _left
+    cdef object _state, _bolt, _emit, _left
     cdef KeyReader _key
     cdef list _missing
 
@@ -29,9 +28,9 @@ cdef class AsOfProbe(Probe):
     cdef int64_t _tolerates
     cdef public int64_t ready, floor, unmatched
 
-    @cython.locals(micros=int64_t, is_late=bint, kept=list)
+    @cython.locals(micros=int64_t, is_late=bint, kept=list, held=dict)
     cpdef process(self, Tuple tup)
-    @cython.locals(item=tuple, kept=list, held=dict)
+    @cython.locals(due=list, item=tuple, kept=list, held=dict)
     cpdef release(self)
     cpdef forget(self, object key)
     @cython.locals(micros=int64_t, joined=int64_t, place=Py_ssize_t, part=list, values=list)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from rainband.topology.components.containers.schedule import Schedule
 from rainband.topology.core import times, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
 from ..keys import KeyReader
-from ..ordered.schedule import Schedule
 
 NO_TIME = times.NO_TIME
 TIMES, PARTS, JOINED = 1, 2, 3  # the places in an as-of join's state of a key
@@ -70,16 +70,18 @@ class AsOfProbe(Probe):
             return
         if kept is None:
             kept = self._state[key] = [{}, [], [], NO_TIME]
-        self._held.hold(key, kept, tup)
+        held = kept[0]
+        held[self._held.add(micros, key)] = tup
 
     def release(self) -> None:
         """Joins the tuples that the right side's watermark has passed."""
-        for item in self._held.due(self.ready):
-            kept = item[3]
-            held = kept[0]
-            self._join(held.pop(item[1]), kept)
-            if not held and not kept[TIMES]:
-                self.forget(item[2])
+        while due := self._held.due(self.ready):
+            for item in due:
+                kept = self._state[item[2]]
+                held = kept[0]
+                self._join(held.pop(item[1]), kept)
+                if not held and not kept[TIMES]:
+                    self.forget(item[2])
 
     def forget(self, key: Any) -> None:
         self.unmatched = max(self.unmatched, self._state.pop(key)[JOINED])

@@ -8,7 +8,6 @@ from ..base import Operator
 from ..keys import key_reader
 from ..layouts import Changed, Layout
 from .paths import Firsts
-from .schedule import Schedule
 
 
 class Distinct(Operator):
@@ -31,7 +30,7 @@ class Distinct(Operator):
 
     def open(self) -> None:
         super().open()
-        expiry = Schedule()
+        expiry = self.make_schedule()
         for key, first in self.state.items() if self._within is not None else ():
             expiry.add(first, key)
         self._firsts = Firsts(self, self._key_of, self._within, expiry)

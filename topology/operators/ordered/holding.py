@@ -9,7 +9,6 @@ from ..base import LATE, Operator
 from ..folds import with_fields
 from ..keys import key_reader
 from ..layouts import Layout
-from .schedule import Schedule
 
 
 class Holding(Operator):
@@ -24,11 +23,11 @@ class Holding(Operator):
 
     def open(self) -> None:
         super().open()
-        self.held = Schedule()
+        self.held = self.make_schedule()
         for key, kept in self.state.items():
             saved, kept[0] = kept[0], {}
             for tup in saved.values():
-                self.held.hold(key, kept, tup)
+                kept[0][self.held.add(tup._micros, key)] = tup
 
     def adapt(self, saved: Layout) -> None:
         for kept in self.state.values() if saved["fields"] != self.fields else ():
@@ -48,12 +47,16 @@ class InOrder(Holding):
         if self.time_of(tup) < self.watermark or tup._lateness:
             return self.turn_away(tup)
         key = self._key_of(tup)
-        return self.held.hold(key, self.state.get(key) or self.state.setdefault(key, [{}]), tup)
+        (held,) = self.state.get(key) or self.state.setdefault(key, [{}])
+        held[self.held.add(tup._micros, key)] = tup
+        return None
 
     def on_watermark(self, time: float) -> None:
         super().on_watermark(time)
-        for _, number, key, (held,) in self.held.due(self.watermark):
-            tup = held.pop(number)
-            self.emit_or_reject(tup, tup)
-            if not held:
-                del self.state[key]
+        while due := self.held.due(self.watermark):
+            for _, number, key in due:
+                (held,) = self.state[key]
+                tup = held.pop(number)
+                self.emit_or_reject(tup, tup)
+                if not held:
+                    del self.state[key]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from rainband.topology.components.containers.schedule import Schedule
 from rainband.topology.core import times, tuples
 from rainband.topology.core.errors import RECORD_ERRORS, EmitError, as_exception
 from rainband.topology.core.tuples import Tuple
 
 from ..keys import KeyReader
 from ..removal.bags import Bags
-from .schedule import Schedule
 
 NO_TIME = times.NO_TIME
 ACCS, FRAME, COUNT = 1, 2, 3  # the places in a key's state, after its held tuples
@@ -39,9 +39,10 @@ class Firsts:
             self._expiry.add(first, key)
 
     def forget(self, now: int) -> None:
-        for item in self._expiry.due(now - self._within + 1):
-            if self._state.get(item[2]) == item[0]:
-                del self._state[item[2]]
+        while due := self._expiry.due(now - self._within + 1):
+            for item in due:
+                if self._state.get(item[2]) == item[0]:
+                    del self._state[item[2]]
 
 
 class Frames:
@@ -67,7 +68,7 @@ class Frames:
         self._fold = fold if rows < 0 and within < 0 else None
         self._begin, self._width = begin, 1 + len(fold.outputs)
         self._held: Schedule = bolt.held
-        self.expiry = Schedule()  # has each key whose frame has a tuple, once
+        self.expiry: Schedule = bolt.make_schedule()  # has each key whose frame has a tuple, once
         self.watermark = NO_TIME
 
     def process(self, tup: Tuple) -> None:
@@ -82,28 +83,33 @@ class Frames:
         if kept is None:
             kept = self._state[key] = self._begin()
         if self._timed:
-            self._held.hold(key, kept, tup)
+            held = kept[0]
+            held[self._held.add(tup._micros, key)] = tup
         else:
             self._add(key, kept, tup)
             self._emit(tuples.values_of(tup) + self._results(kept))
 
     def release(self) -> None:
         """Emits the tuples that the watermark has passed."""
-        due = self._held.due(self.watermark)
-        start = 0
-        while start < len(due):
+        while due := self._held.due(self.watermark):
             # As in SQL's RANGE, the tuples of one moment all count for each other.
-            end = start + 1
-            while self._rows < 0 and end < len(due) and due[end][0] == due[start][0]:
-                end += 1
-            for index in range(start, end):
-                self._take(due[index])
-            for index in range(start, end):
-                self._send(due[index])
-            start = end
+            while self._rows < 0 and (rest := self._held.due(due[-1][0] + 1)):
+                due += rest
+            start = 0
+            while start < len(due):
+                end = start + 1
+                while self._rows < 0 and end < len(due) and due[end][0] == due[start][0]:
+                    end += 1
+                for index in range(start, end):
+                    item = due[index]
+                    kept = self._state[item[2]]
+                    self._take(item, kept)
+                for index in range(start, end):
+                    item = due[index]
+                    self._send(item, kept if end == start + 1 else self._state.get(item[2]))
+                start = end
 
-    def _take(self, item: tuple[Any, ...]) -> None:
-        kept = item[3]
+    def _take(self, item: tuple[Any, ...], kept: list[Any]) -> None:
         held = kept[0]
         try:
             self._add(item[2], kept, held[item[1]])
@@ -112,8 +118,9 @@ class Frames:
             if not held and not kept[COUNT]:
                 del self._state[item[2]]
 
-    def _send(self, item: tuple[Any, ...]) -> None:
-        kept = item[3]
+    def _send(self, item: tuple[Any, ...], kept: list[Any] | None) -> None:
+        if kept is None:
+            return
         held = kept[0]
         tup = held.pop(item[1], None)
         if tup is None:
@@ -139,7 +146,7 @@ class Frames:
         kept[COUNT] = count + 1
         size = len(frame) // self._width + 1
         if size == 1 and self._within >= 0:
-            self.expiry.add(tup._micros + self._within, key, kept)
+            self.expiry.add(tup._micros + self._within, key)
         frame.append(tup._micros if self._within >= 0 else 0)
         frame.extend(values)
         while 0 <= self._rows < size or (

@@ -56,7 +56,7 @@ class Rolling(Holding):
         self._frames.watermark = self.watermark
         for key, kept in self.state.items() if self._within is not None else ():
             if kept[FRAME]:
-                self._frames.expiry.add(self._expires(kept), key, kept)
+                self._frames.expiry.add(self._expires(kept), key)
 
     def adapt(self, saved: Layout) -> None:
         super().adapt(saved)
@@ -76,13 +76,18 @@ class Rolling(Holding):
         super().on_watermark(time)
         self._frames.watermark = self.watermark
         self._frames.release()
-        for _, _, key, kept in self._frames.expiry.due(self.watermark):
-            if (until := self._expires(kept)) >= self.watermark:
-                self._frames.expiry.add(until, key, kept)
-            elif kept[0]:
-                kept[ACCS:] = self._begin()[ACCS:]
-            else:
-                del self.state[key]
+        while due := self._frames.expiry.due(self.watermark):
+            for _, _, key in due:
+                self._expire(key)
+
+    def _expire(self, key: Any) -> None:
+        kept = self.state[key]
+        if (until := self._expires(kept)) >= self.watermark:
+            self._frames.expiry.add(until, key)
+        elif kept[0]:
+            kept[ACCS:] = self._begin()[ACCS:]
+        else:
+            del self.state[key]
 
     def _begin(self) -> list[Any]:
         return [{}, self._start(), deque(), 0]

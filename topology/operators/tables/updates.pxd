@@ -8,8 +8,7 @@ from ..removal.bags cimport Bags
 
 @cython.final
 cdef class RowUpdates:
-    cdef dict _state
-    cdef object _emit, _emit_delete, _is_deleted, _on_new_key
+    cdef object _state, _emit, _emit_delete, _is_deleted, _on_new_key
     cdef KeyReader _key
     cdef bint _retracts
 
@@ -18,8 +17,8 @@ cdef class RowUpdates:
 
 @cython.final
 cdef class GroupUpdates:
-    cdef dict _state, _changed
-    cdef object _bolt
+    cdef dict _changed
+    cdef object _state, _bolt
     cdef KeyReader _key, _id
     cdef Bags _bags
 

@@ -40,7 +40,7 @@ class CountedWindows(Grouped):
         if not self._uses_panes and any(len(kept) > 2 for kept in self.state.values()):
             change = f"{self.fold.unmergeable[0]}= has no merge(), which its open windows need"
             raise cannot_resume(self.task.component, change)
-        self._indexes = PaneIndexes(self._pane, self._merged_parts)
+        self._indexes = PaneIndexes(self._pane, self._merged_parts, self.make_cache())
 
     def convert(self, kept: Any, converter: Converter) -> Any:
         wait, windows, *paned = kept

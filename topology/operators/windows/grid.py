@@ -1,6 +1,5 @@
 """Tumbling, sliding and calendar windows that emit each result once."""
 
-import heapq
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -41,7 +40,7 @@ class GridWindows(Grouped):
     def open(self) -> None:
         super().open()
         self._feed = None if self.make_merger else self.fast_path(self.grid, self.state)
-        self._indexes = PaneIndexes(self.grid.pane, self.merged)
+        self._indexes = PaneIndexes(self.grid.pane, self.merged, self.make_cache())
         self._emitted = NO_TIME  # the end of the latest window that was emitted
         self.on_watermark(self.current_watermark())
 
@@ -108,11 +107,7 @@ class GridWindows(Grouped):
 
     def finish(self) -> None:
         """Closes the windows that are left, in order of time."""
-        due = sorted((self._next_end(key), number, key) for number, key in enumerate(self.state))
-        while due:
-            end, number, key = heapq.heappop(due)
-            if (later := self._close(key, end)) is not None:
-                heapq.heappush(due, (later, number, key))
+        self.run_down(((self._next_end(key), key) for key in self.state), self._close)
 
     def _next_end(self, key: Any) -> int:
         at: Any = self.get_timer(key)

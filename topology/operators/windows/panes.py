@@ -66,9 +66,10 @@ class PaneIndex:
 class PaneIndexes:
     """Keeps the index of each key that has many panes, and makes the others' when asked."""
 
-    def __init__(self, width: int, merge: Callable[[Sequence[Any]], Any]) -> None:
-        self._width, self._merge = width, merge
-        self.kept: dict[Any, PaneIndex] = {}
+    def __init__(
+        self, width: int, merge: Callable[[Sequence[Any]], Any], cache: dict[Any, PaneIndex]
+    ) -> None:
+        self._width, self._merge, self.kept = width, merge, cache
 
     def of(self, key: Any, panes: dict[int, Any]) -> PaneIndex:
         index = self.kept.get(key)

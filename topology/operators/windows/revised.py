@@ -1,7 +1,6 @@
 """Tumbling, sliding and calendar windows whose results can change, or that take late tuples."""
 
 import copy
-import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -47,8 +46,8 @@ class RevisedWindows(Revising):
 
     def open(self) -> None:
         super().open()
-        self._indexes = PaneIndexes(self.grid.pane, self.merged)
-        self._quick: dict[Any, dict[int, Any]] = {}  # the panes that a tuple need only be added to
+        self._indexes = PaneIndexes(self.grid.pane, self.merged, self.make_cache())
+        self._quick = self.make_cache()  # by key, the panes that a tuple need only be added to
         self._feed = self.fast_path(self.grid, self._quick)
         self._past = NO_TIME  # the windows that end by this have closed
         self.on_watermark(self.current_watermark())
@@ -117,12 +116,9 @@ class RevisedWindows(Revising):
 
     def finish(self) -> None:
         """Closes the windows that are left, in order of time."""
-        keys = enumerate(self.state.items())
-        due = sorted((min(kept[CLOSES:]), number, key) for number, (key, kept) in keys)
-        while due:
-            at, number, key = heapq.heappop(due)
-            if (later := self._advance(key, at)) is not None:
-                heapq.heappush(due, (later, number, key))
+        self.run_down(
+            ((min(kept[CLOSES:]), key) for key, kept in self.state.items()), self._advance
+        )
 
     def rows_of(self, kept: Any) -> list[tuple[int, int, Any]]:
         places = [(pane, NO_TIME) for pane in kept[PANES]] + list(kept[STRAGGLERS])

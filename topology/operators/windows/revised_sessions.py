@@ -72,7 +72,7 @@ class RevisedSessions(Revising):
             self._close(key, self.reached(at))
 
     def finish(self) -> None:
-        for key in list(self.state):
+        for key in self.state:
             self._close(key, END_OF_TIME)
 
     def rows_of(self, kept: Any) -> list[tuple[int, int, Any]]:

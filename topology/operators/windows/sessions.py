@@ -56,7 +56,7 @@ class Sessions(Grouped):
         self._close(key, self.reached(at))
 
     def finish(self) -> None:
-        for key in list(self.state):
+        for key in self.state:
             self._close(key, END_OF_TIME)
 
     def _close(self, key: Any, until: int) -> None:

@@ -1,0 +1,1 @@
+"""State that is saved by its changes, and that may be larger than memory."""

@@ -1,0 +1,1 @@
+"""Containers for a stateful bolt, which can keep most of their items on disk."""
