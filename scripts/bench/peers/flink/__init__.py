@@ -34,12 +34,22 @@ LOOPBACK = dict.fromkeys(
 
 
 def wordcount(path):
+    return _command("WordCount", [Path(path).resolve()], SETTINGS)
+
+
+def keyed_counts(keys, updates, memory):
+    """On RocksDB, with `memory` bytes for each task, Bloom filters and incremental checkpoints."""
+    on_disk = {
+        "state.backend.type": "rocksdb",
+        "execution.checkpointing.incremental": "true",
+        "state.backend.rocksdb.memory.fixed-per-slot": f"{memory}b",
+        "state.backend.rocksdb.use-bloom-filter": "true",
+    }
+    return _command("KeyedCounts", [keys, updates], SETTINGS | on_disk)
+
+
+def _command(name, arguments, settings):
     install.need("java", "javac")
     jars = install.unpacked("flink/jars", "apache-flink-libraries==2.3.0") / "pyflink" / "lib"
-    settings = [f"{key}={value}" for key, value in (SETTINGS | GUARANTEES | LOOPBACK).items()]
-    return [
-        *java.program("flink", HERE, jars, JVM),
-        "WordCount",
-        str(Path(path).resolve()),
-        *settings,
-    ]
+    given = [f"{key}={value}" for key, value in (settings | GUARANTEES | LOOPBACK).items()]
+    return [*java.program("flink", HERE, jars, JVM), name, *map(str, arguments), *given]

@@ -1,7 +1,6 @@
 """Measures what checkpoints cost as state grows, and how long they take behind a slow bolt."""
 
 import statistics
-import sys
 import tempfile
 import time
 
@@ -91,26 +90,24 @@ def behind_a_slow_bolt():
         return [next_checkpoint(handle).seconds for _ in range(15)]
 
 
-def main():
-    missed = []
+def pauses(scale):
+    """Checkpoints of one task that keeps a dict; medians of 7"""
+    missed, sizes = [], (100_000, int(1_000_000 * scale))
+    print(f"{'values':8}{'keys':>11}{'size':>10}{'pause':>10}{'commit':>10}{'restore':>10}")
     with LocalCluster():
-        print(f"One task; medians of {SAMPLES}")
-        print(f"{'values':8}{'keys':>11}{'size':>10}{'pause':>10}{'commit':>10}{'restore':>10}")
         for name, bolt in (("int", Count()), ("list", Lists())):
-            rows = {keys: measure(bolt, keys) for keys in (100_000, 1_000_000)}
+            rows = {keys: measure(bolt, keys) for keys in sizes}
             for keys, (size, *times) in rows.items():
                 shown = "".join(f"{1000 * seconds:>7.0f} ms" for seconds in times)
-                print(f"{name:8}{keys:>11,}{size / 1e6:>7.1f} MB{shown}")
+                print(f"{name:8}{keys:>11,}{size / 1e6:>7.1f} MB{shown}", flush=True)
             growth = [large / small for small, large in zip(*rows.values(), strict=True)]
-            print(
-                f"{'':12}{'growth':>7}" + "".join(f"{ratio:>9.1f}x" for ratio in growth), flush=True
-            )
             missed += [f"growth with {name} values"] * (max(growth[1:]) > SLACK * growth[0])
+    return missed
+
+
+def slow_bolt(scale):
+    """Checkpoints behind a bolt that takes 20 ms for each tuple"""
+    with LocalCluster():
         slow = behind_a_slow_bolt()
-    print(f"Behind a slow bolt: median {statistics.median(slow):.2f} s, at most {max(slow):.2f} s")
-    missed += ["the slow bolt"] * (max(slow) > SLOW_LIMIT)
-    sys.exit(f"Short of the target: {', '.join(missed)}." if missed else 0)
-
-
-if __name__ == "__main__":
-    main()
+    print(f"Median {statistics.median(slow):.2f} s, at most {max(slow):.2f} s")
+    return ["the slow bolt"] * (max(slow) > SLOW_LIMIT)
