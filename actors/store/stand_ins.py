@@ -1,13 +1,18 @@
 """Loads saved values without the user's code: a stand-in replaces each of their classes."""
 
+import builtins
 import pickle
-import sys
 from functools import partial
 from typing import IO, Any, Self
 
 from .pickles import Pickles, Unshelve
 
-_LIBRARIES = {"rainband", "numpy", "pandas", "dateutil", "sortedcontainers"}
+# The packages whose objects are loaded as they are, since they are data and loading has no effect.
+_DATA = {
+    *("rainband", "numpy", "pandas", "dateutil", "sortedcontainers"),
+    *("array", "collections", "copyreg", "datetime", "decimal", "fractions", "ipaddress"),
+    *("pathlib", "re", "uuid", "zoneinfo"),
+}
 
 
 class StandIn:
@@ -88,7 +93,8 @@ class _Unpickler(pickle.Unpickler):
             return self.unshelve
         if name in _REPLACED and package in ("rainband", "cloudpickle", "msgspec", "builtins"):
             return partial(_REPLACED[name])
-        if package in sys.stdlib_module_names or package in _LIBRARIES:
+        is_type = module == "builtins" and isinstance(getattr(builtins, name, None), type)
+        if is_type or package in _DATA:
             try:
                 return super().find_class(module, name)
             except (ImportError, AttributeError):

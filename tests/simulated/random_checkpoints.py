@@ -5,7 +5,7 @@ outside the simulation, which must end with each number exactly once for each pa
 with no shuffle, each key's numbers must also be in order.
 
 A run that is `squeezed` has little or no `state_memory`, and barriers that overtake at once. It
-also crashes tasks inside their uploads, merges and restores, and has the store fail while it prunes.
+also crashes tasks inside their uploads, merges and restores, and fails the store while it prunes.
 """
 
 import random

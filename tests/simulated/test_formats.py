@@ -7,11 +7,20 @@ from pathlib import Path
 import pytest
 
 from rainband.actors import simulate
-from rainband.topology import ListSpout
+from rainband.actors.store import manifest
+from rainband.actors.store.maps import MAPS
+from rainband.topology import ListSpout, Topology
 
 KEPT = Path(__file__).parents[1] / "formats"
 
 
+@pytest.fixture(params=[None, 20_000], ids=["in memory", "on disk"])
+def state_memory(request, monkeypatch):
+    """Gives the kept programs' topologies a `state_memory`."""
+    monkeypatch.setitem(Topology.__init__.__kwdefaults__, "state_memory", request.param)
+
+
+@pytest.mark.usefixtures("state_memory")
 @pytest.mark.parametrize("format", "12")
 def test_state_timers_positions_and_tokens_open(format, tmp_path):
     shutil.copytree(KEPT / format, tmp_path / "copy")
@@ -23,6 +32,7 @@ def test_state_timers_positions_and_tokens_open(format, tmp_path):
     assert program["COMMITTED"][0] == ("rows", 0)
 
 
+@pytest.mark.usefixtures("state_memory")
 @pytest.mark.parametrize("format", "12")
 def test_fluent_steps_carry_on_as_if_never_stopped(format, tmp_path):
     shutil.copytree(KEPT / f"{format}-fluent", tmp_path / "copy")
@@ -38,6 +48,7 @@ def test_fluent_steps_carry_on_as_if_never_stopped(format, tmp_path):
     assert resumed == results(None, read=12) and all(resumed)
 
 
+@pytest.mark.usefixtures("state_memory")
 def test_tables_and_held_tuples_of_format_2_carry_on(tmp_path):
     shutil.copytree(KEPT / "2-tables", tmp_path / "copy")
     program = runpy.run_path(str(KEPT / "tables.py"))
@@ -74,3 +85,17 @@ def test_partitions_behind_with_time_and_counted_panes_of_format_2_carry_on(tmp_
 
     resumed = results(tmp_path / "copy", read=30)
     assert resumed == results(None, read=60) and all(resumed)
+
+
+@pytest.mark.parametrize("tasks", [2, 3])
+@pytest.mark.parametrize("memory", [None, 20_000])
+def test_segments_and_queued_tuples_of_format_2_carry_on(tmp_path, memory, tasks):
+    (saved,) = (KEPT / "2-disk").glob("manifest-*")
+    parts = manifest.decode(saved.read_bytes(), "").parts
+    assert {part.map or part.kind for part in parts} >= {*MAPS, "queued"}
+    shutil.copytree(KEPT / "2-disk", tmp_path / "copy")
+    program = runpy.run_path(str(KEPT / "on_disk.py"))
+    topology, out = program["build"](tmp_path / "copy", tasks, memory)
+    result = simulate(topology, collect=[out])
+    assert result.counts["rows"].emitted < result.counts["keep"].executed < 200
+    assert dict(result[out]) == program["EXPECTED"]

@@ -47,3 +47,7 @@ def test_nothing_is_lost_to_a_reset_a_partition_or_a_dead_node(in_namespaces):
 
 def test_a_submitted_topology_is_operated_upgraded_and_killed(in_namespaces):
     assert in_namespaces("deployment.py").count("passed:") == 7
+
+
+def test_large_state_outlives_a_node_that_shares_no_disk(in_namespaces):
+    assert "exact" in in_namespaces("no_shared_disk.py")

@@ -7,7 +7,7 @@ import ray
 
 from rainband.actors.task.parts import local
 
-from . import placement
+from ..base import fitness
 
 PATIENCE = 5.0
 
@@ -19,7 +19,7 @@ def _sweep(parent: str | None, run: str) -> None:
 def sweep_nodes(nodes: Iterable[str], parent: str | None, run: str) -> None:
     """A node that does not answer soon is left to the next task that keeps state there."""
     here, remote = ray.get_runtime_context().get_node_id(), ray.remote(_sweep)
-    options: Any = ({"num_cpus": 0, **placement.on_node(node)} for node in nodes if node != here)
+    options: Any = ({"num_cpus": 0, **fitness.on_node(node)} for node in nodes if node != here)
     calls = [remote.options(**one).remote(parent, run) for one in options]
     _sweep(parent, run)
     if calls:

@@ -1,6 +1,7 @@
 """Writes a saved key and its value as a line of JSON, whatever they hold."""
 
 import json
+import reprlib
 from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any
@@ -10,6 +11,8 @@ from rainband.topology.connectors.common.json_values import to_json
 from rainband.topology.core.tuples import Tuple
 
 MAX_DEPTH = 50
+_REPR = reprlib.Repr()
+_REPR.maxother = 1 << 20
 _SCALARS = {str, int, bool, type(None)}
 
 
@@ -38,4 +41,4 @@ def _plain(value: Any, parents: tuple[int, ...]) -> Any:
     try:
         return json.loads(to_json(value))
     except (TypeError, ValueError):
-        return repr(value)
+        return _REPR.repr(value)  # which also shows an object whose own repr fails

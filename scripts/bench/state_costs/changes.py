@@ -32,14 +32,18 @@ def _measure(keys, state_memory):
     fields = [[getattr(one, name) for one in taken] for name in ("pause", "seconds", "written")]
     pause, seconds, written = map(statistics.median, fields)
     row = f"{'on disk' if state_memory else 'a dict':9}{keys:>11,}{taken[-1].bytes / 1e6:>8.0f} MB"
-    row += "".join(f"{1000 * one:>8.1f} ms" for one in (pause, seconds, statistics.median(restores)))
+    row += "".join(
+        f"{1000 * one:>8.1f} ms" for one in (pause, seconds, statistics.median(restores))
+    )
     print(f"{row}{written / 1e3:>10,.0f} kB", flush=True)
     return pause, written
 
 
 def pauses(scale):
     """Checkpoints of one task, with 1,000 keys touched between them"""
-    print(f"{'state':9}{'keys':>11}", *(f"{name:>10}" for name in ("size", "pause", "commit")), end="")
+    print(
+        f"{'state':9}{'keys':>11}", *(f"{name:>10}" for name in ("size", "pause", "commit")), end=""
+    )
     print(f"{'restore':>11}{'written':>13}")
     with LocalCluster():
         whole, _ = _measure(int(1_000_000 * scale), None)

@@ -18,7 +18,7 @@ def drawn(batch, keys):
 
 
 def expected(keys, batches, among=None):
-    """Returns the count of keys, the sum of their counts, and the sum of each key times its count."""
+    """Returns the number of keys, the sum of their counts, and that of each key times its count."""
     weighted = sum(int(drawn(batch, among or keys).sum()) for batch in range(batches))
     return keys, keys + batches * BATCH, keys * (keys - 1) // 2 + weighted
 
@@ -69,7 +69,9 @@ class Counts(StatefulBolt):
             self.state[key] = b"\x01\0\0\0" + _NOISE[at : at + VALUE - 4]
         else:
             self.began = self.began or time.time()
-            self.state[key] = (int.from_bytes(old[:4], "little") + 1).to_bytes(4, "little") + old[4:]
+            self.state[key] = (int.from_bytes(old[:4], "little") + 1).to_bytes(4, "little") + old[
+                4:
+            ]
 
     def finish(self):
         ended, count, weighted = time.time(), 0, 0

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
+from rainband.topology.components.containers.long_list import paged
 from rainband.topology.core.graph import DEFAULT
 from rainband.topology.core.times import NO_TIME, to_datetime, watermark_micros
 from rainband.topology.core.tuples import Tuple, values_of
@@ -56,6 +57,10 @@ class AsOfJoin(Holding):
         rearranged = match_fields("its right side", saved["right_fields"], now)
         for kept in self.state.values():
             kept[PARTS] = [None if old is None else list(rearranged(old)) for old in kept[PARTS]]
+
+    def split_large_value(self, value: Any) -> Any:
+        value[TIMES], value[PARTS] = paged(value[TIMES]), paged(value[PARTS])
+        return value
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         return self._probe.process

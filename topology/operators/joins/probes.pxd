@@ -37,4 +37,4 @@ cdef class AsOfProbe(Probe):
     cdef _join(self, Tuple tup, list kept)
 
 @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t, time=int64_t)
-cdef Py_ssize_t _count_until(list ordered, int64_t micros) except -1
+cdef Py_ssize_t _count_until(object ordered, int64_t micros) except -1

@@ -1,5 +1,6 @@
 """The compiled paths of `lookup` and `join_asof`, which run for each tuple of the left side."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rainband.topology.components.containers.schedule import Schedule
@@ -108,7 +109,7 @@ class AsOfProbe(Probe):
                 self._bolt.reject_result(values, error)
 
 
-def _count_until(ordered: list[int], micros: int) -> int:
+def _count_until(ordered: Sequence[int], micros: int) -> int:
     """Does as `bisect_right`, with comparisons in C."""
     low, high = 0, len(ordered)
     while low < high:
