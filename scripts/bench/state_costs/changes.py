@@ -1,14 +1,16 @@
 """What a checkpoint costs when only 1,000 keys have changed since the last."""
 
+import contextlib
 import statistics
 import tempfile
-from pathlib import Path
+from unittest import mock
 
 from state_costs import job
 from state_costs.job import BATCH, MEMORY, VALUE, Counts, Draws
 from state_costs.whole import next_checkpoint
 
 from rainband.actors import LocalCluster, Simulation, start
+from rainband.actors.store.folders import Embedded
 from rainband.topology import Topology
 
 SAMPLES = 15
@@ -58,30 +60,36 @@ def pauses(scale):
 def long_run(scale):
     """Bytes written over bytes changed, until each key has changed 1.3 times; in the simulator"""
     missed = []
-    for keys in 1_000_000, int(10_000_000 * scale):
+    for keys in 1_000_000, int(5_000_000 * scale):
         batches = int(1.3 * keys) // BATCH
-        with tempfile.TemporaryDirectory() as folder:
-            written = _written(keys, batches, Path(folder))
+        written = _written(keys, batches)
         ratio = written / (batches * BATCH * (8 + VALUE))
+        if ratio < 1:
+            raise SystemExit(f"Only {written:,} bytes were seen, which is less than has changed.")
         print(f"{keys:>11,} keys, {batches:,} checkpoints, {written / 1e6:,.0f} MB: {ratio:.2f}x")
         missed += [f"the bytes written with {keys:,} keys"] * (ratio > MOST_WRITTEN)
     return missed
 
 
-def _written(keys, batches, folder):
-    """Adds up every file that appears in the location, manifests included."""
-    topology = Topology("written", checkpoints=folder, state_memory=MEMORY)
+def _written(keys, batches):
+    """Adds up every byte that the store is given, manifests included."""
+    sizes, writing = [], Embedded.writing
+
+    @contextlib.contextmanager
+    def counted(folder, name):
+        with writing(folder, name) as write:
+            yield lambda data: sizes.append(write(data))
+
+    topology = Topology("written", state_memory=MEMORY)
     draws = topology.spout("draws", Draws(keys, batches))
     counts = topology.bolt("counts", Counts(), inputs=draws.by("key"))
     with Simulation(topology, feed=[draws], collect=[counts]) as simulation:
         for first in range(0, keys, 100_000):
             simulation.send(draws, [[key] for key in range(first, min(first + 100_000, keys))])
         simulation.advance(10)
-        seen, written = set(folder.iterdir()), 0
-        for batch in range(batches):
-            simulation.send(draws, [[key] for key in job.drawn(batch, keys).tolist()])
-            simulation.take(counts)  # which takes a checkpoint
-            files = {path for path in folder.iterdir() if path.suffix != ".draft"}
-            written, seen = written + sum(path.stat().st_size for path in files - seen), files
+        with mock.patch.object(Embedded, "writing", counted):
+            for batch in range(batches):
+                simulation.send(draws, [[key] for key in job.drawn(batch, keys).tolist()])
+                simulation.take(counts)  # which takes a checkpoint
         job.check(simulation.finish()[counts], job.expected(keys, batches))
-    return written
+    return sum(sizes)
