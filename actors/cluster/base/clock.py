@@ -29,7 +29,8 @@ class SystemClock:
         return self._crowding
 
     def queue(self) -> Queue:
-        return queue.SimpleQueue()
+        # On Python 3.11, SimpleQueue.get() waits for ever if its timeout ends just as it begins.
+        return queue.Queue()
 
     def spawn(self, function: Callable[[], object], name: str) -> Callable[[], None]:
         thread = threading.Thread(target=function, name=f"rainband-{name}", daemon=True)
