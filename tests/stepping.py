@@ -6,9 +6,11 @@ from rainband.actors.simulation.world import World
 
 
 class Stepped(World):
-    def __init__(self, topology, *collect):
+    def __init__(self, topology, *collect, faults=None):
         self.collect = CollectSink(collect)
-        super().__init__(self.collect.compile(topology), {STEP: self.collect}, 0, Faults())
+        super().__init__(
+            self.collect.compile(topology), {STEP: self.collect}, 0, faults or Faults()
+        )
 
     def advance(self, seconds):
         end = self.timeline.now + seconds

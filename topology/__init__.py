@@ -13,6 +13,7 @@ from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
 from .components.tables import TableFields
 from .core.errors import EmitError, TopologyError, TopologyFailed
+from .core.sizing import Auto
 from .core.tuples import Tuple
 from .operators import agg
 from .operators.folds import Window
@@ -21,6 +22,7 @@ from .streams import Stream, Table
 
 __all__ = [
     "AsyncBolt",
+    "Auto",
     "Batch",
     "BatchBolt",
     "Bolt",

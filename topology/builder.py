@@ -17,6 +17,7 @@ from .core.graph import (
     DEFAULT,
     ERRORS,
     MAX_TASKS,
+    Demand,
     Graph,
     Guarantee,
     Input,
@@ -26,6 +27,7 @@ from .core.graph import (
     Step,
     Storage,
 )
+from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
 from .plan import drpc, planner, program, routing, tables
 from .plan.program import StepSource
@@ -142,7 +144,7 @@ class Topology:
         name: str,
         spout: Spout,
         *,
-        tasks: int = 1,
+        tasks: Tasks = 1,
         event_time: str | None = None,
         time_unit: TimeUnit = "s",
         lag: Duration = 0,
@@ -160,7 +162,7 @@ class Topology:
         Args:
             name: the step's name, by which a later run finds its positions.
             spout: an instance of the spout. Each task gets a copy.
-            tasks: how many tasks run the step.
+            tasks: how many tasks run the step, or an `Auto`.
             event_time: the field that holds a tuple's time, as a datetime or as a number since
                 the epoch.
             time_unit: the unit of such a number.
@@ -190,7 +192,7 @@ class Topology:
         bolt: Bolt,
         *,
         inputs: Inputs = (),
-        tasks: int = 1,
+        tasks: Tasks = 1,
         tick: Duration | None = None,
         retries: int | Retry = 0,
         timeout: Duration | None = None,
@@ -214,7 +216,7 @@ class Topology:
             bolt: an instance of the bolt. Each task gets a copy.
             inputs: a stream or a grouping of one, a list of those, or a dict of them whose keys
                 come back as `tup._input`.
-            tasks: how many tasks run the step.
+            tasks: how many tasks run the step, or an `Auto`.
             tick: the time between calls of `on_tick`.
             retries: how many more times `process` is tried after an exception, or a `Retry`.
             timeout: how long a call may last. Past it, the task is killed and replaced; an async
@@ -291,7 +293,7 @@ class Topology:
         name: str | None,
         make: Callable[[str], Bolt],
         inputs: Inputs,
-        tasks: int | None,
+        tasks: Tasks | None,
         keeps_time: bool = True,
         **settings: Any,
     ) -> Stream:
@@ -322,8 +324,9 @@ class Topology:
         self._helpers[name] = helpers
         self._steps[name] = replace(self._steps[name], named=named)
 
-    def _bound_state(self, name: str, state_memory: int | None) -> None:
-        """Gives `state_memory` to a fluent step, and to those that were added for its sake."""
+    def _provide(self, name: str, demand: Demand, state_memory: int | None) -> None:
+        """Gives a fluent step what it needs. Its helpers share its `state_memory`."""
+        self._steps[name] = replace(self._steps[name], demand=demand)
         for one in (name, *self._helpers.get(name, ())):
             self._steps[one] = replace(self._steps[one], state_memory=state_memory)
 
@@ -362,14 +365,19 @@ class Topology:
         )
 
     def _add(
-        self, name: str, component: Component, retry: Retry, tasks: int, **rest: Any
+        self, name: str, component: Component, retry: Retry, tasks: Any, **rest: Any
     ) -> Stream:
         self._refuse_taken(name := checks.name("a component", name))
         first = sum(len(step.tasks) for step in self._steps.values())
-        if first + checks.count("tasks", tasks, least=1) >= MAX_TASKS:
+        auto = tasks if isinstance(tasks, Auto) else None
+        if tasks is Auto or isinstance(tasks, str | tuple | list | range):
+            raise TopologyError(f"tasks must be a whole number, or like Auto(1, 4), not {tasks!r}.")
+        count = auto.least if auto else checks.count("tasks", tasks, least=1)
+        if first + (auto.most if auto else count) >= MAX_TASKS:
             raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; lower tasks=.")
         streams = validation.streams(name, component)
-        step = Step(name, tuple(range(first, first + tasks)), streams, **rest)
+        step = Step(name, tuple(range(first, first + count)), streams, **rest)
+        step = replace(step, auto=auto, auto_of=name) if auto else step
         source = StepSource(component, retry)
         self._steps[name], self._code[name] = program.fitted(step, source), source
         return stream_of(self, name, DEFAULT, streams)

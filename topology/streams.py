@@ -8,7 +8,8 @@ The examples in this module assume these imports:
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, cast
+from functools import partial
+from typing import Any, Literal, Self, Unpack, cast
 
 from .components.base import Bolt
 from .components.grouping import Grouping
@@ -16,6 +17,7 @@ from .core import checks
 from .core.errors import TopologyError
 from .core.graph import ERRORS, Input, Rule
 from .core.pickling import ship
+from .core.sizing import Needs, Tasks
 from .core.times import Duration, TimeUnit
 from .core.tuples import Tuple
 from .fluent import adding, keyed, stateless, windows
@@ -37,9 +39,9 @@ class Groupable:
         *,
         every: Duration | None = None,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
-        **aggregates: Aggregate,
+        **aggregates: Aggregate | float | Mapping[str, Any],
     ) -> "Stream":
         """Aggregates each key's tuples, and emits a row for each key at the end of input.
 
@@ -52,6 +54,7 @@ class Groupable:
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
             **aggregates: the result's fields after the key, such as `n=agg.count()`.
+                `cpus=` and the like say what each task reserves, unless they are aggregates.
 
         Examples:
             >>> topology = Topology("example")
@@ -61,8 +64,10 @@ class Groupable:
             >>> sorted(simulate(topology, collect=[totals])[totals])
             [Tuple(shop='a', total=3), Tuple(shop='b', total=5)]
         """
-        aggregates, state_memory = adding.results_and_memory(aggregates, state_memory)
-        added = adding.bounded(state_memory, keyed.aggregate, self, aggregates, every, name, tasks)
+        needs, state_memory, results = adding.take_results(aggregates, state_memory)
+        added = adding.with_needs(
+            needs, state_memory, keyed.aggregate, self, results, every, name, tasks
+        )
         return cast(Stream, added)
 
     def window(self, window: WindowKind, allowed_lateness: Duration | None = None) -> "Windowed":
@@ -107,7 +112,12 @@ class Groupable:
         return Framed(self, keyed.frame(self, rows, within))
 
     def in_order(
-        self, *, name: str | None = None, tasks: int | None = None, state_memory: int | None = None
+        self,
+        *,
+        name: str | None = None,
+        tasks: Tasks | None = None,
+        state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Emits each key's tuples in order of event time, once the watermark has passed them.
 
@@ -117,6 +127,7 @@ class Groupable:
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -125,7 +136,7 @@ class Groupable:
             >>> [row.at for row in simulate(topology, collect=[ordered])[ordered]]
             [1, 2, 3]
         """
-        added = adding.bounded(state_memory, keyed.in_order, self, name, tasks)
+        added = adding.with_needs(needs, state_memory, keyed.in_order, self, name, tasks)
         return cast(Stream, added)
 
     def top(
@@ -135,8 +146,9 @@ class Groupable:
         by: str | Sequence[str],
         ascending: bool = False,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> "Table":
         """Makes a table of each group's first rows, with a last field `rank` that counts from 1.
 
@@ -150,6 +162,7 @@ class Groupable:
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -158,10 +171,19 @@ class Groupable:
             >>> simulate(topology, collect=[best]).table(best)
             [Tuple(player='b', score=9, rank=1), Tuple(player='c', score=5, rank=2)]
         """
-        added = adding.bounded(state_memory, keyed.top, self, n, by, ascending, name, tasks)
+        added = adding.with_needs(
+            needs, state_memory, keyed.top, self, n, by, ascending, name, tasks
+        )
         return cast(Table, added)
 
-    def into(self, sink: Bolt, *, name: str | None = None, tasks: int = 1) -> "Stream":
+    def into(
+        self,
+        sink: Bolt,
+        *,
+        name: str | None = None,
+        tasks: Tasks = 1,
+        **needs: Unpack[Needs],
+    ) -> "Stream":
         """Sends the tuples to a sink, or to any other bolt. Returns that bolt's default stream.
 
         A sink that reads a table upserts and deletes by the table's key, if it can.
@@ -170,6 +192,7 @@ class Groupable:
             sink: an instance of the bolt.
             name: the step's name. By default, that of the bolt's class.
             tasks: how many tasks run the step.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> from rainband.topology.connectors import PrintSink
@@ -186,8 +209,8 @@ class Groupable:
             )
         source: Any = self
         stream = getattr(source, "stream", source)
-        added = adding.add(stream, type(sink).__name__, name, lambda _: sink, source, tasks)
-        return cast(Stream, added)
+        step = stream, type(sink).__name__, name, lambda _: sink, source, tasks
+        return cast(Stream, adding.with_needs(needs, None, adding.add, *step))
 
 
 @dataclass(frozen=True)
@@ -290,7 +313,8 @@ class Stream(Groupable):
         *,
         outputs: Outputs,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
+        **needs: Unpack[Needs],
     ) -> Self:
         """Turns each tuple into one new tuple. On a table, it must leave the key as it is.
 
@@ -300,6 +324,7 @@ class Stream(Groupable):
                 plain string, `fn` returns that field's value.
             name: the step's name. By default "map", with a number if that is taken.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -308,7 +333,9 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[sized])[sized]
             [Tuple(word='rain', size=4)]
         """
-        return cast(Self, stateless.map_(self, fn, outputs, name, tasks))
+        return cast(
+            Self, adding.with_needs(needs, None, stateless.map_, self, fn, outputs, name, tasks)
+        )
 
     def flat_map(
         self,
@@ -316,7 +343,8 @@ class Stream(Groupable):
         *,
         outputs: Outputs,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Turns each tuple into any number of new tuples.
 
@@ -325,6 +353,7 @@ class Stream(Groupable):
             outputs: the new fields. If it is one plain string, each row is that field's value.
             name: the step's name. By default "flat_map", with a number if that is taken.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -333,14 +362,18 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[words])[words]
             [Tuple(word='light'), Tuple(word='rain')]
         """
-        return cast(Stream, stateless.flat_map(self, fn, outputs, name, tasks))
+        return cast(
+            Stream,
+            adding.with_needs(needs, None, stateless.flat_map, self, fn, outputs, name, tasks),
+        )
 
     def filter(
         self,
         fn: Callable[[Tuple], object],
         *,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
+        **needs: Unpack[Needs],
     ) -> Self:
         """Keeps the tuples that pass a test. On a table, a row that stops passing is deleted.
 
@@ -348,6 +381,7 @@ class Stream(Groupable):
             fn: takes a tuple, and returns whether to keep it.
             name: the step's name. By default "filter", with a number if that is taken.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -356,7 +390,7 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[odd])[odd]
             [Tuple(n=1), Tuple(n=3)]
         """
-        return cast(Self, stateless.filter_(self, fn, name, tasks))
+        return cast(Self, adding.with_needs(needs, None, stateless.filter_, self, fn, name, tasks))
 
     def assign(self, /, **functions: Any) -> Self:
         """Adds fields to each tuple, or replaces them. Each function gets the tuple as it came.
@@ -372,7 +406,8 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[priced])[priced]
             [Tuple(n=2, price=5, total=10)]
         """
-        return cast(Self, stateless.assign(self, functions))
+        needs, functions = adding.take_needs(functions, callable)
+        return cast(Self, adding.with_needs(needs, None, stateless.assign, self, functions))
 
     def select(self, /, *fields: str, **renamed: Any) -> Self:
         """Keeps only some fields of each tuple, in the order given.
@@ -389,15 +424,17 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[short])[short]
             [Tuple(id=7, cost=5)]
         """
-        return cast(Self, stateless.select(self, fields, renamed))
+        needs, renamed = adding.take_needs(renamed, lambda value: isinstance(value, str))
+        return cast(Self, adding.with_needs(needs, None, stateless.select, self, fields, renamed))
 
     def distinct(
         self,
         *fields: str,
         within: Duration | None = None,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Keeps the first tuple of each key, and drops its repeats.
 
@@ -408,6 +445,7 @@ class Stream(Groupable):
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -416,7 +454,9 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[once])[once]
             [Tuple(id=7, at=0), Tuple(id=7, at=90)]
         """
-        added = adding.bounded(state_memory, keyed.distinct, self, fields, within, name, tasks)
+        added = adding.with_needs(
+            needs, state_memory, keyed.distinct, self, fields, within, name, tasks
+        )
         return cast(Stream, added)
 
     def to_table(
@@ -425,8 +465,9 @@ class Stream(Groupable):
         *,
         deleted: str | Callable[[Tuple], object] | None = None,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> "Table":
         """Makes a table, in which each tuple replaces the row of its key.
 
@@ -437,6 +478,7 @@ class Stream(Groupable):
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -446,11 +488,17 @@ class Stream(Groupable):
             >>> simulate(topology, collect=[people]).table(people)
             [Tuple(id=1, who='Anna', gone=False)]
         """
-        added = adding.bounded(state_memory, keyed.to_table, self, key, deleted, name, tasks)
+        added = adding.with_needs(
+            needs, state_memory, keyed.to_table, self, key, deleted, name, tasks
+        )
         return cast(Table, added)
 
     def union(
-        self, *others: "Stream", name: str | None = None, tasks: int | None = None
+        self,
+        *others: "Stream",
+        name: str | None = None,
+        tasks: Tasks | None = None,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Merges this stream with others, in no set order.
 
@@ -458,6 +506,7 @@ class Stream(Groupable):
             *others: streams with the same fields, in the same order.
             name: the step's name. By default "union", with a number if that is taken.
             tasks: how many tasks run the step. By default, as many as run this stream's step.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -474,11 +523,8 @@ class Stream(Groupable):
                     f"union() needs the same fields in the same order, and has {self.fields} and "
                     f"{other.fields}. Use map() on one first."
                 )
-        sources = [self, *others]
-        added = stateless.add_stage(
-            "union", stages.Forward, sources, None, self.fields, name, tasks
-        )
-        return cast(Stream, added)
+        step = "union", stages.Forward, [self, *others], None, self.fields, name, tasks
+        return cast(Stream, adding.with_needs(needs, None, stateless.add_stage, *step))
 
     def with_time(
         self,
@@ -490,7 +536,8 @@ class Stream(Groupable):
         idle_after: Duration | None = None,
         advance_when_idle: bool = False,
         name: str | None = None,
-        tasks: int = 1,
+        tasks: Tasks = 1,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Gives the tuples their event time from a field, as a spout's `event_time=` does.
 
@@ -506,6 +553,7 @@ class Stream(Groupable):
             advance_when_idle: whether event time follows the clock while all partitions are idle.
             name: the step's name. By default "with_time", with a number if that is taken.
             tasks: how many tasks run the step.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -518,16 +566,17 @@ class Stream(Groupable):
         if not isinstance(field, str):
             raise TopologyError(f"with_time() takes the name of a field, not {field!r}.")
         adding.refuse_table("with_time", self, "Take the time before to_table(). ")
-        timing: dict[str, Any] = {
-            "lag": lag,
-            "idle_after": idle_after,
-            "advance_when_idle": advance_when_idle,
-        }
-        added = stateless.add_stage(
-            "with_time", stages.Forward, [self], None, self.fields, name, tasks,
-            event_time=field, time_unit=time_unit, max_ahead=max_ahead, **timing,
-        )  # fmt: skip
-        return cast(Stream, added)
+        add = partial(
+            stateless.add_stage,
+            event_time=field,
+            time_unit=time_unit,
+            lag=lag,
+            max_ahead=max_ahead,
+            idle_after=idle_after,
+            advance_when_idle=advance_when_idle,
+        )
+        step = "with_time", stages.Forward, [self], None, self.fields, name, tasks
+        return cast(Stream, adding.with_needs(needs, None, add, *step))
 
     def join(
         self,
@@ -538,8 +587,9 @@ class Stream(Groupable):
         how: joins.How = "inner",
         suffix: str = "_right",
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> Self:
         """Pairs each tuple with those of another stream that have its key, or joins two tables.
 
@@ -557,6 +607,7 @@ class Stream(Groupable):
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the left side's step.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -569,8 +620,8 @@ class Stream(Groupable):
             [Tuple(id=7, at=100, at_right=130)]
         """
         sides = joining.sides_of(self, _stream("join", other), on, suffix)
-        added = adding.bounded(
-            state_memory, joining.join, self, other, sides, within, how, name, tasks
+        added = adding.with_needs(
+            needs, state_memory, joining.join, self, other, sides, within, how, name, tasks
         )
         return cast(Self, added)
 
@@ -583,8 +634,9 @@ class Stream(Groupable):
         suffix: str = "_right",
         allowed_lateness: Duration | None = None,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Adds to each tuple the other side's latest version at or before the tuple's event time.
 
@@ -601,6 +653,7 @@ class Stream(Groupable):
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the left side's step.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -614,8 +667,17 @@ class Stream(Groupable):
             [(15, 0.9), (25, 0.8)]
         """
         sides = joining.sides_of(self, _stream("join_asof", other), on, suffix)
-        joined = adding.bounded(
-            state_memory, joining.join_asof, self, other, sides, how, allowed_lateness, name, tasks
+        joined = adding.with_needs(
+            needs,
+            state_memory,
+            joining.join_asof,
+            self,
+            other,
+            sides,
+            how,
+            allowed_lateness,
+            name,
+            tasks,
         )
         return cast(Stream, joined)
 
@@ -627,8 +689,9 @@ class Stream(Groupable):
         how: Literal["left", "inner"] = "left",
         suffix: str = "_right",
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> "Stream":
         """Adds to each tuple the other side's current row. It needs no event time.
 
@@ -642,6 +705,7 @@ class Stream(Groupable):
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the left side's step.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -652,7 +716,9 @@ class Stream(Groupable):
             [Tuple(customer=1, id=1, who='Ann'), Tuple(customer=2, id=None, who=None)]
         """
         sides = joining.sides_of(self, _stream("lookup", other), on, suffix)
-        added = adding.bounded(state_memory, joining.lookup, self, other, sides, how, name, tasks)
+        added = adding.with_needs(
+            needs, state_memory, joining.lookup, self, other, sides, how, name, tasks
+        )
         return cast(Stream, added)
 
     def _key(self, fields: tuple[str, ...], method: str = "by") -> tuple[str, ...]:
@@ -697,7 +763,13 @@ class Table(Stream):
         assert shape
         return shape.key
 
-    def changes(self, *, name: str | None = None, tasks: int | None = None) -> Stream:
+    def changes(
+        self,
+        *,
+        name: str | None = None,
+        tasks: Tasks | None = None,
+        **needs: Unpack[Needs],
+    ) -> Stream:
         """Makes a plain stream of the changes, whose first field `op` is "upsert" or "delete".
 
         A delete is sure to have only the key's values. A field `op` of the table's own becomes
@@ -706,6 +778,7 @@ class Table(Stream):
         Args:
             name: the step's name. By default "changes", with a number if that is taken.
             tasks: how many tasks run the step. By default, as many as run the step before.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -714,7 +787,7 @@ class Table(Stream):
             >>> simulate(topology, collect=[log])[log]
             [Tuple(op='upsert', id=1), Tuple(op='delete', id=1)]
         """
-        return cast(Stream, stateless.changes(self, name, tasks))
+        return cast(Stream, adding.with_needs(needs, None, stateless.changes, self, name, tasks))
 
 
 @dataclass(frozen=True)
@@ -750,9 +823,9 @@ class Framed(_Unfinished):
         self,
         *,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
-        **aggregates: Aggregate,
+        **aggregates: Aggregate | float | Mapping[str, Any],
     ) -> Stream:
         """Emits each tuple with aggregates of its frame, once the watermark has passed it.
 
@@ -763,6 +836,7 @@ class Framed(_Unfinished):
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
             **aggregates: the fields to add, such as `n=agg.count()`.
+                `cpus=` and the like say what each task reserves, unless they are aggregates.
 
         Examples:
             >>> topology = Topology("example")
@@ -773,9 +847,9 @@ class Framed(_Unfinished):
             [1, 2, 2]
         """
         self._finish()
-        aggregates, state_memory = adding.results_and_memory(aggregates, state_memory)
-        added = adding.bounded(
-            state_memory, keyed.rolling, self._source, self._bounds, aggregates, name, tasks
+        needs, state_memory, results = adding.take_results(aggregates, state_memory)
+        added = adding.with_needs(
+            needs, state_memory, keyed.rolling, self._source, self._bounds, results, name, tasks
         )
         return cast(Stream, added)
 
@@ -798,9 +872,9 @@ class Windowed(_Unfinished):
         *,
         every: Duration | None = None,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
-        **aggregates: Aggregate,
+        **aggregates: Aggregate | float | Mapping[str, Any],
     ) -> Stream:
         """Aggregates each key's tuples in each window, and emits a row when the window closes.
 
@@ -811,6 +885,7 @@ class Windowed(_Unfinished):
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
             **aggregates: the result's fields after the window's bounds, such as `n=agg.count()`.
+                `cpus=` and the like say what each task reserves, unless they are aggregates.
 
         Examples:
             >>> topology = Topology("example")
@@ -823,9 +898,9 @@ class Windowed(_Unfinished):
         """
         self._finish()
         adding.refuse_reserved(name=name, tasks=tasks, every=every)
-        aggregates, state_memory = adding.results_and_memory(aggregates, state_memory)
-        fold = Accumulators(self._stream.fields, aggregates)
-        return adding.bounded(state_memory, self._add, fold, every, name, tasks)
+        needs, state_memory, results = adding.take_results(aggregates, state_memory)
+        fold = Accumulators(self._stream.fields, results)
+        return adding.with_needs(needs, state_memory, self._add, fold, every, name, tasks)
 
     def apply(
         self,
@@ -833,8 +908,9 @@ class Windowed(_Unfinished):
         *,
         outputs: Outputs,
         name: str | None = None,
-        tasks: int | None = None,
+        tasks: Tasks | None = None,
         state_memory: int | None = None,
+        **needs: Unpack[Needs],
     ) -> Stream:
         """Calls a function with all of a key's tuples in a window, when the window closes.
 
@@ -845,6 +921,7 @@ class Windowed(_Unfinished):
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
 
         Examples:
             >>> topology = Topology("example")
@@ -856,10 +933,10 @@ class Windowed(_Unfinished):
         """
         self._finish()
         fold = windows.applied(self._stream, fn, outputs, self._lateness)
-        return adding.bounded(state_memory, self._add, fold, None, name, tasks)
+        return adding.with_needs(needs, state_memory, self._add, fold, None, name, tasks)
 
     def _add(
-        self, fold: Fold, every: Duration | None, name: str | None, tasks: int | None
+        self, fold: Fold, every: Duration | None, name: str | None, tasks: Tasks | None
     ) -> Stream:
         window = self._source, self._window, self._lateness
         return cast(Stream, windows.add_window(*window, fold, every, name, tasks))

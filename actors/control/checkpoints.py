@@ -37,6 +37,7 @@ from .storage import StoreClient
 
 INTERVAL = 1.0
 PAUSE_SHARE = 0.1  # the most of a task's time that snapshots take, unless the user set the interval
+SNAPSHOTS_A_SECOND = 500  # the most that the coordinator is sent, with the same exception
 BARRIER_TIMES_KEPT = 10
 OVERTAKE_AFTER = 3.0
 
@@ -88,6 +89,7 @@ class Round(Machine[RoundPhase, RoundTrigger]):
         self.version = version
         self.began = now
         self.pauses = pauses  # the spouts emit nothing after their barrier, until a `Release`
+        self.freezes = purpose is Purpose.RESCALE
         self.resized: set[str] = set()  # the steps that will then get other task counts
         self.is_hurried = False
         self.snapshots: dict[int, SnapshotTaken] = {}
@@ -169,7 +171,7 @@ class Checkpoints:
         self.wanted = False
         if barriers:
             committed = self.manifest.checkpoint if self.manifest else 0
-            self._roster.tell_spouts(Checkpoint(taking.number, committed, pauses))
+            self._roster.tell_spouts(Checkpoint(taking.number, committed, pauses, taking.freezes))
         else:  # all that must last is the positions that the spouts have already reported
             for record in self._roster:
                 snapshot = Snapshot({"positions": record.positions} if record.positions else {})
@@ -274,7 +276,8 @@ class Checkpoints:
 
     def _interval(self) -> float:
         chosen = self._roster.graph.settings.checkpoint_interval
-        return chosen or max(INTERVAL, self._status.pause / PAUSE_SHARE)
+        crowd = len(self._roster.tasks) / SNAPSHOTS_A_SECOND
+        return chosen or max(INTERVAL, self._status.pause / PAUSE_SHARE, crowd)
 
 
 def _has_queued(snapshot: Snapshot) -> bool:

@@ -15,12 +15,14 @@ from ..protocol.messages import Drain, Gap, Go, Overtake, Release, SetActive
 from ..status.result import Outcome, State, Status
 from ..store import queues
 from ..store.folders import show
+from ..store.manifest import Wanted
 from ..store.requests import (
     PATIENCE,
     Claim,
     Complete,
     Exported,
     Read,
+    Remembered,
     Stored,
     StoreFailed,
     StoreRequest,
@@ -39,8 +41,12 @@ from .queries import Queries
 from .recovery import WAITING_FOR_STORE, Recovery
 from .requests import Requests
 from .roster import Roster, TaskRecord
+from .scaling import plans
+from .scaling.autoscaler import Autoscaler
+from .scaling.room import Room
 from .stopping import EndOfInput, Stopping
 from .storage import StoreClient
+from .wishes import Wishes
 
 MAX_WAITING = 64  # queries, savepoints and rebalances together
 HURRY_SHARE = 0.2  # for this last part of `drain_timeout`, the drain may overtake the queues
@@ -56,18 +62,33 @@ _TRIGGERS = {
 
 
 class Coordinator:
-    """Decides everything about one run. `epoch` is the wall clock's time when `now` is zero."""
+    """Decides everything about one run. `epoch` is the wall clock's time when `now` is zero.
 
-    def __init__(self, program: Program, key: RunKey, seed: int, epoch: float) -> None:
+    `wanted` is given for a run that outlives its coordinator. The lives of one that follows another
+    are numbered from `first_life`, so that it takes no task of the dead one for its own.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        key: RunKey,
+        seed: int,
+        epoch: float,
+        wanted: Wanted | None = None,
+        first_life: int = 1,
+    ) -> None:
         self._settings = program.graph.settings
         self._epoch = epoch
-        roster = self.roster = Roster(program.graph)
+        roster = self.roster = Roster(program.graph, first_life)
+        wishes = self.wishes = Wishes(roster, wanted)
+        room = self._room = Room(roster)
         location = program.storage.location or "The temporary folder"
         store = self.store = StoreClient(roster, show(location))
         checkpoints = self.checkpoints = Checkpoints(roster, store, program.storage, epoch)
-        self._launcher = Launcher(program, roster, key, seed)
-        self.recovery = Recovery(roster, self._launcher, store, checkpoints)
-        self._requests = Requests(roster, store, checkpoints)
+        self._launcher = Launcher(program, roster, room, key, seed, wishes.is_revived)
+        self.recovery = Recovery(roster, self._launcher, store, checkpoints, wishes)
+        self._requests = Requests(roster, store, checkpoints, self._launcher, room)
+        self._autoscaler = Autoscaler(roster, room, self._requests.ask, epoch)
         self._queries = Queries(roster)
         self._calls = Calls(roster)
         self._agreements = Agreements()
@@ -78,6 +99,7 @@ class Coordinator:
         self._hurried_version = 0  # of the assignment under which the drain was last hurried
         self._outlasts = program.storage.location is not None or program.storage.handed_on
         self._now = self._last_tick = self._unsure_until = self._last_bound = -math.inf
+        self._inherited = wanted if wishes.is_revived else None  # until the first event
         self.outcome: Outcome | None = None
 
     @property
@@ -85,8 +107,15 @@ class Coordinator:
         """When tuples could first flow."""
         return self.recovery.started_at
 
+    @property
+    def _is_new(self) -> bool:
+        """Whether the topology has yet to run, so that a failure is likely the user's mistake."""
+        return self.started_at is None and not self.wishes.is_revived
+
     def handle(self, event: Event, now: float) -> list[Instruction]:
         self._now = now
+        if self._inherited:
+            self._carry_on(self._inherited)
         if isinstance(event, Ask):
             self._ask(event.number, event.question)
         if self.outcome is None:
@@ -94,11 +123,32 @@ class Coordinator:
             if self._stopping is None:
                 self._advance(tick=isinstance(event, Tick))
                 self._calls.advance(now, self.recovery.version if self.recovery.stable else None)
-            if (stopping := self._stopping) and stopping.advance(now):
+            stopping = self._stopping
+            if stopping and stopping.advance(now) and self._has_recorded(stopping):
+                self.roster.out += [events.Kill(number) for number in self.roster.lives]
                 self.outcome = Outcome.of(self.status(now), stopping.state, stopping.error)
                 self.roster.out.append(events.Finish(self.outcome))
+            self.wishes.advance(now)
         instructions, self.roster.out = self.roster.out, []
         return instructions
+
+    def _carry_on(self, wanted: Wanted) -> None:
+        """Takes up where a coordinator that has died left off."""
+        self._inherited, spout = None, next(iter(self.roster))
+        text = "The coordinator had died, and Ray has started another."
+        self.roster.out.append(Log(spout.step.name, spout.id, text))
+        if wanted.paused:
+            self._take(SetActive(False))
+        if wanted.ending == "draining":
+            self._take(Drain())
+        elif wanted.ending:
+            failure = None if wanted.failure is None else TopologyFailed(wanted.failure)
+            self._stop(wanted.ending, failure)
+
+    def _has_recorded(self, stopping: Stopping) -> bool:
+        """Has the run's ending stored, so that no later coordinator starts it again."""
+        self.wishes.end(stopping.state, stopping.error, self._now)
+        return self.wishes.is_settled(self._now)
 
     def assignment(self) -> dict[int, Slot]:
         """Where the user's tasks are, for those that have a process now."""
@@ -119,6 +169,8 @@ class Coordinator:
             self.checkpoints.status(now),
             _graph=graph,
             at=self._epoch + now,
+            scaling=self._autoscaler.status(self._room.waiting() or self._requests.preparing()),
+            coordinator_restarts=self.wishes.wanted.restarts if self.wishes.wanted else 0,
         )
 
     def _state(self) -> State:
@@ -127,7 +179,7 @@ class Coordinator:
         if self._stopping or self._drain_deadline is not None:
             return "stopping" if self._stopping else "draining"
         if not self.recovery.stable:
-            return "starting" if self.started_at is None else "recovering"
+            return "starting" if self._is_new else "recovering"
         return "running" if self._active else "paused"
 
     def _take(self, event: Event) -> None:
@@ -135,33 +187,38 @@ class Coordinator:
         match event:
             case Heard(life=life) if life in lives:
                 self._hear(lives[life], event)
-            case events.Died(cause=cause, unfit=True) if self.started_at is None:
+            case events.Died(cause=cause, unfit=True) if self._is_new:
                 self._stop("failed", TopologyError(cause))
             case events.Died(life=life, cause=cause) if life in lives:
                 self._lose(lives[life], cause)
             case Stored() | StoreFailed():
                 self._take_from_store(event)
+            case Remembered():
+                self.wishes.hear(event, now)
             case events.Abort():
                 self._stop("killed")
             case _ if self._stopping:
                 pass
             case Tick():
                 self._check_deadlines()
-            case events.Nodes(nodes=nodes):
-                self._requests.surveyed(nodes, now)
-                if error := self._launcher.place(nodes, now):
+            case events.Nodes():
+                self._room.see(event)
+                self._requests.surveyed(now)
+                if error := self._launcher.place(now):
                     self._stop("failed", error)
             case Transferring(size=size):
                 self.store.allow_for(size)
             case Exported():
-                self._requests.exported(event)
+                self._requests.exported(event, now)
             case SetActive(active=active):
                 self._active = active
+                self.wishes.change(now, paused=not active)
                 self._order_spouts(event)
             case Drain() if self._drain_deadline is None:
                 self._drain_deadline = now + self._settings.drain_timeout
                 self._order_spouts(event)
-                if self.started_at is None:
+                self.wishes.change(now, ending="draining")
+                if self._is_new:
                     self._stop("killed")  # nothing is in flight, and open() may take minutes
 
     def _advance(self, *, tick: bool) -> None:
@@ -170,6 +227,8 @@ class Coordinator:
             if not recovery.advance(now, tick=tick):
                 return
             self._go()
+        if tick and self._drain_deadline is None:
+            self._autoscaler.tick(now, self.status, is_active=self._active)
         if self._end_of_input.is_reached():
             exporting = self._requests.is_exporting
             if not exporting and (state := self._end_of_input.conclude(recovery.version, now)):
@@ -190,7 +249,8 @@ class Coordinator:
             if record.life:
                 record.life.recent.restart()
             self._end_of_input.let_end(record, self._now)
-        self._requests.recovered()
+        self._autoscaler.recovered(self._now)
+        self._requests.recovered(self._now)
         self._queries.resend()
 
     def _stop(self, state: State, error: Exception | None = None) -> None:
@@ -199,10 +259,13 @@ class Coordinator:
                 self.roster.out.append(Log(error.component, error.task, f"Failed: {error}"))
             too_late = RuntimeError("The topology ended before it could answer.")
             self._queries.fail_all(too_late)
-            self._requests.fail_all(too_late)
+            self._requests.fail_all(too_late, self._now)
+            self._room.withdraw()
             self._calls.close()
             self._stopping = Stopping(self.roster, self._now)
         self._stopping.decide(state, error, self._now)
+        if not self._stopping.orderly:
+            self._has_recorded(self._stopping)
 
     # Requests from users.
 
@@ -220,7 +283,7 @@ class Coordinator:
                 )
             if isinstance(question, events.Lookup):
                 return self._queries.ask(number, question, stable=self.recovery.stable)
-            return self._requests.ask(number, question, self._now)
+            return self._requests.ask(question, number, self._now)
         except (TopologyError, RuntimeError) as error:
             return self.roster.out.append(events.Reply(number, error=error))
 
@@ -240,20 +303,23 @@ class Coordinator:
         elif not self._stopping:
             self.recovery.take_from_store(request, reply, self._now)
         if taken and not self._stopping:
-            if graph := self._requests.round_ended(taken, reply, self._now):
-                self.recovery.resize(graph, self._now)
-            self._release_spouts(taken)
+            if plan := self._requests.round_ended(taken, reply, self._now):
+                is_frozen = self.recovery.stable and self.recovery.version == taken.version
+                staying = plans.staying(self.roster, plan.graph, taken) if is_frozen else set()
+                self.recovery.resize(plan.graph, staying, self._now)
+            self._release(taken)
         return None
 
-    def _release_spouts(self, taken: Round) -> None:
-        """Lets the spouts go on after a round that paused them. A recovery does so by itself."""
+    def _release(self, taken: Round) -> None:
+        """Lets the tasks go on after a round that paused them. A recovery does so by itself."""
         if taken.pauses and self.recovery.stable and not self.checkpoints.first_is_needed:
-            self.roster.tell_spouts(Release())
+            for record in self.roster if taken.freezes else self.roster.spouts():
+                self.roster.send(record, Release(taken.number))
 
     def _judge_store(self, request: StoreRequest, failure: StoreFailed) -> None:
         """Fails the run if the store's failure is one that it cannot outlast."""
         seconds = self.store.failing_for(self._now)
-        if isinstance(request, Claim):
+        if isinstance(request, Claim) and self._is_new:
             cure = "" if failure.lasting else ". Check the location, and that it can be written."
             self._stop("failed", TopologyError(failure.reason + cure))
         elif isinstance(request, Complete):
@@ -281,7 +347,7 @@ class Coordinator:
         life.hear(report, self._now, self._settings.link_timeout)
         for notice in heard.notices:
             self._take_notice(record, life, notice)
-        if record in self.roster.leaving:
+        if not self.roster.is_current(record):
             return self.roster.end_life(record) if life.phase is LifePhase.STOPPED else None
         if report.positions is not None and life.phase in OPEN:
             record.positions = report.positions
@@ -295,8 +361,12 @@ class Coordinator:
     def _take_notice(self, record: TaskRecord, life: Life, notice: messages.Notice) -> None:
         now = self._now
         match notice:
+            case _ if record.life is not life:
+                pass  # an earlier notice has had it killed
+            case messages.Failed(error=error) if self.roster.joining.get(record.id) is record:
+                self._requests.new_task_failed(error, now)
             case messages.Failed(error=error, of_store=True):
-                refusal = TopologyError if self.started_at is None else TopologyFailed
+                refusal = TopologyError if self._is_new else TopologyFailed
                 self._stop("failed", refusal(error.reason))
             case messages.Failed(error=error):
                 self._stop("failed", error)
@@ -309,12 +379,14 @@ class Coordinator:
             case messages.Bound(port=port):
                 life.slot, self._last_bound = replace(life.slot, port=port), now
                 life.offer(LifeTrigger.PORT_BOUND, now)
+                if self.roster.joining.get(record.id) is record:
+                    self.recovery.open_ahead(record, now)
             case messages.Confirmed(version=version):
                 life.confirm(version, now)
                 self.recovery.confirmed(record, version, now)
             case messages.Gap():
                 self._mend(record, notice, "lost a frame")
-            case messages.Crashed(cause=cause) if record not in self.roster.leaving:
+            case messages.Crashed(cause=cause) if self.roster.is_current(record):
                 self._recover(record, cause)
             case messages.SnapshotTaken():
                 self.checkpoints.hear(record, notice, now)
@@ -349,6 +421,7 @@ class Coordinator:
         self._check_store()
         self.checkpoints.hurry(now)
         self._hurry_drain()
+        self._room.check_lapse(now)
         return self._requests.check_deadlines(now)
 
     def _hurry_drain(self) -> None:
@@ -391,7 +464,7 @@ class Coordinator:
         if store.request is None or store.overdue is None or self._stopping:
             return
         if just_stalled and (taking := self.checkpoints.stalled(store.overdue, self._now)):
-            self._release_spouts(taking)
+            self._release(taking)
         self._judge_store(store.request, store.overdue)
 
     def _lose(self, record: TaskRecord, cause: str, *, strike: bool = True) -> None:
@@ -400,9 +473,10 @@ class Coordinator:
         if stopping and stopping.orderly and step.closes and record.phase is LifePhase.STOPPING:
             reason = f"{cause}, before close() had returned."
             self._stop("failed", TopologyFailed(reason, step.name, record.id))
-        if record in self.roster.leaving:
+        if not self.roster.is_current(record):
             record.note_fault(cause, self._epoch + self._now)
-            self.roster.out.append(Log(step.name, record.id, f"Lost while leaving: {cause}"))
+            doing = "leaving" if record in self.roster.leaving else "starting ahead of a rescale"
+            self.roster.out.append(Log(step.name, record.id, f"Lost while {doing}: {cause}"))
             return self.roster.end_life(record)
         self.roster.end_life(record)
         rewinds = self.roster.graph.checkpointed and step.rewinds
@@ -414,7 +488,7 @@ class Coordinator:
     def _mend(self, record: TaskRecord, link: Gap, what: str) -> None:
         """Recovers from a broken link as from its receiver's death, but keeps that process."""
         peer = self.roster.tasks.get(link.peer)
-        current = self.roster.tasks.get(record.id) is record
+        current = self.roster.is_current(record)
         if peer and current and link.ends == (record.incarnation, peer.incarnation):
             self._recover(record, f"its link from {peer.step.name!r} (task {peer.id}) {what}")
 
@@ -422,6 +496,7 @@ class Coordinator:
         if self._stopping:
             return
         self.recovery.fault(record, self._now)
+        self._requests.interrupted(self._now)
         record.note_fault(cause, self._epoch + self._now)
         self.roster.out.append(Log(record.step.name, record.id, f"Restarting: {cause}"))
         version = self.recovery.version

@@ -7,11 +7,22 @@ number of one process of one task.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from rainband.topology.core.graph import Demand
+
 from ..protocol.messages import Command, Drain, Notice, SetActive, TaskSpec
 from ..protocol.reports import Report
 from ..status.result import Outcome
 from ..store.folders import Files
-from ..store.requests import Export, Exported, Stored, StoreFailed, StoreRequest, Transferring
+from ..store.requests import (
+    Export,
+    Exported,
+    Remember,
+    Remembered,
+    Stored,
+    StoreFailed,
+    StoreRequest,
+    Transferring,
+)
 from ..wire.assignment import Slot
 from .scheduler import Node
 
@@ -25,9 +36,10 @@ class Tick:
 
 @dataclass(frozen=True)
 class Nodes:
-    """The answer to `Survey`."""
+    """The answer to `Survey`. It also comes unasked, at least when Ray begins to drain a node."""
 
     nodes: Sequence[Node]
+    can_grow: bool = False  # the cluster has an autoscaler
 
 
 @dataclass(frozen=True)
@@ -95,13 +107,20 @@ class Ask:
 
 Event = (
     Tick | Nodes | Heard | Died | Stored | StoreFailed | Transferring | Exported | SetActive | Drain
-    | Abort | Ask
+    | Abort | Ask | Remembered
 )  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Survey:
     """Asks which nodes there are. The answer is `Nodes`."""
+
+
+@dataclass(frozen=True)
+class WantRoom:
+    """Asks Ray's autoscaler for room for some tasks, in place of any earlier request."""
+
+    demands: tuple[Demand, ...]
 
 
 @dataclass(frozen=True)
@@ -156,4 +175,7 @@ class Finish:
     outcome: Outcome
 
 
-Instruction = Survey | Launch | Send | Kill | Wake | Reply | Log | Finish | StoreRequest | Export
+Instruction = (
+    Survey | WantRoom | Launch | Send | Kill | Wake | Reply | Log | Finish | StoreRequest | Export
+    | Remember
+)  # fmt: skip

@@ -10,6 +10,8 @@ rollback or a rebalance takes the loop below it:
                  +--- HALTING > CLOSING
                  +-----------------+
 
+A task that stays open through a rescale goes from RUNNING straight back to OPENING.
+
 From any phase, the end of the run or a scale-down leads to STOPPING and then STOPPED.
 
 Every phase in which the coordinator waits for the task has a deadline. Past it, the process is
@@ -67,7 +69,7 @@ OPEN = WORKING | {_P.OPENING}
 
 TRANSITIONS = transitions(
     ([_P.LAUNCHING], _T.PORT_BOUND, _P.IDLE),
-    ([_P.IDLE], _T.OPENING_SENT, _P.OPENING),
+    ([_P.IDLE, _P.RUNNING], _T.OPENING_SENT, _P.OPENING),
     ([_P.OPENING], _T.CONFIRMED, _P.RUNNING),
     ([_P.RUNNING], _T.ASKED_TO_END, _P.ENDING),
     ([_P.ENDING], _T.ALLOWED_TO_END, _P.FINISHING),

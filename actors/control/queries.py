@@ -11,8 +11,8 @@ from rainband.topology.streams import Stream, Table
 from ..protocol.messages import Answer, Query
 from ..store.resuming import not_keyed
 from .events import Lookup, Reply
-from .rescaling import step_called
 from .roster import Roster
+from .scaling.counts import step_called
 
 
 def lookup(bolt: str | Stream, key: Any, *, as_text: bool = False) -> Lookup:

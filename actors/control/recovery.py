@@ -12,6 +12,10 @@ rebalance. All three are one sequence, which they enter at different steps.
 Under tuple trees a fault closes no component, so its recovery enters at step 4. Processes are
 launched from step 2 on, since that takes longest.
 
+In a rescale the new processes are there already, and the tasks that *stay* are not halted. The
+rescale's barrier has frozen them, so they are as the checkpoint has them, and they only `Rewire`. A
+fault halts them after all.
+
 Deadlines: steps 1, 2, 3 and 5 wait for the store, and fail the run when that has been away for two
 minutes. Step 4 fails it when no node has had room for two minutes, and each task's life has
 deadlines of its own. Step 6 may wait for the user's code, so after two minutes it is reported on
@@ -24,7 +28,7 @@ from enum import Enum, auto
 from rainband.topology.core.graph import Graph
 
 from ..phases import Machine, transitions
-from ..protocol.messages import Command, Drain, Halt, Opening, Refresh
+from ..protocol.messages import Command, Drain, Halt, Opening, Refresh, Rewire
 from ..store import resuming
 from ..store.requests import Claim, Load, SavedPart, Stored, StoreRequest, Verify
 from ..wire.assignment import Assignment
@@ -33,6 +37,7 @@ from .launching import Launcher
 from .lives import OPEN, REPORT_AFTER, LifePhase, LifeTrigger
 from .roster import Roster, TaskRecord
 from .storage import StoreClient
+from .wishes import Wishes
 
 
 class RecoveryPhase(Enum):
@@ -75,13 +80,20 @@ _READY = OPEN | {LifePhase.IDLE}
 
 class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
     def __init__(
-        self, roster: Roster, launcher: Launcher, store: StoreClient, checkpoints: Checkpoints
+        self,
+        roster: Roster,
+        launcher: Launcher,
+        store: StoreClient,
+        checkpoints: Checkpoints,
+        wishes: Wishes,
     ) -> None:
         super().__init__(TRANSITIONS, _P.CLAIMING, 0.0)
         self._roster = roster
         self._launcher = launcher
         self._store = store
         self._checkpoints = checkpoints
+        self._wishes = wishes
+        self._staying: set[int] = set()
         self._began: float | None = None
         self._incarnation = self._generation = 0
         self._verify: Verify | None = None  # the request of the current attempt at step 5
@@ -111,9 +123,32 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         record.incarnation = None
         self.offer(_T.ROLLBACK if self._roster.graph.checkpointed else _T.REPLAY, now)
         self._interrupt(now)
+        staying, self._staying = self._staying, set()
+        for task in staying:
+            self._halt(self._roster.tasks[task], now)
 
-    def resize(self, graph: Graph, now: float) -> None:
-        """Starts a rebalance. Its checkpoint has just committed."""
+    def open_ahead(self, record: TaskRecord, now: float) -> None:
+        """Has a joining task open while the old ones go on, unless it must restore first."""
+        if not record.step.has_parts:
+            incarnation, flags = self._checkpoints.stamp(now), {"ended": False, "together": False}
+            opening = Opening(
+                {},
+                incarnation,
+                0,
+                (),
+                None,
+                **flags,
+                reopened=True,
+                resumed=self._resumed,
+                generation=self._generation,
+            )
+            self._refresh(record, Refresh(Assignment(0, {}, {}), opening), now)
+
+    def resize(self, graph: Graph, staying: set[int], now: float) -> None:
+        """Starts a rescale. Its checkpoint has just committed."""
+        opened = (r.id for r in self._roster.joining.values() if r.phase is LifePhase.RUNNING)
+        self._staying = staying.union(opened)
+        self._wishes.change(now, tasks=graph.counts)
         old = self._roster.graph.steps
         self._resizing = {name for name in old if old[name].tasks != graph.steps[name].tasks}
         self._resized = self._resized | {name: graph.steps[name].tasks for name in self._resizing}
@@ -126,8 +161,8 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         roster, store = self._roster, self._store
         self._began = now if self._began is None else self._began
         if self.phase is _P.CLAIMING:
-            if store.request is None:
-                store.ask(Claim(roster.graph), now)
+            if now >= store.ready_at():
+                store.ask(Claim(roster.graph, self._wishes.wanted), now)
             return False
         self._launcher.survey_if_needed(now, tick=tick)
         if self.phase is _P.SAVING and store.request is None:
@@ -150,7 +185,13 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         if request is self._verify:
             self._open_all(now)
         elif isinstance(request, Claim | Load):
-            self._resumed |= isinstance(request, Claim) and stored.manifest.checkpoint > 0
+            if isinstance(request, Claim):
+                self._resumed, self._wishes.is_claimed = stored.manifest.checkpoint > 0, True
+                graph = self._roster.graph
+                if not self._wishes.is_revived:
+                    graph = resuming.with_saved_counts(stored.manifest, graph)
+                self._roster.resize(graph, now)
+                self._wishes.change(now, tasks=graph.counts)
             self.stored, self._generation = stored, stored.generation
             self.move(_T.LOADED, now)
             finished = resuming.finished_tasks(stored.manifest, self._roster.graph)
@@ -162,6 +203,7 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
     def confirmed(self, record: TaskRecord, version: int, now: float) -> None:
         if version == self.version:
             self._unconfirmed.discard(record.id)
+            self._staying.discard(record.id)
             if waiting := self._sinks_waiting.get(record.step.name):
                 self._refresh(*waiting.popleft(), now)
 
@@ -172,13 +214,18 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         self._checkpoints.abandon(now)
 
     def _halt_all(self, now: float) -> None:
-        """Step 3. A spout that cannot rewind stays open, since only it has its tuples."""
+        """Step 3."""
         for record in self._roster:
             record.incarnation = None
-            if record.life and record.life.offer(LifeTrigger.HALT_SENT, now):
-                step = record.step
-                stays = step.is_spout and not step.rewinds and step.name not in self._resizing
-                self._roster.send(record, Halt(stay_open=stays))
+            if record.id not in self._staying:
+                self._halt(record, now)
+
+    def _halt(self, record: TaskRecord, now: float) -> None:
+        """A spout that cannot rewind stays open, since only it has its tuples."""
+        if record.life and record.life.offer(LifeTrigger.HALT_SENT, now):
+            step, record.incarnation = record.step, None
+            stays = step.is_spout and not step.rewinds and step.name not in self._resizing
+            self._roster.send(record, Halt(stay_open=stays))
 
     def _begin_verifying(self, now: float) -> None:
         """Step 5. Sinks that open abort what is not theirs, which would harm a newer run.
@@ -210,6 +257,9 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         parts = {name: whole.of(graph.peers(name) | {*s.tasks}) for name, s in graph.steps.items()}
         for record in self._roster:
             name = record.step.name
+            if record.id in self._staying:
+                self._refresh(record, Rewire(parts[name], self._opening(record)), now)
+                continue
             opening = self._opening(record) if record.phase is LifePhase.IDLE else None
             refresh = Refresh(parts[name], opening)
             # A sink's tasks recover one after another, so that recover() need not expect a race.
@@ -228,7 +278,7 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
         self.started_at = now if first else self.started_at
         self.stored, self._began, self._resizing = None, None, set()
 
-    def _refresh(self, record: TaskRecord, refresh: Refresh, now: float) -> None:
+    def _refresh(self, record: TaskRecord, refresh: Refresh | Rewire, now: float) -> None:
         self._roster.send(record, refresh)
         if record.life and refresh.opening:
             record.life.move(LifeTrigger.OPENING_SENT, now)
@@ -252,7 +302,7 @@ class Recovery(Machine[RecoveryPhase, RecoveryTrigger]):
             foreign_key=saved_step.foreign_key if saved_step else None,
             ended=record.finished or ended,
             together=stored is not None,
-            reopened=self.started_at is not None,
+            reopened=self.started_at is not None or self._wishes.is_revived,
             resumed=self._resumed,
             generation=self._generation,
         )

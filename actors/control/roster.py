@@ -70,13 +70,14 @@ class TaskRecord:
 class Roster:
     """The tasks of the current graph. `out` collects the instructions that are about to be sent."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, first_life: int) -> None:
         self.graph = graph
         self.tasks = {task: TaskRecord(task, step) for task, step in graph.tasks.items()}
         self.leaving: list[TaskRecord] = []  # removed by a rebalance, and still closing
+        self.joining: dict[int, TaskRecord] = {}  # started ahead of a rescale, by task id
         self.lives: dict[int, TaskRecord] = {}  # the tasks that have a process, by its number
         self.out: list[Instruction] = []
-        self._life_numbers = itertools.count(1)
+        self._life_numbers = itertools.count(first_life)
         self._ring = deque(self)
 
     def __iter__(self) -> Iterator[TaskRecord]:
@@ -123,18 +124,39 @@ class Roster:
             self.out.append(Kill(life.number))
             del self.lives[life.number]
             record.earlier, record.life = life.report.after(record.earlier), None
+        if self.joining.get(record.id) is record:
+            del self.joining[record.id]
         if record in self.leaving:
             self.leaving.remove(record)
             first = self.of(record.step.name)[0]  # so that the step keeps the task's counts
             first.earlier = record.earlier.after(first.earlier)
             first.restarts += record.restarts
 
+    def is_current(self, record: TaskRecord) -> bool:
+        """Whether a task is in the graph, and is neither joining nor leaving it."""
+        return self.tasks.get(record.id) is record
+
+    def dismiss_joining(self, now: float) -> None:
+        """Ends the processes of a rescale that is off. Those that have opened get to close."""
+        for record in list(self.joining.values()):
+            if record.phase is LifePhase.RUNNING:
+                self.leaving.append(self.joining.pop(record.id))
+                self.stop(record, now)
+            else:
+                self.end_life(record)
+
     def resize(self, graph: Graph, now: float) -> None:
-        """Changes to a graph with other task counts, and stops the tasks that it lacks."""
+        """Changes to another graph, in which the joining processes take their places."""
         removed = [record for record in self if record.id not in graph.tasks]
+        joining, self.joining = self.joining, {}
+        for task in joining.keys() & self.tasks.keys():  # it moves, and keeps its record
+            record, other = self.tasks[task], joining[task]
+            record.life, other.life = other.life, record.life
+            self.lives.update({one.life.number: one for one in (record, other) if one.life})
+            removed.append(other)
         self.leaving += removed
-        self.graph = graph
-        self.tasks = {t: self.tasks.get(t) or TaskRecord(t, s) for t, s in graph.tasks.items()}
+        self.graph, known = graph, joining | self.tasks
+        self.tasks = {t: known.get(t) or TaskRecord(t, s) for t, s in graph.tasks.items()}
         self._ring = deque(self)
         for record in self:
             record.step = graph.tasks[record.id]

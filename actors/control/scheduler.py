@@ -44,7 +44,7 @@ class _Room:
 
     def suits(self, step: Step) -> bool:
         labelled = step.demand.labels.items() <= self.node.labels.items()
-        return labelled and (self.node.has_driver or not (step.in_driver or step.on_driver_node))
+        return labelled and (self.node.has_driver or not step.is_pinned)
 
     def is_open_to(self, step: Step) -> bool:
         return self.suits(step) and (step.in_driver or not self.node.draining)

@@ -6,7 +6,6 @@ from ..protocol.messages import MayEnd
 from ..status.result import State
 from ..store.requests import Complete
 from .checkpoints import Checkpoints, Purpose
-from .events import Kill
 from .lives import AT_END, KILLED_WHEN_LATE, LifePhase, LifeTrigger
 from .roster import Roster, TaskRecord
 from .storage import StoreClient
@@ -83,7 +82,7 @@ class Stopping:
             self._deadline = min(self._deadline, now + ABORT_LIMIT)
 
     def advance(self, now: float) -> bool:
-        """Kills the tasks once all have closed or the time is up. Returns whether it has."""
+        """Returns whether the tasks may be killed, since all have closed or the time is up."""
         lives = self._roster.lives
         unclosed = next((r for r in lives.values() if r.phase is LifePhase.STOPPING), None)
         if unclosed and now < self._deadline:
@@ -91,5 +90,4 @@ class Stopping:
         if unclosed and self.orderly:
             reason = KILLED_WHEN_LATE[LifePhase.STOPPING].format(limit=self._limit) + "."
             self.decide("failed", TopologyFailed(reason, unclosed.step.name, unclosed.id), now)
-        self._roster.out += [Kill(number) for number in lives]
         return True

@@ -13,6 +13,7 @@ from ..wire.assignment import Assignment
 from ..wire.frames import RunKey
 
 MAX_CALL_BYTES = 4 << 20  # for a DRPC call's arguments, and for each task's results
+REPORTS_A_SECOND = 200  # from all of a topology's tasks, as far as their heartbeats allow
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ def heartbeat_interval(graph: Graph) -> float:
 
 
 def report_interval(spec: TaskSpec, *, busy: bool) -> float:
-    """Seconds between a task's reports. It is shorter while busy, or with a `timeout`."""
+    """Seconds between a task's reports. It is shorter with a `timeout`, or if few are busy."""
     longest = min(heartbeat_interval(spec.graph), (spec.step.timeout or math.inf) / 4)
-    return max(0.05, min(longest, 0.5) if busy else longest)
+    shortest = max(0.5, len(spec.graph.tasks) / REPORTS_A_SECOND)
+    return max(0.05, min(longest, shortest) if busy else longest)
 
 
 # Commands, to a task.
@@ -73,10 +75,21 @@ class Opening:
 
 @dataclass(frozen=True)
 class Refresh:
-    """Gives a new assignment. A spout then waits for `Go`. The task answers `Confirmed`."""
+    """Gives a new assignment. A spout then waits for `Go`. The task answers `Confirmed`.
+
+    A task that opens ahead of a rescale gets an empty assignment, and waits for a `Rewire`.
+    """
 
     assignment: Assignment
     opening: Opening | None = None  # for a task that is new or has halted
+
+
+@dataclass(frozen=True)
+class Rewire:
+    """Gives a frozen task the graph after a rescale. It keeps its component and its state."""
+
+    assignment: Assignment
+    opening: Opening
 
 
 @dataclass(frozen=True)
@@ -98,11 +111,15 @@ class Go:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Has a spout send a barrier. With `pause`, it then emits nothing until a `Release`."""
+    """Has a spout send a barrier. With `pause`, it then emits nothing until a `Release`.
+
+    With `freezes`, each task does nothing after that barrier, until a `Release` or a recovery.
+    """
 
     number: int
     committed: int  # the number of the last checkpoint that committed
     pause: bool
+    freezes: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,7 +135,9 @@ class Overtake:
 
 @dataclass(frozen=True)
 class Release:
-    """Lets a spout that a checkpoint has paused emit again."""
+    """Lets a task go on that a checkpoint has paused or frozen."""
+
+    checkpoint: int
 
 
 @dataclass(frozen=True)
@@ -181,7 +200,7 @@ class Stop:
 
 Command = (
     Refresh | Halt | Go | Checkpoint | Release | Committed | Query | SetActive | Drain | MayEnd
-    | Overtake | Request | Agreed | Stop
+    | Overtake | Request | Agreed | Rewire | Stop
 )  # fmt: skip
 
 
@@ -249,6 +268,7 @@ class SnapshotTaken:
     snapshot: Snapshot
     pause: float  # seconds that it took the task's thread
     made_progress: bool  # false for a spout that has shown no progress since it opened
+    consulted: frozenset[str] = frozenset()  # the steps whose tasks its component has asked for
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ class Faults:
             call that holds the GIL.
         partitions: how often two nodes cannot reach each other, for up to twice `link_timeout`.
         store_failures: how often a checkpoint cannot be saved or loaded.
+        coordinator_crashes: how often the coordinator dies with all its tasks, and another carries
+            on, as for a submitted topology. It needs `checkpoints=`.
+        node_drains: how often Ray drains a node and adds another. The node ends within 20 s.
         spacing: the mean number of frames and control messages between two faults.
     """
 
@@ -30,11 +33,13 @@ class Faults:
     stalls: int = 0
     partitions: int = 0
     store_failures: int = 0
+    coordinator_crashes: int = 0
+    node_drains: int = 0
     spacing: int = 25
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            checks.count(field.name, getattr(self, field.name), least=field.name == "spacing")
+            checks.count(field.name, getattr(self, field.name), least=int(field.name == "spacing"))
 
 
 class FaultPlan:

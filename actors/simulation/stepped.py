@@ -17,6 +17,7 @@ from rainband.topology.core.times import seconds as to_seconds
 from ..collect import STEP, CollectSink
 from ..control import drpc, queries, requests
 from ..control.events import Ask, Question, Tick
+from ..control.scaling import autoscaler
 from ..status.result import Result, Status
 from ..task.bolt.loop import BoltExecutor
 from .clock import EPOCH
@@ -167,6 +168,8 @@ class Simulation:
             if all(spout.step.name in self._feeders for spout in world.coordinator.roster.spouts()):
                 executors = [process.runner.executor for process in world.processes.values()]
                 leap = min(executor.until_due() for executor in executors if executor)
+                if any(step.auto for step in self._steps.values()):
+                    leap = min(leap, autoscaler.INTERVAL)
                 timeline.now = min(end, timeline.now + max(leap, 1e-6))
                 self._run_until_idle()
             else:

@@ -1,23 +1,28 @@
 """A simulated cluster: carries out the coordinator's instructions, and injects the faults."""
 
+import itertools
 import random
 import secrets
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from greenlet import GreenletExit
 
 from rainband.topology.components.base import Component, task_log
-from rainband.topology.core.graph import Graph, Program
+from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.graph import Demand, Graph, Program
 
-from ..control import events
+from ..control import events, wishes
 from ..control.coordinator import Coordinator
 from ..control.events import TICK_INTERVAL, Died, Event, Heard, Instruction, Launch, Nodes, Tick
 from ..control.lives import LifePhase
 from ..control.scheduler import Node
 from ..protocol.messages import Notice, report_interval
 from ..status.result import Outcome
-from ..store.requests import Export, Load, Save, StoreFailed, StoreRequest
+from ..store.history import History
+from ..store.manifest import Wanted
+from ..store.requests import Export, Load, Remember, Save, StoreFailed, StoreRequest
 from ..store.store import Store
 from ..task.executor import TaskServices
 from ..task.parts.local import LocalFolder, sweep
@@ -29,6 +34,7 @@ from .files import SlowFiles
 from .network import Address, MemoryTransport, Network, Wires
 
 NODES = 3
+DRAIN_NOTICE = 20.0  # seconds, at most
 FAILED = "The store was failed by the simulation"
 ROOM = 32  # tasks of each step, for a rebalance
 
@@ -38,16 +44,16 @@ class SimulatedProcess:
 
     def __init__(self, world: "World", launch: Launch) -> None:
         spec = launch.spec
-        self.life = launch.life
+        self.life, self.node = launch.life, launch.slot.node
         self.clock = VirtualClock(world.timeline)
         self.context = MemoryTransport(world.network, self.clock, launch.slot.host, spec.ports)
-        self._world = world
+        self._world, store = world, world.store
         self._interval = report_interval(spec, busy=True)
         services = TaskServices(
             self.context,
             self.clock,
             self._tell,
-            lambda: SlowFiles(world.store.folder, self.clock, world.count_chunk),
+            lambda: SlowFiles(store.folder, self.clock, world.count_chunk),
             LocalFolder(world.state_folder, f"{world.run_id}-{launch.slot.node}", spec.task),
             components=world.components,
             own_exceptions=(GreenletExit, KeyboardInterrupt),
@@ -78,26 +84,72 @@ class SimulatedProcess:
 class World:
     """The simulated cluster. `components` run the steps that have no code in the program."""
 
+    coordinator: Coordinator
+    store: Store
+    run_id: str
+
     def __init__(
         self, program: Program, components: Mapping[str, Component], seed: int, faults: Faults
     ) -> None:
         self._rng = random.Random(seed)
         self._graph = program.graph
         self._plan = FaultPlan(faults, self._rng)
-        self._nodes = _roomy_nodes(program.graph)
+        self.nodes = _roomy_nodes(program.graph)
+        self._program, self._seed = program, seed
+        if faults.coordinator_crashes and program.storage.location is None:
+            raise TopologyError("A topology outlives its coordinator only with checkpoints=.")
+        self._submission = secrets.token_hex(8) if faults.coordinator_crashes else None
+        self._runs: list[str] = []
+        self._lives = itertools.count(1, 1_000_000)
+        self.can_grow = False
+        self.wanted_room: tuple[Demand, ...] = ()
         self.components = components
         self.timeline = Timeline()
         self.wires = Wires(self.timeline, self._rng)
         self.network = Network(self._carry)
-        key = RunKey(self._rng.randbytes(8), self._rng.randbytes(32))
-        self.coordinator = Coordinator(program, key, seed, EPOCH)
-        self.run_id, self.state_folder = secrets.token_hex(8), program.graph.settings.state_folder
-        self.store = Store(program.storage, self.run_id, self.handle)
+        self.state_folder = program.graph.settings.state_folder
+        self._start_coordinator()
         self.store_failures_due = 0
         self.replies: dict[int, events.Reply] = {}
         self.processes: dict[int, SimulatedProcess] = {}
         self.injected: Counter[str] = Counter()
         self.timeline.after(0, self._tick)
+
+    def _start_coordinator(self) -> None:
+        program, wanted = self._program, self._submission and Wanted(self._submission)
+        if wanted and self._runs:
+            folder = self.store.folder
+            newest = History(folder, "").newest()
+            if newest and newest.wanted and newest.wanted.submission == wanted.submission:
+                program, wanted = wishes.revived(program, wanted.submission, newest, folder.shown)
+        key = RunKey(self._rng.randbytes(8), self._rng.randbytes(32))
+        self.coordinator = Coordinator(
+            program, key, self._seed, EPOCH, wanted or None, next(self._lives)
+        )
+        self.run_id = secrets.token_hex(8)
+        self._runs.append(self.run_id)
+        self.store = Store(program.storage, self.run_id, self.handle)
+
+    def crash_coordinator(self) -> None:
+        """Starts another at once. The requests that the dead one has made may still take effect."""
+        for life in list(self.processes):
+            self._kill(life)
+        self._start_coordinator()
+
+    def drain_node(self, node: Node, seconds: float) -> None:
+        """Adds a node like this one, which ends after that long."""
+        name = f"{len(self._runs)}-{self._rng.getrandbits(32)}"
+        self.nodes = [replace(one, draining=True) if one is node else one for one in self.nodes]
+        self.nodes.append(replace(node, id=f"node-{name}", host=f"host-{name}"))
+        self.post(0, Nodes(self.nodes, self.can_grow))
+
+        def end() -> None:
+            self.nodes = [one for one in self.nodes if one.id != node.id]
+            for process in self._victims():
+                if process.node == node.id:
+                    self.crash(process.life)
+
+        self.timeline.after(seconds, end)
 
     def run(self, until: Callable[[], bool]) -> Outcome | None:
         """Runs to the end, or until the condition holds."""
@@ -123,8 +175,8 @@ class World:
             for life in list(self.processes):
                 self._kill(life)
         self.store.settle()
-        if self._graph.checkpointed:
-            sweep(self.state_folder, only=self.run_id)
+        for run in self._runs if self._graph.checkpointed else ():
+            sweep(self.state_folder, only=run)
 
     def count_chunk(self) -> None:
         """Counts a task's request to the store, and fails it if that is due."""
@@ -134,8 +186,11 @@ class World:
             raise OSError(FAILED)
 
     def post(self, life: int, event: Event) -> None:
-        """Sends an event to the coordinator."""
-        self.wires.in_order(("from", life), lambda: self.handle(event))
+        """Sends an event to the coordinator, unless that dies first."""
+        run = self.run_id
+        self.wires.in_order(
+            ("from", life), lambda: self.handle(event) if run == self.run_id else None
+        )
         if isinstance(event, Heard) and event.notices:
             self._count_message()
 
@@ -154,7 +209,9 @@ class World:
     def _carry_out(self, instruction: Instruction) -> None:
         match instruction:
             case events.Survey():
-                self.post(0, Nodes(self._nodes))
+                self.post(0, Nodes(self.nodes, self.can_grow))
+            case events.WantRoom(demands=demands):
+                self.wanted_room = demands
             case events.Launch():
                 self.processes[instruction.life] = SimulatedProcess(self, instruction)
             case events.Send(life=life, command=command):
@@ -173,16 +230,22 @@ class World:
                 pass
             case _:
                 self._count_message()
-                self.wires.in_order("store", lambda: self._use_store(instruction))
+                store = self.store
+                self.wires.in_order("store", lambda: self._use_store(store, instruction))
 
-    def _use_store(self, request: StoreRequest | Export) -> None:
+    def _use_store(self, store: Store, request: StoreRequest | Export | Remember) -> None:
+        reply: Event
         if isinstance(request, Export):
-            self.post(0, self.store.export(request))
+            reply = store.export(request)
+        elif isinstance(request, Remember):
+            reply = store.remember(request)
         elif self.store_failures_due and isinstance(request, Save | Load):
             self.store_failures_due -= 1
-            self.post(0, StoreFailed(FAILED, lasting=False))
+            reply = StoreFailed(FAILED, lasting=False)
         else:
-            self.post(0, self.store.perform(request))
+            reply = store.perform(request)
+        if store is self.store:
+            self.post(0, reply)
 
     def _kill(self, life: int) -> bool:
         process = self.processes.pop(life, None)
@@ -199,11 +262,16 @@ class World:
         if kind := self._plan.next_fault():
             self.timeline.after(0, lambda: self._inject(kind))  # from outside any task's thread
 
-    def _inject(self, kind: str) -> None:
-        victims = [p for p in self.processes.values() if not p.runner.spec.step.in_driver]
+    def _victims(self) -> list[SimulatedProcess]:
+        """Returns the tasks that a fault may hit. There are none once the run could not recover."""
         records = self.coordinator.roster
-        ending = any(r.finishing for r in records) or all(r.allowed_to_end for r in records)
-        if ending or not victims:
+        if any(r.finishing for r in records) or all(r.allowed_to_end for r in records):
+            return []
+        return [p for p in self.processes.values() if not p.runner.spec.step.in_driver]
+
+    def _inject(self, kind: str) -> None:
+        records, victims = self.coordinator.roster, self._victims()
+        if not victims or self.coordinator.outcome:
             return
         victim = self._rng.choice(victims)
         committed = any(r.phase in (LifePhase.COMMITTING, LifePhase.COMMITTED) for r in records)
@@ -213,6 +281,11 @@ class World:
         seconds = 2 * self._graph.settings.link_timeout * self._rng.random() ** 2
         if kind == "crashes":
             self.crash(victim.life)
+        elif kind == "coordinator_crashes":
+            self.crash_coordinator()
+        elif kind == "node_drains":
+            nodes = [node for node in self.nodes if not (node.has_driver or node.draining)]
+            self.drain_node(self._rng.choice(nodes), DRAIN_NOTICE * self._rng.random() ** 2)
         elif kind == "drops":
             self.wires.drops_due += 1
         elif kind == "delays":
@@ -222,7 +295,7 @@ class World:
         elif kind == "stalls":
             victim.clock.stalled_until = self.timeline.now + seconds
         else:
-            self.wires.partition([node.host for node in self._rng.sample(self._nodes, 2)], seconds)
+            self.wires.partition([node.host for node in self._rng.sample(self.nodes, 2)], seconds)
 
 
 def _roomy_nodes(graph: Graph) -> list[Node]:
@@ -231,7 +304,9 @@ def _roomy_nodes(graph: Graph) -> list[Node]:
     label_sets: list[dict[str, str]] = [{}] * NODES
     for step in graph.steps.values():
         for name, amount in step.demand.resources.items():
-            total[name] += max(len(step.tasks), ROOM) * (int(amount) + 1)
+            total[name] += max(len(step.tasks), ROOM, step.auto.most if step.auto else 0) * (
+                int(amount) + 1
+            )
         if step.demand.labels not in label_sets:
             label_sets.append(dict(step.demand.labels))
     return [

@@ -4,13 +4,14 @@ Backpressure blocks every step before the slow one, and starves every step after
 step is the one that is busy with its own work while an earlier step waits.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
 from rainband.topology.core.graph import Graph, Rule, Step
 
+from ..protocol.reports import HotKey
 from .rates import WINDOW
 from .steps import latency, tasks_of
 from .tasks import TaskStatus
@@ -68,12 +69,12 @@ def diagnose(statuses: Mapping[int, TaskStatus], graph: Graph) -> Bottleneck | N
             tasks[id]._recent.waiting >= BACKPRESSURED for id in before if id in tasks
         )
         if loads[worst] >= (BUSY if backpressured else SATURATED):
-            return _stuck_or_waiting(step, worst, tasks[worst]) or _overloaded(
+            return stuck_or_waiting(step, worst, tasks[worst]) or _overloaded(
                 statuses, graph, step, worst
             )
     spouts = [id for id in tasks if graph.tasks[id].is_spout]
     for id in spouts:
-        if found := _stuck_or_waiting(graph.tasks[id], id, tasks[id]):
+        if found := stuck_or_waiting(graph.tasks[id], id, tasks[id]):
             return found
         if tasks[id]._recent.held >= BUSY:
             return _pending(graph, id, tasks[id])
@@ -88,7 +89,7 @@ def is_measured(statuses: Mapping[int, TaskStatus]) -> bool:
     return min((task._recent.seconds for task in statuses.values()), default=0) > SURE_SECONDS
 
 
-def _stuck_or_waiting(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
+def stuck_or_waiting(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
     name = _name(step)
     if task.problem:
         summary = f"{name} is waiting: {task.problem.rstrip('.')}."
@@ -106,16 +107,26 @@ def _stuck_or_waiting(step: Step, id: int, task: TaskStatus) -> Bottleneck | Non
     return Bottleneck(step.name, "stuck", summary, advice, id)
 
 
+def is_uneven(tasks: Sequence[TaskStatus]) -> bool:
+    *others, most = sorted(task._recent.busy for task in tasks)
+    return bool(others) and fmean(others) < UNEVEN * most
+
+
+def hot_key(tasks: Sequence[TaskStatus]) -> HotKey | None:
+    """Returns the key that makes so much of the busiest task's work that more would not help."""
+    hot = max(tasks, key=lambda task: task._recent.busy)._measures.hot_key
+    return hot if hot and hot.share >= (WARM if is_uneven(tasks) else HOT) else None
+
+
 def _overloaded(
     statuses: Mapping[int, TaskStatus], graph: Graph, step: Step, id: int
 ) -> Bottleneck:
     task, name = statuses[id], _name(step)
     others = [other._recent.busy for other in tasks_of(statuses, step) if other is not task]
-    uneven = bool(others) and fmean(others) < UNEVEN * task._recent.busy
+    uneven = is_uneven(tasks_of(statuses, step))
     load = f"task {id} is busy {task._recent.busy:.0%} of the time"
     load += f", and its other tasks {fmean(others):.0%}" if uneven else ""
-    hot = task._measures.hot_key
-    if hot and hot.share >= (WARM if uneven else HOT):
+    if hot := hot_key(tasks_of(statuses, step)):
         summary = f"{name} has a hot key: {hot.key} makes {hot.share:.0%} of the work where {load}."
         advice = (
             "More tasks will not help. Group by partial_key() or a finer key and merge in a second "
@@ -126,11 +137,13 @@ def _overloaded(
         advice = "Spread its input with shuffle(), or by a key with more values; or see whether "
         advice += "that task's node is slow."
         summary = f"{name} is unevenly loaded: {load}."
-        return Bottleneck(step.name, "skew", summary, _grouping_advice(step, task) or advice, id)
+        return Bottleneck(step.name, "skew", summary, grouping_advice(step, task) or advice, id)
     calls = latency([other._recent.execute for other in tasks_of(statuses, step)])
     each = f", at {duration(calls.p50)} a call" if calls else ""
     summary = f"{name} is the bottleneck: it is busy {task._recent.busy:.0%} of the time{each}."
     more = f"Give it more tasks (rainband rebalance {graph.name} {step.name}={2 * len(step.tasks)})"
+    if step.auto:
+        more = f"Its Auto allows up to {step.auto.most} tasks. Raise that"
     if step.awaits and task._recent.cpu < 0.7 * task._recent.busy:
         advice = "Its calls are at their limit. Raise its concurrency, or its rate if it has one."
     elif task._recent.cpu >= 0.7 * task._recent.busy:
@@ -140,10 +153,10 @@ def _overloaded(
             f"{more}. It uses little CPU: if it waits for I/O, overlap the calls in an AsyncBolt; "
             "if its node is full, add one."
         )
-    return Bottleneck(step.name, "slow", summary, _grouping_advice(step, task) or advice)
+    return Bottleneck(step.name, "slow", summary, grouping_advice(step, task) or advice)
 
 
-def _grouping_advice(step: Step, task: TaskStatus) -> str | None:
+def grouping_advice(step: Step, task: TaskStatus) -> str | None:
     """Returns advice if the grouping of the step's main input makes more tasks useless."""
     main = max(step.inputs, key=lambda i: task._recent.taken.get((i.component, i.stream), 0))
     reach = {

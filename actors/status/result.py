@@ -12,6 +12,7 @@ from rainband.topology.core.graph import Graph
 from ..protocol.reports import Counts, ErrorNote, add_up
 from . import frames
 from .bottleneck import Bottleneck, diagnose
+from .scaling import ScalingStatus
 from .steps import Edge, StepStatus, edges, step_status
 from .tasks import CheckpointStatus, TaskStatus
 
@@ -34,6 +35,9 @@ class Status:
         checkpoints: the status of the run's checkpoints.
         at: when the snapshot was taken, in epoch seconds.
         failure: the error's text, if the run has failed.
+        scaling: the rescales that the run has made by itself, and what it is waiting for.
+        coordinator_restarts: how often the coordinator has died and been started again. Every
+            other count starts from zero then.
     """
 
     name: str
@@ -45,6 +49,8 @@ class Status:
     _graph: Graph | None = field(default=None, repr=False)
     at: float = 0.0
     failure: str | None = None
+    scaling: ScalingStatus = field(default_factory=ScalingStatus)
+    coordinator_restarts: int = 0
 
     @cached_property
     def steps(self) -> dict[str, StepStatus]:
@@ -124,6 +130,7 @@ class Result:
         counts: the counts of each step, by name.
         restarts: how often each step's tasks were replaced or given new links, by step name.
         checkpoints: the final status of the run's checkpoints.
+        scaling: the rescales that the run made by itself.
     """
 
     def __init__(self, outcome: Outcome, rows: Mapping[Stream, list[Tuple]]) -> None:
@@ -135,6 +142,7 @@ class Result:
         self.counts: dict[str, Counts] = outcome.status.counts
         self.restarts: dict[str, int] = outcome.status.restarts
         self.checkpoints: CheckpointStatus = outcome.status.checkpoints
+        self.scaling: ScalingStatus = outcome.status.scaling
 
     def __getitem__(self, stream: Stream) -> list[Tuple]:
         """Returns the tuples of a collected stream.

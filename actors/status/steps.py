@@ -7,6 +7,7 @@ from typing import Literal
 
 from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Rule, Step
 from rainband.topology.core.metrics import Histogram, Metric, Series
+from rainband.topology.core.sizing import Auto
 
 from ..protocol.reports import Counts, summed
 from .tasks import TaskStatus
@@ -43,6 +44,7 @@ class StepStatus:
         keys: how many keys the step's state has.
         state_bytes: the size of that state when it was last saved.
         unbounded: what the state keeps without bound, if anything.
+        auto: the bounds of the task count, if that follows the load.
     """
 
     name: str
@@ -68,6 +70,7 @@ class StepStatus:
     keys: int = 0
     state_bytes: int = 0
     unbounded: str | None = None
+    auto: Auto | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,7 @@ def step_status(
         keys=sum(task.keys for task in tasks),
         state_bytes=sum(task.state_bytes for task in tasks),
         unbounded=step.unbounded,
+        auto=step.auto,
     )
 
 

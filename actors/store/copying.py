@@ -44,4 +44,4 @@ def copy_checkpoint(manifest: Manifest, source: Files, target: Files, generation
         name: replace(step, parts=[replace(part, file=names[part.file]) for part in step.parts])
         for name, step in manifest.steps.items()
     }
-    return replace(manifest, steps=steps)
+    return replace(manifest, steps=steps, wanted=None)

@@ -27,6 +27,10 @@ from .pruning import Pruner
 
 KEPT = 2
 MAX_RACES = 20
+SUPERSEDED = (
+    "A newer run has taken over {}, so this one stops. Give each topology that runs at one time a "
+    "checkpoints= location of its own."
+)
 _PART_OR_DRAFT = re.compile(rf"{PART_NAME.pattern}(\.\w+\.draft)?")
 
 
@@ -65,6 +69,15 @@ class History:
         """Returns the location's savepoint if it has one, or else its newest checkpoint."""
         is_savepoint = SAVEPOINT in _numbers(self.folder.names())
         return self.read_manifest(SAVEPOINT) if is_savepoint else self.newest()
+
+    def newest_of(self, submission: str) -> Manifest | None:
+        """Returns the last manifest that a submitted topology wrote, if that is still there."""
+        for number in sorted(_numbers(self.folder.names()), reverse=True):
+            with contextlib.suppress(FileNotFoundError):
+                found = self.read_manifest(number)
+                if found.wanted and found.wanted.submission == submission:
+                    return found
+        return None
 
     def read_manifest(self, number: int) -> Manifest:
         name = formats.manifest_name(number)
@@ -206,10 +219,7 @@ class History:
             )
 
     def _superseded(self) -> StoreError:
-        return StoreError(
-            f"A newer run has taken over {self.folder.shown}, so this one stops. Give each "
-            "topology that runs at one time a checkpoints= location of its own."
-        )
+        return StoreError(SUPERSEDED.format(self.folder.shown))
 
     def _where(self, name: str) -> str:
         return f"{self.folder.shown}/{name}"

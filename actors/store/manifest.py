@@ -67,7 +67,24 @@ class SavedStep(msgspec.Struct, frozen=True):
         return len(self.finished)
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class Wanted(msgspec.Struct, frozen=True):
+    """What a submitted topology's next coordinator must know, if this one dies.
+
+    `submission` is the id of the `submit` call. `restarts` counts the coordinator's deaths, and
+    `strikes` those since the checkpoint `struck_at` was the last.
+    """
+
+    submission: str
+    paused: bool = False
+    tasks: dict[str, Annotated[int, msgspec.Meta(ge=1)]] = {}
+    ending: Literal["draining", "finished", "drained", "killed", "failed"] | None = None
+    failure: str | None = None
+    restarts: int = 0
+    strikes: int = 0
+    struck_at: int = 0
+
+
+class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     """Lists the files of one checkpoint, by step.
 
     `complete` is True once the input has ended and every sink has committed.
@@ -78,6 +95,7 @@ class Manifest(msgspec.Struct, frozen=True):
     checkpoint: int
     complete: bool
     steps: dict[str, SavedStep]
+    wanted: Wanted | None = None
 
     @property
     def parts(self) -> list[Part]:

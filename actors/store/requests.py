@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rainband.topology.core.graph import Graph, Step
 
-from .manifest import Manifest, Part, PartKind
+from .manifest import Manifest, Part, PartKind, Wanted
 
 PATIENCE = 120.0  # how long a store may block or keep failing before it is given up on
 SLOWEST_TRANSFER = 1 << 20  # bytes a second
@@ -95,9 +95,13 @@ class Transferring:
 
 @dataclass(frozen=True)
 class Claim:
-    """Takes the location over for this run, and loads what it holds."""
+    """Takes the location over for this run, and loads what it holds.
+
+    If `wanted` counts a restart, the location must still be that submission's.
+    """
 
     graph: Graph
+    wanted: Wanted | None = None
 
 
 @dataclass(frozen=True)
@@ -150,4 +154,19 @@ class Export:
 class Exported:
     """The reply to `Export`."""
 
+    failure: StoreFailed | None
+
+
+@dataclass(frozen=True)
+class Remember:
+    """Puts `wanted` in this and every later manifest. It may be made beside any request."""
+
+    wanted: Wanted
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """The reply to `Remember`."""
+
+    wanted: Wanted
     failure: StoreFailed | None

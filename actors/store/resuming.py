@@ -46,6 +46,7 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
             steps[name] = SavedStep(finished, foreign_key, parts, forgets, saved.reads)
     _check_new_readers(manifest, graph, drop, where)
     adopted = replace(manifest, topology=graph.name, complete=False, steps=steps)
+    graph = with_saved_counts(adopted, graph)
     if reason := cannot_rescale(adopted, graph):
         raise StoreError(reason)
     finished_now = finished_tasks(adopted, graph)
@@ -58,6 +59,16 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
                 "one. Give it another name, to start it empty."
             )
     return adopted
+
+
+def with_saved_counts(manifest: Manifest, graph: Graph) -> Graph:
+    """Has each `Auto` step resume with the tasks that it had, as far as its bounds allow."""
+    counts = {
+        name: min(max(manifest.steps[name].tasks, step.auto.least), step.auto.most)
+        for name, step in graph.steps.items()
+        if step.auto and name in manifest.steps
+    }
+    return graph.resized(graph.with_followers(counts))
 
 
 def _check_new_readers(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -> None:

@@ -11,8 +11,8 @@ from rainband.topology.core.graph import Graph, Storage
 from . import manifest as formats
 from .copying import copy_checkpoint
 from .folders import Files, Folder, failure_of, open_folder
-from .history import MAX_RACES, History
-from .manifest import SAVEPOINT, Manifest, Part, SavedStep, StoreError
+from .history import MAX_RACES, SUPERSEDED, History
+from .manifest import SAVEPOINT, Manifest, Part, SavedStep, StoreError, Wanted
 from .requests import (
     SLOWEST_TRANSFER,
     Claim,
@@ -21,6 +21,8 @@ from .requests import (
     Exported,
     Load,
     Read,
+    Remember,
+    Remembered,
     Save,
     Stored,
     StoreFailed,
@@ -32,6 +34,7 @@ from .requests import (
 from .resuming import adopt
 
 REPLACED = "The running topology"
+CONTENDED = "Other runs keep writing to {}. Stop them first."
 LAST_PRUNING = 3.0  # seconds
 
 
@@ -67,12 +70,25 @@ class Store:
         self._run = run
         self._announce = announce
         self._claimed: History | None = None
+        self._wanted: Wanted | None = None
         self._in_use = threading.Lock()
 
     @property
     def folder(self) -> Folder:
-        """The location, once it is claimed."""
-        return self._history.folder
+        return (self._claimed or self._open(self._storage.location)).folder
+
+    @property
+    def has_claimed(self) -> bool:
+        return self._claimed is not None
+
+    def remember(self, request: Remember) -> Remembered:
+        with self._in_use:
+            self._wanted = wanted = request.wanted
+            try:
+                self._history.commit(replace(self._history.resolve_current(), wanted=wanted), {})
+            except Exception as error:
+                return Remembered(wanted, failure_of(error, self._storage.location))
+        return Remembered(wanted, None)
 
     def perform(self, request: StoreRequest) -> Stored | StoreFailed:
         with self._in_use:
@@ -81,7 +97,10 @@ class Store:
     def _perform(self, request: StoreRequest) -> Stored | StoreFailed:
         try:
             match request:
-                case Claim(graph=graph):
+                case Claim(graph=graph, wanted=wanted):
+                    self._wanted = wanted
+                    if wanted and wanted.restarts and not self._inherited:
+                        return self._claim_again(wanted)
                     return self._claim(graph)
                 case Load():
                     return self._load(self._history.resolve_current())
@@ -147,20 +166,34 @@ class Store:
                 manifest = adopt(manifest, graph, self._storage.drop, history.folder.shown)
             elif restored is None:
                 manifest = replace(manifest, checkpoint=0, steps={})
-            if history.claim(manifest):
+            # The location is this submission's only once it has all that it starts from.
+            if history.claim(replace(manifest, wanted=None if restored else self._wanted)):
                 break
         else:
-            raise StoreError(f"Other runs keep writing to {history.folder.shown}. Stop them first.")
+            raise StoreError(CONTENDED.format(history.folder.shown))
         if restored is not None:
             manifest, source = restored
             if history.missing(manifest) or not self._inherited:  # or else it is the same folder
                 if manifest.size >= SLOWEST_TRANSFER:
                     self._announce(Transferring(manifest.size))
                 manifest = copy_checkpoint(manifest, source, history.folder, history.generation)
-            history.commit(replace(manifest, run=self._run), {})
+            history.commit(replace(manifest, run=self._run, wanted=self._wanted), {})
         stored = self._load(history.current)
         self._inherited = None  # only now, since a claim that fails is tried again
         return stored
+
+    def _claim_again(self, wanted: Wanted) -> Stored:
+        """Takes over from a coordinator of the same program, so the checkpoint needs no checks."""
+        history = self._history = self._claimed = self._open(self._storage.location)
+        for _ in range(MAX_RACES):
+            manifest = history.newest()
+            if not (
+                manifest and manifest.wanted and manifest.wanted.submission == wanted.submission
+            ):
+                raise StoreError(SUPERSEDED.format(history.folder.shown))
+            if history.claim(replace(manifest, wanted=wanted)):
+                return self._load(history.current)
+        raise StoreError(CONTENDED.format(history.folder.shown))
 
     def _origin(self, graph: Graph) -> tuple[Manifest, Files] | None:
         if (heir := self._inherited) and heir.manifest.checkpoint:
@@ -196,7 +229,9 @@ class Store:
             foreign = (one.foreign_key for one in snapshots if one.foreign_key is not None)
             finished, reads = [one.finished for one in snapshots], save.reads.get(name, [])
             steps[name] = SavedStep(finished, next(foreign, None), parts, reads=reads)
-        manifest = replace(last, checkpoint=save.checkpoint, steps=steps)
+        counts = {name: step.tasks for name, step in steps.items()}
+        wanted = self._wanted and replace(self._wanted, tasks=counts)
+        manifest = replace(last, checkpoint=save.checkpoint, steps=steps, wanted=wanted)
         every = [snapshot for snapshots in save.steps.values() for snapshot in snapshots]
         segments = [part.file for part in manifest.parts if part.kind == "segment"]
         history.expect(save.checkpoint, segments + [name for one in every for name in one.spared])

@@ -22,6 +22,8 @@ from ..protocol.messages import (
     Opening,
     Overtake,
     Refresh,
+    Release,
+    Rewire,
     SnapshotTaken,
     TaskSpec,
 )
@@ -95,6 +97,9 @@ class Executor(ABC, Generic[C]):
         files = PartFiles(spec.task, opening, services.local, self.courier)
         self.snapshots = Snapshots(self.pickles, files, spec.step.tasks.index(spec.task))
         self.hurry: Overtake | None = None
+        self.is_frozen = False  # it must stay as its last snapshot has it, for a rescale
+        self._rewiring: Rewire | None = None
+        self._task_view: Task | None = None
         self._passed = 0  # the last checkpoint whose barrier it has sent
         self.announcer = Announcer(spec, worker)
         self._services = services
@@ -116,9 +121,26 @@ class Executor(ABC, Generic[C]):
         self.worker.refresh(Refresh(assignment), self)
         self.collector.allow_emits(True)
         self.worker.meter.stopwatch.switch(Doing.BUSY, self.clock.now())
+        self.is_frozen = not assignment.slots
         while True:
+            if self.is_frozen:
+                self._wait_frozen()
+            else:
+                self.apply_commit()
+                self._turn()
+
+    def _wait_frozen(self) -> None:
+        """Runs no callback that could emit, since the links are about to be renewed."""
+        if not self.spec.graph.subscribers(self.spec.step.name):
             self.apply_commit()
-            self._turn()
+        rewiring, self._rewiring = self._rewiring, None
+        if rewiring:
+            self.worker.forget_component()
+            self.worker.rewire(rewiring.opening)
+            self._stay_open(replace(rewiring.opening, incarnation=self.opening.incarnation))
+            self.worker.refresh(Refresh(rewiring.assignment), self)
+        elif self.is_frozen:
+            self.worker.wait_for_news()
 
     def apply_commit(self) -> None:
         """Has the sink commit, or the spout hear its acks, if a checkpoint has committed."""
@@ -150,11 +172,16 @@ class Executor(ABC, Generic[C]):
         if self.hurry and self.hurry.checkpoint:
             self._set_hurry(None)
         self.snapshots.begin(barrier)
+        # A spout that cannot rewind may be inside a call. It stays open by its log instead.
+        self.is_frozen = barrier.freezes and (self.spec.step.rewinds or not self.spec.step.is_spout)
         taken, pause = snapshot(), self.clock.now() - began
+        facts = pause, made_progress, frozenset(self._consulted())
         self.snapshots.finish(
-            taken,
-            lambda sent: self.tell(SnapshotTaken(barrier.checkpoint, sent, pause, made_progress)),
+            taken, lambda sent: self.tell(SnapshotTaken(barrier.checkpoint, sent, *facts))
         )
+
+    def _consulted(self) -> set[str]:
+        return self._task_view._consulted if self._task_view else set()
 
     def _set_hurry(self, hurry: Overtake | None) -> None:
         self.hurry, self.collector.may_overdraw = hurry, hurry is not None
@@ -180,13 +207,18 @@ class Executor(ABC, Generic[C]):
             is_due = command.checkpoint is None or command.checkpoint > self._passed
             if is_due and (self.hurry is None or self.hurry.checkpoint):
                 self._set_hurry(command)
+        elif isinstance(command, Release):
+            self.is_frozen &= command.checkpoint != self._passed
+        elif isinstance(command, Rewire):
+            self._rewiring = command
         elif isinstance(command, Refresh):
+            self.is_frozen = False
             self._set_hurry(None)
             self.collector.overdrawn = []
             self.announcer.forget_rest()
             if command.opening:  # the component has stayed open
                 self._stay_open(command.opening)
-            for output in self.collector.outputs.values():
+            for output in self.collector.outputs.values() if command.assignment.slots else ():
                 for route in output.routes:
                     route.refresh(command.assignment, self.spec.task)
             self.place_taps()
@@ -228,7 +260,9 @@ class Executor(ABC, Generic[C]):
         data = self.snapshots.dumps({"A partition": self.collector.times.save(finished)})
         return {"times": self.snapshots.small_part("times", data)}
 
-    def restore_times(self, owned: Iterable[Any], describe: Callable[[Any], str]) -> None:
+    def restore_times(
+        self, opening: Opening, owned: Iterable[Any], describe: Callable[[Any], str]
+    ) -> None:
         """Restores the partitions' times. `describe` names a partition for the status."""
         step, times = self.spec.step, self.collector.times
         saved = [
@@ -237,7 +271,7 @@ class Executor(ABC, Generic[C]):
                 part.tasks,
                 without_times(one) if part.forget_watermark or not step.timing else one,
             )
-            for part, (one,) in self.snapshots.load(self.opening.parts("times"))
+            for part, (one,) in self.snapshots.load(opening.parts("times"))
         ]
         times.restore(saved, self.component.task, owned, expects=step.is_spout)
         self._watch = PartitionWatch(times, describe) if step.timing else None
@@ -268,6 +302,8 @@ class Executor(ABC, Generic[C]):
         index, count = step.tasks.index(spec.task), len(step.tasks)
         run = opening.incarnation, spec.graph.name, opening.reopened, opening.resumed
         task = Task(spec.task, index, count, step.name, *run, spec.graph)
+        task._consulted.update(self._consulted())
+        self._task_view = task
         attach(self.component, task, self.collector, self.worker.meter.metrics)
 
     def _stay_open(self, opening: Opening) -> None:

@@ -128,6 +128,8 @@ class Worker:
         self.step_of = {task: graph.tasks[task].name for task in graph.receivers(name)}
         self._peers = graph.peers(name) - {self._task}
         self.links.senders = len(graph.senders(name))
+        step = graph.steps[name]
+        self.links.is_keyed = len(step.tasks) > 1 and any(source.fields for source in step.inputs)
         batch_to = self.transfer.batch
         self.batches = {task: batch_to(task, Kind.TUPLES) for task in sorted(graph.receivers(name))}
         origins = graph.origins[name] & self._peers if graph.trees else ()
@@ -136,9 +138,11 @@ class Worker:
     def refresh(self, command: Refresh, listener: Listener) -> None:
         assignment, self._listener = command.assignment, listener
         self._on_frame = listener.on_frame
-        changed = self.links.changed(assignment, self._peers)
+        changed = self.links.changed(assignment, self._peers if assignment.slots else ())
         batches = self.batches | self.ack_batches
-        self.transfer.refresh(assignment, changed, [batches[p] for p in changed if p in batches])
+        if assignment.slots:
+            stale = [batches[peer] for peer in changed if peer in batches]
+            self.transfer.refresh(assignment, changed, stale)
         self.assignment = assignment
         listener.on_command(command)
         self.links.refresh(assignment, changed, self._clock.now())

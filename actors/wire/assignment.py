@@ -1,7 +1,10 @@
 """Tells a task where to reach its peers. This is Storm's map from task to node and port."""
 
+import pickle
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class Assignment:
         slots = {task: self.slots[task] for task in tasks}
         return Assignment(self.version, slots, {task: self.incarnations[task] for task in tasks})
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        """It is made once, since every task of a step is sent the same assignment."""
+        return pickle.dumps((self.version, self.slots, self.incarnations))
+
     def ends(self, task: int, peer: int) -> tuple[int, int]:
         """Returns the incarnations of both tasks, which identify the link between them."""
         return self.incarnations[task], self.incarnations[peer]
+
+
+def _unpickled(data: bytes) -> Assignment:
+    return Assignment(*pickle.loads(data))

@@ -5,6 +5,7 @@ cdef int64_t COST, EACH
 
 @cython.final
 cdef class Account:
+    cdef int _least
     cdef int64_t _budget, _processed, _bytes
     cdef double _recent_bytes, _recent_seconds
     cdef readonly int64_t window

@@ -4,7 +4,9 @@ The receiver sends grants. A grant is the total number of bytes that the sender 
 link: what the receiver has processed, plus a window.
 
 The window is about 100 ms of the receiver's measured work, so a slow bolt has a short queue. When n
-links are busy, each gets 100 / sqrt(n) ms.
+links are busy, each gets 100 / sqrt(n) ms. A sender that routes by key stops for whichever task is
+full, and the others then run dry. So a slow task among several such gets room for 16 tuples, if
+that is under two seconds of work.
 
 This cannot deadlock. A sender runs out of credit only after sending a whole window, and the
 receiver sends a new grant after processing a quarter of one.
@@ -17,6 +19,7 @@ from .frames import FRAME_COST, TUPLE_COST
 from .payload import OpenBatch
 
 QUEUE_SECONDS = 0.1
+KEYED_TUPLES, KEYED_SECONDS = 16, 2.0
 TASK_BUDGET = 8 << 20  # bytes in flight to one task, shared by its senders
 MIN_LINK_BUDGET = 64 << 10
 MAX_FRAME = 256 << 10
@@ -32,7 +35,8 @@ _GRANT = struct.Struct("<qq")
 class Account:
     """The receiver's side of one link's credit."""
 
-    def __init__(self, senders: int) -> None:
+    def __init__(self, senders: int, is_keyed: bool = False) -> None:
+        self._least = KEYED_TUPLES if is_keyed else 0
         self._budget = max(MIN_LINK_BUDGET, TASK_BUDGET // max(senders, 1))
         self._processed = 0
         self._bytes = 0  # since the last grant
@@ -52,7 +56,8 @@ class Account:
             return None
         # Dividing the time equally among many links would make frames so small that each cost more
         # than the tuples in it.
-        share = QUEUE_SECONDS / math.sqrt(1 + rivals)
+        each = self._recent_seconds * cost / max(tuples, 1) / self._recent_bytes
+        share = max(QUEUE_SECONDS, min(self._least * each, KEYED_SECONDS)) / math.sqrt(1 + rivals)
         fair = self._recent_bytes * share / max(self._recent_seconds, 1e-9)
         self.window = max(
             1, int(min(fair, max(self.window, MAX_GROWTH * self._bytes), self._budget))

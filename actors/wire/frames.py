@@ -40,7 +40,7 @@ class RunKey:
         return hmac.digest(self.secret, purpose.encode(), "sha256")
 
 
-_BARRIER = struct.Struct("<qqq")
+_BARRIER = struct.Struct("<qqq?")
 _WATERMARK = struct.Struct("<q?")
 
 # The two payloads of an END frame.
@@ -52,6 +52,7 @@ class Barrier(NamedTuple):
     checkpoint: int
     committed: int  # the last checkpoint that committed before this one
     version: int  # of the assignment; a fault changes it, which aborts this checkpoint
+    freezes: bool = False  # a rescale follows, so each task must stay as its snapshot has it
 
     def pack(self) -> bytes:
         return _BARRIER.pack(*self)

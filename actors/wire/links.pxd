@@ -18,6 +18,7 @@ cdef class Link:
 
 @cython.final
 cdef class Links:
+    cdef public bint is_keyed
     cdef unsigned int _task, _version
     cdef public object senders
     cdef Signer _signer

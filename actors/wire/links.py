@@ -40,6 +40,7 @@ class Links:
     ) -> None:
         self._task = task
         self.senders = senders
+        self.is_keyed = False  # the task shares its step's keys with others
         self._signer = signer
         self._deliver = deliver
         self._on_gap = on_gap
@@ -65,7 +66,7 @@ class Links:
             if peer in links:
                 links[peer].usable = False
             ends = assignment.ends(self._task, peer)
-            links[peer] = Link(peer, ends, Account(self.senders), now)
+            links[peer] = Link(peer, ends, Account(self.senders, self.is_keyed), now)
         self._links = links
         early, self._early = self._early, []
         for frame in early:

@@ -21,7 +21,7 @@ from web import server
 from rainband.actors import submit
 from rainband.actors.console.commands.loading import load
 from rainband.actors.simulation.clock import EPOCH
-from rainband.topology import Topology, agg
+from rainband.topology import Auto, Topology, agg
 
 MARKUP = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 ODD = 'a/b #1 "c" <i>&token=%2F+?'
@@ -358,3 +358,15 @@ def test_the_orders_example_as_it_fails(page, port, recordings, monkeypatch, cap
     for name in "Source backlog", "Watermark lag", "Last checkpoint":
         figure = page.locator("#figures > div", has_text=name).locator("b")
         expect(figure).to_have_text(re.compile(r"\d"))
+
+
+def test_scaling_shows_its_decisions_and_why_it_stops(page, port, recordings):
+    topology = Topology("sized")
+    source = topology.spout("source", Endless())
+    topology.bolt("work", Do(lambda *_: time.sleep(0.1)), inputs=source, tasks=Auto(1, 2))
+    recordings.add(after(30, topology))
+    page.goto(address(port))
+    expect(page.locator("#scaling")).to_contain_text("work: 1 → 2")
+    expect(page.locator("#scaling")).to_contain_text("'source' was held back")
+    expect(page.locator("#verdict")).to_contain_text("the most tasks that its Auto allows")
+    expect(page.locator("#steps")).to_contain_text("1 to 2")

@@ -6,6 +6,9 @@ with no shuffle, each key's numbers must also be in order.
 
 A run that is `squeezed` has little or no `state_memory`, and barriers that overtake at once. It
 also crashes tasks inside their uploads, merges and restores, and fails the store while it prunes.
+
+A run that is `elastic` also loses its coordinator, has nodes drained, and has `Auto` steps whose
+policy decides at random.
 """
 
 import random
@@ -17,15 +20,16 @@ from squeezing import squeeze
 
 from rainband.actors import Faults
 from rainband.actors.collect import CollectSink
-from rainband.actors.control.events import Ask, Rebalance, Tick
-from rainband.actors.protocol.messages import Drain
+from rainband.actors.control.events import Ask, Log, Rebalance, Tick
+from rainband.actors.control.scaling import autoscaler, policy
+from rainband.actors.protocol.messages import Drain, Rewire
 from rainband.actors.simulation.files import SlowFiles
 from rainband.actors.simulation.world import World
 from rainband.actors.store.folders import Local
 from rainband.actors.store.history import History
 from rainband.actors.task.state.large.chain import Chain
 from rainband.actors.wire import credit
-from rainband.topology import Bolt, ListSpout, LongList, Sink, Spout, StatefulBolt, Topology
+from rainband.topology import Auto, Bolt, ListSpout, LongList, Sink, Spout, StatefulBolt, Topology
 
 FIELDS = ["key", "path", "n", "at"]
 OPEN, STAGED, DONE, VISIBLE = {}, {}, set(), Counter()
@@ -201,6 +205,9 @@ class Journal(Sink):
             rows.clear()
 
 
+ELASTIC = []  # has an item in such a run
+
+
 def random_topology(seed, size, location, state_memory, pause):
     """The same graph for a seed. `size` gives a step's task count, from its name and a limit."""
     rng = random.Random(seed)
@@ -267,6 +274,19 @@ class CheckedWorld(World):
                 for kind in {part.kind for part in step.parts} & {"queued", "segment"}:
                     PHASES[f"{'rescaled' if is_resized else 'restored'} {kind}"] += 1
 
+    def crash_coordinator(self):
+        coordinator = self.coordinator
+        PHASES["coordinator"] += 1
+        PHASES["coordinator in a checkpoint"] += coordinator.checkpoints.round is not None
+        PHASES["coordinator in a rescale"] += bool(coordinator._requests.waiting)
+        super().crash_coordinator()
+
+    def _carry_out(self, instruction):
+        if isinstance(instruction, Log):
+            PHASES[instruction.text.partition(" ")[0]] += 1
+        PHASES["rewired"] += isinstance(getattr(instruction, "command", None), Rewire)
+        super()._carry_out(instruction)
+
     def crash(self, life):
         process = self.processes.get(life)
         if process and (process.runner.spec.step.rewinds or not process.runner.spec.step.is_spout):
@@ -281,6 +301,8 @@ class CheckedWorld(World):
 
 def run_once(seed, rng, location, stop_at, deadline, squeezed, keeps_sizes=False):
     def size(name, most):
+        if ELASTIC and not saved and rng.random() < 0.5:
+            return Auto(1, 4)
         return saved.steps[name].tasks if saved else rng.randint(1, most)
 
     saved = History(Local(str(location)), "").newest() if keeps_sizes else None
@@ -289,12 +311,14 @@ def run_once(seed, rng, location, stop_at, deadline, squeezed, keeps_sizes=False
     program = CollectSink([]).compile(topology)
     kinds = ["crashes", "drops", "delays", "stalls", "partitions", "store_failures"]
     numbers = {kind: rng.randint(0, 5 if kind == "crashes" else 1) for kind in kinds}
+    if ELASTIC:
+        numbers |= {"coordinator_crashes": rng.randint(1, 3), "node_drains": rng.randint(0, 2)}
     faults = Faults(**numbers, spacing=rng.choice([5, 40, 200]))
     world = CheckedWorld(program, {}, rng.getrandbits(32), faults)
     WORLD[:] = [world]
     phases = ["open", "flush", "prepare", "commit", "committed", "recover", "finish"]
     more = rng.sample(["upload", "restore", "compaction", "pruning"], 2) if squeezed else []
-    for tick in range(400 * squeezed):  # a barrier is hurried at a tick
+    for tick in range(400 * (squeezed or bool(ELASTIC))):  # a barrier is hurried at a tick
         world.timeline.after(tick / 100, lambda: world.handle(Tick()))
     for phase in rng.sample(phases, 2) + more:
         world.timeline.after(rng.random(), lambda phase=phase: ARMED.append(phase))
@@ -337,11 +361,24 @@ def check_order():
     PHASES["order"] += len(last)
 
 
-def prepare(monkeypatch, squeezed):
+def decide_at_random(samples, graph):
+    rng, autos = WORLD[0]._rng, [name for name, step in graph.steps.items() if step.auto]
+    if rng.random() < 0.2:
+        return policy.Verdict(
+            {name: rng.randint(1, 4) for name in autos[rng.randint(0, 1) :: 2]}, ""
+        )
+    return None
+
+
+def prepare(monkeypatch, squeezed, elastic=False):
     """Makes queues short and, if `squeezed`, files small. Call it once, before `check`."""
     monkeypatch.setattr(credit, "TASK_BUDGET", 0)
     monkeypatch.setattr(credit, "MIN_LINK_BUDGET", 2000)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    monkeypatch.setitem(globals(), "ELASTIC", [True] * elastic)
+    if elastic:
+        monkeypatch.setattr(autoscaler, "INTERVAL", 0.1)
+        monkeypatch.setattr(policy, "decide", decide_at_random)
     if squeezed:
         squeeze(monkeypatch)
         add_crash_places(monkeypatch)
@@ -352,7 +389,7 @@ def check(seed, folder, squeezed, deadline=1000):
     for journal in (OPEN, STAGED, DONE, VISIBLE):
         journal.clear()
     rng = random.Random(seed)
-    location = folder / str(seed) if rng.random() < 0.5 else None
+    location = folder / str(seed) if rng.random() < 0.5 or ELASTIC else None
     cuts = [3 * rng.random() ** 2 for _ in range(rng.randint(1, 3))] if location else []
     for stop_at in [*cuts, None]:  # each cut ends every process at once
         outcome, expected = run_once(seed, rng, location, stop_at, deadline, squeezed)

@@ -47,14 +47,14 @@ class Blocking(Stepped):
 
     blocks, blocked = (), None
 
-    def _use_store(self, request):
+    def _use_store(self, store, request):
         if isinstance(request, self.blocks):
             self.blocks, self.blocked = (), request
         else:
-            super()._use_store(request)
+            super()._use_store(store, request)
 
     def unblock(self):
-        super()._use_store(self.blocked)
+        super()._use_store(self.store, self.blocked)
 
 
 def latest(location, guarantee="exactly_once"):
@@ -122,7 +122,8 @@ def test_a_rebalance_goes_on_past_a_close_that_hangs(guarantee, hangs, tasks):
 
     topology = Topology("test", guarantee=guarantee, drain_timeout=10, max_restarts=0)
     source = topology.spout("source", Slow())
-    passed = topology.bolt("bolt", Do(lambda b, t: b.emit(t), close=close), inputs=source, tasks=2)
+    bolt = Do(lambda bolt, tup: bolt.emit(tup), close=close)
+    passed = topology.bolt("bolt", bolt, inputs=source.by("n"), tasks=2)
     topology.bolt("sink", Staged(), inputs=passed)
     with Stepped(topology) as world:
         world.advance(3)

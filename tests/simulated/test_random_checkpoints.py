@@ -18,10 +18,18 @@ SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
 
 
 @pytest.mark.timeout(60 + 3 * len(SEEDS))
-@pytest.mark.parametrize("squeezed", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path, squeezed):
+@pytest.mark.parametrize(
+    ("squeezed", "elastic"),
+    [
+        pytest.param(False, False, id="plain"),
+        pytest.param(True, False, id="squeezed", marks=pytest.mark.slow),
+        pytest.param(False, True, id="elastic", marks=pytest.mark.slow),
+        pytest.param(True, True, id="both", marks=pytest.mark.long),
+    ],
+)
+def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path, squeezed, elastic):
     PHASES.clear()
-    prepare(monkeypatch, squeezed)
+    prepare(monkeypatch, squeezed, elastic)
     for seed in SEEDS:
         try:
             check(seed, tmp_path, squeezed)
@@ -45,6 +53,14 @@ def test_sinks_get_each_tuple_exactly_once(monkeypatch, tmp_path, squeezed):
     if squeezed:
         hit = ["upload", "restore", "compaction", "pruning"]
         hit += ["restored queued", "restored segment", "rescaled queued", "rescaled segment"]
+    if elastic:
+        hit = [
+            "coordinator in a checkpoint",
+            "coordinator in a rescale",
+            "Resized",
+            "Moved",
+            "rewired",
+        ]
     assert all(PHASES[phase] >= 3 for phase in hit), PHASES
 
 

@@ -96,6 +96,9 @@ class Spout(Component):
     A spout that overrides `positions` and `seek` can rewind, and so loses nothing in a crash.
     """
 
+    backlog_in_bytes: bool = False
+    """Whether `backlog` counts bytes. Otherwise `Auto` takes it to count tuples."""
+
     _output_collector: SpoutServices
 
     def next_tuple(self) -> None:

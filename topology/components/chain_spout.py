@@ -35,6 +35,7 @@ class ChainSpout(Spout):
             self._spouts.append(copy.deepcopy(spout) if repeated else spout)
         _check_replays(self._spouts)
         self.on_driver_node: bool = any(spout.on_driver_node for spout in self._spouts)
+        self.backlog_in_bytes: bool = any(spout.backlog_in_bytes for spout in self._spouts)
         self._rewinds = all(has(spout, "positions") for spout in self._spouts)
         # The engine treats a spout by the callbacks that it has, so the chain has only its spouts'.
         wanted = [c for c in ("ack", "fail", "committed") if any(has(s, c) for s in self._spouts)]

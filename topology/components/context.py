@@ -41,6 +41,12 @@ class Task:
     resumed: bool
     _graph: Graph = field(repr=False, compare=False)
 
+    @property
+    def _consulted(self) -> set[str]:
+        """The steps whose tasks the component has asked for. Resizing one of them reopens it."""
+        found: set[str] = vars(self).setdefault("_consulted", set())
+        return found
+
     def tasks_of(self, name: str) -> list[int]:
         """Returns the ids of a step's tasks, in order.
 
@@ -50,6 +56,7 @@ class Task:
         steps = self._graph.steps
         if name not in steps:
             raise KeyError(f"no component {name!r}; there are {list(steps)}")
+        self._consulted.add(name)
         return list(steps[name].tasks)
 
     def has_subscribers(self, stream: str = DEFAULT) -> bool:
@@ -77,6 +84,15 @@ class Task:
         """
         shape = self._graph.steps[tup._component].tables.get(tup._stream)
         return shape.key if shape else None
+
+
+def _read_count(task: Task) -> Any:
+    task._consulted.add(task.component)
+    return vars(task)["count"]
+
+
+# It stays a field of the dataclass, and is watched only after that is made.
+Task.count = property(_read_count, lambda task, count: vars(task).update(count=count))  # type: ignore[assignment]
 
 
 class Services(Protocol):

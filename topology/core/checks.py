@@ -157,7 +157,8 @@ def demand(
     amounts = own | dict(resources or {})
     for resource, amount in amounts.items():
         if not isinstance(amount, (int, float)) or not (amount == 0 or 1e-4 <= amount < math.inf):
-            raise TopologyError(f"{resource} must be 0, or a number from 0.0001, not {amount!r}.")
+            what = "bytes" if resource == "memory" else "a number from 0.0001"
+            raise TopologyError(f"{resource} must be 0, or {what}, not {amount!r}.")
         if amount > 1 and amount % 1 and resource != "memory":
             raise TopologyError(f"Ray counts {resource} above 1 in whole units, not {amount!r}.")
     if not all(isinstance(part, str) for pair in (labels or {}).items() for part in pair):

@@ -7,6 +7,8 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from .sizing import Auto
+
 Guarantee = Literal["at_most_once", "at_least_once", "exactly_once"]
 
 DEFAULT = "default"
@@ -79,6 +81,9 @@ class Demand:
     resources: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
 
+    def __bool__(self) -> bool:
+        return bool(self.resources or self.labels)
+
 
 class TableShape(NamedTuple):
     """What is known of a stream that is a table. `TableFields` describes each field."""
@@ -125,6 +130,9 @@ class Step:
     tables: Mapping[str, TableShape] = field(default_factory=dict)  # by stream
     unbounded: str | None = None  # what its state keeps without bound
     state_memory: int | None = None  # its own, which overrules the topology's
+    auto: Auto | None = None  # the bounds of its task count, if that follows the load
+    auto_of: str = ""  # the step that was given that, which may be fused into this one
+    backlog_in_bytes: bool = False
     finishes: bool = False  # the component has a finish() of its own
     closes: bool = False  # it has a close() of its own
     acks: bool = False  # it is a spout with an ack() of its own
@@ -161,6 +169,25 @@ class Step:
     def timed_inputs(self) -> list[Input]:
         """The inputs whose watermarks count, if they have any."""
         return [source for source in self.inputs if not source.loaded_first]
+
+    @property
+    def label(self) -> str:
+        """Its name in a decision of `Auto`."""
+        return self.auto_of or self.name
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether its component opens from a checkpoint's positions, state or tokens."""
+        return self.is_spout or self.stateful or self.commits
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.in_driver or self.on_driver_node
+
+    @property
+    def is_keyless(self) -> bool:
+        """Whether it has state, and its first task gets every tuple."""
+        return self.stateful and all(source.rule is Rule.GLOBAL for source in self.inputs)
 
     @property
     def keyed(self) -> bool:
@@ -296,6 +323,10 @@ class Graph:
             kept = self.steps[name].tasks[:count]
             tasks[name] = kept + tuple(itertools.islice(free, count - len(kept)))
         return self.with_tasks(tasks)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: len(step.tasks) for name, step in self.steps.items()}
 
     def with_tasks(self, tasks: Mapping[str, tuple[int, ...]]) -> "Graph":
         changed = {name: replace(self.steps[name], tasks=ids) for name, ids in tasks.items()}

@@ -17,3 +17,4 @@ cdef uint64_t _text(str text) except? 0
 
 cdef uint64_t _long_text(str text) except? 0
 cpdef Py_ssize_t key_owner(object key, uint64_t tasks) except -1
+cpdef list owned(list keys, Py_ssize_t index, uint64_t tasks)

@@ -47,6 +47,11 @@ def key_owner(key: Any, tasks: int) -> int:
     return owner(_text(key) if type(key) is str else key_hash(key), tasks)
 
 
+def owned(keys: list[Any], index: int, tasks: int) -> list[bool]:
+    """Says of each key whether it belongs to one of so many tasks."""
+    return [key_owner(key, tasks) == index for key in keys]
+
+
 def key_hash(key: Any) -> int:
     """Returns the 64-bit hash of a key: the bare value of one field, or a tuple of several."""
     if type(key) is str:

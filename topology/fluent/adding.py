@@ -1,6 +1,6 @@
 """What the fluent steps share: adding a bolt, and reading a table's retractions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +10,7 @@ from ..components.tables import TableFields
 from ..core import checks
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, Rule, TableShape
+from ..core.sizing import Needs, Tasks
 from ..operators.agg import Aggregate
 from ..operators.base import Operator
 from ..operators.tables.rows import Rows
@@ -17,6 +18,10 @@ from ..operators.tables.updates import RETRACTIONS
 from ..operators.tables.view import View
 
 T = TypeVar("T")
+
+MIN_MEMORY = 1 << 16  # less was meant as MiB, or as a field's value
+NEEDS = Needs.__optional_keys__
+_SETTINGS = [*NEEDS, "name", "tasks", "outputs", "state_memory"]
 
 
 class Closing(NamedTuple):
@@ -74,26 +79,45 @@ def add(
     name: str | None,
     make: Callable[[str], Bolt],
     inputs: Any,
-    tasks: int | None,
+    tasks: Tasks | None,
     **settings: Any,
 ) -> Any:
     return after._topology._operator(after, kind, name, make, inputs, tasks, **settings)
 
 
-def bounded(state_memory: Any, add: Callable[..., T], *arguments: Any) -> T:
-    """Calls `add`, and gives the step that it adds this `state_memory`."""
+def with_needs(
+    needs: Mapping[str, Any], state_memory: Any, add: Callable[..., T], *arguments: Any
+) -> T:
+    """Calls `add`, and gives the step that it adds these `Needs` and this `state_memory`."""
+    if "state_memory" in needs:
+        raise TypeError("The step has no state, so leave state_memory= out.")
+    if isinstance(memory := needs.get("memory"), int | float) and 0 < memory < MIN_MEMORY:
+        raise TopologyError(f"memory= is the bytes that each task reserves, and {memory} is few.")
+    for name in needs.keys() - NEEDS:
+        hint = f" Did you mean {near!r}?" if (near := checks.nearest(name, _SETTINGS)) else ""
+        raise TypeError(f"The step got an unexpected keyword argument {name!r}.{hint}")
+    demand = checks.demand(**{**dict.fromkeys(NEEDS, 0), "resources": {}, "labels": {}, **needs})
     size = checks.state_memory(state_memory)
     added = add(*arguments)
     stream: Any = added
-    stream._topology._bound_state(stream.component, size)
+    stream._topology._provide(stream.component, demand, size)
     return added
 
 
-def results_and_memory(aggregates: dict[str, Aggregate], state_memory: Any) -> tuple[Any, Any]:
-    """Tells the setting `state_memory` from a result that has the same name."""
+def take_needs(
+    given: Mapping[str, Any], is_field: Callable[[Any], bool]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Divides keyword arguments into `Needs` and fields, which may have the same names."""
+    needs = {name: value for name, value in given.items() if name in NEEDS and not is_field(value)}
+    return needs, {name: value for name, value in given.items() if name not in needs}
+
+
+def take_results(given: Mapping[str, Any], state_memory: Any) -> tuple[Any, Any, Any]:
+    """Returns the `Needs`, the `state_memory` and the results among an aggregate's arguments."""
+    needs, results = take_needs(given, lambda value: isinstance(value, Aggregate))
     if isinstance(state_memory, Aggregate):
-        return aggregates | {"state_memory": state_memory}, None
-    return aggregates, state_memory
+        return needs, None, results | {"state_memory": state_memory}
+    return needs, state_memory, results
 
 
 def add_grouped(
@@ -102,7 +126,7 @@ def add_grouped(
     stream: Any,
     keys: Sequence[str],
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
     **settings: Any,
 ) -> Any:
     """Adds a step that gets all of each key, and returns its default stream."""

@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 from ..core.errors import TopologyError
+from ..core.sizing import Tasks
 from ..core.times import Duration, span
 from ..operators.base import Operator
 from ..operators.joins import SIDES, How, Join, On, Sides, Within
@@ -25,7 +26,7 @@ def join(
     within: Within | None,
     how: How,
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
 ) -> Any:
     _check_how(how, get_args(How))
     if shape_of(left) and shape_of(right):
@@ -61,7 +62,7 @@ def join_asof(
     how: str,
     allowed_lateness: Duration | None,
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
 ) -> Any:
     _check_enriching("join_asof", left, right, sides, how)
     for side, stream in zip(SIDES, (left, right), strict=True):
@@ -73,7 +74,7 @@ def join_asof(
 
 
 def lookup(
-    left: Any, right: Any, sides: Sides, how: str, name: str | None, tasks: int | None
+    left: Any, right: Any, sides: Sides, how: str, name: str | None, tasks: Tasks | None
 ) -> Any:
     _check_enriching("lookup", left, right, sides, how)
     return _add("lookup", Lookup(sides, how), left, right, sides, name, tasks)
@@ -101,7 +102,7 @@ def _add(
     right: Any,
     sides: Sides,
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
     keeps_time: bool = True,
 ) -> Any:
     inputs = {"left": left.by(*sides.on), "right": right.by(*sides.on.values())}
@@ -109,7 +110,7 @@ def _add(
 
 
 def _join_tables(
-    left: Any, right: Any, sides: Sides, how: str, name: str | None, tasks: int | None
+    left: Any, right: Any, sides: Sides, how: str, name: str | None, tasks: Tasks | None
 ) -> Any:
     matches = Matches(sides, (left.key, right.key), how)
     key = result_key(sides, left.key, right.key, how)

@@ -7,6 +7,7 @@ from typing import Any
 from ..components.tables import TableFields
 from ..core import checks
 from ..core.errors import TopologyError
+from ..core.sizing import Tasks
 from ..core.times import Duration, span
 from ..operators.agg import Aggregate
 from ..operators.base import BOUNDS, Operator
@@ -37,7 +38,7 @@ def aggregate(
     aggregates: Mapping[str, Aggregate],
     every: Duration | None,
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
 ) -> Any:
     stream, keys = keys_of(source)
     refuse_reserved(name=name, tasks=tasks, every=every)
@@ -54,7 +55,9 @@ def aggregate(
     return add_grouped("aggregate", bolt, stream, keys, name, tasks, keeps_time=False)
 
 
-def top(source: Any, n: int, by: Any, ascending: bool, name: str | None, tasks: int | None) -> Any:
+def top(
+    source: Any, n: int, by: Any, ascending: bool, name: str | None, tasks: Tasks | None
+) -> Any:
     stream, keys = keys_of(source)
     checks.count("The n of top()", n, least=1)
     order = stream._key(tuple(by) if isinstance(by, list | tuple) else (by,), "top")
@@ -69,7 +72,7 @@ def top(source: Any, n: int, by: Any, ascending: bool, name: str | None, tasks: 
     return _add_merging("top", bolt, stream, keys, name, tasks)
 
 
-def to_table(stream: Any, key: Any, deleted: Any, name: str | None, tasks: int | None) -> Any:
+def to_table(stream: Any, key: Any, deleted: Any, name: str | None, tasks: Tasks | None) -> Any:
     refuse_table("to_table", stream)
     topology = stream._topology
     if key is None:
@@ -92,7 +95,11 @@ def to_table(stream: Any, key: Any, deleted: Any, name: str | None, tasks: int |
 
 
 def distinct(
-    stream: Any, fields: Sequence[str], within: Duration | None, name: str | None, tasks: int | None
+    stream: Any,
+    fields: Sequence[str],
+    within: Duration | None,
+    name: str | None,
+    tasks: Tasks | None,
 ) -> Any:
     refuse_table("distinct", stream, "For its distinct values, use by(...).aggregate(). ")
     keys = stream._key(tuple(fields) or stream.fields, "distinct")
@@ -103,7 +110,7 @@ def distinct(
     return add_grouped("distinct", bolt, stream, keys, name, tasks, tick=tick and max(tick, 0.1))
 
 
-def in_order(source: Any, name: str | None, tasks: int | None) -> Any:
+def in_order(source: Any, name: str | None, tasks: Tasks | None) -> Any:
     stream, keys = keys_of(source)
     refuse_table("in_order", stream)
     need_time("in_order()", stream)
@@ -127,7 +134,7 @@ def rolling(
     bounds: tuple[int | None, int | None],
     aggregates: Mapping[str, Aggregate],
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
 ) -> Any:
     stream, keys = keys_of(source)
     refuse_reserved(name=name, tasks=tasks)
@@ -158,7 +165,12 @@ def _closes(stream: Any, keys: Sequence[str]) -> int | None:
 
 
 def _add_merging(
-    kind: str, bolt: Operator, stream: Any, keys: Sequence[str], name: str | None, tasks: int | None
+    kind: str,
+    bolt: Operator,
+    stream: Any,
+    keys: Sequence[str],
+    name: str | None,
+    tasks: Tasks | None,
 ) -> Any:
     with several_steps(stream, kind, name) as chosen:
         source = retractions(stream, f"{chosen}/rows", bolt) if shape_of(stream) else stream

@@ -8,6 +8,7 @@ from ..components.pipeline import Stage
 from ..components.tables import TableFields
 from ..core import checks
 from ..core.errors import TopologyError
+from ..core.sizing import Tasks
 from ..operators import stages
 from ..operators.stateless import Stateless
 from .adding import add, refuse_table, shape_of
@@ -22,7 +23,7 @@ def add_stage(
     function: Any,
     outputs: Any,
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
     bare: bool = False,
     **settings: Any,
 ) -> Any:
@@ -36,7 +37,7 @@ def add_stage(
     return added
 
 
-def map_(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: int | None) -> Any:
+def map_(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: Tasks | None) -> Any:
     checks.function("map", fn, yields=False)
     fields, bare = checks.outputs(outputs), isinstance(outputs, str)
     if not (shape := shape_of(stream)):
@@ -48,14 +49,14 @@ def map_(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: int | None
     return _with_closing(added, stream, kept)
 
 
-def flat_map(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: int | None) -> Any:
+def flat_map(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: Tasks | None) -> Any:
     refuse_table("flat_map", stream)
     checks.function("flat_map", fn)
     fields, bare = checks.outputs(outputs), isinstance(outputs, str)
     return add_stage("flat_map", stages.FlatMap, [stream], fn, fields, name, tasks, bare)
 
 
-def filter_(stream: Any, fn: Any, name: str | None, tasks: int | None) -> Any:
+def filter_(stream: Any, fn: Any, name: str | None, tasks: Tasks | None) -> Any:
     checks.function("filter", fn, yields=False)
     shape = shape_of(stream)
     stage = stages.FilterRows if shape else stages.Filter
@@ -99,7 +100,7 @@ def select(stream: Any, fields: Sequence[str], renamed: Mapping[str, Any]) -> An
     return _with_closing(added, stream, kept)
 
 
-def changes(table: Any, name: str | None, tasks: int | None) -> Any:
+def changes(table: Any, name: str | None, tasks: Tasks | None) -> Any:
     own = OP
     while own in table.fields:
         own = f"row_{own}"

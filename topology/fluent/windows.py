@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.errors import TopologyError
+from ..core.sizing import Tasks
 from ..core.times import Duration, span
 from ..operators.base import BOUNDS, Grouped
 from ..operators.folds import Applied, Fold
@@ -55,7 +56,7 @@ def add_window(
     fold: Fold,
     every: Duration | None,
     name: str | None,
-    tasks: int | None,
+    tasks: Tasks | None,
 ) -> Any:
     stream, keys = keys_of(source)
     if fold.unmergeable and isinstance(window, Sliding | Session):

@@ -142,7 +142,7 @@ def with_fields(tup: Tuple, fields: tuple[str, ...]) -> Tuple:
 
 def _check(name: str, aggregate: Any, fields: Sequence[str]) -> None:
     if not isinstance(aggregate, Aggregate) or not has_method(aggregate, "add"):
-        meant = checks.nearest(name, ["tasks", "name", "every"])
+        meant = checks.nearest(name, ["tasks", "name", "every", "cpus", "gpus"])
         if meant and isinstance(aggregate, str | int | Duration):
             if meant == name:
                 raise TopologyError(f"This aggregate() has no setting {name}=. Leave it out.")

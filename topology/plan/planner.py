@@ -20,7 +20,7 @@ from ..components import validation
 from ..components.pipeline import Pipeline, Stage
 from ..components.retry import Retry
 from ..core.errors import TopologyError
-from ..core.graph import DEFAULT, PARTIALS, PARTIALS_LATE, Graph, Input, Rule, Step
+from ..core.graph import DEFAULT, PARTIALS, PARTIALS_LATE, Demand, Graph, Input, Rule, Step
 from ..operators.base import LATE, Operator
 from ..operators.combine.merging import second_half
 from ..operators.combine.partials import Partials, Splittable
@@ -127,13 +127,24 @@ class _Planner:
     def _can_fuse(self, chain: Step, step: Step) -> bool:
         # Event time must be taken before the tuples of several tasks are mixed, at any cost.
         must = step.timing is not None and self._mixes(chain)
-        return must or len(step.tasks) == len(chain.tasks)
+        sized_alike = chain.auto == step.auto or not (chain.sized and step.sized)
+        needs_alike = chain.demand == step.demand or not (chain.demand and step.demand)
+        return must or (len(step.tasks) == len(chain.tasks) and sized_alike and needs_alike)
 
     def _fuse(self, chain: Step, step: Step, bolt: Stateless) -> Step:
         pipeline = Pipeline(self._take_stages(chain), bolt)
         self.code[step.name] = self.code[step.name]._replace(pipeline=pipeline)
         sized = chain.sized or step.sized
-        return replace(step, inputs=chain.inputs, fused=chain.names, sized=sized)
+        resources = {**chain.demand.resources, **step.demand.resources}
+        return replace(
+            step,
+            inputs=chain.inputs,
+            fused=chain.names,
+            sized=sized,
+            auto=(step if step.sized else chain).auto,
+            auto_of=(step if step.sized else chain).auto_of,
+            demand=Demand(resources, {**chain.demand.labels, **step.demand.labels}),
+        )
 
     def _can_split(self, step: Step, whole: Splittable) -> bool:
         if not isinstance(whole.fold, Accumulators) or whole.fold.unmergeable:
@@ -175,7 +186,7 @@ class _Planner:
         if not fits or source.stream != DEFAULT or host.combines:
             return None
         if chain:  # after a step of one task, a chain stays apart, so that it has its own core
-            follows = len(chain.inputs) == 1 and not chain.sized
+            follows = len(chain.inputs) == 1 and not chain.sized and not chain.demand
             return host if follows and len(host.tasks) > 1 else None
         return None if partials.keeps_values else host
 
@@ -208,7 +219,8 @@ def describe(graph: Graph) -> str:
     mechanism = graph.mechanism if graph.mechanism != "none" else "no replay"
     lines = [f"{graph.name}: {len(graph.tasks)} task(s), {mechanism}"]
     for step in graph.steps.values():
-        traits = [f"{len(step.tasks)} task(s)"]
+        auto = step.auto and f"{step.auto.least} to {step.auto.most}"
+        traits = [f"{auto or len(step.tasks)} task(s)"]
         bound = step.state_memory or graph.settings.state_memory
         state = f"state with {bound:,} bytes in memory" if bound else "state"
         traits += [state] * step.stateful + ["sink"] * step.commits

@@ -50,6 +50,7 @@ def fitted(step: Step, source: StepSource) -> Step:
         closes=overrides(component, "close"),
         acks=is_spout and overrides(component, "ack"),
         rewinds=rewinds,
+        backlog_in_bytes=isinstance(component, Spout) and component.backlog_in_bytes is True,
         hears_commits=rewinds and _is_method(component, "committed"),
         stateful=isinstance(component, StatefulBolt),
         commits=isinstance(component, Sink),
@@ -95,6 +96,8 @@ def build(graph: Graph, code: Mapping[str, StepSource], storage: Storage) -> Pro
     for step in graph.steps.values():
         if step.is_spout and graph.checkpointed and not step.serves:  # a DRPC call just fails
             _check_spout(step, graph, storage)
+        if step.auto and (reason := why_fixed(graph, step, step.auto.most)):
+            raise TopologyError(f"tasks=Auto cannot be used here. {reason}")
         if step.stateful and not step.named and storage.location:
             raise TopologyError(
                 f"The step {step.name!r} has state, which the next run will look for by its name. "
@@ -104,6 +107,21 @@ def build(graph: Graph, code: Mapping[str, StepSource], storage: Storage) -> Pro
     pickled = {name: _pickled(name, source, met) for name, source in code.items()}
     classes = pickling.by_name(cls for cls in met if not issubclass(cls, Component))
     return Program(graph, pickled, classes, storage)
+
+
+def why_fixed(graph: Graph, step: Step, count: int) -> str | None:
+    """Says why a running step cannot go to that many tasks."""
+    if step.is_keyless and count > len(step.tasks):
+        return (
+            f"{step.name!r} has no key, so its first task gets every tuple and another would only "
+            "add an empty result. To share the work, group its input with by(...)."
+        )
+    if step.is_spout and not step.rewinds and graph.checkpointed and count != len(step.tasks):
+        return (
+            f"Spout {step.name!r} cannot rewind, so reopening it would lose what it has read. "
+            "Give it positions() and seek(), or leave its task count as it is."
+        )
+    return None
 
 
 def _pickled(name: str, source: StepSource, met: set[type]) -> StepCode:

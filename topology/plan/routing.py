@@ -129,6 +129,8 @@ def mark_upserts(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
     """Marks the steps on whose order an upserting sink depends, and warns of those that lose it."""
     sinks: dict[str, str] = {}
     steps = dict(graph.steps)
+    most = {name: step.auto.most for name, step in steps.items() if step.auto}
+    widest = graph.resized(graph.with_followers(most))
     for step in reversed(list(graph.steps.values())):
         component = code[step.name].component if step.name in code else None
         if component and (_upsert_key(component) or isinstance(component, Rows)):
@@ -140,8 +142,10 @@ def mark_upserts(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
         if isinstance(component, AsyncBolt) and not component.ordered and component.concurrency > 1:
             cause = "emits in the order that its calls end. Give it ordered = True"
             warnings.warn(lost_order(step, cause), stacklevel=2)
-        elif graph.shuffles_unasked(step):
-            warnings.warn(lost_order(step), stacklevel=2)
+        elif graph.shuffles_unasked(step) or widest.shuffles_unasked(widest.steps[step.name]):
+            warnings.warn(
+                lost_order(replace(step, tasks=widest.steps[step.name].tasks)), stacklevel=2
+            )
     return replace(graph, steps=steps)
 
 

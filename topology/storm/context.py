@@ -29,6 +29,7 @@ def storm_context(component: Component) -> dict[str, Any]:
     task = component.task
     graph = task._graph
     assert graph is not None
+    task._consulted.update(graph.steps)  # the context lists every task
     step = graph.steps[task.component]
     streams = {name: list(f) for name, f in step.streams.items() if name not in _ENGINE_STREAMS}
     targets: dict[str, dict[str, Any]] = {}

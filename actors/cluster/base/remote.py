@@ -1,5 +1,6 @@
 """Calls the coordinator's actor from the driver or a task, and translates Ray's errors."""
 
+import contextlib
 import threading
 import time
 from dataclasses import replace
@@ -8,15 +9,18 @@ from typing import Any
 import ray
 from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
 
+from rainband.actors.control.events import Lookup, Rebalance
+
 from . import endings, fitness
 from .directory import Entry, entries
 from .fitness import cause
 from .mail import CoordinatorGone
 
-UNREACHABLE, RETRY = 90.0, 0.2  # Ray takes up to 65 s to find a node dead
+UNREACHABLE, RETRY = 120.0, 0.2  # Ray takes up to 65 s to find a node dead, and then restarts
 _CALLED_BY_TASKS = {"hear", "command"}
 _IDEMPOTENT = {
     "version", "status", "assignment", "outcome", "stop", "handle", "watch", "lines", "points",
+    "take_over", "delete_program",
 }  # fmt: skip
 _SHUT_DOWN = "This program's connection to Ray was closed."
 
@@ -33,7 +37,8 @@ class RayCoordinator:
         self.run = "" if actor is None else endings.run_id(actor)
 
     def call(self, method: str, *args: Any) -> Any:
-        deadline = None
+        is_harmless = args and isinstance(args[0], Lookup | Rebalance)
+        deadline, may_repeat = None, method in _IDEMPOTENT or is_harmless
         while True:
             try:
                 return self._call_once(method, args)
@@ -42,9 +47,9 @@ class RayCoordinator:
                 deadline = deadline or time.monotonic() + UNREACHABLE
                 if method in _CALLED_BY_TASKS:  # a task that has missed a message must be replaced
                     raise CoordinatorGone(f"The coordinator is cut off ({cause(error)}).") from None
-                if method not in _IDEMPOTENT:
+                if not may_repeat:
                     self.call("version")
-                if method not in _IDEMPOTENT or time.monotonic() > deadline:
+                if not may_repeat or time.monotonic() > deadline:
                     raise ConnectionError(
                         "The connection to the topology's coordinator broke, so the request may "
                         "or may not have been carried out. Look at the status, and try again."
@@ -83,6 +88,8 @@ class RayCoordinator:
 
     def dismiss(self) -> None:
         if self._entry and not self._entry.started and self._actor is not None:
+            with contextlib.suppress(CoordinatorGone, ConnectionError):
+                self.call("delete_program")
             self.kill()
             deadline = time.monotonic() + 10
             while self._entry in entries() and time.monotonic() < deadline:

@@ -18,6 +18,8 @@ from ..connection import session
 from .handle import Handle
 from .owned import OwnedHandle
 
+FEW_BYTES = 1 << 16
+
 
 def run(
     topology: Topology,
@@ -101,6 +103,12 @@ def check_surroundings(program: Program) -> None:
             "checkpoints= is in a Ray job's working directory, which the next job will not have. "
             "Give an absolute path on this node, or a URL."
         )
+    limits = (step.state_memory for step in program.graph.steps.values())
+    if (least := min(filter(None, [program.graph.settings.state_memory, *limits]), default=0)) and (
+        least < FEW_BYTES
+    ):
+        text = f"state_memory={least} is in bytes, so hardly a key will stay in memory."
+        warnings.warn(text, stacklevel=4)
     if codec.__file__.endswith(".py"):
         warnings.warn(
             "Rainband was installed without a C compiler, and runs several times slower than it "

@@ -21,10 +21,13 @@ from .run import check_surroundings
 
 if TYPE_CHECKING:
     from ..base.directory import Entry
+    from ..coordinator.submission import Predecessor
 
 
 def submit(topology: Topology, *, address: str | None = None, replace: bool = False) -> Handle:
     """Starts a topology that outlives this program, and returns once every task is open.
+
+    With `checkpoints=`, it also outlives its coordinator.
 
     Args:
         topology: the topology to run.
@@ -49,15 +52,15 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
         if len([entry for entry in taken if not entry.started]) > 1:
             raise TopologyError(f"{name!r} is being replaced just now. Try again after that.")
         old = next(filter(None, (_predecessor(entry, replace) for entry in taken)), None)
-        entry = directory.Entry(name, False, old.number + 1 if old else 0)
+        entry = directory.Entry(name, False, old.entry.number + 1 if old else 0)
         try:
-            coordinator = new_coordinator(program, entry, code)
+            coordinator = new_coordinator(program, entry, code, old)
         except ValueError as error:
             if "already" not in str(error):
                 raise
             raise TopologyError(f"Another program has just submitted {name!r}.") from None
         try:
-            failure = coordinator.call("take_over", old and old.actor(), replace)
+            failure = coordinator.call("take_over")
         except CoordinatorGone as gone:
             unfit = coordinator.why_unfit()
             failure = TopologyError(unfit) if unfit else TopologyFailed(str(gone))
@@ -67,7 +70,7 @@ def submit(topology: Topology, *, address: str | None = None, replace: bool = Fa
             coordinator.dismiss()
             raise failure
         if old:
-            RayCoordinator(old.actor(), old).dismiss()
+            RayCoordinator(old.entry.actor(), old.entry).dismiss()
         return _tied_to_lease(Handle(name, coordinator, lease.release), lease)
 
 
@@ -131,8 +134,10 @@ def _connect(entry: "Entry", lease: session.Lease | None) -> Handle | None:
     return Handle(entry.name, coordinator, lease.release if lease else lambda: None)
 
 
-def _predecessor(entry: "Entry", replace: bool) -> "Entry | None":
-    """Returns `entry`, or None if its coordinator is gone. Raises if it keeps its name."""
+def _predecessor(entry: "Entry", replace: bool) -> "Predecessor | None":
+    """Returns None if the entry's coordinator is gone. Raises if it keeps its name."""
+    from ..coordinator.submission import Predecessor
+
     state = handle.status().state if (handle := _connect(entry, None)) else None
     if state is None:
         return None
@@ -143,4 +148,4 @@ def _predecessor(entry: "Entry", replace: bool) -> "Entry | None":
             f"The name {entry.name!r} is in use, by a topology whose state is {state!r}. To carry "
             "on from its state, pass replace=True (--replace). To stop it, kill it."
         )
-    return entry
+    return Predecessor(entry, state, replace)

@@ -18,7 +18,7 @@ from unittest import mock
 
 import psutil
 
-OBJECT_STORE = 100 << 20  # only checkpoints pass through it, and large ones spill to disk
+OBJECT_STORE = 100 << 20  # only code passes through it, and much of that spills to disk
 # The longest path for Ray's temporary folder. Ray puts its sockets below that folder, and macOS
 # allows a socket's path only 103 bytes.
 MAX_FOLDER = 36

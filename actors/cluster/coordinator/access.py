@@ -14,6 +14,13 @@ from rainband.topology.core.graph import Graph, Storage
 _NOT_SHARED = ("memory://", "local://")  # what these name differs from process to process
 
 
+def is_everywhere(storage: Storage) -> bool:
+    """Whether every node reaches the location."""
+    if storage.location is None or storage.location.startswith(_NOT_SHARED):
+        return False
+    return storage.shared is not False if "://" in storage.location else bool(storage.shared)
+
+
 class Access:
     """It starts a server for this node's tasks, and one for the others', if it needs them."""
 
@@ -25,14 +32,9 @@ class Access:
 
     def for_task(self, node: str) -> Callable[[], Files]:
         """Returns what opens the location for a task on a node. It pickles."""
-        location, shared = self._storage.location, self._storage.shared
-        if location is None or location.startswith(_NOT_SHARED):
-            is_direct = False
-        elif "://" in location:
-            is_direct = shared is not False
-        else:
-            is_direct = bool(shared) or node == self._node
-        if is_direct:
+        location = self._storage.location
+        is_here = location and "://" not in location and node == self._node
+        if is_here or is_everywhere(self._storage):
             return partial(open_folder, location, self._storage.options)
         return self.relayed(node).connected
 

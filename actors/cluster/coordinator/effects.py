@@ -20,7 +20,6 @@ from rainband.actors.control.events import (
     Died,
     Event,
     Launch,
-    Nodes,
     Question,
     Reply,
     Tick,
@@ -28,11 +27,13 @@ from rainband.actors.control.events import (
 from rainband.actors.control.lives import LifePhase
 from rainband.actors.protocol.messages import Closed, Command, Stop
 from rainband.actors.status.result import Outcome
+from rainband.actors.store.manifest import Wanted
 from rainband.actors.store.requests import (
     PATIENCE,
     Claim,
     Export,
     Load,
+    Remember,
     Stored,
     StoreFailed,
     StoreRequest,
@@ -53,10 +54,11 @@ from ..task_process.tap_sender import Watch
 from . import placement, sweeping
 from .access import Access
 from .journal import Journal
+from .nodes import NodeWatch
 
+_NO_GRAPH: Any = None
 EXIT_WAIT = 5.0
-INLINE = 100 << 10  # Ray sends an argument of up to this size with the call
-UNFIT_FOR = 60.0  # seconds before a node that lacked Rainband is tried again
+INLINE = 8 << 10  # bytes; a larger argument of the tasks goes by Ray's store, once to each node
 
 
 class Effects:
@@ -70,11 +72,12 @@ class Effects:
         actor: Any,
         journal: Journal,
         mailbag: Mailbag | None,
+        wanted: Wanted | None = None,
     ) -> None:
         key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
         self._run = key.run.hex()
         epoch = time.time() - time.monotonic()
-        self.logic = Coordinator(program, key, secrets.randbits(64), epoch)
+        self.logic = Coordinator(program, key, secrets.randbits(64), epoch, wanted, time.time_ns())
         self._storage = program.storage
         self._store = Store(self._storage, self._run, self._announce, inherited)
         self.access = Access(self._storage, program.graph, lambda: self._store)
@@ -89,14 +92,22 @@ class Effects:
         self._commands: dict[int, asyncio.Queue[Command | Watch]] = {}
         self._watchers: set[asyncio.Task[None]] = set()
         self._jobs: set[asyncio.Task[None]] = set()
-        self._shared: dict[str | None, Any] = {}
-        self._unfit: dict[str, float] = {}  # node, and until when
+        self._shared: dict[object, tuple[Any, Any]] = {}
+        self._nodes = NodeWatch(self._run, driver.node, endings.run_id(actor))
         self.under_way = asyncio.Event()  # or over
         self.over = asyncio.Event()
         self.outcome: Outcome | None = None
 
     def begin(self) -> None:
+        has_auto = any(step.auto for step in self.logic.roster.graph.steps.values())
+        is_revived = self.logic.wishes.is_revived
         self._spawn(self._tick())
+        self._spawn(self._nodes.watch(self.handle, has_auto=has_auto, is_revived=is_revived))
+
+    async def remembered(self) -> None:
+        """Waits, for a while, until a coordinator that followed would know of the last change."""
+        while not (self.outcome or self.logic.wishes.is_settled(time.monotonic())):
+            await asyncio.sleep(0.005)
 
     async def ask(self, question: Question) -> Reply:
         number = next(self._asked)
@@ -125,17 +136,22 @@ class Effects:
 
     async def bequeath(self) -> Inheritance:
         """Returns the last checkpoint of a run that is over, for this process to start from."""
-        reply = await self._perform_within(Load(), PATIENCE)
-        if isinstance(reply, StoreFailed):
-            raise OSError(reply.reason)
-        return Inheritance(reply.manifest, self._store.folder, overrules=True)
+        manifest = self.logic.checkpoints.manifest
+        if self._store.has_claimed or manifest is None:
+            reply = await self._perform_within(Load(), PATIENCE)
+            if isinstance(reply, StoreFailed):
+                raise OSError(reply.reason)
+            manifest = reply.manifest
+        return Inheritance(manifest, self._store.folder, overrules=True)
 
     async def reclaim(self, inherited: Inheritance) -> None:
         """Claims the location again for a run that is over, and puts its last checkpoint back."""
         before, size = self._store, inherited.manifest.size
         self._store = Store(self._storage, self._run, lambda _: None, inherited)
         limit = PATIENCE + transfer_allowance(size)
-        reply = await self._perform_within(Claim(self.logic.roster.graph), limit)
+        reply = await self._perform_within(
+            Claim(self.logic.roster.graph, self.logic.wishes.wanted), limit
+        )
         if isinstance(reply, StoreFailed):
             self._store = before
 
@@ -157,6 +173,10 @@ class Effects:
             match instruction:
                 case events.Survey():
                     self._spawn(self._survey())
+                case events.WantRoom():
+                    self._spawn(self._nodes.want(instruction))
+                case Remember():
+                    self._spawn(self._remember(instruction))
                 case events.Launch():
                     self._launch(instruction)
                 case events.Send(life=life, command=command):
@@ -214,8 +234,10 @@ class Effects:
         self._loop.call_soon_threadsafe(self.handle, event)
 
     async def _survey(self) -> None:
-        nodes = await asyncio.to_thread(placement.survey, self._run, self._driver.node)
-        self.handle(Nodes([n for n in nodes if self._unfit.get(n.id, 0) <= time.monotonic()]))
+        self.handle(await self._nodes.survey())
+
+    async def _remember(self, request: Remember) -> None:
+        self.handle(await asyncio.to_thread(self._store.remember, request))
 
     def _launch(self, launch: Launch) -> None:
         self._commands[launch.life] = asyncio.Queue()
@@ -238,30 +260,37 @@ class Effects:
     async def _watch(self, launch: Launch, actor: Any) -> None:
         try:
             spec = launch.spec
-            bare = replace(launch, spec=replace(spec, code=None))
-            code, driver = self._share(spec.step.name, spec.code), self._share(None, self._driver)
-            await actor.run.remote(bare, code, self._self, driver)
+            bare = replace(launch, spec=replace(spec, graph=_NO_GRAPH, code=None, classes={}))
+            large = {
+                "graph": spec.graph,
+                ("code", spec.step.name): spec.code,
+                ("classes", bool(spec.classes)): spec.classes or None,
+                "driver": self._driver,
+            }
+            await actor.run.remote(bare, self._self, *itertools.starmap(self._share, large.items()))
         except RayError as error:
             record, node = self.logic.roster.lives.get(launch.life), launch.slot.node
             unfit = None
             if record and record.phase is LifePhase.LAUNCHING and launch.life in self._actors:
                 unfit = await asyncio.to_thread(fitness.why_unfit, node)
             if unfit:
-                self._unfit[node] = time.monotonic() + UNFIT_FOR
+                self._nodes.avoid(node)
             cause = unfit or f"its process died ({fitness.cause(error)})"
             self.handle(Died(launch.life, cause, unfit=bool(unfit)))
 
-    def _share(self, key: str | None, value: Any) -> Any:
-        """Puts a large argument in Ray's store once. Ray would keep a copy for each task."""
-        if key not in self._shared:
-            self._shared[key] = ray.put(value) if len(pickle.dumps(value)) > INLINE else value
-        return self._shared[key]
+    def _share(self, key: object, value: Any) -> Any:
+        """Puts a large argument in Ray's store once, so that no task is sent a copy of its own."""
+        if key not in self._shared or self._shared[key][0] is not value:
+            is_large = len(pickle.dumps(value)) > INLINE
+            self._shared[key] = value, ray.put(value) if is_large else value
+        return self._shared[key][1]
 
     async def _finish(self, outcome: Outcome) -> None:
         if self._watchers:  # each ends when its actor is gone
             await asyncio.wait(self._watchers, timeout=EXIT_WAIT)
         for job in self._jobs - {asyncio.current_task()}:
             job.cancel()
+        await self._nodes.want(events.WantRoom(()))
         await asyncio.to_thread(self._store.settle)
         if self._nodes_with_files:
             folder = self.logic.roster.graph.settings.state_folder
@@ -270,8 +299,11 @@ class Effects:
 
     def _conclude(self, outcome: Outcome) -> None:
         if self.outcome is None:
-            endings.keep(endings.run_id(self._self), self._journal.ending(outcome))
-            self.outcome = outcome
+            run = endings.run_id(self._self)
+            ending = endings.find(run) if self.logic.wishes.is_revived else None
+            if ending is None:
+                endings.keep(run, ending := self._journal.ending(outcome))
+            self.outcome = ending.outcome
         self.under_way.set()
         self.over.set()
         if self._mailbag:

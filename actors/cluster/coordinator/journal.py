@@ -49,10 +49,10 @@ class Ending:
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, first: int = 0) -> None:
         self._lines: deque[Line] = deque(maxlen=MAX_LINES)
         self._points: deque[Point] = deque(maxlen=MAX_POINTS)
-        self._count = 0
+        self._count = first
 
     def write(self, component: str, task: int, text: str) -> None:
         # A `Line` has its own time and task, so strip those that logging has added.

@@ -23,7 +23,7 @@ def survey(run: str, driver_node: str) -> list[Node]:
         match name.split("/"):
             case ["task", other, _, node, port] if other != run:
                 ports[node].append(int(port))
-    free, draining = state.available_resources_per_node(), state.state.get_draining_nodes()
+    free, draining = state.available_resources_per_node(), draining_nodes()
     return [
         Node(
             id=node["NodeID"],
@@ -38,6 +38,12 @@ def survey(run: str, driver_node: str) -> list[Node]:
         for node in ray.nodes()
         if node["Alive"]
     ]
+
+
+def draining_nodes() -> set[str]:
+    from ray._private import state
+
+    return set(state.state.get_draining_nodes())
 
 
 def on_node(node: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rainband.actors.control.events import Launch
+from rainband.topology.core.graph import Graph
 
 from ..base import fitness, process
 from ..base.importing import DriverCode
@@ -33,7 +34,15 @@ class TaskActor:
     def __init__(self, version: str) -> None:
         fitness.require_version(version)
 
-    def run(self, launch: Launch, code: Any, coordinator: Any, driver: DriverEnvironment) -> None:
+    def run(
+        self,
+        launch: Launch,
+        coordinator: Any,
+        graph: Graph,
+        code: Any,
+        classes: Any,
+        driver: DriverEnvironment,
+    ) -> None:
         """The actor's only call, which fails at once if the process dies.
 
         The call never returns, since Ray's own idle loop takes the GIL a hundred times a second.
@@ -44,7 +53,8 @@ class TaskActor:
         process.wait_in_turn()
         process.keep_freed_memory()
         process.allow_many_files()
-        launch = replace(launch, spec=replace(launch.spec, code=code))
+        spec = replace(launch.spec, graph=graph, code=code, classes=classes or {})
+        launch = replace(launch, spec=spec)
         host = TaskHost(
             launch,
             RayCoordinator(coordinator),

@@ -68,6 +68,8 @@ def _print_items(saved: SavedCheckpoint, name: str) -> None:
     steps = _users_steps(saved)
     if name not in steps:
         raise TopologyError(f"The checkpoint has no step {name!r}. {checks.choices(name, steps)}")
+    if not any(part.kind == "state" for part in steps[name].parts):
+        click.echo(f"{name!r} has no state in this checkpoint.", err=True)
     try:
         for key, value in saved.items(steps[name]):
             sys.stdout.write(as_json_line(key, value))

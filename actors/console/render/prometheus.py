@@ -93,6 +93,11 @@ def _topology(out: _Families, status: Status) -> None:
     out.gauge("state", "1 for the topology's state", labels | {"state": status.state}, 1)
     out.counter("checkpoints", "Checkpoints committed", labels, saved.completed)
     out.counter("checkpoint_failures", "Checkpoints that failed", labels, saved.failed)
+    out.counter("coordinator_restarts", "Its deaths", labels, status.coordinator_restarts)
+    out.counter("scaling_decisions", "Rescales that it made itself", labels, status.scaling.count)
+    for decision in status.scaling.decisions[-1:]:
+        why = labels | {"reason": str(decision)}
+        out.gauge("last_scaling_timestamp_seconds", "When it last did so", why, decision.at)
     if saved.age is not None:
         out.gauge("checkpoint_age_seconds", "Since the last checkpoint", labels, saved.age)
         out.gauge("checkpoint_bytes", "Size of the last checkpoint", labels, saved.bytes)
@@ -103,10 +108,16 @@ def _topology(out: _Families, status: Status) -> None:
         where = labels | {"component": found.step, "cause": found.cause}
         out.gauge("bottleneck", "1 for the step that holds the topology back", where, 1)
     for step in status.steps.values():
+        where = labels | {"component": step.name}
+        out.gauge("tasks", "Tasks of the step", where, len(step.tasks))
+        if step.auto:
+            is_held = any(name in status.scaling.held for name in (step.name, *step.fused))
+            out.gauge(
+                "scaling_held", "1 while Auto gives an overloaded step no more", where, is_held
+            )
         for name, recent in ("execute", step.execute), ("complete", step.complete):
             for quantile, value in vars(recent).items() if recent else ():
                 help = f"Recent {name} latency, {quantile}"
-                where = labels | {"component": step.name}
                 out.gauge(f"{name}_{quantile}_seconds", help, where, value)
     for edge in status.edges:
         ends = labels | {"source": edge.source, "stream": edge.stream, "target": edge.target}

@@ -79,7 +79,8 @@ def _step(status: Status, step: StepStatus) -> dict[str, str]:
     lag = None if step.watermark is None or not live else status.at - step.watermark
     return {
         "step": " > ".join(names),
-        "tasks": str(len(step.tasks)),
+        "tasks": str(len(step.tasks))
+        + (f" ({step.auto.least}-{step.auto.most})" if step.auto else ""),
         "in": "" if step.kind == "spout" else _amount(taken) if live else f"{taken:,}",
         "out": _amount(step.counts.emitted) if live else f"{step.counts.emitted:,}",
         "per s": _amount(step.rate_out if step.kind == "spout" else step.rate_in) * live,
@@ -149,6 +150,14 @@ def _notes(status: Status) -> Iterable[tuple[str, str]]:
         said = f"{note.error_type}: {note.message.partition(chr(10))[0][:200]}"
         ago = _span(max(status.at - note.at, 0))
         yield f"{ago} ago, {note.component!r} (task {note.task}, {note.fate}): {said}", "red"
+    if status.coordinator_restarts:
+        yield f"The coordinator has been restarted {status.coordinator_restarts} time(s).", "yellow"
+    for decision in status.scaling.decisions[-3:]:
+        yield f"{_span(max(status.at - decision.at, 0))} ago: {decision}", ""
+    for name, why in status.scaling.held.items() if not status.is_over else ():
+        yield f"{name!r} is not rescaled: {why}", "yellow"
+    if status.scaling.waiting:
+        yield status.scaling.waiting, "yellow"
     if status.bottleneck:
         yield str(status.bottleneck), "bold yellow"
     elif status.state == "running" and is_measured(status.tasks):

@@ -37,6 +37,8 @@ def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
         "edges": plain(status.edges),
         "tasks": [_task(task, slots.get(task.id)) for task in status.tasks.values()],
         "checkpoints": plain(status.checkpoints),
+        "scaling": plain(status.scaling),
+        "coordinator_restarts": status.coordinator_restarts,
         "errors": plain(status.errors[:20]),
     }
 

@@ -58,6 +58,15 @@ class BoltCollector(OutputCollector):
         self._acks: list[Hold] = []
         self.has_staged = False
 
+    def reconnect(self, spec: TaskSpec) -> None:
+        """Follows a rescale. The partitions' times must then be restored from its checkpoint."""
+        self.acker.connect(self._worker.ack_batches)
+        if self.times is not None and spec.step.timing:
+            self.late_tuples += self.times.late
+            self.times = partitions.EventTime(spec.step.timing, self._clock, spec.task)
+            self.relay = TimingRelay(spec, self._worker, self.times)
+            self._partition_keys = self.relay.keys
+
     def leave(self) -> None:
         """Clears the current input."""
         self.current: Tuple | None = None

@@ -80,7 +80,6 @@ class BoltExecutor(Executor[Bolt]):
         self.collector = BoltCollector(spec, worker, self.clock, kind.holds)
         retry = pickling.loads(spec.code.retry) if spec.code else Retry(0)
         retries = Retries(spec.step.name, retry, self.collector, worker)
-        senders = spec.graph.senders(spec.step.name)
         self._task = BoltTask(
             spec,
             bolt,
@@ -89,26 +88,44 @@ class BoltExecutor(Executor[Bolt]):
             worker,
             self.clock,
             self.call,
-            senders,
+            set(),
             opening.ended,
         )
         self._caller = kind(self._task)
-        self.inputs, self._senders = Inputs(), len(senders)
-        self._time = Timekeeper(self._task, self.inputs, self.announcer, self._caller, self._flush)
-        self._overtaking = Overtaking(spec, self.inputs, self.snapshots)
+        self._connect_inputs()
         self._queries: deque[Query] = deque()
         self.dispatcher: Dispatcher | None = None
         self._intake: Intake | None = None
-        if not self.announcer.pacer.has_others():
-            self.on_frame = self.inputs.put  # type: ignore[method-assign]
         self._sampler = Sampler(
             spec.step, worker.meter, self.clock, spec.seed, timed=not kind.holds
         )
         self._going = False  # until every task is open, a sink may still abort what it is sent
-        self._cut_short = False  # a drain, and not the end of input, has ended some sender
+        self._has_loaded = False  # on_input_loaded() has run
         self._ended = False  # the end marker has been sent on
         self._finished = opening.ended  # finish() has run, in this copy or an earlier one
         self._commits = Commits(bolt, self.call, self.clock) if isinstance(bolt, Sink) else None
+
+    def _connect_inputs(self) -> None:
+        """Makes the parts that depend on which tasks send to this one."""
+        task, spec = self._task, self.spec
+        task.spec, task.open_inputs = spec, spec.graph.senders(spec.step.name)
+        self.inputs, self._senders = Inputs(), len(task.open_inputs)
+        self._cut_short = False  # a drain, and not the end of input, has ended some sender
+        self._time = Timekeeper(task, self.inputs, self.announcer, self._caller, self._flush)
+        self._overtaking = Overtaking(spec, self.inputs, self.snapshots)
+        vars(self).pop("on_frame", None)
+        if not self.announcer.pacer.has_others():
+            self.on_frame = self.inputs.put  # type: ignore[method-assign]
+
+    def _stay_open(self, opening: Opening) -> None:
+        """Starts from the checkpoint as a fresh copy would, but with the component as it is."""
+        super()._stay_open(opening)
+        self._going = False
+        self._time.close()
+        self.collector.reconnect(self.spec)
+        self._connect_inputs()
+        self.collector.watermark = self._overtaking.restore(opening, [self.collector.watermark])
+        self._start_intake(opening)
 
     @property
     def state(self) -> ManagedState | None:
@@ -205,15 +222,6 @@ class BoltExecutor(Executor[Bolt]):
         calling = handler, self._task.retries.recover, self.collector, attention, types
         measuring = self._sampler, self.worker.meter.taken
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
-        waits = (
-            self._pace if self.announcer.pacer.has_others() else None,
-            self._caller.make_room if self._caller.holds else None,
-        )
-        self._intake = Intake(
-            self.inputs, self.dispatcher, self.worker, self._sampler, self.clock.now, *waits
-        )
-        # Without any of these, nothing but a frame or a command gives the task work.
-        self._has_deadlines = not auto_ack or self._time.is_needed() or self._commits is not None
         if self.spec.step.sends_partitions:
             self.dispatcher.pass_partitions()
         if self.collector.has_error_subscriber():
@@ -224,10 +232,7 @@ class BoltExecutor(Executor[Bolt]):
                     for i, cls in inputs
                 ]
             )
-        if (relay := self.collector.relay) and self.collector.times:
-            self.restore_times(relay.unnamed.values(), relay.describe)
-            for key in relay.unnamed.values():
-                self.collector.times.stand_still(key)
+        self._start_intake(self.opening)
         if self.state:
             self.state.check_in_place()
         if self.state and not self._caller.holds:  # such a caller watches its own calls
@@ -235,12 +240,31 @@ class BoltExecutor(Executor[Bolt]):
         if self._commits:
             self._commits.recover(self.opening, self.snapshots)
 
+    def _start_intake(self, opening: Opening) -> None:
+        assert self.dispatcher
+        auto_ack = self.component.auto_ack and not self._caller.holds
+        waits = (
+            self._pace if self.announcer.pacer.has_others() else None,
+            self._caller.make_room if self._caller.holds else None,
+        )
+        self._intake = Intake(
+            self.inputs, self.dispatcher, self.worker, self._sampler, self.clock.now, *waits
+        )
+        # Without any of these, nothing but a frame or a command gives the task work.
+        self._has_deadlines = not auto_ack or self._time.is_needed() or self._commits is not None
+        if (relay := self.collector.relay) and self.collector.times:
+            self.restore_times(opening, relay.unnamed.values(), relay.describe)
+            for key in relay.unnamed.values():
+                self.collector.times.stand_still(key)
+
     def _turn(self) -> None:
         if not self._going:
             return self.worker.wait_for_news()
         assert self._intake
         if self.hurry:
             self._hurry(self.hurry)
+            if self.is_frozen:
+                return None
         while self._queries and self.state:
             self.tell(self.state.answer(self._queries.popleft()))
         if self.collector.overdrawn and (creditor := self._creditor()):
@@ -313,7 +337,8 @@ class BoltExecutor(Executor[Bolt]):
     def _take_loaded(self, sender: int) -> None:
         loading, bolt = self.announcer.loading, self.component
         if loading.hear(sender) and isinstance(bolt, StatefulBolt):
-            if not self._task.is_over:
+            if not self._task.is_over and not self._has_loaded:
+                self._has_loaded = True
                 self._caller.drain()
                 self._task.between_tuples(bolt.on_input_loaded)
             loading.release_spouts()

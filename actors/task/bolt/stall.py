@@ -35,6 +35,10 @@ class Stall:
                 self._logged.add(problem)
                 task.bolt.log.warning("%s", problem)
 
+    def clear(self) -> None:
+        if self._problem:
+            self._task.collector.set_problem(None)
+
     def until_due(self) -> float:
         left = self._deadline() - self._task.clock.now()
         return left if left > 0 else math.inf

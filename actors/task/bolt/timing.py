@@ -57,6 +57,10 @@ class Timekeeper:
                 self._stall = Stall(task, self._awaited, announcer.loading)
         self.rested: set[int] = set()  # the senders that have caught up
 
+    def close(self) -> None:
+        if self._stall:
+            self._stall.clear()
+
     def is_needed(self) -> bool:
         """Whether the bolt has ticks or timers, or passes on watermarks or news of resting."""
         task, name = self._task, self._step.name

@@ -42,11 +42,14 @@ class Acker:
     """Sends verdicts to spouts, and keeps the tuples that are held."""
 
     def __init__(self, batches: Mapping[int, OpenBatch], message_timeout: float) -> None:
-        self._batches = [batches.get(task) for task in range(max(batches, default=0) + 1)]
+        self.connect(batches)
         self._timeout = message_timeout
         self._idle = 0.0  # held tuples age only while the bolt has nothing to do
         self.held: OrderedDict[Hold, None] = OrderedDict()
         self.withheld: list[Anchor] | None = None  # a Sink's acks, which wait for its commit
+
+    def connect(self, batches: Mapping[int, OpenBatch]) -> None:
+        self._batches = [batches.get(task) for task in range(max(batches, default=0) + 1)]
 
     def send(self, verdict: int, anchor: Anchor) -> None:
         roots = anchor.roots

@@ -162,7 +162,7 @@ class SpoutExecutor(Executor[Spout]):
         if self.opening.parts("positions"):
             self.call(self.component.seek, merged)
         if self.collector.times:
-            self.restore_times(self._positions() if merged else (), self._describe)
+            self.restore_times(self.opening, self._positions() if merged else (), self._describe)
         if self.pipeline:
             task, metrics = self.component.task, self.worker.meter.metrics
             open_combiner(self.pipeline, self.collector, task, metrics)
@@ -184,6 +184,8 @@ class SpoutExecutor(Executor[Spout]):
             return None
         if self._request:
             wait = min(wait, self._offer_barrier(self._request))
+            if self.is_frozen:
+                return None
         elif self._flow.phase is Flow.PAUSED:
             pass
         elif self.collector.ended or self._reading.phase is not Reading.READING:
@@ -336,7 +338,7 @@ class SpoutExecutor(Executor[Spout]):
         self._follow_time(at_once=True)
         if not self._ended:
             self._relay.tell(self.clock.now(), at_once=True)
-        barrier = Barrier(request.number, request.committed, self._version)
+        barrier = Barrier(request.number, request.committed, self._version, request.freezes)
         self.pass_barrier(barrier, self._snapshot, self._ended or self._probation.passed())
 
     def _snapshot(self) -> Snapshot:

@@ -1,7 +1,8 @@
 """Gives a task its saved state, whichever form it was saved in and however it was divided."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 from rainband.actors.protocol.messages import Opening, TaskSpec
@@ -114,8 +115,8 @@ class Restorer:
                 _check_record_keys(chunk.keys, part, self._step.name)
             return chunk
         _check_owner(chunk.keys, part)
-        mine = [at for at, key in enumerate(chunk.keys) if keyhash.key_owner(key, count) == index]
-        keys, values, times = ([items[at] for at in mine if items] for items in chunk[:3])
+        mine = keyhash.owned(chunk.keys, index, count)
+        keys, values, times = (list(compress(items, mine)) for items in chunk[:3])
         timers = [timer for timer in chunk.timers if keyhash.key_owner(timer[0], count) == index]
         return Chunk(keys, values, times, timers)
 
@@ -126,14 +127,14 @@ def hashes_of(index: int, tasks: int) -> tuple[int, int]:
     return start, end - 1
 
 
-def _check_owner(keys: Iterable[Any], part: SavedPart) -> None:
+def _check_owner(keys: list[Any], part: SavedPart) -> None:
     """Refuses a key that was saved by a task which does not own it. A rescale would lose it."""
-    for key in keys:
-        if keyhash.key_owner(key, part.tasks) != part.index:
-            raise Fatal(
-                f"its state has the key {show(key)}, which is no .by() key of the task that saved "
-                f"it, so the state cannot be divided. Resume with tasks={part.tasks}."
-            )
+    if not all(is_own := keyhash.owned(keys, part.index, part.tasks)):
+        raise Fatal(
+            f"its state has the key {show(keys[is_own.index(False)])}, which is no .by() key of "
+            f"the task that saved it, so the state cannot be divided. Resume with "
+            f"tasks={part.tasks}."
+        )
 
 
 def _check_record_keys(keys: list[Any], part: SavedPart, step: str) -> None:

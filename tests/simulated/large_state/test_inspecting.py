@@ -21,7 +21,7 @@ FORMATS = Path(__file__).parents[2] / "formats"
 def state(*arguments):
     command = ["state", *map(str, arguments)]
     result = CliRunner().invoke(rainband, command, catch_exceptions=False, standalone_mode=False)
-    return result.output
+    return result.stdout
 
 
 def items(*arguments):

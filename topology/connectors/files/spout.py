@@ -31,6 +31,7 @@ _MAX_TRIED = 20  # unreadable files in which a layout is looked for, while a top
 class FileSpout(Spout):
     """Finds files and their lines. A subclass turns the lines into tuples."""
 
+    backlog_in_bytes = True
     _splits = True  # whether a file may be split between tasks: true if no record spans lines
     _first_record_line = 1  # the first line of a file that can hold a record
 

@@ -55,6 +55,7 @@ export function drawSummary(status, heard) {
     `${isOver(status) ? "ran" : "up"} ${span(status.seconds)}`,
     plural(status.task_count, "task"),
     MECHANISMS[status.mechanism] ?? status.mechanism,
+    status.coordinator_restarts && plural(status.coordinator_restarts, "coordinator restart"),
   ];
   render($("title"), h("h1", null, status.name), badge(status.state),
     h("span", { class: "quiet" }, facts.filter(Boolean).join(" · ")));
@@ -65,7 +66,7 @@ export function drawSummary(status, heard) {
 }
 
 function verdicts(status, heard) {
-  const { state, bottleneck, failure, checkpoints } = status;
+  const { state, bottleneck, failure, checkpoints, scaling } = status;
   const say = (tone, label, text, more) =>
     notice(tone, label, h("p", { class: "lead" }, text), more);
   if (isOver(status)) {
@@ -88,6 +89,10 @@ function verdicts(status, heard) {
       h("p", { key: step.name }, h("b", null, step.name), `: ${step.problem}`))),
     held.length > 0 && notice("plain", "Watermark", held.map((step) =>
       h("p", { key: step.name }, h("b", null, step.name), `: ${step.watermark_held.summary}`))),
+    Object.keys(scaling.held).length > 0 && notice("plain", "Not rescaled",
+      Object.entries(scaling.held).map(([name, why]) =>
+        h("p", { key: name }, h("b", null, name), `: ${why}`))),
+    scaling.waiting && notice("plain", "Waiting", scaling.waiting),
     checkpoints.error && notice("bad", "Checkpoint failed", checkpoints.error),
   ].filter(Boolean);
   if (found.length) return found;

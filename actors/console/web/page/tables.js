@@ -1,7 +1,7 @@
 // Steps, tasks, checkpoints and the components' own metrics.
 
 import { $, blank, h, render, table } from "./dom.js";
-import { bytes, duration, fullName, number, percent, rate, span } from "./format.js";
+import { bytes, clock, duration, fullName, number, percent, rate, span } from "./format.js";
 
 const MAX_METRICS = 200;
 const SLOW = 2; // a call or a silence is mentioned after this many seconds
@@ -9,6 +9,9 @@ const SLOW = 2; // a call or a silence is mentioned after this many seconds
 export function drawTables(status) {
   render($("steps"), status.steps.length ? steps(status) : blank("No steps."));
   render($("tasks"), status.tasks.length ? tasks(status) : blank("No tasks."));
+  const { decisions } = status.scaling;
+  $("scaling-card").hidden = !decisions.length && !status.steps.some((step) => step.auto);
+  render($("scaling"), decisions.length ? scaling(decisions) : blank("No rescale so far."));
   render($("checkpoints"), checkpoints(status));
   render($("metrics"), metrics(status));
 }
@@ -33,6 +36,7 @@ function steps({ steps, at, bottleneck }) {
   const columns = [
     ["Step", fullName, "name"],
     figure("Tasks", (step) => step.tasks.length),
+    figure("Auto", ({ auto }) => auto && `${auto.least} to ${auto.most}`),
     ...FLOW,
     figure("Execute p50", (step) => duration(step.execute?.p50)),
     figure("p99", (step) => duration(step.execute?.p99)),
@@ -47,6 +51,17 @@ function steps({ steps, at, bottleneck }) {
     ["Keeps without bound", (step) => step.unbounded, "prose"],
   ];
   return table(columns, steps, (step) => step.name, (s) => s.name === bottleneck?.step && "hot");
+}
+
+function scaling(decisions) {
+  const changes = ({ tasks }) =>
+    Object.entries(tasks).map(([name, [old, now]]) => `${name}: ${old} → ${now}`).join(", ");
+  const columns = [
+    ["When", (one) => clock(one.at)],
+    ["Tasks", (one) => changes(one) || "moved", "name"],
+    ["Reason", (one) => one.reason, "prose"],
+  ];
+  return table(columns, decisions.toReversed(), (one) => one.at);
 }
 
 function tasks({ tasks, steps, bottleneck }) {

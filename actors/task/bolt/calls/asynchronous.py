@@ -58,7 +58,8 @@ class AsyncCaller(Caller):
         self._routed = False
 
     def make_handler(self) -> Callable[[Tuple], object]:
-        rate, tasks = self._bolt.rate, len(self.task.spec.step.tasks)
+        rate = self._bolt.rate
+        tasks = 1 if rate is None else self._bolt.task.count
         self._spacing = 0.0 if rate is None else tasks / rate
         # Stagger the tasks, or all would make their calls at the same moments.
         self._next_slot = self._clock.now() + self._spacing * self._bolt.task.index / tasks

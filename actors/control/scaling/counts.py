@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
-from rainband.topology.core.graph import MAX_TASKS, Graph, Rule, Step
+from rainband.topology.core.graph import MAX_TASKS, Graph, Step
+from rainband.topology.plan.program import why_fixed
 
 
 def step_called(graph: Graph, name: str) -> Step:
@@ -28,20 +29,15 @@ def checked_counts(graph: Graph, tasks: Mapping[str, int]) -> dict[str, int]:
                 "them different tasks= in the code."
             )
         checks.count(f"The tasks of {name!r}", count, least=1)
-        keyless = step.stateful and all(source.rule is Rule.GLOBAL for source in step.inputs)
-        if keyless and count > len(step.tasks):
+        if reason := why_fixed(graph, step, count):
+            raise TopologyError(reason)
+        if step.auto and not step.auto.least <= count <= step.auto.most:
             raise TopologyError(
-                f"{name!r} has no key, so its first task gets every tuple and another would only "
-                "add an empty result. To share the work, group its input with by(...)."
-            )
-        one_way = step.is_spout and not step.rewinds and graph.checkpointed
-        if one_way and count != len(step.tasks):
-            raise TopologyError(
-                f"Spout {name!r} cannot rewind, so reopening it would lose what it has read. "
-                "Give it positions() and seek(), or leave its task count as it is."
+                f"{name!r} has from {step.auto.least} to {step.auto.most} tasks, by its Auto. To "
+                "go past that, change the code and submit it with replace."
             )
     changed = graph.with_followers({host: tasks[name] for host, name in asked.items()})
-    _check_order(graph, {name: len(step.tasks) for name, step in graph.steps.items()} | changed)
+    _check_order(graph, graph.counts | changed)
     if len(graph.tasks) + sum(changed.values()) >= MAX_TASKS:
         raise TopologyError(f"A topology has fewer than {MAX_TASKS:,} tasks; ask for fewer.")
     return changed

@@ -1,0 +1,1 @@
+"""Changes the number of tasks and their nodes while a topology runs."""
