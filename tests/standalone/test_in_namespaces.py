@@ -33,8 +33,8 @@ def in_namespaces(require, home, environment, tmp_path):
     # Every process in the new pid namespace ends with the script.
     sealed = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
-    def run(script):
-        command = [*sealed, sys.executable, HERE / script, tmp_path]
+    def run(script, *arguments):
+        command = [*sealed, sys.executable, HERE / script, tmp_path, *arguments]
         return subprocess.check_output(command, env=environment, text=True, timeout=1180)
 
     return run
@@ -51,3 +51,19 @@ def test_a_submitted_topology_is_operated_upgraded_and_killed(in_namespaces):
 
 def test_large_state_outlives_a_node_that_shares_no_disk(in_namespaces):
     assert "exact" in in_namespaces("no_shared_disk.py")
+
+
+def test_a_word_count_is_exact_through_changing_nodes(in_namespaces):
+    printed = in_namespaces("changing_nodes.py")
+    assert printed.count("passed:") == 4 and "exact" in printed
+
+
+def test_a_word_count_outlives_the_head_if_its_gcs_is_in_redis(in_namespaces, require):
+    require("redis-server")
+    assert "exact" in in_namespaces("dead_head.py")
+
+
+@pytest.mark.parametrize("version", "12")
+def test_the_autoscaler_adds_a_node_under_load_and_removes_it(in_namespaces, version):
+    printed = in_namespaces("autoscaled.py", version)
+    assert "from 1 to 3 task(s)" in printed and "from 3 to 1 task(s)" in printed

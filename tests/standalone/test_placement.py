@@ -28,12 +28,12 @@ with LocalCluster([{"cpus": 0}, {"cpus": 1}, {"cpus": 1}]) as cluster:
         gcs = ray._raylet.GcsClient(address=ray.get_runtime_context().gcs_address)
         assert gcs.drain_node(leaving, DRAIN_NODE_REASON_PREEMPTION, "test", 0)[0]
         until(lambda: leaving in ray._private.state.state.get_draining_nodes())
-        lost = [task for task, slot in handle.assignment().items() if slot.node == leaving]
-        for count, task in enumerate(lost, 1):
-            assert cluster.kill_task(handle, task)
-            until(lambda: handle.status().restarts["source"] >= count)
-            until(lambda: handle.status().state == "running")
-        assert nodes(handle) == {staying} and handle.status().restarts["source"] == len(lost)
+        until(lambda: handle.status().scaling.count)
+        assert nodes(handle) == {staying} and not handle.status().restarts["source"]
+        assert cluster.kill_task(handle, 0)
+        until(lambda: handle.status().restarts["source"])
+        until(lambda: handle.status().state == "running")
+        assert nodes(handle) == {staying}
         assert all(node["Alive"] for node in ray.nodes())
         handle.kill()
 """
