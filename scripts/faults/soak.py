@@ -8,6 +8,7 @@ import time
 
 import numbered
 import psutil
+import swinging
 
 from rainband.actors import LocalCluster, start
 
@@ -25,7 +26,10 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--period", type=float, default=10, help="seconds between kills")
+    parser.add_argument("--swinging", action="store_true", help=swinging.__doc__)
     options = parser.parse_args()
+    if options.swinging:
+        sys.exit(not swinging.soak(options.minutes, options.period))
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(),

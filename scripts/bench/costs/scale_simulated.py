@@ -8,6 +8,7 @@ import gc
 import pickle
 import time
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 from rainband.actors import Faults
@@ -56,7 +57,11 @@ class Metered(World):
         instructions = self.coordinator.handle(event, self.timeline.now)
         self.costs["cpu"] += time.process_time() - began
         for instruction in instructions:
-            if isinstance(instruction, Launch | Send):
+            if isinstance(instruction, Launch):  # the graph goes by Ray's store, once to a node
+                bare = replace(instruction, spec=replace(instruction.spec, graph=None))
+                self.costs["bytes"] += len(pickle.dumps(bare))
+                self.costs["bytes"] += len(pickle.dumps(instruction.spec.graph)) / TASKS_PER_NODE
+            elif isinstance(instruction, Send):
                 self.costs["bytes"] += len(pickle.dumps(instruction))
             self._carry_out(instruction)
 
