@@ -144,13 +144,13 @@ def test_the_keys_are_those_that_were_released(simulated):
         (
             status,
             "name state mechanism seconds task_count rate restarts bottleneck at failure steps "
-            "edges tasks checkpoints errors measured run",
+            "edges tasks checkpoints errors measured run scaling coordinator_restarts",
         ),
         (
             step,
             "name kind fused streams tasks stateful counts rate_in rate_out busy blocked execute "
             "complete queued_bytes watermark watermark_held backlog restarts problem metrics "
-            "keys state_bytes unbounded",
+            "keys state_bytes unbounded auto",
         ),
         (step["counts"], "emitted executed acked failed replayed errors late dropped_frames"),
         (step["metrics"][0], "name labels kind count sum p50 p99"),
@@ -164,8 +164,9 @@ def test_the_keys_are_those_that_were_released(simulated):
         (
             status["checkpoints"],
             "location completed failed error age bytes seconds pause resumed restore_seconds "
-            "barrier_seconds",
+            "barrier_seconds written queued",
         ),
+        (status["scaling"], "decisions count held waiting"),
         (status["errors"][0], "at component task fate error_type message traceback record"),
     ]:
         assert found.keys() == set(keys.split())

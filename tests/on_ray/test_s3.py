@@ -40,7 +40,7 @@ def test_a_manifest_whose_name_is_taken_is_refused_as_on_a_disk(s3):
     assert folder.read("manifest") == b"first"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_run_takes_over_from_the_last_and_a_savepoint_restores(s3):
     expected = dict.fromkeys(range(50), 1000)
     with start(counting(s3)[0]) as older:
