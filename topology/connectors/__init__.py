@@ -6,6 +6,7 @@ from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import KafkaSink, KafkaSpout
+from .lakes.parquet_spout import ParquetSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
 from .sql import SqlSink
@@ -18,6 +19,7 @@ __all__ = [
     "JsonLinesSpout",
     "KafkaSink",
     "KafkaSpout",
+    "ParquetSpout",
     "PrintSink",
     "RedisStreamSink",
     "RedisStreamSpout",

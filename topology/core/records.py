@@ -2,12 +2,17 @@
 
 import dataclasses
 import sys
+import types
 import typing
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from .errors import TopologyError
+
+_NULLS = (type(None), msgspec.UnsetType)
 
 
 def is_record_class(value: object) -> bool:
@@ -38,6 +43,25 @@ def field_types(cls: Any) -> dict[str, Any]:
             "the top of the class's module."
         ) from None
     return {name: hints.get(name, Any) for name in names_of(cls) or ()}
+
+
+def without_none(annotation: Any) -> tuple[Any, bool]:
+    """Returns the type that an annotation comes to apart from None, and whether it allows None."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Annotated, typing.Final):
+        return without_none(arguments[0])
+    if isinstance(annotation, typing.NewType):
+        return without_none(annotation.__supertype__)
+    if type(annotation).__name__ == "TypeAliasType":  # made by a `type` statement
+        return without_none(annotation.__value__)
+    if origin in (typing.Union, types.UnionType):
+        members = [without_none(member) for member in arguments if member not in _NULLS]
+        nullable = len(members) < len(arguments) or any(allows for _, allows in members)
+        union: Any = typing.Union
+        return union[tuple(kind for kind, _ in members)], nullable
+    if annotation in (Any, object, None, *_NULLS):
+        return Any, True
+    return annotation, origin is typing.Literal and None in arguments
 
 
 def build(cls: Any, values: Mapping[str, Any]) -> Any:

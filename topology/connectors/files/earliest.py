@@ -8,10 +8,19 @@ from typing import Any, Generic, Protocol, TypeVar
 from rainband.topology.components.base import Spout
 
 from ..common.urls import is_url
-from .cursor import LineCursor
 
 FIRST_LINES = 8  # how many lines are read to learn where in time a file begins
 _REMOTE_TURN = 10_000  # lines
+
+
+class Cursor(Protocol):
+    """A place in a file. `taken` counts its records so far, and `file` is None while closed."""
+
+    path: str
+    taken: int
+
+    @property
+    def file(self) -> Any: ...
 
 
 class PartitionedFile(Protocol):
@@ -19,7 +28,7 @@ class PartitionedFile(Protocol):
     def key(self) -> Any: ...
 
     @property
-    def cursor(self) -> LineCursor: ...
+    def cursor(self) -> Cursor: ...
 
 
 F = TypeVar("F", bound=PartitionedFile)
@@ -73,7 +82,7 @@ class EarliestFirst(Generic[F]):
         time = self._spout.partition_time(file.key)
         return -math.inf if time is None else time, file.cursor.taken
 
-    def _turn_is_over(self, cursor: LineCursor) -> bool:
+    def _turn_is_over(self, cursor: Cursor) -> bool:
         """A turn is one batch, unless it must be longer to pay for reopening the file.
 
         A compressed file is reopened by decompressing it from its start. A turn in proportion to

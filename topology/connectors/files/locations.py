@@ -119,16 +119,19 @@ class Locations:
         return list(found.values())
 
     def open(self, path: str) -> Opened:
+        return Opened(self.open_raw(path), shown(path))
+
+    def open_raw(self, path: str, **remotely: Any) -> Any:
+        """Opens a file's bytes as they are stored. `remotely` is for fsspec's `open`."""
         if is_url(path):
-            file: Any = RemoteFile(path, self._options)
-            return Opened(file, shown(path))
+            return RemoteFile(path, self._options, **remotely)
         if path.endswith("/"):
             raise UnreadableFile(
                 f"The folder {path} may not be read, so files in it may be missed. Allow it to be "
                 "read, or narrow the glob."
             )
         try:
-            return Opened(open(path, "rb", buffering=0), path)
+            return open(path, "rb", buffering=0)
         except PermissionError:
             raise UnreadableFile(f"{path} may not be read. Change its permissions.") from None
 

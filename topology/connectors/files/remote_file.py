@@ -15,16 +15,16 @@ class RemoteFile(io.RawIOBase):
     """A remote file whose errors name its URL, without the URL's secrets.
 
     It raises `Unreachable` for a trouble that may pass, and `FileNotFoundError` if the file that
-    was opened has been removed or replaced.
+    was opened has been removed or replaced. `opening` is for fsspec's `open`.
     """
 
-    def __init__(self, url: str, options: Options) -> None:
+    def __init__(self, url: str, options: Options, **opening: Any) -> None:
         self._url = url
         self._file: Any = None
         with self._explained():
             system, path = filesystem(url, options)
             system.invalidate_cache()
-            self._file = system.open(path, "rb")
+            self._file = system.open(path, "rb", **opening)
 
     def read(self, size: int = -1) -> bytes:
         with self._explained():

@@ -17,8 +17,9 @@ import msgspec
 
 from rainband.topology.core import records
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.records import without_none
 
-from .declared import Declared, declared, is_pydantic, without_none
+from .declared import Declared, declared, is_pydantic
 from .nesting import reach
 
 Convert = Callable[[Any], Any]

@@ -2,8 +2,6 @@
 
 import dataclasses
 import sys
-import types
-import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +11,9 @@ import msgspec
 
 from rainband.topology.core import records
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.records import without_none
 
 Default = Callable[[], Any] | None
-_NULLS = (type(None), msgspec.UnsetType)
 
 
 @dataclass(frozen=True)
@@ -39,25 +37,6 @@ def declared(cls: Any) -> list[Declared]:
         kind, nullable = without_none(annotation)
         fields.append(Declared(name, key, kind, default, default is not None and not nullable))
     return fields
-
-
-def without_none(annotation: Any) -> tuple[Any, bool]:
-    """Returns the type that an annotation comes to apart from None, and whether it allows None."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Annotated, typing.Final):
-        return without_none(arguments[0])
-    if isinstance(annotation, typing.NewType):
-        return without_none(annotation.__supertype__)
-    if type(annotation).__name__ == "TypeAliasType":  # made by a `type` statement
-        return without_none(annotation.__value__)
-    if origin in (typing.Union, types.UnionType):
-        members = [without_none(member) for member in arguments if member not in _NULLS]
-        nullable = len(members) < len(arguments) or any(allows for _, allows in members)
-        union: Any = typing.Union
-        return union[tuple(kind for kind, _ in members)], nullable
-    if annotation in (Any, object, None, *_NULLS):
-        return Any, True
-    return annotation, origin is typing.Literal and None in arguments
 
 
 def is_pydantic(kind: Any) -> bool:

@@ -1,0 +1,77 @@
+"""Turns Arrow's batches into rows of Python values, a column at a time.
+
+Arrow's own `to_pylist` takes 1 to 5 µs for a date, a datetime or a Decimal. Those go through
+text or integers here, which is 2 to 15 times faster.
+"""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from itertools import repeat
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .casting import VALUE_ERRORS, cast, failures
+from .types import family_of, widened
+
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
+_IN_UTC = ("UTC", "Etc/UTC", "+00:00")
+
+
+def to_rows(batch: Any) -> Iterator[tuple[Any, ...]]:
+    """Returns a batch's rows. It raises one of `VALUE_ERRORS` at once, or never."""
+    return zip(*map(to_values, batch.columns), strict=True)
+
+
+def to_values(column: Any) -> list[Any]:
+    """Returns a column's values. A struct and a map are dicts, and nanoseconds are dropped."""
+    kind = column.type
+    family = family_of(kind)
+    if pa.types.is_dictionary(kind) or "[ns" in str(kind):
+        return to_values(cast(column, widened(kind)))
+    if family is datetime:
+        return _datetimes(column.cast(widened(kind)))
+    if family is date:
+        days = column.cast(pa.date32()).cast(pa.int32()).cast(pa.int64())
+        return _each(date.fromordinal, pc.add(days, _EPOCH_DAY))
+    if family is Decimal:
+        return _each(Decimal, column.cast(pa.string()))
+    maps = {"maps_as_pydicts": "strict"} if "map<" in str(kind) else {}
+    try:
+        values: list[Any] = column.to_pylist(**maps)
+    except KeyError as error:
+        raise ValueError(f"a map has a key twice: {error}") from None
+    return values
+
+
+def to_values_or_none(column: Any, failed: dict[int, Exception]) -> list[Any]:
+    """Is like `to_values`, but a value that Python cannot hold is None, and is put in `failed`."""
+    try:
+        return to_values(column)
+    except VALUE_ERRORS:
+        bad = failures(column, to_values)
+    for index, error in bad.items():
+        failed.setdefault(index, error)
+    return to_values(column.take([None if n in bad else n for n in range(len(column))] + [0])[:-1])
+
+
+def _datetimes(column: Any) -> list[Any]:
+    zone = column.type.tz
+    texts = column.cast(pa.timestamp("us")).cast(pa.string())
+    if zone is None:
+        return _each(datetime.fromisoformat, texts)
+    moments = _each(datetime.fromisoformat, pc.binary_join_element_wise(texts, "Z", ""))
+    if zone in _IN_UTC:
+        return moments
+    tzinfo = pa.scalar(datetime(2000, 1, 1, tzinfo=UTC), column.type).as_py().tzinfo
+    if column.null_count:
+        return [moment and moment.astimezone(tzinfo) for moment in moments]
+    return list(map(datetime.astimezone, moments, repeat(tzinfo)))
+
+
+def _each(convert: Callable[[Any], Any], column: Any) -> list[Any]:
+    if column.null_count:
+        return [None if value is None else convert(value) for value in column.to_pylist()]
+    return list(map(convert, column.to_pylist()))

@@ -1,0 +1,1 @@
+"""How `ParquetSpout` finds, divides and decodes its files."""
