@@ -1,5 +1,6 @@
 """`Topology`: where a user puts spouts and bolts together."""
 
+import copy
 import itertools
 import os
 import warnings
@@ -8,7 +9,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from .components import validation
-from .components.base import Bolt, Component, Spout
+from .components.base import Bolt, Component, Spout, overrides
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
 from .core import checks
@@ -29,6 +30,7 @@ from .core.graph import (
 )
 from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
+from .fluent.facts import in_common
 from .plan import drpc, planner, program, routing, tables
 from .plan.program import StepSource
 from .streams import Stream, Subscription, stream_of
@@ -237,7 +239,7 @@ class Topology:
         """
         validation.check(name, bolt, Bolt)
         subscriptions = self._inputs(name, inputs)
-        bolt = tables.reader(name, bolt, subscriptions, self._steps)
+        bolt = tables.reader(name, _told_of_types(bolt, inputs), subscriptions, self._steps)
         shuffled = type(inputs) is Stream and tasks != 1
         validation.warn_of_placing(name, bolt, ticks=tick is not None, shuffled=shuffled)
         streams = validation.streams(name, bolt)
@@ -383,13 +385,7 @@ class Topology:
         return stream_of(self, name, DEFAULT, streams)
 
     def _inputs(self, name: str, inputs: Inputs) -> tuple[Input, ...]:
-        keyed: list[tuple[Any, Any]]
-        if isinstance(inputs, Mapping):
-            keyed = list(inputs.items())
-        else:
-            sources = inputs if isinstance(inputs, (list, tuple)) else [inputs]
-            keyed = [(None, source) for source in sources]
-        if not keyed:
+        if not (keyed := _keyed(inputs)):
             raise TopologyError(f"Bolt {name!r} has no inputs. Give it inputs=some_stream.")
         found: list[Input] = []
         for key, source in keyed:
@@ -448,6 +444,22 @@ class Topology:
         graph, code = drpc.add_streams(Graph(self.name, self._settings, steps), code)
         program.refuse_mixed_direct(graph)
         return program.build(*planner.plan(graph, code), self._storage)
+
+
+def _keyed(inputs: Inputs) -> list[tuple[Any, Any]]:
+    """Returns each input with its key, which is None unless the inputs are a dict."""
+    if isinstance(inputs, Mapping):
+        return list(inputs.items())
+    return [(None, one) for one in (inputs if isinstance(inputs, (list, tuple)) else [inputs])]
+
+
+def _told_of_types(bolt: Bolt, inputs: Inputs) -> Bolt:
+    """Returns the bolt, or for a sink that wants the types of its inputs, a copy that has them."""
+    if not isinstance(bolt, Sink) or not overrides(bolt, "take_types"):
+        return bolt
+    told = copy.copy(bolt)
+    told.take_types(in_common(*(getattr(one, "stream", one).types for _, one in _keyed(inputs))))
+    return told
 
 
 def _names(given: Iterable[str]) -> frozenset[str]:

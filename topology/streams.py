@@ -20,7 +20,7 @@ from .core.pickling import ship
 from .core.sizing import Needs, Tasks
 from .core.times import Duration, TimeUnit
 from .core.tuples import Tuple
-from .fluent import adding, keyed, stateless, windows
+from .fluent import adding, facts, keyed, stateless, windows
 from .fluent import joins as joining
 from .fluent.windows import WindowKind
 from .operators import joins, stages
@@ -226,6 +226,7 @@ class Stream(Groupable):
     _topology: Any = field(repr=False)
     _streams: Mapping[str, tuple[str, ...]] = field(repr=False, compare=False)
     _closing: adding.Closing | None = field(default=None, repr=False, compare=False)
+    _facts: Callable[[], facts.Facts] | None = field(default=None, repr=False, compare=False)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -237,6 +238,29 @@ class Stream(Groupable):
                 "or declare it in the component's outputs."
             )
         return self._streams[self.name]
+
+    @property
+    def types(self) -> dict[str, object]:
+        """The type of each field that has a known one: an annotation, or a `pyarrow.DataType`."""
+        known = facts.facts_of(self).types
+        return {name: known[name] for name in self.fields if name in known}
+
+    def typed(self, /, **types: object) -> Self:
+        """Returns the same stream with the types of some fields, for a query or a sink's schema.
+
+        It adds no step, and converts no value.
+
+        Args:
+            **types: for each field, an annotation such as `int`, or a `pyarrow.DataType`.
+
+        Examples:
+            >>> topology = Topology("example")
+            >>> words = topology.spout("words", ListSpout([["rain"]], fields=["word"]))
+            >>> words.assign(size=lambda t: len(t.word)).typed(size=int).types
+            {'word': <class 'str'>, 'size': <class 'int'>}
+        """
+        self._key(tuple(types), "typed")
+        return cast(Self, facts.carried(self, self, types=lambda: types))
 
     def __getitem__(self, name: str) -> "Stream":
         """Returns another stream of the same component.
@@ -524,7 +548,8 @@ class Stream(Groupable):
                     f"{other.fields}. Use map() on one first."
                 )
         step = "union", stages.Forward, [self, *others], None, self.fields, name, tasks
-        return cast(Stream, adding.with_needs(needs, None, stateless.add_stage, *step))
+        added = adding.with_needs(needs, None, stateless.add_stage, *step)
+        return cast(Stream, stateless.with_common_facts(added, [self, *others]))
 
     def with_time(
         self,
@@ -576,7 +601,7 @@ class Stream(Groupable):
             advance_when_idle=advance_when_idle,
         )
         step = "with_time", stages.Forward, [self], None, self.fields, name, tasks
-        return cast(Stream, adding.with_needs(needs, None, add, *step))
+        return cast(Stream, facts.carried(adding.with_needs(needs, None, add, *step), self))
 
     def join(
         self,

@@ -68,6 +68,14 @@ class Component:
     def close(self) -> Any:
         """Runs last, unless the process is killed or `open` raised."""
 
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the types of the default stream's fields, as far as they are known.
+
+        A query and a sink with a schema go by them. A type is an annotation, such as `int` or
+        `list[str]`, or a `pyarrow.DataType`. A record class in `outputs` gives its own.
+        """
+        return {}
+
     def now(self) -> float:
         """Returns the seconds since the epoch. In a simulation, it reads the virtual clock."""
         return self._output_collector.now()

@@ -2,10 +2,12 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, ERRORS
+from ..core.records import record_types
 from . import validation
 from .base import Outputs, Spout, overrides
 from .chained import Chained, Earlier, Progress, Slot, has, spouts_over
@@ -42,6 +44,12 @@ class ChainSpout(Spout):
         for callback in wanted + ["positions", "seek"] * self._rewinds:
             if not overrides(self, callback):
                 setattr(self, callback, getattr(self, f"_{callback}"))
+
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the types on which all the spouts that know a field's type agree."""
+        known = [record_types(spout.outputs) | dict(spout.output_types()) for spout in self._spouts]
+        merged = {name: kind for types in known for name, kind in types.items() if kind is not None}
+        return {n: k for n, k in merged.items() if all(t.get(n) in (None, k) for t in known)}
 
     def open(self) -> None:
         streams, count = validation.streams(self.task.component, self), len(self._spouts)

@@ -1,12 +1,14 @@
 """The simplest spout that can rewind."""
 
+import contextlib
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..core import checks
-from ..core.errors import TopologyError
-from ..core.records import names_of
+from ..core.errors import EmitError, TopologyError
+from ..core.records import names_of, record_types
+from ..core.rows import in_order
 from .base import Spout
 from .chained import unchained
 from .context import Values
@@ -27,6 +29,7 @@ class ListSpout(Spout):
         self, rows: Iterable[Values], *, fields: Sequence[str] | type | None = None
     ) -> None:
         self._rows: FrameRows | list[Any]
+        self._record = fields if isinstance(fields, type) else None
         if (frame := frame_rows(rows, fields)) is not None:
             self._rows, self.outputs = frame, frame.fields
             return
@@ -34,6 +37,19 @@ class ListSpout(Spout):
         self.outputs = _names(self._rows) if fields is None else fields
         if isinstance(self.outputs, type):
             self.outputs = checks.fields("fields", self.outputs)
+
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the types that the record class declares, or else those of the rows' values."""
+        fields: Any = self.outputs
+        rows = (self._rows[index] for index in range(len(self._rows)))
+        found: list[set[type]] = [set() for _ in fields]
+        with contextlib.suppress(EmitError):  # the row is refused when it is emitted
+            for row in rows:
+                for kinds, value in zip(found, in_order(row, fields, "fields"), strict=True):
+                    kinds.add(type(value))
+        seen = {name: _common_type(kinds) for name, kinds in zip(fields, found, strict=True)}
+        first = self._rows[0] if len(self._rows) else None
+        return seen | record_types(self._record or type(first))
 
     def open(self) -> None:
         self._take_partitions(self.task.count, {})
@@ -65,6 +81,11 @@ class ListSpout(Spout):
         mine = range(self.task.index, stride, self.task.count)
         self._stride = stride
         self._next = sorted(saved.get(partition, partition) for partition in mine)  # a heap
+
+
+def _common_type(kinds: set[type]) -> Any:
+    kinds = kinds - {type(None)}
+    return float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else None
 
 
 def _names(rows: list[Any]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The bolts that take part in checkpoints."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 from ..core.errors import TopologyError
@@ -217,6 +217,13 @@ class Sink(Bolt):
             key: the fields of the table's key. With none, the table has one row.
         """
         return None
+
+    def take_types(self, types: Mapping[str, object]) -> None:
+        """Tells a copy of the sink the types of its input, when the sink is added to a topology.
+
+        Args:
+            types: the type of each field that has a known one, as in `Stream.types`.
+        """
 
     def upsert_key(self) -> tuple[str, ...]:
         """Returns the fields by which a tuple replaces an earlier one, if the sink upserts.

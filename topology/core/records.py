@@ -1,10 +1,12 @@
 """Reads the fields of a record class: a dataclass, NamedTuple, Struct or pydantic model."""
 
+import contextlib
 import dataclasses
 import sys
 import types
 import typing
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -64,6 +66,14 @@ def without_none(annotation: Any) -> tuple[Any, bool]:
     return annotation, origin is typing.Literal and None in arguments
 
 
+def record_types(outputs: Any) -> dict[str, Any]:
+    """Returns the types that a record class declares, or none for a list of names."""
+    with contextlib.suppress(TopologyError):  # its annotations cannot be read
+        if is_record_class(outputs):
+            return {n: kind for n, kind in field_types(outputs).items() if kind is not Any}
+    return {}
+
+
 def build(cls: Any, values: Mapping[str, Any]) -> Any:
     """Makes an instance from the values that its fields name. The others keep their defaults."""
     names = names_of(cls) if isinstance(cls, type) else None
@@ -82,3 +92,13 @@ def build(cls: Any, values: Mapping[str, Any]) -> Any:
 def _is_model(cls: Any) -> bool:
     pydantic = sys.modules.get("pydantic")  # no model exists unless its user has imported that
     return pydantic is not None and issubclass(cls, pydantic.BaseModel)
+
+
+def plain_type(annotation: Any) -> Any:
+    """Returns an annotation without its `| None`, or the Python type of an Arrow type's numbers."""
+    arrow = sys.modules.get("pyarrow")  # no Arrow type exists unless something has imported that
+    if arrow is None or not isinstance(annotation, arrow.DataType):
+        return without_none(annotation)[0]
+    tests = {int: arrow.types.is_integer, float: arrow.types.is_floating}
+    tests |= {bool: arrow.types.is_boolean, Decimal: arrow.types.is_decimal}
+    return next((kind for kind, holds in tests.items() if holds(annotation)), Any)

@@ -12,6 +12,7 @@ from ..operators.joins.endless import EndlessJoin
 from ..operators.joins.lookup import Lookup
 from ..operators.tables.join import Matches, Settled, result_key
 from .adding import add, add_grouped, need_time, refuse_table, retractions, several_steps, shape_of
+from .facts import carried, facts_of, renamed
 
 
 def sides_of(left: Any, right: Any, on: On, suffix: str) -> Sides:
@@ -106,7 +107,16 @@ def _add(
     keeps_time: bool = True,
 ) -> Any:
     inputs = {"left": left.by(*sides.on), "right": right.by(*sides.on.values())}
-    return add(left, kind, name, lambda _: bolt, inputs, tasks, keeps_time=keeps_time)
+    added = add(left, kind, name, lambda _: bolt, inputs, tasks, keeps_time=keeps_time)
+    return _with_types(added, left, right, sides, keeps_time=kind != "join")
+
+
+def _with_types(added: Any, left: Any, right: Any, sides: Sides, *, keeps_time: bool) -> Any:
+    """With `keeps_time`, each result has the event time of its left tuple."""
+    names = {sides.name_of_right(field): field for field in sides.right_fields}
+    return carried(
+        added, left, keeps_time=keeps_time, types=lambda: renamed(facts_of(right).types, names)
+    )
 
 
 def _join_tables(
@@ -118,6 +128,7 @@ def _join_tables(
         left = retractions(left, f"{chosen}/left", matches)
         right = retractions(right, f"{chosen}/right", matches)
         pairs = _add("join", matches, left, right, sides, f"{chosen}/matches", tasks, False)
-        return add_grouped(
+        added = add_grouped(
             "join", Settled(sides.outputs, key), pairs, key, chosen, (key and tasks) or None
         )
+    return _with_types(added, left, right, sides, keeps_time=False)

@@ -1,6 +1,7 @@
 """Adds the steps that keep state by key and have one input, apart from windows."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -17,7 +18,7 @@ from ..operators.ordered.holding import InOrder
 from ..operators.ordered.rolling import Rolling
 from ..operators.tables.aggregate import TableTotals
 from ..operators.tables.rows import Rows
-from ..operators.tables.top import Ranking
+from ..operators.tables.top import RANK, Ranking
 from ..operators.totals import Totals
 from .adding import (
     add_grouped,
@@ -29,6 +30,7 @@ from .adding import (
     several_steps,
     shape_of,
 )
+from .facts import carried, result_types
 
 SWEEPS = 4  # how often `distinct` frees keys within its `within`, when it goes by the clock
 
@@ -48,11 +50,21 @@ def aggregate(
                 "An aggregate of a table sends its changes at each checkpoint, so leave every= out."
             )
         totals = TableTotals(stream.fields, shape.key, keys, aggregates, _closes(stream, keys))
-        return _add_merging("aggregate", totals, stream, keys, name, tasks)
+        added = _add_merging("aggregate", totals, stream, keys, name, tasks)
+        return aggregated(added, stream, keys, aggregates)
     period = None if every is None else span("every", every)
     fold, timed = Accumulators(stream.fields, aggregates), stream._topology._is_timed(stream)
     bolt = Totals(stream.fields, keys, fold, period, timed)
-    return add_grouped("aggregate", bolt, stream, keys, name, tasks, keeps_time=False)
+    added = add_grouped("aggregate", bolt, stream, keys, name, tasks, keeps_time=False)
+    return aggregated(added, stream, keys, aggregates)
+
+
+def aggregated(
+    added: Any, stream: Any, keys: Sequence[str], aggregates: Mapping[str, Aggregate]
+) -> Any:
+    """Gives an aggregate's stream the types of its key and its results."""
+    kept, results = {key: key for key in keys}, partial(result_types, stream, aggregates)
+    return carried(added, stream, kept, keeps_time=False, types=results)
 
 
 def top(
@@ -69,7 +81,8 @@ def top(
     shape = shape_of(stream)
     row_key = shape.key if shape else None
     bolt = Ranking(stream.fields, row_key, keys, n, order, ascending, _closes(stream, keys))
-    return _add_merging("top", bolt, stream, keys, name, tasks)
+    added = _add_merging("top", bolt, stream, keys, name, tasks)
+    return carried(added, stream, keeps_time=False, types=lambda: {RANK: int})
 
 
 def to_table(stream: Any, key: Any, deleted: Any, name: str | None, tasks: Tasks | None) -> Any:
@@ -91,7 +104,8 @@ def to_table(stream: Any, key: Any, deleted: Any, name: str | None, tasks: Tasks
     derived = f"{stream.component}/table"
     if name is None and topology._step_of(stream).named and derived not in topology._steps:
         name = derived  # this is as lasting as the name of the step before
-    return add_grouped("to_table", Rows(fields, deleted), stream, fields.shape.key, name, tasks)
+    added = add_grouped("to_table", Rows(fields, deleted), stream, fields.shape.key, name, tasks)
+    return carried(added, stream)
 
 
 def distinct(
@@ -107,14 +121,16 @@ def distinct(
     timed = stream._topology._is_timed(stream)
     tick = memory / 1e6 / SWEEPS if memory and not timed else None
     bolt = Distinct(stream.fields, keys, memory, timed)
-    return add_grouped("distinct", bolt, stream, keys, name, tasks, tick=tick and max(tick, 0.1))
+    added = add_grouped("distinct", bolt, stream, keys, name, tasks, tick=tick and max(tick, 0.1))
+    return carried(added, stream)
 
 
 def in_order(source: Any, name: str | None, tasks: Tasks | None) -> Any:
     stream, keys = keys_of(source)
     refuse_table("in_order", stream)
     need_time("in_order()", stream)
-    return add_grouped("in_order", InOrder(stream.fields, keys), stream, keys, name, tasks)
+    added = add_grouped("in_order", InOrder(stream.fields, keys), stream, keys, name, tasks)
+    return carried(added, stream)
 
 
 def frame(source: Any, rows: int | None, within: Duration | None) -> tuple[int | None, int | None]:
@@ -139,7 +155,8 @@ def rolling(
     stream, keys = keys_of(source)
     refuse_reserved(name=name, tasks=tasks)
     bolt = Rolling(stream.fields, keys, aggregates, *bounds, stream._topology._is_timed(stream))
-    return add_grouped("rolling", bolt, stream, keys, name, tasks)
+    added = add_grouped("rolling", bolt, stream, keys, name, tasks)
+    return carried(added, stream, types=partial(result_types, stream, aggregates))
 
 
 class _Flag:

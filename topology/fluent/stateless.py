@@ -8,10 +8,12 @@ from ..components.pipeline import Stage
 from ..components.tables import TableFields
 from ..core import checks
 from ..core.errors import TopologyError
+from ..core.records import record_types
 from ..core.sizing import Tasks
 from ..operators import stages
 from ..operators.stateless import Stateless
 from .adding import add, refuse_table, shape_of
+from .facts import Facts, carried, facts_of, in_common, with_facts
 
 OP = "op"
 
@@ -41,19 +43,21 @@ def map_(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: Tasks | No
     checks.function("map", fn, yields=False)
     fields, bare = checks.outputs(outputs), isinstance(outputs, str)
     if not (shape := shape_of(stream)):
-        return add_stage("map", stages.Map, [stream], fn, fields, name, tasks, bare)
+        added = add_stage("map", stages.Map, [stream], fn, fields, name, tasks, bare)
+        return _with_kept(added, stream, {}, outputs)
     kept = {field: field for field in shape.key if field in fields}
     table = _outputs("map", stream, fields, kept)
     key = [(stream.fields.index(field), fields.index(field)) for field in shape.key]
     added = add_stage("map", stages.MapRows, [stream], (fn, fields, key), table, name, tasks, bare)
-    return _with_closing(added, stream, kept)
+    return _with_kept(added, stream, kept, outputs)
 
 
 def flat_map(stream: Any, fn: Any, outputs: Any, name: str | None, tasks: Tasks | None) -> Any:
     refuse_table("flat_map", stream)
     checks.function("flat_map", fn)
     fields, bare = checks.outputs(outputs), isinstance(outputs, str)
-    return add_stage("flat_map", stages.FlatMap, [stream], fn, fields, name, tasks, bare)
+    added = add_stage("flat_map", stages.FlatMap, [stream], fn, fields, name, tasks, bare)
+    return _with_kept(added, stream, {}, outputs)
 
 
 def filter_(stream: Any, fn: Any, name: str | None, tasks: Tasks | None) -> Any:
@@ -62,7 +66,7 @@ def filter_(stream: Any, fn: Any, name: str | None, tasks: Tasks | None) -> Any:
     stage = stages.FilterRows if shape else stages.Filter
     outputs = TableFields(stream.fields, shape.key) if shape else stream.fields
     added = add_stage("filter", stage, [stream], fn, outputs, name, tasks)
-    return replace(added, _closing=stream._closing)
+    return carried(replace(added, _closing=stream._closing), stream)
 
 
 def assign(stream: Any, functions: Mapping[str, Any]) -> Any:
@@ -81,7 +85,7 @@ def assign(stream: Any, functions: Mapping[str, Any]) -> Any:
     places = [(fields.index(field), function) for field, function in functions.items()]
     outputs = _outputs("assign", stream, fields, kept)
     added = add_stage("assign", stages.Assign, [stream], places, outputs, name, tasks)
-    return _with_closing(added, stream, kept)
+    return _with_kept(added, stream, kept)
 
 
 def select(stream: Any, fields: Sequence[str], renamed: Mapping[str, Any]) -> Any:
@@ -97,7 +101,7 @@ def select(stream: Any, fields: Sequence[str], renamed: Mapping[str, Any]) -> An
     indexes = [stream.fields.index(field) for field in sources]
     outputs = _outputs("select", stream, names, kept)
     added = add_stage("select", stages.Select, [stream], indexes, outputs, name, tasks)
-    return _with_closing(added, stream, kept)
+    return carried(_with_kept(added, stream, kept), stream, dict(zip(names, sources, strict=True)))
 
 
 def changes(table: Any, name: str | None, tasks: Tasks | None) -> Any:
@@ -105,7 +109,19 @@ def changes(table: Any, name: str | None, tasks: Tasks | None) -> Any:
     while own in table.fields:
         own = f"row_{own}"
     fields = (OP, *(own if field == OP else field for field in table.fields))
-    return add_stage("changes", stages.Changes, [table], None, fields, name, tasks)
+    added = add_stage("changes", stages.Changes, [table], None, fields, name, tasks)
+    kept = dict(zip(fields[1:], table.fields, strict=True))
+    return carried(added, table, kept, keeps_time=False, types=lambda: {OP: str})
+
+
+def with_common_facts(added: Any, sources: Sequence[Any]) -> Any:
+    """Gives a union the facts that hold for all its inputs."""
+
+    def find() -> Facts:
+        types, times = zip(*map(facts_of, sources), strict=True)
+        return Facts(in_common(*types), in_common(*times))
+
+    return with_facts(added, find)
 
 
 def _settings(
@@ -133,8 +149,11 @@ def _outputs(method: str, stream: Any, fields: Sequence[str], kept: Mapping[str,
     return TableFields(fields, [kept[field] for field in shape.key], shape.deletes)
 
 
-def _with_closing(added: Any, stream: Any, kept: Mapping[str, str]) -> Any:
-    if not stream._closing:
+def _with_kept(added: Any, stream: Any, kept: Mapping[str, str], outputs: Any = None) -> Any:
+    """Gives a step's stream what is known of the fields in `kept`, and the types of `outputs`."""
+    sources = {new: old for old, new in kept.items()}
+    added = carried(added, stream, sources, types=lambda: record_types(outputs))
+    if not stream._closing or not kept:
         return added
     bounds = frozenset(kept[field] for field in stream._closing.bounds if field in kept)
     return replace(added, _closing=stream._closing._replace(bounds=bounds))

@@ -2,9 +2,11 @@
 
 import inspect
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from ..core.errors import TopologyError
+from ..core.records import record_types
 from ..core.sizing import Tasks
 from ..core.times import Duration, span
 from ..operators.base import BOUNDS, Grouped
@@ -17,6 +19,7 @@ from ..operators.windows.revised import RevisedWindows
 from ..operators.windows.revised_sessions import RevisedSessions
 from ..operators.windows.sessions import Sessions
 from .adding import Closing, add_grouped, keys_of, need_time, refuse_table
+from .facts import Timed, carried, result_types
 
 WindowKind = Tumbling | Sliding | Session | Counted | Calendar
 
@@ -68,6 +71,7 @@ def add_window(
         None if every is None else span("every", every),
     )
     common, closing = (stream.fields, keys, fold, timed), None
+    size = None
     bolt: Grouped
     if isinstance(window, Counted):
         if period:
@@ -84,5 +88,26 @@ def add_window(
         else:
             bolt = GridWindows(*common, grid)
         closing = Closing(frozenset(BOUNDS), lateness or 0) if timed else None
+        size = None if isinstance(window, Calendar) else grid.size
     added = add_grouped("window", bolt, stream, keys, name, tasks, keeps_time=timed)
-    return replace(added, _closing=closing)
+    is_final = timed and not lateness and not period and not isinstance(window, Counted)
+    return carried(
+        replace(added, _closing=closing),
+        stream,
+        {key: key for key in keys},
+        keeps_time=False,
+        types=lambda: dict.fromkeys(BOUNDS, datetime) | _result_types(stream, fold),
+        times=bound_times(size) if is_final else {},
+    )
+
+
+def bound_times(size: int | None) -> dict[str, Timed]:
+    """Returns the facts of the bounds of a window's result, whose time is just before its end."""
+    end = {BOUNDS[1]: Timed(1, 1, final=True)}
+    return end if size is None else end | {BOUNDS[0]: Timed(1 - size, 1 - size, final=True)}
+
+
+def _result_types(stream: Any, fold: Fold) -> dict[str, Any]:
+    if isinstance(fold, Applied):
+        return record_types(fold.declared)
+    return result_types(stream, fold.aggregates)

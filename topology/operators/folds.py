@@ -43,7 +43,7 @@ class Accumulators:
 
     def __init__(self, fields: Sequence[str], aggregates: Mapping[str, Aggregate]) -> None:
         check_aggregates(fields, aggregates)
-        self.outputs = tuple(aggregates)
+        self.aggregates, self.outputs = dict(aggregates), tuple(aggregates)
         self.unmergeable = [
             name for name, one in aggregates.items() if not has_method(one, "merge")
         ]
@@ -183,7 +183,7 @@ class Applied:
         self.layout = {"fields": self._fields}
         self._function = function
         self._bare = isinstance(outputs, str)
-        self.outputs = checks.outputs(outputs)
+        self.declared, self.outputs = outputs, checks.outputs(outputs)
         self.gives_one_row = False  # each window's result is a row of a table
 
     def start(self) -> list[Tuple]:

@@ -48,5 +48,5 @@ class Spool:
             self._file.write(memory.read())
 
     def __del__(self) -> None:
-        if self._path:
-            self._file.raw.close()  # type: ignore[attr-defined]
+        if isinstance(self._file, io.BufferedWriter):
+            self._file.raw.close()

@@ -28,6 +28,11 @@ def write(path, text, mode="w"):
         file.write(text)
 
 
+# A file's task comes from a hash of its path, and the folder differs from run to run. With this
+# many files, one of three tasks gets none in one run of ten billion.
+MANY = 60
+
+
 class Followed(Simulation):
     def __init__(self, spout, tasks=3):
         topology = Topology("follow", guarantee="exactly_once")
@@ -71,22 +76,22 @@ def test_tasks_that_first_see_a_file_under_different_names_agree_on_who_reads_it
 
     os.mkdir("in")
     with Followed(Uneven("in/*", follow=True)) as run:
-        for number in range(30):
+        for number in range(MANY):
             write(f"in/x{'x' * number}.tmp", f"{number:02}\n")
             run.advance(0.15)
             os.rename(f"in/x{'x' * number}.tmp", f"in/y{'y' * number}.txt")
-        assert run.new() == [f"{number:02}" for number in range(30)]
+        assert run.new() == [f"{number:02}" for number in range(MANY)]
         assert all(task.counts.emitted for task in run.status().tasks.values())
 
 
 def test_tables_with_one_header_are_divided_between_tasks_and_may_begin_as_only_that():
     with Followed(CsvSpout("*.csv", fields={"n": int}, follow=True)) as run:
-        for number in range(12):
+        for number in range(MANY):
             write(f"{'t' * (number + 1)}.csv", "n\n")
         assert run.new() == []
-        for number in range(12):
+        for number in range(MANY):
             write(f"{'t' * (number + 1)}.csv", f"{number}\n", "a")
-        assert run.new() == [*range(12)]
+        assert run.new() == [*range(MANY)]
         assert all(task.counts.emitted for task in run.status().tasks.values())
 
 

@@ -1,7 +1,7 @@
 """The spout for CSV files."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -126,6 +126,11 @@ class CsvSpout(FileSpout):
             self._keys = self._required = self._fields.keys
         self._all_columns = fields is None
         self.outputs: Outputs = list(self._fields.names)
+
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the types that `fields` gives. A field with none is text."""
+        kinds = zip(self._fields.names, self._fields.kinds, strict=True)
+        return {name: str for name, kind in kinds if kind is None} | self._fields.types()
 
     def open(self) -> None:
         _allow_long_cells()

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any, Literal
@@ -74,6 +74,10 @@ class JsonLinesSpout(FileSpout):
         self._fields = Fields(fields, nulls, decimal, day_first)
         self._dotted = [] if self._all_keys else [key for key in self._fields.keys if "." in key]
         self.outputs: Outputs = list(self._fields.names)
+
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the types that `fields` gives."""
+        return self._fields.types()
 
     def open(self) -> None:
         super().open()

@@ -1,5 +1,6 @@
 """The spout for text files."""
 
+from collections.abc import Mapping
 from operator import countOf
 from typing import Any
 
@@ -27,6 +28,10 @@ class TextSpout(FileSpout):
     """
 
     outputs: Outputs = ["line"]
+
+    def output_types(self) -> Mapping[str, object]:
+        """Says that a line is text."""
+        return {"line": str}
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool

@@ -1,6 +1,8 @@
 """Implements a connector's `fields=`: checks it, and converts each cell to its field's type."""
 
+import contextlib
 import functools
+import inspect
 import re
 import reprlib
 import unicodedata
@@ -8,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, get_origin, get_type_hints
 
 from rainband.topology.core import checks, records
 from rainband.topology.core.errors import TopologyError
@@ -82,6 +84,11 @@ class Fields:
         self._conventions = Conventions(
             markers | {""}, decimal, day_first, True, decimal is not None
         )
+
+    def types(self) -> dict[str, object]:
+        """Returns the type of each field that has one. A function's is that of its result."""
+        found = {field.name: _type_of(field.annotation) for field in self.declared}
+        return {name: kind for name, kind in found.items() if kind not in (None, Any)}
 
     def columns(
         self, sample: Sequence[Sequence[Any]] = (), *, text: bool = True, prefer_point: bool = True
@@ -169,6 +176,14 @@ def _kind(field: Declared, owner: type) -> Kind:
         return None
     is_cell = isinstance(field.annotation, type) and field.annotation in _READERS
     return field.annotation if is_cell else Typed(field.annotation, owner, field.name)
+
+
+def _type_of(annotation: Any) -> Any:
+    if not inspect.isfunction(annotation):
+        return annotation if isinstance(annotation, type) or get_origin(annotation) else None
+    with contextlib.suppress(NameError):
+        return get_type_hints(annotation).get("return")
+    return None
 
 
 def plain_name(name: str) -> str:
