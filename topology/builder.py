@@ -31,7 +31,7 @@ from .core.graph import (
 from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
 from .fluent.facts import in_common
-from .plan import drpc, planner, program, routing, tables
+from .plan import describing, drpc, planner, program, routing, tables
 from .plan.program import StepSource
 from .streams import Stream, Subscription, stream_of
 
@@ -286,7 +286,7 @@ class Topology:
 
     def describe(self) -> str:
         """Lists the steps as they will run. Steps that share a task are joined by `>`."""
-        return planner.describe(planner.plan(self._graph(), self._code)[0])
+        return describing.describe(planner.plan(self._graph(), self._code)[0])
 
     def _operator(
         self,
@@ -394,8 +394,13 @@ class Topology:
             subscription = replace(self._subscription(name, source), key=key)
             if subscription in found:
                 raise TopologyError(f"{name!r} subscribes to {subscription.component!r} twice.")
-            found.append(subscription)
+            found += self._with_helpers(subscription)
         return tuple(found)
+
+    def _with_helpers(self, source: Input) -> list[Input]:
+        """Returns a subscription, and if it is to a step's errors, one to those of each helper."""
+        helpers = self._helpers.get(source.component, ()) if source.stream == ERRORS else ()
+        return [source, *(replace(source, component=h) for h in self._steps if h in helpers)]
 
     def _subscription(self, reader: str, source: Source) -> Input:
         chosen = not isinstance(source, Stream)
@@ -437,8 +442,9 @@ class Topology:
         if collect:
             task = sum(len(step.tasks) for step in steps.values())
             inputs = tuple(
-                replace(self._subscription("collect=", stream), rule=Rule.GLOBAL, key=index)
+                replace(source, rule=Rule.GLOBAL, key=index)
                 for index, stream in enumerate(collect)
+                for source in self._with_helpers(self._subscription("collect=", stream))
             )
             steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
         graph, code = drpc.add_streams(Graph(self.name, self._settings, steps), code)

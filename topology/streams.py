@@ -37,7 +37,7 @@ class Groupable:
     def aggregate(
         self,
         *,
-        every: Duration | None = None,
+        every: Duration | Literal["checkpoint"] | None = None,
         name: str | None = None,
         tasks: Tasks | None = None,
         state_memory: int | None = None,
@@ -49,7 +49,8 @@ class Groupable:
         is a `Table`, which takes each row's old value back, and deletes a group with no rows.
 
         Args:
-            every: if given, the keys that have changed are emitted this often instead.
+            every: if given, the keys that have changed are emitted this often instead. With
+                "checkpoint", they are emitted at each checkpoint, and the result is a `Table`.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
@@ -91,14 +92,15 @@ class Groupable:
         """
         return Windowed(self, window, windows.lateness_of(self, window, allowed_lateness))
 
-    def rolling(self, *, rows: int | None = None, within: Duration | None = None) -> "Framed":
+    def rolling(self, *, rows: float | None = None, within: Duration | None = None) -> "Framed":
         """Gives each tuple a frame: itself and its key's tuples before it. Follow with `aggregate`.
 
         This is SQL's `OVER`. It goes by event time, or without that by the order of arrival. With
         neither argument, the frame has all the earlier tuples.
 
         Args:
-            rows: the most tuples in the frame, counting the tuple itself.
+            rows: the most tuples in the frame, counting the tuple itself. With `math.inf` it has
+                all the earlier ones, but none that comes later in the same moment.
             within: how far back the frame reaches in event time. A tuple just that old counts.
 
         Examples:
@@ -840,7 +842,7 @@ class Framed(_Unfinished):
     Late tuples go to the result's stream `["late"]`.
     """
 
-    def __init__(self, source: Any, bounds: tuple[int | None, int | None]) -> None:
+    def __init__(self, source: Any, bounds: tuple[float | None, int | None]) -> None:
         super().__init__(source, "The rolling() on {!r} does nothing. Follow it with aggregate().")
         self._bounds = bounds
 

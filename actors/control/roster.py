@@ -52,7 +52,7 @@ class TaskRecord:
             id=self.id,
             component=self.step.name,
             counts=report.counts,
-            fused={name: report.fused.get(name, Counts()) for name in self.step.fused},
+            fused={name: report.fused.get(name, Counts()) for name in self.step.guests},
             pid=report.measures.pid,
             restarts=self.restarts,
             last_death=self.last_death,

@@ -1,7 +1,7 @@
 """Sums the statuses of tasks into a status for each step and each edge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
@@ -45,6 +45,8 @@ class StepStatus:
         state_bytes: the size of that state when it was last saved.
         unbounded: what the state keeps without bound, if anything.
         auto: the bounds of the task count, if that follows the load.
+        names: the step's name and those in `fused`, in the order that a tuple meets them.
+        sql: for each of those that belongs to a query, its part of that query.
     """
 
     name: str
@@ -71,6 +73,8 @@ class StepStatus:
     state_bytes: int = 0
     unbounded: str | None = None
     auto: Auto | None = None
+    names: tuple[str, ...] = ()
+    sql: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ def step_status(
     return StepStatus(
         name=step.name,
         kind="spout" if step.is_spout else "sink" if step.commits else "bolt",
-        fused=step.fused,
+        fused=step.guests,
         streams=tuple(name for name in step.streams if not name.startswith("__")),
         tasks=step.tasks,
         stateful=step.stateful,
@@ -143,6 +147,8 @@ def step_status(
         state_bytes=sum(task.state_bytes for task in tasks),
         unbounded=step.unbounded,
         auto=step.auto,
+        names=step.names,
+        sql=step.notes,
     )
 
 

@@ -23,13 +23,13 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
         if count := queues.queued_in(saved):
             reason = queues.why_unreadable(saved, graph, step) if step else "it is gone"
             lost += ["queued"] * bool(reason)
-            if reason and name not in drop:
+            if reason and not _is_dropped(name, drop):
                 raise StoreError(
                     f"{where} holds {count:,} tuple(s) that the step {name!r} had yet to process, "
                     f"but {reason}. Resume with its inputs as they were until it has caught up, "
                     f"or pass drop_state=[{name!r}] to the Topology to throw those tuples away."
                 )
-        if (valued := [kind for kind in lost if kind in _WORDING]) and name not in drop:
+        if (valued := [kind for kind in lost if kind in _WORDING]) and not _is_dropped(name, drop):
             now = "no longer has a use for that" if step else "is gone"
             raise StoreError(
                 f"{where} holds {_WORDING[valued[0]]} for the step {name!r}, which {now}. Give the "
@@ -59,6 +59,11 @@ def adopt(manifest: Manifest, graph: Graph, drop: Collection[str], where: str) -
                 "one. Give it another name, to start it empty."
             )
     return adopted
+
+
+def _is_dropped(name: str, drop: Collection[str]) -> bool:
+    """Dropping a step also drops its helpers, such as the steps of a query."""
+    return any(name == one or name.startswith(f"{one}/") for one in drop)
 
 
 def with_saved_counts(manifest: Manifest, graph: Graph) -> Graph:

@@ -1,12 +1,13 @@
 """Runs one copy of a component from `open` to `close`. Spouts and bolts share this part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from rainband.topology.components.base import Component, attach
+from rainband.topology.components.columnar import Tail
 from rainband.topology.components.context import Task
 from rainband.topology.components.pipeline import Pipeline
 from rainband.topology.core import pickling
@@ -37,6 +38,7 @@ from ..wire.frames import Barrier, Kind
 from ..wire.signing import Frame
 from ..wire.transport import Clock, Transport
 from . import failures
+from .emit.tails import Tails
 from .metrics.meter import Usage
 from .metrics.stopwatch import Doing
 from .metrics.taps import Tap
@@ -84,6 +86,7 @@ class Executor(ABC, Generic[C]):
         self.opening = opening
         self.may_end: MayEnd | None = None
         self.pipeline: Pipeline | None = None
+        self.tails: Tails | None = None
         component: Any = services.components.get(spec.step.name)
         if spec.code and spec.code.pipeline:
             self.pipeline = pickling.loads(spec.code.pipeline)
@@ -115,6 +118,8 @@ class Executor(ABC, Generic[C]):
 
     def work(self, assignment: Assignment) -> None:
         """Runs the task's loop, which ends only by `Unwind` or an error."""
+        if self.spec.code and self.spec.code.tails:
+            self._open_tails(pickling.loads(self.spec.code.tails))
         self._prepare()
         self.opening = replace(self.opening, saved=())  # the saved state may be large
         self._services.on_open()
@@ -128,6 +133,11 @@ class Executor(ABC, Generic[C]):
             else:
                 self.apply_commit()
                 self._turn()
+
+    def _open_tails(self, tails: Sequence[Tail]) -> None:
+        around = self.spec, self.collector, self.clock, lambda: self.announcer.watermark.micros
+        self.tails = Tails(tails, *around)
+        self.tails.open(self.component.task, self.worker.meter.metrics)
 
     def _wait_frozen(self) -> None:
         """Runs no callback that could emit, since the links are about to be renewed."""
@@ -189,7 +199,9 @@ class Executor(ABC, Generic[C]):
     def report(self, frame: FrameType | None) -> Report:
         """Builds the report. `frame` is where the task's thread is now."""
         call = self._current_call(frame)
-        return replace(self._report(), call=call, problem=self.collector.problem)
+        report = self._report()
+        fused = {**report.fused, **self.tails.counts()} if self.tails else report.fused
+        return replace(report, fused=fused, call=call, problem=self.collector.problem)
 
     def gauge(self, measures: Measures) -> Measures:
         """Adds the task's current values, such as its watermark, to `measures`."""
@@ -290,6 +302,8 @@ class Executor(ABC, Generic[C]):
             output.tap(of(step.name, name))
         if self.pipeline:
             self.pipeline.tap({name: of(name, DEFAULT) for name in step.fused})
+        if self.tails:
+            self.tails.tap(of)
 
     def _current_callback(self) -> str | None:
         return self._callback

@@ -155,6 +155,19 @@ class Spout(Component):
             for values, id in with_ids(rows, ids):
                 self.emit(values, id=id, **options)
 
+    def offer_batch(self, batch: Any, *, partition: Any = None) -> bool:
+        """Hands an Arrow batch whole to the queries that read the spout, if nothing else does.
+
+        Returns whether it did. If not, nothing has been sent, so emit the batch's rows instead.
+
+        Args:
+            batch: a `pyarrow.RecordBatch` with the fields of the default stream.
+            partition: as in `emit`.
+        """
+        if overrides(self, "emit") and "emit" not in vars(self):
+            return False  # each row must pass through the spout's own `emit`
+        return self._output_collector.offer_batch(batch, partition)
+
     def emit_direct(
         self,
         task_id: int,

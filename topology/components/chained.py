@@ -251,6 +251,14 @@ class Chained:
         if self._holds:
             self._review()
 
+    def offer_batch(self, batch: Any, partition: Any) -> bool:
+        if self._orders or not self._collector.offer_batch(batch, self._meet(partition)):
+            return False
+        self._has_emitted |= bool(len(batch))
+        if self._holds:
+            self._review()
+        return True
+
     def emit_direct(
         self,
         task_id: int,

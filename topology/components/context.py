@@ -82,7 +82,9 @@ class Task:
         Args:
             tup: a tuple that the bolt was given.
         """
-        shape = self._graph.steps[tup._component].tables.get(tup._stream)
+        origin, inputs = (tup._component, tup._stream), self._graph.steps[self.component].inputs
+        step, stream = next(((i.component, i.stream) for i in inputs if i.origin == origin), origin)
+        shape = self._graph.steps[step].tables.get(stream)
         return shape.key if shape else None
 
 
@@ -132,6 +134,8 @@ class SpoutServices(Services, Protocol):
         stream: str | None = None,
         partition: Any = None,
     ) -> None: ...
+
+    def offer_batch(self, batch: Any, partition: Any) -> bool: ...
 
     def reject(self, record: Any, error: Exception) -> None: ...
 

@@ -19,6 +19,11 @@ MAX_TASKS = 2**16 - 1
 MAX_REQUESTS = 500  # calls of a topology's functions that may wait at once
 
 
+def tail_stream(tail: str, stream: str = DEFAULT) -> str:
+    """Returns the name that a tail's stream has in the step whose tasks run the tail."""
+    return f"__{tail}" if stream == DEFAULT else f"__{tail}.{stream.removeprefix('__')}"
+
+
 class Rule(Enum):
     """How a bolt's tasks share a stream. Each value is the name of the grouping's method."""
 
@@ -100,7 +105,8 @@ class Input:
     `chosen` is false for a stream that was given with no grouping, whose rule the planner picks.
     `for_time` says that a later step takes event time, so each task must have only one sender.
     `loaded_first` says that the bolt's other inputs wait until this one has caught up. If its
-    tuples are partial results, `partial_of` describes their aggregate.
+    tuples are partial results, `partial_of` describes their aggregate. If they are a tail's,
+    `written_as` has the name of that step, and of its stream.
     """
 
     component: str
@@ -113,6 +119,12 @@ class Input:
     for_time: bool = False
     loaded_first: bool = False
     partial_of: str = ""
+    written_as: tuple[str, str] | None = None
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The step and the stream that the tuples say they are from."""
+        return self.written_as or (self.component, self.stream)
 
 
 @dataclass(frozen=True)
@@ -151,6 +163,8 @@ class Step:
     sized: bool = True  # the user gave its tasks=
     combines: bool = False  # its tasks also run the first half of an aggregate that follows it
     fused: tuple[str, ...] = ()  # other steps in its tasks: after it if it combines, or else before
+    tails: tuple[str, ...] = ()  # the column steps that run in its tasks, after its component
+    notes: Mapping[str, str] = field(default_factory=dict)  # for each of `names`, its part of a query
     serves: str | None = None  # for a DrpcSpout: the function whose calls it emits
     reply: str | None = None  # for a DrpcSpout: the step that answers the calls
     on_driver_node: bool = False
@@ -163,7 +177,13 @@ class Step:
     @property
     def names(self) -> tuple[str, ...]:
         """The step's name and those of its fused steps, in the order that a tuple meets them."""
-        return (self.name, *self.fused) if self.combines else (*self.fused, self.name)
+        own = (self.name, *self.fused) if self.combines else (*self.fused, self.name)
+        return (*own, *self.tails)
+
+    @property
+    def guests(self) -> tuple[str, ...]:
+        """The other steps that run in its tasks."""
+        return (*self.fused, *self.tails)
 
     @property
     def timed_inputs(self) -> list[Input]:
@@ -265,7 +285,7 @@ class Graph:
 
     def host(self, name: str) -> Step | None:
         """Returns the step of that name or, if it is fused, the step whose tasks run it."""
-        fusing = (step for step in self.steps.values() if name in step.fused)
+        fusing = (step for step in self.steps.values() if name in step.guests)
         return self.steps.get(name) or next(fusing, None)
 
     def from_steps(self, names: Collection[str]) -> set[str]:
@@ -285,6 +305,15 @@ class Graph:
             earlier = (begins[i.component] for i in step.timed_inputs if i.component in self.timed)
             begins[step.name] = {step.name} if step.timing else set().union(*earlier)
         return begins
+
+    def may_idle(self, name: str) -> bool:
+        """Whether a step's watermark may pass a source that is idle.
+
+        After an idle spell the two halves of a window's aggregate may disagree on what is late,
+        and the second half cannot take a late tuple back out of a partial result.
+        """
+        timings = (self.steps[source].timing for source in self.time_sources[name])
+        return any(timing and timing.idle_after is not None for timing in timings)
 
     @cached_property
     def pacers(self) -> dict[str, set[int]]:
@@ -435,6 +464,7 @@ class StepCode(NamedTuple):
     component: bytes | None
     retry: bytes
     pipeline: bytes | None
+    tails: bytes | None = None
 
 
 @dataclass(frozen=True)

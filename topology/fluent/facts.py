@@ -97,7 +97,7 @@ def _result_type(aggregate: type, read: Any) -> Any:
         return int
     if aggregate in (agg.Stddev, agg.Quantile):
         return float
-    if aggregate in (agg.Min, agg.Max, agg.First, agg.Last):
+    if aggregate in (agg.Min, agg.Max, agg.First, agg.Last, agg.Lag):
         return read
     kind = records.plain_type(read)
     if aggregate is agg.Sum:

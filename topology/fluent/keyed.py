@@ -1,9 +1,10 @@
 """Adds the steps that keep state by key and have one input, apart from windows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final, Literal
 
 from ..components.tables import TableFields
 from ..core import checks
@@ -18,6 +19,7 @@ from ..operators.ordered.holding import InOrder
 from ..operators.ordered.rolling import Rolling
 from ..operators.tables.aggregate import TableTotals
 from ..operators.tables.rows import Rows
+from ..operators.tables.running import RunningTotals
 from ..operators.tables.top import RANK, Ranking
 from ..operators.totals import Totals
 from .adding import (
@@ -32,29 +34,34 @@ from .adding import (
 )
 from .facts import carried, result_types
 
+CHECKPOINT: Final = "checkpoint"
 SWEEPS = 4  # how often `distinct` frees keys within its `within`, when it goes by the clock
 
 
 def aggregate(
     source: Any,
     aggregates: Mapping[str, Aggregate],
-    every: Duration | None,
+    every: Duration | Literal["checkpoint"] | None,
     name: str | None,
     tasks: Tasks | None,
 ) -> Any:
     stream, keys = keys_of(source)
     refuse_reserved(name=name, tasks=tasks, every=every)
     if shape := shape_of(stream):
-        if every is not None:
+        if every not in (None, CHECKPOINT):
             raise TopologyError(
                 "An aggregate of a table sends its changes at each checkpoint, so leave every= out."
             )
         totals = TableTotals(stream.fields, shape.key, keys, aggregates, _closes(stream, keys))
         added = _add_merging("aggregate", totals, stream, keys, name, tasks)
         return aggregated(added, stream, keys, aggregates)
-    period = None if every is None else span("every", every)
     fold, timed = Accumulators(stream.fields, aggregates), stream._topology._is_timed(stream)
-    bolt = Totals(stream.fields, keys, fold, period, timed)
+    bolt: Totals
+    if every == CHECKPOINT:
+        bolt = RunningTotals(stream.fields, keys, fold, timed)
+    else:
+        period = None if every is None else span("every", every)
+        bolt = Totals(stream.fields, keys, fold, period, timed)
     added = add_grouped("aggregate", bolt, stream, keys, name, tasks, keeps_time=False)
     return aggregated(added, stream, keys, aggregates)
 
@@ -133,21 +140,23 @@ def in_order(source: Any, name: str | None, tasks: Tasks | None) -> Any:
     return carried(added, stream)
 
 
-def frame(source: Any, rows: int | None, within: Duration | None) -> tuple[int | None, int | None]:
+def frame(
+    source: Any, rows: float | None, within: Duration | None
+) -> tuple[float | None, int | None]:
     """Checks the arguments of `rolling`, and returns them with `within` in microseconds."""
     stream, _ = keys_of(source)
     refuse_table("rolling", stream)
     if within is not None:
         need_time("rolling(within=)", stream)
     return (
-        None if rows is None else checks.count("rows", rows, least=1),
+        rows if rows is None or rows == math.inf else checks.count("rows", rows, least=1),
         None if within is None else span("within", within, zero=True),
     )
 
 
 def rolling(
     source: Any,
-    bounds: tuple[int | None, int | None],
+    bounds: tuple[float | None, int | None],
     aggregates: Mapping[str, Aggregate],
     name: str | None,
     tasks: Tasks | None,

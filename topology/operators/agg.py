@@ -8,6 +8,7 @@ import copy
 import math
 from collections.abc import Callable
 from datetime import timedelta
+from decimal import Context, Decimal
 from functools import reduce
 from operator import attrgetter
 from typing import Any, Self
@@ -19,9 +20,11 @@ from ..core.tuples import Tuple
 from . import statistics
 
 __all__ = [
-    "Aggregate", "approx_distinct", "collect", "count", "count_distinct", "first", "last", "max",
-    "mean", "min", "quantile", "stddev", "sum", "top",
+    "Aggregate", "approx_distinct", "collect", "count", "count_distinct", "first", "lag", "last",
+    "max", "mean", "min", "quantile", "stddev", "sum", "top",
 ]  # fmt: skip
+
+_WIDE = Context(prec=80)  # Python's default would round a sum to 28 digits
 
 
 class Aggregate:
@@ -141,7 +144,9 @@ def _plus(total: Any, value: Any) -> Any:
     if isinstance(value, (str, bytes, list, tuple)):
         raise TypeError(f"cannot add up a {type(value).__name__}. Make it a number first.")
     if total is None:
-        return value if isinstance(value, timedelta) else 0 + _widened(value)
+        return value if isinstance(value, timedelta | Decimal) else 0 + _widened(value)
+    if type(total) is Decimal and type(value) is Decimal:
+        return _WIDE.add(total, value)
     return _widened(total) + _widened(value)
 
 
@@ -231,6 +236,34 @@ class CountDistinct(Aggregate):
 
     def result(self, acc: set[Any]) -> int:
         return len(acc)
+
+
+class SumDistinct(CountDistinct):
+    """Adds up a field's distinct values, for SQL's `sum(DISTINCT x)`."""
+
+    def result(self, acc: set[Any]) -> Any:
+        return reduce(_plus, acc, None)
+
+
+class Lag(Aggregate):
+    """Keeps the last n + 1 values, None included."""
+
+    def __init__(self, field: str, n: int) -> None:
+        super().__init__(field)
+        self.n = n
+
+    def start(self) -> tuple[Any, ...]:
+        return ()
+
+    def add(self, acc: tuple[Any, ...], value: Any) -> tuple[Any, ...]:
+        return (*acc[-self.n :], *value)
+
+    def result(self, acc: tuple[Any, ...]) -> Any:
+        return acc[0] if len(acc) > self.n else None
+
+    def _reader(self, slots: list[str]) -> Callable[[Tuple], Any]:
+        read = attrgetter(*slots)
+        return lambda tup: (read(tup),)
 
 
 class Top(Aggregate):
@@ -413,6 +446,16 @@ def last(field: str) -> Aggregate:
         field: the field to read.
     """
     return Last(field)
+
+
+def lag(field: str, n: int = 1) -> Aggregate:
+    """Gives a field's value in an earlier tuple of a rolling frame, or None if there is none.
+
+    Args:
+        field: the field to read.
+        n: how many tuples back.
+    """
+    return Lag(field, checks.count("The n of agg.lag", n, least=1))
 
 
 def collect(field: str) -> Aggregate:

@@ -130,7 +130,7 @@ class Grouped(Operator):
     """The base of the operators that fold each key's tuples, with or without a window."""
 
     # Set on the second half of a split aggregate: makes the handler of partial results.
-    make_merger: Callable[[], Callable[[Tuple], None]] | None = None
+    make_merger: Callable[[], Callable[[Tuple], object]] | None = None
 
     def __init__(
         self, fields: Sequence[str], keys: Sequence[str], fold: Fold, timed: bool, window: Any
@@ -142,6 +142,21 @@ class Grouped(Operator):
         self.key_of = key_reader(fields, keys)
         outputs = check_unique([*keys, *(BOUNDS if window else ()), *fold.outputs])
         self.outputs = {DEFAULT: outputs, LATE: fields} if window else outputs
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        return self.make_merger() if self.make_merger else self.make_row_handler()
+
+    def make_row_handler(self) -> Callable[[Tuple], object]:
+        """Returns the handler of tuples that are no partial results."""
+        return self.process
+
+    def merged_panes(self) -> tuple[int, int, bool] | None:
+        """Returns the last three fields of a `Combination`, or None if there is no `merge`."""
+        return None
+
+    def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
+        """Takes the accumulators of some tuples of one key and pane, none of which is late."""
+        raise NotImplementedError
 
     def convert(self, kept: Any, converter: Converter) -> Any:
         """Returns a value of the state with `converter` applied to each of its accumulators."""

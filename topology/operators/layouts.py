@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from . import agg
-from .agg import Aggregate, Top
+from .agg import Aggregate, Lag, Top
 
 Layout = Mapping[str, Any]
 SavedAggregate = tuple[str, str, tuple[str, ...], int | None]  # name, class, fields, a top's n
@@ -27,7 +27,7 @@ class Changed(Exception):
 
 
 def of_aggregate(name: str, aggregate: Aggregate) -> SavedAggregate:
-    size = aggregate.n if isinstance(aggregate, Top) else None
+    size = aggregate.n if isinstance(aggregate, Top | Lag) else None
     kind = type(aggregate).__name__ + WHERE * bool(aggregate._condition)
     return name, kind, tuple(aggregate.fields), size
 
@@ -67,7 +67,8 @@ def match_aggregates(
             warn(f"The aggregate {new[0]}= is new, so it leaves out the tuples before this run.")
             continue
         old = saved[places[new[0]]]
-        if old[1:3] != new[1:3] or (old[3] and new[3] and new[3] > old[3]):
+        resized = old[3] and new[3] and (new[3] > old[3] if new[1] != "Lag" else new[3] != old[3])
+        if old[1:3] != new[1:3] or resized:
             raise Changed(
                 f"{new[0]}= was {_aggregate(old)}, and is now {_aggregate(new)}. Under another "
                 "name, the aggregate would start empty"

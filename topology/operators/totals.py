@@ -51,9 +51,10 @@ class Totals(Grouped):
                 self.cancel_timer(key)
                 self._arm(key, self.every)
 
-    def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        if self.make_merger:
-            return self.make_merger()
+    def merged_panes(self) -> tuple[int, int, bool]:
+        return 0, 0, False
+
+    def make_row_handler(self) -> Callable[[Tuple], object]:
         feed = None if self.every else self.fast_path(None, self.state)
         return feed.process if feed else self.process
 
@@ -63,7 +64,7 @@ class Totals(Grouped):
         if self.every and key not in self._armed:
             self._arm(key, self.every)
 
-    def merge(self, key: Any, pane: int, partial: Sequence[Any]) -> None:
+    def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
         acc = self.state.get(key)
         self.state[key] = list(partial) if acc is None else self.fold.merge(acc, partial)
         if self.every and key not in self._armed:

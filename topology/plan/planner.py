@@ -8,7 +8,7 @@ becomes two steps:
     aggregate                                 adds up those counts, after the shuffle
 
 A step is not fused with its neighbours if its `errors` stream has a subscriber, so that each dead
-letter comes from the step that is named in it.
+letter comes from the step that is named in it. Column steps are fused last, in tails.py.
 """
 
 import copy
@@ -22,13 +22,13 @@ from ..components.retry import Retry
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, PARTIALS, PARTIALS_LATE, Demand, Graph, Input, Rule, Step
 from ..operators.base import LATE, Operator
-from ..operators.combine.merging import second_half
+from ..operators.combine.merging import partial_form, second_half
 from ..operators.combine.partials import Partials, Splittable
 from ..operators.folds import Accumulators
 from ..operators.stateless import Stateless
 from ..operators.totals import Totals
 from ..operators.windows.grid import GridWindows
-from . import routing
+from . import routing, tails
 from .program import StepSource, fitted
 
 FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's `every`
@@ -43,13 +43,11 @@ def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str,
     for step in list(planner.steps.values()):
         if step.timing and not step.is_spout:
             planner.keep_order(step, step.name)
+    steps, planned_code = tails.fuse(replace(graph, steps=planner.steps), planner.code)
     ids = itertools.count()
-    steps = {
-        name: replace(step, tasks=tuple(next(ids) for _ in step.tasks))
-        for name, step in planner.steps.items()
-    }
+    steps = {n: replace(s, tasks=tuple(next(ids) for _ in s.tasks)) for n, s in steps.items()}
     planned = routing.carry_partitions(replace(graph, steps=steps))
-    return routing.mark_upserts(planned, planner.code), planner.code
+    return routing.mark_upserts(planned, planned_code), planned_code
 
 
 def _with_tolerances(graph: Graph, code: Mapping[str, StepSource]) -> dict[str, StepSource]:
@@ -149,12 +147,7 @@ class _Planner:
     def _can_split(self, step: Step, whole: Splittable) -> bool:
         if not isinstance(whole.fold, Accumulators) or whole.fold.unmergeable:
             return False
-        # After an idle spell the two halves may disagree on what is late, and the second half
-        # cannot take a late tuple back out of a partial result.
-        sources = self._written.time_sources[step.name]
-        timings = (self._written.steps[name].timing for name in sources)
-        may_idle = any(timing and timing.idle_after is not None for timing in timings)
-        return isinstance(whole, Totals) or (whole.timed and not may_idle)
+        return isinstance(whole, Totals) or (whole.timed and not self._written.may_idle(step.name))
 
     def _split(self, step: Step, whole: Splittable, chain: Step | None) -> Step:
         """Puts the first half of an aggregate in the spout, operator or chain before it."""
@@ -168,8 +161,8 @@ class _Planner:
             stream, late_stream = DEFAULT, LATE
         else:
             return step
-        self.code[step.name] = self.code[step.name]._replace(component=second_half(whole, partials))
-        form = repr([whole.layout["window"], *whole.layout["aggregates"]])
+        self.code[step.name] = self.code[step.name]._replace(component=second_half(whole))
+        form = partial_form(whole)
         inputs = [replace(source, component=sender, stream=stream, partial_of=form)]
         if isinstance(whole, GridWindows):
             inputs.append(replace(source, component=sender, stream=late_stream, key=LATE))
@@ -213,26 +206,3 @@ class _Planner:
             tick=every and every / 1e6 / FLUSHES,
         )
         return name
-
-
-def describe(graph: Graph) -> str:
-    mechanism = graph.mechanism if graph.mechanism != "none" else "no replay"
-    lines = [f"{graph.name}: {len(graph.tasks)} task(s), {mechanism}"]
-    for step in graph.steps.values():
-        auto = step.auto and f"{step.auto.least} to {step.auto.most}"
-        traits = [f"{auto or len(step.tasks)} task(s)"]
-        bound = step.state_memory or graph.settings.state_memory
-        state = f"state with {bound:,} bytes in memory" if bound else "state"
-        traits += [state] * step.stateful + ["sink"] * step.commits
-        table = step.tables.get(DEFAULT)
-        traits += [f"a table by {', '.join(table.key) or 'no key'}"] if table else []
-        traits += ["a partial aggregate"] * step.combines
-        traits += [f"event time from {step.timing.field}"] if step.timing else []
-        lines.append(f"{' > '.join(step.names)} [{', '.join(traits)}]")
-        for source in step.inputs:
-            name = source.stream.removeprefix("__")
-            stream = "" if source.stream in (DEFAULT, PARTIALS) else f"[{name!r}]"
-            keys = "" if source.rule is Rule.FORWARD else ", ".join(source.fields)
-            lines.append(f"    from {source.component}{stream}.{source.rule.value}({keys})")
-        lines += [f"    keeps without bound: {step.unbounded}"] if step.unbounded else []
-    return "\n".join(lines)

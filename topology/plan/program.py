@@ -8,6 +8,7 @@ from ..components import validation
 from ..components.asynchronous import AsyncBolt
 from ..components.base import Bolt, Component, Spout, overrides
 from ..components.batch import BatchBolt
+from ..components.columnar import Tail
 from ..components.piped import PipedBolt
 from ..components.pipeline import Pipeline
 from ..components.retry import Retry
@@ -23,11 +24,12 @@ class StepSource(NamedTuple):
     component: Component
     retry: Retry
     pipeline: Pipeline | None = None
+    tails: tuple[Tail, ...] = ()
 
 
 def fitted(step: Step, source: StepSource) -> Step:
     """Returns the step with what the engine must know of the component that runs it."""
-    component, retry, _ = source
+    component, retry, *_ = source
     is_spout = isinstance(component, Spout)
     if isinstance(component, StatefulBolt) and retry.times:
         raise TopologyError(
@@ -125,13 +127,14 @@ def why_fixed(graph: Graph, step: Step, count: int) -> str | None:
 
 
 def _pickled(name: str, source: StepSource, met: set[type]) -> StepCode:
-    component, retry, pipeline = source
+    component, retry, pipeline, tails = source
     # A bolt at the end of a pipeline is pickled with that.
     alone = pipeline is None or pipeline.bolt is not component
     return StepCode(
         pickling.ship(f"Component {name!r}", component, met) if alone else None,
         pickling.ship(f"The Retry of {name!r}", retry),
         _pickled_pipeline(name, pipeline, met) if pipeline else None,
+        pickling.ship(f"Step {tails[-1].name!r}", tails, met) if tails else None,
     )
 
 

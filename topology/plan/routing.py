@@ -19,6 +19,7 @@ from dataclasses import replace
 
 from ..components.asynchronous import AsyncBolt
 from ..components.base import Component
+from ..components.columnar import ColumnBolt
 from ..components.stateful import Sink
 from ..core.graph import ERRORS, Graph, Input, Rule, Step
 from ..operators.stateless import Stateless
@@ -68,7 +69,7 @@ def _route(graph: Graph, code: Mapping[str, StepSource]) -> tuple[dict[str, Step
 
 
 def _routed_table(source: Input, step: Step, component: Component, key: Key) -> Input:
-    follows = isinstance(component, Stateless) and not step.sized
+    follows = isinstance(component, Stateless | ColumnBolt) and not step.sized
     rule = Rule.GLOBAL if not key else Rule.FORWARD if follows else Rule.FIELDS
     return replace(source, rule=rule, fields=key)
 
@@ -76,7 +77,7 @@ def _routed_table(source: Input, step: Step, component: Component, key: Key) -> 
 def _routed(source: Input, step: Step, component: Component, fields: Key, key: Key) -> Input:
     if own := _if_among(_upsert_key(component), fields):
         return replace(source, rule=Rule.FIELDS, fields=own)
-    if isinstance(component, Stateless) and (not step.sized or step.timing):
+    if isinstance(component, Stateless | ColumnBolt) and (not step.sized or step.timing):
         return replace(source, rule=Rule.FORWARD, fields=key)  # the key is for a rebalance
     if key and not step.stateful:
         return replace(source, rule=Rule.FIELDS, fields=key)

@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 from ..components.base import Component
-from ..core.graph import ERRORS, PARTIALS, PARTIALS_LATE, Input, Rule
+from ..core.graph import ERRORS, Input, Rule
 
-_ENGINE_STREAMS = (ERRORS, PARTIALS, PARTIALS_LATE)
 _GROUPINGS = {
     Rule.SHUFFLE: "SHUFFLE",
     Rule.FORWARD: "SHUFFLE",
@@ -31,7 +30,7 @@ def storm_context(component: Component) -> dict[str, Any]:
     assert graph is not None
     task._consulted.update(graph.steps)  # the context lists every task
     step = graph.steps[task.component]
-    streams = {name: list(f) for name, f in step.streams.items() if name not in _ENGINE_STREAMS}
+    streams = {name: list(f) for name, f in step.streams.items() if _is_declared(name)}
     targets: dict[str, dict[str, Any]] = {}
     for bolt, index in graph.subscribers(step.name):
         source = bolt.inputs[index]
@@ -40,9 +39,10 @@ def storm_context(component: Component) -> dict[str, Any]:
     groupings: dict[str, dict[str, Any]] = {}
     fields: dict[str, dict[str, list[str]]] = {}
     for source in step.inputs:
-        groupings.setdefault(source.component, {})[source.stream] = _grouping(source)
+        sender, stream = source.origin
+        groupings.setdefault(sender, {})[stream] = _grouping(source)
         declared = graph.steps[source.component].streams[source.stream]
-        fields.setdefault(source.component, {})[source.stream] = list(declared)
+        fields.setdefault(sender, {})[stream] = list(declared)
     return {
         "taskid": task.id,
         "componentid": step.name,
@@ -61,6 +61,10 @@ def last_targets(component: Component, stream: str | None = None) -> list[int]:
     Call this right after that emit.
     """
     return component._output_collector.last_targets(stream)
+
+
+def _is_declared(stream: str) -> bool:
+    return stream != ERRORS and not stream.startswith("__")
 
 
 def _grouping(source: Input) -> dict[str, Any]:

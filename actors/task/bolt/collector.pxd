@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.core.tuples cimport Tuple
 
+from rainband.actors.wire cimport codec
 from rainband.actors.wire.codec cimport Row
 from ..time cimport partitions
 from ..emit.collector cimport OutputCollector
@@ -39,7 +40,7 @@ cdef class BoltCollector(OutputCollector):
     cpdef int release(self, Tuple tup) except -1
     @cython.locals(anchor=Anchor, micros=int64_t, late=int64_t, holder=Tuple)
     cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1
-    @cython.locals(hold=Hold)
+    @cython.locals(hold=Hold, output=Output)
     cpdef int send_staged(self) except -1
     @cython.locals(micros=int64_t, anchor=Anchor, earlier=Tuple)
     cdef int _emit(self, Output output, object values, int direct, object anchors, object time) except -1

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from rainband.actors.protocol.messages import TaskSpec
-from rainband.actors.wire import payload
+from rainband.actors.wire import codec, payload
 from rainband.actors.wire.transport import Clock
 from rainband.topology.core import times
 from rainband.topology.core.errors import EmitError, blame
@@ -244,6 +244,8 @@ class BoltCollector(OutputCollector):
             self.emitted += 1
             for route, batch in targets:
                 self._add(route, batch, anchor, micros)
+            if output.is_gathered:
+                self._gather(codec.decode(encoded[0], encoded[1], encoded[2]), micros)
             self.deleted = 0
             if is_joint:
                 self.acker.send(ACK, anchor)
@@ -301,6 +303,8 @@ class BoltCollector(OutputCollector):
             self._send(output, anchor, micros)
             if anchors is not None:
                 self.acker.send(ACK, anchor)
+            if output.is_gathered:
+                self._gather(self._ordered(output, values), micros)
             if output.is_combined:
                 self._capture(self._ordered(output, values))
                 self._combine(micros, self.late)

@@ -208,9 +208,10 @@ class BoltExecutor(Executor[Bolt]):
         steps, bolt = self.spec.graph.steps, self.component
         self._flushes = overrides(bolt, "flush")
         types = [
-            tuple_type(steps[i.component].streams[i.stream], i.component, i.stream, i.key)
+            tuple_type(steps[i.component].streams[i.stream], *i.origin, i.key)
             for i in self.spec.step.inputs
         ]
+        self._task.tails = self.tails
         staging = self._task.retries.are_survived()
         attention, auto_ack = self.worker.attention, bolt.auto_ack and not self._caller.holds
         handler = self._caller.make_handler()
@@ -283,6 +284,8 @@ class BoltExecutor(Executor[Bolt]):
                 self._take_marker(frame)
             elif self._intake.process(frame):
                 self._time.rested.discard(frame.source)
+            if self.tails:
+                self.tails.flush_if_old()
             if self.inputs.queue:
                 self.worker.poll()
         elif not self._has_deadlines and not self._committed and not self.hurry:
@@ -291,6 +294,7 @@ class BoltExecutor(Executor[Bolt]):
             else:
                 self._intake.serve()
         elif not self._write_out():
+            self._task.flush_tails()
             start, acker = self.clock.now(), self.collector.acker
             self._caller.wait(min(self.until_due(), self._time.rest()), Doing.IDLE)
             if acker.held:

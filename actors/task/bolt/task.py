@@ -10,6 +10,7 @@ from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import Bolt
 from rainband.topology.core.times import NO_TIME
 
+from ..emit.tails import Tails
 from ..state.keyed import NO_KEY, ManagedState
 from ..worker import Worker
 from .collector import BoltCollector
@@ -29,6 +30,7 @@ class BoltTask:
     is_over: bool  # the bolt has had its last callback, apart from close()
     state: ManagedState | None = None
     combiner: Bolt | None = None  # the first half of an aggregate, if that runs after the bolt
+    tails: Tails | None = None
     _next_tick: float | None = None
 
     def between_tuples(
@@ -45,7 +47,12 @@ class BoltTask:
             return self.state.watch(key, lambda: self.call(callback, *args, name=name))
         return self.call(callback, *args, name=name)
 
+    def flush_tails(self) -> None:
+        if self.tails:
+            self.tails.flush()
+
     def flush_partials(self) -> None:
+        self.flush_tails()
         if self.combiner:
             self.combiner.flush()
 

@@ -166,6 +166,8 @@ class Timekeeper:
         waits = self._announcer.loading.awaited or self._awaits_watermark()
         idle = idle and held == timer == END_OF_TIME and not waits
         micros = max(micros, self._announcer.watermark.micros)
+        if Watermark(micros, idle) != self._announcer.watermark:
+            task.flush_tails()
         if task.combiner and idle:
             task.flush_partials()
         elif task.combiner:

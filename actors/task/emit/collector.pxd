@@ -10,9 +10,12 @@ from rainband.actors.wire.payload cimport OpenBatch
 from rainband.actors.wire.codec cimport Row
 from ..time.partitions cimport EventTime
 from .routes cimport Output, Route
+from .gathering cimport Gathering
 from .anchors cimport Anchor
 
 cdef uint64_t GOLDEN
+cdef int64_t NO_TIME
+cdef int NOT_DIRECT, DELETED
 
 cdef class OutputCollector:
     cdef readonly dict outputs
@@ -35,7 +38,19 @@ cdef class OutputCollector:
     cdef object _type
     cdef int _task
     cdef Tuple _spare
+    cdef Gathering _gathering
+    cdef object _event_times
 
+    @cython.locals(
+        refused=list, values=list, micros=bytes, lateness=bytes, partitions=bytes, time=int64_t,
+        anchor=Anchor, row=Py_ssize_t, index=Py_ssize_t, at=Py_ssize_t
+    )
+    cpdef list send_columns(
+        self, Output output, list columns, list origins, list deletes, object stamps
+    )
+    @cython.final
+    cdef int _gather(self, object values, int64_t micros) except -1
+    cdef int _send_apart(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
     cdef uint64_t new_edge(self) noexcept
     @cython.final

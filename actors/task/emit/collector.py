@@ -10,13 +10,14 @@ from rainband.actors.protocol.messages import (
     TaskSpec,
     WantsCheckpoint,
 )
-from rainband.actors.wire import codec
+from rainband.actors.wire import codec, payload
 from rainband.actors.wire.codec import Row
 from rainband.actors.wire.payload import OpenBatch
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import task_log
+from rainband.topology.components.columnar import Stamps
 from rainband.topology.components.outlets import StageInput
-from rainband.topology.core import checks, keyhash, pickling, raw, tuples
+from rainband.topology.core import checks, keyhash, pickling, raw, times, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERROR_FIELDS, ERRORS
 from rainband.topology.core.rows import in_order
@@ -25,9 +26,14 @@ from rainband.topology.core.tuples import Tuple, tuple_type
 from ..failures import as_text
 from ..time.partitions import UNTIMED, EventTime
 from ..worker import Worker
+from . import routes
 from .anchors import Anchor
-from .routes import NOT_DIRECT, Output, Route
+from .gathering import Gathering
+from .routes import Output, Route
 
+NO_TIME = times.NO_TIME
+NOT_DIRECT = routes.NOT_DIRECT
+DELETED = payload.deleted_mark()
 GOLDEN = 0x9E3779B97F4A7C15
 MAX_PROBLEM = 2000
 OVERDRAFT = 16 << 20  # the most that a link may be sent beyond its credit
@@ -72,6 +78,8 @@ class OutputCollector:
         self._spare: Tuple | None = None
         self._type = tuple_type(spec.step.streams.get(DEFAULT, ()), spec.step.name)
         self._task = spec.task
+        self._gathering: Gathering | None = None
+        self._event_times: Any = None
 
     def fuse(self, first: StageInput, copies: bool) -> None:
         """Sends the default stream to `first` too. With `copies`, that gets its own values."""
@@ -84,6 +92,42 @@ class OutputCollector:
         self.late, self.partition = late, 0
         self._send(output, Anchor(b"", 0, 0), micros)
         self.emitted -= 1
+
+    def gather(self, gathering: Gathering, event_times: Any) -> None:
+        """Sends the default stream to the tails too. `event_times` is that of a `ColumnBolt`."""
+        self._gathering, self._event_times = gathering, event_times
+
+    def send_columns(
+        self,
+        output: Output,
+        columns: list[Any],
+        origins: list[int] | None,
+        deletes: list[bool] | None,
+        stamps: Stamps | None,
+    ) -> list[tuple[list[Any], EmitError]]:
+        """Sends a tail's rows, which do not count as the component's. Returns those it cannot."""
+        refused, values, before = [], [None] * len(columns), (self.late, self.partition)
+        micros, lateness, partitions = stamps or (b"", b"", b"")
+        time, anchor, was_deleted = NO_TIME, Anchor(b"", 0, 0), self.deleted
+        self.late = self.partition = 0
+        for row in range(len(columns[0])):
+            for index in range(len(columns)):
+                values[index] = raw.item(columns[index], row)
+            output.is_deleting = deletes is not None and deletes[row]
+            self.deleted = DELETED if output.is_deleting else 0
+            try:
+                self._prepare(output, values, NOT_DIRECT)
+            except EmitError as error:
+                refused.append((list(values), error))
+                continue
+            if stamps is not None:
+                at = 8 * (row if origins is None else origins[row])
+                time, self.late = raw.get_i64(micros, at), raw.get_i64(lateness, at)
+                self.partition = raw.get_i64(partitions, at)
+            self._send_apart(output, anchor, time)
+            self.emitted -= 1
+        (self.late, self.partition), self.deleted = before, was_deleted
+        return refused
 
     def now(self) -> float:
         return self._clock.wall()
@@ -187,6 +231,14 @@ class OutputCollector:
         tup._micros, tup._lateness = micros, late
         self.combined += 1
         self._first.take(tup)
+
+    def _gather(self, values: Any, micros: int) -> None:
+        assert self._gathering is not None
+        self._gathering.add(values, micros, self.late, self.partition, self.deleted != 0)
+
+    def _send_apart(self, output: Output, anchor: Anchor, micros: int) -> None:
+        """Sends a prepared tuple that is anchored to no other."""
+        self._send(output, anchor, micros)
 
     def _copy(self, value: Any, field: str) -> Any:
         """Copies a value just as sending it to another task would."""

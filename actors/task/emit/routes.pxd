@@ -72,7 +72,7 @@ cdef class Output:
     cdef readonly str name
     cdef readonly tuple fields, key
     cdef public bint is_deleting
-    cdef bint is_combined, may_be_unread
+    cdef bint is_combined, is_gathered, may_be_unread
     cdef readonly list routes
     cdef readonly Py_ssize_t time_index
     cdef readonly bint takes_blocks

@@ -7,7 +7,7 @@ from rainband.actors.wire.assignment import Assignment
 from rainband.actors.wire.payload import OpenBatch
 from rainband.topology.core import keyhash, pickling, raw, tuples
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, PARTIALS_LATE, Graph, Rule, Step
+from rainband.topology.core.graph import DEFAULT, ERRORS, Graph, Rule, Step
 from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
 
 from ..failures import show
@@ -210,10 +210,12 @@ class Output:
         self.fields = step.streams[name]
         self.key = step.tables[name].key if name in step.tables else None
         self.is_combined = step.combines and name == DEFAULT  # it feeds the fused steps
-        self.may_be_unread = self.is_combined or self.key is not None  # as is usual for these
+        self.is_gathered = bool(step.tails) and name == DEFAULT  # it feeds the tails
+        # It is usual for these that no other task reads them.
+        self.may_be_unread = self.is_combined or self.is_gathered or self.key is not None
         self.is_deleting = False  # the tuple that is being routed removes a row
         timed = step.timing is not None and step.timing.field in self.fields
-        timed = timed and name not in (ERRORS, PARTIALS, PARTIALS_LATE)
+        timed = timed and name != ERRORS and not name.startswith("__")
         self.time_index = self.fields.index(step.timing.field) if step.timing and timed else -1
 
     def wire(self, graph: Graph, task: int, batches: Mapping[int, OpenBatch]) -> None:
@@ -243,7 +245,7 @@ class Output:
         if source.rule is Rule.DIRECT:
             return Direct(input, targets)
         if source.custom is not None:
-            cls = tuple_type(self.fields, step.name, self.name, source.key)
+            cls = tuple_type(self.fields, *source.origin, source.key)
             return Custom(input, targets, pickling.loads(source.custom), cls)
         if source.rule in (Rule.ALL, Rule.GLOBAL) or (len(targets) == 1 and not source.chosen):
             return Route(input, targets)

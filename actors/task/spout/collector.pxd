@@ -7,6 +7,8 @@ from rainband.topology.core.tuples cimport Tuple
 from rainband.actors.wire cimport codec
 from ..attention cimport Attention
 from ..emit.collector cimport OutputCollector
+from ..emit.gathering cimport Gathering
+from ..time.partitions cimport EventTime
 from .ledger cimport Ledger, Tree
 from ..emit.routes cimport KeyCheck, Output
 from ..emit.anchors cimport Anchor
@@ -35,6 +37,13 @@ cdef class SpoutCollector(OutputCollector):
     cpdef int replay(self, Tree tree) except -1
     @cython.locals(micros=int64_t, late=int64_t, combined=bint, goes=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
+    @cython.locals(
+        output=Output, gathering=Gathering, times=EventTime, found=bytes, count=Py_ssize_t,
+        row=Py_ssize_t, tag=int64_t, micros=int64_t, late=int64_t, is_timed=bint
+    )
+    cpdef bint offer_batch(self, object batch, object partition) except -1
+    cdef inline int _heed(self) except -1
+    cdef int _send_apart(self, Output output, Anchor anchor, int64_t micros) except -1
     cdef int _combine_or_escape(self, int64_t micros, int64_t late) except -1
     cdef bint _is_refused(
         self, Output output, object values, int direct, object id, object partition, bint combined

@@ -81,6 +81,33 @@ class SpoutCollector(OutputCollector):
             for values, id in with_ids(rows, ids):
                 self._emit(output, values, NOT_DIRECT, id, partition)
 
+    def offer_batch(self, batch: Any, partition: Any) -> bool:
+        output, gathering, times = self._output(None), self._gathering, self.times
+        if gathering is None or output.first is not None or self._first is not None:
+            return False
+        if tuple(batch.schema.names) != output.fields:
+            raise EmitError(
+                f"the batch has the columns {batch.schema.names}, and the spout's fields are "
+                f"{list(output.fields)}."
+            )
+        timing = times.timing if times is not None and output.time_index >= 0 else None
+        found, count = self._event_times(batch, timing), len(batch)
+        if found is None or (timing and times is not None and not times.admits(found)):
+            return False
+        self._heed()
+        self._check_thread()
+        gathering.begin_batch()
+        tag = times.tag(partition) if self._tags and times is not None and count else 0
+        micros, late, is_timed = NO_TIME, 0, timing is not None
+        for row in range(count):
+            if is_timed and times is not None:
+                micros = raw.get_i64(found, 8 * row)
+                late = times.observe(partition, micros)
+            gathering.stamp(micros, late, tag)
+        self.emitted += count
+        gathering.end_batch(batch)
+        return True
+
     def emit_direct(
         self,
         task_id: int,
@@ -186,14 +213,12 @@ class SpoutCollector(OutputCollector):
         self.errors += 1
 
     def _emit(self, output: Output, values: Any, direct: int, id: Any, partition: Any) -> None:
-        if self._attention.asked or self.dropping or self.ledger.is_full():
-            self._check_thread()
-            self._attended = True
-            self._attend()
+        self._heed()
         micros = NO_TIME
+        if output.time_index >= 0 or output.is_gathered:
+            values = self._ordered(output, values)
         if output.time_index >= 0:
             assert self.times is not None
-            values = self._ordered(output, values)
             try:
                 micros = self.times.micros_of(raw.item(values, output.time_index))
             except ValueError as error:
@@ -210,9 +235,23 @@ class SpoutCollector(OutputCollector):
                 self.late = late = self.times.observe(partition, micros)
             if self._tags and self.times is not None:
                 self.partition = 0 if output is self._errors else self.times.tag(partition)
-            self._dispatch(output, direct, id, micros)
+            if output.is_gathered and output.first is None:
+                self.emitted += 1  # each of the tails' results has a tree of its own
+            else:
+                self._dispatch(output, direct, id, micros)
+            if output.is_gathered:
+                self._gather(values, micros)
             if combined:
                 self._combine_or_escape(micros, late)
+
+    def _heed(self) -> None:
+        if self._attention.asked or self.dropping or self.ledger.is_full():
+            self._check_thread()
+            self._attended = True
+            self._attend()
+
+    def _send_apart(self, output: Output, anchor: Anchor, micros: int) -> None:
+        self._dispatch(output, NOT_DIRECT, None, micros)
 
     def _completed(self, born: float) -> None:
         self._worker.meter.complete.observe(self._clock.now() - born)
@@ -256,8 +295,10 @@ class SpoutCollector(OutputCollector):
             self._capture(values)
             if self._key_check is not None and self._spare is not None:
                 self._key_check.check(self._spare)
-        if not combined or output.first is not None:
+        if output.first is not None or not (combined or output.is_gathered):
             self._prepare(output, values, direct)
+        else:
+            self._check_thread()
 
     def _emit_error(self, error: Exception, record: Any, id: Any) -> None:
         values = error_values(self._component, error, 1, record)

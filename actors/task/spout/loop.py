@@ -199,6 +199,8 @@ class SpoutExecutor(Executor[Spout]):
             why = Doing.HELD
         elif self._active:
             wait = min(wait, self._pull())
+        if self.tails and self._version:
+            self.tails.flush() if wait > 0 else self.tails.flush_if_old()
         self._measure()
         if self._unheard() or self._flow.phase is Flow.HALTING:
             wait = 0  # they came while the spout waited in emit
@@ -277,13 +279,17 @@ class SpoutExecutor(Executor[Spout]):
         """Calls `next_tuple` some times, and returns how long to wait before calling it again."""
         worker, start = self.worker, self.clock.now()
         worked, busy = worker.worked(), worker.meter.stopwatch.busy()
+        emitted = self.collector.emitted
         calls: int = self.call(
             self.collector.pull,
             self.component.next_tuple,
             self._burst,
             name="next_tuple",
         )
-        is_slow = worker.worked() - worked > (calls or 1) * SLOW_CALL
+        took = worker.worked() - worked
+        is_slow = took > (calls or 1) * SLOW_CALL
+        if self.collector.ran_dry or took > (self.collector.emitted - emitted) * SLOW_CALL:
+            self._flush_tails()
         if is_slow or self.collector.ran_dry:
             worker.transfer.rest()
         self._burst = 1 if is_slow else min(2 * self._burst, MAX_BURST, self.announcer.pacer.stride)
@@ -356,6 +362,7 @@ class SpoutExecutor(Executor[Spout]):
             return
         many = self.collector.emitted - self._followed >= self.announcer.pacer.stride
         if at_once or many or self.clock.now() >= self._next_watermark:
+            self._flush_tails()
             self._followed = self.collector.emitted
             self._next_watermark = self.clock.now() + WATERMARK_INTERVAL
             newcomers, times.newcomers = times.newcomers, []
@@ -381,8 +388,13 @@ class SpoutExecutor(Executor[Spout]):
 
     def _flush_partials(self) -> None:
         self._raise_escaped()
+        self._flush_tails()
         if self.pipeline:
             self.pipeline.bolt.flush()
+
+    def _flush_tails(self) -> None:
+        if self.tails:
+            self.tails.flush()
 
     def _may_announce(self) -> bool:
         return bool(self._version)

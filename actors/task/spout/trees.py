@@ -88,15 +88,18 @@ class TreeSpout(SpoutExecutor):
         due = at_once or self._progress.age() >= MARK_INTERVAL
         # Until the spout has heard of a failure, its positions may lie past that tuple.
         if due and not self._replays.failed_ids and self._reading.phase in _BEFORE_END:
+            self._flush_tails()
             self._progress.mark(self._pickled_positions(), self._version)
 
     def _offer_barrier(self, request: Checkpoint) -> float:
+        self._flush_tails()
         if self.collector.ledger.pending or self._unheard():
             return self._flush()
         self._send_barrier(request)
         return 0
 
     def _wind_down(self) -> float:
+        self._flush_tails()
         if self.collector.ledger.pending or self._unheard():
             return self._flush()
         if self._reading.phase in _BEFORE_END:

@@ -257,7 +257,7 @@ class ManagedState:
     def _keys_of(self, tup: Tuple) -> list[Any]:
         inputs = zip(self._spec.step.inputs, self._key_readers, strict=True)
         origin = tup._component, tup._stream, tup._input
-        return [read(tup) for i, read in inputs if (i.component, i.stream, i.key) == origin]
+        return [read(tup) for i, read in inputs if (*i.origin, i.key) == origin]
 
 
 def _same(one: Any, other: Any) -> bool:

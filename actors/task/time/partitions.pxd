@@ -28,6 +28,8 @@ cdef class EventTime:
 
     @cython.locals(count=int64_t, seconds=int64_t, part=int64_t, micros=int64_t)
     cdef int64_t _scaled(self, object value) except? -1
+    @cython.locals(at=Py_ssize_t, micros=int64_t)
+    cdef bint admits(self, bytes stamps) except -1
     cdef int64_t _converted(self, object value) except? -1
     @cython.locals(partition=Partition)
     cpdef int64_t tag(self, object key) except -1

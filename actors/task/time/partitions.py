@@ -79,6 +79,17 @@ class EventTime:
             self._check_ahead(value, micros)
         return micros
 
+    def admits(self, stamps: bytes) -> bool:
+        """Whether `micros_of` would take each of some times, which are 64-bit integers."""
+        try:
+            for at in range(0, len(stamps), 8):
+                micros = raw.get_i64(stamps, at)
+                if micros > self._limit:
+                    self._check_ahead(micros, micros)
+        except ValueError:
+            return False
+        return True
+
     def _check_ahead(self, value: Any, micros: int) -> None:
         allowed = self.timing.max_ahead
         latest = MAX_SECONDS if allowed is None else self._clock.wall() + allowed

@@ -131,8 +131,10 @@ class ParquetSpout(Spout):
         self._reader.close()
 
     def _emit_batch(self, batch: Any, partition: Any) -> dict[int, Exception]:
-        """Emits a `RecordBatch` of the fields as tuples. Returns the errors of rows left out."""
+        """Emits a `RecordBatch` of the fields. Returns the errors of rows left out."""
         failed: dict[int, Exception] = {}
+        if self.arrow_schema() is not None and self.offer_batch(batch, partition=partition):
+            return failed
         rows = zip(*self._columns.values(batch, failed), strict=True)
         sound = (row for index, row in enumerate(rows) if index not in failed)
         self.emit_many(sound if failed else rows, partition=partition)

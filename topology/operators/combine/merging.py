@@ -1,41 +1,60 @@
-"""The second half of an aggregate, which merges the partial results that `Partials` sends."""
+"""The second half of an aggregate, which merges the partial results that the first half sends."""
 
 import copy
 from collections.abc import Callable
 from operator import attrgetter
+from typing import TypeVar
 
 from rainband.topology.core.tuples import Tuple, slot_name
 
 from ..adders import Feed
-from ..base import LATE
+from ..base import LATE, Grouped
 from ..keys import key_reader
 from ..totals import Totals
-from .partials import Partials, Splittable
+
+WHOLE_ROWS = "rows"  # the key of the input whose tuples the first half has left as they were
+
+G = TypeVar("G", bound=Grouped)
 
 
-def second_half(whole: Splittable, partials: Partials) -> Splittable:
-    """Returns a copy of an aggregate that reads partial results instead of tuples.
+def partial_fields(whole: Grouped) -> tuple[str, ...]:
+    """Returns the fields of a partial result: the key, the pane and the accumulators."""
+    pane = "_" + max([*whole.keys, *whole.fold.outputs], key=len)  # a name that no field has
+    return (*whole.keys, pane, *whole.fold.outputs)
+
+
+def partial_form(whole: Grouped) -> str:
+    """Describes the partial results, so that saved ones resume only into the same aggregate."""
+    return repr([whole.layout["window"], *whole.layout["aggregates"]])
+
+
+def second_half(whole: G, *, takes_rows: bool = False) -> G:
+    """Returns a copy of an aggregate that reads partial results, and with `takes_rows` tuples too.
 
     Its state is laid out as the whole aggregate's, so the plan may change between runs.
     """
     half = copy.copy(whole)
-    half.make_merger = _Merger(half, partials).make_handler
+    half.make_merger = _Merger(half, takes_rows).make_handler
     return half
 
 
 class _Merger:
-    def __init__(self, whole: Splittable, partials: Partials) -> None:
-        self._whole = whole
-        self._key_of = key_reader(partials.keys, partials.keys)
-        rest = range(len(partials.keys), len(partials.fields))
+    def __init__(self, whole: Grouped, takes_rows: bool) -> None:
+        self._whole, self._takes_rows = whole, takes_rows
+        self._key_of = key_reader(whole.keys, whole.keys)
+        rest = range(len(whole.keys), len(partial_fields(whole)))
         self._rest = attrgetter(*[slot_name(index) for index in rest])
 
-    def make_handler(self) -> Callable[[Tuple], None]:
+    def make_handler(self) -> Callable[[Tuple], object]:
         whole, keys = self._whole, len(self._whole.keys)
-        if not isinstance(whole, Totals) or whole.every or not whole.fold.numeric:
-            return self._merge
-        state, merger = whole.state, whole.fold.merger(keys + 1)
-        return Feed(state, self._key_of, 0 if keys == 1 else -1, None, merger, self._merge).process
+        merge: Callable[[Tuple], object] = self._merge
+        if type(whole) is Totals and not whole.every and whole.fold.numeric:
+            merger, field = whole.fold.merger(keys + 1), 0 if keys == 1 else -1
+            merge = Feed(whole.state, self._key_of, field, None, merger, self._merge).process
+        if not self._takes_rows:
+            return merge
+        add = whole.make_row_handler()
+        return lambda tup: merge(tup) if tup._input is None else add(tup)
 
     def _merge(self, tup: Tuple) -> None:
         if tup._input == LATE:

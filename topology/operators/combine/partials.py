@@ -15,6 +15,7 @@ from ..folds import Accumulators, key_values
 from ..totals import Totals
 from ..windows.grid import GridWindows
 from .counting import Counting, Tallies
+from .merging import partial_fields
 
 MAX_PARTIALS = 100_000
 
@@ -32,8 +33,7 @@ class Partials(Bolt):
         self.name, self.keys, self._fold, self._key_of = name, whole.keys, whole.fold, whole.key_of
         self._grid = whole.grid if isinstance(whole, GridWindows) else None
         self.keeps_values = not self._fold.numeric
-        pane = "_" + max([*self.keys, *self._fold.outputs], key=len)  # a name that no field has
-        self.fields = (*self.keys, pane, *self._fold.outputs)
+        self.fields = partial_fields(whole)
         self.outputs = {DEFAULT: self.fields, LATE: whole.fields}
 
     def open(self) -> None:

@@ -35,6 +35,7 @@ cdef class Frames:
     cdef Py_ssize_t _width
     cdef bint _timed
     cdef public int64_t watermark
+    cdef public bint has_peers
 
     @cython.locals(kept=list, held=dict)
     cpdef process(self, Tuple tup)

@@ -70,6 +70,7 @@ class Frames:
         self._held: Schedule = bolt.held
         self.expiry: Schedule = bolt.make_schedule()  # has each key whose frame has a tuple, once
         self.watermark = NO_TIME
+        self.has_peers = False  # whether the tuples of one moment are in each other's frames
 
     def process(self, tup: Tuple) -> None:
         if self._timed and (
@@ -93,12 +94,12 @@ class Frames:
         """Emits the tuples that the watermark has passed."""
         while due := self._held.due(self.watermark):
             # As in SQL's RANGE, the tuples of one moment all count for each other.
-            while self._rows < 0 and (rest := self._held.due(due[-1][0] + 1)):
+            while self.has_peers and (rest := self._held.due(due[-1][0] + 1)):
                 due += rest
             start = 0
             while start < len(due):
                 end = start + 1
-                while self._rows < 0 and end < len(due) and due[end][0] == due[start][0]:
+                while self.has_peers and end < len(due) and due[end][0] == due[start][0]:
                     end += 1
                 for index in range(start, end):
                     item = due[index]

@@ -1,5 +1,6 @@
 """`rolling`: each tuple with aggregates of it and the tuples before it."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,13 +32,14 @@ class Rolling(Holding):
         fields: Sequence[str],
         keys: Sequence[str],
         aggregates: Mapping[str, Aggregate],
-        rows: int | None,
+        rows: float | None,
         within: int | None,
         timed: bool,
     ) -> None:
         self._fold = Accumulators(fields, aggregates)
         layout = {"kind": "rolling()", "keys": tuple(keys), "frame": (rows, within), "timed": timed}
         super().__init__(fields, timed, layout | self._fold.layout | {"bags": kinds_of(aggregates)})
+        self._has_peers, rows = rows is None, None if rows in (None, math.inf) else int(rows or 0)
         self._keys, self._aggregates, self._rows, self._within = keys, aggregates, rows, within
         self._slides = rows is not None or within is not None
         self.outputs = {DEFAULT: check_unique([*fields, *aggregates]), LATE: fields}
@@ -53,7 +55,7 @@ class Rolling(Holding):
         bounds = [-1 if bound is None else bound for bound in (self._rows, self._within)]
         key = key_reader(self.fields, self._keys)
         self._frames = Frames(self, key, bags, self._fold, bounds[0], bounds[1], self._begin)
-        self._frames.watermark = self.watermark
+        self._frames.watermark, self._frames.has_peers = self.watermark, self._has_peers
         for key, kept in self.state.items() if self._within is not None else ():
             if kept[FRAME]:
                 self._frames.expiry.add(self._expires(kept), key)

@@ -23,7 +23,7 @@ def bags_for(fields: Sequence[str], aggregates: Mapping[str, Aggregate]) -> Bags
     columns = []
     for one in aggregates.values():
         bag = Conditional(_bag(one)) if one._condition else _bag(one)
-        plain = len(one.fields) == 1 and not isinstance(one, agg.First)
+        plain = len(one.fields) == 1 and not isinstance(one, agg.First | agg.Lag)
         counts_rows = type(one) is agg.Count and not one.fields
         read = None if counts_rows else one._reader(slots(fields, one.fields))
         field = fields.index(one.fields[0]) if plain else -1

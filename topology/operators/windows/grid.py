@@ -39,7 +39,7 @@ class GridWindows(Grouped):
 
     def open(self) -> None:
         super().open()
-        self._feed = None if self.make_merger else self.fast_path(self.grid, self.state)
+        self._feed = self.fast_path(self.grid, self.state)
         self._indexes = PaneIndexes(self.grid.pane, self.merged, self.make_cache())
         self._emitted = NO_TIME  # the end of the latest window that was emitted
         self.on_watermark(self.current_watermark())
@@ -60,9 +60,10 @@ class GridWindows(Grouped):
         for end in ends:
             self.cancel_timer(key, name=str(end))
 
-    def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        if self.make_merger:
-            return self.make_merger()
+    def merged_panes(self) -> tuple[int, int, bool] | None:
+        return self.grid.panes() if self.timed else (0, 0, False)
+
+    def make_row_handler(self) -> Callable[[Tuple], object]:
         return self._feed.process if self._feed else self.process
 
     def on_watermark(self, time: float) -> None:
@@ -85,7 +86,9 @@ class GridWindows(Grouped):
             self._begin(key, pane, self.fold.add(self.fold.start(), tup))
         return None
 
-    def merge(self, key: Any, pane: int, partial: Sequence[Any]) -> None:
+    def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
+        if not self.timed:
+            pane = self.grid.pane_of(max(round(self.now() * 1e6), self._emitted))
         panes = self.state.get(key)
         if panes is not None and pane in panes:
             panes[pane] = self.fold.merge(panes[pane], partial)

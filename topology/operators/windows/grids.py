@@ -35,6 +35,10 @@ class Grid:
     def pane_of(self, micros: int) -> int:
         return pane_of(micros, self.pane, self.offset)
 
+    def panes(self) -> tuple[int, int, bool] | None:
+        """Returns what `Grouped.merged_panes` does, if the panes are all of one width."""
+        return (self.pane, self.offset, False) if self.pane > 0 else None
+
     def ends(self, pane: int) -> Sequence[int]:
         """Returns the end of each window that covers a pane."""
         first = self.closed(pane) + self.every

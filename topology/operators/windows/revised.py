@@ -59,7 +59,20 @@ class RevisedWindows(Revising):
         stores = [{at: converter(acc) for at, acc in store.items()} for store in kept[:TOUCHED]]
         return stores + kept[TOUCHED:]
 
-    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+    def merged_panes(self) -> tuple[int, int, bool] | None:
+        return None if self.is_table or not self.timed else self.grid.panes()
+
+    def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
+        kept = self.state.get(key) or [{}, {}, set(), END_OF_TIME, END_OF_TIME]
+        if (acc := kept[PANES].get(pane)) is not None:
+            acc[:] = self.fold.merge(acc, partial)  # in place, since `_quick` may have it
+        elif ends := self.grid.ends(pane):
+            check_range(self.grid.start_of(ends[0]), ends[-1])
+            self.state[key] = kept
+            self._begin(key, kept, ends, ends[-1])
+            self._indexes.add(key, kept[PANES], pane, list(partial))
+
+    def make_row_handler(self) -> Callable[[Tuple], object]:
         return self._feed.process if self._feed else self.process
 
     def on_watermark(self, time: float) -> None:

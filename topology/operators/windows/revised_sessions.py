@@ -49,13 +49,23 @@ class RevisedSessions(Revising):
         end, horizon = start + self._gap, self.horizon(tup, start)
         if end <= horizon or (self.lateness is None and start < horizon):
             return self.turn_away(tup)
+        return self._extend(self.key_of(tup), start, end, self.fold.add, tup)
+
+    def merged_panes(self) -> tuple[int, int, bool] | None:
+        """The tuples of a pane as wide as the gap are all in one session."""
+        return (self._gap, 0, True) if self.timed else None
+
+    def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
+        self._extend(key, pane[0], pane[1] + self._gap, self.fold.merge, partial)
+
+    def _extend(self, key: Any, start: int, end: int, add: Any, added: Any) -> None:
+        """Joins the sessions that overlap a span, and adds a tuple or a partial result to them."""
         check_range(start, end + self.tolerates)
-        key = self.key_of(tup)
         kept = self.state.get(key) or [[], END_OF_TIME]
         sessions = kept[0]
         low, high = bisect_right(sessions, start, key=_end), bisect_left(sessions, end, key=_start)
         met = sessions[low:high]
-        acc = self.fold.add(self.merged([one[ACC] for one in met]), tup)
+        acc = add(self.merged([one[ACC] for one in met]), added)
         if met:
             start, end = min(start, met[0][START]), max(end, met[-1][END])
         sessions[low:high] = [[start, end, acc, [sent for one in met for sent in one[SENT]], True]]
@@ -63,7 +73,7 @@ class RevisedSessions(Revising):
         if end + self._waits < kept[1]:
             kept[1] = end + self._waits
             self.wake(key, kept[1])
-        return self.arm_early(key)
+        self.arm_early(key)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         if name == EARLY:

@@ -5,6 +5,7 @@ from rainband.topology.core cimport raw
 
 cdef int ANY, STR, INT, FLOAT, DECIMAL, DATE, DATETIME, BOOL, OTHER
 cdef int ZERO, NINE, MINUS, PLUS, COLON, POINT
+cdef int64_t FIRST_MILLIS
 cdef object _date, _datetime
 
 @cython.final
@@ -16,6 +17,7 @@ cdef class CellReader:
     cdef frozenset _nulls
     cdef Py_ssize_t _longest_null
 
+    @cython.locals(millis=int64_t)
     cpdef object read(self, object cell)
     @cython.locals(code=int)
     cdef object read_text(self, str text, Py_ssize_t start, Py_ssize_t end)

@@ -23,6 +23,7 @@ _CODES: dict[Any, int] = {
     bool: BOOL,
 }
 ZERO, NINE, MINUS, PLUS, COLON, POINT = 48, 57, 45, 43, 58, 46
+FIRST_MILLIS = 10**12  # the epoch's milliseconds have had 13 digits since 2001
 _date, _datetime = date.fromisoformat, datetime.fromisoformat
 
 
@@ -57,6 +58,10 @@ class CellReader:
             return self.read_text(cell, 0, len(cell))
         if self._code == INT and type(cell) is int:
             return cell
+        if self._code == DATETIME and type(cell) is int and raw.fits_i64(cell):
+            millis = cell
+            if FIRST_MILLIS <= millis < 10 * FIRST_MILLIS:  # no date in digits alone has 13 of them
+                return raw.new_time(1000 * millis, 2)
         if self._code == FLOAT and type(cell) is float:
             return cell
         if self._code == FLOAT and type(cell) is int and raw.fits_i64(cell):

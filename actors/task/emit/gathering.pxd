@@ -1,0 +1,21 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.topology.core cimport raw, tuples
+
+cdef int64_t MAX_BYTES, NO_TIME
+
+@cython.final
+cdef class Gathering:
+    cdef list _indexes, _columns, _batches, _deleted
+    cdef object _on_full
+    cdef bytearray _micros, _lateness, _partitions
+    cdef Py_ssize_t _limit, _room
+    cdef int64_t _bytes
+    cdef readonly Py_ssize_t size
+
+    @cython.locals(place=Py_ssize_t, column=list)
+    cdef int add(
+        self, object values, int64_t micros, int64_t late, int64_t partition, bint deleted
+    ) except -1
+    cdef int stamp(self, int64_t micros, int64_t late, int64_t partition) except -1

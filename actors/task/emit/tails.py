@@ -1,0 +1,151 @@
+"""Runs a step's tails: the column steps that follow its component in its own tasks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rainband.actors.protocol.messages import TaskSpec
+from rainband.actors.protocol.reports import Counts
+from rainband.actors.wire.transport import Clock
+from rainband.topology.components.base import attach
+from rainband.topology.components.columnar import Columnar, Stamps, Tail
+from rainband.topology.components.context import Task
+from rainband.topology.core.errors import RECORD_ERRORS, as_exception, blame
+from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, tail_stream
+from rainband.topology.core.metrics import Metrics
+
+from ..failures import Escaped, error_values
+from .collector import OutputCollector
+from .gathering import MAX_ROWS, Gathering
+
+MAX_AGE = 0.05  # how long a row waits for others while the component is busy
+
+_Lists = list[list[Any]]
+
+
+class Tails:
+    """The task must `flush` before it sends any marker, saves any position or goes idle.
+
+    `watermark` returns the last one that the task has announced.
+    """
+
+    def __init__(
+        self,
+        tails: Sequence[Tail],
+        spec: TaskSpec,
+        collector: OutputCollector,
+        clock: Clock,
+        watermark: Callable[[], int],
+    ) -> None:
+        self._collector, self._clock, self._watermark = collector, clock, watermark
+        self._runs = {tail.name: _TailRun(tail, collector) for tail in tails}
+        self._roots = [run for run in self._runs.values() if run.tail.parent is None]
+        for run in self._runs.values():
+            if run.tail.parent:
+                self._runs[run.tail.parent].followers.append(run)
+        fields = spec.step.streams[DEFAULT]
+        wanted = {name for run in self._roots for name in run.tail.bolt.reads}
+        # A dead letter has the whole record.
+        is_whole = any(run.has_error_subscriber() for run in self._roots)
+        self._fields = [name for name in fields if is_whole or name in wanted]
+        limit = min(MAX_ROWS, spec.graph.settings.max_pending) if spec.graph.trees else MAX_ROWS
+        self._gathering = Gathering(list(map(fields.index, self._fields)), limit, self.flush)
+        self._flushed = clock.now()
+        self._escaped: Escaped | None = None  # kept, in case the component catches even that
+
+    def open(self, task: Task, metrics: Metrics) -> None:
+        for run in self._runs.values():
+            attach(run.tail.bolt, task, run, metrics)  # type: ignore[arg-type]
+            run.tail.bolt.open()
+        self._collector.gather(self._gathering, self._roots[0].tail.bolt.event_times)
+
+    def tap(self, taps_of: Callable[[str, str], list[Any]]) -> None:
+        for name, run in self._runs.items():
+            run.taps = taps_of(name, DEFAULT)
+            self._collector.outputs[tail_stream(name)].tap(run.taps)
+
+    def counts(self) -> dict[str, Counts]:
+        """Any thread may ask."""
+        return {
+            name: Counts(run.emitted, run.executed, run.executed, errors=run.errors)
+            for name, run in self._runs.items()
+        }
+
+    def flush_if_old(self) -> None:
+        if self._clock.now() - self._flushed >= MAX_AGE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._escaped:
+            raise self._escaped
+        if size := self._gathering.size:
+            try:
+                self._run(size)
+            except RECORD_ERRORS as error:
+                self._escaped = Escaped(as_exception(error))
+                raise self._escaped from None
+        self._flushed = self._clock.now()
+
+    def _run(self, size: int) -> None:
+        lists, batches, stamps, deleted = self._gathering.take()
+        deletes = [False] * size if deleted else None
+        for row in deleted if deletes else ():
+            deletes[row] = True  # type: ignore[index]
+        for run in self._roots:
+            bolt, columns = run.tail.bolt, dict(zip(self._fields, lists, strict=True))
+            rows = bolt.joined(batches) if batches else bolt.columnar(columns, size, deletes)
+            run.take(rows, stamps, self._watermark())
+
+
+class _TailRun:
+    """One tail in its task. It is also that bolt's output collector."""
+
+    def __init__(self, tail: Tail, collector: OutputCollector) -> None:
+        self.tail, self._collector = tail, collector
+        self.followers: list[_TailRun] = []
+        self.taps: list[Any] = []
+        self.executed = self.emitted = self.errors = 0
+        self.now = collector.now
+
+    def has_error_subscriber(self) -> bool:
+        return self._is_read(ERRORS)
+
+    def take(self, rows: Columnar, stamps: Stamps, floor: int) -> None:
+        bolt, combination = self.tail.bolt, None if self.taps else self.tail.combination
+        sends = bool(self.taps) or self._is_read(DEFAULT)
+
+        def finish(done: Columnar) -> tuple[Columnar, _Lists | None, Columnar | None, _Lists]:
+            """Does all that a row can make fail, and sends nothing."""
+            partials, rest = None, done if sends else None
+            if combination:
+                partials, rest = bolt.combine(done, combination, stamps, floor)
+            return done, partials, rest, rest.lists() if rest else []
+
+        self.executed += rows.size
+        for done, partials, rest, lists in bolt.compute(rows, finish):
+            self.emitted += done.size
+            if partials:
+                self._send(PARTIALS, partials, None, None)
+            if rest:
+                self._send(DEFAULT, lists, rest, stamps if rest.is_traced else None)
+            for follower in self.followers:
+                follower.take(done, stamps, floor)
+
+    def reject(self, record: Any, error: Exception) -> None:
+        if not self.has_error_subscriber():
+            blame(error, self.tail.name, record)
+            raise error
+        values = error_values(self.tail.name, error, 1, record)
+        self._collector.note_error(values)
+        self._send(ERRORS, [[value] for value in self._collector.sendable(values)], None, None)
+        self.errors += 1
+
+    def _is_read(self, stream: str) -> bool:
+        return bool(self._collector.outputs[tail_stream(self.tail.name, stream)].routes)
+
+    def _send(
+        self, stream: str, lists: _Lists, rows: Columnar | None, stamps: Stamps | None
+    ) -> None:
+        output = self._collector.outputs[tail_stream(self.tail.name, stream)]
+        origins, deletes = (rows.origins(), rows.deletes()) if rows else (None, None)
+        for values, error in self._collector.send_columns(output, lists, origins, deletes, stamps):
+            self.reject(dict(zip(output.fields, values, strict=True)), error)
