@@ -50,13 +50,13 @@ def cast(column: Any, target: Any) -> Any:
 
 
 def failures(column: Any, convert: Callable[[Any], object]) -> dict[int, Exception]:
-    """Finds the rows of a column or a batch for which `convert` raises, by halving it."""
+    """Finds the rows of a column or a list for which `convert` raises, by halving it."""
     found: dict[int, Exception] = {}
     ranges = [(0, len(column))]
     while ranges:
         start, count = ranges.pop()
         try:
-            convert(column.slice(start, count))
+            convert(column[start : start + count])
         except VALUE_ERRORS as error:
             if count == 1:
                 found[start] = error

@@ -5,6 +5,7 @@ import typing
 from collections import abc
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -65,6 +66,7 @@ def widened(kind: Any) -> Any:
     return kind if family is None or kind == pa.uint64() else _SCALARS[family]
 
 
+@lru_cache(maxsize=4096)
 def family_of(kind: Any) -> type | None:
     """Returns the Python type of an Arrow type's values. A struct's counts as `tuple`."""
     is_ = pa.types

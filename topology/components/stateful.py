@@ -195,6 +195,16 @@ class Sink(Bolt):
         for token in tokens:
             self.commit(token)
 
+    def holds_output(self) -> bool:
+        """Returns whether the sink keeps committed output back, as to make larger files.
+
+        While it does, `prepare` and `commit` run about once a second even if no tuple comes.
+        """
+        return False
+
+    def wrap_up(self) -> None:
+        """Runs before the last `prepare` of a run that ends or drains. No tuple comes after it."""
+
     def ask_for_checkpoint(self) -> None:
         """Has the next checkpoint begin as soon as it can, for a sink that is holding much."""
         self._output_collector.ask_for_checkpoint()

@@ -23,7 +23,7 @@ _CALLBACKS: dict[type, tuple[str, ...]] = {
     Spout: ("next_tuple", "open", "close", "ack", "fail", "activate", "deactivate", "seek"),
     Bolt: ("process", "open", "close", "on_tick", "on_watermark", "flush", "finish"),
     StatefulBolt: ("on_timer",),
-    Sink: ("prepare", "commit", "recover"),
+    Sink: ("prepare", "commit", "recover", "holds_output", "wrap_up"),
     BatchBolt: ("process_batch",),
 }
 _SETTINGS = {

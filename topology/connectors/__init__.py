@@ -6,6 +6,9 @@ from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import KafkaSink, KafkaSpout
+from .lakes.delta_sink import DeltaSink
+from .lakes.iceberg_sink import IcebergSink
+from .lakes.parquet_sink import ParquetSink
 from .lakes.parquet_spout import ParquetSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
@@ -15,10 +18,13 @@ __all__ = [
     "ChainSpout",
     "CsvSink",
     "CsvSpout",
+    "DeltaSink",
+    "IcebergSink",
     "JsonLinesSink",
     "JsonLinesSpout",
     "KafkaSink",
     "KafkaSpout",
+    "ParquetSink",
     "ParquetSpout",
     "PrintSink",
     "RedisStreamSink",

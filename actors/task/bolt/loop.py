@@ -365,6 +365,8 @@ class BoltExecutor(Executor[Bolt]):
             self._finished = True
             if self.state:
                 self.state.timers.clear()
+        if isinstance(self.component, Sink):
+            self.call(self.component.wrap_up)
         self._ended = self._task.is_over = True
         self._write_out()
         self.announcer.end(finish, self.collector.emitted)

@@ -1,5 +1,6 @@
 """Calls a `Sink`'s `prepare` and `commit`, and keeps the tokens in between."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from rainband.topology.components.stateful import Sink
 from ..parts.snapshots import Snapshots
 
 MAX_WAIT = 0.1  # without checkpoints, how long a busy sink goes between commits
+IDLE_WAIT = 1.0  # and an idle one that holds output back
 
 
 class Commits:
@@ -43,6 +45,11 @@ class Commits:
 
     def is_overdue(self) -> bool:
         return self._clock.now() - self._last_at >= MAX_WAIT
+
+    def until_owed(self) -> float:
+        """Returns how soon a sink that has had no tuple must commit, without checkpoints."""
+        holds = self._sink.holds_output()
+        return max(self._last_at + IDLE_WAIT - self._clock.now(), 0) if holds else math.inf
 
     def write_now(self) -> None:
         """Prepares and commits at once, in a topology without checkpoints."""

@@ -4,6 +4,8 @@ A fault closes no component here, so a sink cannot wait for a checkpoint. It pre
 whenever it is idle, or has been busy for a moment, and only then acks its tuples.
 """
 
+import math
+
 from rainband.actors.protocol.messages import Ending
 from rainband.actors.wire.frames import Barrier
 
@@ -19,8 +21,11 @@ class TreeBolt(BoltExecutor):
         if self._commits:
             self.collector.acker.withheld = []
 
+    def until_due(self) -> float:
+        return min(super().until_due(), self._commits.until_owed() if self._commits else math.inf)
+
     def _write_out(self) -> bool:
-        if not self._commits or self._written == self._calls():
+        if not self._commits or (self._written == self._calls() and self._commits.until_owed()):
             return False
         self._flush()
         self._commits.write_now()

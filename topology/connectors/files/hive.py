@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
+MAX_NAME = 255  # bytes, on most disks
 
 _UNSAFE = re.compile(r"""[\x00-\x20\x7f"#%'*+/:<=>?\\{|}\[\]^]|^\.""")
 

@@ -16,7 +16,7 @@ from rainband.topology.core.storage_errors import http_status, is_passing
 
 from ..common.extras import require
 from ..common.outages import Unreachable
-from ..common.urls import is_http, scrubbed, shown
+from ..common.urls import is_http, is_url, scrubbed, shown
 
 Options = Mapping[str, Any] | None
 Info = Mapping[str, Any]
@@ -53,10 +53,15 @@ def outages(url: str) -> Iterator[None]:
     except Exception as error:  # each store raises its own types
         if not is_passing(error):
             raise
-        kind = fsspec.get_filesystem_class(url.partition("://")[0].partition("::")[0])
-        if not kind.async_impl:  # such as FTP's, which has one connection and never renews it
-            kind.clear_instance_cache()
+        drop_connection(url)
         raise Unreachable(cause(error, [url])) from None
+
+
+def drop_connection(url: str) -> None:
+    """Forgets a file system such as FTP's, which has one connection and never renews it."""
+    scheme = url.partition("://")[0].partition("::")[0] if is_url(url) else "file"
+    if not (kind := fsspec.get_filesystem_class(scheme)).async_impl:
+        kind.clear_instance_cache()
 
 
 def info(system: Any, path: str) -> Info | None:
@@ -70,6 +75,21 @@ def info(system: Any, path: str) -> Info | None:
             raise real from None
         return None
     return found
+
+
+def remove(system: Any, path: str) -> None:
+    """Removes a file, if it exists."""
+    try:
+        system.rm_file(path)
+    except Exception as error:  # each store has its own error for a missing file
+        if is_passing(error) or info(system, path) is not None:
+            raise
+
+
+def children(system: Any, folder: str) -> list[tuple[str, Info]]:
+    """Returns the files and folders directly in a folder, which need not exist."""
+    system.invalidate_cache()
+    return list(_children(system, folder, deep=False))
 
 
 def matches(system: Any, pattern: str) -> dict[str, Info]:

@@ -26,6 +26,12 @@ IfExists = Literal["refuse", "replace", "append"]
 _BUFFER = 2**18
 
 
+def check_if_exists(value: IfExists) -> IfExists:
+    if value not in ("refuse", "replace", "append"):
+        raise TopologyError(f"if_exists must be 'refuse', 'replace' or 'append', not {value!r}.")
+    return value
+
+
 class FileSink(Sink):
     """Stages lines in a hidden file, and publishes them at a commit. A subclass formats them."""
 
@@ -39,15 +45,11 @@ class FileSink(Sink):
         connect_timeout: Duration = 10,
     ) -> None:
         self._path = resolve(path)
-        self._if_exists, self._options = if_exists, storage_options
+        self._if_exists, self._options = check_if_exists(if_exists), storage_options
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
         self.on_driver_node: bool = not is_url(self._path) and not shared
         folder, _, name = self._path.rpartition("/")
         example = f"{shown(self._path).rstrip('/')}/{PART}.txt"
-        if if_exists not in ("refuse", "replace", "append"):
-            raise TopologyError(
-                f"if_exists must be 'refuse', 'replace' or 'append', not {if_exists!r}."
-            )
         if PART in folder:
             raise TopologyError(f"{PART} must be in the file's name, not in its folder's.")
         if os.fspath(path).endswith("/") or os.path.isdir(self._path):

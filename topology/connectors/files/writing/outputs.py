@@ -95,11 +95,7 @@ class FileOutput:
             os.remove(path)
 
     def _sync_folder(self) -> None:
-        folder = os.open(self._folder or "/", os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(self._folder or "/")
 
 
 class Parts(FileOutput):
@@ -126,3 +122,11 @@ class Parts(FileOutput):
 def sync(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
+
+
+def sync_folder(path: str) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

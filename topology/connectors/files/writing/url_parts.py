@@ -9,7 +9,7 @@ from typing import IO, Any, TypeVar
 from rainband.topology.connectors.common.outages import Outage, Unreachable
 from rainband.topology.core.storage_errors import is_passing
 
-from ..remote import Options, cause, filesystem, info
+from ..remote import Options, cause, filesystem, info, remove
 from .outputs import Parts
 
 T = TypeVar("T")
@@ -79,14 +79,7 @@ class UrlParts(Parts):
         return [name for path in near if (name := path.rpartition("/")[2]).startswith(start)]
 
     def _remove(self, path: str) -> None:
-        def remove() -> None:
-            try:
-                self._system.rm_file(path)
-            except Exception as error:  # each store has its own error for a missing file
-                if is_passing(error) or info(self._system, path) is not None:
-                    raise
-
-        self._persist(remove)
+        self._persist(lambda: remove(self._system, path))
 
     def _upload(self, source: IO[bytes], path: str) -> None:
         source.seek(0)

@@ -107,7 +107,7 @@ class Reader:
             self._look_at = began
             patterns = self._locations.patterns
             try:
-                with outages(next(filter(is_url, patterns), "file://")):
+                with outages(next(filter(is_url, patterns), patterns[0])):
                     present = self._followed.update(self._files())
             except Unreachable:
                 self._mark(_AWAY, "behind")

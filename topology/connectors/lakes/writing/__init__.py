@@ -1,0 +1,1 @@
+"""How the lake sinks stage rows, and write them as large files."""
