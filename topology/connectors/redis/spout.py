@@ -72,6 +72,7 @@ class RedisStreamSpout(Spout):
         self._entries: deque[tuple[str, bytes, list[bytes]]] = deque()
         # For each stream not yet read, how many entries had been added at the start.
         self._added_at_start: dict[str, int] = {}
+        self._added: dict[str, int] = {}  # how many entries each stream had had when last seen
         self._begun = False
         self._client = Client(self._url)
         self._outage = Outage(self, self._client.name, self._connect_timeout)
@@ -97,6 +98,14 @@ class RedisStreamSpout(Spout):
                 self._cursors[stream] = saved
                 self._added_at_start.pop(stream, None)
 
+    def backlog(self) -> int:
+        unread = (
+            added - self._cursors[stream].passed
+            for stream, added in self._added.items()
+            if not self._cursors[stream].has_ended()
+        )
+        return sum(max(count, 0) for count in unread)
+
     def next_tuple(self) -> None:
         if not self._begun:
             self._begin()
@@ -120,7 +129,7 @@ class RedisStreamSpout(Spout):
             else:
                 cursor = StreamCursor.at_start(stream_info, until)
                 self._added_at_start[stream] = stream_info.added
-            self._cursors[stream] = cursor
+            self._cursors[stream], self._added[stream] = cursor, stream_info.added
 
     def _begin(self) -> None:
         self._locate()
@@ -174,6 +183,8 @@ class RedisStreamSpout(Spout):
         if isinstance(entries, Exception):
             raise self._client.explain(entries, stream)
         cursor = self._cursors[stream]
+        if self._follow or stream not in self._added:
+            self._added[stream] = stream_info.added
         if stream in self._added_at_start:  # a capped stream may have been trimmed since `open`
             cursor.passed = min(stream_info.removed, self._added_at_start.pop(stream))
             cursor.deleted = stream_info.deleted
