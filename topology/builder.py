@@ -12,7 +12,7 @@ from .components import validation
 from .components.base import Bolt, Component, Spout, overrides
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
-from .core import checks
+from .core import checks, extras
 from .core.errors import TopologyError
 from .core.graph import (
     DEFAULT,
@@ -30,6 +30,7 @@ from .core.graph import (
 )
 from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
+from .fluent.adding import with_needs
 from .fluent.facts import in_common
 from .plan import describing, drpc, planner, program, routing, tables
 from .plan.program import StepSource
@@ -261,6 +262,54 @@ class Topology:
             ),
         )
 
+    def sql(
+        self,
+        query: str,
+        /,
+        *,
+        name: str | None = None,
+        tasks: Tasks | None = None,
+        functions: Iterable[Callable[..., Any]] = (),
+        state_memory: int | None = None,
+        **streams: Stream,
+    ) -> Stream:
+        """Adds the steps of a SQL query. Returns its result, which is a `Table` if rows can change.
+
+        It needs the `sql` extra. The result's `errors` has the dead letters of all its steps.
+
+        Args:
+            query: one SELECT.
+            name: the query's name, by which a later run finds its state. By default "sql".
+            tasks: how many tasks run each step that has a key, or the query if it has no state.
+                By default, as many as run the step before.
+            functions: Python functions that the query calls. Each has type annotations.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **streams: the query's tables, by the names that it has for them.
+
+        Examples:
+            >>> from rainband.actors import simulate
+            >>> from rainband.topology import ListSpout
+            >>> topology = Topology("example")
+            >>> rows = [["a", 1], ["b", 5], ["a", 2]]
+            >>> sales = topology.spout("sales", ListSpout(rows, fields=["shop", "amount"]))
+            >>> query = "SELECT shop, sum(amount) AS total FROM sales GROUP BY shop"
+            >>> totals = topology.sql(query, sales=sales)
+            >>> simulate(topology, collect=[totals]).table(totals)
+            [Tuple(shop='a', total=3), Tuple(shop='b', total=5)]
+        """
+        for library in "datafusion", "sqlglot":
+            extras.require(library, "sql", "sql()")
+        from .sql.query import Query
+
+        for table, stream in streams.items():
+            if not isinstance(stream, Stream):
+                raise TopologyError(f"sql() takes a stream for its table {table}=, not {stream!r}.")
+            self._subscription("sql()", stream)
+        added: Stream = with_needs(
+            {}, state_memory, Query(query, streams, functions).add, name, tasks
+        )
+        return added
+
     def remove(self, step: str | Stream) -> list[str]:
         """Takes a step out, with all the steps after it. Returns their names.
 
@@ -325,6 +374,10 @@ class Topology:
         """Notes the steps that were added for another, and whether the user named that one."""
         self._helpers[name] = helpers
         self._steps[name] = replace(self._steps[name], named=named)
+
+    def _note(self, name: str, text: str) -> None:
+        """Notes which part of a query a step does."""
+        self._steps[name] = replace(self._steps[name], notes={name: text} if text else {})
 
     def _provide(self, name: str, demand: Demand, state_memory: int | None) -> None:
         """Gives a fluent step what it needs. Its helpers share its `state_memory`."""

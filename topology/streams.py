@@ -20,7 +20,7 @@ from .core.pickling import ship
 from .core.sizing import Needs, Tasks
 from .core.times import Duration, TimeUnit
 from .core.tuples import Tuple
-from .fluent import adding, facts, keyed, stateless, windows
+from .fluent import adding, batches, facts, keyed, stateless, windows
 from .fluent import joins as joining
 from .fluent.windows import WindowKind
 from .operators import joins, stages
@@ -146,7 +146,7 @@ class Groupable:
         n: int,
         *,
         by: str | Sequence[str],
-        ascending: bool = False,
+        ascending: bool | Sequence[bool] = False,
         name: str | None = None,
         tasks: Tasks | None = None,
         state_memory: int | None = None,
@@ -160,7 +160,8 @@ class Groupable:
         Args:
             n: how many rows of each group to keep.
             by: the field or fields to order by.
-            ascending: whether the least comes first. By default, the greatest does.
+            ascending: whether the least comes first. By default, the greatest does. A list has a
+                flag for each field of `by`.
             name: the step's name, by which a later run finds its state.
             tasks: how many tasks run the step. By default, as many as run the step before.
             state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
@@ -392,6 +393,39 @@ class Stream(Groupable):
             Stream,
             adding.with_needs(needs, None, stateless.flat_map, self, fn, outputs, name, tasks),
         )
+
+    def map_batches(
+        self,
+        fn: Callable[[Any], Any],
+        *,
+        outputs: Outputs,
+        name: str | None = None,
+        tasks: Tasks | None = None,
+        **needs: Unpack[Needs],
+    ) -> "Stream":
+        """Turns batches of rows into other batches, by the column. It needs the `sql` extra.
+
+        The result has event time if `outputs` has the field that holds it, unchanged. A batch that
+        raises is halved until the bad row is alone, so `fn` may see a row again.
+
+        Args:
+            fn: takes a `pyarrow.RecordBatch`, and returns any number of rows: as an Arrow batch or
+                table, or as a Polars or pandas DataFrame.
+            outputs: the names of the columns that it returns, or a record class.
+            name: the step's name. By default "map_batches", with a number if that is taken.
+            tasks: how many tasks run the step. By default, as many as run the step before.
+            **needs: what each task reserves, as in `Topology.bolt`, such as `cpus=1`.
+
+        Examples:
+            >>> import pyarrow.compute as pc
+            >>> topology = Topology("example")
+            >>> numbers = topology.spout("numbers", ListSpout([[1], [2], [3]], fields=["n"]))
+            >>> large = numbers.map_batches(lambda b: b.filter(pc.field("n") > 1), outputs=["n"])
+            >>> simulate(topology, collect=[large])[large]
+            [Tuple(n=2), Tuple(n=3)]
+        """
+        step = self, fn, outputs, name, tasks
+        return cast(Stream, adding.with_needs(needs, None, batches.map_batches, *step))
 
     def filter(
         self,

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from . import packing
 from .casting import VALUE_ERRORS, cast, failures
 from .types import family_of, widened
 
@@ -57,13 +58,22 @@ def to_values_or_none(column: Any, failed: dict[int, Exception]) -> list[Any]:
     return to_values(column.take([None if n in bad else n for n in range(len(column))] + [0])[:-1])
 
 
+def packed(column: Any) -> bytes:
+    """Returns the bytes of an array of 64-bit values, which has no nulls."""
+    if not len(column):
+        return b""
+    data: bytes = column.buffers()[1].slice(8 * column.offset, 8 * len(column)).to_pybytes()
+    return data
+
+
 def _datetimes(column: Any) -> list[Any]:
     zone = column.type.tz
-    texts = column.cast(pa.timestamp("us")).cast(pa.string())
-    if zone is None:
-        return _each(datetime.fromisoformat, texts)
-    moments = _each(datetime.fromisoformat, pc.binary_join_element_wise(texts, "Z", ""))
-    if zone in _IN_UTC:
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    moments = packing.unpacked_times(packed(column.view(pa.int64()).fill_null(0)), zone is None)
+    for row in pc.indices_nonzero(column.is_null()).to_pylist() if column.null_count else ():
+        moments[row] = None
+    if zone is None or zone in _IN_UTC:
         return moments
     tzinfo = pa.scalar(datetime(2000, 1, 1, tzinfo=UTC), column.type).as_py().tzinfo
     if column.null_count:

@@ -43,6 +43,11 @@ def arrow_type(annotation: Any, like: Any = None) -> Any:
     return _resolved(annotation, like, ())
 
 
+def annotation_of(kind: Any) -> Any:
+    """Returns the Python type that `arrow_type` turns into an Arrow type, or else that type."""
+    return next((plain for plain, own in _SCALARS.items() if own == kind), kind)
+
+
 def widened(kind: Any) -> Any:
     """Returns the one type that stands for all whose values are the same in Python.
 

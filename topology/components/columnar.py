@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..core.graph import Timing
-from .base import base_class
 from .batch import Batch, BatchBolt
 
 T = TypeVar("T")
@@ -59,7 +58,6 @@ class Columnar(Protocol):
         """Returns whether each row removes its key from a table, or None if none does."""
 
 
-@base_class
 class ColumnBolt(BatchBolt):
     """A stateless bolt that computes on columns. It reads only the fields in `reads`."""
 

@@ -20,7 +20,7 @@ from ..operators.ordered.rolling import Rolling
 from ..operators.tables.aggregate import TableTotals
 from ..operators.tables.rows import Rows
 from ..operators.tables.running import RunningTotals
-from ..operators.tables.top import RANK, Ranking
+from ..operators.tables.top import RANK, StreamRanking, TableRanking
 from ..operators.totals import Totals
 from .adding import (
     add_grouped,
@@ -74,20 +74,20 @@ def aggregated(
     return carried(added, stream, kept, keeps_time=False, types=results)
 
 
-def top(
-    source: Any, n: int, by: Any, ascending: bool, name: str | None, tasks: Tasks | None
-) -> Any:
+def top(source: Any, n: int, by: Any, ascending: Any, name: str | None, tasks: Tasks | None) -> Any:
     stream, keys = keys_of(source)
     checks.count("The n of top()", n, least=1)
     order = stream._key(tuple(by) if isinstance(by, list | tuple) else (by,), "top")
-    if not isinstance(ascending, bool):
+    ways = ascending if isinstance(ascending, list | tuple) else [ascending] * len(order)
+    if len(ways) != len(order) or not all(isinstance(way, bool) for way in ways):
         raise TopologyError(
-            f"ascending is True or False, not {ascending!r}. To order one field the other way, "
-            "assign() its negative first."
+            f"ascending is True or False, or a list of those for the fields of by=, not "
+            f"{ascending!r}."
         )
     shape = shape_of(stream)
     row_key = shape.key if shape else None
-    bolt = Ranking(stream.fields, row_key, keys, n, order, ascending, _closes(stream, keys))
+    kind = TableRanking if shape else StreamRanking
+    bolt = kind(stream.fields, row_key, keys, n, order, ways, _closes(stream, keys))
     added = _add_merging("top", bolt, stream, keys, name, tasks)
     return carried(added, stream, keeps_time=False, types=lambda: {RANK: int})
 

@@ -52,7 +52,8 @@ class Operator(StatefulBolt):
     def open(self) -> None:
         shape = self.shared.pop("shape", None)
         saved = layouts.of_format_1(shape) if shape else self.shared.get("layout", self.layout)
-        if saved != self.layout:
+        layouts.check_query(saved, self.layout)
+        if {**saved, "query": None} != {**self.layout, "query": None}:
             try:
                 layouts.check_fixed(saved, self.layout)
                 self.adapt(saved)

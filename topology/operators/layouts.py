@@ -6,11 +6,13 @@ format 1 does not record is left out of its layout, and so counts as unchanged.
 """
 
 import ast
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..core.errors import TopologyError
 from . import agg
 from .agg import Aggregate, Lag, Top
 
@@ -24,6 +26,35 @@ _BUILT_IN = {name.title().replace("_", ""): f"agg.{name}" for name in agg.__all_
 
 class Changed(Exception):
     """The operator cannot go on from its saved state. The message says what has changed."""
+
+
+class QueryMeaning(NamedTuple):
+    """Stands for the query that an operator is part of. It is saved as a plain tuple.
+
+    Two queries are the same if their words and inputs are, or else if their plans are. `written`
+    and `planned` are digests of those.
+    """
+
+    name: str
+    text: str
+    written: str
+    planned: str
+
+
+def check_query(saved: Layout, now: Layout) -> None:
+    """Refuses the state of another query, since it would be the answer to neither."""
+    old, new = (QueryMeaning(*one["query"]) if "query" in one else None for one in (saved, now))
+    if old and new and (old.written == new.written or old.planned == new.planned):
+        return
+    if either := old or new:
+        was = (
+            f"the query {textwrap.shorten(old.text, 1000)!r}" if old else "a step that is no query"
+        )
+        same = ", over other inputs" * bool(old and new and old.text == new.text)
+        raise TopologyError(
+            f"it cannot go on from its saved state, which is that of {was}{same}. Change it back, "
+            f"or give it a new name= and pass drop_state=[{either.name!r}] to start it empty."
+        )
 
 
 def of_aggregate(name: str, aggregate: Aggregate) -> SavedAggregate:

@@ -13,7 +13,7 @@ from rainband.actors.cluster.client.owned import signals
 from rainband.actors.cluster.client.run import start
 from rainband.actors.cluster.connection import session
 from rainband.actors.collect import CollectSink
-from rainband.topology.plan import planner
+from rainband.topology.plan import describing
 
 from ..render import drawing, tables, views
 from ..web.fleet import Fleet
@@ -148,7 +148,7 @@ def graph(
             ],
         }
         return click.echo(views.dumps(data, indent=2))
-    draw = {"text": planner.describe, "dot": drawing.dot, "mermaid": drawing.mermaid}[form]
+    draw = {"text": describing.describe, "dot": drawing.dot, "mermaid": drawing.mermaid}[form]
     return options.say(draw(found))
 
 

@@ -39,7 +39,7 @@ cdef class OutputCollector:
     cdef int _task
     cdef Tuple _spare
     cdef Gathering _gathering
-    cdef object _event_times
+    cdef object _event_times, _start_tree
 
     @cython.locals(
         refused=list, values=list, micros=bytes, lateness=bytes, partitions=bytes, time=int64_t,
@@ -50,7 +50,6 @@ cdef class OutputCollector:
     )
     @cython.final
     cdef int _gather(self, object values, int64_t micros) except -1
-    cdef int _send_apart(self, Output output, Anchor anchor, int64_t micros) except -1
     @cython.final
     cdef uint64_t new_edge(self) noexcept
     @cython.final

@@ -80,6 +80,7 @@ class OutputCollector:
         self._task = spec.task
         self._gathering: Gathering | None = None
         self._event_times: Any = None
+        self._start_tree: Any = None  # under tuple trees, a spout's way to send a tail's row
 
     def fuse(self, first: StageInput, copies: bool) -> None:
         """Sends the default stream to `first` too. With `copies`, that gets its own values."""
@@ -124,7 +125,10 @@ class OutputCollector:
                 at = 8 * (row if origins is None else origins[row])
                 time, self.late = raw.get_i64(micros, at), raw.get_i64(lateness, at)
                 self.partition = raw.get_i64(partitions, at)
-            self._send_apart(output, anchor, time)
+            if self._start_tree is None:
+                self._send(output, anchor, time)
+            else:
+                self._start_tree(output, time)
             self.emitted -= 1
         (self.late, self.partition), self.deleted = before, was_deleted
         return refused
@@ -235,10 +239,6 @@ class OutputCollector:
     def _gather(self, values: Any, micros: int) -> None:
         assert self._gathering is not None
         self._gathering.add(values, micros, self.late, self.partition, self.deleted != 0)
-
-    def _send_apart(self, output: Output, anchor: Anchor, micros: int) -> None:
-        """Sends a prepared tuple that is anchored to no other."""
-        self._send(output, anchor, micros)
 
     def _copy(self, value: Any, field: str) -> Any:
         """Copies a value just as sending it to another task would."""

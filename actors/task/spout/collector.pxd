@@ -43,7 +43,6 @@ cdef class SpoutCollector(OutputCollector):
     )
     cpdef bint offer_batch(self, object batch, object partition) except -1
     cdef inline int _heed(self) except -1
-    cdef int _send_apart(self, Output output, Anchor anchor, int64_t micros) except -1
     cdef int _combine_or_escape(self, int64_t micros, int64_t late) except -1
     cdef bint _is_refused(
         self, Output output, object values, int direct, object id, object partition, bint combined

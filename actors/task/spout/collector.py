@@ -49,6 +49,7 @@ class SpoutCollector(OutputCollector):
         self._logs_rows = spec.graph.checkpointed and not spec.step.rewinds
         self._logs_ids = spec.graph.checkpointed and spec.step.acks
         self._acks = spec.step.acks
+        self._start_tree = self._send_tracked if self._tracked else None
         self._attend = attend
         self._attention = worker.attention
         self._attended = False
@@ -250,7 +251,7 @@ class SpoutCollector(OutputCollector):
             self._attended = True
             self._attend()
 
-    def _send_apart(self, output: Output, anchor: Anchor, micros: int) -> None:
+    def _send_tracked(self, output: Output, micros: int) -> None:
         self._dispatch(output, NOT_DIRECT, None, micros)
 
     def _completed(self, born: float) -> None:

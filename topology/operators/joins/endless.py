@@ -1,13 +1,15 @@
 """The inner join of two streams with no bound in time."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.components.containers.long_list import paged
-from rainband.topology.core.tuples import Tuple, values_of
+from rainband.topology.core.tuples import Tuple
 
 from ..base import Operator
 from ..layouts import Layout
-from .sides import SIDES, Sides
+from .probes import Pairing
+from .sides import Sides
 
 
 class EndlessJoin(Operator):
@@ -28,11 +30,5 @@ class EndlessJoin(Operator):
     def split_large_value(self, value: Any) -> Any:
         return tuple(map(paged, value))
 
-    def process(self, tup: Tuple) -> None:
-        side, row = SIDES.index(tup._input), tuple(values_of(tup))
-        key = self._sides.key_readers[side](tup)
-        if not self._sides.is_null(key):
-            kept = self.state.get(key) or self.state.setdefault(key, ([], []))
-            kept[side].append(row)
-            for other in kept[1 - side]:
-                self.emit_or_reject(self._sides.joined(*((other, row) if side else (row, other))))
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        return Pairing(self, self._sides).process

@@ -36,5 +36,17 @@ cdef class AsOfProbe(Probe):
     @cython.locals(micros=int64_t, joined=int64_t, place=Py_ssize_t, part=list, values=list)
     cdef _join(self, Tuple tup, list kept)
 
+@cython.final
+cdef class Pairing:
+    cdef object _state, _bolt, _emit
+    cdef KeyReader _left_key, _right_key
+    cdef list _from_right
+    cdef bint _is_compound
+
+    @cython.locals(is_left=bint, row=tuple, values=list, index=Py_ssize_t)
+    cpdef process(self, Tuple tup)
+
+cdef bint _has_none(tuple key) except -1
+
 @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t, time=int64_t)
 cdef Py_ssize_t _count_until(object ordered, int64_t micros) except -1

@@ -1,4 +1,4 @@
-"""The compiled paths of `lookup` and `join_asof`, which run for each tuple of the left side."""
+"""The compiled paths of the joins, which run for each tuple."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -107,6 +107,42 @@ class AsOfProbe(Probe):
                 self._emit(values, time=tup)
             except EmitError as error:
                 self._bolt.reject_result(values, error)
+
+
+class Pairing:
+    """Keeps each tuple of an `EndlessJoin`, and emits it with those of the other side."""
+
+    def __init__(self, bolt: Any, sides: Any) -> None:
+        self._bolt, self._state, self._emit = bolt, bolt.state, bolt.emit
+        self._left_key, self._right_key = sides.key_readers
+        self._from_right: list[int] = sides.from_right
+        self._is_compound = len(sides.on) > 1
+
+    def process(self, tup: Tuple) -> None:
+        is_left = tup._input == "left"
+        key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
+        if key is None or (self._is_compound and _has_none(key)):
+            return
+        row, kept = tuple(tuples.values_of(tup)), self._state.get(key)
+        if kept is None:
+            self._state[key] = ([row], []) if is_left else ([], [row])
+            return
+        kept[not is_left].append(row)
+        for other in kept[is_left]:
+            values, right = list(row if is_left else other), other if is_left else row
+            for index in self._from_right:
+                values.append(right[index])
+            try:
+                self._emit(values)
+            except EmitError as error:
+                self._bolt.reject_result(values, error)
+
+
+def _has_none(key: tuple[Any, ...]) -> bool:
+    for part in key:  # noqa: SIM110 (a generator would not be compiled to a loop)
+        if part is None:
+            return True
+    return False
 
 
 def _count_until(ordered: Sequence[int], micros: int) -> int:

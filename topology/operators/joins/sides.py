@@ -34,9 +34,9 @@ class Sides:
         self.layout = {"sides": self.fields, "sources": sources, "on": sorted(self.on.items())}
         self._suffix = suffix
         self._shared = {name for name, other in self.on.items() if name == other}
-        self._from_right = [index for index, name in enumerate(right) if name not in self._shared]
+        self.from_right = [index for index, name in enumerate(right) if name not in self._shared]
         self._left_from_right = [right.index(n) if n in self._shared else None for n in left]
-        self.right_fields = tuple(right[index] for index in self._from_right)
+        self.right_fields = tuple(right[index] for index in self.from_right)
         self.outputs = [*left, *map(self.name_of_right, self.right_fields)]
         if len(set(self.outputs)) < len(self.outputs):
             raise TopologyError(
@@ -56,7 +56,7 @@ class Sides:
 
     def right_part(self, right: Sequence[Any] | None) -> list[Any]:
         """Returns the values that a right row, or its absence, adds to a result."""
-        return [None if right is None else right[index] for index in self._from_right]
+        return [None if right is None else right[index] for index in self.from_right]
 
     def joined(self, left: Sequence[Any] | None, right: Sequence[Any] | None) -> list[Any]:
         if left is None:

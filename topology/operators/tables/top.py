@@ -1,6 +1,7 @@
-"""`top`: each group's first rows."""
+"""`top`: each group's first rows, of a plain stream or of a table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -16,6 +17,7 @@ from rainband.topology.core.tuples import Tuple, values_of
 from ..folds import check_unique, key_values
 from ..keys import key_reader
 from ..layouts import Changed, Layout, match_fields
+from .leaders import Leaders
 from .merging import Merging
 
 RANK = "rank"
@@ -23,11 +25,7 @@ _ORDERED = (Real | Decimal, str, bytes, date, timedelta)
 
 
 class Ranking(Merging):
-    """Its state maps a group to [its items in order, those last emitted, the next serial number].
-
-    An item is (the values of `by`, what breaks a tie, a number that no other has, the row). Of a
-    table it keeps every row, since any may rise when another goes. Of a stream it keeps `n`.
-    """
+    """What both kinds share. `ascending` has a flag for each field of `by`."""
 
     def __init__(
         self,
@@ -36,66 +34,117 @@ class Ranking(Merging):
         keys: Sequence[str],
         n: int,
         by: Sequence[str],
-        ascending: bool,
+        ascending: Sequence[bool],
         closes_after: int | None,
     ) -> None:
         self._fields, self._row_key, self._keys = tuple(fields), row_key, keys
-        self._n, self._ascending = n, ascending
+        self._n, self._ascending = n, tuple(ascending)
         self._by = [fields.index(name) for name in by]
-        self._others = sorted(set(fields) - {*by, *keys}) if row_key is None else list(row_key)
-        self._ties = [fields.index(name) for name in self._others]
+        others = sorted(set(fields) - {*by, *keys}) if row_key is None else list(row_key)
+        self._ties = [fields.index(name) for name in others]
         kind = "the top of a stream" if row_key is None else "the top of a table"
         layout = {"kind": kind, "keys": tuple(keys), "fields": self._fields, "n": n}
-        super().__init__(layout | {"order": (tuple(by), ascending)}, closes_after)
+        ways = ascending[0] if len(set(ascending)) == 1 else list(ascending)
+        super().__init__(layout | {"order": (tuple(by), ways)}, closes_after)
         outputs = check_unique([*fields, RANK])
         self.outputs = TableFields(outputs, [*keys, RANK], deletes=row_key is not None)
         if closes_after is None and (keys or row_key is not None):
             kept = f"{n} row(s) for each group" if row_key is None else "every row of the table"
             self.unbounded_state = kept
 
-    def adapt(self, saved: Layout) -> None:
-        if self._row_key is None and self._n > saved["n"]:
-            raise Changed(f"it has kept only {saved['n']} row(s) of each group, and n is {self._n}")
-        rearranged = match_fields("its input", saved["fields"], self._fields)
-        for key, group in self.state.items():
-            group[0] = SortedList(self._item(rearranged(old[3]), old[2]) for old in group[0])
-            group[1], self.changed[key] = [None] * len(group[1]), None
-
-    def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        key_of = key_reader(self._fields, self._keys)
-        id_of = None if self._row_key is None else key_reader(self._fields, self._row_key)
-        worst = -1 if self._ascending else 0
-        waits = id_of is None and self.closes_after is not None  # then only the end counts
-
-        def process(tup: Tuple) -> None:
-            key, row = key_of(tup), tuple(values_of(tup))
-            group = self.state.get(key)
-            if group is None:
-                group = self.state[key] = [SortedList(), [], 0]
-                self.forget_with_window(key, tup)
-            items = group[0]
-            if id_of is not None:
-                item = self._item(row, keyhash.key_hash(id_of(tup)))
-                if tup._deleted:
-                    del items[items.bisect_left(item[:3]) : items.bisect_left(_after(item))]
-                else:
-                    items.add(item)
-            elif len(items) < self._n or not self._loses(row, items[worst]):
-                group[2] += 1
-                items.add(self._item(row, group[2] if self._ascending else -group[2]))
-                while len(items) > self._n:
-                    items.pop(worst)
-            else:
-                return
-            if not waits:
-                self.changed[key] = None
-
-        return process
+    def rows_of(self, group: list[Any]) -> Sequence[Sequence[Any]]:
+        """Returns the first rows in a value of the state."""
+        raise NotImplementedError
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         if key in self.state:
-            self.changed[key] = None
+            self.changed.setdefault(key, 0)
         super().on_timer(key, at, name)
+
+    def make_query_reader(self) -> Callable[[Any], Any]:
+        return lambda group: [
+            dict(zip(self._fields, row, strict=True), rank=rank)
+            for rank, row in enumerate(self.rows_of(group), 1)
+        ]
+
+    def _withdraw_ranks(self, key: Any, ranks: range) -> None:
+        head = dict(zip(self._keys, key_values(key, len(self._keys)), strict=True))
+        for rank in ranks:
+            self.withdraw([*map(head.get, self._fields), rank])
+
+
+class StreamRanking(Ranking):
+    """Its state maps a group to its first rows. `changed` has the first place that has changed."""
+
+    def open(self) -> None:
+        self._had: dict[Any, int] = {}  # how many rows each group had under a greater n
+        super().open()
+
+    def _leaders(self) -> Leaders:
+        signs = [1 if rises else -1 for rises in self._ascending]
+        key = key_reader(self._fields, self._keys)
+        return Leaders(self, key, self._n, self._by, signs, self._ties, _tie_key)
+
+    def adapt(self, saved: Layout) -> None:
+        if self._n > saved["n"]:
+            raise Changed(f"it has kept only {saved['n']} row(s) of each group, and n is {self._n}")
+        rearranged = match_fields("its input", saved["fields"], self._fields)
+        leaders = self._leaders()
+        for key, old in self.state.items():
+            rows: list[Any] = []
+            for row in old:
+                leaders.insert(rows, rearranged(row))
+            self.state[key] = rows
+            if self.closes_after is None:
+                self.changed[key], self._had[key] = 0, len(old)
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        return self._leaders().process
+
+    def rows_of(self, group: list[Any]) -> Sequence[Sequence[Any]]:
+        return group
+
+    def publish(self, key: Any, note: Any) -> None:
+        for rank, row in enumerate(self.state[key][note:], note + 1):
+            self.emit_or_reject((*row, rank))
+        if self._had:
+            self._withdraw_ranks(key, range(self._n + 1, self._had.pop(key, 0) + 1))
+
+
+class TableRanking(Ranking):
+    """Its state maps a group to [all its items in order, those last emitted].
+
+    An item is (the values of `by`, what breaks a tie, a number that no other has, the row). It
+    keeps every row, since any may rise when another goes.
+    """
+
+    def adapt(self, saved: Layout) -> None:
+        rearranged = match_fields("its input", saved["fields"], self._fields)
+        for key, group in self.state.items():
+            group[0] = SortedList(self._item(rearranged(old[3]), old[2]) for old in group[0])
+            group[1], self.changed[key] = [None] * len(group[1]), 0
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        key_of = key_reader(self._fields, self._keys)
+        id_of = key_reader(self._fields, self._row_key or ())
+
+        def process(tup: Tuple) -> None:
+            key = key_of(tup)
+            group = self.state.get(key)
+            if group is None:
+                group = self.state[key] = [SortedList(), []]
+                self.forget_with_window(key, tup)
+            items, item = group[0], self._item(tuple(values_of(tup)), keyhash.key_hash(id_of(tup)))
+            if tup._deleted:
+                del items[items.bisect_left(item[:3]) : items.bisect_left(_after(item))]
+            else:
+                items.add(item)
+            self.changed[key] = 0
+
+        return process
+
+    def rows_of(self, group: list[Any]) -> Sequence[Sequence[Any]]:
+        return [item[3] for item in self._best(group[0])]
 
     def publish(self, key: Any, note: Any) -> None:
         group = self.state[key]
@@ -103,32 +152,36 @@ class Ranking(Merging):
         for index, item in enumerate(best):
             if index >= len(sent) or sent[index] is not item:
                 self.emit_or_reject([*item[3], index + 1])
-        head = dict(zip(self._keys, key_values(key, len(self._keys)), strict=True))
-        for index in range(len(best), len(sent)):
-            self.withdraw([*map(head.get, self._fields), index + 1])
+        self._withdraw_ranks(key, range(len(best) + 1, len(sent) + 1))
         group[1] = best
         if not best:
             del self.state[key]
 
-    def make_query_reader(self) -> Callable[[Any], Any]:
-        return lambda group: [
-            dict(zip(self._fields, item[3], strict=True), rank=rank)
-            for rank, item in enumerate(self._best(group[0]), 1)
-        ]
-
     def _best(self, items: Any) -> list[Any]:
-        return list(islice(items if self._ascending else reversed(items), self._n))
-
-    def _loses(self, row: Sequence[Any], worst: Any) -> bool:
-        order = self._order(row)
-        return bool(order > worst[0] if self._ascending else order < worst[0])
-
-    def _order(self, row: Sequence[Any]) -> list[Any]:
-        last = (2,) if self._ascending else (-1,)  # None comes last in either direction
-        return [last if row[index] is None else nans.sort_key(row[index]) for index in self._by]
+        return list(islice(items if self._ascending[0] else reversed(items), self._n))
 
     def _item(self, row: Sequence[Any], number: int) -> tuple[Any, ...]:
-        return self._order(row), [_tie_key(row[index]) for index in self._ties], number, row
+        first = self._ascending[0]
+        last = (2,) if first else (-1,)  # None comes last in either direction
+        order = [
+            last if row[index] is None else _turned(nans.sort_key(row[index]), rises != first)
+            for index, rises in zip(self._by, self._ascending, strict=True)
+        ]
+        return order, [_tie_key(row[index]) for index in self._ties], number, row
+
+
+@dataclass(frozen=True)
+class Reversed:
+    """Sorts the other way than its value does. Checkpoints name this class."""
+
+    value: Any
+
+    def __lt__(self, other: "Reversed") -> bool:
+        return bool(other.value < self.value)
+
+
+def _turned(key: Any, is_reversed: bool) -> Any:
+    return (0, Reversed(key)) if is_reversed else key
 
 
 def _after(item: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,0 +1,1 @@
+"""Computes on columns: the stateless steps of queries, and the first halves of aggregates."""

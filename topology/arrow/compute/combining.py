@@ -1,0 +1,127 @@
+"""Computes the first half of an aggregate with Arrow's own kernels.
+
+The results are the accumulators of the operator's aggregates. Where Arrow would give others, as it
+does for a NaN or a sum that overflows, the rows go as tuples instead.
+"""
+
+from collections.abc import Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rainband.topology.components.columnar import Combination, Stamps
+from rainband.topology.core.times import NO_TIME
+
+from ..casting import VALUE_ERRORS
+from ..types import family_of
+from .chunks import Cells, Chunk
+
+MIN_ROWS = 200  # fewer cost less as tuples than a call of Arrow does
+
+_NUMBERS = (int, float, Decimal)
+_SCALARS = (*_NUMBERS, bool, str, bytes, date, datetime)
+_KERNELS = {"mean": ("sum", "count")}
+_Lists = list[list[Any]]
+
+
+def is_possible(combination: Combination, types: Mapping[str, Any]) -> bool:
+    def family(name: str) -> type | None:
+        return None if types[name] is None else family_of(types[name])
+
+    return all(family(key) in _SCALARS for key in combination.keys) and all(
+        name is None or family(name) in (_NUMBERS if kind in ("sum", "mean") else _SCALARS)
+        for kind, name in combination.aggregates
+    )
+
+
+def combine(
+    chunk: Chunk, combination: Combination, stamps: Stamps, floor: int
+) -> tuple[_Lists | None, Chunk | None]:
+    if chunk.size < MIN_ROWS or (combination.width and not chunk.is_traced):
+        return None, chunk
+    timely, rest, micros = chunk, None, None
+    if combination.width:
+        micros, lateness = (_stamps(chunk, one) for one in (stamps.micros, stamps.lateness))
+        is_late = pc.or_(pc.less(micros, max(floor, NO_TIME + 1)), pc.not_equal(lateness, 0))
+        if is_late.true_count == chunk.size:
+            return None, chunk
+        if is_late.true_count:
+            on_time = pc.indices_nonzero(pc.invert(is_late))
+            timely, rest = chunk.take(on_time), chunk.take(pc.indices_nonzero(is_late))
+            micros = micros.take(on_time)
+    try:
+        return _partials(timely, combination, micros), rest
+    except VALUE_ERRORS:
+        return None, chunk
+
+
+def _stamps(chunk: Chunk, packed: bytes) -> Any:
+    array = pa.Array.from_buffers(pa.int64(), len(packed) // 8, [None, pa.py_buffer(packed)])
+    return array.take(chunk.origin.array()) if chunk.origin else array
+
+
+def _partials(chunk: Chunk, combination: Combination, micros: Any) -> _Lists:
+    """Returns the columns of the key, of the pane, and of each accumulator."""
+    keys = [f"k{place}" for place in range(len(combination.keys))]
+    columns = {k: chunk.columns[n].array() for k, n in zip(keys, combination.keys, strict=True)}
+    first, width, wanted = 0, combination.width, dict[tuple[str, str], None]()
+    if width:
+        least, greatest = (bound.as_py() for bound in pc.min_max(micros).values())
+        first = least - (least - combination.offset) % width
+        if greatest >= first + width:
+            columns["pane"] = pc.divide(pc.subtract(micros, first), width)
+    if not columns:
+        columns["pane"] = pa.repeat(0, chunk.size)  # some kernels work only on groups
+    groups = list(columns)
+    if combination.spans:
+        columns["time"], wanted = micros, {("time", "min"): None, ("time", "max"): None}
+    places = {name: f"v{place}" for place, (_, name) in enumerate(combination.aggregates)}
+    for kind, name in combination.aggregates:
+        if name is not None:
+            columns[places[name]] = _checked(chunk.columns[name].array(), kind)
+            wanted |= {(places[name], kernel): None for kernel in _KERNELS.get(kind, (kind,))}
+    grouped = pa.table(columns).group_by(groups, use_threads=False)
+    table = grouped.aggregate([([], "count_all"), *wanted]).combine_chunks()
+
+    def values(name: str) -> list[Any]:
+        return Cells.of(table[name].chunk(0)).values()
+
+    if combination.spans:
+        panes: list[Any] = list(zip(values("time_min"), values("time_max"), strict=True))
+    elif "pane" in groups:
+        panes = [first + number * width for number in values("pane")]
+    else:
+        panes = [first] * len(table)
+    found = [*map(values, keys), panes]
+    for kind, name in combination.aggregates:
+        place = places[name]
+        if kind == "mean":
+            pairs = zip(values(f"{place}_sum"), values(f"{place}_count"), strict=True)
+            found.append([pair if pair[1] else None for pair in pairs])
+        elif kind == "distinct":
+            found.append(_sets(table[f"{place}_distinct"].chunk(0)))
+        else:
+            found.append(values("count_all" if name is None else f"{place}_{kind}"))
+    return found
+
+
+def _checked(array: Any, kind: str) -> Any:
+    """Returns the array, or raises if Arrow's aggregate of it would differ from Python's."""
+    family = family_of(array.type)
+    if kind in ("sum", "mean") and family is not float:
+        largest = max(abs(bound.as_py() or 0) for bound in pc.min_max(array).values())
+        limit = 2**63 if family is int else 10 ** (37 - array.type.scale)
+        if largest * len(array) >= limit:
+            raise OverflowError
+    elif kind in ("min", "max", "distinct") and family is float and pc.is_nan(array).true_count:
+        raise ValueError
+    return array
+
+
+def _sets(lists: Any) -> list[set[Any]]:
+    values = Cells.of(lists.values).values()
+    return [set(values[start:end]) for start, end in pairwise(lists.offsets.to_pylist())]

@@ -1,0 +1,17 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..core cimport raw
+
+cdef int NAIVE, IN_UTC
+cdef int64_t FIRST, LAST
+
+cpdef bint all_are(list values, object kind) except -1
+@cython.locals(found=list, at=Py_ssize_t)
+cpdef list picked(list values, bytes indexes)
+@cython.locals(found=list, kind=int)
+cpdef list in_utc(list values)
+@cython.locals(packed=bytearray, row=Py_ssize_t)
+cpdef bytearray packed_times(list values)
+@cython.locals(found=list, at=Py_ssize_t, last=int64_t, micros=int64_t)
+cpdef list unpacked_times(bytes packed, bint is_naive)

@@ -1,0 +1,72 @@
+"""The compiled loops between lists of Python values and Arrow's buffers."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from ..core import raw, times
+
+NAIVE, IN_UTC = 1, 2  # as `raw.time_kind` has them
+FIRST = times.micros(datetime.min)
+LAST = times.micros(datetime.max)
+
+
+def all_are(values: list[Any], kind: type | None) -> bool:
+    """Whether each value is None, or is of just that type."""
+    for value in values:  # noqa: SIM110 (a generator would not be compiled to a loop)
+        if type(value) is not kind and value is not None:
+            return False
+    return True
+
+
+def picked(values: list[Any], indexes: bytes) -> list[Any]:
+    """Returns the values at some indexes, which are 64-bit integers."""
+    found = []
+    for at in range(0, len(indexes), 8):
+        found.append(values[raw.get_i64(indexes, at)])
+    return found
+
+
+def in_utc(values: list[Any]) -> list[Any] | None:
+    """Returns datetimes in UTC, where a naive one already counts as that. It keeps each None.
+
+    It returns None if any value is of another type.
+    """
+    found = []
+    for value in values:
+        kind = IN_UTC if value is None else raw.time_kind(value)
+        if kind == NAIVE:
+            value = raw.new_time(raw.time_micros(value), IN_UTC)
+        elif kind != IN_UTC:
+            if type(value) is not datetime:
+                return None
+            value = value.astimezone(UTC) if value.utcoffset() is not None else _as_utc(value)
+        found.append(value)
+    return found
+
+
+def _as_utc(value: datetime) -> datetime:
+    return value.replace(tzinfo=UTC, fold=0)
+
+
+def packed_times(values: list[Any]) -> bytearray | None:
+    """Returns the microseconds of datetimes, or None unless each is naive or in UTC."""
+    packed = bytearray(8 * len(values))
+    for row in range(len(values)):
+        value = values[row]
+        if not raw.time_kind(value):
+            return None
+        raw.put_i64(packed, 8 * row, raw.time_micros(value))
+    return packed
+
+
+def unpacked_times(packed: bytes, is_naive: bool) -> list[Any]:
+    """Returns a datetime for each count of microseconds. Equal neighbours share one object."""
+    found, last, moment = [], 0, None
+    for at in range(0, len(packed), 8):
+        micros = raw.get_i64(packed, at)
+        if moment is None or micros != last:
+            if not FIRST <= micros <= LAST:
+                raise ValueError("a time is outside the years 1 to 9999")
+            last, moment = micros, raw.new_time(micros, NAIVE if is_naive else IN_UTC)
+        found.append(moment)
+    return found

@@ -1,0 +1,1 @@
+"""Turns parsed expressions into typed ones, which DataFusion can evaluate."""

@@ -1,0 +1,1 @@
+"""Adds the steps of a tree of relations to a topology."""
