@@ -62,14 +62,17 @@ class Evaluator:
         self._plan: Any = None
         self._runs = 0
 
+    def prepare(self) -> None:
+        self._plan, self._runs = self._planned(), 0
+
     def __call__(self, arrays: Sequence[Any], size: int) -> list[Any]:
         """Returns an array for each expression. It raises if any row cannot be computed."""
         arrays = arrays or [pa.nulls(size, pa.bool_())]  # a struct needs a field to have a length
         structs = pa.StructArray.from_arrays(arrays, [f"c{n}" for n in range(len(arrays))])
         self._rows = pa.ListArray.from_arrays(pa.array([0, size], pa.int32()), structs)
         try:
-            if not self._runs % _RUNS or self._plan is None:
-                self._plan = self._planned()
+            if self._plan is None or self._runs >= _RUNS:
+                self.prepare()
             self._runs += 1
             batches = [batch.to_pyarrow() for batch in _context().execute(self._plan, 0)]
         except BaseException as error:

@@ -29,6 +29,9 @@ class Surroundings(Protocol):
 
 
 class Operation:
+    def prepare(self) -> None:
+        """Runs in the task, before the first chunk."""
+
     def apply(self, chunk: Chunk, task: Surroundings) -> Chunk:
         raise NotImplementedError
 
@@ -70,6 +73,9 @@ class Compute(Operation):
         pairs = zip(self.expressions.items(), self._arrays(chunk, task), strict=True)
         made = {name: Cells.of(cast(array, kind)) for (name, (_, kind)), array in pairs}
         return chunk.with_columns({**chunk.columns, **made})
+
+    def prepare(self) -> None:
+        self._evaluate.prepare()
 
     def _arrays(self, chunk: Chunk, task: Surroundings) -> list[Any]:
         arrays = [

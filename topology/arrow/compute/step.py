@@ -44,6 +44,12 @@ class ColumnStep(ColumnBolt):
     def output_types(self) -> Mapping[str, object]:
         return {name: kind for name, kind in self._types.items() if kind is not None}
 
+    def open(self) -> None:
+        """Loads the libraries now, which takes longer than the first rows should wait."""
+        super().open()
+        for operation in self._operations:
+            operation.prepare()
+
     def row_ids(self, count: int) -> list[str]:
         prefix, self._rows = f"{self.task.incarnation}.{self.task.index}.", self._rows + count
         return [f"{prefix}{number}" for number in range(self._rows - count, self._rows)]

@@ -113,7 +113,8 @@ class From:
 
     def _using(self, names: Sequence[Node], left: Scope, item: _Item) -> list[Term]:
         """Returns the conditions of USING, and gives each of its columns one name in the scope."""
-        conditions, merged, covered = [], [], []
+        conditions: list[Term] = []
+        merged, covered = [], []
         for name in (one.this if isinstance(one, exp.Column) else one for one in names):
             sides = left, Scope(item.entries)
             one, other = (Binder(side, {}).typed(exp.Column(this=name.copy())) for side in sides)

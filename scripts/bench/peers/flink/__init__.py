@@ -48,8 +48,11 @@ def keyed_counts(keys, updates, memory):
     return _command("KeyedCounts", [keys, updates], SETTINGS | on_disk)
 
 
+def jars():
+    return install.unpacked("flink/jars", "apache-flink-libraries==2.3.0") / "pyflink" / "lib"
+
+
 def _command(name, arguments, settings):
     install.need("java", "javac")
-    jars = install.unpacked("flink/jars", "apache-flink-libraries==2.3.0") / "pyflink" / "lib"
     given = [f"{key}={value}" for key, value in (settings | GUARANTEES | LOOPBACK).items()]
-    return [*java.program("flink", HERE, jars, JVM), name, *map(str, arguments), *given]
+    return [*java.program("flink", HERE, jars(), JVM), name, *map(str, arguments), *given]

@@ -1,0 +1,50 @@
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.table.api.TableDescriptor;
+import org.apache.flink.table.api.TableEnvironment;
+import org.apache.flink.table.functions.ScalarFunction;
+
+/** Nexmark QUERY CHECKED KEY WARM_UP_TABLES TABLES KEY=VALUE...: runs a query over each set. */
+public final class Nexmark {
+    public static void main(String[] args) {
+        Report.of(() -> {
+            Configuration settings = new Configuration();
+            for (String setting : Arrays.copyOfRange(args, 5, args.length)) {
+                settings.setString(setting.split("=")[0], setting.split("=")[1]);
+            }
+            settings.setString("execution.checkpointing.dir", Path.of("saved").toUri().toString());
+            settings.setString("io.tmp.dirs", Path.of("").toAbsolutePath().toString());
+            run(args, args[3], settings);
+            System.gc();
+            return run(args, args[4], settings);
+        });
+    }
+
+    static Map<String, ?> run(String[] args, String tables, Configuration settings) throws Exception {
+        TableEnvironment flink = TableEnvironment.create(settings);
+        for (String table : tables.split(";")) {
+            flink.executeSql(table);
+        }
+        flink.executeSql("CREATE TABLE side (code BIGINT, label STRING) WITH ('connector' = 'own')");
+        flink.createTemporarySystemFunction("count_char", CountChar.class);
+        var digest = TableDescriptor.forConnector("own").option("checked", args[1]).option("key", args[2]);
+        Digest.reset();
+        flink.sqlQuery(args[0]).executeInsert(digest.build()).await();
+        return Map.of(
+            "began", Digest.began, "ended", Digest.ended, "cpu", Digest.lastCpu - Digest.firstCpu,
+            "digest", List.of(Digest.rows, Digest.total));
+    }
+
+    public static final class CountChar extends ScalarFunction {
+        public long eval(String text, String letter) {
+            long count = 0;
+            for (int at = text.indexOf(letter); at >= 0; at = text.indexOf(letter, at + 1)) {
+                count++;
+            }
+            return count;
+        }
+    }
+}

@@ -1,0 +1,50 @@
+"""Flink SQL, set up as the peer `flink` is, on one of Nexmark's queries.
+
+It has mini-batches as long as the time between checkpoints, two-phase aggregates, and state on a
+heap that is large enough for it. The same JVM first runs the query on a smaller input.
+"""
+
+from datetime import datetime
+from pathlib import Path
+
+from peers import flink, install, java
+from workloads import nexmark
+
+HERE = Path(__file__).resolve().parent
+JVM = ["-Xms6g", "-Xmx14g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]
+SETTINGS = {
+    "table.exec.mini-batch.enabled": "true",
+    "table.exec.mini-batch.size": 200_000,
+    "table.exec.sink.upsert-materialize": "NONE",
+    "table.local-time-zone": "UTC",
+    "taskmanager.memory.managed.size": "1g",
+    "heartbeat.timeout": "10min",  # a collection of the whole heap takes long
+}
+_TYPES = {int: "BIGINT", str: "STRING", datetime: "BIGINT"}
+
+
+def nexmark_query(name, home, warm_up, interval):
+    install.need("java", "javac")
+    query = nexmark.queries(nexmark.Flink())[name]
+    every = dict.fromkeys(
+        ["execution.checkpointing.interval", "table.exec.mini-batch.allow-latency"], f"{interval}s"
+    )
+    settings = flink.SETTINGS | flink.GUARANTEES | flink.LOOPBACK | SETTINGS | every
+    tables = [";".join(_table(t, one, query) for t in nexmark.TABLES) for one in (warm_up, home)]
+    arguments = [query.text, ",".join(query.checked), ",".join(query.key), *tables]
+    command = java.program("flink_sql", HERE, flink.jars(), JVM)
+    command[-1] += f":{HERE}"  # for META-INF
+    return [*command, "Nexmark", *arguments, *(f"{key}={value}" for key, value in settings.items())]
+
+
+def _table(table, home, query):
+    """Declares every field, since Flink reads only those that it needs."""
+    columns = [f"`{name}` {_TYPES[kind]}" for name, kind in nexmark.TABLES[table].items()]
+    columns += ["ts AS TO_TIMESTAMP_LTZ(date_time, 3)"]
+    columns += ["expires_ts AS TO_TIMESTAMP_LTZ(expires, 3)"] * (table == "auction")
+    columns += ["clock AS PROCTIME()"] * ("clock" in query.text)
+    if "DESCRIPTOR(ts)" in query.text or "ORDER BY ts DESC" in query.text:
+        columns += [f"WATERMARK FOR ts AS ts - INTERVAL '{nexmark.LAG}' SECOND"]
+    path = (home / table).as_uri()
+    options = f"'connector' = 'filesystem', 'format' = 'json', 'path' = '{path}'"
+    return f"CREATE TABLE {table} ({', '.join(columns)}) WITH ({options})"

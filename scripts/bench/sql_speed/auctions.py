@@ -1,0 +1,96 @@
+"""Nexmark on Rainband and on Flink SQL, from the same files. Every answer is held to DuckDB's."""
+
+import json
+import math
+import statistics
+import subprocess
+import tempfile
+
+from peers import flink_sql
+from sql_speed import events, timed
+from workloads import nexmark
+
+from rainband.actors import LocalCluster
+from rainband.topology import ListSpout, Topology
+from rainband.topology.connectors import JsonLinesSpout
+
+CHECKPOINTS = 10  # seconds apart, on both engines
+WARM_UP = 500_000  # events, on which Flink runs each query first
+WANTED = 3
+BY_CLOCK = "q12"  # how many rows it has depends on the clock
+FLAT = 1.25
+
+
+def ours(name, home, tasks=2):
+    """Returns the figures of one run, and whether its state is bounded."""
+    query = nexmark.queries(nexmark.Rainband())[name]
+    with tempfile.TemporaryDirectory() as folder:
+        topology = Topology(
+            name, guarantee="exactly_once", checkpoints=folder, checkpoint_interval=CHECKPOINTS
+        )
+        streams = {}
+        for table in nexmark.tables_of(query):
+            spout = JsonLinesSpout(home / table / "*.jsonl", fields=nexmark.fields_of(query, table))
+            timing = {"event_time": "date_time", "lag": nexmark.LAG}
+            streams[table] = topology.spout(table, spout, tasks=tasks, **timing)
+        if " side " in query.text:
+            rows = [[code, str(code)] for code in range(nexmark.SIDE_ROWS)]
+            streams["side"] = topology.spout("side", ListSpout(rows, fields=["code", "label"]))
+        result = topology.sql(query.text, name="query", functions=[nexmark.count_char], **streams)
+        is_bounded = "without bound" not in topology.describe() or "side" in streams
+        return timed.measure(topology, result, query.checked, tasks) | {"bounded": is_bounded}
+
+
+def checked(engine, name, report, home):
+    (rows, total), (wanted_rows, wanted) = report["digest"], events.expected(home, name)
+    if (rows != wanted_rows and name != BY_CLOCK) or not math.isclose(total, wanted, rel_tol=1e-9):
+        raise SystemExit(f"Wrong answer to {name} from {engine}: {rows, total}, not {wanted_rows, wanted}")
+    return report
+
+
+def flinks(name, home):
+    command = flink_sql.nexmark_query(name, home, events.folder_of(WARM_UP), CHECKPOINTS)
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def race(options):
+    """Nexmark: thousands of events for each CPU second, and the seconds that each run took"""
+    count, figures = options.events, {}
+    home = events.folder_of(count)
+    print(f"  {'':6}{'Rainband':>10}{'Flink':>10}{'ratio':>8}{'seconds':>16}")
+    for name in options.query or nexmark.queries(nexmark.Rainband()):
+        events.expected(home, name)
+        with LocalCluster():
+            reports = [checked("Rainband", name, ours(name, home), home)]
+        if not options.alone:
+            reports.append(checked("Flink", name, flinks(name, home), home))
+        rates = figures[name] = [count / report["cpu"] for report in reports]
+        line = "".join(f"{rate / 1000:10,.0f}" for rate in rates)
+        line += f"{rates[0] / rates[1]:8.2f}" if rates[1:] else " " * 18
+        seconds = "".join(f"{report['ended'] - report['began']:8.1f}" for report in reports)
+        print(f"  {name:6}{line}{seconds}", flush=True)
+    if options.alone:
+        return []
+    if options.chart:
+        flink_sql.chart(figures, options.chart)
+    ratios = {name: own / theirs for name, (own, theirs) in figures.items()}
+    print(f"  geometric mean of the ratios: {(mean := statistics.geometric_mean(ratios.values())):.2f}")
+    slower = [f"{name} as fast as Flink" for name, ratio in ratios.items() if ratio < 1]
+    return [f"{WANTED} times Flink in the mean"] * (mean < WANTED) + slower
+
+
+def memory(options):
+    """Nexmark: the tasks' peak memory in MiB, with a tenth of the events and with all of them"""
+    homes, missed = [events.folder_of(options.events // share) for share in (10, 1)], []
+    for name in options.query or nexmark.queries(nexmark.Rainband()):
+        peaks = []
+        for home in homes:
+            with LocalCluster():
+                report = checked("Rainband", name, ours(name, home), home)
+            peaks.append(report["memory"] / 2**20)
+            if not report["bounded"]:
+                break
+        else:
+            print(f"  {name:6}{peaks[0]:8,.0f}{peaks[1]:8,.0f}{peaks[1] / peaks[0]:8.2f}", flush=True)
+            missed += [f"flat memory in {name}"] * (peaks[1] > FLAT * peaks[0])
+    return missed
