@@ -78,7 +78,9 @@ class SpoutSuite(ConnectorSuite[Spout]):
 
     def test_a_rebalance(self) -> None:
         """Changes the number of tasks while records flow, and kills one after each change."""
-        with self._check(), self._started(rounds=2 * len(self.tasks) + 1) as trial:
+        rounds = 2 * len(self.tasks) + 1
+        trees = self.guarantee == "at_least_once"  # checkpoints resize only spouts that can rewind
+        with self._check(), self._started(rounds=rounds, trees=trees) as trial:
             for turn in range(1, len(self.tasks) + 1):
                 self._midway(trial)
                 trial.rebalance({CONNECTOR: self._tasks(turn), RECORDER: 1 + turn % 2})

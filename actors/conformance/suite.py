@@ -159,6 +159,7 @@ class ConnectorSuite(Generic[C]):
         durable: bool = False,
         **options: bool,
     ) -> Trial:
+        durable |= self.guarantee == "at_least_once" and not trees  # `ack` needs it
         topology = Topology(
             self.name,
             guarantee="at_least_once" if trees else self._guarantee_of_checkpoints(),

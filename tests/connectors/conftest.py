@@ -3,12 +3,27 @@ import contextlib
 import pytest
 from databases import Postgres, Sqlite, postgres_program
 from kafka_broker import running_broker
+from message_brokers import Mosquitto, Nats, program
 
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """One Kafka broker for all tests. A test that kills or freezes a broker must start its own."""
     with running_broker(tmp_path_factory.mktemp("kafka")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def nats_server(tmp_path_factory, require):
+    require(program("nats-server"))
+    with Nats(tmp_path_factory.mktemp("nats")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def mosquitto(tmp_path_factory, require):
+    require(program("mosquitto"))
+    with Mosquitto(tmp_path_factory.mktemp("mosquitto")) as started:
         yield started
 
 

@@ -167,14 +167,22 @@ class Spout(Component):
         """
         self._output_collector.emit_direct(task_id, values, id, stream, partition)
 
-    def reject(self, record: Any, error: Exception) -> None:
+    def reject(self, record: Any, error: Exception, *, id: Any = None) -> None:
         """Sends an unreadable record to the `errors` stream, or raises if nothing subscribes.
 
         Args:
             record: what was read, for the dead letter.
             error: why the record cannot be used.
+            id: as in `emit`. It comes back in `ack` when the dead letter has been processed.
         """
-        self._output_collector.reject(record, error)
+        if id is not None and self._output_collector.has_error_subscriber():
+            self._output_collector._emit_error(error, record, id)
+        else:
+            self._output_collector.reject(record, error)
+
+    def ask_for_checkpoint(self) -> None:
+        """Has the next checkpoint begin as soon as it can, for a source that waits for acks."""
+        self._output_collector.ask_for_checkpoint()
 
     def mark_partition(self, partition: Any, state: PartitionState) -> None:
         """Says how far a partition has been read, which decides if it holds the watermark back.

@@ -1,11 +1,16 @@
 """Spouts and sinks for data outside the topology."""
 
 from ..components.chain_spout import ChainSpout
+from .common.exactly_once import ExactlyOnceSink
+from .common.messages import MessageDecoder, MessageEncoder
+from .common.outages import Outage, Unreachable
 from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import KafkaSink, KafkaSpout
+from .mqtt import MqttSink, MqttSpout
+from .nats import NatsSink, NatsSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
 from .sql import SqlSink
@@ -14,14 +19,23 @@ __all__ = [
     "ChainSpout",
     "CsvSink",
     "CsvSpout",
+    "ExactlyOnceSink",
     "JsonLinesSink",
     "JsonLinesSpout",
     "KafkaSink",
     "KafkaSpout",
+    "MessageDecoder",
+    "MessageEncoder",
+    "MqttSink",
+    "MqttSpout",
+    "NatsSink",
+    "NatsSpout",
+    "Outage",
     "PrintSink",
     "RedisStreamSink",
     "RedisStreamSpout",
     "SqlSink",
     "TextSink",
     "TextSpout",
+    "Unreachable",
 ]

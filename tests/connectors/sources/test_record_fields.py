@@ -25,8 +25,8 @@ from rainband.topology import ListSpout, Topology, TopologyError
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, KafkaSpout
 from rainband.topology.connectors.common.values.fields import Fields
 from rainband.topology.connectors.common.values.nesting import reach, shape_of
+from rainband.topology.connectors.common.values.objects import JsonObjects
 from rainband.topology.connectors.files import cursor, spout
-from rainband.topology.connectors.kafka.objects import JsonObjects
 from rainband.topology.connectors.kafka.reading import RecordDecoder
 from rainband.topology.connectors.redis.entries import Decoder
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from rainband.topology.components.base import Component
 from rainband.topology.components.retry import Retry
+from rainband.topology.core.times import Duration, seconds
 
 T = TypeVar("T")
 
@@ -19,19 +20,29 @@ class Outage:
     """Retries a server with backoff, and reports the outage in the status.
 
     A server that has answered in this run is retried for ever. If it has never answered, the
-    address is probably wrong, so `connect_timeout` seconds of silence are an error.
+    address is probably wrong, so `connect_timeout` seconds of silence are an error. Make it in
+    the component's `open`.
+
+    Args:
+        component: the spout or bolt that uses the server.
+        server: names the server in messages, so it must hold no secret.
+        connect_timeout: how long to wait for a server that has not yet answered in this run.
     """
 
-    def __init__(self, component: Component, server: str, connect_timeout: float) -> None:
+    def __init__(self, component: Component, server: str, connect_timeout: Duration = 10) -> None:
         self._component = component
         self._server = server
-        self._connect_timeout = connect_timeout
+        self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
         self._has_answered = component.task.reopened
         self._failures = 0
         self._since = self._retry_at = component.now()
 
     def persist(self, action: Callable[[], T]) -> T:
-        """Calls `action` until it no longer raises `Unreachable`."""
+        """Calls `action` until it no longer raises `Unreachable`, and returns its result.
+
+        Args:
+            action: a function that takes no arguments.
+        """
         while True:
             try:
                 result = action()
@@ -47,6 +58,11 @@ class Outage:
         return not self._failures or self._component.now() >= self._retry_at
 
     def failed(self, error: Unreachable) -> None:
+        """Takes note of a failed attempt. It raises if the address seems to be wrong.
+
+        Args:
+            error: why the attempt failed.
+        """
         now = self._component.now()
         if not self._failures and self._has_answered:
             self._since = now
@@ -63,6 +79,7 @@ class Outage:
         self._component.set_problem(f"{self._server} has been down for {away:.0f} s: {error}")
 
     def answered(self) -> None:
+        """Takes note that the server has answered, which ends the outage."""
         if self._failures:
             self._component.log.warning("%s is answering again", self._server)
             self._component.set_problem(None)

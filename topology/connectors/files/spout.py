@@ -86,9 +86,9 @@ class FileSpout(Spout):
                 max(self._batch_size // 4, 1) if slow else min(2 * self._batch_size, _MAX_BATCH)
             )
 
-    def reject(self, record: Any, error: Exception) -> None:
+    def reject(self, record: Any, error: Exception, *, id: Any = None) -> None:
         self._emitted = True
-        super().reject(record, error)
+        super().reject(record, error, id=id)
 
     def close(self) -> None:
         self._source.close()

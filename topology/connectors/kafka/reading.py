@@ -13,7 +13,7 @@ from rainband.topology.core.rows import in_order
 from ..common.spout_arguments import Include, included
 from ..common.values.annotated import Typed
 from ..common.values.declared import Declared, declared
-from .objects import JsonObjects, Member
+from ..common.values.objects import JsonObjects, Member
 
 Format = Literal["json", "text", "bytes"] | Callable[[Any], Any]
 Fields = Sequence[str] | Mapping[str, Any] | type

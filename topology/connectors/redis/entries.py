@@ -1,6 +1,8 @@
 """Converts between the values of a tuple and the fields of a stream entry."""
 
 import json
+from datetime import date, datetime
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -10,16 +12,23 @@ from rainband.topology.core.tuples import Tuple
 
 from ..common.json_values import to_json
 from ..common.non_finite import unified
-from ..common.values.annotated import loads
+from ..common.values.annotated import Typed, loads
 from ..common.values.declared import Declared
 from ..common.values.fields import FieldConverter, Fields
 from ..common.values.nesting import candidates, reach
+
+_CONVERTED = (str, bytes, int, float, bool, Decimal, date, datetime)  # any other is a function
 
 
 class Decoder:
     def __init__(self, fields: Fields) -> None:
         columns = fields.columns(text=False)  # so that a `str` is never read as a null
         self.names, self._keys = fields.names, fields.keys
+        self.types: dict[str, object] = {
+            field.name: str if kind is None else field.annotation
+            for field, kind in zip(fields.declared, fields.kinds, strict=True)
+            if kind is None or isinstance(kind, Typed) or kind in _CONVERTED
+        }
         self._converters: list[tuple[bytes, Any, _Missing]] = [
             (
                 field.key.encode(),

@@ -1,7 +1,7 @@
 """Reads Redis streams from positions that can be rewound."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from rainband.topology.components.base import Outputs, Spout
@@ -61,9 +61,14 @@ class RedisStreamSpout(Spout):
         self._decoder = Decoder(Fields(fields, nulls, decimal, day_first))
         outputs, self._extras = included(include, ("id", "stream"), self._decoder.names)
         self.outputs: Outputs = outputs
+        self._types = self._decoder.types | dict.fromkeys(outputs[len(self._decoder.names) :], str)
         self._latest, self._follow = starts_at_latest(start, follow), follow
         self._skip_lost = skip_lost
         self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
+
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the type of each field for which it is known."""
+        return self._types
 
     def open(self) -> None:
         self._mine = self._streams[self.task.index :: self.task.count]

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import astuple
 
-from ..common.values.annotated import Typed, loads
-from ..common.values.declared import Declared
-from ..common.values.nesting import Leaf, Route, reach, shape_of
+from .annotated import Typed, loads
+from .declared import Declared
+from .nesting import Leaf, Route, reach, shape_of
 
 _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
