@@ -33,7 +33,7 @@ class Notebook:
         self.emitted = 0  # how many of those it has emitted since it last rewound
         self.seen: list[Tuple] = []  # by the `Recorder`, committed or not
         self.commits: dict[int, list[Tuple]] = {}  # the `Recorder`'s, by token
-        self.saved: list[bytes] = []  # the connector's positions and tokens, pickled
+        self.saved: set[bytes] = set()  # the connector's positions and tokens, pickled
         self.pace = PACE  # the least time for a call of the spout under test
         self.held = False  # the spout under test gets no calls
         self.trap: tuple[str, int] | None = None  # the point, and how many times to let it pass
@@ -82,7 +82,7 @@ def watched_spout(spout: Spout, notebook: Notebook) -> Spout:
                 time.sleep(max(notebook.pace, min(PACE * (collector.emitted - before), 0.1)))
 
         def positions() -> dict[Any, Any]:
-            notebook.saved.append(pickling.dumps(found := locate()))
+            notebook.saved.add(pickling.dumps(found := locate()))
             return found
 
         vars(self).update(next_tuple=next_tuple, positions=positions)
@@ -105,7 +105,7 @@ def watched_sink(sink: C, notebook: Notebook) -> C:
 
     def prepare(self: Component, checkpoint: int) -> Any:
         token = cls.prepare(self, checkpoint)
-        notebook.saved.append(pickling.dumps(token))
+        notebook.saved.add(pickling.dumps(token))
         notebook.reach("after prepare", self)
         return token
 

@@ -160,9 +160,12 @@ class SinkSuite(ConnectorSuite[Bolt]):
             if point == "before commit":
                 trial.kill(*trial.trap("after recover"))
         self._flow(trial)
-        trial.fail_a_checkpoint()  # its tokens commit with those of the next
         trial.checkpoint()
         trial.kill(SOURCE)
+        if "before commit" in self._points():
+            self._flow(trial)
+            trial.fail_a_checkpoint()  # its tokens are saved again with those of the next
+            trial.kill(*trial.trap("before commit"))
 
     def _flow(self, trial: Trial) -> None:
         """Makes sure that records flow for the next few checkpoints."""

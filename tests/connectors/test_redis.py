@@ -7,7 +7,6 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from databases import (
-    ESCAPED,
     Redis,
     Throttle,
     counting,
@@ -19,13 +18,12 @@ from databases import (
     step_until,
     writing,
 )
-from faulted import simulate_faults
 from formats import connectors_1 as kept
 from keeping import read_on, watched, write_on
-from parts import Do, until
+from parts import until
 from ports import free_ports
 
-from rainband.actors import Faults, Simulation, simulate, start
+from rainband.actors import Simulation, simulate, start
 from rainband.topology import Topology, TopologyError, TopologyFailed, Tumbling, agg
 from rainband.topology.connectors.redis import RedisStreamSink, RedisStreamSpout
 
@@ -68,20 +66,6 @@ def following(server, **options):
 # The spout.
 
 
-@pytest.mark.parametrize(("seed", "tasks"), [(0, 1), (1, 2), (2, 4)])
-def test_streams_are_copied_once_through_faults(server, seed, tasks):
-    for n in range(3):
-        add(server, f"in{n}", range(n, 600, 3))
-    topology = Topology("test", guarantee="exactly_once", checkpoint_interval=0.03, max_restarts=20)
-    spout = RedisStreamSpout(server.url, ["in0", "in1", "in2"], fields={"n": int}, follow=False)
-    source = topology.spout("source", spout, tasks=tasks)
-    slow = Do(lambda bolt, tup: (bolt.sleep(0.002), bolt.emit(tup)))
-    topology.bolt("slow", slow, inputs=source).into(RedisStreamSink(server.url, "out"), tasks=2)
-    result = simulate_faults(topology, seed=seed, faults=Faults(crashes=5, drops=1, spacing=30))
-    assert sum(result.restarts.values()) >= 3
-    assert sorted(numbers_in(server)) == list(range(600))
-
-
 @pytest.mark.parametrize("guarantee", ["at_least_once", "exactly_once"])
 def test_the_latest_is_fixed_at_the_start(server, guarantee):
     add(server, "in", [1, 2])
@@ -92,16 +76,6 @@ def test_the_latest_is_fixed_at_the_start(server, guarantee):
         assert take() == [3]
         add(server, "in", [4])
         assert take() == [4]
-
-
-def test_a_rebalance_moves_streams_with_their_positions(server):
-    simulation, take = following(server, streams=["a", "b", "c"])
-    with simulation:
-        for n, tasks in enumerate([5, 2, 1, 3]):
-            for stream in "abc":
-                add(server, stream, [n])
-            assert take() == [n] * 3
-            simulation.rebalance({"source": tasks})
 
 
 def test_a_bounded_read_keeps_its_end_when_it_is_resumed(server, tmp_path):
@@ -118,6 +92,12 @@ def test_a_bounded_read_keeps_its_end_when_it_is_resumed(server, tmp_path):
     add(server, "in", [5000])
     copy(RedisStreamSink)
     assert numbers_in(server) == [n for n in range(1999) if n != 700]
+
+
+def test_the_spout_tells_the_types_that_it_knows():
+    fields = {"n": int, "text": None, "parsed": str.upper}
+    spout = RedisStreamSpout("redis://127.0.0.1", "s", fields=fields, include=["id"])
+    assert spout.output_types() == {"n": int, "text": str, "id": str}
 
 
 def test_fields_are_typed_and_unreadable_entries_go_to_errors(server):
@@ -462,29 +442,6 @@ def test_tokens_and_marks_of_format_1_open(server, tmp_path, written, expected):
     sink = watched(RedisStreamSink)(server.url, "out")
     write_on(tmp_path / "saved", sink, kept.REDIS_TOKEN, {"n": 3})
     assert numbers_in(server) == expected
-
-
-@pytest.mark.parametrize("kind", ["spout", "sink"])
-def test_a_wrong_address_names_its_cure_and_no_password(server, caplog, kind):
-    server.client.set("text", 1)
-    server.client.execute_command("ACL SETUSER guest on", ">sesame", "+@all", "~other")
-    for url, stream, message in [
-        (server.url.replace(ESCAPED, "sesame2"), "s", "Check the user and password"),
-        (server.url.replace(f":{ESCAPED}@", ""), "s", "Check the user and password"),
-        (server.url.replace(f":{ESCAPED}", "guest:sesame"), "s", "ACL SETUSER"),
-        (server.url + "99", "s", "Check the database's number"),
-        (server.url, "text", "other than a stream"),
-        (f"redis://:sesame@127.0.0.1:{free_ports(1)[0]}", "s", "not answered in 10 s.*the address"),
-    ]:
-        if kind == "spout":
-            topology, component = Topology("test"), RedisStreamSpout(url, stream, fields=["n"])
-            topology.spout("source", component)
-        else:
-            component = RedisStreamSink(url, stream)
-            topology, _ = writing(component, [[1]], ["n"])
-        with pytest.raises(TopologyFailed, match=message) as failure:
-            simulate(topology, timeout=60)
-        assert "sesame" not in f"{failure.value} {component!r} {vars(component)} {caplog.text}"
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,6 @@ from databases import (
     step_until,
     writing,
 )
-from faulted import simulate_faults
 from formats import connectors_1 as kept
 from keeping import watched, write_on
 from parts import until
@@ -69,33 +68,11 @@ def column(db, query):
 # Exactly once.
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_each_row_is_written_once_through_faults(db, seed):
-    topology = counting(SqlSink(db.url, "t"), 300, checkpoint_interval=0.03, max_restarts=20)
-    faults = Faults(crashes=5, drops=1, store_failures=1, spacing=60)
-    result = simulate_faults(topology, seed=seed, faults=faults)
-    assert sum(result.restarts.values()) >= 3
-    assert column(db, "SELECT n FROM t ORDER BY n") == list(range(300))
-
-
 def test_under_tuple_trees_no_row_is_lost(db):
     topology = counting(SqlSink(db.url, "t", key="n"), 60, guarantee="at_least_once")
     result = simulate(topology, faults=Faults(crashes=3))
     assert sum(result.restarts.values()) == 3
     assert column(db, "SELECT n FROM t ORDER BY n") == list(range(60))
-
-
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("tasks", [1, 4])
-def test_a_run_that_died_at_a_commit_resumes_with_other_tasks(db, tmp_path, when, tasks):
-    settings = {"checkpoints": tmp_path / "saved", "checkpoint_interval": 0.05}
-    with pytest.raises(TopologyFailed, match="plug"):
-        simulate(counting(failing(SqlSink, when)(db.url, "t"), 100, tasks=3, **settings))
-    assert bool(db.sql("SELECT n FROM t")) == (when == "after")
-    assert simulate(
-        counting(SqlSink(db.url, "t"), 100, tasks=tasks, **settings)
-    ).checkpoints.resumed
-    assert column(db, "SELECT n FROM t ORDER BY n") == list(range(100))
 
 
 def test_runs_with_the_same_names_and_clock_both_write(db):
@@ -594,29 +571,6 @@ def test_a_locked_file_is_shown_and_waited_for(sqlite, lock, monkeypatch):
         simulation.finish()
         assert not problems(simulation)
     assert sqlite.sql("SELECT n FROM t") == [(1,)]
-
-
-def test_a_wrong_address_names_its_cure_and_no_password(postgres, caplog):
-    for old, new, message in [
-        (ESCAPED, "sesame2", "Check the user and password"),
-        ("/postgres", "/absent", r'"absent" does not exist.*Check the user and database'),
-        (
-            f":{postgres.port}",
-            f":{free_ports(1)[0]}",
-            "has not answered in 10 s.*Check the address",
-        ),
-        ("/postgres", "/postgres?colour=red&sslpassword=sesame", "Correct the URL's options"),
-    ]:
-        sink = SqlSink(new.join(postgres.url.rsplit(old, 1)), "t")
-        with pytest.raises(TopologyFailed, match=message) as failure:
-            write(sink, [[1]], ["n"])
-        assert "sesame" not in f"{failure.value} {sink!r} {vars(sink)} {caplog.text}"
-
-
-def test_a_file_that_is_no_database_is_explained(sqlite):
-    sqlite.url.write_text("n\n" + "1\n" * 1000)
-    with pytest.raises(TopologyFailed, match="Check that it is a SQLite file"):
-        write(SqlSink(sqlite.url, "t"), [[1]], ["n"])
 
 
 @pytest.mark.parametrize("url", ["out.db", Path("out.db"), "sqlite:///out.db"])

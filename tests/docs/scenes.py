@@ -31,6 +31,7 @@ from rainband.topology.connectors import TextSpout
 
 NEED_RAY = {"running", "operating", "testing"}  # on the others, `start` is a Simulation
 NEED_SERVERS = {"kafka", "redis", "sql", "streamparse"}  # their topologies are built, but not run
+NEED_SERVERS |= {"mqtt", "nats"}
 SCENES = {}
 
 BOOK = "the cat and the hat\nThe end\n"

@@ -83,7 +83,8 @@ def test_batches_are_bounded_by_count_and_by_bytes(server, stream, monkeypatch):
     sizes, pull = [], pulling.Puller.pull
 
     async def measured(*args, **options):
-        sizes.append([len(message.data) for message in (found := await pull(*args, **options))])
+        found = await pull(*args, **options)
+        sizes.append([len(message.data) for message in found])
         return found
 
     monkeypatch.setattr(pulling.Puller, "pull", measured)
@@ -92,12 +93,20 @@ def test_batches_are_bounded_by_count_and_by_bytes(server, stream, monkeypatch):
     assert server.use(lambda js: js.consumers_info(stream)) == []
 
 
-def test_the_latest_is_fixed_at_the_start_and_a_lost_consumer_is_made_again(server, stream):
+def test_the_latest_is_fixed_at_the_start(server, stream):
     server.send(stream, [1, 2])
     simulation, take = following(server, stream, start="latest")
     with simulation:
         server.send(stream, [3])
         simulation.crash("source")
+        assert take() == [3]
+
+
+@pytest.mark.long
+def test_a_lost_consumer_is_made_again(server, stream):
+    simulation, take = following(server, stream)
+    with simulation:
+        server.send(stream, [3])
         assert take() == [3]
         consumers = server.use(lambda js: js.consumers_info(stream))
         assert consumers
@@ -131,9 +140,16 @@ def replace(server, stream, numbers):
     server.send(stream, numbers)
 
 
+def overflow_a_subject(server, stream):
+    server.change(stream, max_msgs_per_subject=3)
+    server.send(stream, [7, 8, 8, 8], "c")
+
+
+# After a purge or a delete, an old server answers no pull, and the spout waits for its timeout.
+SLOW = ("purge", "shorter", "longer")
 DAMAGE = {
     "limit": (lambda at, s: at.change(s, max_msgs=1), "has lost 2 messages", [6]),
-    "per subject": (lambda at, s: at.change(s, max_msgs_per_subject=1), "has lost 1 mes", [4, 6]),
+    "per subject": (overflow_a_subject, "has lost 1 mes", [4, 5, 6, 8, 8, 8]),
     "purge": (lambda at, s: at.use(lambda js: js.purge_stream(s)), "has lost 3 messages", []),
     "last": (lambda at, s: at.use(lambda js: js.delete_msg(s, 6)), "has lost 1 mes", [4, 5]),
     "shorter": (lambda at, s: replace(at, s, [7]), "has since been replaced", [7]),
@@ -141,7 +157,9 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("kind", DAMAGE)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.long] * (kind in SLOW)) for kind in DAMAGE]
+)
 @pytest.mark.parametrize("skip_lost", [False, True])
 def test_messages_that_are_gone_unread_are_an_error(server, stream, caplog, kind, skip_lost):
     damage, message, left = DAMAGE[kind]
@@ -237,7 +255,9 @@ def test_a_dead_letter_is_clipped_to_fit(server, stream):
     server.change(stream, max_msg_size=2000)
     topology = Topology("test")
     rows = topology.spout("rows", ListSpout([["x" * 9000]], fields=["n"]))
-    rows.map(lambda row: int(row.n), ["n"]).errors.into(NatsSink(server.url, stream, f"{stream}.a"))
+    rows.map(lambda row: [int(row.n)], outputs=["n"]).errors.into(
+        NatsSink(server.url, stream, f"{stream}.a")
+    )
     simulate(topology)
     (letter,) = server.read(stream)
     assert b"[clipped:" in letter.data and json.loads(letter.data)["error_type"] == "ValueError"
@@ -314,7 +334,7 @@ def test_tls_a_list_of_servers_and_a_login_in_config(tmp_path, require):
         simulate(writing(NatsSink(url, "S", "S.a", tls=tls), [[1]], ["n"])[0])
         urls = [f"tls://127.0.0.1:{port}" for port in (*free_ports(1), server.port)]
         assert read_all(urls, "S", tls=tls, config={"user": "ann", "password": PASSWORD}) == [(1,)]
-        with pytest.raises(TopologyFailed, match="CERTIFICATE_VERIFY_FAILED.*give tls="):
+        with pytest.raises(TopologyFailed, match=r"CERTIFICATE_VERIFY_FAILED.*give tls="):
             read_all(url, "S")
 
 

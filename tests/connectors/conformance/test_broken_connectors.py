@@ -30,7 +30,7 @@ class Reader(Spout):
 
     def open(self):
         self.at = dict.fromkeys(range(self.task.index, 3, self.task.count), 0)
-        self.buffer, self.outage = [], Outage(self, "the server")
+        self.buffer, self.outage = [], Outage(self, "the server", 1)
         if self.bug == "logs its password":
             self.log.debug("logging in with sesame")
 
@@ -41,12 +41,15 @@ class Reader(Spout):
             if self.bug == "gives up":
                 raise
             return None if self.bug == "hides an outage" else self.outage.failed(error)
-        if self.bug != "keeps its problem":
-            self.outage.answered()
+        self.outage.answered()
         if not self.buffer:
             self.buffer = [(p, row) for p, at in self.at.items() for row in self.part(p)[at:]]
         if self.buffer:
             self.take(*self.buffer.pop(0))
+
+    def set_problem(self, problem):
+        if problem or self.bug != "keeps its problem":
+            super().set_problem(problem)
 
     def part(self, number):
         return self.server.records[number::3]
@@ -112,7 +115,7 @@ class Writer(Sink):
         return self
 
     def open(self):
-        self.rows, self.outage = [], Outage(self, "the server")
+        self.rows, self.outage = [], Outage(self, "the server", 1)
 
     def process(self, tup):
         if not isinstance(tup.n, int):
@@ -147,12 +150,12 @@ class Writer(Sink):
         if self.bug == "recovers only its own":
             tokens = [token for token in tokens if token[0][0] == self.task.index]
         if self.bug == "recovers only the newest":
-            tokens = dict((token[0][0], token) for token in tokens).values()
+            tokens = {token[0][0]: token for token in tokens}.values()
         super().recover([] if self.bug == "does not recover" else tokens)
 
 
 class InMemory:
-    secrets, patience = ["sesame"], 60
+    secrets, patience = ["sesame"], 2.5
 
     def __init__(self, kind, bug):
         self.kind, self.bug = kind, bug
@@ -210,6 +213,7 @@ def no_real_time(monkeypatch):
     monkeypatch.setattr("rainband.actors.conformance.trial._LONG", 10**9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [Reader, Writer])
 def test_a_sound_connector_passes_every_check(kind):
     assert list(SUITES[kind](kind, None).run_all().values()) == ["passed"] * 9
@@ -239,7 +243,7 @@ def test_a_sound_spout_that_acks_passes(check):
         (Reader, "keeps its problem", "an_outage", "before the problem was cleared"),
         (Reader, "skips bad records", "a_bad_record", "before the bad record was in errors"),
         (Reader, "rounds", "types", "'integer' was 9007199254740993"),
-        (Reader, "has no backlog", "the_backlog", "was 0.0 while records were unread"),
+        (Reader, "has no backlog", "the_backlog", "before a backlog showed"),
         (Reader, "counts all as backlog", "the_backlog", "before the backlog was 0 again"),
         (Reader, "logs its password", "types", "A secret shows in: logging in with <HERE>"),
         (Reader, "saves its password", "types", "A secret is in a checkpoint"),

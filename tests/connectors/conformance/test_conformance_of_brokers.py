@@ -1,5 +1,6 @@
 """The connectors for NATS and MQTT, in the conformance suites."""
 
+import pytest
 from databases import ESCAPED
 from ports import free_ports
 from suites import Appending, Served, from_json, record_class
@@ -8,6 +9,7 @@ from rainband.actors.conformance import SinkSuite, SpoutSuite
 from rainband.topology.connectors import MqttSink, MqttSpout, NatsSink, NatsSpout
 
 
+@pytest.mark.slow
 class OnABroker(Served):
     secrets = ["sesame"]
 

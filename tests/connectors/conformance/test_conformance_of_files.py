@@ -79,6 +79,7 @@ class TestCsvSpout(FileSpouts):
         return [(lambda: CsvSpout(self.paths, fields=["m"]), "column")]
 
 
+@pytest.mark.long
 class TestTextSpout(FileSpouts):
     bad, types = b"\xff\n", ()
     test_a_mistake_fails_clearly = None
@@ -137,6 +138,7 @@ class TestCsvSink(FileSinks):
         return [msgspec.structs.asdict(msgspec.convert(row, record, strict=False)) for row in rows]
 
 
+@pytest.mark.long
 class TestTextSink(FileSinks):
     kind, file, types = TextSink, "out.txt", ()
     bad_value = "\ud83d"

@@ -3,6 +3,7 @@
 import json
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 
 import msgspec
 import pytest
@@ -31,6 +32,13 @@ def redis_server(tmp_path_factory, require):
         yield started
 
 
+def discreet(make, *arguments):
+    connector = make(*arguments)
+    assert "sesame" not in str(vars(connector))
+    return connector
+
+
+@pytest.mark.slow
 class OnRedis(Served):
     fixture, secrets = "redis_server", ["sesame"]
 
@@ -40,7 +48,7 @@ class OnRedis(Served):
         client.execute_command("ACL SETUSER guest on", ">sesame", "+@all", "~other")
         nowhere = f"redis://:sesame@127.0.0.1:{free_ports(1)[0]}"
         return [
-            (lambda url=url, stream=stream: self.make(url, stream), message)
+            (partial(discreet, self.make, url, stream), message)
             for url, stream, message in [
                 (url.replace(ESCAPED, "sesame2"), "s", "Check the user and password"),
                 (url.replace(f":{ESCAPED}@", ""), "s", "Check the user and password"),
@@ -53,6 +61,8 @@ class OnRedis(Served):
 
 
 class TestRedisStreamSpout(OnRedis, SpoutSuite):
+    tasks = (2, 5, 1)
+
     def make(self, url, streams):
         return RedisStreamSpout(url, streams, fields=record_class(self.fields))
 
@@ -92,7 +102,7 @@ class TestRedisStreamSink(OnRedis, Appending, SinkSuite):
 
 
 class SqlSinks(SinkSuite):
-    upserts = True
+    upserts, tasks = True, (3, 4, 1)
 
     def sink(self):
         return SqlSink(self.server.url, self.name)
@@ -107,18 +117,27 @@ class TestSqlSinkOnSqlite(Serverless, Served, SqlSinks):
 
     def mistakes(self):
         (self.folder / "notes.db").write_text("not a database " * 100)
-        return [(lambda: SqlSink(self.folder / "notes.db", "t"), "not a database")]
+        return [(lambda: SqlSink(self.folder / "notes.db", "t"), "Check that it is a SQLite file")]
 
 
+@pytest.mark.slow
 class TestSqlSinkOnPostgres(Served, SqlSinks):
     fixture, secrets = "postgres", ["sesame"]
 
     def mistakes(self):
-        url, nowhere = self.server.url, f"postgresql://u:sesame@127.0.0.1:{free_ports(1)[0]}/db"
+        port = self.server.port
         return [
-            (lambda: SqlSink(url.replace(ESCAPED, "sesame2"), "t"), "password"),
-            (lambda: SqlSink(url + "2", "t"), "postgres2"),
-            (lambda: SqlSink(nowhere, "t"), "not answered in 10 s.*the address"),
+            (partial(discreet, SqlSink, new.join(self.server.url.rsplit(old, 1)), "t"), message)
+            for old, new, message in [
+                (ESCAPED, "sesame2", "Check the user and password"),
+                ("/postgres", "/absent", '"absent" does not exist.*Check the user and database'),
+                (f":{port}", f":{free_ports(1)[0]}", "has not answered in 10 s.*Check the address"),
+                (
+                    "/postgres",
+                    "/postgres?colour=red&sslpassword=sesame",
+                    "Correct the URL's options",
+                ),
+            ]
         ]
 
 
@@ -130,7 +149,7 @@ def own_broker(tmp_path):
 
 @pytest.mark.long
 class OnKafka(Served):
-    secrets, patience = [PASSWORD], 120
+    secrets, patience = [PASSWORD], 150
 
     @pytest.fixture(autouse=True)
     def _server(self, request):

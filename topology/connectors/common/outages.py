@@ -5,7 +5,6 @@ from typing import TypeVar
 
 from rainband.topology.components.base import Component
 from rainband.topology.components.retry import Retry
-from rainband.topology.core.times import Duration, seconds
 
 T = TypeVar("T")
 
@@ -26,13 +25,13 @@ class Outage:
     Args:
         component: the spout or bolt that uses the server.
         server: names the server in messages, so it must hold no secret.
-        connect_timeout: how long to wait for a server that has not yet answered in this run.
+        connect_timeout: how many seconds to wait for a server that has not yet answered in this run.
     """
 
-    def __init__(self, component: Component, server: str, connect_timeout: Duration = 10) -> None:
+    def __init__(self, component: Component, server: str, connect_timeout: float = 10) -> None:
         self._component = component
         self._server = server
-        self._connect_timeout = seconds("connect_timeout", connect_timeout, zero=True)
+        self._connect_timeout = connect_timeout
         self._has_answered = component.task.reopened
         self._failures = 0
         self._since = self._retry_at = component.now()

@@ -27,7 +27,6 @@ RESERVED = (
     + "".join(chr(plane << 16 | low) for plane in range(17) for low in (0xFFFE, 0xFFFF))
     + "]"
 )  # within one level of a topic; a broker may drop a client for any but the first
-_NO_DELAY = socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
 
 # MQTT 5's reason codes.
 _FAILURE = 0x80
@@ -87,7 +86,7 @@ class BrokerLink:
         client.on_connect = lambda _, __, *answer: answers.update(connect=answer)
         client.on_subscribe = lambda _, __, ___, reasons, ____: answers.update(subscribe=reasons)
         client.on_disconnect = lambda _, __, *answer: answers.update(disconnect=answer)
-        client.on_socket_open = lambda _, __, line: line.setsockopt(*_NO_DELAY)
+        client.on_socket_open = _send_without_delay
         client.max_inflight_messages, client.connect_timeout = 0, CONNECT_TIMEOUT
         flags, _, granted = self._connect(expiry, window)
         self.had_session: bool = flags.session_present
@@ -178,6 +177,10 @@ class BrokerLink:
         self.wait(lambda: "connect" in self._answers)
         self.check(self._answers["connect"][1], "the connection")
         return self._answers["connect"]
+
+
+def _send_without_delay(_: Any, __: Any, line: Any) -> None:
+    line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _properties(packet: str, **values: int) -> Any:
