@@ -7,6 +7,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import uuid
 
 import nats
 from databases import ESCAPED, PASSWORD
@@ -150,11 +151,12 @@ class Mosquitto(Server):
             drive(client, lambda: answers)
 
     def read(self, name):
-        messages, last = [], f"{name}/the end"
+        """Reads up to a marker of its own, since an earlier call's may be sent again."""
+        messages, last = [], f"{name}/the end/{uuid.uuid4()}"
         self.publish([(last, b"")])
         with self.client(f"reader-{name}", messages.append) as client:
             drive(client, lambda: messages and messages[-1].topic == last)
-        return messages[:-1]
+        return [message for message in messages if "/the end/" not in message.topic]
 
 
 def drive(client, condition):

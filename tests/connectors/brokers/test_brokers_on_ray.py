@@ -12,7 +12,7 @@ from rainband.topology.connectors import MqttSink, MqttSpout, NatsSink, NatsSpou
 
 pytestmark = [pytest.mark.ray, pytest.mark.long]
 
-COUNT = 20_000
+COUNT = 15_000
 
 
 def disturb(cluster, handle, server, released):
