@@ -11,6 +11,7 @@ from .components import validation
 from .components.base import Bolt, Component, Spout
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
+from .components.tables import TableFields
 from .core import checks
 from .core.errors import TopologyError
 from .core.graph import (
@@ -29,6 +30,7 @@ from .core.graph import (
 )
 from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
+from .operators.tables.sourced import SourcedRows
 from .plan import drpc, planner, program, routing, tables
 from .plan.program import StepSource
 from .streams import Stream, Subscription, stream_of
@@ -157,7 +159,7 @@ class Topology:
         resources: Mapping[str, float] | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> Stream:
-        """Adds a source and returns its default stream.
+        """Adds a source and returns its default stream, or its `Table` if it reads one.
 
         Args:
             name: the step's name, by which a later run finds its positions.
@@ -184,7 +186,12 @@ class Topology:
         timing = checks.timing(
             name, streams, event_time, time_unit, lag, idle_after, advance_when_idle, max_ahead
         )
-        return self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
+        stream = self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
+        if not isinstance(spout.outputs, TableFields):
+            return stream
+        rows = SourcedRows(spout.outputs, getattr(spout, "output_types", dict)())
+        count = len(self._steps[name].tasks) if spout.outputs.shape.key else 1
+        return self.bolt(f"{name}/table", rows, inputs=rows.subscriptions(stream), tasks=count)
 
     def bolt(
         self,

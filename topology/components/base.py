@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from ..core.errors import EmitError
 from ..core.metrics import Metrics
 from ..core.rows import with_ids
 from ..core.times import Instant
 from ..core.tuples import Tuple
 from .context import Anchors, BoltServices, PartitionState, Services, SpoutServices, Task, Values
+from .tables import CHANGES, TRUNCATES
 
 Outputs = Sequence[str] | type | Mapping[str, Sequence[str] | type]
 C = TypeVar("C", bound=type)
@@ -48,7 +50,7 @@ class Component:
     outputs: Outputs = ()
     """The fields of the default stream, or `{"stream": fields}`.
 
-    Fields are a list of names, a record class, or for a bolt a `TableFields`.
+    Fields are a list of names, a record class, or a `TableFields`.
     """
 
     on_driver_node: bool = False
@@ -166,6 +168,37 @@ class Spout(Component):
             partition: as in `emit`.
         """
         self._output_collector.emit_direct(task_id, values, id, stream, partition)
+
+    def emit_change(
+        self,
+        op: Literal["upsert", "delete", "truncate"],
+        values: Sequence[Any],
+        *,
+        unchanged: Sequence[str] = (),
+        old_key: Sequence[Any] | None = None,
+        version: Any = None,
+        partition: Any = None,
+    ) -> None:
+        """Sends a change to the table of a spout whose `outputs` is a `TableFields`.
+
+        Args:
+            op: "upsert" replaces the row of its key, "delete" removes it, and "truncate" removes
+                every row.
+            values: a value for each field, in order. A delete needs only its key and its event
+                time, and a truncate only its time. The rest may be None.
+            unchanged: the fields of an upsert that keep the values which the row has.
+            old_key: the key's values, if `unchanged` refers to the row of another key. The step
+                that keeps the table must then have one task.
+            version: plain data that orders the change against truncates. A truncate with a version
+                spares the rows whose last change has that or a greater one, and drops any change
+                with a smaller one that arrives after it.
+            partition: as in `emit`.
+        """
+        if op not in ("upsert", "delete", "truncate"):
+            raise EmitError(f"op must be 'upsert', 'delete' or 'truncate', not {op!r}.")
+        stream = TRUNCATES if op == "truncate" else CHANGES
+        change = op, version, unchanged, old_key
+        self.emit([*values, change], stream=stream, partition=partition)
 
     def reject(self, record: Any, error: Exception) -> None:
         """Sends an unreadable record to the `errors` stream, or raises if nothing subscribes.

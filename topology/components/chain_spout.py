@@ -10,6 +10,7 @@ from . import validation
 from .base import Outputs, Spout, overrides
 from .chained import Chained, Earlier, Progress, Slot, has, spouts_over
 from .drpc import DrpcSpout
+from .tables import TableFields
 
 Streams = dict[str, tuple[str, ...]]
 
@@ -177,6 +178,8 @@ def _streams(argument: str, spout: Spout) -> Streams:
     validation.check(argument, spout, Spout)
     if isinstance(spout, DrpcSpout):
         raise TopologyError("A DrpcSpout cannot be part of a chain. Give it a step of its own.")
+    if isinstance(spout.outputs, TableFields):
+        raise TopologyError("A spout that reads a table cannot be part of a chain. Use it alone.")
     return {name: f for name, f in validation.streams(argument, spout).items() if name != ERRORS}
 
 

@@ -1,4 +1,4 @@
-"""`TableFields`, by which a bolt declares that one of its streams is a table."""
+"""`TableFields`, by which a component declares that one of its streams is a table."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,12 +7,20 @@ from ..core import checks
 from ..core.errors import TopologyError
 from ..core.graph import TableShape
 
+# The further streams of a spout that reads a table. Each tuple has the table's fields, and then
+# `CHANGE`, which holds (op, version, unchanged fields, old key).
+CHANGES, TRUNCATES = "changes", "truncates"
+CHANGE = "(change)"
+
 
 class TableFields(tuple[str, ...]):
     """The fields of a stream that is a table. Give it as a bolt's `outputs`, or as one of them.
 
     Each emit on the stream then replaces the row of its key, and `emit_delete` removes that row.
     All the changes of one key must leave from the same task.
+
+    As a spout's `outputs`, it has `Topology.spout` add a step `NAME/table`, which keeps the rows,
+    and return that step's table. The spout sends its changes with `emit_change`.
 
     Args:
         fields: the names of the fields, or a record class.

@@ -17,7 +17,7 @@ from .asynchronous import AsyncBolt
 from .base import Bolt, Component, Spout, overrides
 from .batch import BatchBolt
 from .stateful import Sink, StatefulBolt
-from .tables import TableFields
+from .tables import CHANGE, CHANGES, TRUNCATES, TableFields
 
 _CALLBACKS: dict[type, tuple[str, ...]] = {
     Spout: ("next_tuple", "open", "close", "ack", "fail", "activate", "deactivate", "seek"),
@@ -183,10 +183,13 @@ def tables(step: str, value: Component) -> dict[str, TableShape]:
     """Returns the shape of each stream that a component declares to be a table."""
     found = {s: one.shape for s, one in _by_stream(value).items() if isinstance(one, TableFields)}
     if found and isinstance(value, Spout):
-        raise TopologyError(f"{step!r} is a spout, so make its table with to_table().")
+        raise TopologyError(f"{step!r} is a spout, so a TableFields must be all of its outputs.")
     return found
 
 
 def _by_stream(component: Component) -> Mapping[str, Any]:
     outputs = component.outputs
+    if isinstance(component, Spout) and isinstance(outputs, TableFields):
+        changes = (*outputs, CHANGE)
+        return {DEFAULT: tuple(outputs), CHANGES: changes, TRUNCATES: changes}
     return outputs if isinstance(outputs, Mapping) else {DEFAULT: outputs} if outputs else {}
