@@ -72,6 +72,7 @@ class Postgres(Server):
         command = [postgres_program("initdb"), "-D", "data", "-U", "tester", "--pwfile=password"]
         command += ["-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE, **self.options)
+        (self.folder / "data" / "postgresql.auto.conf").write_text("wal_level = logical\n")
         return super().__enter__()
 
     def __exit__(self, *_):

@@ -5,19 +5,23 @@ from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
-from .kafka import KafkaSink, KafkaSpout
+from .kafka import Avro, Debezium, KafkaSink, KafkaSpout
+from .postgres import PostgresChangesSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
 from .sql import SqlSink
 
 __all__ = [
+    "Avro",
     "ChainSpout",
     "CsvSink",
     "CsvSpout",
+    "Debezium",
     "JsonLinesSink",
     "JsonLinesSpout",
     "KafkaSink",
     "KafkaSpout",
+    "PostgresChangesSpout",
     "PrintSink",
     "RedisStreamSink",
     "RedisStreamSpout",

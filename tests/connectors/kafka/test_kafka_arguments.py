@@ -14,11 +14,11 @@ HERE = "127.0.0.1:9092"
 @pytest.mark.parametrize(
     ("kind", "arguments", "message"),
     [
-        (KafkaSpout, {"format": "avro"}, "'json', 'text', 'bytes' or a function"),
+        (KafkaSpout, {"format": "avro"}, "'json', 'text', 'bytes', an Avro or a function"),
         (KafkaSpout, {"fields": "n"}, "must be a list of names"),
         (KafkaSpout, {"fields": {"n": "int"}}, "a type that JSON cannot give"),
         (KafkaSpout, {"fields": ["n"], "format": "text"}, "leave fields out"),
-        (KafkaSpout, {"fields": {"n": int}, "format": eval}, "Only JSON is converted"),
+        (KafkaSpout, {"fields": {"n": int}, "format": eval}, "Only JSON and Avro are converted"),
         (KafkaSpout, {"include": ["ofset"]}, "Did you mean 'offset'"),
         (KafkaSpout, {"fields": ["key"], "include": ["key"]}, "{'source_key': 'key'}"),
         (KafkaSpout, {"start": "first"}, "'earliest' or 'latest'"),

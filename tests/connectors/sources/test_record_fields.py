@@ -51,7 +51,7 @@ def through(kind, folder, fields, records):
     """Returns the rows and the errors' messages that a reader makes of some JSON objects."""
     path = folder / "file"
     if kind == "kafka":
-        decode, _ = RecordDecoder("json", fields, (), "text").readers()
+        decode, *_ = RecordDecoder("json", fields, (), "text").readers(None)
         return each(lambda record: decode(None, json.dumps(record).encode()), records)
     if kind == "redis":
         entries = [
@@ -192,7 +192,7 @@ def test_a_nested_decimal_keeps_its_digits(tmp_path):
         '{"item": {"price": 0.12345678901234567890}}',
     )
     (tmp_path / "a").write_text(line)
-    decode, _ = RecordDecoder("json", cls, (), "text").readers()
+    decode, *_ = RecordDecoder("json", cls, (), "text").readers(None)
     rows = [*read(JsonLinesSpout(tmp_path / "a", fields=cls)), decode(None, line.encode())]
     assert [str(item.price) for (item,) in rows] == ["0.12345678901234567890"] * 2
 
@@ -334,7 +334,7 @@ for _ in range(3):
     st.lists(objects, max_size=4),
 )
 def test_kafka_reads_an_object_alike_whatever_came_before_it(keys, records):
-    decode, _ = RecordDecoder("json", keys, (), "text").readers()
+    decode, *_ = RecordDecoder("json", keys, (), "text").readers(None)
     twice = [record for record in records for _ in range(2)]
     expected = each(lambda r: [(reach(r, key) or [0, None])[1] for key in keys], twice)
     rows, errors = each(lambda record: decode(None, json.dumps(record).encode()), twice)

@@ -1,22 +1,28 @@
 """Assigns a task's partitions to its consumer, and tells the engine which are caught up."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rainband.topology.components.base import Spout
 from rainband.topology.components.context import PartitionState
 
 from .brokers import Key, prefetch_metadata
-from .partitions import ENDLESS, PartitionProgress, owned
+from .partitions import ENDLESS, PartitionProgress
+from .topics import Topics
 
 
 class AssignedPartitions:
     """The partitions that a task reads. `partitions` may be replaced until `start` fetches any."""
 
-    def __init__(self, spout: Spout, consumer: Any, keys: list[Key], *, follow: bool) -> None:
+    def __init__(
+        self, spout: Spout, consumer: Any, topics: Topics, keys: list[Key], *, follow: bool
+    ) -> None:
         self.partitions: dict[Key, PartitionProgress] = {}
         self.started = False
         self._spout = spout
         self._consumer = consumer
+        self.saved: Mapping[Key, int] = {}  # the offsets that no fault can rewind past
+        self._topics = topics
         self._keys = keys  # the partitions of all tasks, when this task opened
         self._follow = follow
 
@@ -31,17 +37,32 @@ class AssignedPartitions:
         if not self._follow:
             return
         initial_count = {topic: number + 1 for topic, number in self._keys}
-        mine = owned(keys, sorted(initial_count), self._spout.task)
+        mine = self._topics.owned(keys, self._spout.task)
         initial_count |= {
             key[0]: partition.initial_count for key, partition in self.partitions.items()
         }
         new = [
-            PartitionProgress(key, 0, ENDLESS, initial_count[key[0]], 0)
+            PartitionProgress(key, 0, ENDLESS, initial_count.get(key[0], 0), 0)
             for key in mine
             if key not in self.partitions
         ]
         self.partitions |= {partition.key: partition for partition in new}
         self._assign(new)
+
+    def drop(self, topics: Collection[str]) -> list[Key]:
+        """Stops reading topics that were deleted. Returns the partitions that had more to read."""
+        gone = [partition for key, partition in self.partitions.items() if key[0] in topics]
+        unread = [
+            p.key for p in gone if self.saved.get(p.key, 0) < min(max(p.end, p.offset), p.stop)
+        ]
+        for partition in gone:
+            del self.partitions[partition.key]
+            if partition.state != "ended":
+                self.mark(partition, "ended")
+                self._consumer.incremental_unassign([_topic_partition(partition)])
+        self._keys = [key for key in self._keys if key[0] not in topics]
+        self._end_if_done()
+        return unread
 
     def restart(self, partition: PartitionProgress, offset: int) -> None:
         self._consumer.incremental_unassign([_topic_partition(partition)])

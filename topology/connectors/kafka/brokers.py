@@ -4,13 +4,13 @@ import concurrent.futures
 import contextlib
 import functools
 import importlib
-import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from rainband.topology.components.base import Component
 
+from ..common.background import SLICE, in_a_thread
 from ..common.outages import Outage, Unreachable
 from .events import ClientEvents
 from .settings import ClientSettings
@@ -18,7 +18,6 @@ from .settings import ClientSettings
 K = TypeVar("K")
 Key = tuple[str, int]  # a topic and one of its partitions
 
-SLICE = 0.1  # the longest that a call may block, and so delay a stop or a rollback
 _REQUEST_TIMEOUT = 5.0
 # A broker that has just started may not know a topic yet. So a topic is missing only after this
 # many seconds, unless the run has seen it: then librdkafka's setting for the same doubt applies.
@@ -43,6 +42,12 @@ _CURES = {
     "INVALID_RECORD": _RECORDS,
     "INVALID_TIMESTAMP": "Widen the topic's message.timestamp.before.max.ms or after.max.ms.",
 }
+
+
+class MissingTopic(LookupError):
+    def __init__(self, message: str, topics: Collection[str] = ()) -> None:
+        super().__init__(message)
+        self.topics = topics
 
 
 class Brokers:
@@ -147,10 +152,19 @@ class Brokers:
             raise self.unreachable(f"the answer about {subject} is incomplete")
         return future.result()
 
+    def ask_names(self) -> Future[Any]:
+        """Asks for all the topics that this user may see."""
+        return in_a_thread(self.admin.list_topics, None, self.timeout)
+
+    def names(self, answer: Future[Any]) -> list[str]:
+        """Returns the names in the answer to `ask_names`."""
+        return list(self.result(answer, "the list of topics").topics)
+
     def ask_topics(self, topics: Iterable[str]) -> Mapping[str, Future[Any]]:
         from confluent_kafka import TopicCollection
 
-        names = list(topics)
+        if not (names := list(topics)):
+            return {}
         if self._has_failed or self._events.recent_failure():
             # The query goes to the broker that was last named controller, and the client waits for
             # that one even if it is dead. This call goes to any broker, which names another.
@@ -178,8 +192,9 @@ class Brokers:
                 self._missing_since = since
                 raise Unreachable(f"it knows no {missing[0]}")
         if unknown:
-            raise LookupError(
-                f"{self.name} has no {unknown[0]}. Check the name, or create the topic."
+            raise MissingTopic(
+                f"{self.name} has no {unknown[0]}. Check the name, or create the topic.",
+                [topic for topic, count in counts.items() if not count],
             )
         self._events.has_worked = True
         return [(topic, number) for topic, count in counts.items() for number in range(count)]
@@ -250,20 +265,3 @@ def prefetch_metadata(client: Any, topics: Iterable[str]) -> None:
 def admin_class(name: str) -> Any:
     """Returns a class of `confluent_kafka.admin` that the package's type hints do not export."""
     return getattr(importlib.import_module("confluent_kafka.admin"), name)
-
-
-def in_a_thread(function: Callable[..., object], *arguments: object) -> Future[object]:
-    """Runs a call that may never return, in a daemon thread.
-
-    An executor would not do, since the process waits for an executor's threads before it exits.
-    """
-    future: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="kafka", daemon=True).start()
-    return future

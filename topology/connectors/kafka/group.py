@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from .brokers import Key, in_a_thread
+from ..common.background import in_a_thread
+from .brokers import Key
 
 _INTERVAL = 0.5
 

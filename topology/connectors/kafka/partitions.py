@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from rainband.topology.components.context import PartitionState, Task
+from rainband.topology.components.context import PartitionState
 
 from .brokers import Key
+from .topics import NO_PARTITION, Topics
 
 ENDLESS = 2**63
-NO_PARTITION = -1
 
 # What a checkpoint stores for a partition: the next offset, the offset to stop at if any, and how
 # many partitions the topic had at the start.
@@ -42,11 +42,6 @@ class OffsetRange:
     end: int
 
 
-def owned(keys: Sequence[Key], topics: Sequence[str], task: Task) -> list[Key]:
-    """Returns the partitions that belong to `task`. Adding partitions moves none between tasks."""
-    return [key for key in keys if (topics.index(key[0]) + key[1]) % task.count == task.index]
-
-
 def unowned(
     keys: Sequence[Key], own: Collection[Key], saved: Mapping[Key, Position]
 ) -> dict[Key, Position]:
@@ -62,6 +57,7 @@ def unowned(
 
 
 def plan(
+    topics: Topics,
     keys: Sequence[Key],
     ranges: Mapping[Key, OffsetRange],
     saved: Mapping[Key, Position],
@@ -83,6 +79,8 @@ def plan(
         looked_up = False
         if key in saved and saved[key][0] >= 0:
             offset, stop, _ = saved[key]
+        elif begun := topics.begun_before(key, saved):  # it has matched only since the start
+            offset, stop = 0, saved[begun][1]
         elif number >= initial_count:  # added since the start, so a bounded run reads none of it
             offset, stop = 0, None if saved_by_topic[topic][1] is None else 0
         else:

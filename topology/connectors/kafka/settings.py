@@ -21,6 +21,27 @@ _OURS = {
     "default.topic.config": "topic settings go straight into config",
     "allow.auto.create.topics": "a mistyped topic must be an error",
 }
+CONSUMER_REFUSED = {
+    "group.id": "group= names the group",
+    "group.protocol": "Rainband assigns the partitions, and joins no group",
+    "enable.auto.commit": "it would publish the offsets of records that are not yet processed",
+    "auto.commit.enable": "it would publish the offsets of records that are not yet processed",
+    "auto.offset.reset": "it would silently skip or repeat records; see start= and skip_lost=",
+    "enable.partition.eof": "the spout must know when a partition is caught up",
+}
+CONSUMER_FIXED = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+}
+CONSUMER_DEFAULTS = {
+    "isolation.level": "read_committed",
+    "queued.max.messages.kbytes": 16 * 1024,
+    "fetch.queue.backoff.ms": 10,  # the default of 1 s would starve a fast spout
+    "fetch.wait.max.ms": 100,
+    "session.timeout.ms": 3000,  # no group is joined, so this only limits a commit's wait
+}
 
 
 class ClientSettings:
@@ -54,10 +75,7 @@ class ClientSettings:
 
     def scrub(self, text: str) -> str:
         """Hides the config's secrets in a message from the client, which may quote a setting."""
-        secrets = [str(v) for name, v in self.config.items() if v and _SECRET.search(name)]
-        for secret in sorted(secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return without_secrets(text, self.config)
 
     def _check_with_client(self) -> None:
         from confluent_kafka import KafkaException, Producer
@@ -75,10 +93,18 @@ class ClientSettings:
                 ) from None
 
 
+def without_secrets(text: str, config: Mapping[str, Any]) -> str:
+    secrets = [str(v) for name, v in config.items() if v and _SECRET.search(name)]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
 def topic_name(topic: object) -> str:
     if not isinstance(topic, str) or not _TOPIC.fullmatch(topic):
         raise TopologyError(
-            f"A topic's name has only letters, digits, '.', '_' and '-', unlike {topic!r}."
+            f"A topic's name has only letters, digits, '.', '_' and '-', unlike {topic!r}. A "
+            "spout also takes a pattern, as re.compile(...)."
         )
     return str.__str__(topic)  # checkpoints store it, so it must not be an enum or other subclass
 

@@ -11,6 +11,8 @@ from rainband.topology.core.tuples import Tuple
 
 from ..common.table_keys import check_key
 from ..common.write_ahead import MAX_HELD, WriteAheadSink
+from .avro.format import Avro
+from .avro.registry import Registries
 from .brokers import Brokers, admin_class, kafka_error
 from .reading import Format
 from .settings import ClientSettings, topic_name
@@ -38,11 +40,13 @@ class KafkaSink(WriteAheadSink):
     Args:
         servers: the bootstrap brokers, as "host:9092", separated by commas or in a list.
         topic: the topic to write to, which must exist.
-        format: "json", "text", "bytes", or a function that returns bytes or text.
-        value: the field to write; None in that field makes a tombstone. By default, JSON and a
-            function take the whole tuple, while "text" and "bytes" take the one field that no other
-            argument names.
+        format: "json", "text", "bytes", an `Avro`, or a function that returns bytes or text.
+        value: the field to write; None in that field makes a tombstone. By default, JSON, Avro and
+            a function take the whole tuple, while "text" and "bytes" take the one field that no
+            other argument names.
         key: the field that holds the record's key. A `Table` needs none.
+        key_format: an `Avro` for the key. By default, text and bytes are written as they are, and
+            other keys as JSON.
         headers: the field that holds the record's headers, as a dict or as pairs.
         timestamp: the field that holds the record's time, as a datetime or epoch seconds.
         transactional_id: the prefix of the tasks' transactional ids, and of the consumer groups
@@ -61,6 +65,7 @@ class KafkaSink(WriteAheadSink):
         format: Format = "json",
         value: str | None = None,
         key: str | None = None,
+        key_format: Avro | None = None,
         headers: str | None = None,
         timestamp: str | None = None,
         transactional_id: str | None = None,
@@ -71,7 +76,8 @@ class KafkaSink(WriteAheadSink):
         super().__init__(max_held)
         self._settings = ClientSettings("KafkaSink", servers, config, _REFUSED, connect_timeout)
         self._topic = topic_name(topic)
-        self._encoder = RecordEncoder(format, value, key, headers, timestamp)
+        self._encoder = RecordEncoder(format, value, key, headers, timestamp, key_format)
+        self._types: Mapping[str, object] = {}
         if transactional_id is not None:
             transactional_id = checks.name("a transactional id", transactional_id)
         self._prefix = transactional_id
@@ -83,8 +89,10 @@ class KafkaSink(WriteAheadSink):
         super().open()
         self._brokers = Brokers(self, self._settings)
         self._writers: dict[int, Transactions] = {}
+        self._registries = Registries(self, self._settings.connect_timeout)
         try:
             self._brokers.outage.persist(self._connect)
+            self._encoder.open(self._registries.connect, self._topic, self._types)
         except BaseException:
             # No close() follows a failed open(), and the clients would keep connecting.
             self.close()
@@ -107,6 +115,14 @@ class KafkaSink(WriteAheadSink):
         sink = copy.copy(self)
         sink._encoder = self._encoder.for_table(key)
         return sink
+
+    def take_types(self, types: Mapping[str, object]) -> None:
+        """Keeps the stream's types, from which an `Avro` with no schema makes one.
+
+        Args:
+            types: the annotation of each field whose type is known.
+        """
+        self._types = dict(types)
 
     def upsert_key(self) -> tuple[str, ...]:
         """Returns the key's fields, since consumers rely on the order of each key's records."""
@@ -131,6 +147,7 @@ class KafkaSink(WriteAheadSink):
     def close(self) -> None:
         for writer in self._writers.values():
             writer.close()
+        self._registries.close()
         self._brokers.close()
 
     def _record(self, tup: Tuple) -> tuple[Any, int]:

@@ -1,9 +1,9 @@
 """Reads Kafka topics from positions that can be rewound."""
 
+import re
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import wait
-from operator import countOf
 from typing import Any
 
 from rainband.topology.components.base import Outputs, Spout
@@ -11,42 +11,23 @@ from rainband.topology.components.chained import unchained
 from rainband.topology.core import checks
 from rainband.topology.core.times import Duration, seconds
 
+from ..common.background import SLICE, in_a_thread
 from ..common.outages import Unreachable
-from ..common.spout_arguments import Include, Start, sources, starts_at_latest
+from ..common.spout_arguments import Include, Start, starts_at_latest
 from .assignment import AssignedPartitions
-from .brokers import SLICE, Brokers, Key, in_a_thread
+from .avro.registry import Registries, RegistryDown
+from .brokers import Brokers, Key, MissingTopic
+from .debezium.format import Debezium
+from .emitting import BATCH, LONG_CALL, Emitter
 from .group import OffsetPublisher
-from .partitions import NO_PARTITION, OffsetRange, PartitionProgress, Position, plan, unowned
+from .partitions import OffsetRange, PartitionProgress, Position, plan, unowned
 from .probes import Probes, survey
 from .reading import Fields, Format, RecordDecoder
-from .settings import ClientSettings, topic_name
+from .settings import CONSUMER_DEFAULTS, CONSUMER_FIXED, CONSUMER_REFUSED, ClientSettings
+from .topics import NO_PARTITION, Topics
 
-_BATCH = 512
-_LONG_CALL = 0.05
 _SERVICE_INTERVAL = 0.05
 _LAST_WAIT = 2.0  # seconds to wait, on closing, for the last offsets to be published
-
-_REFUSED = {
-    "group.id": "group= names the group",
-    "group.protocol": "Rainband assigns the partitions, and joins no group",
-    "enable.auto.commit": "it would publish the offsets of records that are not yet processed",
-    "auto.commit.enable": "it would publish the offsets of records that are not yet processed",
-    "auto.offset.reset": "it would silently skip or repeat records; see start= and skip_lost=",
-    "enable.partition.eof": "the spout must know when a partition is caught up",
-}
-_FIXED = {
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "enable.partition.eof": True,
-    "auto.offset.reset": "error",
-}
-_DEFAULTS = {
-    "isolation.level": "read_committed",
-    "queued.max.messages.kbytes": 16 * 1024,
-    "fetch.queue.backoff.ms": 10,  # the default of 1 s would starve a fast spout
-    "fetch.wait.max.ms": 100,
-    "session.timeout.ms": 3000,  # no group is joined, so this only limits a commit's wait
-}
 
 
 class KafkaSpout(Spout):
@@ -58,11 +39,13 @@ class KafkaSpout(Spout):
 
     Args:
         servers: the bootstrap brokers, as "host:9092", separated by commas or in a list.
-        topics: a topic, or a list of them.
-        format: "json", "text", "bytes", or a function that decodes the record's bytes.
-        fields: the members of a JSON object, as names, `{name: type}` or a record class; or the
-            names of what a function returns. "address.city" reaches into a nested object. By
-            default there is one field, `value`.
+        topics: a topic, a list of them, or a compiled pattern that their whole names match.
+        format: "json", "text", "bytes", an `Avro`, a `Debezium`, or a function that decodes the
+            record's bytes.
+        fields: the members of an object, as names, `{name: type}` or a record class; or the names
+            of what a function returns. "address.city" reaches into a nested object. By default
+            there is one field, `value`, or those of an `Avro`'s schema.
+        key: for `Debezium`, the field or fields that identify a row of the spout's `Table`.
         include: extra fields to emit, from "key", "topic", "partition", "offset", "timestamp",
             "headers" and "tombstone". `{field: which}` renames them.
         key_format: like `format`, but for the key.
@@ -73,7 +56,7 @@ class KafkaSpout(Spout):
             instead of failing the run.
         group: the consumer group to which offsets are published, for tools that monitor lag. The
             default is `rainband.<topology>.<step>`.
-        discover_every: how often to look for new partitions.
+        discover_every: how often to look for new partitions, and for new topics that match.
         config: librdkafka's settings. Any that would break a guarantee is refused.
         connect_timeout: how long to wait for brokers that have not yet answered in this run.
     """
@@ -81,10 +64,11 @@ class KafkaSpout(Spout):
     def __init__(
         self,
         servers: str | Sequence[str],
-        topics: str | Iterable[str],
+        topics: str | Iterable[str] | re.Pattern[str],
         *,
-        format: Format = "json",
+        format: Format | Debezium = "json",
         fields: Fields | None = None,
+        key: str | Sequence[str] | None = None,
         include: Include = (),
         key_format: Format = "text",
         tombstones: bool = False,
@@ -96,9 +80,11 @@ class KafkaSpout(Spout):
         config: Mapping[str, Any] | None = None,
         connect_timeout: Duration = 30,
     ) -> None:
-        self._settings = ClientSettings("KafkaSpout", servers, config, _REFUSED, connect_timeout)
-        self._topics = sources("topics", topics, topic_name)
-        self._decoder = RecordDecoder(format, fields, include, key_format)
+        self._settings = ClientSettings(
+            "KafkaSpout", servers, config, CONSUMER_REFUSED, connect_timeout
+        )
+        self._topics = Topics(topics)
+        self._decoder = RecordDecoder(format, fields, include, key_format, key)
         self.outputs: Outputs = self._decoder.outputs
         self._latest, self._follow = starts_at_latest(start, follow), follow
         self._tombstones, self._skip_lost = tombstones, skip_lost
@@ -108,25 +94,39 @@ class KafkaSpout(Spout):
     def __repr__(self) -> str:
         return f"KafkaSpout({self._settings.servers!r}, {self._topics!r})"
 
+    def output_types(self) -> Mapping[str, object]:
+        """Returns the types that `fields`, an Avro schema or `include` give the fields."""
+        return self._decoder.types()
+
     def open(self) -> None:
-        self._read, self._read_all = self._decoder.readers()
-        self._messages: list[Any] = []
-        self._batch_size = 1
         self._next_service = 0.0
         self._brokers = Brokers(self, self._settings)
+        self._registries = Registries(self, self._settings.connect_timeout)
+        one_topic = self._topics.is_one
         try:
+            readers = self._decoder.readers(self._registries.connect, one_topic=one_topic)
             self._keys, self._ranges = self._survey()
+            self._check_pattern()
             self._brokers.outage.persist(self._connect)
         except BaseException:
+            self._registries.close()
             self._brokers.close()  # no close() follows, and the client would keep connecting
             raise
+        self._emitter = Emitter(
+            self, readers, self._take_event, tombstones=self._tombstones, one_topic=one_topic
+        )
         self._plan({})
 
     def seek(self, positions: dict[Any, Any]) -> None:
         positions = unchained(positions)
-        saved = {key for key in positions if key[0] in self._topics and key[1] != NO_PARTITION}
-        if saved.difference(self._keys):  # the broker that answered may have been behind
-            self._keys, self._ranges = self._survey(saved)
+        saved = {key for key in positions if key[1] != NO_PARTITION and self._topics.has(key[0])}
+        while saved.difference(self._keys):  # the broker that answered may have been behind
+            try:
+                self._keys, self._ranges = self._survey(saved)
+                break
+            except MissingTopic as error:
+                self._forget(error, error.topics)
+                saved = {key for key in saved if key[0] not in error.topics}
         for topic, number in saved.difference(self._keys):
             if not self._skip_lost:
                 raise LookupError(
@@ -141,7 +141,9 @@ class KafkaSpout(Spout):
 
     def committed(self, positions: dict[Any, Any]) -> None:
         self._unsaved = False
-        self._group.publish({k: at[0] for k, at in positions.items() if k[1] != NO_PARTITION})
+        offsets = {key: at[0] for key, at in positions.items() if key[1] != NO_PARTITION}
+        self._assignment.saved = offsets
+        self._group.publish(offsets)
 
     def backlog(self) -> int:
         return sum(partition.unread() for partition in self._assignment.partitions.values())
@@ -155,13 +157,21 @@ class KafkaSpout(Spout):
                 self._assignment.start()
             self._probes.service(began)
             self._group.service()
-        while not self._unsaved:
-            self._messages = self._messages or self._consumer.consume(_BATCH, 0)
-            if not self._messages or self._emit_some() or time.monotonic() > began + _LONG_CALL:
+        emitter = self._emitter
+        while not self._unsaved and self._registries.is_due():
+            emitter.messages = emitter.messages or self._consumer.consume(BATCH, 0)
+            try:
+                if not emitter.messages or emitter.emit_some(self._assignment):
+                    break
+            except RegistryDown as error:
+                self._assignment.mark_all_behind()
+                error.outage.failed(error)
+            if time.monotonic() > began + LONG_CALL:
                 break
 
     def close(self) -> None:
-        self._messages = []
+        self._emitter.messages = []
+        self._registries.close()
         closing = self._group.close(), in_a_thread(self._consumer.close)
         wait(closing, SLICE if self._probes.down else _LAST_WAIT)
         self._brokers.close()
@@ -177,103 +187,57 @@ class KafkaSpout(Spout):
         from confluent_kafka import Consumer
 
         group = self._group_name or f"rainband.{self.task.topology}.{self.task.component}"
-        fixed = _FIXED | {"group.id": group}
-        self._consumer = self._brokers.client(Consumer, _DEFAULTS, fixed)
+        fixed = CONSUMER_FIXED | {"group.id": group}
+        self._consumer = self._brokers.client(Consumer, CONSUMER_DEFAULTS, fixed)
         self._group = OffsetPublisher(
-            self._brokers.client(Consumer, _DEFAULTS, fixed), group, self.log
+            self._brokers.client(Consumer, CONSUMER_DEFAULTS, fixed), group, self.log
         )
 
     def _plan(self, saved: Mapping[Key, Position]) -> None:
-        planned = plan(self._keys, self._ranges, saved, latest=self._latest, follow=self._follow)
-        self._assignment = AssignedPartitions(self, self._consumer, self._keys, follow=self._follow)
+        topics, keys, follow = self._topics, self._keys, self._follow
+        planned = plan(topics, keys, self._ranges, saved, latest=self._latest, follow=follow)
+        self._assignment = AssignedPartitions(self, self._consumer, topics, keys, follow=follow)
         self._assignment.partitions = planned
-        self._unowned = unowned(self._keys, planned, saved) if self._latest else {}
-        self._probes = Probes(self._brokers, self._topics, self._assignment, self._discover_every)
+        self._assignment.saved = {key: position[0] for key, position in saved.items()}
+        self._unowned = unowned(keys, planned, saved) if self._latest and not topics.pattern else {}
+        if begun := topics.begun_key(self.task):
+            self._unowned[begun] = 0, None if follow else 0, 0
+        self._probes = Probes(
+            self._brokers, topics, self._assignment, self._discover_every, self._drop
+        )
         # Emit nothing until looked-up offsets are saved, or a rollback would look up different
         # ones.
         self._unsaved = any(partition.looked_up for partition in planned.values())
 
-    def _emit_some(self) -> bool:
-        """Emits a batch, which shrinks if the next step is slow: a checkpoint waits for this."""
-        messages, self._messages = (
-            self._messages[: self._batch_size],
-            self._messages[self._batch_size :],
-        )
-        began = self.now()
-        emitted = self._emit_fast(messages) or self._emit_each(messages)
-        slow = self.now() - began > _LONG_CALL
-        self._batch_size = (
-            max(self._batch_size // 4, 1) if slow else min(2 * self._batch_size, _BATCH)
-        )
-        return emitted
+    def _check_pattern(self) -> None:
+        if not self._keys and not (self.task.reopened or self.task.resumed):
+            text = f"No topic that this user may see has a whole name that matches {self._topics!r}"
+            if not self._follow:
+                raise LookupError(f"{text}. Check the pattern.")
+            self.log.warning("%s yet.", text)
 
-    def _emit_fast(self, messages: list[Any]) -> bool:
-        """The fast path, with no Python call per record to decode it.
+    def _drop(self, error: MissingTopic) -> None:
+        """Stops reading the topics that were deleted while the spout ran."""
+        self._forget(error, {topic for topic, _ in self._assignment.drop(error.topics)})
+        messages = self._emitter.messages
+        self._emitter.messages = [one for one in messages if one.topic() not in error.topics]
 
-        Returns False unless all the records are valid, of one partition, and short of its stop.
-        """
-        last, kind = messages[-1], type(messages[-1])
-        wanted = [(kind.partition, last.partition())]
-        wanted += [(kind.topic, last.topic())] if len(self._topics) > 1 else []
-        alike = (countOf(map(part, messages), value) == len(messages) for part, value in wanted)
-        if not self._read_all or any(map(kind.error, messages)) or not all(alike):
-            return False
-        partition = self._assignment.partitions[last.topic(), last.partition()]
-        if last.offset() + 1 >= partition.stop:
-            return False
-        try:
-            rows = self._read_all(messages)
-        except Exception:
-            return False
-        self._assignment.mark(partition, "behind")
-        self.emit_many(rows, partition=partition.key)
-        partition.offset = last.offset() + 1
-        return True
-
-    def _emit_each(self, messages: list[Any]) -> bool:
-        emit, read, tombstones = self.emit, self._read, self._tombstones
-        assignment, topic, number, emitted = self._assignment, "", -1, False
-        for message in messages:
-            if message.error() is not None:
-                self._take_event(message)
-                number = -1
-                continue
-            if message.partition() != number or message.topic() != topic:
-                topic, number = message.topic(), message.partition()
-                partition = assignment.partitions[topic, number]
-                key, stop = partition.key, partition.stop
-                assignment.mark(partition, "behind")
-            offset, data = message.offset(), message.value()
-            if offset >= stop:
-                assignment.finish(partition)
-                continue
-            if data is not None or tombstones:
-                emitted = True
-                try:
-                    values = read(message, data)
-                except Exception as error:
-                    self._refuse(message, error)
-                else:
-                    emit(values, partition=key)
-            partition.offset = offset = offset + 1
-            if offset == stop:
-                assignment.finish(partition)
-        return emitted
-
-    def _refuse(self, message: Any, cause: Exception) -> None:
-        parts = ("topic", "partition", "offset", "key", "value")
-        record = {part: getattr(message, part)() for part in parts}
-        error = ValueError(
-            f"{record['topic']!r}, partition {record['partition']}, offset {record['offset']}, "
-            f"cannot be read: {type(cause).__name__}: {cause}"
-        )
-        error.__cause__ = cause
-        self.reject(record, error)
+    def _forget(self, error: MissingTopic, unread: Collection[str]) -> None:
+        """Lets a pattern go on without deleted topics, unless they may have had unread records."""
+        if not self._topics.pattern:
+            raise error
+        for topic in unread:
+            lost = f"The topic {topic!r} has been deleted, and may have had unread records."
+            if not self._skip_lost:
+                raise LookupError(f"{lost} To go on without it, give skip_lost=True.")
+            self.log.warning("%s Going on without it.", lost)
+        self._topics.names = [name for name in self._topics.names if name not in error.topics]
 
     def _take_event(self, message: Any) -> None:
         error = message.error()
         partition = self._assignment.partitions.get((message.topic(), message.partition()))
-        if partition is not None and partition.state == "ended":
+        is_dropped = message.topic() and message.topic() not in self._topics.names
+        if is_dropped or (partition is not None and partition.state == "ended"):
             return
         if partition is not None and error.name() == "_PARTITION_EOF":
             self._assignment.reached_eof(partition, message.offset())

@@ -18,7 +18,8 @@ from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
 
-from .brokers import SLICE, Brokers, in_a_thread, prefetch_metadata
+from ..common.background import SLICE, in_a_thread
+from .brokers import Brokers, prefetch_metadata
 from .writing import Record
 
 _REMEMBERED = 32  # how many incarnations a mark lists

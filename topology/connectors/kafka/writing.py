@@ -10,13 +10,15 @@ from typing import Any, Self
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.times import micros
-from rainband.topology.core.tuples import Tuple
+from rainband.topology.core.tuples import Tuple, values_of
 
 from ..common.dead_letters import is_dead_letter
 from ..common.json_values import to_json, to_stable_json
 from ..common.non_finite import unified
 from ..common.table_keys import canonical
-from .reading import Format, check_format
+from .avro.format import Avro
+from .avro.writing import AvroWriter
+from .reading import Connect, Format, check_format
 
 Headers = list[tuple[str, bytes | None]]
 Record = tuple[bytes | None, bytes | None, int, Headers | None]  # value, key, milliseconds or 0
@@ -58,8 +60,14 @@ class RecordEncoder:
         key: str | None,
         headers: str | None,
         timestamp: str | None,
+        key_format: Avro | None = None,
     ) -> None:
         check_format("format", format)
+        if not isinstance(key_format, Avro | None):
+            raise TopologyError(f"A sink's key_format must be an Avro, not {key_format!r}.")
+        self._key_format = key_format
+        self._avro: AvroWriter | None = None
+        self._key_avro: AvroWriter | None = None
         self._named = {"value": value, "key": key, "headers": headers, "timestamp": timestamp}
         for setting, field in self._named.items():
             if field is not None and not (isinstance(field, str) and field):
@@ -74,6 +82,16 @@ class RecordEncoder:
         encoder = copy.copy(self)
         encoder.key, encoder._reads_table = tuple(key), True
         return encoder
+
+    def open(self, connect: Connect, topic: str, types: Mapping[str, object]) -> None:
+        """Finds the schemas, for the formats that have one."""
+        if isinstance(self._format, Avro):
+            self._avro = AvroWriter(self._format, connect(self._format), topic, "value", types)
+        if self._key_format is not None:
+            if self.key is None:
+                raise ValueError("key_format has no key to write. Give key=, or a table.")
+            registry = connect(self._key_format)
+            self._key_avro = AvroWriter(self._key_format, registry, topic, "key", types)
 
     def record(self, tup: Tuple, limits: TopicLimits) -> tuple[Record, int]:
         """Returns the record for a tuple, and its size in bytes."""
@@ -104,10 +122,20 @@ class RecordEncoder:
     def _encode_key(self, tup: Tuple) -> bytes | None:
         if self.key is None:
             return None
+        if self._key_avro is not None:
+            return self._avro_key(self._key_avro, tup, tuple(sorted(self.key)))
         if len(self.key) != 1:
             # By name, so that the order in which a step lists the fields moves no row.
             return to_stable_json({name: canonical(tup[name]) for name in sorted(self.key)})
         return (_row_key if self._reads_table else _bytes)(tup[self.key[0]])
+
+    def _avro_key(self, avro: AvroWriter, tup: Tuple, key: tuple[str, ...]) -> bytes | None:
+        values = [tup[name] for name in key]
+        if len(key) != 1:
+            return avro.record(key, values)
+        return (
+            None if values[0] is None and not self._reads_table else avro.field(key[0], values[0])
+        )
 
     def _check_fields(self, tup: Tuple) -> None:
         for setting, field in self._named.items():
@@ -118,10 +146,20 @@ class RecordEncoder:
         self._rest = [field for field in tup._fields if field not in used]
         if self._format in ("text", "bytes") and self._value is None and len(self._rest) != 1:
             raise LookupError(f"Say which of {list(tup._fields)} to write, with value=.")
+        if (avro := self._avro) is not None:
+            # A field that goes elsewhere in the record is left out, unless the schema has it.
+            kept = [f for f in tup._fields if f in self._rest or avro.has_field(f)]
+            self._written = tuple(field for field in kept if field != self._headers)
+            self._writes_all = self._written == tup._fields
         self._checked = type(tup)
 
     def _encode(self, tup: Tuple) -> bytes | None:
         format, field = self._format, self._value
+        if self._avro is not None:
+            if field is not None:
+                return None if tup[field] is None else self._avro.field(field, tup[field])
+            values = values_of(tup) if self._writes_all else [tup[f] for f in self._written]
+            return self._avro.record(self._written, values)
         if field is None and format == "json":
             members = tup._asdict()
             if self._headers is not None:

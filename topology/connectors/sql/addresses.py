@@ -26,10 +26,7 @@ def locate(url: object, *, shared: bool) -> Url | str:
     if is_url and scheme in _POSTGRES:
         require("sqlalchemy", "postgres", "SqlSink")
         require("psycopg", "postgres", "SqlSink")
-        before, hosts, after = _split(text)
-        for host in hosts:
-            Url.parse(before + host + after, _EXAMPLE)
-        return Url(shown(text.partition("?")[0]), text)
+        return _checked(text)
     if is_url and (scheme != "sqlite" or rest[:1] not in ("", "/") or "?" in rest):
         raise TopologyError(
             "SqlSink writes to SQLite and, with psycopg 3, to PostgreSQL. Give it a path, or a URL "
@@ -37,6 +34,21 @@ def locate(url: object, *, shared: bool) -> Url | str:
         )
     require("sqlalchemy", "sql", "SqlSink")
     return _file(rest[1:] if is_url else text, shared)
+
+
+def postgres_url(url: object, user: str) -> Url:
+    """Returns the URL of a PostgreSQL server, as libpq takes it."""
+    scheme, is_url, rest = url.partition("://") if isinstance(url, str) else ("", "", "")
+    if not is_url or scheme not in _POSTGRES:
+        raise TopologyError(f"{user} takes a URL like {_EXAMPLE}.")
+    return _checked(f"postgresql://{rest}")
+
+
+def _checked(url: str) -> Url:
+    before, hosts, after = _split(url)
+    for host in hosts:
+        Url.parse(before + host + after, _EXAMPLE)
+    return Url(shown(url.partition("?")[0]), url)
 
 
 def hosts_apart(url: str) -> tuple[str, dict[str, str]]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 UNTYPED = "Rainband: only nulls so far; the first value decides the type"
 WHOLE = "Rainband: only 64-bit integers so far; any other number makes it numeric"
 
-_DEFAULTS = {
+CONNECTION_DEFAULTS = {
     "connect_timeout": "3",
     "tcp_user_timeout": "10000",  # short, since a rollback waits for these timeouts
     "keepalives_idle": "5",
@@ -45,9 +45,9 @@ AND indpred IS NULL AND indexprs IS NULL"""
 _ROW_FAULTS = ("22", "23", "27", "44", "54000", "P0")
 _FOREIGN_KEY = "23503"
 _BUSY = ("40001", "40P01", "55P03", "57014")
-_TEMPORARY = ("08", "53", "57P", "25006", "25P03")
+TEMPORARY = ("08", "53", "57P", "25006", "25P03")
 # A failure to connect has no SQLSTATE, so it is recognised by its text.
-_LOGIN_CURES = {
+LOGIN_CURES = {
     "authentication failed": "Check the user and password in the URL.",
     "no password supplied": "Put the password in the URL, or in PGPASSWORD on every node.",
     "pg_hba.conf": "Allow this user and host in the server's pg_hba.conf.",
@@ -81,7 +81,7 @@ class Postgres(Database):
         self._url = url
         rest, hosts = hosts_apart(url.whole)
         parsed = sqlalchemy.make_url(rest).set(drivername="postgresql+psycopg")
-        query = {**_DEFAULTS, **hosts, **parsed.query, "client_encoding": "utf8"}
+        query = {**CONNECTION_DEFAULTS, **hosts, **parsed.query, "client_encoding": "utf8"}
         if not isinstance(host := query.get("host", ""), str) or "," in host:
             # libpq would settle for the first host that answers, even a standby.
             query.setdefault("target_session_attrs", "read-write")
@@ -193,13 +193,13 @@ class Postgres(Database):
         import psycopg
 
         said, state = self._url.scrub(error), error.sqlstate or ""
-        cure = next((cure for sign, cure in _LOGIN_CURES.items() if sign in str(error)), None)
+        cure = next((cure for sign, cure in LOGIN_CURES.items() if sign in str(error)), None)
         if cure and not connected:
             return ConnectionError(f"{self.name} refused the connection: {said}. {cure}")
         if state.startswith(_BUSY):
             return Busy(error.diag.message_primary)
         lost = not state and isinstance(error, psycopg.OperationalError)
-        if lost or state.startswith(_TEMPORARY):
+        if lost or state.startswith(TEMPORARY):
             return Unreachable(said)
         cure = "Grant that to the user in the URL." if state == "42501" else FIX_THE_TABLE
         said = error.diag.message_primary or said

@@ -1,0 +1,169 @@
+"""Encodes a sink's values or keys, and finds, makes or extends their schema."""
+
+import re
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from typing import Any
+
+from .format import Avro
+from .registry import Registry, RegistryRefusal, SchemaRefused
+from .schemas import Version, fields_of, new_field, parsed, type_for, written_out
+from .values import Misfit, conformed, conformed_field, extended, needs_no_check
+
+_MAX_PLANS = 1000
+_MAX_RACES = 20  # how often another writer may extend the schema first
+
+
+class AvroWriter:
+    """Writes a topic's values, or its keys. Each call waits while the registry is down.
+
+    A key's schema never changes, since its id is part of the key's bytes.
+    """
+
+    def __init__(
+        self, avro: Avro, registry: Registry, topic: str, part: str, types: Mapping[str, object]
+    ) -> None:
+        from fastavro import schemaless_writer
+
+        self._write: Any = schemaless_writer
+        self._registry, self._types, self._is_key = registry, types, part == "key"
+        self._subject = avro._subject or f"{topic}-{part}"
+        self._name = "rainband." + re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", self._subject)
+        self._is_given = avro._schema is not None
+        self._may_register = avro._registers and not self._is_given
+        self._version: Version | None = None
+        # For some fields and the classes of their values: the fields whose values need a check.
+        self._plans: dict[tuple[Any, ...], list[tuple[str, Any]]] = {}
+        self._use(registry.outage.persist(lambda: self._first_version(avro)))
+
+    def record(self, fields: tuple[str, ...], values: Sequence[Any]) -> bytes:
+        """Encodes values as a record with these fields."""
+        record = dict(zip(fields, values))  # noqa: B905 (strict= costs a tenth of the time)
+        signature = (fields, *map(type, values))
+        if (plan := self._plans.get(signature)) is not None:
+            try:
+                for name, schema in plan:
+                    record[name] = conformed_field(name, schema, record[name], self._names)
+                stream = BytesIO()
+                self._write(stream, self._schema, record)
+                return self._head + stream.getvalue()
+            except (ValueError, OverflowError):
+                record = dict(zip(fields, values, strict=True))
+        data = self._careful(record, None)
+        if (types := fields_of(self._schema)) and len(self._plans) < _MAX_PLANS:
+            self._plans[signature] = [
+                (name, types[name])
+                for name, value in record.items()
+                if not needs_no_check(types[name], type(value), self._names)
+            ]
+        return data
+
+    def field(self, name: str, value: Any) -> bytes:
+        """Encodes one field's value by itself, unless the schema is a record of just that field."""
+        types = self._version and fields_of(self._schema)
+        if types and list(types) == [name] and not isinstance(value, Mapping):
+            return self.record((name,), (value,))
+        return self._careful(value, name)
+
+    def has_field(self, name: str) -> bool:
+        """Whether a record would take a field, as it does if its schema may be extended."""
+        return self._may_register or name in (fields_of(self._schema) or ())
+
+    def _careful(self, datum: Any, field: str | None) -> bytes:
+        """Encodes the value of `field`, or with None a dict of fields."""
+        try:
+            if self._version is None:
+                raise Misfit("there is no schema yet")
+            datum = conformed(self._schema, datum, self._names)
+        except Misfit as misfit:
+            try:
+                if not self._may_register or (self._is_key and self._version):
+                    raise misfit
+                self._use(self._registry.outage.persist(lambda: self._version_for(datum, field)))
+                datum = conformed(self._schema, datum, self._names)
+            except Misfit as error:
+                raise ValueError(
+                    f"it does not fit the schema of {self._subject!r}: {error}. Convert or leave "
+                    "out the value in a step before the sink, or change the schema."
+                ) from None
+        if self._schema == "bytes":  # Confluent's serializers leave out the length
+            return self._head + bytes(datum)
+        stream = BytesIO()
+        self._write(stream, self._schema, datum)
+        return self._head + stream.getvalue()
+
+    def _use(self, version: Version | None) -> None:
+        if version is not None:
+            self._version, self._schema, self._names = version, version.schema, version.names
+            self._head = b"\0" + version.id.to_bytes(4)
+            self._plans.clear()
+
+    def _first_version(self, avro: Avro) -> Version | None:
+        registry, subject = self._registry, self._subject
+        if not self._is_given:
+            version = registry.latest(subject)
+        elif (version := registry.find(subject, avro._schema)) is None and avro._registers:
+            try:
+                version = registry.register(subject, avro._schema)
+            except SchemaRefused as error:
+                raise RegistryRefusal(
+                    f"{error}. Make it compatible with the last one of {subject!r}, as by giving "
+                    "each new field a default."
+                ) from None
+        if version is None and not avro._registers:
+            which = "this schema" if self._is_given else "any schema"
+            raise RegistryRefusal(
+                f"{registry.name} does not have {which} under {subject!r}. Register it, or leave "
+                "register=False out."
+            )
+        return version
+
+    def _version_for(self, datum: Any, field: str | None) -> Version:
+        """Returns the latest schema if the datum fits it. Otherwise it registers one that does."""
+        latest = self._registry.latest(self._subject)
+        for _ in range(_MAX_RACES):
+            if latest and (self._is_key or _fits(latest, datum)):
+                return latest
+            try:
+                return self._registry.register(self._subject, self._extended(latest, datum, field))
+            except SchemaRefused as error:
+                tried, latest, refusal = latest, self._registry.latest(self._subject), error
+                if (tried and tried.id) == (latest and latest.id):
+                    break
+        raise Misfit(f"it needs a new version. {refusal}")
+
+    def _extended(self, latest: Version | None, datum: Any, field: str | None) -> Any:
+        values = datum if field is None else {field: datum}
+        declared = {f: type_for(self._types.get(f), f"{self._name}_{f}") for f in values}
+        for name, value in values.items():
+            is_scalar = len(declared[name]) == 2 and not isinstance(value, list | dict)
+            if is_scalar and _is_scalar_type(declared[name][1]):  # a wrong value widens nothing
+                conformed_field(name, declared[name], value, {})
+            if self._is_key and value is None and len(declared[name]) == 1:
+                raise Misfit(f"the first key has None in {name!r}, whose type is not known")
+        names = latest.names if latest else {}
+        if field is not None:
+            schema = latest.schema if latest else declared[field]
+        else:
+            schema = (
+                latest.schema if latest else {"type": "record", "name": self._name, "fields": []}
+            )
+            if (known := fields_of(schema)) is None:
+                raise Misfit("the schema is no record")
+            new = [new_field(name, declared[name]) for name in values if name not in known]
+            schema = schema | {"fields": [*schema["fields"], *new]}
+        schema = written_out(extended(schema, datum, names), names)
+        conformed(parsed(schema)[0], datum, parsed(schema)[1])
+        return schema
+
+
+def _is_scalar_type(schema: Any) -> bool:
+    return isinstance(schema, str) or "logicalType" in schema
+
+
+def _fits(version: Version, datum: Any) -> bool:
+    try:
+        conformed(version.schema, datum, version.names)
+    except Misfit:
+        return False
+    return True
