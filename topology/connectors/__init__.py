@@ -6,6 +6,7 @@ from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import Avro, Debezium, KafkaSink, KafkaSpout
+from .lakes.parquet_spout import ParquetSpout
 from .postgres import PostgresChangesSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
@@ -21,6 +22,7 @@ __all__ = [
     "JsonLinesSpout",
     "KafkaSink",
     "KafkaSpout",
+    "ParquetSpout",
     "PostgresChangesSpout",
     "PrintSink",
     "RedisStreamSink",
