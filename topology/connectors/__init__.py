@@ -8,17 +8,21 @@ from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
-from .kafka import KafkaSink, KafkaSpout
+from .kafka import Avro, Debezium, KafkaSink, KafkaSpout
+from .lakes.parquet_spout import ParquetSpout
 from .mqtt import MqttSink, MqttSpout
 from .nats import NatsSink, NatsSpout
+from .postgres import PostgresChangesSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
 from .sql import SqlSink
 
 __all__ = [
+    "Avro",
     "ChainSpout",
     "CsvSink",
     "CsvSpout",
+    "Debezium",
     "ExactlyOnceSink",
     "JsonLinesSink",
     "JsonLinesSpout",
@@ -31,6 +35,8 @@ __all__ = [
     "NatsSink",
     "NatsSpout",
     "Outage",
+    "ParquetSpout",
+    "PostgresChangesSpout",
     "PrintSink",
     "RedisStreamSink",
     "RedisStreamSpout",

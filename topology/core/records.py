@@ -1,13 +1,20 @@
 """Reads the fields of a record class: a dataclass, NamedTuple, Struct or pydantic model."""
 
+import contextlib
 import dataclasses
 import sys
+import types
 import typing
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from .errors import TopologyError
+
+_NULLS = (type(None), msgspec.UnsetType)
 
 
 def is_record_class(value: object) -> bool:
@@ -40,6 +47,33 @@ def field_types(cls: Any) -> dict[str, Any]:
     return {name: hints.get(name, Any) for name in names_of(cls) or ()}
 
 
+def without_none(annotation: Any) -> tuple[Any, bool]:
+    """Returns the type that an annotation comes to apart from None, and whether it allows None."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Annotated, typing.Final):
+        return without_none(arguments[0])
+    if isinstance(annotation, typing.NewType):
+        return without_none(annotation.__supertype__)
+    if type(annotation).__name__ == "TypeAliasType":  # made by a `type` statement
+        return without_none(annotation.__value__)
+    if origin in (typing.Union, types.UnionType):
+        members = [without_none(member) for member in arguments if member not in _NULLS]
+        nullable = len(members) < len(arguments) or any(allows for _, allows in members)
+        union: Any = typing.Union
+        return union[tuple(kind for kind, _ in members)], nullable
+    if annotation in (Any, object, None, *_NULLS):
+        return Any, True
+    return annotation, origin is typing.Literal and None in arguments
+
+
+def record_types(outputs: Any) -> dict[str, Any]:
+    """Returns the types that a record class declares, or none for a list of names."""
+    with contextlib.suppress(TopologyError):  # its annotations cannot be read
+        if is_record_class(outputs):
+            return {n: kind for n, kind in field_types(outputs).items() if kind is not Any}
+    return {}
+
+
 def build(cls: Any, values: Mapping[str, Any]) -> Any:
     """Makes an instance from the values that its fields name. The others keep their defaults."""
     names = names_of(cls) if isinstance(cls, type) else None
@@ -58,3 +92,13 @@ def build(cls: Any, values: Mapping[str, Any]) -> Any:
 def _is_model(cls: Any) -> bool:
     pydantic = sys.modules.get("pydantic")  # no model exists unless its user has imported that
     return pydantic is not None and issubclass(cls, pydantic.BaseModel)
+
+
+def plain_type(annotation: Any) -> Any:
+    """Returns an annotation without its `| None`, or the Python type of an Arrow type's numbers."""
+    arrow = sys.modules.get("pyarrow")  # no Arrow type exists unless something has imported that
+    if arrow is None or not isinstance(annotation, arrow.DataType):
+        return without_none(annotation)[0]
+    tests = {int: arrow.types.is_integer, float: arrow.types.is_floating}
+    tests |= {bool: arrow.types.is_boolean, Decimal: arrow.types.is_decimal}
+    return next((kind for kind, holds in tests.items() if holds(annotation)), Any)

@@ -69,7 +69,7 @@ class MessageDecoder:
         if types and format != "json":
             raise TopologyError("Only JSON is converted to types. Give fields as a list.")
         if format == "json":
-            self._members = _members(fields, self.fields, types)
+            self._members = members_of(fields)
             known = (member.field for member in self._members)
             self.types = {f.name: f.annotation for f in known if f.annotation is not Any}
             try:
@@ -101,8 +101,11 @@ def _is_raw(format: BodyFormat) -> bool:
     return format in ("text", "bytes")
 
 
-def _members(fields: BodyFields, names: Sequence[str], types: Mapping[str, Any]) -> list[Member]:
+def members_of(fields: BodyFields) -> list[Member]:
+    """Returns the members of an object that a checked `fields=` names."""
     if not (isinstance(fields, type) and records.is_record_class(fields)):
+        types = dict(fields) if isinstance(fields, Mapping) else {}
+        names = checks.fields("fields", list(types) or fields) if fields else ()
         return [Member(Declared(name, name, types.get(name) or Any)) for name in names]
     members = []
     for field in declared(fields):

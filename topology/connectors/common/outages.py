@@ -25,7 +25,7 @@ class Outage:
     Args:
         component: the spout or bolt that uses the server.
         server: names the server in messages, so it must hold no secret.
-        connect_timeout: how many seconds to wait for a server that has not yet answered in this run.
+        connect_timeout: the seconds to wait for a server that has not yet answered in this run.
     """
 
     def __init__(self, component: Component, server: str, connect_timeout: float = 10) -> None:
