@@ -1,5 +1,6 @@
 """What the project's own uses of the conformance suites share."""
 
+import functools
 import json
 from decimal import Decimal
 
@@ -42,3 +43,19 @@ class Served:
 
     def start_server(self):
         self.server.start()
+
+
+def in_ci(*more):
+    """Marks a suite's checks as `long`, apart from the kills under checkpoints and those named."""
+
+    def long_copy(check):
+        return pytest.mark.long(functools.wraps(check)(lambda self: check(self)))
+
+    def mark(suite):
+        kept = {f"test_{name}" for name in ("kills_under_checkpoints", *more)}
+        for name in set(dir(suite)) - kept:
+            if name.startswith("test_") and (check := getattr(suite, name)):
+                setattr(suite, name, long_copy(check))
+        return suite
+
+    return mark

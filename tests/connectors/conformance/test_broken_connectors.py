@@ -219,49 +219,54 @@ def test_a_sound_connector_passes_every_check(kind):
     assert list(SUITES[kind](kind, None).run_all().values()) == ["passed"] * 9
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("check", ["kills_under_checkpoints", "kills_under_tuple_trees"])
 def test_a_sound_spout_that_acks_passes(check):
     getattr(Acking(Acker, None), f"test_{check}")()
 
 
+BUGS = [
+    (Reader, "saves what it has fetched", "kills_under_checkpoints", "are lost"),
+    (Reader, "repeats its last record", "kills_under_checkpoints", "repeated"),
+    (Reader, "saves by task", "a_rebalance", "repeated"),
+    (Reader, "starts afresh in a new run", "a_resume", "repeated"),
+    (Reader, "hides an outage", "an_outage", "before the outage showed as a problem"),
+    (
+        Reader,
+        "hides an outage",
+        "a_mistake_fails_clearly",
+        "did not fail|before the run failed",
+    ),
+    (Reader, "gives up", "an_outage", "refused"),
+    (Reader, "gives up", "a_mistake_fails_clearly", "is not in the error"),
+    (Reader, "keeps its problem", "an_outage", "before the problem was cleared"),
+    (Reader, "skips bad records", "a_bad_record", "before the bad record was in errors"),
+    (Reader, "rounds", "types", "'integer' was 9007199254740993"),
+    (Reader, "has no backlog", "the_backlog", "before a backlog showed"),
+    (Reader, "counts all as backlog", "the_backlog", "before the backlog was 0 again"),
+    (Reader, "logs its password", "types", "A secret shows in: logging in with <HERE>"),
+    (Reader, "saves its password", "types", "A secret is in a checkpoint"),
+    (Acker, "acks at once", "kills_under_checkpoints", "are lost"),
+    (Acker, "acks at once", "kills_under_tuple_trees", "are lost"),
+    (Writer, "writes at once", "kills_under_checkpoints", "repeated"),
+    (Writer, "writes in prepare", "kills_under_checkpoints", "repeated"),
+    (Writer, "has no marks", "kills_under_checkpoints", "repeated"),
+    (Writer, "has no marks", "a_rebalance", "repeated"),
+    (Writer, "does not recover", "kills_under_checkpoints", "lost"),
+    (Writer, "recovers only the newest", "kills_under_checkpoints", "lost"),
+    (Writer, "recovers only its own", "a_resume", "lost"),
+    (Writer, "drops in an outage", "an_outage", "lost"),
+    (Writer, "skips bad records", "a_bad_record", "made 0 tuples in errors"),
+    (Writer, "drops zones", "types", "'moment' was"),
+    (Writer, "ignores deletes", "a_table", "never sent|came out as"),
+    (Writer, "saves its password", "types", "A secret is in a checkpoint"),
+]
+IN_CI = ("repeats its last record", "logs its password", "has no marks", "does not recover")
+
+
 @pytest.mark.parametrize(
     ("kind", "bug", "check", "complaint"),
-    [
-        (Reader, "saves what it has fetched", "kills_under_checkpoints", "are lost"),
-        (Reader, "repeats its last record", "kills_under_checkpoints", "repeated"),
-        (Reader, "saves by task", "a_rebalance", "repeated"),
-        (Reader, "starts afresh in a new run", "a_resume", "repeated"),
-        (Reader, "hides an outage", "an_outage", "before the outage showed as a problem"),
-        (
-            Reader,
-            "hides an outage",
-            "a_mistake_fails_clearly",
-            "did not fail|before the run failed",
-        ),
-        (Reader, "gives up", "an_outage", "refused"),
-        (Reader, "gives up", "a_mistake_fails_clearly", "is not in the error"),
-        (Reader, "keeps its problem", "an_outage", "before the problem was cleared"),
-        (Reader, "skips bad records", "a_bad_record", "before the bad record was in errors"),
-        (Reader, "rounds", "types", "'integer' was 9007199254740993"),
-        (Reader, "has no backlog", "the_backlog", "before a backlog showed"),
-        (Reader, "counts all as backlog", "the_backlog", "before the backlog was 0 again"),
-        (Reader, "logs its password", "types", "A secret shows in: logging in with <HERE>"),
-        (Reader, "saves its password", "types", "A secret is in a checkpoint"),
-        (Acker, "acks at once", "kills_under_checkpoints", "are lost"),
-        (Acker, "acks at once", "kills_under_tuple_trees", "are lost"),
-        (Writer, "writes at once", "kills_under_checkpoints", "repeated"),
-        (Writer, "writes in prepare", "kills_under_checkpoints", "repeated"),
-        (Writer, "has no marks", "kills_under_checkpoints", "repeated"),
-        (Writer, "has no marks", "a_rebalance", "repeated"),
-        (Writer, "does not recover", "kills_under_checkpoints", "lost"),
-        (Writer, "recovers only the newest", "kills_under_checkpoints", "lost"),
-        (Writer, "recovers only its own", "a_resume", "lost"),
-        (Writer, "drops in an outage", "an_outage", "lost"),
-        (Writer, "skips bad records", "a_bad_record", "made 0 tuples in errors"),
-        (Writer, "drops zones", "types", "'moment' was"),
-        (Writer, "ignores deletes", "a_table", "never sent|came out as"),
-        (Writer, "saves its password", "types", "A secret is in a checkpoint"),
-    ],
+    [pytest.param(*case, marks=[pytest.mark.long] * (case[1] not in IN_CI)) for case in BUGS],
     ids=lambda value: getattr(value, "__name__", value),
 )
 def test_a_broken_connector_is_caught(kind, bug, check, complaint):

@@ -3,7 +3,7 @@
 import pytest
 from databases import ESCAPED
 from ports import free_ports
-from suites import Appending, Served, from_json, record_class
+from suites import Appending, Served, from_json, in_ci, record_class
 
 from rainband.actors.conformance import SinkSuite, SpoutSuite
 from rainband.topology.connectors import MqttSink, MqttSpout, NatsSink, NatsSpout
@@ -42,6 +42,7 @@ class OnNats(OnABroker):
         ]
 
 
+@in_ci("a_mistake_fails_clearly", "an_outage")
 class TestNatsSpout(OnNats, SpoutSuite):
     def make(self, url, stream=None, subject=None):
         fields = record_class(self.fields)
@@ -57,6 +58,7 @@ class TestNatsSpout(OnNats, SpoutSuite):
         self.server.publish([(f"{self.streams[0]}.a", b"{")])
 
 
+@in_ci()
 class TestNatsSink(OnNats, Appending, SinkSuite):
     def make(self, url, stream=None, subject=None):
         return NatsSink(url, stream or self.streams[0], subject or f"{self.streams[0]}.a")
@@ -72,6 +74,7 @@ class OnMosquitto(OnABroker):
     fixture, guarantee = "mosquitto", "at_least_once"
 
 
+@in_ci("an_outage")
 class TestMqttSpout(OnMosquitto, SpoutSuite):
     test_the_backlog = None
 
@@ -92,6 +95,7 @@ class TestMqttSpout(OnMosquitto, SpoutSuite):
         self.server.publish([(f"{self.name}/0/a", b"{")])
 
 
+@in_ci("a_mistake_fails_clearly")
 class TestMqttSink(OnMosquitto, Appending, SinkSuite):
     def set_up(self):
         self.server.listen(self.name)

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import msgspec
 import pytest
-from suites import Appending, Serverless, from_json, record_class, to_json
+from suites import Appending, Serverless, from_json, in_ci, record_class, to_json
 
 from rainband.actors.conformance import SinkSuite, SpoutSuite
 from rainband.topology import ListSpout
@@ -50,6 +50,7 @@ class FileSpouts(Serverless, SpoutSuite):
         self.append(self.paths[0], [self.bad])
 
 
+@in_ci("types")
 class TestJsonLinesSpout(FileSpouts):
     bad = b'{"n": \n'
     test_a_mistake_fails_clearly = None
@@ -61,6 +62,7 @@ class TestJsonLinesSpout(FileSpouts):
         return to_json(row) + b"\n"
 
 
+@in_ci()
 class TestCsvSpout(FileSpouts):
     follows, bad, types = False, b"many\n", SCALARS
 
@@ -94,6 +96,7 @@ class TestTextSpout(FileSpouts):
         return {"n": int(tup.line)}
 
 
+@in_ci()
 class TestChainSpout(Serverless, SpoutSuite):
     follows, has_backlog = False, False
     test_a_mistake_fails_clearly = test_a_bad_record = test_the_backlog = None
@@ -120,6 +123,7 @@ class FileSinks(Serverless, Appending, SinkSuite):
         return [(lambda: self.kind(self.folder / "taken"), "if_exists")]
 
 
+@in_ci("types")
 class TestJsonLinesSink(FileSinks):
     kind = JsonLinesSink
 
@@ -127,6 +131,7 @@ class TestJsonLinesSink(FileSinks):
         return [from_json(line, self.fields) for line in path.read_bytes().splitlines()]
 
 
+@in_ci()
 class TestCsvSink(FileSinks):
     kind, file, types = CsvSink, "out.csv", SCALARS
     bad_value = "\ud83d"
@@ -147,6 +152,7 @@ class TestTextSink(FileSinks):
         return [{"n": int(line)} for line in path.read_text().splitlines()]
 
 
+@in_ci()
 class TestPrintSink(Serverless, Appending, SinkSuite):
     guarantee, types = "at_least_once", ()
     test_a_mistake_fails_clearly = test_a_bad_record = None

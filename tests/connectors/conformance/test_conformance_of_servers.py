@@ -13,7 +13,7 @@ from databases import ESCAPED, Redis
 from kafka_broker import PASSWORD, running_broker
 from parts import until
 from ports import free_ports
-from suites import Appending, Served, Serverless, from_json, record_class, to_json
+from suites import Appending, Served, Serverless, from_json, in_ci, record_class, to_json
 
 from rainband.actors.conformance import SinkSuite, SpoutSuite
 from rainband.topology.connectors import (
@@ -60,6 +60,7 @@ class OnRedis(Served):
         ]
 
 
+@in_ci("a_mistake_fails_clearly", "a_rebalance", "the_backlog")
 class TestRedisStreamSpout(OnRedis, SpoutSuite):
     tasks = (2, 5, 1)
 
@@ -85,6 +86,7 @@ class TestRedisStreamSpout(OnRedis, SpoutSuite):
         self.server.client.xadd(f"{self.name}-0", {"n": "many"})
 
 
+@in_ci("a_mistake_fails_clearly")
 class TestRedisStreamSink(OnRedis, Appending, SinkSuite):
     make = staticmethod(RedisStreamSink)
 
@@ -112,6 +114,7 @@ class SqlSinks(SinkSuite):
         return [dict(zip(self.fields, row, strict=True)) for row in rows]
 
 
+@in_ci("a_mistake_fails_clearly", "a_resume")
 class TestSqlSinkOnSqlite(Serverless, Served, SqlSinks):
     fixture, types = "sqlite", (int, float, str, bytes)
 
@@ -121,6 +124,7 @@ class TestSqlSinkOnSqlite(Serverless, Served, SqlSinks):
 
 
 @pytest.mark.slow
+@in_ci("a_mistake_fails_clearly", "a_resume")
 class TestSqlSinkOnPostgres(Served, SqlSinks):
     fixture, secrets = "postgres", ["sesame"]
 
