@@ -14,7 +14,9 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench/sql", description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="one part; may be repeated")
-    parser.add_argument("--query", action="append", help="one of Nexmark's, such as q5; may be repeated")
+    parser.add_argument(
+        "--query", action="append", help="one of Nexmark's, such as q5; may be repeated"
+    )
     parser.add_argument("--events", type=int, default=10_000_000, help="how many Nexmark has")
     parser.add_argument("--alone", action="store_true", help="leave Flink out")
     parser.add_argument("--chart", metavar="FILE", help="draw Nexmark's ratios, as SVG")

@@ -44,7 +44,9 @@ def ours(name, home, tasks=2):
 def checked(engine, name, report, home):
     (rows, total), (wanted_rows, wanted) = report["digest"], events.expected(home, name)
     if (rows != wanted_rows and name != BY_CLOCK) or not math.isclose(total, wanted, rel_tol=1e-9):
-        raise SystemExit(f"Wrong answer to {name} from {engine}: {rows, total}, not {wanted_rows, wanted}")
+        raise SystemExit(
+            f"Wrong answer to {name} from {engine}: {rows, total}, not {wanted_rows, wanted}"
+        )
     return report
 
 
@@ -74,7 +76,9 @@ def race(options):
     if options.chart:
         flink_sql.chart(figures, options.chart)
     ratios = {name: own / theirs for name, (own, theirs) in figures.items()}
-    print(f"  geometric mean of the ratios: {(mean := statistics.geometric_mean(ratios.values())):.2f}")
+    print(
+        f"  geometric mean of the ratios: {(mean := statistics.geometric_mean(ratios.values())):.2f}"
+    )
     slower = [f"{name} as fast as Flink" for name, ratio in ratios.items() if ratio < 1]
     return [f"{WANTED} times Flink in the mean"] * (mean < WANTED) + slower
 
@@ -91,6 +95,8 @@ def memory(options):
             if not report["bounded"]:
                 break
         else:
-            print(f"  {name:6}{peaks[0]:8,.0f}{peaks[1]:8,.0f}{peaks[1] / peaks[0]:8.2f}", flush=True)
+            print(
+                f"  {name:6}{peaks[0]:8,.0f}{peaks[1]:8,.0f}{peaks[1] / peaks[0]:8.2f}", flush=True
+            )
             missed += [f"flat memory in {name}"] * (peaks[1] > FLAT * peaks[0])
     return missed

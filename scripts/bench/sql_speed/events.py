@@ -45,7 +45,9 @@ def _divide(lines, home):
         for table in nexmark.TABLES:
             (home / table).mkdir()
             paths = [home / table / f"{number}.jsonl" for number in range(FILES)]
-            turns[f'{{"{table.title()}"'.encode()] = [stack.enter_context(p.open("wb")) for p in paths]
+            turns[f'{{"{table.title()}"'.encode()] = [
+                stack.enter_context(p.open("wb")) for p in paths
+            ]
         for line in lines:
             kind, _, event = line.partition(b":")
             files = turns[kind]
@@ -81,5 +83,7 @@ def _database(home):
             )
     side = f"SELECT range AS code, range::VARCHAR AS label FROM range({nexmark.SIDE_ROWS})"
     database.execute(f"CREATE TEMPORARY VIEW side AS {side}")
-    database.execute("CREATE TEMPORARY MACRO count_char(s, c) AS length(s) - length(replace(s, c, ''))")
+    database.execute(
+        "CREATE TEMPORARY MACRO count_char(s, c) AS length(s) - length(replace(s, c, ''))"
+    )
     return database

@@ -24,7 +24,9 @@ class Digest(Bolt):
 
     def __init__(self, stream, checked):
         parts = [f"len(t.{name})" if stream.types[name] is str else f"t.{name}" for name in checked]
-        self._key = ", ".join(f"t.{name}" for name in stream.key) if isinstance(stream, Table) else None
+        self._key = (
+            ", ".join(f"t.{name}" for name in stream.key) if isinstance(stream, Table) else None
+        )
         self._value = " + ".join(parts)
 
     def make_tuple_handler(self):

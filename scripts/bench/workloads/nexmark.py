@@ -12,17 +12,35 @@ LAG = 4
 SIDE_ROWS = 10_000
 TABLES = {
     "person": {
-        **{"id": int, "name": str, "email_address": str, "credit_card": str, "city": str},
-        **{"state": str, "date_time": datetime, "extra": str},
+        "id": int,
+        "name": str,
+        "email_address": str,
+        "credit_card": str,
+        "city": str,
+        "state": str,
+        "date_time": datetime,
+        "extra": str,
     },
     "auction": {
-        **{"id": int, "item_name": str, "description": str, "initial_bid": int, "reserve": int},
-        **{"date_time": datetime, "expires": datetime, "seller": int, "category": int},
+        "id": int,
+        "item_name": str,
+        "description": str,
+        "initial_bid": int,
+        "reserve": int,
+        "date_time": datetime,
+        "expires": datetime,
+        "seller": int,
+        "category": int,
         "extra": str,
     },
     "bid": {
-        **{"auction": int, "bidder": int, "price": int, "channel": str, "url": str},
-        **{"date_time": datetime, "extra": str},
+        "auction": int,
+        "bidder": int,
+        "price": int,
+        "channel": str,
+        "url": str,
+        "date_time": datetime,
+        "extra": str,
     },
 }
 

@@ -7,8 +7,9 @@ heap that is large enough for it. The same JVM first runs the query on a smaller
 from datetime import datetime
 from pathlib import Path
 
-from peers import flink, install, java
 from workloads import nexmark
+
+from peers import flink, install, java
 
 HERE = Path(__file__).resolve().parent
 JVM = ["-Xms6g", "-Xmx14g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]
