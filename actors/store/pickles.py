@@ -19,6 +19,7 @@ import pickle
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import lru_cache, partial
 from types import CodeType
 from typing import IO, Any, ClassVar
@@ -176,6 +177,8 @@ class _Pickler(pickling.Pickler):
     shelve: Shelve | None
 
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is datetime:  # cloudpickle would first search two tables for it, in Python
+            return obj.__reduce_ex__(5)
         if isinstance(obj, type):
             if obj not in self.described:
                 self.described.add(obj)  # so that the argument below is saved as any class is

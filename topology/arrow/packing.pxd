@@ -9,6 +9,8 @@ cdef int64_t FIRST, LAST
 cpdef bint all_are(list values, object kind) except -1
 @cython.locals(found=list, at=Py_ssize_t)
 cpdef list picked(list values, bytes indexes)
+@cython.locals(found=list, at=Py_ssize_t, start=Py_ssize_t, end=Py_ssize_t)
+cpdef list divided(list values, bytes offsets)
 @cython.locals(found=list, kind=int)
 cpdef list in_utc(list values)
 @cython.locals(packed=bytearray, row=Py_ssize_t)

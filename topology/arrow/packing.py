@@ -26,6 +26,17 @@ def picked(values: list[Any], indexes: bytes) -> list[Any]:
     return found
 
 
+def divided(values: list[Any], offsets: bytes) -> list[Any]:
+    """Cuts a list at some offsets. A part with no value is None, and one with one is that value."""
+    found: list[Any] = []
+    for at in range(8, len(offsets), 8):
+        start, end = raw.get_i64(offsets, at - 8), raw.get_i64(offsets, at)
+        found.append(
+            None if end == start else values[start] if end == start + 1 else values[start:end]
+        )
+    return found
+
+
 def in_utc(values: list[Any]) -> list[Any] | None:
     """Returns datetimes in UTC, where a naive one already counts as that. It keeps each None.
 

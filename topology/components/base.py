@@ -229,10 +229,7 @@ class Spout(Component):
             error: why the record cannot be used.
             id: as in `emit`. It comes back in `ack` when the dead letter has been processed.
         """
-        if id is not None and self._output_collector.has_error_subscriber():
-            self._output_collector._emit_error(error, record, id)
-        else:
-            self._output_collector.reject(record, error)
+        self._output_collector.reject(record, error, id)
 
     def ask_for_checkpoint(self) -> None:
         """Has the next checkpoint begin as soon as it can, for a source that waits for acks."""

@@ -302,8 +302,8 @@ class Chained:
     def end(self) -> None:
         self.ended = True
 
-    def _emit_error(self, error: Exception, record: Any, id: Any) -> None:
-        self._collector._emit_error(error, record, self._id(id))
+    def reject(self, record: Any, error: Exception, id: Any) -> None:
+        self._collector.reject(record, error, self._id(id))
 
     def __getattr__(self, service: str) -> Any:
         return getattr(self._collector, service)

@@ -63,6 +63,8 @@ def key_hash(key: Any) -> int:
         for part in key:
             hashed = mix(raw.wrap(hashed * FNV_PRIME + key_hash(part)))
         return hashed
+    if raw.time_kind(key):
+        return key_hash(("datetime", raw.time_micros(key)))
     return _other(key)
 
 

@@ -5,7 +5,7 @@ from ..core cimport raw, tuples
 from ..core.tuples cimport Tuple
 from ..components.outlets cimport StageInput
 
-cdef int COUNT, SUM, MEAN, MIN, MAX
+cdef int DISTINCT, COUNT, SUM, MEAN, MIN, MAX
 cdef dict _panes
 
 @cython.final
@@ -44,5 +44,6 @@ cdef class Combining(StageInput):
 cdef object _captured(AggregateColumn column, object value)
 @cython.locals(index=Py_ssize_t)
 cdef bint _has_mutable(Tuple tup) except -1
+cdef inline bint _is_found(object value) noexcept
 cdef inline bint _are_numbers(object one, object other) noexcept
 cdef inline bint _are_alike(object one, object other) except -1

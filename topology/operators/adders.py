@@ -14,9 +14,10 @@ from ..core.times import NO_TIME
 from ..core.tuples import Tuple
 from . import agg
 
-COUNT, SUM, MEAN, MIN, MAX = 1, 2, 3, 4, 5
+DISTINCT, COUNT, SUM, MEAN, MIN, MAX = -1, 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
 MERGE_SHORTCUTS = {agg.Count: SUM, agg.Sum: SUM, agg.Min: MIN, agg.Max: MAX}
+MERGE_SHORTCUTS |= {agg.Mean: 0, agg.CountDistinct: DISTINCT}
 
 _panes: dict[int, int] = {}
 
@@ -45,8 +46,8 @@ class Adder:
 
     def add(self, acc: list[Any], tup: Tuple) -> list[Any]:
         for column in self._checked:
-            value = column.read(tup)
-            if value is not None:
+            value = column.read(tup) if column.field < 0 else raw.get_slot(tup, column.field)
+            if value is not None and not (column.shortcut == DISTINCT and _is_found(value)):
                 column.check(acc[column.index], value)
         for column in self._columns:
             if column.field >= 0:
@@ -60,6 +61,8 @@ class Adder:
                 column.new = value if column.shortcut != SUM else 0 + value
             elif old is None:
                 column.new = column.add(old, _captured(column, value))
+            elif column.shortcut == DISTINCT and _is_found(value):
+                old.add(value)
             elif column.shortcut == COUNT:
                 column.new = old + 1
             elif column.shortcut == SUM and _are_numbers(old, value):
@@ -78,6 +81,11 @@ class Adder:
         return acc
 
 
+def _is_found(value: Any) -> bool:
+    """Whether a value can go into a set as it is."""
+    return type(value) is int or type(value) is str
+
+
 def _are_numbers(one: Any, other: Any) -> bool:
     """Whether both are Python's own numbers. NumPy's could wrap round in a sum."""
     return (type(one) is int or type(one) is float) and (type(other) is int or type(other) is float)
@@ -91,7 +99,7 @@ def _are_alike(one: Any, other: Any) -> bool:
 
 def _captured(column: AggregateColumn, value: Any) -> Any:
     """Copies a mutable value that will be kept, since a fused step could still change it."""
-    safe = not column.shortcut or column.shortcut == COUNT or tuples.is_immutable(value)
+    safe = column.shortcut <= COUNT or tuples.is_immutable(value)
     return value if safe else copy.deepcopy(value)
 
 

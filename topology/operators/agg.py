@@ -230,8 +230,10 @@ class CountDistinct(Aggregate):
         acc.add(findable(value))
         return acc
 
-    def merge(self, acc: set[Any], later: set[Any]) -> set[Any]:
-        acc |= later
+    def merge(self, acc: set[Any], later: Any) -> set[Any]:
+        """To be cheap to send, a partial result may be a list, one bare value, or None."""
+        if later is not None:
+            acc.update(later if type(later) in (set, list) else [later])
         return acc
 
     def result(self, acc: set[Any]) -> int:

@@ -21,6 +21,7 @@ LATE = "late"
 BOUNDS = ("window_start", "window_end")
 
 utc_datetime = lru_cache(maxsize=256)(to_datetime)  # many keys share a window's bounds
+utc_micros = lru_cache(maxsize=256)(times.micros)
 
 
 def untimed(tup: Tuple) -> ValueError:
@@ -37,7 +38,7 @@ class Operator(StatefulBolt):
     state, so that a run can convert or refuse state that other code has saved.
     """
 
-    saves_changes = True
+    saves_changes = _keeps_to_keys = True
     tolerates = 0  # how late a tuple may be and still count, in microseconds
     passes_tuples = False  # it emits about a tuple for each, so an aggregate may begin in its tasks
     follows_tolerance = False  # the planner raises `tolerates` to that of the steps after it
@@ -191,9 +192,9 @@ class Grouped(Operator):
             rows = self.fold.rows(acc, key, *bounds)
         except RECORD_ERRORS as error:
             return self.reject_window(key, bounds, error)
-        head, stamp = [*key_values(key, len(self.keys)), *bounds], utc_datetime(time)
+        head, stamp = key_values(key, len(self.keys)), utc_datetime(time) if self.timed else None
         for row in rows:
-            self.emit_or_reject([*head, *row], stamp if self.timed else None)
+            self.emit_or_reject([*head, *bounds, *row], stamp)
         return None
 
     def reject_window(self, key: Any, bounds: Sequence[datetime], error: BaseException) -> None:

@@ -14,14 +14,16 @@ from ..core.rows import in_order
 from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name, tuple_type
 from . import layouts
-from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
+from .adders import DISTINCT, MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
 from .agg import Aggregate, Collect, Count, CountDistinct, First
 from .keys import key_reader
 
 Converter = Callable[[Any], Any]
 
 NAN = nans.NAN  # checkpoints of format 1 look for it here
-_FOUND = frozenset([str, int])  # the usual types of key, which hold no NaN
+_FOUND = frozenset(
+    [str, int, bool, datetime, type(None)]
+)  # the usual types of key, which hold no NaN
 
 
 def slots(fields: Sequence[str], names: Iterable[str]) -> list[str]:
@@ -31,6 +33,8 @@ def slots(fields: Sequence[str], names: Iterable[str]) -> list[str]:
 def key_values(key: Any, count: int) -> Sequence[Any]:
     if count == 1:
         return (key if type(key) in _FOUND else nans.plain(key),)
+    if _FOUND.issuperset(map(type, key)):
+        return key  # type: ignore[no-any-return]
     return [part if type(part) in _FOUND else nans.plain(part) for part in key]
 
 
@@ -55,6 +59,8 @@ class Accumulators:
         growing = (n for n, one in aggregates.items() if isinstance(one, Collect | CountDistinct))
         self.grows = next((f"the values of {name}=" for name in growing), None)
         self.numeric = all(type(one) in SHORTCUTS for one in self._all)
+        self.merges_quickly = all(type(one) in MERGE_SHORTCUTS for one in self._all)
+        self._has_sets = any(isinstance(one, CountDistinct) for one in self._all)
         self.keeps_lists = any(type(one) is Collect for one in self._all)
         self._fields = fields
         self._starts = [one.start for one in self._all]
@@ -71,6 +77,8 @@ class Accumulators:
             read: Any = one._reader(slots(self._fields, one.fields))
             if one._condition:
                 read = _reader_where(read, one._condition)
+            elif type(one) is CountDistinct:
+                shortcut, field = DISTINCT, self._fields.index(one.fields[0])
             elif shortcut and one.fields:
                 field = self._fields.index(one.fields[0])
             elif shortcut:
@@ -80,10 +88,10 @@ class Accumulators:
         return Adder(columns[False], columns[True])
 
     def merger(self, first: int) -> Adder:
-        """Returns an adder that merges `numeric` accumulators, found from field `first` on."""
+        """Returns an adder that merges the accumulators from field `first` on."""
         columns = []
         for index, one in enumerate(self._all):
-            shortcut = MERGE_SHORTCUTS.get(type(one), 0)
+            shortcut = MERGE_SHORTCUTS[type(one)]
             columns.append(AggregateColumn(index, first + index, shortcut, None, one.merge, None))
         return Adder(columns, [])
 
@@ -99,6 +107,10 @@ class Accumulators:
 
     def merge(self, acc: list[Any], later: Sequence[Any]) -> list[Any]:
         return list(map(call, self._merges, acc, later))
+
+    def adopted(self, partial: Sequence[Any]) -> list[Any]:
+        """Returns the accumulators that begin with a partial result."""
+        return self.merge(self.start(), partial) if self._has_sets else list(partial)
 
     def paged(self, acc: list[Any]) -> list[Any]:
         """Puts each long list of collected values in pages."""
@@ -196,6 +208,9 @@ class Applied:
     def merge(self, acc: list[Tuple], later: Sequence[Tuple]) -> list[Tuple]:
         acc += later
         return acc
+
+    def adopted(self, partial: Sequence[Tuple]) -> list[Tuple]:
+        return list(partial)
 
     def converter(self, saved: layouts.Layout, warn: Callable[[str], None]) -> Converter | None:
         """Returns what gives the saved tuples today's fields, if those may differ."""

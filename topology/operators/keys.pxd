@@ -10,5 +10,6 @@ cdef class KeyReader:
 
     @cython.locals(parts=list, index=Py_ssize_t)
     cdef object read(self, Tuple tup)
+    cpdef bint is_null(self, object key) except -1
 
 cdef inline object _findable(object value)

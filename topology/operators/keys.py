@@ -25,6 +25,15 @@ class KeyReader:
             parts.append(_findable(raw.get_slot(tup, index)))
         return tuple(parts)
 
+    def is_null(self, key: Any) -> bool:
+        """Whether a key has a None, and so matches nothing in a join."""
+        if self._only >= 0:
+            return key is None
+        for part in key:  # noqa: SIM110 (a generator would not be compiled to a loop)
+            if part is None:
+                return True
+        return False
+
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyReader, (self._indexes,)
 
@@ -34,4 +43,5 @@ def key_reader(fields: Sequence[str], keys: Sequence[str]) -> KeyReader:
 
 
 def _findable(value: Any) -> Any:
-    return value if type(value) is str or type(value) is int else nans.findable(value)
+    is_found = type(value) is str or type(value) is int or raw.time_kind(value)
+    return value if is_found else nans.findable(value)

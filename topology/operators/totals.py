@@ -56,7 +56,13 @@ class Totals(Grouped):
 
     def make_row_handler(self) -> Callable[[Tuple], object]:
         feed = None if self.every else self.fast_path(None, self.state)
-        return feed.process if feed else self.process
+        return self.noting(feed.process, self.key_of) if feed else self.process
+
+    def noting(
+        self, handler: Callable[[Tuple], object], key_of: Callable[[Tuple], Any]
+    ) -> Callable[[Tuple], object]:
+        """Returns a handler that changes the state directly, with whatever must follow that."""
+        return handler
 
     def process(self, tup: Tuple) -> None:
         key = self.key_of(tup)
@@ -66,7 +72,9 @@ class Totals(Grouped):
 
     def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
         acc = self.state.get(key)
-        self.state[key] = list(partial) if acc is None else self.fold.merge(acc, partial)
+        self.state[key] = (
+            self.fold.adopted(partial) if acc is None else self.fold.merge(acc, partial)
+        )
         if self.every and key not in self._armed:
             self._arm(key, self.every)
 

@@ -236,7 +236,9 @@ class BoltExecutor(Executor[Bolt]):
         self._start_intake(self.opening)
         if self.state:
             self.state.check_in_place()
-        if self.state and not self._caller.holds:  # such a caller watches its own calls
+        if (
+            self.state and self.state.is_watched and not self._caller.holds
+        ):  # such a caller watches its own calls
             self.dispatcher.watch(self.state.grown, self.state.grew)
         if self._commits:
             self._commits.recover(self.opening, self.snapshots)

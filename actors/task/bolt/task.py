@@ -43,7 +43,7 @@ class BoltTask:
 
     def watched(self, callback: Any, *args: Any, key: Any = NO_KEY, name: str = "") -> Any:
         """Runs the user's code, and checks the keys that it adds to the state."""
-        if self.state:
+        if self.state and self.state.is_watched:
             return self.state.watch(key, lambda: self.call(callback, *args, name=name))
         return self.call(callback, *args, name=name)
 

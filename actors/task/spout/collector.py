@@ -120,11 +120,11 @@ class SpoutCollector(OutputCollector):
         output = self._output(stream)
         self._emit(output, values, output.check_target(task_id), id, partition)
 
-    def reject(self, record: Any, error: Exception) -> None:
+    def reject(self, record: Any, error: Exception, id: Any) -> None:
         if not self.has_error_subscriber():
             error.add_note("To carry on past such records, subscribe to the spout's errors stream.")
             raise error
-        self._emit_error(error, record, None)
+        self._emit_error(error, record, id)
 
     def mark_partition(self, partition: Any, state: str) -> None:
         if state == "behind":

@@ -67,7 +67,8 @@ class ManagedState:
         self._clock = clock
         self.grown: dict[Any, Any] = {}  # its newest keys are those last added to the state
         self.entries: MutableMapping[Any, Any] = keeper.maps[STATE] if keeper else self.grown
-        if keeper:
+        self.is_watched = not (bolt._keeps_to_keys and spec.step.keyed)
+        if keeper and self.is_watched:
             keeper.maps[STATE].added = self.grown
         self.shared: dict[Any, Any] = {}
         self.in_hand: dict[Any, Any] = {}  # the keys of a batch, or of async calls under way
@@ -248,7 +249,7 @@ class ManagedState:
                     break
 
     def _timer_set(self, key: Any) -> None:
-        if self._foreign_key is None and key not in self.in_hand:
+        if self.is_watched and self._foreign_key is None and key not in self.in_hand:
             tup = self._collector.current
             keys = [self._timer_key] if tup is None else self._keys_of(tup)
             if not any(_same(key, other) for other in keys):

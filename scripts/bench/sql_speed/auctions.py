@@ -76,9 +76,8 @@ def race(options):
     if options.chart:
         flink_sql.chart(figures, options.chart)
     ratios = {name: own / theirs for name, (own, theirs) in figures.items()}
-    print(
-        f"  geometric mean of the ratios: {(mean := statistics.geometric_mean(ratios.values())):.2f}"
-    )
+    mean = statistics.geometric_mean(ratios.values())
+    print(f"  geometric mean of the ratios: {mean:.2f}")
     slower = [f"{name} as fast as Flink" for name, ratio in ratios.items() if ratio < 1]
     return [f"{WANTED} times Flink in the mean"] * (mean < WANTED) + slower
 

@@ -19,7 +19,7 @@ _DUCK_TYPES = {int: "BIGINT", str: "VARCHAR", datetime: "BIGINT"}
 
 
 def folder_of(count):
-    """Returns a folder of that many events. It is made once, since their times begin at the clock."""
+    """Returns a folder of that many events. It is made once, as their times begin at the clock."""
 
     def fill(home):
         command = [_generator(), "-n", str(count), "--no-wait"]
@@ -78,12 +78,11 @@ def _database(home):
         listed = [f"epoch_ms({n}) AS {n}" if k is datetime else n for n, k in fields.items()]
         if not database.execute("FROM duckdb_tables WHERE table_name = ?", [table]).fetchall():
             database.execute(
-                f"CREATE TABLE {table} AS SELECT {', '.join(listed)} FROM read_json(?, columns = ?)",
+                f"CREATE TABLE {table} AS SELECT {', '.join(listed)} "
+                "FROM read_json(?, columns = ?)",
                 [str(home / table / "*.jsonl"), types],
             )
     side = f"SELECT range AS code, range::VARCHAR AS label FROM range({nexmark.SIDE_ROWS})"
     database.execute(f"CREATE TEMPORARY VIEW side AS {side}")
-    database.execute(
-        "CREATE TEMPORARY MACRO count_char(s, c) AS length(s) - length(replace(s, c, ''))"
-    )
+    database.execute("CREATE TEMP MACRO count_char(s, c) AS length(s) - length(replace(s, c, ''))")
     return database

@@ -7,7 +7,6 @@ does for a NaN or a sum that overflows, the rows go as tuples instead.
 from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 from rainband.topology.components.columnar import Combination, Stamps
 from rainband.topology.core.times import NO_TIME
 
+from .. import packing, rows
 from ..casting import VALUE_ERRORS
 from ..types import family_of
 from .chunks import Cells, Chunk
@@ -103,7 +103,7 @@ def _partials(chunk: Chunk, combination: Combination, micros: Any) -> _Lists:
             pairs = zip(values(f"{place}_sum"), values(f"{place}_count"), strict=True)
             found.append([pair if pair[1] else None for pair in pairs])
         elif kind == "distinct":
-            found.append(_sets(table[f"{place}_distinct"].chunk(0)))
+            found.append(_distinct_values(table[f"{place}_distinct"].chunk(0)))
         else:
             found.append(values("count_all" if name is None else f"{place}_{kind}"))
     return found
@@ -122,6 +122,6 @@ def _checked(array: Any, kind: str) -> Any:
     return array
 
 
-def _sets(lists: Any) -> list[set[Any]]:
-    values = Cells.of(lists.values).values()
-    return [set(values[start:end]) for start, end in pairwise(lists.offsets.to_pylist())]
+def _distinct_values(lists: Any) -> list[Any]:
+    offsets = rows.packed(lists.offsets.cast(pa.int64()))
+    return packing.divided(Cells.of(lists.values).values(), offsets)

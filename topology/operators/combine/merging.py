@@ -48,9 +48,10 @@ class _Merger:
     def make_handler(self) -> Callable[[Tuple], object]:
         whole, keys = self._whole, len(self._whole.keys)
         merge: Callable[[Tuple], object] = self._merge
-        if type(whole) is Totals and not whole.every and whole.fold.numeric:
+        if isinstance(whole, Totals) and not whole.every and whole.fold.merges_quickly:
             merger, field = whole.fold.merger(keys + 1), 0 if keys == 1 else -1
-            merge = Feed(whole.state, self._key_of, field, None, merger, self._merge).process
+            feed = Feed(whole.state, self._key_of, field, None, merger, self._merge)
+            merge = whole.noting(feed.process, self._key_of)
         if not self._takes_rows:
             return merge
         add = whole.make_row_handler()

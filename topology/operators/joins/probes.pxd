@@ -41,12 +41,9 @@ cdef class Pairing:
     cdef object _state, _bolt, _emit
     cdef KeyReader _left_key, _right_key
     cdef list _from_right
-    cdef bint _is_compound
 
     @cython.locals(is_left=bint, row=tuple, values=list, index=Py_ssize_t)
     cpdef process(self, Tuple tup)
-
-cdef bint _has_none(tuple key) except -1
 
 @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t, time=int64_t)
 cdef Py_ssize_t _count_until(object ordered, int64_t micros) except -1

@@ -116,12 +116,11 @@ class Pairing:
         self._bolt, self._state, self._emit = bolt, bolt.state, bolt.emit
         self._left_key, self._right_key = sides.key_readers
         self._from_right: list[int] = sides.from_right
-        self._is_compound = len(sides.on) > 1
 
     def process(self, tup: Tuple) -> None:
         is_left = tup._input == "left"
         key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
-        if key is None or (self._is_compound and _has_none(key)):
+        if self._left_key.is_null(key):
             return
         row, kept = tuple(tuples.values_of(tup)), self._state.get(key)
         if kept is None:
@@ -136,13 +135,6 @@ class Pairing:
                 self._emit(values)
             except EmitError as error:
                 self._bolt.reject_result(values, error)
-
-
-def _has_none(key: tuple[Any, ...]) -> bool:
-    for part in key:  # noqa: SIM110 (a generator would not be compiled to a loop)
-        if part is None:
-            return True
-    return False
 
 
 def _count_until(ordered: Sequence[int], micros: int) -> int:

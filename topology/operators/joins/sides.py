@@ -52,7 +52,7 @@ class Sides:
 
     def is_null(self, key: Any) -> bool:
         """Whether a key has a None, and so matches nothing."""
-        return key is None or (len(self.on) > 1 and any(part is None for part in key))
+        return self.key_readers[0].is_null(key)
 
     def right_part(self, right: Sequence[Any] | None) -> list[Any]:
         """Returns the values that a right row, or its absence, adds to a result."""

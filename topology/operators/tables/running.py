@@ -35,11 +35,13 @@ class RunningTotals(Totals):
         super().adapt(saved)
         self._changed = dict.fromkeys(self.state)
 
-    def make_row_handler(self) -> Callable[[Tuple], object]:
-        add, key_of, changed = super().make_row_handler(), self.key_of, self._changed
+    def noting(
+        self, handler: Callable[[Tuple], object], key_of: Callable[[Tuple], Any]
+    ) -> Callable[[Tuple], object]:
+        changed = self._changed
 
         def process(tup: Tuple) -> None:
-            add(tup)
+            handler(tup)
             changed[key_of(tup)] = None
 
         return process

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from rainband.topology.core.errors import RECORD_ERRORS
-from rainband.topology.core.times import NO_TIME, check_range, micros
+from rainband.topology.core.times import NO_TIME, check_range
 from rainband.topology.core.tuples import Tuple
 
-from ..base import Grouped
+from ..base import Grouped, utc_micros
 from ..folds import Converter, Fold
 from ..layouts import Layout
 from .grids import Grid
@@ -93,7 +93,7 @@ class GridWindows(Grouped):
         if panes is not None and pane in panes:
             panes[pane] = self.fold.merge(panes[pane], partial)
         else:
-            self._begin(key, pane, list(partial))
+            self._begin(key, pane, self.fold.adopted(partial))
 
     def _begin(self, key: Any, pane: int, acc: Any) -> None:
         if ends := self.grid.ends(pane):
@@ -105,7 +105,7 @@ class GridWindows(Grouped):
             self._indexes.add(key, panes, pane, acc)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
-        if (end := self._close(key, micros(at))) is not None:
+        if (end := self._close(key, utc_micros(at))) is not None:
             self.wake(key, end)
 
     def finish(self) -> None:
@@ -114,7 +114,7 @@ class GridWindows(Grouped):
 
     def _next_end(self, key: Any) -> int:
         at: Any = self.get_timer(key)
-        return micros(at)
+        return utc_micros(at)
 
     def _close(self, key: Any, end: int) -> int | None:
         """Emits a key's window. Returns the end of its next one, if it has one."""

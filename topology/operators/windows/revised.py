@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
+from rainband.topology.components.containers.schedule import Schedule
 from rainband.topology.core.errors import RECORD_ERRORS
-from rainband.topology.core.times import END_OF_TIME, NO_TIME, check_range, micros
+from rainband.topology.core.times import END_OF_TIME, NO_TIME, check_range
 from rainband.topology.core.tuples import Tuple
 
+from ..base import utc_micros
 from ..folds import Converter, Fold
 from .grids import Grid
 from .panes import PaneIndexes
@@ -28,6 +30,9 @@ class RevisedWindows(Revising):
       tuples that came too late for some of their pane's windows.
     - TOUCHED: the set of such pairs that have changed, and whose windows are to be emitted again.
     - CLOSES, FREES: when the key's next window ends, and when its first pane can be dropped.
+
+    A key has a timer for the earlier of those. If each result is emitted once, a schedule does that
+    job, at a third of the cost.
     """
 
     def __init__(
@@ -50,7 +55,12 @@ class RevisedWindows(Revising):
         self._quick = self.make_cache()  # by key, the panes that a tuple need only be added to
         self._feed = self.fast_path(self.grid, self._quick)
         self._past = NO_TIME  # the windows that end by this have closed
+        self._due: Schedule | None = None
         self.on_watermark(self.current_watermark())
+        if self.timed and not self.is_table:
+            self._due = self.make_schedule()
+            for key, kept in self.state.items():
+                self._due.add(min(kept[CLOSES:]), key)
 
     def as_datetime(self, micros: int) -> datetime:
         return self.grid.as_datetime(micros)
@@ -70,7 +80,7 @@ class RevisedWindows(Revising):
             check_range(self.grid.start_of(ends[0]), ends[-1])
             self.state[key] = kept
             self._begin(key, kept, ends, ends[-1])
-            self._indexes.add(key, kept[PANES], pane, list(partial))
+            self._indexes.add(key, kept[PANES], pane, self.fold.adopted(partial))
 
     def make_row_handler(self) -> Callable[[Tuple], object]:
         return self._feed.process if self._feed else self.process
@@ -81,6 +91,20 @@ class RevisedWindows(Revising):
             self._past = self.watermark
         if self._feed:
             self._feed.closed = self.grid.closed(self.watermark)
+        if self._due and self.watermark != END_OF_TIME:
+            self._run_due(self._due)
+
+    def awaits_watermark(self) -> bool:
+        return bool(self._due)
+
+    def _run_due(self, due: Schedule) -> None:
+        while (first := due.first()) is not None and first <= self.watermark:
+            for at, _, key in due.due(first + 1):
+                kept = self.state.get(key)
+                if kept is not None and (kept[CLOSES] <= at or kept[FREES] <= at):
+                    self._quick.pop(key, None)
+                    if (later := self._advance(key, at)) is not None:
+                        due.add(later, key)
 
     def process(self, tup: Tuple) -> None:
         time = self.time_of(tup) if self.timed else max(self.time_of(tup), self._past)
@@ -117,14 +141,14 @@ class RevisedWindows(Revising):
         due = min(kept[CLOSES:])
         kept[CLOSES] = min([kept[CLOSES], *open_ends[:1]])
         kept[FREES] = min(kept[FREES], last + self.kept_for)
-        if min(kept[CLOSES:]) < due:
-            self.wake(key, min(kept[CLOSES:]))
+        if (first := min(kept[CLOSES:])) < due:
+            self.wake(key, first) if self._due is None else self._due.add(first, key)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
         self._quick.pop(key, None)
         if name in (EARLY, REVISED):
             self._revise(key, early=name == EARLY)
-        elif (due := self._advance(key, micros(at))) is not None:
+        elif (due := self._advance(key, utc_micros(at))) is not None:
             self.wake(key, due)
 
     def finish(self) -> None:
@@ -167,6 +191,8 @@ class RevisedWindows(Revising):
         kept, grid = self.state[key], self.grid
         if not self.timed:
             self._past = at
+        if self._due is not None and not kept[STRAGGLERS] and len(kept[PANES]) == 1:
+            return self._close_pane(key, kept, at)
         if kept[CLOSES] <= at:
             end = kept[CLOSES]
             self._emit(key, kept, end)
@@ -189,6 +215,17 @@ class RevisedWindows(Revising):
                 return None
             kept[FREES] = grid.ends(min(panes))[-1] + self.kept_for
         return int(min(kept[CLOSES:]))
+
+    def _close_pane(self, key: Any, kept: list[Any], end: int) -> int | None:
+        """Does as `_advance` for a key that has one pane, as most short-lived keys have."""
+        ((pane, acc),), grid = kept[PANES].items(), self.grid
+        self.emit_window(key, acc, grid.start_of(end), end, end - 1)
+        if grid.next_start(end) <= pane:
+            kept[CLOSES] = following = end + grid.every
+            return following
+        del self.state[key]
+        self._indexes.forget(key)
+        return None
 
     def _emit(self, key: Any, kept: list[Any], end: int) -> None:
         start = self.grid.start_of(end)

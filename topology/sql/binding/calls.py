@@ -41,7 +41,8 @@ def python_functions(given: Iterable[Callable[..., Any]]) -> dict[str, Function]
 
 
 def _function(call: Callable[..., Any]) -> Function:
-    checks.function("sql", call, yields=False)
+    if not callable(call) or checks.is_async(call) or inspect.isgeneratorfunction(call):
+        raise TopologyError(f"A query calls plain functions that return a value, not {call!r}.")
     name = getattr(call, "__name__", "")
     if not name.isidentifier():
         raise TopologyError(f"A query calls a function by its name, so define {call!r} with def.")

@@ -40,12 +40,13 @@ class Keeper:
         self._budget = Budget(limit, ask, lambda: self._trim(spares_held=True))
         codec = self._codec = Codec(snapshots.pickles)
         self._chains = {name: Chain(name, snapshots.files, codec, clock) for name in MAPS}
-        self.maps = {
-            name: StateMap(chain, codec, self._budget, Host(codec), name in (TIMERS, PAGES))
-            for name, chain in self._chains.items()
-        }
-        self._paging = PagingHost(codec, self.maps[PAGES], split)
-        self.maps[STATE] = StateMap(self._chains[STATE], codec, self._budget, self._paging, False)
+
+        def made(name: str, host: Host) -> StateMap:
+            return StateMap(self._chains[name], codec, self._budget, host, name in (TIMERS, PAGES))
+
+        others = {name: made(name, Host(codec)) for name in MAPS if name != STATE}
+        self._paging = PagingHost(codec, others[PAGES], split)
+        self.maps = {n: others[n] if n in others else made(n, self._paging) for n in MAPS}
         self.maps[STATE].has_pages = self.maps[PAGES]
         self._classes: dict[bytes, None] = {}  # the pickled classes of all that has been saved
         self._next_look = 0.0
