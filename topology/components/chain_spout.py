@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.errors import TopologyError
 from ..core.graph import DEFAULT, ERRORS
-from ..core.records import record_types
+from ..core.records import record_types, without_none
 from . import validation
 from .base import Outputs, Spout, overrides
 from .chained import Chained, Earlier, Progress, Slot, has, spouts_over
@@ -49,7 +49,8 @@ class ChainSpout(Spout):
     def output_types(self) -> Mapping[str, object]:
         """Returns the types on which all the spouts that know a field's type agree."""
         known = [record_types(spout.outputs) | dict(spout.output_types()) for spout in self._spouts]
-        merged = {name: kind for types in known for name, kind in types.items() if kind is not None}
+        known = [{n: without_none(k)[0] for n, k in t.items() if k is not None} for t in known]
+        merged = {name: kind for types in known for name, kind in types.items()}
         return {n: k for n, k in merged.items() if all(t.get(n) in (None, k) for t in known)}
 
     def open(self) -> None:

@@ -14,7 +14,7 @@ from ..core.rows import in_order
 from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name, tuple_type
 from . import layouts
-from .adders import DISTINCT, MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
+from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
 from .agg import Aggregate, Collect, Count, CountDistinct, First
 from .keys import key_reader
 
@@ -78,7 +78,7 @@ class Accumulators:
             if one._condition:
                 read = _reader_where(read, one._condition)
             elif type(one) is CountDistinct:
-                shortcut, field = DISTINCT, self._fields.index(one.fields[0])
+                shortcut, field = MERGE_SHORTCUTS[CountDistinct], self._fields.index(one.fields[0])
             elif shortcut and one.fields:
                 field = self._fields.index(one.fields[0])
             elif shortcut:

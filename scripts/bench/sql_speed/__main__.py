@@ -3,11 +3,13 @@
 import argparse
 import sys
 
-from sql_speed import auctions
+from sql_speed import auctions, columns, delay
 
 PARTS = {
     "nexmark": auctions.race,
     "memory": auctions.memory,
+    "parquet": columns.race,
+    "delay": delay.race,
 }
 
 

@@ -1,13 +1,11 @@
 """Nexmark on Rainband and on Flink SQL, from the same files. Every answer is held to DuckDB's."""
 
-import json
 import math
 import statistics
-import subprocess
 import tempfile
 
 from peers import flink_sql
-from sql_speed import events, timed
+from sql_speed import chart, events, timed
 from workloads import nexmark
 
 from rainband.actors import LocalCluster
@@ -50,31 +48,35 @@ def checked(engine, name, report, home):
     return report
 
 
-def flinks(name, home):
-    command = flink_sql.nexmark_query(name, home, events.folder_of(WARM_UP), CHECKPOINTS)
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def run_ours(names, home):
+    for name in names:
+        with LocalCluster():  # so that no process has an earlier query's memory
+            yield ours(name, home)
 
 
 def race(options):
     """Nexmark: thousands of events for each CPU second, and the seconds that each run took"""
-    count, figures = options.events, {}
-    home = events.folder_of(count)
-    print(f"  {'':6}{'Rainband':>10}{'Flink':>10}{'ratio':>8}{'seconds':>16}")
-    for name in options.query or nexmark.queries(nexmark.Rainband()):
+    count, names = options.events, options.query or list(nexmark.queries(nexmark.Rainband()))
+    home, figures = events.folder_of(count), {name: [] for name in names}
+    for name in names:
         events.expected(home, name)
-        with LocalCluster():
-            reports = [checked("Rainband", name, ours(name, home), home)]
-        if not options.alone:
-            reports.append(checked("Flink", name, flinks(name, home), home))
-        rates = figures[name] = [count / report["cpu"] for report in reports]
-        line = "".join(f"{rate / 1000:10,.0f}" for rate in rates)
-        line += f"{rates[0] / rates[1]:8.2f}" if rates[1:] else " " * 18
-        seconds = "".join(f"{report['ended'] - report['began']:8.1f}" for report in reports)
-        print(f"  {name:6}{line}{seconds}", flush=True)
+    engines = {"Rainband": run_ours(names, home)}
+    if not options.alone:
+        engines["Flink"] = flink_sql.nexmark_runs(
+            names, home, events.folder_of(WARM_UP), CHECKPOINTS
+        )
+    for engine, reports in engines.items():
+        for name, report in zip(names, reports, strict=True):
+            figures[name].append(rate := count / checked(engine, name, report, home)["cpu"])
+            line = (
+                f"  {engine:10}{name:6}{rate / 1000:10,.0f}{report['ended'] - report['began']:8.1f}"
+            )
+            ratio = f"    ours is {figures[name][0] / rate:.2f} times that" * (engine == "Flink")
+            print(line + ratio, flush=True)
     if options.alone:
         return []
     if options.chart:
-        flink_sql.chart(figures, options.chart)
+        chart.draw(figures, options.chart)
     ratios = {name: own / theirs for name, (own, theirs) in figures.items()}
     mean = statistics.geometric_mean(ratios.values())
     print(f"  geometric mean of the ratios: {mean:.2f}")

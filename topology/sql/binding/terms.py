@@ -4,6 +4,7 @@ DataFusion types each operation. Its results are then widened, so that a query h
 integer, one of float and one of time, as Python does.
 """
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
@@ -168,6 +169,9 @@ def cast(term: Term, kind: Any, *, function: str = "arrow_cast", risky: bool = F
 
 def checked_cast(term: Term, kind: Any, function: str = "arrow_cast") -> Term:
     """Returns a cast that may fail. One that cannot be done at all raises `Mistyped`."""
+    if pa.types.is_timestamp(kind) and term.family is str and term.literal is not None:
+        with contextlib.suppress(ValueError):  # Arrow reads no time that lacks its seconds
+            term = string(datetime.fromisoformat(term.literal).isoformat())
     applied(f"{function}({{}}, '{_spelled(kind)}')", term)
     return cast(term, kind, function=function, risky=not term.is_constant)
 

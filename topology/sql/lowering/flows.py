@@ -8,17 +8,16 @@ from typing import Any
 from rainband.topology.arrow.compute.operations import (
     Compute,
     InZones,
-    Keep,
     Operation,
     Pick,
     Spell,
 )
 from rainband.topology.arrow.compute.step import ColumnStep
-from rainband.topology.components.outlets import Outlet, StageInput
 from rainband.topology.components.pipeline import Stage
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core.tuples import Tuple
 from rainband.topology.fluent.adding import add, shape_of
+from rainband.topology.operators.stages import FlatMap
 from rainband.topology.operators.tables.view import View
 
 from ..relations import Key
@@ -63,8 +62,8 @@ class Flow:
         """Adds the step. The last operation must leave just the columns in `types`."""
         table, key_operations = None, None
         if key is not None and self.changes:
-            filters = any(isinstance(one, Keep) for one in self.operations)
-            deletes = filters or any(getattr(shape_of(one), "deletes", 0) for one in self.streams)
+            may_drop = any(isinstance(one, Compute) for one in self.operations)  # or fail
+            deletes = may_drop or any(getattr(shape_of(one), "deletes", 0) for one in self.streams)
             table = TableFields(list(types), key, deletes)
             nulls = Pick({column: column if column in key else None for column in types})
             key_operations = [*_giving(self.operations, set(key)), nulls]
@@ -76,7 +75,7 @@ class Flow:
             self.streams[0], "select", name, lambda _: bolt, inputs, tasks, keeps_time=keeps_time
         )
         if self.view and key is not None and len(key) == len(self.view.key):
-            stage = Stage(_OneRow, name, tuple(types), bolt, False)
+            stage = Stage(FlatMap, name, tuple(types), _OneRow(bolt), False)
             return replace(added, _view=self.view.then(stage))
         return added
 
@@ -98,20 +97,19 @@ def _giving(operations: Sequence[Operation], needed: set[str]) -> list[Operation
     return found[::-1]
 
 
-class _OneRow(StageInput):
+@dataclass(frozen=True)
+class _OneRow:
     """Runs a column step on the row that a query of its table has found."""
 
-    def __init__(self, name: str, bolt: ColumnStep, bare: bool, outlet: Outlet) -> None:
-        self._bolt, self._outlet = bolt, outlet
+    bolt: ColumnStep
 
     def now(self) -> float:
         return time.time()
 
     def row_ids(self, count: int) -> list[str]:
-        raise NotImplementedError
+        raise NotImplementedError("a table whose rows have ids has no view")
 
-    def take(self, tup: Tuple) -> None:
+    def __call__(self, tup: Tuple) -> list[Any]:
         columns = {field: [value] for field, value in tup._asdict().items()}
-        done = self._bolt.results(self._bolt.columnar(columns, 1, None), self)
-        if not done.deletes():
-            self._outlet.send([values[0] for values in done.lists()], tup)
+        done = self.bolt.results(self.bolt.columnar(columns, 1, None), self)
+        return [] if done.deletes() else list(zip(*done.lists(), strict=True))

@@ -17,6 +17,7 @@ from rainband.topology.operators.windows.kinds import Calendar, Session, Sliding
 from ..binding import terms
 from ..binding.aggregates import AggregateCall, bind_aggregate, is_aggregate
 from ..binding.binder import Binder
+from ..binding.operations import arithmetic
 from ..binding.terms import Term
 from ..relations import Aggregated, Projected, Relation
 from ..syntax import Node, Refused, shown
@@ -93,7 +94,7 @@ class Grouping:
         self._windowing: Windowing | None = next(grouped, None)
         bounds = [self._windowing.start, self._windowing.end] if self._windowing else []
         self._keys = {key.text: terms.storable(key) for key in [*keys, *bounds]}
-        self._bounds = [bound.text for bound in bounds]
+        self._bounds, self._used = [bound.text for bound in bounds], set[str]()
         self._names = {text: key.column or context.name("key") for text, key in self._keys.items()}
 
     def special(self, node: Node, binder: Binder) -> Term | None:
@@ -114,6 +115,7 @@ class Grouping:
     def key_for(self, term: Term) -> Term | None:
         if term.text not in self._keys:
             return None
+        self._used.add(term.text)
         return terms.column(self._names[term.text], self._keys[term.text].type)
 
     def relation(self, where: Sequence[Term], where_text: str, text: str) -> Relation:
@@ -128,7 +130,15 @@ class Grouping:
             is_free = not any(windowing.private.intersection(one.reads) for one in used)
             if is_timely and is_free and not is_shifted:
                 return self._windowed(self._grouped(rows, others, text), windowing, time)
-        return closed(self._grouped(tables.relation(where, where_text), self._keys, text))
+        rows = tables.relation(where, where_text)
+        if not windowing:
+            return closed(self._grouped(rows, self._keys, text))
+        # One bound is enough for the table's key, and gives the other.
+        kept, other = self._bounds if self._bounds[0] in self._used else self._bounds[::-1]
+        groups = closed(self._grouped(rows, others | {kept: self._keys[kept]}, text))
+        bound = terms.column(self._names[kept], self._keys[kept].type)
+        derived = arithmetic("+" if kept == self._bounds[0] else "-", bound, windowing.length)
+        return Projected((groups,), "", {self._names[other]: derived})
 
     def _grouped(self, rows: Relation, keys: dict[str, Term], text: str) -> Aggregated:
         computed = {self._names[one]: key for one, key in keys.items() if key.column is None}

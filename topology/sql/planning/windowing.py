@@ -47,6 +47,7 @@ class Windowing:
     node: Node
     time: Term | None
     window: WindowKind
+    length: Term
     start: Term
     end: Term
     private: frozenset[str] = frozenset()
@@ -79,12 +80,12 @@ def windowing(node: Node, relation: Relation, binder: Binder, context: Context) 
     try:
         if time is operations.NOW_TERM or kind == "session":
             window = _window(kind, *_micros(node, lengths))
-            return _by_operator(node, time, window, relation, context)
+            return _by_operator(node, time, window, lengths[-1], relation, context)
         instant = _instant(node, time, relation)
         if kind == "tumble" and (calendar := _calendar(node, instant, lengths[0])):
             start = applied("date_trunc({}, {})", terms.string(calendar.unit), instant)
             end = operations.arithmetic("+", start, lengths[0])
-            return Windowing(node, time, calendar, replace(start, shift=None), end)
+            return Windowing(node, time, calendar, lengths[0], replace(start, shift=None), end)
         sizes = _micros(node, lengths)
         if instant.type != TIMESTAMP and _QUARTER_HOUR % sizes[0]:
             raise Refused(node, "Only tumble() can go by the clocks of a zone.")
@@ -147,7 +148,7 @@ def _instant(node: Node, time: Term, relation: Relation) -> Term:
 
 
 def _by_operator(
-    node: Node, time: Term, window: WindowKind, relation: Relation, context: Context
+    node: Node, time: Term, window: WindowKind, length: Term, relation: Relation, context: Context
 ) -> Windowing:
     by_clock = time is operations.NOW_TERM
     if relation.key is not None:
@@ -156,7 +157,7 @@ def _by_operator(
         raise context.untimely(node.expressions[1], "A session", time)
     names = context.name("start"), context.name("end")
     start, end = (terms.column(name, TIMESTAMP) for name in names)
-    return Windowing(node, None if by_clock else time, window, start, end, frozenset(names))
+    return Windowing(node, None if by_clock else time, window, length, start, end, frozenset(names))
 
 
 def _on_grid(
@@ -172,9 +173,9 @@ def _on_grid(
         is_inside = composed(f"({{}} + {size} > {{}})", terms.BOOLEAN, [first, micros])
         copies = name, -(-size // slide), is_inside
     last = composed(f"({{}} + {size})", INTEGER, [first])
-    shift = instant.shift
+    shift, length = instant.shift, applied(f"(INTERVAL '{size} microseconds')")
     start = replace(cast(first, instant.type), shift=shift and shift.plus(1 - size, 0))
     end = replace(cast(last, instant.type), shift=shift and shift.plus(1, size))
     return Windowing(
-        node, time, window, start, end, frozenset(copies[:1] if copies else ()), copies
+        node, time, window, length, start, end, frozenset(copies[:1] if copies else ()), copies
     )

@@ -1,31 +1,38 @@
+import java.io.PrintStream;
 import java.nio.file.Path;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Scanner;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.table.api.TableDescriptor;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.table.functions.ScalarFunction;
 
-/** Nexmark QUERY CHECKED KEY WARM_UP_TABLES TABLES KEY=VALUE...: runs a query over each set. */
+/**
+ * Nexmark KEY=VALUE...: runs a job for each line of its input, and prints a report for each. A line
+ * has the query, its checked columns, its key and the statements that declare its tables.
+ */
 public final class Nexmark {
     public static void main(String[] args) {
+        PrintStream out = System.out;
         Report.of(() -> {
             Configuration settings = new Configuration();
-            for (String setting : Arrays.copyOfRange(args, 5, args.length)) {
+            for (String setting : args) {
                 settings.setString(setting.split("=")[0], setting.split("=")[1]);
             }
             settings.setString("execution.checkpointing.dir", Path.of("saved").toUri().toString());
             settings.setString("io.tmp.dirs", Path.of("").toAbsolutePath().toString());
-            run(args, args[3], settings);
-            System.gc();
-            return run(args, args[4], settings);
+            for (Scanner lines = new Scanner(System.in); lines.hasNextLine(); System.gc()) {
+                out.println(Report.json(run(lines.nextLine().split("\t"), settings.clone())));
+                out.flush();
+            }
+            return Map.of();
         });
     }
 
-    static Map<String, ?> run(String[] args, String tables, Configuration settings) throws Exception {
+    static Map<String, ?> run(String[] args, Configuration settings) throws Exception {
         TableEnvironment flink = TableEnvironment.create(settings);
-        for (String table : tables.split(";")) {
+        for (String table : args[3].split(";")) {
             flink.executeSql(table);
         }
         flink.executeSql("CREATE TABLE side (code BIGINT, label STRING) WITH ('connector' = 'own')");

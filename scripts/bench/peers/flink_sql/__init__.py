@@ -1,9 +1,11 @@
-"""Flink SQL, set up as the peer `flink` is, on one of Nexmark's queries.
+"""Flink SQL, set up as the peer `flink` is, on Nexmark's queries.
 
 It has mini-batches as long as the time between checkpoints, two-phase aggregates, and state on a
-heap that is large enough for it. The same JVM first runs the query on a smaller input.
+heap that is large enough for it. One JVM runs all the queries, each first on a smaller input.
 """
 
+import json
+import subprocess
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from workloads import nexmark
 from peers import flink, install, java
 
 HERE = Path(__file__).resolve().parent
-JVM = ["-Xms6g", "-Xmx14g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]
+JVM = ["-Xms12g", "-Xmx12g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]
 SETTINGS = {
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.size": 200_000,
@@ -24,18 +26,25 @@ SETTINGS = {
 _TYPES = {int: "BIGINT", str: "STRING", datetime: "BIGINT"}
 
 
-def nexmark_query(name, home, warm_up, interval):
+def nexmark_runs(names, home, warm_up, interval):
+    """Yields the report of each query."""
     install.need("java", "javac")
-    query = nexmark.queries(nexmark.Flink())[name]
     every = dict.fromkeys(
         ["execution.checkpointing.interval", "table.exec.mini-batch.allow-latency"], f"{interval}s"
     )
     settings = flink.SETTINGS | flink.GUARANTEES | flink.LOOPBACK | SETTINGS | every
-    tables = [";".join(_table(t, one, query) for t in nexmark.TABLES) for one in (warm_up, home)]
-    arguments = [query.text, ",".join(query.checked), ",".join(query.key), *tables]
     command = java.program("flink_sql", HERE, flink.jars(), JVM)
     command[-1] += f":{HERE}"  # for META-INF
-    return [*command, "Nexmark", *arguments, *(f"{key}={value}" for key, value in settings.items())]
+    command += ["Nexmark", *(f"{key}={value}" for key, value in settings.items())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jvm:
+        for query in map(nexmark.queries(nexmark.Flink()).get, names):
+            for folder in warm_up, home:
+                tables = ";".join(_table(table, folder, query) for table in nexmark.TABLES)
+                job = " ".join(query.text.split()), ",".join(query.checked), ",".join(query.key)
+                print(*job, tables, sep="\t", file=jvm.stdin, flush=True)
+                if not (report := jvm.stdout.readline()):
+                    raise SystemExit(f"Flink failed on {query.text}")
+            yield json.loads(report)
 
 
 def _table(table, home, query):

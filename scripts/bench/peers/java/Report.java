@@ -26,7 +26,7 @@ final class Report {
         return now.getEpochSecond() + now.getNano() / 1e9;
     }
 
-    private static String json(Object value) {
+    static String json(Object value) {
         if (value instanceof Map<?, ?> map) {
             StringJoiner members = new StringJoiner(",", "{", "}");
             map.forEach((key, member) -> members.add(json(key) + ":" + json(member)));

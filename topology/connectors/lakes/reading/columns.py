@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainband.topology.arrow import casting, rows
-from rainband.topology.arrow.types import arrow_type, family_of, widened
+from rainband.topology.arrow.types import annotation_of, arrow_type, family_of, widened
 from rainband.topology.connectors.common.values.fields import Fields, plain_name
 from rainband.topology.connectors.common.values.nesting import candidates
 from rainband.topology.connectors.files import hive
@@ -102,7 +102,7 @@ class Columns:
             if not is_plain:
                 self._converters[index] = self._readers[index].read
             if kind is not None or arrow_type(annotation) is not None:
-                self.annotations[field.name] = annotation if kind is None else kind
+                self.annotations[field.name] = annotation if kind is None else annotation_of(kind)
 
     def sources(self, columns: Mapping[str, Source]) -> list[Source | None]:
         """Finds each field among a file's columns. It raises `ValueError` if the file is unfit."""

@@ -1,0 +1,145 @@
+"""Rows that go by columns come out as they would as tuples; and `map_batches`."""
+
+import math
+import random
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import polars
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from asking import at, stream
+
+from rainband.actors import simulate
+from rainband.topology import ChainSpout, ListSpout, Topology, TopologyError, Tumbling, agg
+from rainband.topology.arrow.compute import combining
+from rainband.topology.arrow.compute.step import ColumnStep
+from rainband.topology.connectors import CsvSpout, JsonLinesSpout, ParquetSpout
+
+WINDOWS = (
+    "SELECT k, window_start, count(*), sum(n), max(u) FROM hop(rows, t, INTERVAL '10 seconds', "
+    "INTERVAL '20 seconds') WHERE n <> 3 GROUP BY k, window_start"
+)
+
+
+def both_ways(make_spout, query, **timing):
+    """Returns the rows, the dead letters and the late count, by columns and by tuples."""
+    found = []
+    for by_tuples in False, True:
+        topology = Topology("ways", guarantee="exactly_once")
+        rows = topology.spout("rows", make_spout(), **timing)
+        made = topology.sql(query, rows=rows.filter(bool) if by_tuples else rows)
+        result = simulate(topology, collect=[made, rows.errors])
+        letters = sorted((letter.message, repr(letter.record)) for letter in result[rows.errors])
+        late = {name: counts.late for name, counts in result.counts.items() if counts.late}
+        found.append((sorted(map(repr, result[made])), letters, late))
+    return found
+
+
+@pytest.mark.parametrize(
+    "time_type", [pa.timestamp("ns"), pa.timestamp("ms", "Asia/Tokyo"), "int64", "double"]
+)
+def test_parquet_by_columns_gives_the_rows_the_letters_and_the_lateness_of_tuples(
+    time_type, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(combining, "MIN_ROWS", 10)
+    joined, whole = ColumnStep.joined, []
+    monkeypatch.setattr(ColumnStep, "joined", lambda *args: whole.append(1) or joined(*args))
+    rng, count = random.Random(0), 3000
+    seconds = [1_700_000_000 + n // 10 + rng.choice([0, 0, 0, -4, -13, -40]) for n in range(count)]
+    seconds[700], seconds[1500] = None, 9_000_000_000
+    times = pa.array(seconds, pa.timestamp("s") if isinstance(time_type, pa.DataType) else None)
+    others = [10**18 if n == 2200 else n for n in range(count)]  # past the year 9999
+    columns = {
+        "k": pa.array([rng.choice(["a", "b", None]) for _ in seconds]).dictionary_encode(),
+        "n": pa.array([rng.randrange(9) for _ in seconds], pa.int8()),
+        "t": times.cast(time_type),
+        "u": pa.array(others, pa.timestamp("us")),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "rows.parquet", row_group_size=250)
+    timing = {"event_time": "t", "lag": 5, "max_ahead": 10**9}
+    by_columns, by_tuples = both_ways(lambda: ParquetSpout(tmp_path), WINDOWS, **timing)
+    assert whole and by_columns == by_tuples
+    assert len(by_columns[1]) == 3 and by_columns[2]["sql/window"]
+
+
+def test_csv_and_json_give_the_same_rows_and_letters_both_ways(tmp_path):
+    lines = [(n, "x" if n % 97 == 0 else n % 5) for n in range(1000)]
+    (tmp_path / "a.csv").write_text("t,n\n" + "".join(f"{t},{n}\n" for t, n in lines))
+    (tmp_path / "a.jsonl").write_text("".join(f'{{"t": {t}, "n": "{n}"}}\n' for t, n in lines))
+    query = "SELECT window_end, sum(n) FROM tumble(rows, t, INTERVAL '1 minute') GROUP BY 1"
+    for kind, name in (CsvSpout, "a.csv"), (JsonLinesSpout, "a.jsonl"):
+        make = lambda: kind(tmp_path / name, fields={"t": int, "n": int})  # noqa: B023, E731
+        by_columns, by_tuples = both_ways(make, query, event_time="t")
+        assert by_columns == by_tuples and len(by_columns[1]) == 11
+
+
+def test_a_chain_hands_on_batches_and_then_rows_in_order(tmp_path):
+    pq.write_table(pa.table({"n": range(500)}), tmp_path / "old.parquet")
+    topology = Topology("chain")
+    spout = ChainSpout(ParquetSpout(tmp_path), ListSpout([[500], [501]], fields=["n"]))
+    made = topology.sql("SELECT n + 1 FROM t", t=topology.spout("t", spout))
+    assert [n for (n,) in simulate(topology, collect=[made])[made]] == [*range(1, 503)]
+
+
+def test_a_value_that_the_spout_changes_after_its_emit_is_gathered_as_it_was():
+    class Reusing(ListSpout):
+        def emit(self, values):
+            super().emit([kept := list(values)])
+            kept.clear()
+
+    topology = Topology("reusing")
+    made = topology.sql("SELECT n FROM t", t=topology.spout("t", Reusing([[1], [2]], fields=["n"])))
+    with pytest.raises(Exception, match="does not fit its type"):
+        simulate(topology, collect=[made])
+    topology = Topology("reusing")
+    rows = topology.spout("t", Reusing([[1], [2]], fields=["n"])).typed(n=list[int])
+    made = topology.sql("SELECT n FROM t", t=rows)
+    assert simulate(topology, collect=[made])[made] == [([1],), ([2],)]
+
+
+@dataclass
+class Doubled:
+    t: datetime
+    m: float
+
+
+FUNCTIONS = [
+    lambda batch: pa.table({"m": pc.multiply(batch["n"], 2), "t": batch["t"]}).sort_by(
+        [("m", "descending")]
+    ),
+    lambda batch: polars.from_arrow(batch).select("t", m=polars.col("n") * 2).reverse(),
+    lambda batch: batch.to_pandas().assign(m=lambda frame: frame.n * 2)[["t", "m"]][::-1],
+]
+
+
+@pytest.mark.parametrize("tasks", [None, 1])
+@pytest.mark.parametrize("function", FUNCTIONS, ids=["arrow", "polars", "pandas"])
+def test_map_batches_keeps_each_row_s_event_time_in_any_order(function, tasks):
+    topology = Topology("batches")
+    rows = stream(topology, "rows", [{"n": n, "t": at(n)} for n in range(120)])
+    made = rows.map_batches(function, outputs=Doubled, tasks=tasks)
+    sums = made.window(Tumbling(60)).aggregate(total=agg.sum("m"))
+    result = simulate(topology, collect=[made, sums])
+    assert all(row._time == row.t.timestamp() and row.t.tzinfo is UTC for row in result[made])
+    assert [row.total for row in result[sums]] == [3540.0, 10740.0]
+    assert made.types == {"t": datetime, "m": float}
+
+
+def test_map_batches_finds_the_bad_row_and_says_what_it_needs():
+    def letters(function, outputs):
+        topology = Topology("batches")
+        rows = stream(topology, "rows", [{"n": n, "t": at(n)} for n in range(4)])
+        made = rows.map_batches(function, outputs=outputs)
+        result = simulate(topology, collect=[made, made.errors])
+        assert all(row._time is None for row in result[made])
+        return len(result[made]), [letter.message for letter in result[made.errors]]
+
+    assert letters(lambda b: {"x": pc.divide(6, b["n"])}, "x") == (3, ["divide by zero"])
+    assert "returned the columns ['n', 't']" in letters(lambda b: b, ["n"])[1][0]
+    assert "not a NoneType" in letters(lambda b: None, ["n"])[1][0]
+    assert "has changed 't'" in letters(lambda b: {"t": [at(math.pi)] * len(b)}, ["t"])[1][0]
+    with pytest.raises(TopologyError, match="takes a plain stream"):
+        stream(Topology("table"), "rows", [{"k": 1}]).to_table("k").map_batches(id, outputs="k")
