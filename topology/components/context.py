@@ -68,6 +68,12 @@ class Task:
         readers = self._graph.subscribers(self.component)
         return any(bolt.inputs[index].stream == stream for bolt, index in readers)
 
+    def input_fields(self) -> tuple[str, ...]:
+        """Returns the fields that all of a bolt's inputs have, in the order of the first."""
+        steps = self._graph.steps
+        each = [steps[i.component].streams[i.stream] for i in steps[self.component].inputs]
+        return tuple(name for name in next(iter(each), ()) if all(name in one for one in each))
+
     def order_matters(self) -> bool:
         """Returns whether a later step keeps the last of each key's tuples, as a table does.
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from databases import fed, writing
-from lakes import LAKES, Delta, Iceberg, Parquet
+from lake_readers import LAKES, Delta, Iceberg, Parquet
 
 from rainband.actors import simulate
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed

@@ -13,6 +13,7 @@ from ..common.urls import is_url, shown
 from ..files.paths import Path, resolve
 from ..files.remote import Options, filesystem
 from ..files.writing.base import IfExists, check_if_exists
+from ..files.writing.by_field import named_in
 from .writing.base import ROLL_AFTER, ROLL_BYTES, LakeSink, Schema, Unwritable
 
 _CLAIM = "claim"
@@ -64,6 +65,14 @@ class ParquetSink(LakeSink):
             filesystem(self._path, storage_options)
         elif os.path.exists(self._path) and not os.path.isdir(self._path):
             raise TopologyError(f"{self._path} is a file. Give ParquetSink a folder.")
+
+    def open(self) -> None:
+        for name in set(named_in(self._path)).intersection(self.task.input_fields()):
+            raise ValueError(
+                f"{{{name}}} must be at the end of the folder, as in out/{name}={{{name}}}. Or "
+                f"give a plain folder, and partition_by=[{name!r}]."
+            )
+        super().open()
 
     def recover(self, tokens: list[Any]) -> None:
         folder: Any = self._writer.destination

@@ -44,6 +44,9 @@ class OneFile(FileOutput):
     def existing(self) -> list[str]:
         return [self._name] if _head(self.path) else []
 
+    def is_a_sinks(self) -> bool:
+        return self.is_staged(_LOCK)
+
     def claim(self) -> None:
         with self._locked(), open(self.path, "ab"):
             self._claim(_head(self.path))

@@ -7,6 +7,7 @@ import re
 from typing import IO
 
 PART = "{part}"
+PART_NAME = r"\d{13,}-\d+-\w{8}"  # a pattern for what takes its place
 
 
 class FileOutput:
@@ -16,6 +17,7 @@ class FileOutput:
     """
 
     max_staged = float("inf")  # bytes; a sink that has staged more asks for a checkpoint
+    stage: "FileOutput | None" = None  # another output, beside which the lines are staged instead
 
     def __init__(self, path: str, owner: str) -> None:
         self.path, self._owner = path, owner
@@ -34,7 +36,7 @@ class FileOutput:
 
     def seal(self, staged: str, file: IO[bytes]) -> None:
         sync(file)
-        self._sync_folder()
+        (self.stage or self)._sync_folder()
         file.close()
 
     def abort(self, staged: str, file: IO[bytes]) -> None:
@@ -67,6 +69,10 @@ class FileOutput:
         """Returns the names of the output files that already exist and hold data."""
         raise NotImplementedError
 
+    def is_a_sinks(self) -> bool:
+        """Whether a sink has written the output, going by its name or the files beside it."""
+        return True
+
     def clear(self) -> None:
         for name in self.existing():
             self._remove(f"{self._folder}/{name}")
@@ -84,6 +90,8 @@ class FileOutput:
         return gzip.compress(data, mtime=0) if self.compressed and data else data
 
     def _staged(self, staged: str) -> str:
+        if self.stage and staged.startswith(f"{self._owner}-"):
+            return self.stage._staged(staged)
         return f"{self._folder}/{self._prefix}{staged}"
 
     def _names(self, start: str) -> list[str]:
@@ -108,7 +116,7 @@ class Parts(FileOutput):
 
     def existing(self) -> list[str]:
         around = self._name.split(PART)
-        ours = re.compile(r"\d{13,}-\d+-\w{8}".join(map(re.escape, around)))
+        ours = re.compile(PART_NAME.join(map(re.escape, around)))
         return sorted(filter(ours.fullmatch, self._names(around[0])))
 
     def publish(self, staged: str, part: str, header: bytes) -> None:

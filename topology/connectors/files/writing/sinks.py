@@ -31,7 +31,8 @@ class TextSink(FileSink):
 
     Args:
         path: a local file to append to. Or, with `{part}` in its name, a path or fsspec URL for a
-            new file at each commit. A name that ends in `.gz` is compressed.
+            new file at each commit. A field in braces, as in `out/{shop}.txt`, gives each of its
+            values a file or a folder. A name that ends in `.gz` is compressed.
         if_exists: what to do with existing output that this run did not write: "refuse" to start,
             "replace" it, or "append" to it.
         shared: whether every node sees the local path. If not, tasks run on the driver's node.
@@ -51,7 +52,8 @@ class JsonLinesSink(FileSink):
 
     Args:
         path: a local file to append to. Or, with `{part}` in its name, a path or fsspec URL for a
-            new file at each commit. A name that ends in `.gz` is compressed.
+            new file at each commit. A field in braces, as in `out/{shop}.txt`, gives each of its
+            values a file or a folder. A name that ends in `.gz` is compressed.
         if_exists: what to do with existing output that this run did not write: "refuse" to start,
             "replace" it, or "append" to it.
         shared: whether every node sees the local path. If not, tasks run on the driver's node.
@@ -71,7 +73,8 @@ class CsvSink(FileSink):
 
     Args:
         path: a local file to append to. Or, with `{part}` in its name, a path or fsspec URL for a
-            new file at each commit. A name that ends in `.gz` is compressed.
+            new file at each commit. A field in braces, as in `out/{shop}.txt`, gives each of its
+            values a file or a folder. A name that ends in `.gz` is compressed.
         fields: the fields to write, in order. By default, all those of the first tuple.
         delimiter: the character between cells.
         guard_formulas: whether to put `'` before text that a spreadsheet would run as a formula.
