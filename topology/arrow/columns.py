@@ -201,9 +201,7 @@ def _converted(given: Any, kind: Any, family: type | None) -> Any:
     elif isinstance(kind, pa.UuidType) and base is str:
         return UUID(value).bytes
     if base not in _PLAIN:
-        raise TypeError(
-            f"a {base.__name__} cannot be written. Convert it in a step before the sink"
-        )
+        raise TypeError(f"a {base.__name__} cannot be written")
     if pa.types.is_null(kind):
         raise TypeError(f"it is nested over {MAX_DEPTH} deep")
     raise TypeError(f"{reprlib.repr(given)} is no {kind}")

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from lake_readers import Delta, Iceberg, Parquet
+from lake_relay import relay_process
 from ports import free_ports
 from stores import KEYS
 from suites import Appending, Serverless, from_json
@@ -15,7 +16,7 @@ from rainband.topology.arrow.types import arrow_type
 from rainband.topology.connectors import JsonLinesSink, ParquetSpout
 
 
-class OnDisk(Serverless):
+class InLake:
     s3 = None
 
     def set_up(self):
@@ -23,26 +24,25 @@ class OnDisk(Serverless):
         self.lake = self.kind(self.folder / self.name, self.s3)
 
 
-@pytest.mark.long
-class OnS3(OnDisk):
-    """An outage is a relay that refuses every request."""
+class OnDisk(Serverless, InLake):
+    pass
 
+
+@pytest.mark.long
+class OnS3(InLake):
     secrets = [KEYS["secret"]]
 
     @pytest.fixture(autouse=True)
-    def _store(self, relay):
-        self.relay = relay
-        self.s3 = relay.options
-
-    def test_an_outage(self):
-        suite = SpoutSuite if isinstance(self, SpoutSuite) else SinkSuite
-        suite.test_an_outage(self)
+    def _store(self, s3, tmp_path):
+        with relay_process(s3, tmp_path) as self.relay:
+            self.s3 = self.relay.s3
+            yield
 
     def stop_server(self):
-        self.relay.fault = lambda request: "refused"
+        self.relay.kill()
 
     def start_server(self):
-        self.relay.fault = lambda request: None
+        self.relay.start()
 
 
 class ParquetSpouts(SpoutSuite):

@@ -2,15 +2,17 @@
 
 import os
 import random
+import re
 import resource
 import shutil
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pytest
 from databases import Paced, counting, fed, writing
 from faulted import simulate_faults
 from lake_readers import LAKES, Delta, Iceberg, Parquet
+from lake_relay import relay_process
 
 from rainband.actors import Faults, Simulation, simulate
 from rainband.topology import ListSpout, Topology, TopologyFailed, agg
@@ -101,8 +103,8 @@ def test_a_kill_after_any_effect_loses_and_repeats_nothing(
             run(2)
         except TopologyFailed as error:
             assert "plug" in str(error)
-        effects.left = -1
-        run(1)
+            effects.left = -1
+            run(1)
         assert lake.column("n") == [*range(40)], number
         assert not lake.staged(), number
     assert 10 < number < 199 and killed_after >= {"write", "remove", "settle"}
@@ -121,20 +123,19 @@ def test_rows_are_written_once_through_random_faults(lake, guarantee, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", LAKES)
-def test_a_run_in_a_store_resumes_without_listing_the_table(relay, tmp_path, kind):
-    lake = kind(tmp_path, relay.options)
+def test_a_run_in_a_store_resumes_without_listing_the_table(s3, tmp_path, kind):
+    lake = kind(tmp_path, s3)
 
-    def topology(tasks):
+    def topology(lake, tasks):
         sink = lake.sink(partition_by="k", roll_after=0.15)
         return keyed(sink, 200, tasks, checkpoints=tmp_path / "saved", checkpoint_interval=0.1)
 
     with pytest.raises(TimeoutError):
-        simulate(topology(2), timeout=0.42)
+        simulate(topology(lake, 2), timeout=0.46)
     assert 0 < len(lake.rows()) < 200 and lake.staged()
-    relay.seen.clear()
-    simulate(topology(1))
-    queries = [parse_qs(urlsplit(path).query) for path in relay.seen if "list-type" in path]
-    listed = {unquote(query["prefix"][0]) for query in queries}
+    with relay_process(s3, tmp_path) as relay:
+        simulate(topology(kind(tmp_path, relay.s3), 1))
+    listed = set(map(unquote, re.findall(r"prefix=([^& ]*)", relay.log())))
     assert listed and all("/_" in prefix or ".parquet" in prefix for prefix in listed), listed
     assert lake.column("n") == [*range(200)]
 
@@ -349,15 +350,8 @@ def test_old_marks_of_the_same_step_leave_an_iceberg_table(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind", LAKES)
-def test_each_request_to_a_store_may_fail_or_lose_its_reply(relay, tmp_path, kind):
-    lake, tries = kind(tmp_path, relay.options), {}
-
-    def fault(request):
-        key = request.command, request.path
-        tries[key] = tries.get(key, 0) + 1
-        return {1: "refused", 2: "reply lost"}.get(tries[key]) if key[0] != "GET" else None
-
-    relay.fault = fault
-    simulate(keyed(lake.sink(partition_by="k", roll_after=0), 10, tasks=1))
-    relay.fault = lambda request: None
-    assert lake.column("n") == [*range(10)] and max(tries.values()) > 2
+def test_each_write_to_a_store_may_fail_or_lose_its_reply(s3, tmp_path, kind):
+    with relay_process(s3, tmp_path, flaky=True) as relay:
+        sink = kind(tmp_path, relay.s3).sink(partition_by="k", roll_after=0)
+        simulate(keyed(sink, 10, tasks=1))
+    assert kind(tmp_path, s3).column("n") == [*range(10)] and relay.log().count("lost a") > 4

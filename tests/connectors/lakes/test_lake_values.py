@@ -41,9 +41,15 @@ def lake(request, tmp_path):
     return request.param(tmp_path)
 
 
+class Untyped(ListSpout):
+    def output_types(self):
+        return {}
+
+
 def write(sink, rows, fields=None):
     """Returns the messages of the dead letters."""
-    topology, out = writing(sink, rows, fields or list(rows[0]))
+    topology = Topology("test", guarantee="exactly_once")
+    out = topology.spout("rows", Untyped(rows, fields=fields or list(rows[0]))).into(sink)
     return [letter.message for letter in simulate(topology, collect=[out.errors])[out.errors]]
 
 
@@ -135,9 +141,11 @@ def test_values_that_never_show_their_types_are_written_all_the_same(lake):
 
 
 def test_the_streams_types_come_before_the_values(lake):
-    sink = lake.sink(schema={"c": pa.int32()})
-    sink.take_types({"a": float, "b": datetime | None, "c": str, "d": dict[str, int]})
-    assert not write(sink, [{"a": 1, "b": None, "c": 1, "d": {"k": 1}}])
+    topology = Topology("test")
+    rows = topology.spout("rows", ListSpout([[1, None, 1, {"k": 1}]], fields=[*"abcd"]))
+    typed = rows.typed(a=float, b=datetime | None, c=str, d=dict[str, int])
+    typed.into(lake.sink(schema={"c": pa.int32()}))
+    simulate(topology)
     (file,) = lake.files()
     schema = pa.parquet.read_schema(file)
     assert schema.types[:3] == [pa.float64(), pa.timestamp("us", "UTC"), pa.int32()]

@@ -129,8 +129,10 @@ class Batcher:
             self._destination.check_partition(value)
 
     def _refusal(self, name: str, error: Exception) -> Exception:
-        why = str(error).rstrip(".")
-        cure = ". A new column takes its type from schema=" * (" is no " in why or "escal" in why)
+        is_huge = isinstance(error, OverflowError)
+        why = "it is too large for its column" if is_huge else str(error).rstrip(".")
+        is_of_type = is_huge or isinstance(error, TypeError | pa.ArrowInvalid)
+        cure = ". Convert it, or give a new column another type with schema=" * is_of_type
         return ValueError(f"field {name!r} does not fit {self._destination.name}: {why}{cure}.")
 
 

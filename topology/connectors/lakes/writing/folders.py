@@ -164,7 +164,8 @@ class ArrowFolder(Folder):
         return data
 
     def write(self, name: str, data: bytes) -> None:
-        with self._system().open_output_stream(self._root + name, compression=None) as file:
+        # The buffer makes Arrow pass on bytes, which is all that deltalake's file takes.
+        with self._system().open_output_stream(self._root + name, None, len(data) + 1) as file:
             file.write(data)
 
     def names(self, folder: str) -> list[str]:
