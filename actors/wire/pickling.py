@@ -6,6 +6,7 @@ sent once per batch.
 """
 
 import threading
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -54,6 +55,8 @@ class ValuePickler(pickling.Pickler):
             self.clear_memo()
 
     def reducer_override(self, obj: Any) -> Any:
+        if obj is Decimal or type(obj) is Decimal:  # the checks below take most of its time
+            return NotImplemented
         if isinstance(obj, type) and (found := _definition(obj)):
             key, self._used[found[0]] = found
             return _defined, (key,)

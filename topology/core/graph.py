@@ -164,7 +164,9 @@ class Step:
     combines: bool = False  # its tasks also run the first half of an aggregate that follows it
     fused: tuple[str, ...] = ()  # other steps in its tasks: after it if it combines, or else before
     tails: tuple[str, ...] = ()  # the column steps that run in its tasks, after its component
-    notes: Mapping[str, str] = field(default_factory=dict)  # for each of `names`, its part of a query
+    notes: Mapping[str, str] = field(
+        default_factory=dict
+    )  # for each of `names`, its part of a query
     serves: str | None = None  # for a DrpcSpout: the function whose calls it emits
     reply: str | None = None  # for a DrpcSpout: the step that answers the calls
     on_driver_node: bool = False

@@ -92,6 +92,8 @@ async def _check(old: Any, program: Program, driver: DriverEnvironment) -> str |
             adopt(manifest, program.graph, program.storage.drop, REPLACED)
     except (TopologyError, StoreError) as error:
         return str(error)
-    code = {name: [step.component, step.pipeline, step.tails] for name, step in program.code.items()}
+    code = {
+        name: [step.component, step.pipeline, step.tails] for name, step in program.code.items()
+    }
     here = dataclasses.replace(driver, node=ray.get_runtime_context().get_node_id())
     return await asyncio.to_thread(fitness.why_unloadable, code, here)

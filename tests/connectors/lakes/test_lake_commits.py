@@ -128,16 +128,16 @@ def test_a_run_in_a_store_resumes_without_listing_the_table(s3, tmp_path, kind):
 
     def topology(lake, tasks):
         sink = lake.sink(partition_by="k", roll_after=0.15)
-        return keyed(sink, 200, tasks, checkpoints=tmp_path / "saved", checkpoint_interval=0.1)
+        return keyed(sink, 260, tasks, checkpoints=tmp_path / "saved", checkpoint_interval=0.1)
 
     with pytest.raises(TimeoutError):
         simulate(topology(lake, 2), timeout=0.46)
-    assert 0 < len(lake.rows()) < 200 and lake.staged()
+    assert 0 < len(lake.rows()) < 260 and lake.staged()
     with relay_process(s3, tmp_path) as relay:
         simulate(topology(kind(tmp_path, relay.s3), 1))
     listed = set(map(unquote, re.findall(r"prefix=([^& ]*)", relay.log())))
     assert listed and all("/_" in prefix or ".parquet" in prefix for prefix in listed), listed
-    assert lake.column("n") == [*range(200)]
+    assert lake.column("n") == [*range(260)]
 
 
 @pytest.mark.parametrize("guarantee", ["exactly_once", "at_least_once"])

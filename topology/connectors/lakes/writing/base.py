@@ -1,7 +1,9 @@
 """What the lake sinks share. This module does not import pyarrow."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.components.stateful import Sink
@@ -61,33 +63,33 @@ class LakeSink(Sink):
 
         self._writer = Writer(self, self._opened, self._key, self._roll_bytes, self._roll_after)
         self._batcher = Batcher(self._writer.destination, self._types | self._schema, self._key)
-        self._values: list[Any] = []  # of the rows that are held, one row after another
-        self._full = 0  # how many values make a batch
-        self._row_bytes = 0
+        self._held: list[Tuple] = []
         self._kind: type | None = None  # the class of the tuples that are held
-        self._is_plain = False  # whether their values are taken as they are
-        self._fields: tuple[str, ...] = ()
+        self._room = 0  # for how many more
+        self._row_bytes = 0
 
     def process(self, tup: Tuple) -> None:
-        if len(self._values) >= self._full or type(tup) is not self._kind:
+        if not self._room or type(tup) is not self._kind:
             self._begin_batch(tup)
-        if self._is_plain:
-            self._values += values_of(tup)
-        else:
-            deleted = [] if self._key is None else [tup._deleted]
-            self._values += dead_letters.encoded(tup, _with_texts) + deleted
+        self._room -= 1
+        self._held.append(tup)
 
     def flush(self) -> None:
-        if not self._values:
+        if not (held := self._held):
             return
-        values, width = self._values, len(self._fields)
-        columns = {name: values[index::width] for index, name in enumerate(self._fields)}
+        fields = held[0]._fields
+        row_of: Callable[[Tuple], list[Any]] = values_of
+        if dead_letters.is_dead_letter(held[0]):
+            row_of = partial(dead_letters.encoded, encode=_with_texts)
+        values = list(chain.from_iterable(map(row_of, held)))
+        columns = {name: values[index :: len(fields)] for index, name in enumerate(fields)}
+        deleted = None if self._key is None else [tup._deleted for tup in held]
         failed: dict[int, Exception] = {}
         with _fatal():
-            table = self._batcher.table(columns, failed)
+            table = self._batcher.table(columns, deleted, failed)
         for row, error in sorted(failed.items()):
-            self.reject({name: column[row] for name, column in columns.items()}, error)
-        self._values = []
+            self.reject(held[row]._asdict(), error)
+        self._held, self._room = [], 0
         if len(table):
             self._row_bytes = table.nbytes // len(table)
             with _fatal():
@@ -121,16 +123,13 @@ class LakeSink(Sink):
         return destination
 
     def _begin_batch(self, tup: Tuple) -> None:
-        from .spool import DELETED
-
         self.flush()
         if type(tup) is not self._kind:
             with _fatal():
                 self._batcher.check(tup._fields, list(self._schema))
-            self._kind, self._fields = type(tup), tup._fields + (DELETED,) * (self._key is not None)
-            self._is_plain = self._key is None and not dead_letters.is_dead_letter(tup)
+            self._kind = type(tup)
         size = max(sum(len(v) if _has_length(v) else 8 for v in tup), self._row_bytes, 1)
-        self._full = len(self._fields) * min(_MAX_BYTES // size + 1, _MAX_ROWS)
+        self._room = min(_MAX_BYTES // size + 1, _MAX_ROWS)
 
 
 @contextlib.contextmanager
@@ -146,10 +145,9 @@ def _has_length(value: Any) -> bool:
 
 
 def _with_texts(tup: Tuple) -> list[Any]:
-    """Returns a tuple's values. A dead letter's must be text, as its record has no one type."""
-    if dead_letters.is_dead_letter(tup):
-        for name in dead_letters.FREE_FIELDS:
-            str.encode(tup[name])
+    """Returns a dead letter's values, which must be text, since its record has no one type."""
+    for name in dead_letters.FREE_FIELDS:
+        str.encode(tup[name])
     return values_of(tup)
 
 

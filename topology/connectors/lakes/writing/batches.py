@@ -1,5 +1,6 @@
 """Turns a sink's rows into Arrow's tables, in the types of the table that they are for."""
 
+import contextlib
 import reprlib
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -18,6 +19,7 @@ from .spool import DELETED
 
 Failures = dict[int, Exception]
 _NULL = pa.null()
+_REQUIRED = ValueError("it may not be null")
 
 
 class Batcher:
@@ -56,28 +58,29 @@ class Batcher:
 
     def settle_declared(self) -> None:
         """Gives a table that has had no row the columns whose types are declared."""
-        if not self._destination.columns.num_fields:
+        table = self._destination
+        if not table.columns.num_fields and set(table.partition_by) <= set(self._declared):
             self._types({name: [] for name in self._declared})
 
-    def table(self, columns: dict[str, list[Any]], failed: Failures) -> Any:
+    def table(
+        self, columns: Mapping[str, list[Any]], deleted: list[bool] | None, failed: Failures
+    ) -> Any:
         """Returns the rows that fit. The errors of the others are put in `failed`."""
-        deleted = columns.pop(DELETED, None)
-        kinds, arrays = self._types(columns), {}
-        required = {field.name for field in self._destination.columns if not field.nullable}
-        for name, values in columns.items():
-            convert = partial(self._column, name, kinds[name])
-            own: Failures = {}
-            try:
-                arrays[name] = convert(values)
-            except casting.VALUE_ERRORS:
-                own = casting.failures(values, convert)
-                arrays[name] = convert([None if n in own else v for n, v in enumerate(values)])
-            if name in required and arrays[name].null_count:
-                nulls = arrays[name].is_null().to_pylist()
-                empty = [n for n, null in enumerate(nulls) if null and not (deleted and deleted[n])]
-                own = dict.fromkeys(empty, ValueError("it may not be null")) | own
-            for row, error in own.items():
-                failed.setdefault(row, self._refusal(name, error))
+        arrays = dict.fromkeys(columns)
+        for field in self._destination.columns:
+            if field.name in columns:
+                with contextlib.suppress(*casting.VALUE_ERRORS):
+                    arrays[field.name] = self._column(field.name, field.type, columns[field.name])
+        # The others are new, have gained a field, or have a bad value.
+        others = {name: columns[name] for name, array in arrays.items() if array is None}
+        kinds = self._types(others) if others else {}
+        for name, values in others.items():
+            arrays[name] = self._column_or_nulls(name, kinds[name], values, failed)
+        for field in self._destination.columns:
+            if not field.nullable and (array := arrays.get(field.name)) and array.null_count:
+                for row, is_null in enumerate(array.is_null().to_pylist()):
+                    if is_null and not (deleted and deleted[row]):
+                        failed.setdefault(row, self._refusal(field.name, _REQUIRED))
         table = pa.table(arrays | ({} if deleted is None else {DELETED: pa.array(deleted)}))
         return table.filter([n not in failed for n in range(len(table))]) if failed else table
 
@@ -102,12 +105,24 @@ class Batcher:
         if known is not None:
             grown = inferred(values, known)
             return known if grown == known else schemas.union(known, self._storable(grown))
+        if isinstance(given := self._declared.get(name), pa.DataType):
+            return self._storable(given)
         seen = inferred(values, _NULL)
-        declared = arrow_type(self._declared.get(name), schemas.known_part(seen))
+        declared = arrow_type(given, schemas.known_part(seen))
         return self._storable(seen if declared is None else declared)
 
     def _storable(self, kind: Any) -> Any:
         return schemas.with_leaves(kind, self._destination.storable)
+
+    def _column_or_nulls(self, name: str, kind: Any, values: list[Any], failed: Failures) -> Any:
+        convert = partial(self._column, name, kind)
+        try:
+            return convert(values)
+        except casting.VALUE_ERRORS:
+            own = casting.failures(values, convert)
+        for row, error in own.items():
+            failed.setdefault(row, self._refusal(name, error))
+        return convert([None if row in own else value for row, value in enumerate(values)])
 
     def _column(self, name: str, kind: Any, values: list[Any]) -> Any:
         column = to_column(values, kind)

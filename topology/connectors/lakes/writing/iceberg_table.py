@@ -18,6 +18,7 @@ from pyiceberg.table import Transaction
 from pyiceberg.transforms import IdentityTransform
 
 from rainband.topology.components.base import Component
+from rainband.topology.connectors.common.outages import Outage
 from rainband.topology.connectors.common.write_ahead import KEEP_MARKS
 
 from .destination import Destination
@@ -57,9 +58,15 @@ class IcebergTable(Destination):
     ) -> None:
         super().__init__(sink, name, catalog[1], connect_timeout, partition_by)
         self._catalog_name, self._owner = catalog[0], f"{sink.task.topology}/{sink.task.component}"
+        self._connect_timeout = connect_timeout
         self._catalog: Any = None
         self._table: Any = None
         self._files: tuple[Any, list[Any]] = None, []  # a roll's, kept for its next attempt
+
+    def open(self) -> None:
+        super().open()
+        # The catalog has answered, but the store's address may still be wrong.
+        self._outage = Outage(self._sink, self.name, self._connect_timeout)
 
     def storable(self, kind: Any) -> Any:
         return in_table(kind)

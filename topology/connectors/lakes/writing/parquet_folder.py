@@ -47,16 +47,6 @@ class ParquetFolder(Destination):
         self._version = 0
         self._files: FullFolder = DiskFolder(path)
 
-    def open(self) -> None:
-        def reach() -> None:
-            system = partial(remote.filesystem, self._path, self._options)
-            self._files = FsspecFolder(lambda: system()[0], system()[1])
-
-        if is_url(self._path):
-            self.persist(reach)
-        self._folder = self._files
-        super().open()
-
     def check_layout(self) -> None:
         if self.partition_by != self._wanted_partitions and not self._takes_any_layout:
             raise ValueError(
@@ -92,6 +82,10 @@ class ParquetFolder(Destination):
         return passing
 
     def _refresh(self) -> None:
+        if self._folder is None and is_url(self._path):
+            system = partial(remote.filesystem, self._path, self._options)
+            self._files = FsspecFolder(lambda: system()[0], system()[1])
+        self._folder = self._files
         numbers = [int(name) for name in self._files.names(_SCHEMAS) if name.isdigit()]
         if numbers and max(numbers) != self._version:
             data = self._files.read(f"{_SCHEMAS}/{max(numbers)}")

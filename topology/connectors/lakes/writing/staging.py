@@ -12,7 +12,6 @@ one for each checkpoint. A *roll* writes a run of chunks to the table.
 
 import contextlib
 import json
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -24,7 +23,7 @@ from rainband.topology.components.context import Task
 
 from .destination import Destination
 from .folders import Folder
-from .spool import DELETED, Spool, decoded, encoded
+from .spool import DELETED, MEMORY, Spool, decoded, encoded
 
 HIDDEN = "_rainband"
 _COMMITTED = "committed"
@@ -68,11 +67,16 @@ class Staging:
 
     def __init__(self, destination: Destination, owner: str) -> None:
         self.destination, self.path = destination, f"{HIDDEN}/{owner}"
+        self._kept: dict[str, Any] = {}  # some chunks that this task stored, to save reading them
+        self._kept_bytes = 0
 
     def store(self, writer: str, number: int, table: Any) -> int:
         """Stores a chunk, and returns its size."""
         data = encoded(table, "zstd").to_pybytes()
         self.destination.persist(lambda: self._folder().write(self._chunk(writer, number), data))
+        if self._kept_bytes + table.nbytes <= MEMORY // 2:
+            self._kept[self._chunk(writer, number)] = table
+            self._kept_bytes += table.nbytes
         return len(data)
 
     def note_committed(self, backlog: Backlog) -> None:
@@ -92,6 +96,8 @@ class Staging:
         return None
 
     def remove(self, name: str) -> None:
+        if (table := self._kept.pop(f"{self.path}/{name}", None)) is not None:
+            self._kept_bytes -= table.nbytes
         self.destination.persist(lambda: self._folder().remove(f"{self.path}/{name}"))
 
     def roll(self, backlog: Backlog) -> None:
@@ -109,8 +115,9 @@ class Staging:
 
     def _write(self, backlog: Backlog, first: int, last: int) -> None:
         table, writer = self.destination, backlog.writer
+        chunks = (self._read(writer, number) for number in range(first, last + 1))
         try:
-            spool = Spool(self._chunks(writer, first, last), table.partition_by, backlog.key)
+            spool = Spool(chunks, table.partition_by, backlog.key)
         except FileNotFoundError:
             if table.mark(writer) >= first:  # another task has made the roll meanwhile
                 return
@@ -137,10 +144,10 @@ class Staging:
         kept = (f for f in seen if f.name in known or f.name == DELETED or table.keeps_nulls)
         return pa.struct([known.get(field.name, field) for field in kept])
 
-    def _chunks(self, writer: str, first: int, last: int) -> Iterator[Any]:
-        for number in range(first, last + 1):
-            name = self._chunk(writer, number)
-            yield decoded(self.destination.persist(lambda: self._folder().read(name)))  # noqa: B023
+    def _read(self, writer: str, number: int) -> Any:
+        if (name := self._chunk(writer, number)) in self._kept:
+            return self._kept[name]
+        return decoded(self.destination.persist(lambda: self._folder().read(name)))
 
     def _chunk(self, writer: str, number: int) -> str:
         return f"{self.path}/{writer}.{number}.arrows"
