@@ -22,6 +22,7 @@ import pyarrow as pa
 from ..core import records
 from ..core.nans import is_nan
 from ..core.tuples import Tuple
+from . import packing
 from .schemas import items_of, with_items
 from .types import arrow_type, family_of
 
@@ -74,27 +75,37 @@ def inferred(values: list[Any], known: Any, depth: int = 0) -> Any:
 
 def to_column(values: list[Any], kind: Any, nullable: bool = True) -> Any:
     """Returns a column of a type, or raises one of `casting.VALUE_ERRORS`."""
-    found, family = set(map(type, values)), family_of(kind)
-    if not found - {_NONE} <= _TAKES.get(family, {family}):
+    family = family_of(kind)
+    takes = _TAKES.get(family, {family}) | {_NONE}
+    base = dict if family is tuple else family
+    if not packing.all_are(values, base) and not set(map(type, values)) <= takes:
         values = [_converted(value, kind, family) for value in values]
-        found = set(map(type, values))
-    if _NONE in found and not nullable:
+    column = _nested(values, kind, family) if base in (list, dict) else _flat(values, kind, family)
+    if column.null_count and not nullable:
         raise ValueError("it may not be null")
+    return column
+
+
+def _flat(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is time and any(value and value.tzinfo for value in values):
         raise ValueError("a time of day cannot be stored with its zone")
-    if family not in (list, dict, tuple):
-        return pa.array(values, kind)
-    if found <= {_NONE}:
+    if family is datetime and kind.unit == "us" and (packed := packing.packed_times(values)):
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(packed)])
+    return pa.array(values, kind)
+
+
+def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
+    if packing.all_are(values, None):
         return pa.nulls(len(values), kind)
-    own = [value for value in values if value is not None] if _NONE in found else values
-    column = _nested(own, kind, family)
-    if own is values:
+    own = [value for value in values if value is not None]
+    column = _without_nulls(own, kind, family)
+    if len(own) == len(values):
         return column
     places = iter(range(len(own)))
     return column.take(pa.array([None if v is None else next(places) for v in values], pa.int64()))
 
 
-def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
+def _without_nulls(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is tuple:
         if others := set(chain.from_iterable(values)).difference(kind.names):
             raise ValueError(
@@ -108,7 +119,7 @@ def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
             for field in kind
         ]
         return pa.StructArray.from_arrays(parts, fields=list(kind))
-    offsets = pa.array(accumulate(map(len, values), initial=0), pa.int32())
+    offsets = pa.array(list(accumulate(map(len, values), initial=0)), pa.int32())
     firsts = list(chain.from_iterable(values))
     if family is list:
         items = to_column(firsts, kind.value_type, kind.value_field.nullable)

@@ -198,7 +198,8 @@ class Sink(Bolt):
     def holds_output(self) -> bool:
         """Returns whether the sink keeps committed output back, as to make larger files.
 
-        While it does, `prepare` and `commit` run about once a second even if no tuple comes.
+        While it does, a topology without checkpoints calls `prepare` and `commit` about once a
+        second, even if no tuple comes.
         """
         return False
 

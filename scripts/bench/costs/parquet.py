@@ -28,7 +28,7 @@ from rainband.topology import ListSpout, Topology
 from rainband.topology.connectors import ParquetSink, ParquetSpout
 from rainband.topology.core.tuples import make_tuple, tuple_type
 
-ROWS, BATCH, ROUNDS = 200_000, 8192, 3
+ROWS, BATCH, ROUNDS = 400_000, 8192, 3
 LEAST = 0.5
 START = datetime(2025, 3, 14, tzinfo=UTC)
 PLAIN = {
@@ -73,10 +73,14 @@ class CountingSpout(ParquetSpout):
 
 
 class FedSink(ParquetSink):
-    def process(self, _):
-        process = super().process
-        for tup in sys.modules[__name__].tuples:
-            process(tup)
+    def make_tuple_handler(self):
+        handle = super().make_tuple_handler()
+
+        def feed(_):
+            for tup in sys.modules[__name__].tuples:
+                handle(tup)
+
+        return feed
 
 
 def bare_read(path):

@@ -125,13 +125,13 @@ def test_nulls_do_not_fix_a_type_and_columns_are_added(lake):
             run.crash("sink")
         run.finish()
     more = {"if_exists": "append"} if isinstance(lake, Parquet) else {}
-    assert not write(lake.sink(**more), [{"n": 3, "new": True}])
+    assert not write(lake.sink(**more), [{"n": 3, "new": datetime(2025, 1, 1)}])
     rows = sorted(lake.rows(), key=lambda row: row["n"] or 0)
     assert [[row[name] for name in ("n", "price", "more", "new")] for row in rows] == [
         [None, None, None, None],
         [1, None, {"a": 1, "b": None}, None],
         [2, 0.5, {"a": 2, "b": ["x"]}, None],
-        [3, None, None, True],
+        [3, None, None, datetime(2025, 1, 1)],
     ]
 
 

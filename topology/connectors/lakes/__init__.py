@@ -1,3 +1,1 @@
-"""Parquet files, and Delta and Iceberg tables. Only the spout's and the sinks' own modules may be
-imported without pyarrow.
-"""
+"""Parquet files, and Delta and Iceberg tables. They import their libraries only when used."""

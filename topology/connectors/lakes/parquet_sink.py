@@ -77,8 +77,9 @@ class ParquetSink(LakeSink):
     def recover(self, tokens: list[Any]) -> None:
         folder: Any = self._writer.destination
         if self.task.index == 0 and not self.task.reopened:
-            self._claim(folder, resumes=self.task.resumed and any(tokens))
-        folder.check_layout()
+            is_ours = any(token and token["target"] == folder.name for token in tokens)
+            self._claim(folder, resumes=self.task.resumed and is_ours)
+        folder.reload()
         super().recover(tokens)
 
     def _claim(self, folder: Any, *, resumes: bool) -> None:
@@ -94,19 +95,19 @@ class ParquetSink(LakeSink):
                 )
             if found and self._if_exists == "replace":
                 folder.clear()
-            elif not found:
+            elif self._if_exists != "append":
                 folder.forget_columns()
         folder.persist(lambda: folder.folder().write(f"{staging.path}/{_CLAIM}", b""))
 
-    def _begin_batch(self, tup: Tuple) -> None:
+    def _begin_batch(self, tup: Tuple) -> int:
         if set(tup._fields) <= set(self._partition_by):
             raise Unwritable("partition_by has all the fields, so the files would have no column.")
-        super()._begin_batch(tup)
+        return super()._begin_batch(tup)
 
     def _destination(self, former: str | None) -> Any:
         from .writing.parquet_folder import ParquetFolder
 
-        partition_by = None if former else self._partition_by
+        partition_by = () if former else self._partition_by
         path = former or self._path
         return ParquetFolder(self, path, self._options, self._connect_timeout, partition_by)
 

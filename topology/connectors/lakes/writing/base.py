@@ -65,14 +65,14 @@ class LakeSink(Sink):
         self._batcher = Batcher(self._writer.destination, self._types | self._schema, self._key)
         self._held: list[Tuple] = []
         self._kind: type | None = None  # the class of the tuples that are held
-        self._room = 0  # for how many more
         self._row_bytes = 0
+        self._hold = self._holder()
 
     def process(self, tup: Tuple) -> None:
-        if not self._room or type(tup) is not self._kind:
-            self._begin_batch(tup)
-        self._room -= 1
-        self._held.append(tup)
+        self._hold(tup)
+
+    def make_tuple_handler(self) -> Callable[[Tuple], object]:
+        return self._hold if type(self).process is LakeSink.process else self.process
 
     def flush(self) -> None:
         if not (held := self._held):
@@ -89,7 +89,7 @@ class LakeSink(Sink):
             table = self._batcher.table(columns, deleted, failed)
         for row, error in sorted(failed.items()):
             self.reject(held[row]._asdict(), error)
-        self._held, self._room = [], 0
+        held.clear()
         if len(table):
             self._row_bytes = table.nbytes // len(table)
             with _fatal():
@@ -122,14 +122,27 @@ class LakeSink(Sink):
         destination.open()
         return destination
 
-    def _begin_batch(self, tup: Tuple) -> None:
+    def _holder(self) -> Callable[[Tuple], None]:
+        """Returns what `process` does, as a closure, which reads its variables faster."""
+        held, full, kind = self._held, 0, None
+
+        def hold(tup: Tuple) -> None:
+            nonlocal full, kind
+            if len(held) >= full or type(tup) is not kind or not held:
+                full, kind = self._begin_batch(tup), type(tup)
+            held.append(tup)
+
+        return hold
+
+    def _begin_batch(self, tup: Tuple) -> int:
+        """Writes out what is held. Returns how many tuples like this one make a batch."""
         self.flush()
         if type(tup) is not self._kind:
             with _fatal():
                 self._batcher.check(tup._fields, list(self._schema))
             self._kind = type(tup)
         size = max(sum(len(v) if _has_length(v) else 8 for v in tup), self._row_bytes, 1)
-        self._room = min(_MAX_BYTES // size + 1, _MAX_ROWS)
+        return min(_MAX_BYTES // size + 1, _MAX_ROWS)
 
 
 @contextlib.contextmanager

@@ -40,15 +40,19 @@ class ParquetFolder(Destination):
         path: str,
         options: remote.Options,
         connect_timeout: float,
-        partition_by: Sequence[str] | None,
+        partition_by: Sequence[str],
     ) -> None:
-        super().__init__(sink, path, options or {}, connect_timeout, partition_by or ())
-        self._path, self._takes_any_layout = path, partition_by is None
+        super().__init__(sink, path, options or {}, connect_timeout, partition_by)
+        self._path = path
         self._version = 0
         self._files: FullFolder = DiskFolder(path)
 
-    def check_layout(self) -> None:
-        if self.partition_by != self._wanted_partitions and not self._takes_any_layout:
+    def reload(self) -> None:
+        """Reads the columns afresh, since another task may have cleared the folder."""
+        self._version, self.columns = 0, pa.struct([])
+        self.partition_by = self._wanted_partitions
+        self.open()
+        if self.partition_by != self._wanted_partitions:
             raise ValueError(
                 f"{self.name} is partitioned by {list(self.partition_by)}, and not by "
                 f"{list(self._wanted_partitions)}. Change partition_by, or write elsewhere."
@@ -65,13 +69,10 @@ class ParquetFolder(Destination):
         for name in self.persist(lambda: list(self._files.files())):
             if name.startswith(f"{HIDDEN}/") or _OUR_FILE.fullmatch(name):
                 self.persist(partial(self._files.remove, name))
-        self.forget_columns()
 
     def forget_columns(self) -> None:
         for name in self.persist(lambda: self._files.names(_SCHEMAS)):
             self.persist(partial(self._files.remove, f"{_SCHEMAS}/{name}"))
-        self._version, self.columns = 0, pa.struct([])
-        self.partition_by = self._wanted_partitions
 
     def storable(self, kind: Any) -> Any:
         return kind.value_type if pa.types.is_dictionary(kind) else kind
