@@ -251,6 +251,17 @@ def files_page(page):
     yield
     simulate(page.topology)
     assert json.loads(Path("late.jsonl").read_text())["origin"] == "JFK"
+    assert json.loads(Path("by-origin/LGA/2025-03.jsonl").read_text())["delay"] == 0
+
+
+@scene
+def lakes_page(page):
+    from deltalake import DeltaTable
+    from pyarrow import table
+
+    yield
+    assert table(DeltaTable("totals").scan()).to_pylist() == [{"shop": "north", "total": 16.5}]
+    assert list(Path("tables").rglob("*.parquet"))
 
 
 @scene

@@ -11,13 +11,16 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import accumulate, chain, repeat
+from functools import reduce
+from itertools import chain, repeat
+from operator import iconcat
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..core import records
 from ..core.nans import is_nan
@@ -97,9 +100,9 @@ def _flat(values: list[Any], kind: Any, family: type | None) -> Any:
 def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
     if packing.all_are(values, None):
         return pa.nulls(len(values), kind)
-    own = [value for value in values if value is not None]
+    own = [value for value in values if value is not None] if None in values else values
     column = _without_nulls(own, kind, family)
-    if len(own) == len(values):
+    if own is values:
         return column
     places = iter(range(len(own)))
     return column.take(pa.array([None if v is None else next(places) for v in values], pa.int64()))
@@ -107,7 +110,7 @@ def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
 
 def _without_nulls(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is tuple:
-        if others := set(chain.from_iterable(values)).difference(kind.names):
+        if others := set[Any]().union(*values).difference(kind.names):
             raise ValueError(
                 f"its struct has no field {reprlib.repr(others.pop())}, and cannot gain it. For "
                 "keys that vary, declare a type such as dict[str, int]"
@@ -119,8 +122,8 @@ def _without_nulls(values: list[Any], kind: Any, family: type | None) -> Any:
             for field in kind
         ]
         return pa.StructArray.from_arrays(parts, fields=list(kind))
-    offsets = pa.array(list(accumulate(map(len, values), initial=0)), pa.int32())
-    firsts = list(chain.from_iterable(values))
+    offsets = pc.cumulative_sum_checked(pa.array([0, *map(len, values)], pa.int32()))
+    firsts: list[Any] = reduce(iconcat, values, [])
     if family is list:
         items = to_column(firsts, kind.value_type, kind.value_field.nullable)
         return pa.ListArray.from_arrays(offsets, items).cast(kind)

@@ -73,10 +73,12 @@ class ParquetSpouts(SpoutSuite):
         return found + (wrong or [])
 
 
+@pytest.mark.slow
 class TestParquetSpout(OnDisk, ParquetSpouts):
     pass
 
 
+@pytest.mark.long
 class TestFollowingParquetSpout(OnDisk, ParquetSpouts):
     follows = True
 
@@ -107,11 +109,12 @@ class LakeSinks(SinkSuite):
         return found
 
 
+@pytest.mark.slow
 class TestParquetSink(OnDisk, Appending, LakeSinks):
     kind = Parquet
 
 
-@pytest.mark.slow
+@pytest.mark.long
 class TestDeltaSink(OnDisk, LakeSinks):
     kind, upserts = Delta, True
 
@@ -133,6 +136,7 @@ class TestIcebergSinkOnS3(OnS3, Appending, LakeSinks):
     kind = Iceberg
 
 
+@pytest.mark.long
 class TestFieldsInPaths(Serverless, Appending, SinkSuite):
     test_a_mistake_fails_clearly = None
 

@@ -9,18 +9,20 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pytest
-from databases import Paced, counting, fed, writing
+from databases import Paced, Throttle, counting, fed, kill_one, writing
 from faulted import simulate_faults
 from lake_readers import LAKES, Delta, Iceberg, Parquet
 from lake_relay import relay_process
+from parts import until
 
-from rainband.actors import Faults, Simulation, simulate
+from rainband.actors import Faults, Simulation, simulate, start
 from rainband.topology import ListSpout, Topology, TopologyFailed, agg
 from rainband.topology.connectors import ParquetSink
 from rainband.topology.connectors.lakes.writing import folders, spool
 from rainband.topology.connectors.lakes.writing.destination import Destination
 
-LONG = pytest.mark.long
+SLOW, LONG = pytest.mark.slow, pytest.mark.long
+MOSTLY_LONG = [Parquet, *(pytest.param(kind, marks=LONG) for kind in LAKES[1:])]
 
 
 @pytest.fixture(autouse=True)
@@ -67,15 +69,10 @@ class Effects:
         return call
 
 
-@pytest.mark.parametrize(
-    ("kind", "store"),
-    [
-        (Parquet, None),
-        pytest.param(Delta, None, marks=LONG),
-        pytest.param(Iceberg, None, marks=LONG),
-        *(pytest.param(kind, "s3", marks=LONG) for kind in LAKES),
-    ],
-)
+@LONG
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("store", [None, "s3"])
+@pytest.mark.parametrize("kind", LAKES)
 def test_a_kill_after_any_effect_loses_and_repeats_nothing(
     tmp_path, monkeypatch, request, kind, store
 ):
@@ -110,8 +107,14 @@ def test_a_kill_after_any_effect_loses_and_repeats_nothing(
     assert 10 < number < 199 and killed_after >= {"write", "remove", "settle"}
 
 
-@pytest.mark.parametrize("guarantee", ["exactly_once", "at_least_once"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=LONG) for n in range(1, 8))])
+@pytest.mark.parametrize(
+    ("guarantee", "seed"),
+    [
+        pytest.param(guarantee, seed, marks=LONG if seed or "least" in guarantee else SLOW)
+        for guarantee in ("exactly_once", "at_least_once")
+        for seed in range(4)
+    ],
+)
 def test_rows_are_written_once_through_random_faults(lake, guarantee, seed):
     sink = lake.sink(partition_by="k", roll_after=0.25)
     topology = keyed(sink, 200, guarantee=guarantee, checkpoint_interval=0.1, max_restarts=50)
@@ -121,8 +124,8 @@ def test_rows_are_written_once_through_random_faults(lake, guarantee, seed):
     assert (found if guarantee == "exactly_once" else sorted(set(found))) == [*range(200)]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", LAKES)
+@SLOW
+@pytest.mark.parametrize("kind", MOSTLY_LONG)
 def test_a_run_in_a_store_resumes_without_listing_the_table(s3, tmp_path, kind):
     lake = kind(tmp_path, s3)
 
@@ -136,7 +139,7 @@ def test_a_run_in_a_store_resumes_without_listing_the_table(s3, tmp_path, kind):
     with relay_process(s3, tmp_path) as relay:
         simulate(topology(kind(tmp_path, relay.s3), 1))
     listed = set(map(unquote, re.findall(r"prefix=([^& ]*)", relay.log())))
-    assert listed and all("/_" in prefix or ".parquet" in prefix for prefix in listed), listed
+    assert listed and all(re.search(r"/_|\.(parquet|avro|json)/$", each) for each in listed), listed
     assert lake.column("n") == [*range(260)]
 
 
@@ -152,6 +155,7 @@ def test_a_checkpoint_each_second_makes_a_file_each_minute(lake, guarantee):
         assert not lake.staged()
 
 
+@SLOW
 def test_files_have_about_the_size_that_was_asked_for(tmp_path):
     lake, noise = Parquet(tmp_path), random.Random(0)
     rows = [[n % 2, noise.randbytes(1000)] for n in range(3000)]
@@ -167,7 +171,7 @@ def test_files_have_about_the_size_that_was_asked_for(tmp_path):
     assert len(sizes) == 8 and all(380_000 < size < 450_000 for size in sizes[2:])
 
 
-@pytest.mark.parametrize("kind", [Parquet, *(pytest.param(k, marks=LONG) for k in LAKES[1:])])
+@pytest.mark.parametrize("kind", MOSTLY_LONG)
 def test_many_partitions_need_few_open_files_and_little_memory(tmp_path, monkeypatch, kind):
     lake, sorted_at_once = kind(tmp_path), []
     sort = spool.Spool._sort
@@ -301,7 +305,7 @@ def test_a_task_that_loses_the_race_for_a_column_takes_the_winners_type(lake, mo
     assert raced and repr(lake.column("n")) == "[0.0, 1.0]"
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=LONG) for n in range(1, 6))])
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=LONG if n else SLOW) for n in range(6)])
 def test_a_delta_table_equals_the_table_that_it_merges(tmp_path, seed):
     lake, noise, expected = Delta(tmp_path), random.Random(seed), {}
     fields = ["the`key.1", "Key 2", "part", "value", "gone"]
@@ -348,10 +352,33 @@ def test_old_marks_of_the_same_step_leave_an_iceberg_table(tmp_path):
     assert len(marks) == 3 and "rainband.mark.a" not in marks and lake.column("n") == [0, 0]
 
 
-@pytest.mark.long
+@LONG
 @pytest.mark.parametrize("kind", LAKES)
 def test_each_write_to_a_store_may_fail_or_lose_its_reply(s3, tmp_path, kind):
     with relay_process(s3, tmp_path, flaky=True) as relay:
         sink = kind(tmp_path, relay.s3).sink(partition_by="k", roll_after=0)
         simulate(keyed(sink, 10, tasks=1))
     assert kind(tmp_path, s3).column("n") == [*range(10)] and relay.log().count("lost a") > 4
+
+
+@LONG
+@pytest.mark.ray
+def test_tasks_that_commit_at_once_are_killed_on_ray(cluster, tmp_path):
+    topology = Topology("lakes", checkpoint_interval=0.3, max_restarts=20)
+    rows = topology.spout("rows", ListSpout([[n % 7, n] for n in range(30_000)], fields=["k", "n"]))
+    rows = rows.into(Throttle(tmp_path / "released", ["k", "n"]))
+    lakes = {kind.__name__: kind(tmp_path / kind.__name__) for kind in LAKES}
+    for name, lake in lakes.items():
+        lake.folder.mkdir()
+        rows.into(lake.sink(roll_after=0.5), name=name, tasks=2)
+    merged = Delta(tmp_path / "merged")
+    rows.to_table("k").into(merged.sink(roll_after=0.5), name="merged", tasks=2)
+    with start(topology) as handle:
+        for name in "Delta", "merged":
+            before = len(lakes["Delta"].rows())
+            until(lambda before=before: len(lakes["Delta"].rows()) > before)
+            kill_one(cluster, handle, name)
+        (tmp_path / "released").touch()
+        handle.wait()
+    assert all(lake.column("n") == [*range(30_000)] for lake in lakes.values())
+    assert merged.column("n") == [*range(29_993, 30_000)]

@@ -2,8 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
-from functools import partial
-from itertools import chain
+from functools import partial, reduce
+from operator import iconcat
 from typing import TYPE_CHECKING, Any
 
 from rainband.topology.components.stateful import Sink
@@ -81,7 +81,7 @@ class LakeSink(Sink):
         row_of: Callable[[Tuple], list[Any]] = values_of
         if dead_letters.is_dead_letter(held[0]):
             row_of = partial(dead_letters.encoded, encode=_with_texts)
-        values = list(chain.from_iterable(map(row_of, held)))
+        values: list[Any] = reduce(iconcat, map(row_of, held), [])
         columns = {name: values[index :: len(fields)] for index, name in enumerate(fields)}
         deleted = None if self._key is None else [tup._deleted for tup in held]
         failed: dict[int, Exception] = {}
@@ -128,7 +128,7 @@ class LakeSink(Sink):
 
         def hold(tup: Tuple) -> None:
             nonlocal full, kind
-            if len(held) >= full or type(tup) is not kind or not held:
+            if len(held) >= full or type(tup) is not kind:
                 full, kind = self._begin_batch(tup), type(tup)
             held.append(tup)
 

@@ -10,12 +10,14 @@ import json
 import re
 import secrets
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rainband.topology.arrow.types import family_of
 from rainband.topology.components.base import Component
 from rainband.topology.connectors.common.urls import is_url
 from rainband.topology.connectors.files import hive, remote
@@ -28,6 +30,7 @@ from .staging import HIDDEN, owner_of
 
 _SCHEMAS, _MARKS = f"{HIDDEN}/schemas", f"{HIDDEN}/marks"
 _PARTITION_BY = b"rainband.partition_by"
+_SAMPLE = 4096  # rows
 _OUR_FILE = re.compile(r"([^/]+=[^/]*/)*part-\d{13,}-\d+-\w{8}-\d{8,}\.parquet")
 
 
@@ -121,6 +124,27 @@ class ParquetFolder(Destination):
         whole = base64.b64encode(pa.schema(spool.columns).serialize())
         fields = [field for field in spool.columns if field.name not in self.partition_by]
         schema = pa.schema(fields, {SCHEMA_KEY: whole} if self.partition_by else None)
-        with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-            for table in spool.tables([partition]):
-                writer.write_table(table.select(schema.names))
+        tables = (table.select(schema.names) for table in spool.tables([partition]))
+        table = next(tables)
+        with pq.ParquetWriter(
+            file, schema, compression="zstd", use_dictionary=_repetitive(table)
+        ) as writer:
+            while table is not None:
+                writer.write_table(table)
+                table = next(tables, None)
+
+
+def _repetitive(table: Any) -> list[str] | bool:
+    """Returns the columns for which a dictionary may pay. For ids, times and the like it cannot."""
+    if len(table) < _SAMPLE:
+        return True
+    sample, empty = table.slice(0, _SAMPLE), pa.BufferOutputStream()
+    distinct = {
+        field.name
+        for field in table.schema
+        if family_of(field.type) in (int, float, datetime)
+        and len(sample[field.name].unique()) > 0.99 * _SAMPLE
+    }
+    pq.write_table(table.slice(0, 0), empty)
+    leaves = pq.read_metadata(pa.BufferReader(empty.getvalue())).schema
+    return [leaf.path for leaf in leaves if leaf.path not in distinct]

@@ -17,10 +17,10 @@ MEMORY = 64 * 2**20
 DELETED = "__deleted"  # in a table's changes, whether the row is removed
 
 
-def encoded(table: Any, codec: str) -> Any:
+def encoded(table: Any) -> Any:
     """Returns a table in Arrow's stream format."""
     stream = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(stream, table.schema, options=options) as writer:
         writer.write_table(table)
     return stream.getvalue()
@@ -105,7 +105,7 @@ class Spool:
             table = table.combine_chunks()  # many small chunks are slow to write
         for partition, part in _split(table, self._by):
             if self._file:
-                data = encoded(part, "lz4")
+                data = encoded(part)
                 part = len(data), self._file.tell()
                 self._file.write(data)
             self._parts.setdefault(partition, []).append(part)

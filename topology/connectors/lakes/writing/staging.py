@@ -70,14 +70,12 @@ class Staging:
         self._kept: dict[str, Any] = {}  # some chunks that this task stored, to save reading them
         self._kept_bytes = 0
 
-    def store(self, writer: str, number: int, table: Any) -> int:
-        """Stores a chunk, and returns its size."""
-        data = encoded(table, "zstd").to_pybytes()
+    def store(self, writer: str, number: int, table: Any) -> None:
+        data = encoded(table).to_pybytes()
         self.destination.persist(lambda: self._folder().write(self._chunk(writer, number), data))
         if self._kept_bytes + table.nbytes <= MEMORY // 2:
             self._kept[self._chunk(writer, number)] = table
             self._kept_bytes += table.nbytes
-        return len(data)
 
     def note_committed(self, backlog: Backlog) -> None:
         name, data = f"{self.path}/{backlog.writer}.{_COMMITTED}", json.dumps(asdict(backlog))

@@ -1,10 +1,14 @@
 """One task of a lake sink: it decides when to store a chunk and when to roll. See staging.py."""
 
+import contextlib
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from rainband.topology.arrow import rows
 from rainband.topology.components.stateful import Sink
@@ -17,6 +21,7 @@ MAX_CHUNKS = 2000  # in one roll
 MAX_PARTITIONS = 100_000  # in one roll
 MOST_FILES = 16  # a roll is due when it has as many bytes as this many whole files
 _CHUNK_BYTES = 16 * 2**20
+_SAMPLE = 8192  # rows
 
 
 class Writer:
@@ -136,7 +141,8 @@ class Writer:
         if not self._held:
             return
         table, own, by = joined(self._held), self._own, self.destination.partition_by
-        size = min(self.staging.store(own.writer, own.staged + 1, table), table.nbytes)
+        self.staging.store(own.writer, own.staged + 1, table)
+        size = self._size_in_files(table)
         self._held, self._held_bytes = [], 0
         own.staged += 1
         if not self._chunks:
@@ -158,6 +164,18 @@ class Writer:
         ):
             self._end_roll()
 
+    def _size_in_files(self, table: Any) -> int:
+        """Estimates a chunk's size as Parquet, from the largest sample of this roll so far."""
+        sample = table.slice(0, _SAMPLE)
+        if len(sample) >= 2 * self._sampled:
+            sink, empty = pa.MockOutputStream(), pa.MockOutputStream()
+            with contextlib.suppress(pa.ArrowNotImplementedError):  # a struct with no field yet
+                pq.write_table(sample, sink, compression="zstd")
+                pq.write_table(sample.slice(0, 0), empty)
+            self._sampled = len(sample)
+            self._ratio = min((sink.size() - empty.size()) / max(sample.nbytes, 1), 1.0) or 1.0
+        return int(table.nbytes * self._ratio) + 1
+
     def _end_roll(self) -> None:
         if self._can_roll(self.destination):
             self._own.rolls.append(self._own.staged)
@@ -167,5 +185,8 @@ class Writer:
         self._sizes: Counter[str] = (
             Counter()
         )  # about how many bytes each partition's file will have
-        self._chunks = self._memory = 0
+        self._chunks: int = 0
+        self._memory: int = 0
+        self._sampled: int = 0
+        self._ratio = 1.0  # of a size in Parquet to that in memory
         self._due = 0.0
