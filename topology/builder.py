@@ -12,6 +12,7 @@ from .components import validation
 from .components.base import Bolt, Component, Spout, overrides
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
+from .components.tables import TableFields
 from .core import checks, extras
 from .core.errors import TopologyError
 from .core.graph import (
@@ -32,6 +33,7 @@ from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
 from .fluent.adding import with_needs
 from .fluent.facts import in_common
+from .operators.tables.sourced import SourcedRows
 from .plan import describing, drpc, planner, program, routing, tables
 from .plan.program import StepSource
 from .streams import Stream, Subscription, stream_of
@@ -160,7 +162,7 @@ class Topology:
         resources: Mapping[str, float] | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> Stream:
-        """Adds a source and returns its default stream.
+        """Adds a source and returns its default stream, or its `Table` if it reads one.
 
         Args:
             name: the step's name, by which a later run finds its positions.
@@ -187,7 +189,12 @@ class Topology:
         timing = checks.timing(
             name, streams, event_time, time_unit, lag, idle_after, advance_when_idle, max_ahead
         )
-        return self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
+        stream = self._add(name, spout, Retry(0), tasks, demand=demand, timing=timing)
+        if not isinstance(spout.outputs, TableFields):
+            return stream
+        rows = SourcedRows(spout.outputs, spout.output_types())
+        count = len(self._steps[name].tasks) if spout.outputs.shape.key else 1
+        return self.bolt(f"{name}/table", rows, inputs=rows.subscriptions(stream), tasks=count)
 
     def bolt(
         self,

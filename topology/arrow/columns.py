@@ -4,6 +4,7 @@
 ["a", "b"], and a dict without the keys that its type lacks.
 """
 
+import contextlib
 import enum
 import ipaddress
 import reprlib
@@ -13,7 +14,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import reduce
 from itertools import chain, repeat
-from operator import iconcat
+from operator import iconcat, itemgetter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -110,17 +111,10 @@ def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
 
 def _without_nulls(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is tuple:
-        if others := set[Any]().union(*values).difference(kind.names):
-            raise ValueError(
-                f"its struct has no field {reprlib.repr(others.pop())}, and cannot gain it. For "
-                "keys that vary, declare a type such as dict[str, int]"
-            )
-        if not kind.num_fields:
+        members = zip(_members(values, kind.names), kind, strict=True)
+        parts = [to_column(own, field.type, field.nullable) for own, field in members]
+        if not parts:
             return pa.array(values, kind)
-        parts = [
-            to_column(list(map(dict.get, values, repeat(field.name))), field.type, field.nullable)
-            for field in kind
-        ]
         return pa.StructArray.from_arrays(parts, fields=list(kind))
     offsets = pc.cumulative_sum_checked(pa.array([0, *map(len, values)], pa.int32()))
     firsts: list[Any] = reduce(iconcat, values, [])
@@ -130,6 +124,19 @@ def _without_nulls(values: list[Any], kind: Any, family: type | None) -> Any:
     seconds = list(chain.from_iterable(map(dict.values, values)))
     items = to_column(seconds, kind.item_type, kind.item_field.nullable)
     return pa.MapArray.from_arrays(offsets, to_column(firsts, kind.key_type, False), items, kind)
+
+
+def _members(dicts: list[Any], names: list[str]) -> list[list[Any]]:
+    """Returns the values of each key. A dict may lack a key, but may have no other."""
+    if sum(map(len, dicts)) == len(dicts) * len(names):
+        with contextlib.suppress(KeyError):
+            return [list(map(itemgetter(name), dicts)) for name in names]
+    if others := set[Any]().union(*dicts).difference(names):
+        raise ValueError(
+            f"its struct has no field {reprlib.repr(others.pop())}, and cannot gain it. For keys "
+            "that vary, declare a type such as dict[str, int]"
+        )
+    return [list(map(dict.get, dicts, repeat(name))) for name in names]
 
 
 def _outer_type(values: list[Any]) -> Any:

@@ -103,6 +103,16 @@ class Writer:
             if name.partition(".")[0] not in waiting:
                 self.staging.remove(name)
 
+    def _begin_roll(self) -> None:
+        self._sizes: Counter[str] = (
+            Counter()
+        )  # about how many bytes each partition's file will have
+        self._chunks = 0
+        self._memory = 0
+        self._sampled = 0
+        self._ratio = 1.0  # of a size in Parquet to that in memory
+        self._due = 0.0
+
     def _adopt(self, backlogs: list[Backlog]) -> None:
         found: dict[str, Backlog] = {}
         for backlog in backlogs:
@@ -180,13 +190,3 @@ class Writer:
         if self._can_roll(self.destination):
             self._own.rolls.append(self._own.staged)
             self._begin_roll()
-
-    def _begin_roll(self) -> None:
-        self._sizes: Counter[str] = (
-            Counter()
-        )  # about how many bytes each partition's file will have
-        self._chunks: int = 0
-        self._memory: int = 0
-        self._sampled: int = 0
-        self._ratio = 1.0  # of a size in Parquet to that in memory
-        self._due = 0.0
