@@ -180,9 +180,9 @@ def test_rows_are_read_once_through_faults(tmp_path, seed):
     assert sorted(row.n for row in result[rows]) == expected
 
 
-def copying(folder, tasks, **options):
+def copying(folder, tasks, interval=0.1, **options):
     topology = Topology(
-        "copy", guarantee="exactly_once", checkpoints=folder / "saved", checkpoint_interval=0.1
+        "copy", guarantee="exactly_once", checkpoints=folder / "saved", checkpoint_interval=interval
     )
     rows = topology.spout("rows", Slow(folder / "in", **options), tasks=tasks)
     rows.into(TextSink(folder / "out"))
@@ -226,6 +226,7 @@ def test_files_that_overlap_in_time_make_no_row_late(tmp_path, tasks):
     assert [row.n for row in simulate(topology, collect=[counts])[counts]] == [100] * 40
 
 
+@pytest.mark.slow
 def test_following_reads_each_new_file_once(tmp_path):
     topology = Topology("following", guarantee="exactly_once")
     rows = topology.spout("rows", ParquetSpout(tmp_path / "in", ["n"], follow=True), tasks=2)
@@ -280,3 +281,24 @@ def test_the_backlog_falls_to_nothing(tmp_path):
     seen = [*map(int, (tmp_path / "seen").read_text().split())]
     assert seen == sorted(seen, reverse=True) and len(set(seen)) > 5
     assert (seen[0], seen[-1]) == ((tmp_path / "00.parquet").stat().st_size, 0)
+
+
+def test_only_the_columns_that_are_asked_for_are_read(tmp_path):
+    path = write(tmp_path / "_x/a.parquet", {"n": range(100), "other": range(100)})
+    with path.open("r+b") as file:
+        file.seek(pq.read_metadata(path).row_group(0).column(1).dictionary_page_offset)
+        file.write(b"\xff" * 40)
+    write(tmp_path / "b.parquet", {"n": [100]})
+    assert len(read(ParquetSpout(path))[1]) == 1
+    rows, errors = read(ParquetSpout([path.parent, tmp_path / "b.parquet"], ["n"]))
+    assert [row["n"] for row in rows] == [*range(101)] and not errors
+
+
+@pytest.mark.slow
+def test_a_followed_file_that_is_removed_with_rows_unread_is_a_dead_letter(tmp_path):
+    numbered(tmp_path / "in", [1000])
+    with pytest.raises(TimeoutError):
+        simulate(copying(tmp_path, 1, fields=["n"], follow=True), timeout=0.7)
+    (tmp_path / "in/00.parquet").unlink()
+    with pytest.raises(TopologyFailed, match=r"00\.parquet was removed before all its rows"):
+        simulate(copying(tmp_path, 1, fields=["n"], follow=True, interval=30), timeout=70)

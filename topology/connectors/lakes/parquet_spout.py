@@ -4,6 +4,7 @@ import contextlib
 import glob
 import os
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from rainband.topology.components.base import Outputs, Spout
@@ -150,7 +151,7 @@ class ParquetSpout(Spout):
     def _is_hidden(self, path: str) -> bool:
         """Whether a file is in a folder such as Spark's `_temporary`, below a given folder."""
         for pattern in self._locations.patterns:
-            if pattern.endswith(_IN_FOLDER):
+            if pattern.endswith(_IN_FOLDER) and fnmatchcase(path, pattern.replace("/**/", "/")):
                 below = path.split("/")[pattern.count("/") - 1 : -1]
                 if any(name[:1] in "._" and "=" not in name for name in below):
                     return True

@@ -19,7 +19,7 @@ from .parquet_file import Unfinished
 from .shares import Share
 
 MAX_OPEN = 32
-UNFINISHED_FOR = 60.0  # seconds for which a followed file may lack its footer, and not change
+UNFINISHED_FOR = 60.0  # seconds for which a followed file may be missing, or lack its footer
 _AWAY = "away"  # a partition that holds back the watermark while the files cannot be listed
 
 
@@ -54,7 +54,7 @@ class Reader:
         self._unread = dict.fromkeys(share for share in self._shares if not share.is_over())
         self._marked = {share.key for share in self._all()}  # the partitions that may be open
         self._latest: Any = None  # a followed file that is over, and still holds the watermark
-        self._unfinished: dict[Share, float] = {}  # since when each has had no footer
+        self._unfinished: dict[Share, float] = {}  # since when each has been so
         self._is_timed, self._look_at = False, 0.0
 
     def positions(self) -> dict[Any, Any]:
@@ -113,7 +113,7 @@ class Reader:
                 self._mark(_AWAY, "behind")
                 raise
             self._unread = dict.fromkeys(share for share in present if not share.is_over())
-            self._unfinished = {s: at for s, at in self._unfinished.items() if s in self._unread}
+            self._await_missing([s for s in self._followed.shares if not s.is_over()])
             pause = POLL_REMOTE if any(map(is_url, patterns)) else POLL
             self._look_at = spout.now() + max(pause, 10 * (spout.now() - began))
             if self._latest is None and self._marked - {_AWAY}:
@@ -130,6 +130,16 @@ class Reader:
             self._mark(key, "ended")
         self._is_timed = spout.partition_time(None) is not None
         self._earliest.fill(self._unread if self._is_timed else ())
+
+    def _await_missing(self, owed: list[Share]) -> None:
+        """Makes a dead letter of each file that has unread rows, and has been gone for a while."""
+        now = self._spout.now()
+        self._unfinished = {s: self._unfinished[s] for s in owed if s in self._unfinished}
+        for share in (share for share in owed if share not in self._unread):
+            if now - self._unfinished.setdefault(share, now) >= UNFINISHED_FOR:
+                why = f"{shown(share.path)} was removed before all its rows were read."
+                self._spout.reject(shown(share.path), FileNotFoundError(why))
+                share.progress.groups = 0
 
     def _pick(self) -> Share | None:
         if not self._unread and not self._followed:
