@@ -363,22 +363,27 @@ def test_each_write_to_a_store_may_fail_or_lose_its_reply(s3, tmp_path, kind):
 
 @LONG
 @pytest.mark.ray
-def test_tasks_that_commit_at_once_are_killed_on_ray(cluster, tmp_path):
-    topology = Topology("lakes", checkpoint_interval=0.3, max_restarts=20)
-    rows = topology.spout("rows", ListSpout([[n % 7, n] for n in range(30_000)], fields=["k", "n"]))
+@pytest.mark.parametrize(("kind", "merges"), [*((kind, False) for kind in LAKES), (Delta, True)])
+def test_tasks_that_commit_at_once_are_killed_on_ray(cluster, tmp_path, kind, merges):
+    lake, topology = kind(tmp_path), Topology("lakes", guarantee="exactly_once")
+    rows = topology.spout("rows", ListSpout([[n % 7, n] for n in range(50_000)], fields=["k", "n"]))
     rows = rows.into(Throttle(tmp_path / "released", ["k", "n"]))
-    lakes = {kind.__name__: kind(tmp_path / kind.__name__) for kind in LAKES}
-    for name, lake in lakes.items():
-        lake.folder.mkdir()
-        rows.into(lake.sink(roll_after=0.5), name=name, tasks=2)
-    merged = Delta(tmp_path / "merged")
-    rows.to_table("k").into(merged.sink(roll_after=0.5), name="merged", tasks=2)
+    (rows.to_table("k") if merges else rows).into(lake.sink(roll_after=1), name="sink", tasks=2)
     with start(topology) as handle:
-        for name in "Delta", "merged":
-            before = len(lakes["Delta"].rows())
-            until(lambda before=before: len(lakes["Delta"].rows()) > before)
-            kill_one(cluster, handle, name)
+        until(lambda: handle.status().checkpoints.completed > 4)
+        until(lake.rows)
+        kill_one(cluster, handle, "sink")
         (tmp_path / "released").touch()
         handle.wait()
-    assert all(lake.column("n") == [*range(30_000)] for lake in lakes.values())
-    assert merged.column("n") == [*range(29_993, 30_000)]
+    assert lake.column("n") == [*range(49_993 if merges else 0, 50_000)]
+
+
+def test_two_tasks_may_create_an_iceberg_namespace_at_once(tmp_path, monkeypatch):
+    lake = Iceberg(tmp_path)
+    catalog, answers = lake.catalog(), [False, False]
+    catalog.create_namespace("shop")
+    exists = type(catalog).namespace_exists
+    stale = lambda *args: answers.pop() if answers else exists(*args)  # noqa: E731
+    monkeypatch.setattr(type(catalog), "namespace_exists", stale)
+    simulate(counting(lake.sink(), 1, tasks=1))
+    assert not answers and lake.column("n") == [0]

@@ -73,7 +73,6 @@ def test_what_parquet_sink_writes_is_read_back_whole(tmp_path):
     lake = Parquet(tmp_path)
     assert not write(lake.sink(partition_by=by), rows)
     found = sorted(read_back(lake), key=lambda row: texts.index(row["text"]))
-    rows = [row | {"struct": row["struct"] | {"b": {"c": 1.5}}} for row in rows]
     assert found == rows and list(found[0]) == list(row) and found[0]["oslo"].tzinfo == OSLO
     assert {row["text"] for row in lake.rows()} == set(texts)
     assert len(lake.files("*/*/*/*/*/*/*/*.parquet")) == len(texts)

@@ -5,6 +5,7 @@ summary would not do, since snapshots expire.
 """
 
 import contextlib
+import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ _RACES = (
     exceptions.CommitStateUnknownException,
     exceptions.TableAlreadyExistsError,
 )
+_SQL_RACES = re.compile(r"database is locked|already exists|unique constraint|duplicate", re.I)
 _DOWN = ("ServerError", "ServiceUnavailableError", "TooManyRequestsError", "TTransportException")
 
 
@@ -72,7 +74,9 @@ class IcebergTable(Destination):
         return in_table(kind)
 
     def _is_conflict(self, error: Exception) -> bool:
-        return isinstance(error, _RACES) or "database is locked" in str(error)
+        # A catalog in SQL checks and then creates its own tables, and a namespace.
+        is_sql = type(error).__module__.startswith("sqlalchemy")
+        return isinstance(error, _RACES) or (is_sql and bool(_SQL_RACES.search(str(error))))
 
     def _is_passing(self, error: Exception) -> bool:
         text = str(error).lower()  # a catalog in SQL tells an outage from a refusal only by text

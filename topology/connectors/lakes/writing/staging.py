@@ -139,7 +139,10 @@ class Staging:
         wanted = pa.struct([field.with_type(schemas.completed(field.type)) for field in valued])
         table.settle(wanted)
         known = {field.name: field.with_nullable(True) for field in table.columns}
-        kept = (f for f in seen if f.name in known or f.name == DELETED or table.keeps_nulls)
+        if table.keeps_nulls:
+            whole = schemas.union(pa.struct(known.values()), seen)
+            return pa.struct([whole.field(field.name) for field in seen])
+        kept = (field for field in seen if field.name in known or field.name == DELETED)
         return pa.struct([known.get(field.name, field) for field in kept])
 
     def _read(self, writer: str, number: int) -> Any:
