@@ -31,7 +31,9 @@ def visible(folder):
     return {str(path.relative_to(folder)): path.read_text() for path in files}
 
 
-@pytest.mark.parametrize("guarantee", ["exactly_once", "at_least_once"])
+@pytest.mark.parametrize(
+    "guarantee", ["exactly_once", pytest.param("at_least_once", marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("name", ["{k}.csv", "k={k}/{part}.csv", "memory://{k}/a-{part}.csv.gz"])
 def test_each_value_gets_its_rows_once_through_faults(tmp_path, name, guarantee):
     scheme, _, name = name.rpartition("://")
