@@ -4,6 +4,7 @@
 ["a", "b"], and a dict without the keys that its type lacks.
 """
 
+import contextlib
 import enum
 import ipaddress
 import reprlib
@@ -11,17 +12,21 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import accumulate, chain, repeat
+from functools import reduce
+from itertools import chain, repeat
+from operator import iconcat, itemgetter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..core import records
 from ..core.nans import is_nan
 from ..core.tuples import Tuple
+from . import packing
 from .schemas import items_of, with_items
 from .types import arrow_type, family_of
 
@@ -74,48 +79,64 @@ def inferred(values: list[Any], known: Any, depth: int = 0) -> Any:
 
 def to_column(values: list[Any], kind: Any, nullable: bool = True) -> Any:
     """Returns a column of a type, or raises one of `casting.VALUE_ERRORS`."""
-    found, family = set(map(type, values)), family_of(kind)
-    if not found - {_NONE} <= _TAKES.get(family, {family}):
+    family = family_of(kind)
+    takes = _TAKES.get(family, {family}) | {_NONE}
+    base = dict if family is tuple else family
+    if not packing.all_are(values, base) and not set(map(type, values)) <= takes:
         values = [_converted(value, kind, family) for value in values]
-        found = set(map(type, values))
-    if _NONE in found and not nullable:
+    column = _nested(values, kind, family) if base in (list, dict) else _flat(values, kind, family)
+    if column.null_count and not nullable:
         raise ValueError("it may not be null")
+    return column
+
+
+def _flat(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is time and any(value and value.tzinfo for value in values):
         raise ValueError("a time of day cannot be stored with its zone")
-    if family not in (list, dict, tuple):
-        return pa.array(values, kind)
-    if found <= {_NONE}:
+    if family is datetime and kind.unit == "us" and (packed := packing.packed_times(values)):
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(packed)])
+    return pa.array(values, kind)
+
+
+def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
+    if packing.all_are(values, None):
         return pa.nulls(len(values), kind)
-    own = [value for value in values if value is not None] if _NONE in found else values
-    column = _nested(own, kind, family)
+    own = [value for value in values if value is not None] if None in values else values
+    column = _without_nulls(own, kind, family)
     if own is values:
         return column
     places = iter(range(len(own)))
     return column.take(pa.array([None if v is None else next(places) for v in values], pa.int64()))
 
 
-def _nested(values: list[Any], kind: Any, family: type | None) -> Any:
+def _without_nulls(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is tuple:
-        if others := set(chain.from_iterable(values)).difference(kind.names):
-            raise ValueError(
-                f"its struct has no field {reprlib.repr(others.pop())}, and cannot gain it. For "
-                "keys that vary, declare a type such as dict[str, int]"
-            )
-        if not kind.num_fields:
+        members = zip(_members(values, kind.names), kind, strict=True)
+        parts = [to_column(own, field.type, field.nullable) for own, field in members]
+        if not parts:
             return pa.array(values, kind)
-        parts = [
-            to_column(list(map(dict.get, values, repeat(field.name))), field.type, field.nullable)
-            for field in kind
-        ]
         return pa.StructArray.from_arrays(parts, fields=list(kind))
-    offsets = pa.array(accumulate(map(len, values), initial=0), pa.int32())
-    firsts = list(chain.from_iterable(values))
+    offsets = pc.cumulative_sum_checked(pa.array([0, *map(len, values)], pa.int32()))
+    firsts: list[Any] = reduce(iconcat, values, [])
     if family is list:
         items = to_column(firsts, kind.value_type, kind.value_field.nullable)
         return pa.ListArray.from_arrays(offsets, items).cast(kind)
     seconds = list(chain.from_iterable(map(dict.values, values)))
     items = to_column(seconds, kind.item_type, kind.item_field.nullable)
     return pa.MapArray.from_arrays(offsets, to_column(firsts, kind.key_type, False), items, kind)
+
+
+def _members(dicts: list[Any], names: list[str]) -> list[list[Any]]:
+    """Returns the values of each key. A dict may lack a key, but may have no other."""
+    if sum(map(len, dicts)) == len(dicts) * len(names):
+        with contextlib.suppress(KeyError):
+            return [list(map(itemgetter(name), dicts)) for name in names]
+    if others := set[Any]().union(*dicts).difference(names):
+        raise ValueError(
+            f"its struct has no field {reprlib.repr(others.pop())}, and cannot gain it. For keys "
+            "that vary, declare a type such as dict[str, int]"
+        )
+    return [list(map(dict.get, dicts, repeat(name))) for name in names]
 
 
 def _outer_type(values: list[Any]) -> Any:
@@ -201,9 +222,7 @@ def _converted(given: Any, kind: Any, family: type | None) -> Any:
     elif isinstance(kind, pa.UuidType) and base is str:
         return UUID(value).bytes
     if base not in _PLAIN:
-        raise TypeError(
-            f"a {base.__name__} cannot be written. Convert it in a step before the sink"
-        )
+        raise TypeError(f"a {base.__name__} cannot be written")
     if pa.types.is_null(kind):
         raise TypeError(f"it is nested over {MAX_DEPTH} deep")
     raise TypeError(f"{reprlib.repr(given)} is no {kind}")

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from databases import fed, writing
-from lakes import LAKES, Delta, Iceberg, Parquet
+from lake_readers import LAKES, Delta, Iceberg, Parquet
 
 from rainband.actors import simulate
 from rainband.topology import ListSpout, Topology, TopologyError, TopologyFailed
@@ -41,9 +41,15 @@ def lake(request, tmp_path):
     return request.param(tmp_path)
 
 
+class Untyped(ListSpout):
+    def output_types(self):
+        return {}
+
+
 def write(sink, rows, fields=None):
     """Returns the messages of the dead letters."""
-    topology, out = writing(sink, rows, fields or list(rows[0]))
+    topology = Topology("test", guarantee="exactly_once")
+    out = topology.spout("rows", Untyped(rows, fields=fields or list(rows[0]))).into(sink)
     return [letter.message for letter in simulate(topology, collect=[out.errors])[out.errors]]
 
 
@@ -67,7 +73,6 @@ def test_what_parquet_sink_writes_is_read_back_whole(tmp_path):
     lake = Parquet(tmp_path)
     assert not write(lake.sink(partition_by=by), rows)
     found = sorted(read_back(lake), key=lambda row: texts.index(row["text"]))
-    rows = [row | {"struct": row["struct"] | {"b": {"c": 1.5}}} for row in rows]
     assert found == rows and list(found[0]) == list(row) and found[0]["oslo"].tzinfo == OSLO
     assert {row["text"] for row in lake.rows()} == set(texts)
     assert len(lake.files("*/*/*/*/*/*/*/*.parquet")) == len(texts)
@@ -119,13 +124,13 @@ def test_nulls_do_not_fix_a_type_and_columns_are_added(lake):
             run.crash("sink")
         run.finish()
     more = {"if_exists": "append"} if isinstance(lake, Parquet) else {}
-    assert not write(lake.sink(**more), [{"n": 3, "new": True}])
+    assert not write(lake.sink(**more), [{"n": 3, "new": datetime(2025, 1, 1)}])
     rows = sorted(lake.rows(), key=lambda row: row["n"] or 0)
     assert [[row[name] for name in ("n", "price", "more", "new")] for row in rows] == [
         [None, None, None, None],
         [1, None, {"a": 1, "b": None}, None],
         [2, 0.5, {"a": 2, "b": ["x"]}, None],
-        [3, None, None, True],
+        [3, None, None, datetime(2025, 1, 1)],
     ]
 
 
@@ -135,9 +140,11 @@ def test_values_that_never_show_their_types_are_written_all_the_same(lake):
 
 
 def test_the_streams_types_come_before_the_values(lake):
-    sink = lake.sink(schema={"c": pa.int32()})
-    sink.take_types({"a": float, "b": datetime | None, "c": str, "d": dict[str, int]})
-    assert not write(sink, [{"a": 1, "b": None, "c": 1, "d": {"k": 1}}])
+    topology = Topology("test")
+    rows = topology.spout("rows", ListSpout([[1, None, 1, {"k": 1}]], fields=[*"abcd"]))
+    typed = rows.typed(a=float, b=datetime | None, c=str, d=dict[str, int])
+    typed.into(lake.sink(schema={"c": pa.int32()}))
+    simulate(topology)
     (file,) = lake.files()
     schema = pa.parquet.read_schema(file)
     assert schema.types[:3] == [pa.float64(), pa.timestamp("us", "UTC"), pa.int32()]

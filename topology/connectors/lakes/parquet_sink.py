@@ -13,6 +13,7 @@ from ..common.urls import is_url, shown
 from ..files.paths import Path, resolve
 from ..files.remote import Options, filesystem
 from ..files.writing.base import IfExists, check_if_exists
+from ..files.writing.by_field import named_in
 from .writing.base import ROLL_AFTER, ROLL_BYTES, LakeSink, Schema, Unwritable
 
 _CLAIM = "claim"
@@ -65,11 +66,20 @@ class ParquetSink(LakeSink):
         elif os.path.exists(self._path) and not os.path.isdir(self._path):
             raise TopologyError(f"{self._path} is a file. Give ParquetSink a folder.")
 
+    def open(self) -> None:
+        for name in set(named_in(self._path)).intersection(self.task.input_fields()):
+            raise ValueError(
+                f"{{{name}}} must be at the end of the folder, as in out/{name}={{{name}}}. Or "
+                f"give a plain folder, and partition_by=[{name!r}]."
+            )
+        super().open()
+
     def recover(self, tokens: list[Any]) -> None:
         folder: Any = self._writer.destination
         if self.task.index == 0 and not self.task.reopened:
-            self._claim(folder, resumes=self.task.resumed and any(tokens))
-        folder.check_layout()
+            is_ours = any(token and token["target"] == folder.name for token in tokens)
+            self._claim(folder, resumes=self.task.resumed and is_ours)
+        folder.reload()
         super().recover(tokens)
 
     def _claim(self, folder: Any, *, resumes: bool) -> None:
@@ -85,19 +95,19 @@ class ParquetSink(LakeSink):
                 )
             if found and self._if_exists == "replace":
                 folder.clear()
-            elif not found:
+            elif self._if_exists != "append":
                 folder.forget_columns()
         folder.persist(lambda: folder.folder().write(f"{staging.path}/{_CLAIM}", b""))
 
-    def _begin_batch(self, tup: Tuple) -> None:
+    def _begin_batch(self, tup: Tuple) -> int:
         if set(tup._fields) <= set(self._partition_by):
             raise Unwritable("partition_by has all the fields, so the files would have no column.")
-        super()._begin_batch(tup)
+        return super()._begin_batch(tup)
 
     def _destination(self, former: str | None) -> Any:
         from .writing.parquet_folder import ParquetFolder
 
-        partition_by = None if former else self._partition_by
+        partition_by = () if former else self._partition_by
         path = former or self._path
         return ParquetFolder(self, path, self._options, self._connect_timeout, partition_by)
 

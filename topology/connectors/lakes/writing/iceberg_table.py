@@ -5,6 +5,7 @@ summary would not do, since snapshots expire.
 """
 
 import contextlib
+import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from pyiceberg.table import Transaction
 from pyiceberg.transforms import IdentityTransform
 
 from rainband.topology.components.base import Component
+from rainband.topology.connectors.common.outages import Outage
 from rainband.topology.connectors.common.write_ahead import KEEP_MARKS
 
 from .destination import Destination
@@ -36,6 +38,7 @@ _RACES = (
     exceptions.CommitStateUnknownException,
     exceptions.TableAlreadyExistsError,
 )
+_SQL_RACES = re.compile(r"database is locked|already exists|unique constraint|duplicate", re.I)
 _DOWN = ("ServerError", "ServiceUnavailableError", "TooManyRequestsError", "TTransportException")
 
 
@@ -57,15 +60,23 @@ class IcebergTable(Destination):
     ) -> None:
         super().__init__(sink, name, catalog[1], connect_timeout, partition_by)
         self._catalog_name, self._owner = catalog[0], f"{sink.task.topology}/{sink.task.component}"
+        self._connect_timeout = connect_timeout
         self._catalog: Any = None
         self._table: Any = None
         self._files: tuple[Any, list[Any]] = None, []  # a roll's, kept for its next attempt
+
+    def open(self) -> None:
+        super().open()
+        # The catalog has answered, but the store's address may still be wrong.
+        self._outage = Outage(self._sink, self.name, self._connect_timeout)
 
     def storable(self, kind: Any) -> Any:
         return in_table(kind)
 
     def _is_conflict(self, error: Exception) -> bool:
-        return isinstance(error, _RACES) or "database is locked" in str(error)
+        # A catalog in SQL checks and then creates its own tables, and a namespace.
+        is_sql = type(error).__module__.startswith("sqlalchemy")
+        return isinstance(error, _RACES) or (is_sql and bool(_SQL_RACES.search(str(error))))
 
     def _is_passing(self, error: Exception) -> bool:
         text = str(error).lower()  # a catalog in SQL tells an outage from a refusal only by text
