@@ -5,12 +5,12 @@ from rainband.topology.core cimport raw
 
 from .buffer cimport Buffer, Reader
 
-cdef Py_ssize_t MAX_TUPLE, MIN_PART
+cdef Py_ssize_t MAX_TUPLE, MIN_PART, MAX_ITEMS
 cdef list _recent
 cdef bytearray _recent_keys
 cdef int FIRST_TAG
 cdef int NONE, FALSE, TRUE, BYTE, INT, FLOAT, ASCII, TEXT, BYTES, PICKLE, SHORT_ASCII
-cdef int TIME, BYTES_PART
+cdef int TIME, BYTES_PART, LIST, DICT
 
 @cython.final
 cdef class Row(Buffer):
@@ -34,6 +34,9 @@ cdef class Row(Buffer):
     @cython.locals(at=Py_ssize_t)
     cdef int _value(self, object value, object field) except -1
     @cython.locals(at=Py_ssize_t)
+    cdef int _container(self, object value) except -1
+    cdef int _item(self, object value) except -1
+    @cython.locals(at=Py_ssize_t)
     cdef int _integer(self, int64_t value) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _blob(self, int tag, bytes blob) except -1
@@ -44,7 +47,12 @@ cdef class Row(Buffer):
     @cython.locals(at=Py_ssize_t, size=Py_ssize_t)
     cpdef write(self, object part)
 
+cdef Py_ssize_t _room_after(object value, Py_ssize_t room) except? -1000
 cdef object _unpickle(Reader reader)
+@cython.locals(count=Py_ssize_t, items=list, pairs=dict, _=Py_ssize_t)
+cdef object _read_container(Reader reader, int tag, int depth)
+@cython.locals(tag=int)
+cdef object _read_item(Reader reader, int depth)
 
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t)
 cdef object read_value(Reader reader)

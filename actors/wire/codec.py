@@ -1,7 +1,8 @@
 """Encodes a tuple's values as bytes, and decodes them.
 
-Each value is a one-byte tag and a body. The common scalars have their own encodings, and everything
-else is pickled. A large buffer, such as an array's, is copied once and kept apart as a *part*.
+Each value is a one-byte tag and a body. The common scalars have their own encodings, as do small
+lists and dicts of those. Everything else is pickled. A large buffer, such as an array's, is copied
+once and kept apart as a *part*.
 
 Values are encoded inside `emit`. So changing a value after the emit has no effect, and a value that
 cannot be encoded raises in the code that emitted it.
@@ -19,6 +20,7 @@ from .pickling import Definitions, ValuePickler, define
 
 MAX_TUPLE = 128 << 20
 MIN_PART = 32 << 10
+MAX_ITEMS = 64  # in all of a list or a dict that is not pickled
 
 FIRST_TAG = 2  # lower tags start the other records of a batch; see payload.py
 NONE = FIRST_TAG
@@ -33,6 +35,8 @@ BYTES = 10
 PICKLE = 11
 TIME = 12  # plus 1 for a naive datetime, or 2 for one in UTC
 BYTES_PART = 15
+LIST = 16  # and DICT: one byte for the length, and then the items, or each key and its value
+DICT = 17
 SHORT_ASCII = 128  # plus the length
 
 # A cache of recently decoded short strings, since words, names and states repeat. Reusing a string
@@ -138,8 +142,29 @@ class Row(Buffer):
         elif raw.time_kind(value):
             at = self._tag(TIME + raw.time_kind(value), 8)
             raw.put_i64(self.data, at, raw.time_micros(value))
+        elif (type(value) is list or type(value) is dict) and _room_after(value, MAX_ITEMS) >= 0:
+            self._container(value)
         else:
             self._pickle(value, field)
+
+    def _container(self, value: Any) -> None:
+        at = self._tag(LIST if type(value) is list else DICT, 1)
+        raw.put_u8(self.data, at, len(value))
+        if type(value) is list:
+            for item in value:
+                self._item(item)
+        else:
+            for key, item in value.items():
+                self._text(key)
+                self._item(item)
+
+    def _item(self, value: Any) -> None:
+        if type(value) is str:
+            self._text(value)
+        elif type(value) is list or type(value) is dict:
+            self._container(value)
+        else:
+            self._value(value, "")
 
     def _integer(self, value: int) -> None:
         if 0 <= value < 256:
@@ -200,6 +225,28 @@ class Row(Buffer):
                 view[at : at + size] = part
 
 
+def _room_after(value: Any, room: int) -> int:
+    """Returns `room` less the items of a list or a dict, or below 0 if it must be pickled."""
+    room -= len(value)
+    if room < 0:
+        return room
+    if type(value) is dict:
+        for key in value:
+            if type(key) is not str:
+                return -1
+    for item in value.values() if type(value) is dict else value:
+        kind = type(item)
+        if kind is list or kind is dict:  # only pickle keeps one that is there twice as one
+            room = -1 if raw.has_other_owners(item, 2) else _room_after(item, room)
+        elif kind is int:
+            room = room if raw.fits_i64(item) else -1
+        elif not (kind is str or kind is float or kind is bool or item is None):
+            room = room if raw.time_kind(item) else -1
+        if room < 0:
+            break
+    return room
+
+
 def read_value(reader: Reader) -> Any:
     data = reader.data
     tag = raw.get_u8(data, reader.skip(1))
@@ -227,7 +274,33 @@ def read_value(reader: Reader) -> Any:
         return _unpickle(reader)
     if tag == BYTES_PART:
         return bytes(reader.next_part())
+    if tag in (LIST, DICT):
+        return _read_container(reader, tag, MAX_ITEMS)
     raise ValueError(f"no value has the tag {tag}")
+
+
+def _read_container(reader: Reader, tag: int, depth: int) -> Any:
+    if depth < 0:
+        raise ValueError("a list or a dict is nested too deeply")
+    count = raw.get_u8(reader.data, reader.skip(1))
+    if tag == LIST:
+        items = []
+        for _ in range(count):
+            items.append(_read_item(reader, depth))
+        return items
+    pairs = {}
+    for _ in range(count):
+        key = _read_item(reader, -1)
+        pairs[key] = _read_item(reader, depth)
+    return pairs
+
+
+def _read_item(reader: Reader, depth: int) -> Any:
+    tag = raw.get_u8(reader.data, reader.skip(1))
+    if tag in (LIST, DICT):
+        return _read_container(reader, tag, depth - 1)
+    reader.at -= 1
+    return read_value(reader)
 
 
 def _unpickle(reader: Reader) -> Any:

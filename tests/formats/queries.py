@@ -13,7 +13,8 @@ ROWS = [[n, n % 3, n % 7, 3 * n] for n in range(FIRST_RUN + 20)]
 TEN, MINUTE = "INTERVAL '10 seconds'", "INTERVAL '1 minute'"
 # Each one's first column is the greatest n that a row of its result comes from.
 QUERIES = [
-    "SELECT max(n), k, avg(v), count(DISTINCT v), sum(v * 2) FILTER (WHERE v > 2) FROM t GROUP BY k",
+    "SELECT max(n), k, avg(v), count(DISTINCT v), sum(v * 2) FILTER (WHERE v > 2) "
+    "FROM t GROUP BY k",
     f"SELECT max(n), k, sum(v) FROM hop(t, at, {TEN}, {MINUTE}) GROUP BY k, window_start",
     f"SELECT max(n), count(*) FROM session(t, at, {TEN}) GROUP BY k, window_start",
     "SELECT b.n, a.n FROM t a JOIN t b ON a.v = b.v AND b.at BETWEEN a.at AND a.at + 50",

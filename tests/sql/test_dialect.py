@@ -162,7 +162,8 @@ def test_a_number_that_is_the_event_time_can_be_a_window_s_time(unit, times):
     windows = "tumble(x, t, INTERVAL '1' MINUTE)"
     for query in (
         f"SELECT extract(minute FROM window_end), count(*) FROM {windows} GROUP BY window_end",
-        f"SELECT m, count(*) FROM (SELECT extract(minute FROM window_end) m FROM {windows}) GROUP BY m",
+        f"SELECT m, count(*) FROM (SELECT extract(minute FROM window_end) m FROM {windows}) "
+        "GROUP BY m",
     ):
         rows = [{"t": time} for time in times]
         assert answer(query, settings={"time_unit": unit}, x=rows) == [(1, 2), (2, 1)]
@@ -186,7 +187,8 @@ def test_a_window_over_another_column_is_a_table_that_loses_no_row():
 def test_windows_by_the_clock_and_now_go_by_the_simulation_s_clock():
     topology = Topology("clock")
     rows = stream(topology, "rows", [{"t": NOON}])
-    query = "SELECT count(*), max(now()) FROM tumble(rows, now(), INTERVAL '1 hour') GROUP BY window_end"
+    hours = "tumble(rows, now(), INTERVAL '1 hour')"
+    query = f"SELECT count(*), max(now()) FROM {hours} GROUP BY window_end"
     made = topology.sql(query, rows=rows)
     with Simulation(topology, collect=[made], feed=[rows]) as sim:
         sim.send(rows, [[NOON], [NOON]])

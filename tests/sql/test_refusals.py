@@ -1,4 +1,4 @@
-"""What is wrong, or cannot stream, is refused when the query is added: with the reason and place."""
+"""What is wrong or cannot stream is refused when the query is added, with its reason and place."""
 
 import importlib.util
 

@@ -134,7 +134,7 @@ def test_a_table_equals_the_batch_answer_at_each_checkpoint_and_can_be_queried()
         sim.send(sales, SALES[9:10])
         assert sim.query(made, "B") == ("B", 24)
         assert len(sim.status().steps["q/aggregate"].tasks) == 3
-        assert sim.finish().table(made) == [("A", 36), ("B", 24), ("C", 30)]
+        assert sorted(sim.finish().table(made)) == [("A", 36), ("B", 24), ("C", 30)]
 
 
 def test_sinks_take_a_query_s_table_by_its_key(tmp_path):

@@ -48,7 +48,6 @@ class StatefulBolt(Bolt):
     unbounded_state: str | None = None
     """What the state keeps without bound, such as "a row for each key", for `describe()`."""
 
-    _keeps_to_keys = False  # its state has only `.by` keys for certain, so none need be checked
     _timer_service: TimerService = NOT_RUNNING
     _state_service: StateService = NOT_RUNNING
 

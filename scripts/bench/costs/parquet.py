@@ -4,8 +4,7 @@ Both run in the simulator, which is the real engine in one thread, under checkpo
 
 - Reading: a whole run that counts the spout's rows, against a loop that makes the same rows with
   `iter_batches` and `to_pylist`, and counts them.
-- Reading and emitting: the same, but each row is also encoded as a tuple for another task. With
-  lists and dicts that is mostly the time to pickle them, as for any spout, so it is only shown.
+- Reading and emitting: the same, but each row is also encoded as a tuple for another task.
 - Writing: a whole run whose sink is given the tuples one by one, against a loop that takes the same
   rows one by one, and writes them with `pyarrow.array` and `write_table`.
 """
@@ -160,10 +159,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, shape in SHAPES.items():
             for action, (ours, bare) in compare(Path(folder), shape).items():
-                is_engines = action == "read and emit" and "tags" in shape
-                shares += [] if is_engines else [bare / ours]
+                shares.append(bare / ours)
                 rates = f"{ROWS / ours:11,.0f}{ROWS / bare:11,.0f}{bare / ours:7.2f}"
-                print(f"{action + ', ' + name:42}{rates}{'  (not checked)' * is_engines}")
+                print(f"{action + ', ' + name:42}{rates}")
     print(f"The least share is {min(shares):.2f}, and must be {LEAST} or more.")
     return min(shares) < LEAST
 

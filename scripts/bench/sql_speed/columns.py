@@ -77,7 +77,8 @@ def race(options):
         print(f"  {name:24}{cpu / ROWS * 1e9:8.0f}{seconds:8.2f}")
     over_duckdb, over_lambdas = medians[1][0] / medians[0][0], medians[2][1] / medians[1][1]
     print(
-        f"  SQL takes {over_duckdb:.1f} times DuckDB's CPU, and is {over_lambdas:.1f} times as fast as lambdas"
+        f"  SQL takes {over_duckdb:.1f} times DuckDB's CPU, "
+        f"and is {over_lambdas:.1f} times as fast as lambdas"
     )
     missed = [f"within {MOST_OVER_DUCKDB} times DuckDB"] * (over_duckdb > MOST_OVER_DUCKDB)
     return missed + [f"{LEAST_OVER_LAMBDAS} times lambdas"] * (over_lambdas < LEAST_OVER_LAMBDAS)
