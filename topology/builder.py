@@ -13,7 +13,7 @@ from .components.base import Bolt, Component, Spout, overrides
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
 from .components.tables import TableFields
-from .core import checks, extras
+from .core import checks, extras, pickling
 from .core.errors import TopologyError
 from .core.graph import (
     DEFAULT,
@@ -142,6 +142,7 @@ class Topology:
         self._code: dict[str, StepSource] = {}
         # The windows and frames with nothing after them: each one's step, and the warning.
         self._unfinished: dict[object, tuple[str, str]] = {}
+        self._views: dict[str, Any] = {}  # for each query, how to look up a row of its result
         self._helpers: dict[str, set[str]] = {}  # the steps that were added for another's sake
 
     def spout(
@@ -315,6 +316,7 @@ class Topology:
         added: Stream = with_needs(
             {}, state_memory, Query(query, streams, functions).add, name, tasks
         )
+        self._views[added.component] = getattr(added, "_view", None)
         return added
 
     def remove(self, step: str | Stream) -> list[str]:
@@ -337,6 +339,7 @@ class Topology:
             if name not in gone
         }
         self._code = {name: self._code[name] for name in self._steps}
+        self._views = {name: view for name, view in self._views.items() if name not in gone}
         self._unfinished = {k: v for k, v in self._unfinished.items() if v[0] not in gone}
         return removed
 
@@ -509,7 +512,8 @@ class Topology:
             steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
         graph, code = drpc.add_streams(Graph(self.name, self._settings, steps), code)
         program.refuse_mixed_direct(graph)
-        return program.build(*planner.plan(graph, code), self._storage)
+        built = program.build(*planner.plan(graph, code), self._storage)
+        return replace(built, views={n: v and pickling.dumps(v) for n, v in self._views.items()})
 
 
 def _keyed(inputs: Inputs) -> list[tuple[Any, Any]]:

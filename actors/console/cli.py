@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from .commands import inspecting, jobs, launching, operating
+from .commands import inspecting, jobs, launching, operating, querying
 from .render.tables import harmless
 
 
@@ -15,7 +15,7 @@ def rainband() -> None:
     """Stream processing on Ray."""
 
 
-for module in (launching, operating, inspecting):
+for module in (launching, operating, inspecting, querying):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             rainband.add_command(command)

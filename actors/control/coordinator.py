@@ -89,7 +89,7 @@ class Coordinator:
         self.recovery = Recovery(roster, self._launcher, store, checkpoints, wishes)
         self._requests = Requests(roster, store, checkpoints, self._launcher, room)
         self._autoscaler = Autoscaler(roster, room, self._requests.ask, epoch)
-        self._queries = Queries(roster)
+        self._queries = Queries(roster, program.views)
         self._calls = Calls(roster)
         self._agreements = Agreements()
         self._end_of_input = EndOfInput(roster, store, checkpoints)

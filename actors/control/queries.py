@@ -1,6 +1,6 @@
 """Queries of a bolt's live state: each goes to the task that owns its key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rainband.topology.core import keyhash, pickling
@@ -13,6 +13,10 @@ from ..store.resuming import not_keyed
 from .events import Lookup, Reply
 from .roster import Roster
 from .scaling.counts import step_called
+
+
+class ResultOfQuery(TopologyError):
+    """The name is that of a SQL query. The one argument is the pickled `View` of its table."""
 
 
 def lookup(bolt: str | Stream, key: Any, *, as_text: bool = False) -> Lookup:
@@ -30,22 +34,29 @@ def decode(value: bytes | None, default: Any) -> Any:
 
 def query(ask: Callable[[Lookup], bytes | None], bolt: str | Stream, key: Any, default: Any) -> Any:
     """Asks for a key's state, or for a table's row."""
-    reply = ask(lookup(bolt, key))
-    if not isinstance(bolt, Table):
-        return decode(reply, default)
-    row = bolt._view.row(decode(reply, None), key)
+    try:
+        reply = ask(lookup(bolt, key))
+        if not isinstance(bolt, Table):
+            return decode(reply, default)
+        view = bolt._view
+    except ResultOfQuery as found:
+        view = pickling.loads(found.args[0])
+        reply = ask(lookup(*view.locate(key)))
+    row = view.row(decode(reply, None), key)
     return default if row is None else row
 
 
 class Queries:
     """The queries that await an answer, by the number of their `Ask`. They outlast a fault."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, views: Mapping[str, bytes | None]) -> None:
+        self._roster, self._views = roster, views
         self.waiting: dict[int, Lookup] = {}
 
     def ask(self, number: int, asked: Lookup, *, stable: bool) -> None:
         """Raises `TopologyError` if the step cannot be queried."""
+        if asked.bolt in self._views:
+            raise _redirection(asked.bolt, self._views[asked.bolt])
         step = step_called(self._roster.graph, asked.bolt)
         if not step.stateful:
             raise TopologyError(f"{step.name!r} has no state to query: it is no StatefulBolt.")
@@ -77,6 +88,15 @@ class Queries:
         is_keyed = records[0].step.keyed
         owner = records[keyhash.owner(asked.hashed, len(records)) if is_keyed else 0]
         self._roster.send(owner, Query(number, asked.key, asked.as_text))
+
+
+def _redirection(name: str, view: bytes | None) -> TopologyError:
+    if view is not None:
+        return ResultOfQuery(view)
+    return TopologyError(
+        f"The result of the query {name!r} is no table whose rows can be looked up by a key that "
+        "it lists. To see its rows as they come, watch it."
+    )
 
 
 def _not_keyed(step: Step, foreign_key: str | None) -> TopologyError:

@@ -132,10 +132,16 @@ def _overloaded(
             "More tasks will not help. Group by partial_key() or a finer key and merge in a second "
             "step, or add up before the grouping, as aggregate() does."
         )
+        if step.name in step.notes:
+            advice = (
+                "More tasks will not help. Group by a finer key in a subquery, and combine its "
+                "results in the query around it."
+            )
         return Bottleneck(step.name, "hot_key", summary, advice, id, hot.key)
     if uneven:
-        advice = "Spread its input with shuffle(), or by a key with more values; or see whether "
-        advice += "that task's node is slow."
+        how = "" if step.name in step.notes else "with shuffle(), or "
+        advice = f"Spread its input {how}by a key with more values; or see whether that task's "
+        advice += "node is slow."
         summary = f"{name} is unevenly loaded: {load}."
         return Bottleneck(step.name, "skew", summary, grouping_advice(step, task) or advice, id)
     calls = latency([other._recent.execute for other in tasks_of(statuses, step)])
@@ -146,6 +152,8 @@ def _overloaded(
         more = f"Its Auto allows up to {step.auto.most} tasks. Raise that"
     if step.awaits and task._recent.cpu < 0.7 * task._recent.busy:
         advice = "Its calls are at their limit. Raise its concurrency, or its rate if it has one."
+    elif step.name in step.notes:
+        advice = f"{more}, or have the query drop rows sooner. If its node is full, add one."
     elif task._recent.cpu >= 0.7 * task._recent.busy:
         advice = f"{more}, or make its code cheaper, for example with a BatchBolt."
     else:
@@ -163,6 +171,8 @@ def grouping_advice(step: Step, task: TaskStatus) -> str | None:
         Rule.GLOBAL: "global_() sends it all to one task",
         Rule.ALL: "all() sends it all to each",
     }
+    if step.name in step.notes:
+        reach[Rule.GLOBAL] = "its part of the query has no key, and so runs in one task"
     if main.rule not in reach:
         return None
     return (
@@ -192,6 +202,8 @@ def _source(step: Step, id: int, task: TaskStatus) -> Bottleneck | None:
     advice = "Give it more tasks, or move its parsing to a bolt."
     if step.fused:
         advice = f"Give it more tasks, or give {step.fused[0]!r} a tasks= of its own in the code."
+    elif step.tails:
+        advice = f"Give it more tasks, which also run {step.tails[0]!r}, or have it read less."
     return Bottleneck(step.name, "source", summary, advice, id)
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Rule, Step
+from rainband.topology.core.graph import DEFAULT, PARTIALS, Graph, Input, Rule, Step
 from rainband.topology.core.metrics import Histogram, Metric, Series
 from rainband.topology.core.sizing import Auto
 
 from ..protocol.reports import Counts, summed
+from .rates import Recent
 from .tasks import TaskStatus
 from .watermarks import HeldWatermark, held_watermark, watermark_problem
 
@@ -32,7 +33,8 @@ class StepStatus:
         fused: the names of the other steps that run in this step's tasks.
         tasks: the ids of the step's tasks.
         rate_in: tuples taken per second.
-        rate_out: tuples emitted per second.
+        rate_out: tuples emitted per second. A spout's are counted as it reads them, and a bolt's
+            after the part of a query that follows it in its tasks.
         busy: the fraction of its time that the busiest task spent on its own work.
         blocked: the mean fraction of their time that the tasks waited for other steps.
         execute: how long one call of the component takes.
@@ -120,6 +122,7 @@ def step_status(
         complete = [Histogram()]
         for seconds in barrier_seconds:
             complete[0].observe(seconds)
+    in_tails = (task.fused.get(name, Counts()).errors for task in tasks for name in step.tails)
     first = step.fused[0] if step.fused else None
     problem = next(filter(None, (task.problem or task.overdue for task in tasks)), None)
     return StepStatus(
@@ -129,9 +132,9 @@ def step_status(
         streams=tuple(name for name in step.streams if not name.startswith("__")),
         tasks=step.tasks,
         stateful=step.stateful,
-        counts=sum((task.counts for task in tasks), Counts()),
+        counts=sum((task.counts for task in tasks), Counts(errors=sum(in_tails))),
         rate_in=sum(sum(r.taken.values()) if first else r.executed for r in recents),
-        rate_out=sum(recent.emitted for recent in recents),
+        rate_out=sum(rate_out(step, recent) for recent in recents),
         busy=max((recent.busy for recent in recents), default=0.0),
         blocked=fmean([recent.waiting for recent in recents] or [0.0]),
         execute=latency([recent.execute for recent in recents]),
@@ -148,40 +151,52 @@ def step_status(
         unbounded=step.unbounded,
         auto=step.auto,
         names=step.names,
-        sql=step.notes,
+        sql={name: step.notes[name] for name in step.names if name in step.notes},
     )
 
 
 def edges(statuses: Mapping[int, TaskStatus], graph: Graph) -> list[Edge]:
-    """Lists the graph's edges. With no `statuses`, all their figures are zero."""
-    found: dict[tuple[str, str, str], Edge] = {}
+    """Lists the graph's edges. With no `statuses`, all their figures are zero.
+
+    What a step's tails emit counts as its own, and an aggregate's partial results as its rows.
+    """
+    found = []
     for step in (step for step in graph.steps.values() if not step.in_driver):
-        tasks = tasks_of(statuses, step)
+        tasks, senders = tasks_of(statuses, step), set()
+        inputs: dict[tuple[str, str], list[Input]] = {}
         for source in step.inputs:
-            key, sender = (source.component, source.stream), graph.steps[source.component]
+            stream = DEFAULT if source.origin[1] == PARTIALS else source.origin[1]
+            inputs.setdefault((source.component, stream.removeprefix("__")), []).append(source)
+        for (name, stream), sources in inputs.items():
+            sender, keys = graph.steps[name], {(name, source.stream) for source in sources}
             waits = (
                 task._recent.blocked.get(step.name, 0.0) for task in tasks_of(statuses, sender)
             )
-            shared = any(name == sender.name and to == step.name for name, _, to in found)
             queued = (t._measures.queued.get(other, 0) for t in tasks for other in sender.tasks)
-            keys = (
-                f"({', '.join(source.fields)})"
-                if source.fields and source.rule is not Rule.FORWARD
-                else ""
-            )
             edge = Edge(
-                source=sender.name,
-                stream=DEFAULT if source.stream == PARTIALS else source.stream.removeprefix("__"),
+                source=name,
+                stream=stream,
                 target=step.name,
-                grouping=source.rule.value.rstrip("_") + keys,
-                tuples=sum(task._measures.taken.get(key, 0) for task in tasks),
-                rate=sum(task._recent.taken.get(key, 0.0) for task in tasks),
+                grouping=", ".join(dict.fromkeys(map(_grouping, sources))),
+                tuples=sum(task._measures.taken.get(key, 0) for task in tasks for key in keys),
+                rate=sum(task._recent.taken.get(key, 0.0) for task in tasks for key in keys),
                 blocked=min(max(waits, default=0.0), 1.0),
                 # Edges between the same two steps share a queue, so count it only once.
-                queued_bytes=0 if shared else sum(queued),
+                queued_bytes=0 if name in senders else sum(queued),
             )
-            found.setdefault((edge.source, edge.stream, edge.target), edge)
-    return list(found.values())
+            found.append(edge)
+            senders.add(name)
+    return found
+
+
+def rate_out(step: Step, recent: Recent) -> float:
+    """Returns how fast a task emits. A spout's rate is that at which it reads."""
+    return recent.fused.get(step.tails[-1], 0.0) if step.tails and step.inputs else recent.emitted
+
+
+def _grouping(source: Input) -> str:
+    has_keys = source.fields and source.rule is not Rule.FORWARD
+    return source.rule.value.rstrip("_") + (f"({', '.join(source.fields)})" if has_keys else "")
 
 
 def _own_metrics(tasks: Sequence[TaskStatus]) -> dict[Series, Metric]:

@@ -150,7 +150,7 @@ def test_the_keys_are_those_that_were_released(simulated):
             step,
             "name kind fused streams tasks stateful counts rate_in rate_out busy blocked execute "
             "complete queued_bytes watermark watermark_held backlog restarts problem metrics "
-            "keys state_bytes unbounded auto",
+            "keys state_bytes unbounded auto names sql",
         ),
         (step["counts"], "emitted executed acked failed replayed errors late dropped_frames"),
         (step["metrics"][0], "name labels kind count sum p50 p99"),

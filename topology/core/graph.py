@@ -473,10 +473,12 @@ class StepCode(NamedTuple):
 class Program:
     """A graph with each step's code.
 
-    `classes` holds the pickled classes that a task cannot import, by module and name.
+    `classes` holds the pickled classes that a task cannot import, by module and name. `views` has
+    the pickled `View` of each SQL query's result, or None if that has no rows to look up.
     """
 
     graph: Graph
     code: Mapping[str, StepCode]
     classes: Mapping[tuple[str, str], bytes]
     storage: Storage
+    views: Mapping[str, bytes | None] = field(default_factory=dict)

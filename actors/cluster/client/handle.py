@@ -15,6 +15,7 @@ from rainband.actors.control.queries import query
 from rainband.actors.control.requests import rebalance
 from rainband.actors.protocol.messages import SetActive
 from rainband.actors.status.result import Outcome, Result, Status
+from rainband.actors.status.streams import watchable
 from rainband.actors.wire.assignment import Slot
 from rainband.topology import Stream, TopologyError, TopologyFailed
 from rainband.topology.core import checks
@@ -188,12 +189,7 @@ class Handle:
         status = self.status()
         if status.is_over or status._graph is None:
             raise RuntimeError("The topology is no longer running.")
-        known: dict[str, tuple[str, str]] = {}
-        for step in status.steps.values():
-            known |= {name: (name, DEFAULT) for name in step.fused}
-            for name in step.streams:
-                known[f"{step.name}.{name}"] = step.name, name
-                known |= {step.name: (step.name, name)} if name == DEFAULT else {}
+        known = watchable(status._graph)
         if isinstance(stream, Stream):
             stream = stream.component + ("" if stream.name == DEFAULT else f".{stream.name}")
         if stream not in known:
@@ -206,7 +202,8 @@ class Handle:
                 return coordinator.call("watch", watch)
 
         settings = status._graph.settings
-        return Watcher(known[stream], rate, previews, coordinator.own_host(), settings, renew)
+        place, taps = known[stream]
+        return Watcher(place, rate, previews, coordinator.own_host(), settings, renew, taps)
 
     def _ask(self, question: Question) -> bytes | None:
         reply: Reply | None = self._call("ask", question)

@@ -43,7 +43,7 @@ def run(
         TopologyFailed: the run failed.
         TimeoutError: `timeout` has passed, and the run was killed.
     """
-    with _launch(topology, collect, address, timeout) as handle:
+    with _launch(topology, CollectSink(collect), address, timeout) as handle:
         return handle.wait()
 
 
@@ -65,7 +65,14 @@ def start(
         timeout: how long the run may take. After that it is killed, and the handle's `wait` raises
             `TimeoutError`.
     """
-    handle = _launch(topology, collect, address, timeout)
+    return start_with(CollectSink(collect), topology, address, timeout)
+
+
+def start_with(
+    sink: CollectSink, topology: Topology, address: str | None, timeout: Duration | None = None
+) -> Handle:
+    """Starts a topology as `start` does, with the sink that is to run in this process."""
+    handle = _launch(topology, sink, address, timeout)
     try:
         handle._started.wait()
         if not handle._assignment:
@@ -77,10 +84,9 @@ def start(
 
 
 def _launch(
-    topology: Topology, collect: Iterable[Stream], address: str | None, timeout: Duration | None
+    topology: Topology, sink: CollectSink, address: str | None, timeout: Duration | None
 ) -> OwnedHandle:
     limit = None if timeout is None else seconds("timeout", timeout)
-    sink = CollectSink(collect)
     program = sink.compile(topology)
     check_surroundings(program)
     code = DriverCode.capture()

@@ -42,16 +42,18 @@ class Watcher:
         host: str,
         settings: Settings,
         renew: Callable[[Watch], int | None],
+        places: tuple[tuple[str, str], ...] = (),
     ) -> None:
         # `renew` asks the stream's tasks to keep sending. It returns how many tasks there are, or
-        # None once the run is over.
+        # None once the run is over. `places` are the streams to tap, if not just `place`.
         key = RunKey(secrets.token_bytes(8), secrets.token_bytes(32))
         # Take a port from the top of the range, since tasks take theirs from the bottom.
         context = ZeroMqTransport(key, host, reversed(settings.ports), encrypt=settings.encrypt)
         with contextlib.ExitStack() as stack:
             stack.callback(context.term)
             inbox = context.bind(0)
-            watch = Watch(*place, rate, previews, key, host, inbox.port, settings.encrypt)
+            places = places or (place,)
+            watch = Watch(places, rate, previews, key, host, inbox.port, settings.encrypt)
             tasks = renew(watch)
             stack.pop_all()
         self._place = place

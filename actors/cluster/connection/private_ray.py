@@ -26,6 +26,7 @@ QUIET = {
     "RAY_task_events_report_interval_ms": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "3600000",
     "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # else Ray lists the logs ten times a second
+    "GRPC_VERBOSITY": "ERROR",  # else gRPC prints a notice when nodes end as they start
 }
 WORKERS = {
     # At Ray's default niceness of 15, a task gets only a thirtieth of a core that another busy
@@ -63,6 +64,11 @@ class PrivateRay:
         started = self._receive()
         self.nodes: list[str] = started["nodes"]
         return str(started["address"])
+
+    def cancel(self) -> None:
+        """Ends the nodes, without waiting for them to come up first."""
+        with self._keeper:
+            self._keeper.terminate()
 
     def ask(self, request: str, argument: Any) -> Any:
         self._send(request, argument)

@@ -19,6 +19,7 @@ _lock = threading.RLock()
 _leases: list["Lease"] = []
 _cleanup = contextlib.ExitStack()  # stays empty if the user called ray.init
 _address: str | None = None
+_early: list[PrivateRay] = []  # started by `head_start`, and not yet connected to
 _ADVICE = "Start a cluster with `ray start --head`, or give the address of one."
 
 
@@ -66,6 +67,18 @@ def acquire(address: str | None, otherwise: str = "local") -> Lease:
         return Lease()
 
 
+@contextlib.contextmanager
+def head_start(address: str | None) -> Iterator[None]:
+    """Has the private Ray that `acquire` would start begin now, while the caller gets ready."""
+    if not is_connected() and (address or os.environ.get("RAY_ADDRESS") or "local") == "local":
+        _early.append(PrivateRay([{}]))
+    try:
+        yield
+    finally:
+        while _early:
+            _early.pop().cancel()
+
+
 def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
     with _lock, contextlib.ExitStack() as stack:
         if is_connected():
@@ -73,7 +86,9 @@ def start_private(nodes: list[dict[str, Any]]) -> tuple[Lease, PrivateRay]:
                 "This process is already connected to a Ray, and can have only one. Leave the "
                 "other LocalCluster, end the running topologies, or call ray.shutdown() first."
             )
-        private = stack.enter_context(PrivateRay(nodes))
+        private = stack.enter_context(
+            _early.pop() if _early and nodes == [{}] else PrivateRay(nodes)
+        )
         ray = _ray()  # imported while the nodes start
         private_parts.require(private_parts.FOR_ANY_RUN | private_parts.FOR_PRIVATE_RAY)
         stack.enter_context(private.driver_settings())

@@ -127,7 +127,7 @@ class Effects:
 
     def forward(self, watch: Watch) -> int | None:
         """Sends a watch to its step's tasks. Returns how many, or None if the run is over."""
-        records = self.logic.roster.of(watch.step)
+        records = {r.id: r for step, _ in watch.places for r in self.logic.roster.of(step)}.values()
         lives = [r.life for r in records if r.life and r.phase is not LifePhase.LAUNCHING]
         for life in lives:
             if life.number in self._commands and self._commands[life.number].empty():

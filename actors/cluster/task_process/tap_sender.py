@@ -20,8 +20,7 @@ MAX_WATCHERS = 16  # of one task
 
 @dataclass(frozen=True)
 class Watch:
-    step: str
-    stream: str
+    places: tuple[tuple[str, str], ...]  # each a step and its stream; several for a query's errors
     rate: float  # tuples a second, at most, from each task
     previews: bool
     key: RunKey
@@ -50,7 +49,7 @@ class Senders:
             self._lease_ends[watch] = time.monotonic() + LEASE
 
     def _announce(self) -> None:
-        self._place(SetTaps([(w.step, w.stream, tap) for w, tap in self._taps.items()]))
+        self._place(SetTaps([(*p, tap) for w, tap in self._taps.items() for p in w.places]))
 
     def _send(self, watch: Watch) -> None:
         context = ZeroMqTransport(watch.key, watch.host, (), encrypt=watch.encrypt)

@@ -139,7 +139,8 @@ def graph(
         data = {
             "name": found.name,
             "steps": [
-                {key: getattr(step, key) for key in ("name", "fused", "tasks", "unbounded")}
+                {key: getattr(step, key) for key in ("name", "names", "tasks", "unbounded")}
+                | {"fused": step.guests, "sql": step.notes}
                 for step in steps
             ],
             "edges": [

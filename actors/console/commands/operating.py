@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -119,14 +119,14 @@ def logs(name: str, step: str | None, follow: bool, as_json: bool, address: str 
 @click.command(context_settings={"ignore_unknown_options": True})  # for a negative key
 @topology_name
 @click.argument("bolt")
-@click.argument("key", nargs=-1, required=True)
+@click.argument("key", nargs=-1)
 @as_json
 @address
 def query(name: str, bolt: str, key: tuple[str, ...], as_json: bool, address: str | None) -> None:
-    """Print a value of a bolt's state.
+    """Print a value of a bolt's state, or a row of a SQL query's table.
 
     A KEY such as 42 is tried as a number, and then as text. Give several for a key of several
-    fields.
+    fields, and none for a table of one row.
     """
     sys.path.append(os.getcwd())  # for the value's classes
     readings = itertools.islice(itertools.product(*map(_readings, key)), MAX_READINGS)
@@ -234,8 +234,18 @@ def _readings(word: str) -> list[Any]:
         literal = ast.literal_eval(word)
         hash(literal)
     except (ValueError, SyntaxError, TypeError, RecursionError):
-        return [word]
-    return [literal, word]
+        return [word, *_times(word)]
+    return [literal, word, *_times(word)]
+
+
+def _times(word: str) -> list[Any]:
+    """Returns the times that a word may mean. In a query's table, every timestamp has a zone."""
+    try:
+        moment = datetime.fromisoformat(word)
+    except ValueError:
+        return []
+    day = [moment.date()] if len(word) <= len("2025-03-14") else []
+    return [*day, moment] + ([] if moment.tzinfo else [moment.replace(tzinfo=UTC)])
 
 
 def _look_up(handle: Handle, bolt: str, key: Any) -> list[Any]:
@@ -243,7 +253,15 @@ def _look_up(handle: Handle, bolt: str, key: Any) -> list[Any]:
 
     If the value's class cannot be imported here, its `repr` stands in for it.
     """
-    if (pickled := handle._ask(queries.lookup(bolt, key))) is None:
+    try:
+        pickled = handle._ask(queries.lookup(bolt, key))
+    except queries.ResultOfQuery:
+        try:
+            row = handle.query(bolt, key)
+        except TypeError as error:  # the key has too few fields, or too many
+            raise TopologyError(str(error)) from None
+        return [] if row is None else [row._asdict()]
+    if pickled is None:
         return []
     try:
         return [queries.decode(pickled, None)]

@@ -1,9 +1,14 @@
 """Writes a topology's graph as DOT or Mermaid, for tools that draw it."""
 
 import re
+import textwrap
 
 from rainband.actors.status.steps import Edge, edges
 from rainband.topology.core.graph import DEFAULT, Graph, Step
+
+from .tables import harmless
+
+_LINE = 48  # characters of a query
 
 
 def shape(graph: Graph) -> tuple[list[Step], list[Edge]]:
@@ -13,7 +18,8 @@ def shape(graph: Graph) -> tuple[list[Step], list[Edge]]:
 
 def dot(graph: Graph) -> str:
     def quoted(text: str) -> str:
-        return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("&", "&amp;") + '"'
+        text = re.sub(r'(["\\])', r"\\\1", text).replace("&", "&amp;")
+        return '"' + text.replace("\n", "\\n") + '"'
 
     steps, edges = shape(graph)
     ids = {step.name: f"n{number}" for number, step in enumerate(steps)}
@@ -27,7 +33,8 @@ def dot(graph: Graph) -> str:
 
 def mermaid(graph: Graph) -> str:
     def quoted(text: str) -> str:
-        return '"' + re.sub(r"[^\w (),./-]", lambda sign: f"#{ord(sign[0])};", text) + '"'
+        text = re.sub(r"[^\w (),./\n-]", lambda sign: f"#{ord(sign[0])};", text)
+        return '"' + text.replace("\n", "<br>") + '"'
 
     steps, edges = shape(graph)
     ids = {step.name: f"n{number}" for number, step in enumerate(steps)}
@@ -40,8 +47,12 @@ def mermaid(graph: Graph) -> str:
 
 
 def _title(step: Step) -> str:
+    """Returns a step's names, and below them each one's part of a query."""
     title = f"{' > '.join(step.names)} ({len(step.tasks)})"
-    return f"{title}, unbounded state" if step.unbounded else title
+    lines = [f"{title}, unbounded state" if step.unbounded else title]
+    for name in (name for name in step.names if name in step.notes):
+        lines += textwrap.wrap(harmless(step.notes[name]), _LINE, break_on_hyphens=False)
+    return "\n".join(lines)
 
 
 def _label(edge: Edge) -> str:

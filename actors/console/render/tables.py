@@ -20,6 +20,7 @@ from . import views
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"running": "green", "finished": "green", "failed": "red", "killed": "red"}
+_MOST_SQL = 160
 _LEFT = ("name", "state", "step", "host", "node", "bottleneck")
 
 
@@ -74,15 +75,16 @@ def report(status: Status, slots: Mapping[int, Slot] | None = None) -> Renderabl
 def _step(status: Status, step: StepStatus) -> dict[str, str]:
     live = not status.is_over
     assert status._graph
-    names = status._graph.steps[step.name].names
+    names, tails = step.names, status._graph.steps[step.name].tails
     taken = status.counts[names[0]].executed
+    out = (status.counts[tails[-1]] if tails and step.kind != "spout" else step.counts).emitted
     lag = None if step.watermark is None or not live else status.at - step.watermark
     return {
         "step": " > ".join(names),
         "tasks": str(len(step.tasks))
         + (f" ({step.auto.least}-{step.auto.most})" if step.auto else ""),
         "in": "" if step.kind == "spout" else _amount(taken) if live else f"{taken:,}",
-        "out": _amount(step.counts.emitted) if live else f"{step.counts.emitted:,}",
+        "out": _amount(out) if live else f"{out:,}",
         "per s": _amount(step.rate_out if step.kind == "spout" else step.rate_in) * live,
         "busy": f"{step.busy:.0%}" * live,
         "blocked": f"{step.blocked:.0%}" * live,
@@ -118,8 +120,16 @@ def _state(step: StepStatus) -> str:
     return f"{size}; keeps without bound: {step.unbounded}" if step.unbounded else size
 
 
+def _brief(text: str) -> str:
+    """Returns a part of a query on one line. `rainband graph` has all of it."""
+    line = " ".join(text.split())
+    return line if len(line) <= _MOST_SQL else f"{line[: _MOST_SQL - 1]}…"
+
+
 def _notes(status: Status) -> Iterable[tuple[str, str]]:
     saved = status.checkpoints
+    for step in status.steps.values():
+        yield from ((f"{name}: {_brief(text)}", "dim") for name, text in step.sql.items())
     if not status.is_over:
         for step in status.steps.values():
             if step.complete:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rainband.actors.status.bottleneck import is_measured
 from rainband.actors.status.result import Status
-from rainband.actors.status.steps import StepStatus, latency
+from rainband.actors.status.steps import StepStatus, latency, rate_out
 from rainband.actors.status.tasks import TaskStatus
 from rainband.actors.wire.assignment import Slot
 from rainband.topology.core.metrics import Histogram, Metric, Series
@@ -35,7 +35,7 @@ def whole(status: Status, slots: Mapping[int, Slot]) -> dict[str, Any]:
         "failure": status.failure,
         "steps": [_step(step) for step in status.steps.values()],
         "edges": plain(status.edges),
-        "tasks": [_task(task, slots.get(task.id)) for task in status.tasks.values()],
+        "tasks": [_task(status, task, slots.get(task.id)) for task in status.tasks.values()],
         "checkpoints": plain(status.checkpoints),
         "scaling": plain(status.scaling),
         "coordinator_restarts": status.coordinator_restarts,
@@ -88,8 +88,9 @@ def _metric(series: Series, metric: Metric) -> dict[str, Any]:
     return named | {"value": metric.value}
 
 
-def _task(task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
+def _task(status: Status, task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
     recent, measures = task._recent, task._measures
+    step = status._graph and status._graph.steps.get(task.component)
     return {
         "id": task.id,
         "component": task.component,
@@ -99,7 +100,7 @@ def _task(task: TaskStatus, slot: Slot | None) -> dict[str, Any]:
         "pid": task.pid,
         "counts": plain(task.counts),
         "rate_in": sum(recent.taken.values()),
-        "rate_out": recent.emitted,
+        "rate_out": rate_out(step, recent) if step else recent.emitted,
         "busy": recent.busy,
         "blocked": recent.waiting,
         "execute": plain(latency([recent.execute])),

@@ -41,5 +41,4 @@ export const clock = (at) => CLOCK.format(at * 1000);
 
 export const plural = (count, noun) => `${compact(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export const fullName = ({ kind, name, fused }) =>
-  (kind === "spout" ? [name, ...fused] : [...fused, name]).join(" › ");
+export const fullName = ({ names }) => names.join(" › ");

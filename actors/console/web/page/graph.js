@@ -8,7 +8,9 @@ const PRESSED = 0.2; // the same threshold as in the bottleneck's verdict
 const PAD = 11;
 const INNER = WIDTH - 2 * PAD;
 const LINE = 15;
-const MAX_FUSED = 3; // lines
+const MAX_FUSED = 3; // lines on each side of the step's own name
+const MAX_SQL = 4; // lines
+const SQL_FONT = "10.5px";
 const LEAST_SCALE = 0.78; // below this, the graph scrolls instead of shrinking
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -21,7 +23,7 @@ export function drawGraph(status, chosen, choose) {
   if (!status.steps.length) return render(frame, blank("No steps to show."));
   const steps = status.steps.map((step) => ({
     name: step.name,
-    height: 82 + LINE * fusedLines(step).length,
+    height: 82 + LINE * Object.values(linesOf(step)).flat().length,
   }));
   const shape = JSON.stringify([status.name, steps, status.edges.map(edgeKey)]);
   if (shape !== placed.shape) placed = { shape, ...layout(steps, status.edges) };
@@ -79,16 +81,38 @@ function label(edge, { x, y }) {
       h("text", { class: "note wait", y: 23 }, `blocked ${percent(edge.blocked)}`));
 }
 
-function fusedLines({ fused }) {
+/** A box's extra lines: the fused steps before and after its own, and its part of a query. */
+function linesOf({ name, names, sql }) {
+  const at = names.indexOf(name);
+  return {
+    before: fusedLines(names.slice(0, at)),
+    after: fusedLines(names.slice(at + 1)),
+    sql: wrap(names.filter((one) => Object.hasOwn(sql, one)).map((one) => sql[one]).join(" ")),
+  };
+}
+
+function wrap(text) {
+  const lines = [];
+  for (const word of text.match(/\S+/g) ?? []) {
+    const longer = `${lines.at(-1)} ${word}`;
+    if (lines.length && measure(longer, SQL_FONT) <= INNER - 8) lines[lines.length - 1] = longer;
+    else if (lines.length < MAX_SQL) lines.push(fit(word, SQL_FONT, INNER - 8));
+    else return lines.with(-1, `${lines.at(-1)}…`);
+  }
+  return lines;
+}
+
+function fusedLines(fused) {
   if (fused.length <= MAX_FUSED) return fused;
   return [...fused.slice(0, MAX_FUSED - 1), `${fused.length - MAX_FUSED + 1} more`];
 }
 
 function box(step, { x, y, height }, status, chosen, choose) {
   const isBottleneck = status.bottleneck?.step === step.name;
-  const fused = fusedLines(step);
-  const top = LINE * fused.length;
-  const leads = step.kind === "spout"; // steps fused with a spout come after it
+  const { before, after, sql } = linesOf(step);
+  const above = LINE * before.length;
+  const top = above + LINE * (after.length + sql.length);
+  const parts = Object.entries(step.sql).map((part) => part.join(": "));
   const state = step.unbounded ? "state ∞" : step.stateful && "state";
   const kind = [step.kind, plural(step.tasks.length, "task"), state];
   const unbounded = step.unbounded && `Keeps without bound: ${step.unbounded}`;
@@ -118,14 +142,16 @@ function box(step, { x, y, height }, status, chosen, choose) {
   };
   const bar = (name, from, width) =>
     h("rect", { class: name, x: PAD + from, y: top + 49, width: width.toFixed(1), height: 7 });
+  const lines = (name, from, texts) =>
+    texts.map((text, at) => h("text", { class: name, x: PAD, y: from + LINE * at }, text));
   return h("g", props,
-    h("title", null, [fullName(step), unbounded, step.problem].filter(Boolean).join("\n")),
+    h("title", null, [fullName(step), ...parts, unbounded, step.problem].filter(Boolean).join("\n")),
     h("rect", { class: "ring", x: -4, y: -4, width: WIDTH + 8, height: height + 8, rx: 12 }),
     h("rect", { class: "body", width: WIDTH, height, rx: 8 }),
-    fused.map((name, at) => h("text", { class: "fused", x: PAD, y: (leads ? 40 : 22) + LINE * at },
-      `${leads ? "› " : ""}${fit(name, "12px", INNER - 10)}${leads ? "" : " ›"}`)),
-    h("text", { class: "name", x: PAD, y: (leads ? 0 : top) + 24 },
-      fit(step.name, "600 14px", INNER)),
+    lines("fused", 22, before.map((name) => `${fit(name, "12px", INNER - 10)} ›`)),
+    h("text", { class: "name", x: PAD, y: above + 24 }, fit(step.name, "600 14px", INNER)),
+    lines("fused", above + 40, after.map((name) => `› ${fit(name, "12px", INNER - 10)}`)),
+    lines("sql", above + 40 + LINE * after.length, sql),
     h("text", { class: "note", x: PAD, y: top + 40 }, kind.filter(Boolean).join(" · ")),
     bar("track", 0, INNER),
     bar("busy", 0, busy),

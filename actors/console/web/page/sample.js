@@ -78,5 +78,8 @@ export class Sample {
   }
 }
 
-const streams = ({ name, fused, streams }) =>
-  [...fused, ...streams.map((stream) => (stream === "default" ? name : `${name}.${stream}`))];
+function streams({ name, names, streams, sql }) {
+  const own = streams.map((stream) => (stream === "default" ? name : `${name}.${stream}`));
+  const ofGuest = (guest) => (Object.hasOwn(sql, guest) ? [guest, `${guest}.errors`] : guest);
+  return names.flatMap((one) => (one === name ? own : ofGuest(one)));
+}

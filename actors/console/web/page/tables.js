@@ -8,6 +8,9 @@ const SLOW = 2; // a call or a silence is mentioned after this many seconds
 
 export function drawTables(status) {
   render($("steps"), status.steps.length ? steps(status) : blank("No steps."));
+  const parts = status.steps.flatMap(partsOfQuery);
+  $("sql-card").hidden = !parts.length;
+  render($("sql"), parts.length > 0 && table(SQL, parts, (part) => part.name));
   render($("tasks"), status.tasks.length ? tasks(status) : blank("No tasks."));
   const { decisions } = status.scaling;
   $("scaling-card").hidden = !decisions.length && !status.steps.some((step) => step.auto);
@@ -30,6 +33,16 @@ const STATE = [
   figure("Keys", (row) => (row.stateful ? number(row.keys) : null)),
   figure("Saved state", (row) => unlessZero(bytes, row.state_bytes)),
 ];
+
+const SQL = [
+  ["Step", (part) => part.name, "name"],
+  ["Its part of the query", (part) => part.text, "value"],
+  ["Keeps without bound", (part) => part.unbounded, "prose"],
+];
+
+const partsOfQuery = ({ name: own, names, sql, unbounded }) =>
+  names.filter((name) => Object.hasOwn(sql, name))
+    .map((name) => ({ name, text: sql[name], unbounded: name === own ? unbounded : null }));
 
 function steps({ steps, at, bottleneck }) {
   const count = (title, name) => figure(title, (step) => unlessZero(number, step.counts[name]));

@@ -40,7 +40,7 @@ class TextSink(FileSink):
     """
 
     def _line(self, tup: Tuple) -> bytes:
-        return ("\t".join(map(_text, tup)) + "\n").encode()
+        return ("\t".join(map(as_text, tup)) + "\n").encode()
 
 
 class JsonLinesSink(FileSink):
@@ -132,7 +132,7 @@ class CsvSink(FileSink):
     def _cell(self, value: Any) -> str | float:
         if type(value) is not str and type(value := unified(value)) is float:
             return value
-        text = value if type(value) is str else _text(value)
+        text = value if type(value) is str else as_text(value)
         risky = self._guard and _FORMULA.match(text) and not _NUMBER.fullmatch(text)
         return "'" + text if risky else text
 
@@ -144,7 +144,7 @@ class _Echo:
         return row
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if type(value) is str:
         return value
     value = unified(value)
