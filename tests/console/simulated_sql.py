@@ -34,7 +34,7 @@ class Simulated:
             if outcome := world.run(until=lambda end=end: world.timeline.now > end):
                 return Result(outcome, {})
         if self._events:
-            world.request(Drain())
+            world.handle(Drain())
         self.result = Result(world.run(until=lambda: False), {})
         return self.result
 

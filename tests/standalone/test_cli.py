@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -90,6 +91,45 @@ def test_run_takes_a_function_and_arguments_and_reports_a_failure(cluster, cli, 
     assert (status["state"], status["steps"][1]["counts"]["executed"]) == ("finished", 2)
     failure = cli("run", "not-a-module.py:build", "0", code=1)
     assert failure.startswith("Error: 'invert' (task 1): ZeroDivisionError") and "line 9" in failure
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_sql_ends_quietly_when_its_reader_leaves(environment, tmp_path):
+    (tmp_path / "a.csv").write_text("n\n1\n2\n")
+    command = [RAINBAND, "sql", "--follow", "SELECT n + 1 AS m FROM 'a.csv'"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes) as run:
+        assert [run.stdout.readline() for _ in range(3)] == ["m\n", "2\n", "3\n"]
+        run.stdout.close()
+        assert (run.stderr.read(), run.wait()) == ("", 0)
+
+
+@pytest.mark.ray
+@pytest.mark.long
+def test_sql_shows_a_live_table_until_it_is_drained(environment, tmp_path):
+    (tmp_path / "a.csv").write_text("k,n\n\x1b[31m,1111\n")
+    command = [RAINBAND, "sql", "--follow", "SELECT k, sum(n) FROM 'a.csv' GROUP BY k"]
+    screen, terminal = pty.openpty()
+    options = {"env": environment | {"TERM": "xterm"}, "stdout": terminal, "stderr": terminal}
+    with (
+        subprocess.Popen(command, cwd=tmp_path, **options) as run,
+        open(screen, "rb", buffering=0) as file,
+    ):
+        os.close(terminal)
+        shown = b""
+        while b"1111" not in shown:
+            shown += file.read(4096)
+        with (tmp_path / "a.csv").open("a") as more:
+            more.write("\x1b[31m,1111\n")
+        while b"2222" not in shown:
+            shown += file.read(4096)
+        run.send_signal(signal.SIGINT)
+        with pytest.raises(OSError):  # at its end
+            while True:
+                shown += file.read(4096) or pytest.fail("a terminal ends with an error")
+        assert run.wait() == 0
+    assert shown.endswith(b"\\x1b[31m    2222\r\n") and b"\x1b[31m" not in shown
 
 
 def test_graphs_keep_odd_names_as_text(cli, tmp_path, require):
@@ -209,7 +249,7 @@ from rainband.actors.console.commands import operating
 from rainband.actors.console.cli import rainband
 for command in "--help", "new shop", "graph shop/pipeline.py":
     rainband.main(command.split(), standalone_mode=False)
-assert not {"ray", "aiohttp"} & sys.modules.keys()
+assert not {"ray", "aiohttp", "pyarrow", "sqlglot"} & sys.modules.keys()
 """
     shown = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert "Usage" in shown and "from sales" in shown

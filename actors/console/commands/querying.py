@@ -23,6 +23,10 @@ _UNITS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})?")
 # A spout's or a sink's advice is for a Python program. These put it in the command's terms.
 _ADVICE = {
+    r"There is no (header|JSON object|file) yet to take the fields from. Give fields=": (
+        r"A table has no \1 yet to take its columns from"
+    ),
+    r"Correct it, add it to nulls=, or read it with a function": "Correct it, or add it to nulls=",
     rf"(?<![\w=-])(?<!--option )({'|'.join(_SETTINGS)})=": r"--option \1=",
     r"give the sink if_exists='replace' or 'append'": "give --if-exists replace or append",
     r",? or read it with a function|\. Read it with a function": "",
@@ -37,6 +41,7 @@ _ADVICE = {
     r"give the spout event_time=": "give --event-time",
     r"Give it a type with[^.]*typed\([^)]*\)": "Give it one with --type",
 }
+_FITTING = {"whole number": "float", "time of day": "timestamp", "holds no time": "timestamp"}
 _MISFIT = re.compile(r"field (['\"])(.*?)\1(?::| holds no time)")
 
 
@@ -140,8 +145,11 @@ def explained(error: TopologyError | TopologyFailed) -> str:
     said = re.sub(r"(?<![./])\.\.(?![./])", ".", said) + "." * (said[-1:] not in ".?")
     if not isinstance(error, TopologyFailed):
         return said + mark + place
+    if "holds no time" in said and said.endswith("not None."):
+        return f"{said} The query goes by that time, so every row must have it."
     if misfit := _MISFIT.search(said):
-        cure = shlex.quote(f"{misfit[2]}=text")
+        kind = next((kind for sign, kind in _FITTING.items() if sign in said), "text")
+        cure = shlex.quote(f"{misfit[2]}={kind}")
         return f"{said} To read the column as another type, give one such as --type {cure}."
     if "struct has no field" in said or " is no " in said or "first lines had no key" in said:
         said += " To read a key as text, whatever it holds, give --type COLUMN=json."

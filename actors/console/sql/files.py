@@ -2,7 +2,6 @@
 
 import inspect
 import os
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
@@ -72,6 +71,12 @@ class FileTable:
         self.kinds = {name: given.get(name) or self._infer(name) for name in wanted}
 
     def use_as_time(self, column: str) -> None:
+        if self.kinds.get(column) in (str, bool, inference.json_text):
+            raise TopologyError(
+                f"The query goes by {column!r} as a time, but it was not read as a timestamp or a "
+                "number. Sessions, OVER and ASOF JOIN need one of those. If the column has times, "
+                "give it --type COLUMN=timestamp."
+            )
         if self.kinds.get(column) is date:
             self.kinds[column] = datetime
 
@@ -102,7 +107,8 @@ class ParquetTable(FileTable):
         return ParquetSpout(self.name, chosen, **self._settings)
 
     def use_as_time(self, column: str) -> None:
-        if self.kinds.get(column) is date or self._stored.get(column) == pa.date32():
+        super().use_as_time(column)
+        if self._stored.get(column) == pa.date32():
             self.kinds[column] = datetime
 
     def _look(self) -> list[str]:
@@ -201,22 +207,14 @@ class JsonTable(LineTable):
     spout_class = JsonLinesSpout
 
     def spout(self, *, whole: bool = False) -> Spout:
-        fields = dict.fromkeys(self.columns if whole else self._covering()) | self.kinds
+        fields = dict.fromkeys(self.columns if whole else ()) | self.kinds
         fields |= dict.fromkeys(self.nested())
-        spout = JsonLinesSpout(self.name, fields=fields, **self._settings)
-        spout._all_keys = self.is_starred
+        spout = JsonLinesSpout(self.name, fields=fields or self.columns[:1], **self._settings)
+        spout._all_keys, spout._needs_a_field = self.is_starred, False
         return spout
 
     def nested(self) -> dict[str, Any]:
         return {name: kind for name, kind in self.kinds.items() if isinstance(kind, pa.DataType)}
-
-    def _covering(self) -> list[str]:
-        """Returns more keys to read, since the spout refuses an object with none of its fields."""
-        found: list[str] = []
-        left = [record for record in self._records if self.kinds.keys().isdisjoint(record)]
-        while left := [record for record in left if record and record.keys().isdisjoint(found)]:
-            found.append(Counter(key for record in left for key in record).most_common(1)[0][0])
-        return found or self.columns[:1]
 
     def _look(self) -> list[str]:
         spout = JsonLinesSpout(self.name, **self._settings)

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlglot import exp
@@ -42,17 +42,42 @@ class Request:
 
 @dataclass(frozen=True)
 class QueryJob:
-    """A topology to run. `rows` is the stream to show, unless a sink writes the result."""
+    """A topology to run. `rows` is the stream to show, unless a sink writes the result.
+
+    With a `limit`, the run is to be ended once that many rows have been shown.
+    """
 
     topology: Topology
     rows: Stream | None
     shape: Shape
     late: Sequence[Stream]
     notes: Sequence[str]
+    limit: int | None = None
 
 
 def plan(request: Request) -> QueryJob:
     tables = _tables(request)
+    if not request.into and (parted := _part_limit(request.query)):
+        job = _job(replace(request, query=parted[0], is_live=True), tables)
+        if job.shape.key is None:
+            return replace(job, limit=parted[1])
+    return _job(request, tables)
+
+
+def _part_limit(query: str) -> tuple[str, int] | None:
+    """Parts a query from the LIMIT at its end, if it has no ORDER BY.
+
+    Any rows will then do, so those of a plain stream need not wait for the end of the input.
+    """
+    node, tokens = syntax.parse(query), syntax.RainbandSql().tokenize(query)
+    *_, word, count = [None, *(token for token in tokens if token.text != ";")]
+    if not node.args.get("limit") or node.args.get("order") or not word or not count:
+        return None
+    is_plain = word.text.upper() == "LIMIT" and count.text.isdecimal() and int(count.text) > 0
+    return (query[: word.start], int(count.text)) if is_plain else None
+
+
+def _job(request: Request, tables: Mapping[str, FileTable]) -> QueryJob:
     times = {name: _event_time(table, request) for name, table in tables.items()}
     while True:
         try:

@@ -26,6 +26,7 @@ class Receiver(CollectSink):
     def __init__(self, job: QueryJob, write: Callable[[list[Row]], None]) -> None:
         self._shape, self._write = job.shape, write
         self._late_from = 0 if job.rows is None else 1  # the index of the first input of late rows
+        self._enough = min(job.limit or MANY_ROWS, MANY_ROWS)
         self._staged, self._staged_late = Spool(), 0
         self._prepared: deque[tuple[int, Spool, int]] = deque()
         self._numbers = itertools.count()
@@ -40,7 +41,7 @@ class Receiver(CollectSink):
             self._staged_late += 1
             return
         self._staged.add(tuple(tup) if self._shape.key is None else (tuple(tup), tup._deleted))
-        if self._staged.size == MANY_ROWS:
+        if self._staged.size == self._enough:
             self.ask_for_checkpoint()
 
     def prepare(self, checkpoint: int) -> Any:

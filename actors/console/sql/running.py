@@ -45,6 +45,7 @@ class QueryRun:
         self._trouble: OSError | None = None  # why nothing more can be written
         self._glimpse: tuple[object, str] = None, ""
         self._read = self._late_told = 0
+        self._wanted = job.limit  # how many more rows are to be shown, if not all
 
     def run(self, address: str | None) -> None:
         with contextlib.ExitStack() as outer:
@@ -72,6 +73,8 @@ class QueryRun:
         if self._trouble:
             raise self._trouble
         self._tell_of_late_rows()
+        if self._wanted == 0:
+            return
         if result.state == "killed":
             raise RuntimeError("The run was cut short, with rows still in flight.")
         if request.into and not result.counts[WRITER].executed:
@@ -81,8 +84,11 @@ class QueryRun:
             raise click.Abort
 
     def _write(self, rows: list[Row]) -> None:
-        if self._trouble:
+        if self._trouble or self._wanted == 0:
             return
+        if self._wanted:
+            rows = rows[: self._wanted]
+            self._wanted -= len(rows)
         text = self._format(rows)
         encoding = self._out.encoding or "utf-8"
         text = text.encode(encoding, "backslashreplace").decode(encoding)
@@ -135,10 +141,10 @@ class QueryRun:
 
         def watch() -> None:
             told = -math.inf
-            while not over.wait(0.2):
+            while not over.wait(0.1):
                 if not self._request.into and has_no_reader():
                     self._trouble = self._trouble or BrokenPipeError()
-                if self._trouble:
+                if self._trouble or self._wanted == 0:
                     return handle._request(Abort())
                 if self._live:
                     steps = handle.status().steps.values()

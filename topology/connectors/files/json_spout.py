@@ -50,6 +50,8 @@ class JsonLinesSpout(FileSpout):
         storage_options: what fsspec needs to open the URLs.
     """
 
+    _needs_a_field = True  # whether an object with none of the fields is a bad record
+
     def __init__(
         self,
         paths: Path | Iterable[Path],
@@ -119,7 +121,7 @@ class JsonLinesSpout(FileSpout):
                 self._refuse(
                     cursor, *origin, f"the first lines had no key {extra!r}. Give fields=."
                 )
-            elif record and keys.isdisjoint(record):
+            elif record and self._needs_a_field and keys.isdisjoint(record):
                 why = f"it has none of the fields {list(names)}, but {list(record)[:20]}."
                 self._refuse(cursor, *origin, why)
             else:
