@@ -86,7 +86,7 @@ def test_rows_in_any_order_and_crashes_give_duckdb_s_answer(query, theirs):
     rows = [f"{n},k{chance.randrange(7)},{chance.randrange(9)},{t}\n" for n, t in enumerate(times)]
     for part in 0, 1:
         Path(f"rows-{part}.csv").write_text("id,k,v,t\n" + "".join(rows[part::2]))
-    ran = sql(query, faults=Faults(crashes=2))
+    ran = sql(query, faults=Faults(crashes=3, spacing=8))
     expected = [list(map(str, row)) for row in duckdb.sql(theirs or query).fetchall()]
     assert sorted(list(csv.reader(io.StringIO(ran.stdout)))[1:]) == sorted(expected) != []
     assert any(ran.run.result.restarts.values())
@@ -134,7 +134,7 @@ def test_a_stray_word_among_numbers_is_pointed_out():
 @pytest.mark.parametrize("path", ["out.csv", "out.tsv.gz", "out.jsonl", "out"])
 def test_into_writes_a_table_s_final_rows_once(path):
     query = "SELECT sum(amount) AS total, count(*) AS n FROM 'sales.csv' GROUP BY shop ORDER BY n"
-    assert lines(query, "--into", path, faults=Faults(crashes=1)) == []
+    assert lines(query, "--into", path, faults=Faults(crashes=2, spacing=8)) == []
     assert lines(f"SELECT * FROM '{path}'") == ["total,n", ",1", "32.5,2"]
     assert "--if-exists replace" in str(sql(query, "--into", path).exception)
 

@@ -81,7 +81,7 @@ def of_texts(name: str, texts: Sequence[str], decimal: str | None) -> Guess:
         fraction = re.compile(rf"[{decimal or '.,'}a-zA-Z]")
         return Guess(float if any(map(fraction.search, texts)) else int)
     if len(strays) < len(texts):
-        return Guess(str, strays[0] if 4 * len(strays) <= len(texts) else None)
+        return Guess(str, strays[0] if 2 * len(strays) < len(texts) else None)
     return Guess(_time_type(texts) or str)
 
 
@@ -101,7 +101,7 @@ def of_json(values: Sequence[Any]) -> Guess:
             if _is_known(kind):
                 return Guess(kind)
     texts = [value for value in values if type(value) is str]
-    is_stray = kinds <= {int, float, str} and 0 < 4 * len(texts) <= len(values)
+    is_stray = kinds <= {int, float, str} and 0 < 2 * len(texts) < len(values)
     return Guess(json_text, texts[0] if is_stray else None)
 
 
