@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 
 import pytest
 from browsing import address, after
@@ -59,11 +60,30 @@ def test_the_status_has_one_edge_for_each_stream_and_each_step_s_part(status):
     assert ticks.names == ("ticks", "totals/select", "plain")
     assert ticks.sql["totals/select"].startswith("FROM ticks WHERE")
     assert ticks.counts.errors == status.counts["totals/select"].errors > 0
-    assert groups.rate_out > 0 and groups.unbounded
+    assert groups.unbounded
     console = Console(width=200)
     with console.capture() as captured:
         console.print(tables.report(status))
     assert re.search(r"^totals/select: FROM ticks WHERE .*<img", captured.get(), re.MULTILINE)
+
+
+def test_a_step_s_rate_out_is_that_of_its_last_part(status):
+    task = status.tasks[status.steps["totals/aggregate"].tasks[0]]
+    recent = replace(task._recent, emitted=100.0, fused={"totals": 3.0})
+    changed = replace(status, tasks={**status.tasks, task.id: replace(task, _recent=recent)})
+    assert changed.steps["totals/aggregate"].rate_out == 3
+
+
+@pytest.mark.parametrize(
+    ("step", "advice"), [("ticks", "also run 'totals/select'"), ("totals/aggregate", "the query")]
+)
+def test_the_bottleneck_s_advice_suits_a_query(status, step, advice):
+    def loaded(task):
+        load = float(task.component == step)
+        return replace(task, _recent=replace(task._recent, busy=load, cpu=load))
+
+    found = replace(status, tasks={id: loaded(t) for id, t in status.tasks.items()}).bottleneck
+    assert found.step == step and advice in found.advice
 
 
 def test_each_form_of_the_graph_keeps_the_query_as_text(monkeypatch, require):
@@ -100,7 +120,6 @@ def test_the_page_shows_each_step_s_part(status, recordings, port, page):
     box = page.get_by_role("button", name=re.compile("^totals.aggregate . totals,"))
     expect(box).to_contain_text(re.compile("totals/aggregate. totals.*GROUP.*state ∞"))
     expect(page.locator("#stream option[value='totals.errors']")).to_have_count(1)
-    page.screenshot(path="/tmp/cw/page.png", full_page=True)  # TEMP
 
 
 @needs_rows

@@ -105,7 +105,7 @@ class Handle:
         This is the live value, so a fault may still roll it back.
 
         Args:
-            bolt: the step's name, one of its streams, or a table.
+            bolt: the step's name, one of its streams, a table, or the name of a SQL query.
             key: the `.by` key, or the table's: a bare value for one field, or a tuple for several.
             default: what to return if the state has no such key.
         """

@@ -149,7 +149,12 @@ class LineTable(FileTable):
         return inference.filled(cells, self._settings.get("nulls", NULLS))
 
     def _accept(self, column: str, guess: inference.Guess) -> Any:
-        if guess.stray is not None:
+        if not self.is_starred and not self._values(column):
+            self.notes.append(
+                f"The column {column!r} has no value in the first rows, so it is read as text. "
+                "For another type, give --type."
+            )
+        elif guess.stray is not None:
             self.notes.append(
                 f"The column {column!r} is read as text, since it has {guess.stray[:40]!r} among "
                 "its numbers. If that means no value, add it to --option nulls=."

@@ -53,7 +53,7 @@ class QueryRun:
             outer.enter_context(contextlib.redirect_stdout(sys.stderr))
             with self._progress():
                 outer.callback(session.acquire(address).release)  # so the result need not wait
-                handle = start_with(self._receiver, self._job.topology, address)
+                handle = start_with(self._receiver, self._job.topology, None)
                 with handle, self._watching(handle):
                     result = handle.wait()
             self._finish(result)
