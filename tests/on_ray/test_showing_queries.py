@@ -22,10 +22,6 @@ ODD = '<img src=x onerror=window.ran=1> "\\N" &amp;'
 WHERE = f"WHERE CAST(n AS TEXT) <> '{ODD}' AND 10 / (n % 5) > 0"
 QUERY = f"SELECT key, max(key) + 10 AS more FROM ticks {WHERE} GROUP BY key HAVING key = 1"
 
-needs_rows = pytest.mark.xfail(
-    raises=AttributeError, reason="a query's view calls Outlet.send, which only compiled code can"
-)
-
 
 class Discard(PrintSink):
     def process(self, tup):
@@ -101,7 +97,6 @@ def test_each_form_of_the_graph_keeps_the_query_as_text(monkeypatch, require):
     assert ODD in " ".join(texts)
 
 
-@needs_rows
 def test_a_query_s_name_finds_a_row_of_its_result():
     with Simulation(querying()) as run:
         run.advance(3)
@@ -122,7 +117,6 @@ def test_the_page_shows_each_step_s_part(status, recordings, port, page):
     expect(page.locator("#stream option[value='totals.errors']")).to_have_count(1)
 
 
-@needs_rows
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_query_and_its_errors_are_watched_and_its_table_is_queried(cluster):
