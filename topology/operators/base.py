@@ -38,7 +38,7 @@ class Operator(StatefulBolt):
     state, so that a run can convert or refuse state that other code has saved.
     """
 
-    saves_changes = True
+    saves_changes = keeps_to_keys = True
     tolerates = 0  # how late a tuple may be and still count, in microseconds
     passes_tuples = False  # it emits about a tuple for each, so an aggregate may begin in its tasks
     follows_tolerance = False  # the planner raises `tolerates` to that of the steps after it

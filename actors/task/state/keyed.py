@@ -15,7 +15,6 @@ from rainband.topology.core import nans, pickling
 from rainband.topology.core.errors import cannot_resume
 from rainband.topology.core.times import END_OF_TIME, NO_TIME, seconds
 from rainband.topology.core.tuples import Tuple, slot_name
-from rainband.topology.operators.base import Operator
 
 from ..failures import Fatal, message, show
 from ..parts.snapshots import Snapshots
@@ -68,8 +67,7 @@ class ManagedState:
         self._clock = clock
         self.grown: dict[Any, Any] = {}  # its newest keys are those last added to the state
         self.entries: MutableMapping[Any, Any] = keeper.maps[STATE] if keeper else self.grown
-        # A built-in operator's state has only `.by` keys, so none of them need be checked.
-        self.is_watched = not (isinstance(bolt, Operator) and spec.step.keyed)
+        self.is_watched = not (bolt.keeps_to_keys and spec.step.keyed)
         if keeper and self.is_watched:
             keeper.maps[STATE].added = self.grown
         self.shared: dict[Any, Any] = {}
