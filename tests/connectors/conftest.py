@@ -3,6 +3,7 @@ import contextlib
 import pytest
 from databases import Postgres, Sqlite, postgres_program
 from kafka_broker import running_broker
+from registries import Apicurio, MockRegistry
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +11,23 @@ def broker(tmp_path_factory):
     """One Kafka broker for all tests. A test that kills or freezes a broker must start its own."""
     with running_broker(tmp_path_factory.mktemp("kafka")) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def apicurio(tmp_path_factory):
+    with Apicurio(tmp_path_factory.mktemp("apicurio")) as started:
+        yield started
+
+
+@pytest.fixture
+def mock_registry():
+    with MockRegistry() as started:
+        yield started
+
+
+@pytest.fixture(params=["mock_registry", pytest.param("apicurio", marks=pytest.mark.long)])
+def registry(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")

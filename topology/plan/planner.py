@@ -28,7 +28,7 @@ from ..operators.folds import Accumulators
 from ..operators.stateless import Stateless
 from ..operators.totals import Totals
 from ..operators.windows.grid import GridWindows
-from . import routing
+from . import routing, tables
 from .program import StepSource, fitted
 
 FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's `every`
@@ -36,7 +36,7 @@ FLUSHES = 10  # how often a partial aggregate is sent on, within its aggregate's
 
 def plan(graph: Graph, code: Mapping[str, StepSource]) -> tuple[Graph, dict[str, StepSource]]:
     """Fuses stateless steps, and has each mergeable aggregate begin in the task before it."""
-    graph = routing.route(graph, code)
+    graph = routing.route(tables.without_unread_errors(graph, code), code)
     planner = _Planner(graph, _with_tolerances(graph, code))
     for step in graph.steps.values():
         planner.add(step)

@@ -1,11 +1,14 @@
 """Checks that a bolt can read the tables among its inputs, and fits a sink to its table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..components.base import Bolt
 from ..components.stateful import Sink
 from ..core.errors import TopologyError
-from ..core.graph import Input, Rule, Step, TableShape
+from ..core.graph import ERRORS, Graph, Input, Rule, Step, TableShape
+from ..operators.tables.sourced import SourcedRows
+from .program import StepSource
 
 
 def reader(name: str, bolt: Bolt, inputs: Sequence[Input], steps: Mapping[str, Step]) -> Bolt:
@@ -29,6 +32,16 @@ def reader(name: str, bolt: Bolt, inputs: Sequence[Input], steps: Mapping[str, S
             "key too. Give each its own sink."
         )
     return fitted or bolt
+
+
+def without_unread_errors(graph: Graph, code: Mapping[str, StepSource]) -> Graph:
+    """Has a spout fail at a bad record, unless the `errors` of the table that it feeds are read."""
+    steps = dict(graph.steps)
+    for name, source in code.items():
+        if isinstance(source.component, SourcedRows) and not graph.errors_are_read(name):
+            inputs = tuple(one for one in steps[name].inputs if one.stream != ERRORS)
+            steps[name] = replace(steps[name], inputs=inputs)
+    return replace(graph, steps=steps)
 
 
 def _check_grouping(name: str, source: Input, shape: TableShape) -> None:

@@ -107,7 +107,7 @@ def test_the_tables_errors_are_those_of_both_steps():
     letters = simulate(topology, collect=[table.errors])[table.errors]
     found = sorted((letter.component, letter.error_type) for letter in letters)
     assert found == [("log", "ValueError"), ("log/table", "LookupError")]
-    with pytest.raises(TopologyFailed, match=r"'log' met a bad record: it is torn.*errors stream"):
+    with pytest.raises(TopologyFailed, match=r"'log' \(task 0\): .*it is torn"):
         simulate(topology)
 
 

@@ -9,11 +9,12 @@ import msgspec
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core import checks, records
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.records import without_none
 from rainband.topology.core.rows import in_order
 
 from ..common.spout_arguments import Include, included
 from ..common.values.annotated import Typed
-from ..common.values.declared import Declared, declared, without_none
+from ..common.values.declared import Declared, declared
 from .avro.format import Avro
 from .avro.reading import AvroReader
 from .avro.registry import Registry

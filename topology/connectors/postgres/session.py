@@ -78,7 +78,7 @@ class Session:
         catalog.publish(self._side, self._definition, self._columns, self._reading.publication)
         system = str(replication.execute("IDENTIFY_SYSTEM").fetchone()[0])
         slot = ReplicationSlot(self._server, self._side, self._slot_name)
-        state = slot.claim(self._pause)
+        state = slot.claim(self._spout)
         if place.lsn is not None and place.slot == self._slot_name:
             slot.check_reaches(place.lsn, system, place.system)
         if place.lsn is not None and (place.slot, place.fingerprint) != (
@@ -132,10 +132,6 @@ class Session:
         connection = self._server.connect(replication=replication)
         self._open.callback(connection.close)
         return connection
-
-    def _pause(self) -> None:
-        time.sleep(0.05)  # the server's process takes real time to end, in a simulation too
-        self._spout.sleep(0.001)
 
     def _fingerprint(self, connection: Any, definition: Definition) -> str:
         return catalog.fingerprint(connection, definition, self._columns, self._reading.publication)

@@ -3,8 +3,10 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any, NamedTuple
+
+from rainband.topology.components.base import Component
 
 from ..common.outages import Unreachable
 from .server import PostgresServer, SetupError, lsn_number, lsn_text, quoted, results
@@ -17,7 +19,7 @@ SELECT plugin = 'pgoutput' AND database = current_database(), confirmed_flush_ls
   active_pid, (SELECT application_name FROM pg_stat_activity WHERE pid = active_pid)
 FROM pg_replication_slots s WHERE slot_name = %s"""
 _APPLICATION = re.compile(r"rainband (\d+) (.*)")
-_PATIENCE = 100  # times that a slot is found in use, 0.05 s apart, before that is an error
+_PATIENCE = 100  # times that a slot is found in use, 0.02 s apart, before that is an error
 
 
 def default_name(*parts: str) -> str:
@@ -46,7 +48,7 @@ class ReplicationSlot:
     def __init__(self, server: PostgresServer, connection: Any, name: str) -> None:
         self._server, self._connection, self._name = server, connection, name
 
-    def claim(self, pause: Callable[[], None]) -> SlotState | None:
+    def claim(self, task: Component) -> SlotState | None:
         """Ends any earlier task's use of the slot, and returns its state if it exists."""
         for _ in range(_PATIENCE):
             state = self._state()
@@ -59,7 +61,8 @@ class ReplicationSlot:
                 return state
             if self._is_predecessor(state.application):
                 self._connection.execute("SELECT pg_terminate_backend(%s)", [state.process])
-            pause()
+            self._connection.execute("SELECT pg_sleep(0.02)")
+            task.sleep(0.001)  # which a stop or a rollback cuts short
         assert state
         if self._is_predecessor(state.application):
             raise Unreachable(f"its process {state.process} is slow to let go of the slot")

@@ -56,7 +56,7 @@ class SourcedRows(Rows):
 
     def process(self, tup: Tuple) -> None:
         if tup._stream == ERRORS:
-            return self._pass_on(tup)
+            return self.emit(tup, stream=ERRORS) if self.task.index == 0 else None
         values = tuple(values_of(tup))
         if tup._stream == DEFAULT:
             return self._put(self._key_of(tup), values, None)
@@ -108,15 +108,6 @@ class SourcedRows(Rows):
             )
         pairs = zip(self._fields, row, kept[0], strict=True)
         return tuple([old if field in unchanged else new for field, new, old in pairs])
-
-    def _pass_on(self, letter: Tuple) -> None:
-        if self.task.index == 0 and self.task.has_subscribers(ERRORS):
-            self.emit(letter, stream=ERRORS)
-        elif self.task.index == 0:
-            raise ValueError(
-                f"{letter['component']!r} met a bad record: {letter['message']}. To carry on past "
-                "such records, subscribe to the table's errors stream."
-            )
 
 
 def _is_before(version: Any, other: Any) -> bool:

@@ -11,8 +11,6 @@ from uuid import UUID
 
 from rainband.topology.core import records
 
-from ...common.values.declared import without_none
-
 Names = dict[str, Any]  # the records, enums and fixed types, by their full names
 
 # The Avro type for each of Python's. A subclass comes before its base.
@@ -138,7 +136,9 @@ def type_for(annotation: Any, name: str, inside: tuple[type, ...] = ()) -> list[
 
     `name` is for a record, and `inside` has the record classes around it.
     """
-    kind = without_none(annotation)[0]
+    if type(annotation).__module__.startswith("pyarrow"):
+        return _type_for_arrow(annotation, name)
+    kind = records.without_none(annotation)[0]
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if isinstance(kind, type) and kind in SCALARS:
         return ["null", SCALARS[kind]]
@@ -153,6 +153,24 @@ def type_for(annotation: Any, name: str, inside: tuple[type, ...] = ()) -> list[
         fields = [new_field(f, type_for(t, f"{name}_{f}", (*inside, kind))) for f, t in types]
         return ["null", {"type": "record", "name": name, "fields": fields}]
     return ["null"]
+
+
+def _type_for_arrow(kind: Any, name: str) -> list[Any]:
+    from pyarrow import types
+
+    if types.is_decimal(kind):
+        return ["null", SCALARS[Decimal] | {"precision": kind.precision, "scale": kind.scale}]
+    if types.is_timestamp(kind) and kind.tz is None:
+        return ["null", {"type": "long", "logicalType": "local-timestamp-micros"}]
+    if types.is_struct(kind):
+        fields = [new_field(f.name, type_for(f.type, f"{name}_{f.name}")) for f in kind]
+        return ["null", {"type": "record", "name": name, "fields": fields}]
+    if types.is_list(kind) or types.is_large_list(kind):
+        return ["null", {"type": "array", "items": type_for(kind.value_type, name)}]
+    tests = {"boolean": bool, "integer": int, "floating": float, "string": str, "binary": bytes}
+    tests |= {"timestamp": datetime, "date": date, "time": time}
+    found = (plain for test, plain in tests.items() if getattr(types, f"is_{test}")(kind))
+    return type_for(next(found, Any), name)
 
 
 def new_field(name: str, union: list[Any]) -> dict[str, Any]:

@@ -31,6 +31,8 @@ def needs_no_check(schema: Any, kind: type, names: Names) -> bool:
     """Whether fastavro writes every value of a class rightly, or else raises."""
     safe = ("null", "boolean", "long", "double", "string", "bytes")
     found = [resolved(branch, names) for branch in branches(schema)]
+    if kind is not type(None) and sum(t["type"] != "null" for t in found) > 1:
+        return False
     return any(t["type"] in safe and "logicalType" not in t and class_of(t) is kind for t in found)
 
 
@@ -40,16 +42,18 @@ def conformed(schema: Any, value: Any, names: Names) -> Any:
         value = _built_in(value)
     if type(schema) is not list:
         return _conformed(resolved(schema, names), value, names)
+    if value is None and "null" in schema:
+        return None
+    kinds = [resolved(branch, names) for branch in schema if branch != "null"]
+    if len(kinds) > 1:
+        kinds.sort(key=lambda kind: class_of(kind) is not type(value))
     misfit = None
-    for branch in schema:
-        if branch == "null":
-            if value is None:
-                return None
-            continue
+    for kind in kinds:
         try:
-            return _conformed(resolved(branch, names), value, names)
+            # A pair names the branch. Left to choose, fastavro may take bytes for an array.
+            return kind.get("name") or kind["type"], _conformed(kind, value, names)
         except Misfit as error:
-            misfit = error
+            misfit = misfit or error
     raise misfit or _misfit(value, "null")
 
 
