@@ -88,9 +88,9 @@ class Clients:
         self.producer = Producer(self.config | {"enable.idempotence": True})
         until(lambda: self.admin.list_topics(timeout=60).brokers)
 
-    def topic(self, partitions=1, **settings):
+    def topic(self, partitions=1, *, name=None, **settings):
         """Makes a new one, and returns its name."""
-        name = f"topic-{next(self._numbers):04}"
+        name = name or f"topic-{next(self._numbers):04}"
         config = {key.replace("_", "."): str(value) for key, value in settings.items()}
         self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
         self._await_partitions(name, partitions)

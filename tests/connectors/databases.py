@@ -100,10 +100,14 @@ class Postgres(Server):
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    def free_slots(self):
+        """Ends the slots' readers. A simulated task's death leaves its connections open."""
+        end = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active"
+        until(lambda: not self.sql(end))
+
     def drop_slots(self):
         """Drops every replication slot and publication."""
-        self.sql("SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots")
-        until(lambda: not self.sql("SELECT 1 FROM pg_replication_slots WHERE active"))
+        self.free_slots()
         self.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
         for (name,) in self.sql("SELECT quote_ident(pubname) FROM pg_publication"):
             self.sql(f"DROP PUBLICATION {name}")

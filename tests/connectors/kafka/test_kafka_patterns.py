@@ -5,7 +5,6 @@ import re
 import secrets
 
 import pytest
-from confluent_kafka.admin import NewTopic
 from durable import durable
 from kafka_parts import advance, reading, take
 
@@ -23,9 +22,7 @@ class Family:
         self.broker, self.prefix, self.numbers = broker, secrets.token_hex(4), itertools.count()
 
     def add(self, suffix, partitions=2):
-        name = f"{self.prefix}-{suffix}"
-        self.broker.admin.create_topics([NewTopic(name, partitions)])[name].result()
-        self.broker._await_partitions(name, partitions)
+        name = self.broker.topic(partitions, name=f"{self.prefix}-{suffix}")
         self.broker.producer.list_topics(name, timeout=60)
         return self.send(suffix, partitions)
 

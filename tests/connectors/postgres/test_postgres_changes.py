@@ -13,6 +13,7 @@ from durable import durable
 from faulted import simulate_faults
 from parts import until
 from ports import free_ports
+from psycopg.errors import LockNotAvailable
 from random_writes import ITEMS, NEXT, fill, random_writes
 
 from rainband.actors import Faults, simulate
@@ -84,7 +85,10 @@ class Written(PostgresChangesSpout):
 
     def next_tuple(self):
         if statement := next(self.writes, None):
-            self.connection.execute(statement)
+            try:
+                self.connection.execute(statement)
+            except LockNotAvailable:  # a truncate would wait for the snapshot, and so for this call
+                self.connection.execute("ROLLBACK")
         super().next_tuple()
         self.sleep(0.002)
         place = self.positions()["log"]
@@ -104,6 +108,7 @@ def test_nothing_is_lost_or_doubled_with_writes_going_on_and_kills(pg, seed, mon
     with pg.connect() as connection:
         Written.writes, Written.connection = itertools.islice(random_writes(seed), 400), connection
         Written.snapshots = set()
+        connection.execute("SET lock_timeout = 10")
         topology, table = reading(Written(pg.url, "items"))
         faults = Faults(crashes=8, spacing=300)
         result = simulate_faults(topology, faults=faults, collect=[table], seed=seed)
@@ -138,7 +143,8 @@ def test_values_are_the_same_in_the_snapshot_and_in_the_log(pg):
     pg.sql("CREATE TYPE mood AS ENUM ('calm', 'a,b'); CREATE DOMAIN age AS int")
     columns = ", ".join(f'"{kind}" {kind}' for kind in cases)
     pg.sql(f'CREATE TABLE "O\'dd ""one" (id int PRIMARY KEY, {columns})')
-    insert = f"""INSERT INTO "O'dd ""one" VALUES (%s, {", ".join(f"'{c[0]}'" for c in cases.values())})"""
+    texts = ", ".join(f"'{case[0]}'" for case in cases.values())
+    insert = f"""INSERT INTO "O'dd ""one" VALUES (%s, {texts})"""
     pg.sql(insert % 1)
     with Following(pg, '"O\'dd ""one"', include={"at": "timestamp"}) as run:
         run.wait(lambda: 1 in run.rows)
@@ -235,7 +241,8 @@ def test_a_new_column_is_left_out_until_the_next_run_which_fills_it_in(pg, tmp_p
         "ALTER PUBLICATION rainband_public_items DROP TABLE items; DELETE FROM items WHERE id = 1;"
         "ALTER PUBLICATION rainband_public_items ADD TABLE items",
         "DROP TABLE items; CREATE TABLE items AS SELECT 1 id, 2 n, 'x' big;"
-        "ALTER TABLE items ADD PRIMARY KEY (id); ALTER PUBLICATION rainband_public_items ADD TABLE items",
+        "ALTER TABLE items ADD PRIMARY KEY (id);"
+        "ALTER PUBLICATION rainband_public_items ADD TABLE items",
     ],
 )
 def test_a_change_that_the_log_omits_leads_to_a_new_snapshot(pg, change):
@@ -278,7 +285,7 @@ def test_a_partitioned_table_is_read_as_one(pg):
 @long
 def test_a_large_key_and_another_table_in_the_publication(pg):
     pg.sql(
-        "CREATE TABLE wide (k text PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (2 * n) STORED)"
+        "CREATE TABLE wide (k text PRIMARY KEY, n int, m int GENERATED ALWAYS AS (2 * n) STORED)"
     )
     pg.sql("ALTER TABLE wide ALTER k SET STORAGE EXTERNAL; CREATE PUBLICATION every FOR ALL TABLES")
     with Following(pg, "wide", publication="every") as run:
@@ -320,7 +327,7 @@ def test_a_lost_slot_is_an_error_and_another_brings_the_table_up_to_date(pg, tmp
         run.after(fill(3))
         run.after("UPDATE items SET n = 0 WHERE id = 2")
         run.wait(lambda: pg.sql("SELECT 1 FROM pg_stat_replication WHERE flush_lsn > '0/0'"))
-    until(lambda: not pg.sql("SELECT 1 FROM pg_replication_slots WHERE active"))
+    pg.free_slots()
     for statement in ["DELETE FROM items WHERE id = 0", *LOSSES[words]]:
         pg.sql(statement)
     with pytest.raises(TopologyFailed, match=f"{words}.*another slot="):
