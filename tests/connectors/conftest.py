@@ -3,6 +3,7 @@ import contextlib
 import pytest
 from databases import Postgres, Sqlite, postgres_program
 from kafka_broker import running_broker
+from message_brokers import Mosquitto, Nats, program
 from registries import Apicurio, MockRegistry
 
 
@@ -28,6 +29,20 @@ def mock_registry():
 @pytest.fixture(params=["mock_registry", pytest.param("apicurio", marks=pytest.mark.long)])
 def registry(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def nats_server(tmp_path_factory, require):
+    require(program("nats-server"))
+    with Nats(tmp_path_factory.mktemp("nats")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def mosquitto(tmp_path_factory, require):
+    require(program("mosquitto"))
+    with Mosquitto(tmp_path_factory.mktemp("mosquitto")) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,17 @@
 """Spouts and sinks for data outside the topology."""
 
 from ..components.chain_spout import ChainSpout
+from .common.exactly_once import ExactlyOnceSink
+from .common.messages import MessageDecoder, MessageEncoder
+from .common.outages import Outage, Unreachable
 from .files.csv_spout import CsvSpout
 from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import Avro, Debezium, KafkaSink, KafkaSpout
 from .lakes.parquet_spout import ParquetSpout
+from .mqtt import MqttSink, MqttSpout
+from .nats import NatsSink, NatsSpout
 from .postgres import PostgresChangesSpout
 from .printing import PrintSink
 from .redis import RedisStreamSink, RedisStreamSpout
@@ -18,10 +23,18 @@ __all__ = [
     "CsvSink",
     "CsvSpout",
     "Debezium",
+    "ExactlyOnceSink",
     "JsonLinesSink",
     "JsonLinesSpout",
     "KafkaSink",
     "KafkaSpout",
+    "MessageDecoder",
+    "MessageEncoder",
+    "MqttSink",
+    "MqttSpout",
+    "NatsSink",
+    "NatsSpout",
+    "Outage",
     "ParquetSpout",
     "PostgresChangesSpout",
     "PrintSink",
@@ -30,4 +43,5 @@ __all__ = [
     "SqlSink",
     "TextSink",
     "TextSpout",
+    "Unreachable",
 ]

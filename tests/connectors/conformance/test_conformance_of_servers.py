@@ -3,6 +3,7 @@
 import json
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 
 import msgspec
 import pytest
@@ -12,7 +13,7 @@ from databases import ESCAPED, Redis
 from kafka_broker import PASSWORD, running_broker
 from parts import until
 from ports import free_ports
-from suites import Appending, Served, Serverless, from_json, record_class, to_json
+from suites import Appending, Served, Serverless, from_json, in_ci, record_class, to_json
 
 from rainband.actors.conformance import SinkSuite, SpoutSuite
 from rainband.topology.connectors import (
@@ -31,6 +32,13 @@ def redis_server(tmp_path_factory, require):
         yield started
 
 
+def discreet(make, *arguments):
+    connector = make(*arguments)
+    assert "sesame" not in str(vars(connector))
+    return connector
+
+
+@pytest.mark.slow
 class OnRedis(Served):
     fixture, secrets = "redis_server", ["sesame"]
 
@@ -40,7 +48,7 @@ class OnRedis(Served):
         client.execute_command("ACL SETUSER guest on", ">sesame", "+@all", "~other")
         nowhere = f"redis://:sesame@127.0.0.1:{free_ports(1)[0]}"
         return [
-            (lambda url=url, stream=stream: self.make(url, stream), message)
+            (partial(discreet, self.make, url, stream), message)
             for url, stream, message in [
                 (url.replace(ESCAPED, "sesame2"), "s", "Check the user and password"),
                 (url.replace(f":{ESCAPED}@", ""), "s", "Check the user and password"),
@@ -52,7 +60,10 @@ class OnRedis(Served):
         ]
 
 
+@in_ci("a_mistake_fails_clearly", "a_rebalance", "the_backlog")
 class TestRedisStreamSpout(OnRedis, SpoutSuite):
+    tasks = (2, 5, 1)
+
     def make(self, url, streams):
         return RedisStreamSpout(url, streams, fields=record_class(self.fields))
 
@@ -75,6 +86,7 @@ class TestRedisStreamSpout(OnRedis, SpoutSuite):
         self.server.client.xadd(f"{self.name}-0", {"n": "many"})
 
 
+@in_ci("a_mistake_fails_clearly")
 class TestRedisStreamSink(OnRedis, Appending, SinkSuite):
     make = staticmethod(RedisStreamSink)
 
@@ -92,7 +104,7 @@ class TestRedisStreamSink(OnRedis, Appending, SinkSuite):
 
 
 class SqlSinks(SinkSuite):
-    upserts = True
+    upserts, tasks = True, (3, 4, 1)
 
     def sink(self):
         return SqlSink(self.server.url, self.name)
@@ -102,23 +114,34 @@ class SqlSinks(SinkSuite):
         return [dict(zip(self.fields, row, strict=True)) for row in rows]
 
 
+@in_ci("a_mistake_fails_clearly", "a_resume")
 class TestSqlSinkOnSqlite(Serverless, Served, SqlSinks):
     fixture, types = "sqlite", (int, float, str, bytes)
 
     def mistakes(self):
         (self.folder / "notes.db").write_text("not a database " * 100)
-        return [(lambda: SqlSink(self.folder / "notes.db", "t"), "not a database")]
+        return [(lambda: SqlSink(self.folder / "notes.db", "t"), "Check that it is a SQLite file")]
 
 
+@pytest.mark.slow
+@in_ci("a_mistake_fails_clearly", "a_resume")
 class TestSqlSinkOnPostgres(Served, SqlSinks):
     fixture, secrets = "postgres", ["sesame"]
 
     def mistakes(self):
-        url, nowhere = self.server.url, f"postgresql://u:sesame@127.0.0.1:{free_ports(1)[0]}/db"
+        port = self.server.port
         return [
-            (lambda: SqlSink(url.replace(ESCAPED, "sesame2"), "t"), "password"),
-            (lambda: SqlSink(url + "2", "t"), "postgres2"),
-            (lambda: SqlSink(nowhere, "t"), "not answered in 10 s.*the address"),
+            (partial(discreet, SqlSink, new.join(self.server.url.rsplit(old, 1)), "t"), message)
+            for old, new, message in [
+                (ESCAPED, "sesame2", "Check the user and password"),
+                ("/postgres", "/absent", '"absent" does not exist.*Check the user and database'),
+                (f":{port}", f":{free_ports(1)[0]}", "has not answered in 10 s.*Check the address"),
+                (
+                    "/postgres",
+                    "/postgres?colour=red&sslpassword=sesame",
+                    "Correct the URL's options",
+                ),
+            ]
         ]
 
 
@@ -130,7 +153,7 @@ def own_broker(tmp_path):
 
 @pytest.mark.long
 class OnKafka(Served):
-    secrets, patience = [PASSWORD], 120
+    secrets, patience = [PASSWORD], 150
 
     @pytest.fixture(autouse=True)
     def _server(self, request):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ..common.values.nesting import reach
-from .objects import Member
+from ..common.values.objects import Member
 
 _MAX_SIGNATURES = 1000
 

@@ -4,17 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import methodcaller
 from typing import Any, Literal, NamedTuple
 
-import msgspec
-
 from rainband.topology.components.tables import TableFields
-from rainband.topology.core import checks, records
+from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.records import without_none
 from rainband.topology.core.rows import in_order
 
+from ..common.messages import decoder_of, members_of
 from ..common.spout_arguments import Include, included
-from ..common.values.annotated import Typed
-from ..common.values.declared import Declared, declared
+from ..common.values.objects import JsonObjects
 from .avro.format import Avro
 from .avro.reading import AvroReader
 from .avro.registry import Registry
@@ -23,7 +21,6 @@ from .debezium.envelopes import AvroEnvelopes, JsonEnvelopes
 from .debezium.events import EventReader
 from .debezium.format import Debezium
 from .members import MemberPicker
-from .objects import JsonObjects, Member
 
 Format = Literal["json", "text", "bytes"] | Avro | Callable[[Any], Any]
 Fields = Sequence[str] | Mapping[str, Any] | type
@@ -98,10 +95,7 @@ class RecordDecoder:
                     "Only JSON and Avro are converted to types. Give fields as a list."
                 )
         self.outputs, self._extras = included(include, list(_EXTRAS), self._fields or ("value",))
-        self._members = [Member(Declared(f, f, types.get(f) or Any)) for f in self._fields]
-        if has_members and isinstance(fields, type) and records.is_record_class(fields):
-            self._members = [_member(field, fields) for field in declared(fields)]
-            checks.fields("The keys of fields", [member.field.key for member in self._members])
+        self._members = members_of(fields if has_members and fields else self._fields)
         try:
             if has_members and self._fields:
                 JsonObjects(self._members)
@@ -219,18 +213,10 @@ class RecordDecoder:
         return special.get(extra) or methodcaller(extra)
 
 
-def _member(field: Declared, owner: type) -> Member:
-    typed = Typed(field.annotation, owner, field.name)
-    return Member(field, None if typed.is_native else typed)
-
-
 def _decoder(format: Format, connect: Connect) -> Decode:
     if isinstance(format, Avro):
         return AvroReader(format, connect(format)).decode
-    if callable(format):
-        return format
-    named: dict[str, Decode] = {"json": msgspec.json.decode, "text": bytes.decode, "bytes": bytes}
-    return named[format]
+    return decoder_of(format)
 
 
 def _schema_types(format: object) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.times import micros
 from rainband.topology.core.tuples import Tuple, values_of
 
-from ..common.dead_letters import is_dead_letter
 from ..common.json_values import to_json, to_stable_json
+from ..common.messages import as_body
 from ..common.non_finite import unified
 from ..common.table_keys import canonical
 from .avro.format import Avro
@@ -166,18 +166,8 @@ class RecordEncoder:
                 del members[self._headers]
             return to_json(members)
         value = tup if field is None and callable(format) else tup[field or self._rest[0]]
-        if value is not None and callable(format):
-            value = format(value)
-        if value is None:
-            return None
-        if format == "json":
-            return to_json(value)
-        if isinstance(value, str) and (format != "bytes" or is_dead_letter(tup)):
-            return value.encode()
-        if isinstance(value, bytes | bytearray | memoryview) and format != "text":
-            return bytes(value)
-        wanted = "bytes or text from the function" if callable(format) else format
-        raise TypeError(f"expected {wanted}, not a {type(value).__name__}. Check format=.")
+        assert not isinstance(format, Avro)
+        return as_body(value, format, tup)
 
 
 def _bytes(value: Any) -> bytes | None:

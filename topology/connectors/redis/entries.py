@@ -20,6 +20,8 @@ class Decoder:
     def __init__(self, fields: Fields) -> None:
         columns = fields.columns(text=False)  # so that a `str` is never read as a null
         self.names, self._keys = fields.names, fields.keys
+        untyped = (field.name for field in fields.declared if field.annotation in (None, Any))
+        self.types = dict.fromkeys(untyped, str) | fields.types()
         self._converters: list[tuple[bytes, Any, _Missing]] = [
             (
                 field.key.encode(),

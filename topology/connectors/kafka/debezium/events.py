@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
+from ...common.values.objects import Member
 from ..avro.registry import RegistryDown
 from ..members import MemberPicker
-from ..objects import Member
 from .envelopes import Converters, Unwrap
 
 _FLATTENED = (
