@@ -13,7 +13,7 @@ from .components.base import Bolt, Component, Spout, overrides
 from .components.retry import Retry
 from .components.stateful import Sink, StatefulBolt
 from .components.tables import TableFields
-from .core import checks
+from .core import checks, extras
 from .core.errors import TopologyError
 from .core.graph import (
     DEFAULT,
@@ -31,9 +31,10 @@ from .core.graph import (
 )
 from .core.sizing import Auto, Tasks
 from .core.times import Duration, TimeUnit, seconds
+from .fluent.adding import with_needs
 from .fluent.facts import in_common
 from .operators.tables.sourced import SourcedRows
-from .plan import drpc, planner, program, routing, tables
+from .plan import describing, drpc, planner, program, routing, tables
 from .plan.program import StepSource
 from .streams import Stream, Subscription, stream_of
 
@@ -268,6 +269,54 @@ class Topology:
             ),
         )
 
+    def sql(
+        self,
+        query: str,
+        /,
+        *,
+        name: str | None = None,
+        tasks: Tasks | None = None,
+        functions: Iterable[Callable[..., Any]] = (),
+        state_memory: int | None = None,
+        **streams: Stream,
+    ) -> Stream:
+        """Adds the steps of a SQL query. Returns its result, which is a `Table` if rows can change.
+
+        It needs the `sql` extra. The result's `errors` has the dead letters of all its steps.
+
+        Args:
+            query: one SELECT.
+            name: the query's name, by which a later run finds its state. By default "sql".
+            tasks: how many tasks run each step that has a key, or the query if it has no state.
+                By default, as many as run the step before.
+            functions: Python functions that the query calls. Each has type annotations.
+            state_memory: how many bytes of state each task keeps in memory, as in `Topology`.
+            **streams: the query's tables, by the names that it has for them.
+
+        Examples:
+            >>> from rainband.actors import simulate
+            >>> from rainband.topology import ListSpout
+            >>> topology = Topology("example")
+            >>> rows = [["a", 1], ["b", 5], ["a", 2]]
+            >>> sales = topology.spout("sales", ListSpout(rows, fields=["shop", "amount"]))
+            >>> query = "SELECT shop, sum(amount) AS total FROM sales GROUP BY shop"
+            >>> totals = topology.sql(query, sales=sales)
+            >>> simulate(topology, collect=[totals]).table(totals)
+            [Tuple(shop='a', total=3), Tuple(shop='b', total=5)]
+        """
+        for library in "datafusion", "sqlglot":
+            extras.require(library, "sql", "sql()")
+        from .sql.query import Query
+
+        for table, stream in streams.items():
+            if not isinstance(stream, Stream):
+                raise TopologyError(f"sql() takes a stream for its table {table}=, not {stream!r}.")
+            self._subscription("sql()", stream)
+        added: Stream = with_needs(
+            {}, state_memory, Query(query, streams, functions).add, name, tasks
+        )
+        return added
+
     def remove(self, step: str | Stream) -> list[str]:
         """Takes a step out, with all the steps after it. Returns their names.
 
@@ -293,7 +342,7 @@ class Topology:
 
     def describe(self) -> str:
         """Lists the steps as they will run. Steps that share a task are joined by `>`."""
-        return planner.describe(planner.plan(self._graph(), self._code)[0])
+        return describing.describe(planner.plan(self._graph(), self._code)[0])
 
     def _operator(
         self,
@@ -332,6 +381,10 @@ class Topology:
         """Notes the steps that were added for another, and whether the user named that one."""
         self._helpers[name] = helpers
         self._steps[name] = replace(self._steps[name], named=named)
+
+    def _note(self, name: str, text: str) -> None:
+        """Notes which part of a query a step does."""
+        self._steps[name] = replace(self._steps[name], notes={name: text} if text else {})
 
     def _provide(self, name: str, demand: Demand, state_memory: int | None) -> None:
         """Gives a fluent step what it needs. Its helpers share its `state_memory`."""
@@ -401,8 +454,13 @@ class Topology:
             subscription = replace(self._subscription(name, source), key=key)
             if subscription in found:
                 raise TopologyError(f"{name!r} subscribes to {subscription.component!r} twice.")
-            found.append(subscription)
+            found += self._with_helpers(subscription)
         return tuple(found)
+
+    def _with_helpers(self, source: Input) -> list[Input]:
+        """Returns a subscription, and if it is to a step's errors, one to those of each helper."""
+        helpers = self._helpers.get(source.component, ()) if source.stream == ERRORS else ()
+        return [source, *(replace(source, component=h) for h in self._steps if h in helpers)]
 
     def _subscription(self, reader: str, source: Source) -> Input:
         chosen = not isinstance(source, Stream)
@@ -444,8 +502,9 @@ class Topology:
         if collect:
             task = sum(len(step.tasks) for step in steps.values())
             inputs = tuple(
-                replace(self._subscription("collect=", stream), rule=Rule.GLOBAL, key=index)
+                replace(source, rule=Rule.GLOBAL, key=index)
                 for index, stream in enumerate(collect)
+                for source in self._with_helpers(self._subscription("collect=", stream))
             )
             steps[collector] = Step(collector, (task,), {}, inputs, commits=True, in_driver=True)
         graph, code = drpc.add_streams(Graph(self.name, self._settings, steps), code)

@@ -5,6 +5,7 @@ import typing
 from collections import abc
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -42,6 +43,11 @@ def arrow_type(annotation: Any, like: Any = None) -> Any:
     return _resolved(annotation, like, ())
 
 
+def annotation_of(kind: Any) -> Any:
+    """Returns the Python type that `arrow_type` turns into an Arrow type, or else that type."""
+    return next((plain for plain, own in _SCALARS.items() if own == kind), kind)
+
+
 def widened(kind: Any) -> Any:
     """Returns the one type that stands for all whose values are the same in Python.
 
@@ -65,6 +71,7 @@ def widened(kind: Any) -> Any:
     return kind if family is None or kind == pa.uint64() else _SCALARS[family]
 
 
+@lru_cache(maxsize=4096)
 def family_of(kind: Any) -> type | None:
     """Returns the Python type of an Arrow type's values. A struct's counts as `tuple`."""
     is_ = pa.types

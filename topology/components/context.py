@@ -68,6 +68,12 @@ class Task:
         readers = self._graph.subscribers(self.component)
         return any(bolt.inputs[index].stream == stream for bolt, index in readers)
 
+    def input_fields(self) -> tuple[str, ...]:
+        """Returns the fields that all of a bolt's inputs have, in the order of the first."""
+        steps = self._graph.steps
+        each = [steps[i.component].streams[i.stream] for i in steps[self.component].inputs]
+        return tuple(name for name in next(iter(each), ()) if all(name in one for one in each))
+
     def order_matters(self) -> bool:
         """Returns whether a later step keeps the last of each key's tuples, as a table does.
 
@@ -82,7 +88,9 @@ class Task:
         Args:
             tup: a tuple that the bolt was given.
         """
-        shape = self._graph.steps[tup._component].tables.get(tup._stream)
+        origin, inputs = (tup._component, tup._stream), self._graph.steps[self.component].inputs
+        step, stream = next(((i.component, i.stream) for i in inputs if i.origin == origin), origin)
+        shape = self._graph.steps[step].tables.get(stream)
         return shape.key if shape else None
 
 
@@ -132,6 +140,8 @@ class SpoutServices(Services, Protocol):
         stream: str | None = None,
         partition: Any = None,
     ) -> None: ...
+
+    def offer_batch(self, batch: Any, partition: Any) -> bool: ...
 
     def reject(self, record: Any, error: Exception) -> None: ...
 

@@ -9,6 +9,9 @@ from .files.json_spout import JsonLinesSpout
 from .files.text_spout import TextSpout
 from .files.writing.sinks import CsvSink, JsonLinesSink, TextSink
 from .kafka import Avro, Debezium, KafkaSink, KafkaSpout
+from .lakes.delta_sink import DeltaSink
+from .lakes.iceberg_sink import IcebergSink
+from .lakes.parquet_sink import ParquetSink
 from .lakes.parquet_spout import ParquetSpout
 from .mqtt import MqttSink, MqttSpout
 from .nats import NatsSink, NatsSpout
@@ -23,7 +26,9 @@ __all__ = [
     "CsvSink",
     "CsvSpout",
     "Debezium",
+    "DeltaSink",
     "ExactlyOnceSink",
+    "IcebergSink",
     "JsonLinesSink",
     "JsonLinesSpout",
     "KafkaSink",
@@ -35,6 +40,7 @@ __all__ = [
     "NatsSink",
     "NatsSpout",
     "Outage",
+    "ParquetSink",
     "ParquetSpout",
     "PostgresChangesSpout",
     "PrintSink",

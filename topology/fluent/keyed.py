@@ -1,9 +1,10 @@
 """Adds the steps that keep state by key and have one input, apart from windows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final, Literal
 
 from ..components.tables import TableFields
 from ..core import checks
@@ -18,7 +19,8 @@ from ..operators.ordered.holding import InOrder
 from ..operators.ordered.rolling import Rolling
 from ..operators.tables.aggregate import TableTotals
 from ..operators.tables.rows import Rows
-from ..operators.tables.top import RANK, Ranking
+from ..operators.tables.running import RunningTotals
+from ..operators.tables.top import RANK, StreamRanking, TableRanking
 from ..operators.totals import Totals
 from .adding import (
     add_grouped,
@@ -32,29 +34,34 @@ from .adding import (
 )
 from .facts import carried, result_types
 
+CHECKPOINT: Final = "checkpoint"
 SWEEPS = 4  # how often `distinct` frees keys within its `within`, when it goes by the clock
 
 
 def aggregate(
     source: Any,
     aggregates: Mapping[str, Aggregate],
-    every: Duration | None,
+    every: Duration | Literal["checkpoint"] | None,
     name: str | None,
     tasks: Tasks | None,
 ) -> Any:
     stream, keys = keys_of(source)
     refuse_reserved(name=name, tasks=tasks, every=every)
     if shape := shape_of(stream):
-        if every is not None:
+        if every not in (None, CHECKPOINT):
             raise TopologyError(
                 "An aggregate of a table sends its changes at each checkpoint, so leave every= out."
             )
         totals = TableTotals(stream.fields, shape.key, keys, aggregates, _closes(stream, keys))
         added = _add_merging("aggregate", totals, stream, keys, name, tasks)
         return aggregated(added, stream, keys, aggregates)
-    period = None if every is None else span("every", every)
     fold, timed = Accumulators(stream.fields, aggregates), stream._topology._is_timed(stream)
-    bolt = Totals(stream.fields, keys, fold, period, timed)
+    bolt: Totals
+    if every == CHECKPOINT:
+        bolt = RunningTotals(stream.fields, keys, fold, timed)
+    else:
+        period = None if every is None else span("every", every)
+        bolt = Totals(stream.fields, keys, fold, period, timed)
     added = add_grouped("aggregate", bolt, stream, keys, name, tasks, keeps_time=False)
     return aggregated(added, stream, keys, aggregates)
 
@@ -67,20 +74,20 @@ def aggregated(
     return carried(added, stream, kept, keeps_time=False, types=results)
 
 
-def top(
-    source: Any, n: int, by: Any, ascending: bool, name: str | None, tasks: Tasks | None
-) -> Any:
+def top(source: Any, n: int, by: Any, ascending: Any, name: str | None, tasks: Tasks | None) -> Any:
     stream, keys = keys_of(source)
     checks.count("The n of top()", n, least=1)
     order = stream._key(tuple(by) if isinstance(by, list | tuple) else (by,), "top")
-    if not isinstance(ascending, bool):
+    ways = ascending if isinstance(ascending, list | tuple) else [ascending] * len(order)
+    if len(ways) != len(order) or not all(isinstance(way, bool) for way in ways):
         raise TopologyError(
-            f"ascending is True or False, not {ascending!r}. To order one field the other way, "
-            "assign() its negative first."
+            f"ascending is True or False, or a list of those for the fields of by=, not "
+            f"{ascending!r}."
         )
     shape = shape_of(stream)
     row_key = shape.key if shape else None
-    bolt = Ranking(stream.fields, row_key, keys, n, order, ascending, _closes(stream, keys))
+    kind = TableRanking if shape else StreamRanking
+    bolt = kind(stream.fields, row_key, keys, n, order, ways, _closes(stream, keys))
     added = _add_merging("top", bolt, stream, keys, name, tasks)
     return carried(added, stream, keeps_time=False, types=lambda: {RANK: int})
 
@@ -133,21 +140,23 @@ def in_order(source: Any, name: str | None, tasks: Tasks | None) -> Any:
     return carried(added, stream)
 
 
-def frame(source: Any, rows: int | None, within: Duration | None) -> tuple[int | None, int | None]:
+def frame(
+    source: Any, rows: float | None, within: Duration | None
+) -> tuple[float | None, int | None]:
     """Checks the arguments of `rolling`, and returns them with `within` in microseconds."""
     stream, _ = keys_of(source)
     refuse_table("rolling", stream)
     if within is not None:
         need_time("rolling(within=)", stream)
     return (
-        None if rows is None else checks.count("rows", rows, least=1),
+        rows if rows is None or rows == math.inf else checks.count("rows", rows, least=1),
         None if within is None else span("within", within, zero=True),
     )
 
 
 def rolling(
     source: Any,
-    bounds: tuple[int | None, int | None],
+    bounds: tuple[float | None, int | None],
     aggregates: Mapping[str, Aggregate],
     name: str | None,
     tasks: Tasks | None,
