@@ -19,6 +19,7 @@ import aiohttp
 import numpy
 import pytest
 import streamparse
+from connectors.databases import Postgres, postgres_program
 from faulted import simulate_faults
 from pages import ROOT
 
@@ -30,7 +31,13 @@ from rainband.topology import Bolt, ListSpout, Spout, Topology
 from rainband.topology.connectors import TextSpout
 
 NEED_RAY = {"running", "operating", "testing"}  # on the others, `start` is a Simulation
-NEED_SERVERS = {"kafka", "redis", "sql", "streamparse"}  # their topologies are built, but not run
+NEED_SERVERS = {
+    "changes",
+    "kafka",
+    "redis",
+    "sql",
+    "streamparse",
+}  # their topologies are built, but not run
 NEED_SERVERS |= {"mqtt", "nats"}
 SCENES = {}
 
@@ -260,6 +267,16 @@ def kafka_page(page):
     page.give(os=os)
     yield
     page.KafkaSpout("localhost:9092", "clicks", config=page.config)  # which refuses bad settings
+
+
+@scene
+def changes_page(page):
+    page.fixture("require")(postgres_program("postgres"), postgres_program("initdb"))
+    with Postgres() as server:
+        server.sql("CREATE TABLE orders (id int PRIMARY KEY, country text, amount numeric)")
+        page.give(url=server.url)
+        yield
+    assert page.orders.key == page.customers.key == ("id",)
 
 
 @scene

@@ -86,7 +86,9 @@ def test_the_lake_equals_the_database_through_kills(
         postgres.drop_slots()
 
     decode = apicurio.decoder("orders-enriched")
-    found = sorted((decode(m.value()) for m in broker.read("orders-enriched")), key=lambda r: r["order_id"])
+    found = sorted(
+        (decode(m.value()) for m in broker.read("orders-enriched")), key=lambda r: r["order_id"]
+    )
     assert [row["order_id"] for row in found] == list(range(count))
     seen = [(row["customer"], row["n"], row["big"]) for row in found]
     assert rows and seen[-len(rows[:20]) :] == rows[:20]

@@ -99,7 +99,7 @@ class Emitter:
                     emitted = True
                     self._refuse(message, error)
                 else:
-                    emitted = emitted or bool(values)
+                    emitted = emitted or not is_table or bool(values)
                     emit(values, partition=key)
             partition.offset = offset = offset + 1
             if offset == stop:

@@ -1,12 +1,13 @@
 """One connected spell of the spout: the checks, a snapshot if one is needed, and then the log.
 
-`run` is a generator, which yields True after some work and False when it would have to wait. So a
-checkpoint can fall anywhere, even in a huge transaction, and `Place` says where that was.
+`run` is a generator. After each row or message it yields whether that was a change, and it yields
+None when it would have to wait. So a checkpoint can fall anywhere, even in a huge transaction, and
+`Place` says where that was.
 """
 
 import contextlib
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from .rows import RowEmitter
 from .server import PostgresServer, SetupError, quoted, results
 from .slots import ReplicationSlot, SlotState, log_end
 
-Steps = Generator[bool, None, None]
+Steps = Generator[bool | None, None, None]
 
 _PATIENCE = 3.0  # seconds that a new slot may take before the status says why
 _KEEPALIVE, _BEGIN, _COMMIT, _RELATION, _INSERT, _UPDATE, _DELETE, _TRUNCATE = b"kBCRIUDT"
@@ -95,7 +96,7 @@ class Session:
             replication = self._connect(replication=True)
         assert place.lsn is not None
         stream = LogStream(replication)
-        yield from _waiting(stream.start(self._slot_name, self._reading.publication, place.lsn))
+        yield from stream.start(self._slot_name, self._reading.publication, place.lsn)
         slot.check_reaches(place.lsn, system, place.system)  # now nothing else can move it
         self._stream, self._is_ready, self._end = stream, True, log_end(self._side)
         yield from self._follow(stream)
@@ -108,9 +109,11 @@ class Session:
             if self._fingerprint(self._side, now) != self._place.fingerprint:
                 raise Outdated
 
-    def confirm(self, lsn: int) -> None:
+    def confirm(self, committed: Place) -> None:
+        """Lets the slot advance to a checkpoint's place, unless that is from an older snapshot."""
         if self._stream:
-            self._stream.report(self._place.lsn or 0, lsn)
+            is_current = committed.snapshots == self._place.snapshots
+            self._stream.report(self._place.lsn or 0, (committed.lsn or 0) if is_current else 0)
 
     @property
     def is_ready(self) -> bool:
@@ -171,8 +174,8 @@ class Session:
         place.slot, place.system, place.transaction, place.done = self._slot_name, system, 0, 0
         place.fingerprint = self._fingerprint(connection, definition)
         query = f"SELECT {', '.join(map(quoted, self._columns))} FROM {definition.source}"
-        for _ in results(connection, f"{query} LIMIT 0"):  # this locks the table against DDL
-            yield False
+        for result in results(connection, f"{query} LIMIT 0"):  # this locks out any ALTER TABLE
+            yield None if result is None else False
         if catalog.was_rewritten(connection, definition):
             raise Outdated
         (now,) = connection.execute("SELECT extract(epoch FROM now())::float8").fetchone()
@@ -184,7 +187,7 @@ class Session:
                 texts = [result.get_value(0, number) for number in numbers]
                 self._unread -= 28 + sum(map(len, filter(None, texts)))  # with a row's header
                 rows.upsert(texts)
-            yield result is not None
+            yield None if result is None else True
         connection.close()
         if place.snapshots > 1:
             rows.truncate(only_older=True)
@@ -192,7 +195,7 @@ class Session:
 
     def _export(
         self, exporting: Generator[None, None, tuple[int, str]]
-    ) -> Generator[bool, None, tuple[int, str]]:
+    ) -> Generator[None, None, tuple[int, str]]:
         began, is_slow = time.monotonic(), False
         while True:
             try:
@@ -207,7 +210,7 @@ class Session:
                     f"{self._server.name} cannot begin a snapshot until its open transactions "
                     "that have written are over. See backend_xid in pg_stat_activity."
                 )
-            yield False
+            yield None
 
     def _follow(self, stream: LogStream) -> Steps:
         place, rows, oid = self._place, self._rows, self._definition.table.oid
@@ -215,7 +218,7 @@ class Session:
         seen = 0
         while True:
             if (frame := stream.read()) is None:
-                yield False
+                yield None
                 continue
             kind = frame[0] if frame[0] == _KEEPALIVE else frame[HEADER]
             if kind == _KEEPALIVE and not self._in_transaction:
@@ -234,7 +237,9 @@ class Session:
             elif _changes(kind, frame, oid) and (seen := seen + 1) > place.done:
                 self._emit(kind, frame, places)
                 place.done = seen
-            yield True
+                yield True
+                continue
+            yield False
 
     def _emit(self, kind: int, frame: bytes, places: list[int]) -> None:
         if kind == _TRUNCATE:
@@ -266,8 +271,3 @@ def _changes(kind: int, frame: bytes, oid: int) -> bool:
     if kind == _TRUNCATE:
         return oid in pgoutput.truncated(frame)
     return kind in (_INSERT, _UPDATE, _DELETE) and pgoutput.relation_of(frame) == oid
-
-
-def _waiting(steps: Iterator[None]) -> Steps:
-    for _ in steps:
-        yield False

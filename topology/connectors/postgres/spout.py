@@ -100,7 +100,7 @@ class PostgresChangesSpout(Spout):
         self._outage = Outage(self, self._server.name, self._connect_timeout)
         self._place = Place()
         self._session: Session | None = None
-        self._confirmed = 0
+        self._committed = Place()
         self._next_probe = 0.0
         if task.index == 1:
             self.log.warning("One task reads the server's log, and the others idle. Use tasks=1.")
@@ -113,12 +113,11 @@ class PostgresChangesSpout(Spout):
         return {} if self.task.index else {PARTITION: dataclasses.asdict(self._place)}
 
     def committed(self, positions: dict[Any, Any]) -> None:
-        saved = Place(**positions.get(PARTITION, {}))
-        if saved.lsn is not None and saved.snapshots == self._place.snapshots:
-            self._confirmed = saved.lsn
-            with contextlib.suppress(Unreachable), self._server.explaining():
-                if self._session:
-                    self._session.confirm(saved.lsn)
+        self._committed = Place(**positions.get(PARTITION, {}))
+        # If the connection is broken, the next read finds that too.
+        with contextlib.suppress(Unreachable), self._server.explaining():
+            if self._session:
+                self._session.confirm(self._committed)
 
     def backlog(self) -> int | None:
         return self._session.backlog() if self._session else None
@@ -153,11 +152,13 @@ class PostgresChangesSpout(Spout):
         if began >= self._next_probe:
             self._next_probe = began + _PROBE_INTERVAL
             session.probe()
-            session.confirm(self._confirmed)
-        for _ in range(_BATCH):
-            if not (is_busy := next(steps)) or time.monotonic() > began + _LONG_CALL:
+            session.confirm(self._committed)
+        emitted = 0
+        while (step := next(steps)) is not None:
+            emitted += step
+            if emitted >= _BATCH or time.monotonic() > began + _LONG_CALL:
                 break
-        is_behind = is_busy or not session.is_caught_up()
+        is_behind = step is not None or not session.is_caught_up()
         self.mark_partition(PARTITION, "behind" if is_behind else "caught_up")
         if session.is_ready:
             self._outage.answered()

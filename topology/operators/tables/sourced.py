@@ -13,7 +13,7 @@ from rainband.topology.core.graph import DEFAULT, ERRORS
 from rainband.topology.core.tuples import Tuple, values_of
 
 from ..keys import key_reader
-from ..layouts import Layout, match_fields
+from ..layouts import Layout
 from .rows import Rows
 from .updates import RETRACTIONS
 
@@ -41,9 +41,9 @@ class SourcedRows(Rows):
         return [*grouped, stream[TRUNCATES].all(), stream[ERRORS].all()]
 
     def adapt(self, saved: Layout) -> None:
-        rearranged = match_fields("its spout", saved["fields"], self._fields)
         for key, (row, version) in self.state.items():
-            self.state[key] = rearranged(row), version
+            old = dict(zip(saved["fields"], row, strict=True))
+            self.state[key] = tuple(map(old.get, self._fields)), version
 
     def make_query_reader(self) -> Callable[[Sequence[Any]], Any]:
         return lambda kept: dict(zip(self._fields, kept[0], strict=True))
