@@ -129,9 +129,14 @@ class TestDebeziumSpout(OnKafka, SpoutSuite):
 class TestPostgresChangesSpout(Served, SpoutSuite):
     fixture, secrets = "postgres", ["sesame"]
 
+    @pytest.fixture(autouse=True)
+    def _small_batches(self, monkeypatch):
+        monkeypatch.setattr("rainband.topology.connectors.postgres.spout._BATCH", 10)
+
     def set_up(self):
         columns = ", ".join(f"{name} {TYPES[kind][1]}" for name, kind in self.fields.items())
-        self.server.sql(f"CREATE TABLE {self.name} ({columns}, bad date, PRIMARY KEY (n))")
+        more = "bad date DEFAULT now(), PRIMARY KEY (n, bad)"
+        self.server.sql(f"CREATE TABLE {self.name} ({columns}, {more})")
 
     def tear_down(self):
         self.server.drop_slots()
@@ -149,8 +154,8 @@ class TestPostgresChangesSpout(Served, SpoutSuite):
         self.server.sql(f"INSERT INTO {self.name} (n, bad) VALUES (-1, '0044-03-15 BC')")
 
     def mistakes(self):
-        url = self.server.url
+        url, wrong = self.server.url, self.server.url.replace(ESCAPED, "sesame2")
         return [
-            (lambda: PostgresChangesSpout(url.replace(ESCAPED, "sesame2"), self.name), "password"),
+            (lambda: PostgresChangesSpout(wrong, self.name), "password"),
             (lambda: PostgresChangesSpout(url, "absent"), "no table 'absent'"),
         ]

@@ -129,16 +129,26 @@ def test_a_later_run_goes_on_from_the_subjects_schema(broker, registry):
 
 
 @long
-def test_a_given_schema_refuses_what_the_library_would_write_wrongly(broker, registry, monkeypatch):
+def test_a_given_schema_refuses_what_the_library_would_write_wrongly(broker, registry):
     stamp = {"type": "long", "logicalType": "timestamp-micros"}
     schema = record(n="int", big="long", flag="boolean", x="double", at=stamp, more=("int", 4))
+    schema["fields"] += record(
+        items={"type": "array", "items": record("Item", ok="boolean")},
+        flags={"type": "map", "values": "boolean"},
+        price={"type": "bytes", "logicalType": "decimal", "precision": 3, "scale": 1},
+    )["fields"]
     good = {"n": 1, "big": 1, "flag": True, "x": 1.0, "at": AT.replace(tzinfo=None)}
+    good |= {"items": [{"ok": True}], "flags": {"a": True}, "price": Decimal("1.5")}
     wrong = [("n", 2**31), ("big", 2**63), ("n", True), ("flag", "no"), ("x", "1"), ("at", 5)]
-    rows, topic = [good, *(good | dict([pair]) for pair in wrong), good], broker.topic()
+    wrong += [("items", [{"ok": 1}]), ("items", [{"ok": True, "b": 1}]), ("flags", {"a": "no"})]
+    wrong += [("price", Decimal(text)) for text in ("0.01", "100", "NaN")]
+    rows, topic = (
+        [good | {"price": Decimal("1.500")}, *(good | dict([pair]) for pair in wrong), good],
+        broker.topic(),
+    )
     errors = write(broker, topic, rows, list(good), Avro(registry.url, json.dumps(schema)))
-    assert [f"in {name!r}" in error for (name, _), error in zip(wrong, errors, strict=True)] == [
-        True
-    ] * 6
+    for (name, _), error in zip(wrong, errors, strict=True):
+        assert f"in {name!r}" in error
     assert written(broker, registry, topic, 2) == [good | {"at": AT, "more": 4}] * 2
 
 

@@ -9,6 +9,7 @@ from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.times import Duration
 from rainband.topology.core.tuples import Tuple
 
+from ..common.dead_letters import is_dead_letter
 from ..common.table_keys import check_key
 from ..common.write_ahead import MAX_HELD, WriteAheadSink
 from .avro.format import Avro
@@ -129,8 +130,8 @@ class KafkaSink(WriteAheadSink):
         return self._encoder.key or ()
 
     def process(self, tup: Tuple) -> None:
-        if tup._deleted:
-            self._hold(*self._record(tup))  # a dead letter's tombstone has nothing to clip
+        if tup._deleted or not is_dead_letter(tup):  # a letter's tombstone has nothing to clip
+            self._hold(*self._encoder.record(tup, self._limits))
         else:
             super().process(tup)
 

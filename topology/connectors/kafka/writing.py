@@ -98,9 +98,9 @@ class RecordEncoder:
         if type(tup) is not self._checked:
             self._check_fields(tup)
         value = None if tup._deleted else self._encode(tup)
-        key = self._encode_key(tup)
+        key = None if self.key is None else self._encode_key(tup, self.key)
         size = len(value or b"") + len(key or b"")
-        headers = _headers(self._optional(tup, self._headers))
+        headers = None if self._headers is None else _headers(self._optional(tup, self._headers))
         if headers:
             size += sum(len(n.encode()) + len(v or b"") + _HEADER_FRAMING for n, v in headers)
         if size + _FRAMING > limits.size:
@@ -110,24 +110,20 @@ class RecordEncoder:
             )
         if key is None and limits.needs_key:
             raise ValueError("the topic is compacted, so each record needs a key. Give key=.")
-        at = _milliseconds(self._optional(tup, self._timestamp), limits)
+        at = _milliseconds(self._optional(tup, self._timestamp), limits) if self._timestamp else 0
         return (value, key, at, headers), size
 
-    def _optional(self, tup: Tuple, field: str | None) -> Any:
-        """Returns a field's value if the field is named. A delete has only its key's values."""
-        if field is None or (tup._deleted and field not in (self.key or ())):
-            return None
-        return tup[field]
+    def _optional(self, tup: Tuple, field: str) -> Any:
+        """Returns a field's value. A delete has only its key's values."""
+        return None if tup._deleted and field not in (self.key or ()) else tup[field]
 
-    def _encode_key(self, tup: Tuple) -> bytes | None:
-        if self.key is None:
-            return None
+    def _encode_key(self, tup: Tuple, key: tuple[str, ...]) -> bytes | None:
         if self._key_avro is not None:
-            return self._avro_key(self._key_avro, tup, tuple(sorted(self.key)))
-        if len(self.key) != 1:
+            return self._avro_key(self._key_avro, tup, tuple(sorted(key)))
+        if len(key) != 1:
             # By name, so that the order in which a step lists the fields moves no row.
-            return to_stable_json({name: canonical(tup[name]) for name in sorted(self.key)})
-        return (_row_key if self._reads_table else _bytes)(tup[self.key[0]])
+            return to_stable_json({name: canonical(tup[name]) for name in sorted(key)})
+        return (_row_key if self._reads_table else _bytes)(tup[key[0]])
 
     def _avro_key(self, avro: AvroWriter, tup: Tuple, key: tuple[str, ...]) -> bytes | None:
         values = [tup[name] for name in key]

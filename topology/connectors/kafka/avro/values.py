@@ -27,15 +27,6 @@ class Misfit(ValueError):
     """A value does not fit a type."""
 
 
-def needs_no_check(schema: Any, kind: type, names: Names) -> bool:
-    """Whether fastavro writes every value of a class rightly, or else raises."""
-    safe = ("null", "boolean", "long", "double", "string", "bytes")
-    found = [resolved(branch, names) for branch in branches(schema)]
-    if kind is not type(None) and sum(t["type"] != "null" for t in found) > 1:
-        return False
-    return any(t["type"] in safe and "logicalType" not in t and class_of(t) is kind for t in found)
-
-
 def conformed(schema: Any, value: Any, names: Names) -> Any:
     """Returns a value as fastavro must get it, or raises `Misfit`."""
     if type(value) not in _BUILT_IN:

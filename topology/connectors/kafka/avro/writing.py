@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
+from .fast_rows import MakeRecord, record_maker
 from .format import Avro
 from .registry import Registry, RegistryRefusal, SchemaRefused
 from .schemas import Version, fields_of, new_field, parsed, type_for, written_out
-from .values import Misfit, conformed, conformed_field, extended, needs_no_check
+from .values import Misfit, conformed, conformed_field, extended
 
-_MAX_PLANS = 1000
 _MAX_RACES = 20  # how often another writer may extend the schema first
 
 
@@ -32,30 +32,21 @@ class AvroWriter:
         self._is_given = avro._schema is not None
         self._may_register = avro._registers and not self._is_given
         self._version: Version | None = None
-        # For some fields and the classes of their values: the fields whose values need a check.
-        self._plans: dict[tuple[Any, ...], list[tuple[str, Any]]] = {}
+        self._makers: dict[tuple[str, ...], MakeRecord] = {}  # for fields that have fitted
         self._use(registry.outage.persist(lambda: self._first_version(avro)))
 
     def record(self, fields: tuple[str, ...], values: Sequence[Any]) -> bytes:
         """Encodes values as a record with these fields."""
-        record = dict(zip(fields, values))  # noqa: B905 (strict= costs a tenth of the time)
-        signature = (fields, *map(type, values))
-        if (plan := self._plans.get(signature)) is not None:
+        if (make := self._makers.get(fields)) is not None:
+            stream = BytesIO()
             try:
-                for name, schema in plan:
-                    record[name] = conformed_field(name, schema, record[name], self._names)
-                stream = BytesIO()
-                self._write(stream, self._schema, record)
+                self._write(stream, self._schema, make(*values))
                 return self._head + stream.getvalue()
-            except (ValueError, OverflowError):
-                record = dict(zip(fields, values, strict=True))
-        data = self._careful(record, None)
-        if (types := fields_of(self._schema)) and len(self._plans) < _MAX_PLANS:
-            self._plans[signature] = [
-                (name, types[name])
-                for name, value in record.items()
-                if not needs_no_check(types[name], type(value), self._names)
-            ]
+            except (ValueError, TypeError, OverflowError):
+                pass  # the careful path extends the schema, or says what is wrong
+        data = self._careful(dict(zip(fields, values, strict=True)), None)
+        if fields not in self._makers and fields_of(self._schema):
+            self._makers[fields] = record_maker(self._schema, self._names, fields)
         return data
 
     def field(self, name: str, value: Any) -> bytes:
@@ -96,7 +87,7 @@ class AvroWriter:
         if version is not None:
             self._version, self._schema, self._names = version, version.schema, version.names
             self._head = b"\0" + version.id.to_bytes(4)
-            self._plans.clear()
+            self._makers.clear()
 
     def _first_version(self, avro: Avro) -> Version | None:
         registry, subject = self._registry, self._subject
