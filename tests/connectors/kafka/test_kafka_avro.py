@@ -172,7 +172,8 @@ def test_any_dead_letter_can_be_written(broker, registry):
     assert [letter["error_type"] for letter in letters] == ["ZeroDivisionError"] * 3
 
 
-@pytest.mark.parametrize("key", [["a", "b"], pytest.param(["a"], marks=long)])
+@long
+@pytest.mark.parametrize("key", [["a", "b"], ["a"]])
 def test_a_table_is_keys_and_tombstones_through_faults(broker, registry, key):
     topic, avro = broker.topic(3), Avro(registry.url)
     topology, table, expected = busy_table(1, key, checkpoint_interval=0.1)
@@ -189,7 +190,6 @@ def test_a_table_is_keys_and_tombstones_through_faults(broker, registry, key):
         assert not row or decode_key(data) == ({f: row[f] for f in key} if key[1:] else row["a"])
 
 
-@long
 def test_a_keys_schema_never_grows(broker, registry):
     topic, avro = broker.topic(), Avro(registry.url)
     topology, table = table_of([[PUT, 1], [PUT, "one"], [DELETE, 1]], ["k"], "k")

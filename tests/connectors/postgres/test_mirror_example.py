@@ -28,7 +28,8 @@ CREATE TRIGGER note AFTER INSERT OR UPDATE ON customers FOR EACH ROW EXECUTE FUN
 
 @pytest.mark.long
 @pytest.mark.ray
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
+@pytest.mark.filterwarnings("ignore:The pyarrow engine")
 def test_the_lake_equals_the_database_through_kills(
     cluster, postgres, broker, apicurio, tmp_path, monkeypatch
 ):

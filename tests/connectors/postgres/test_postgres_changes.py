@@ -228,6 +228,10 @@ def test_a_new_column_is_left_out_until_the_next_run_which_fills_it_in(pg, tmp_p
     with Following(pg, checkpoints=tmp_path, rows=run.rows) as run:
         run.after("DELETE FROM items WHERE id = 1")
     assert [row[3] for row in run.rows.values()] == [7, 7]
+    pg.sql("ALTER TABLE items RENAME more TO most")
+    with Following(pg, checkpoints=tmp_path, rows=run.rows) as run:
+        run.after("UPDATE items SET most = 8 WHERE id = 0")
+        assert run.sim.query(run.table, 2).most == 7
 
 
 @long

@@ -105,7 +105,7 @@ class KafkaSpout(Spout):
         one_topic = self._topics.is_one
         try:
             readers = self._decoder.readers(self._registries.connect, one_topic=one_topic)
-            self._keys, self._ranges = self._survey()
+            self._find_partitions(set())
             self._check_pattern()
             self._brokers.outage.persist(self._connect)
         except BaseException:
@@ -120,13 +120,8 @@ class KafkaSpout(Spout):
     def seek(self, positions: dict[Any, Any]) -> None:
         positions = unchained(positions)
         saved = {key for key in positions if key[1] != NO_PARTITION and self._topics.has(key[0])}
-        while saved.difference(self._keys):  # the broker that answered may have been behind
-            try:
-                self._keys, self._ranges = self._survey(saved)
-                break
-            except MissingTopic as error:
-                self._forget(error, error.topics)
-                saved = {key for key in saved if key[0] not in error.topics}
+        if saved.difference(self._keys):  # the broker that answered may have been behind
+            saved = self._find_partitions(saved)
         for topic, number in saved.difference(self._keys):
             if not self._skip_lost:
                 raise LookupError(
@@ -175,6 +170,16 @@ class KafkaSpout(Spout):
         closing = self._group.close(), in_a_thread(self._consumer.close)
         wait(closing, SLICE if self._probes.down else _LAST_WAIT)
         self._brokers.close()
+
+    def _find_partitions(self, saved: set[Key]) -> set[Key]:
+        """Surveys the topics. Returns `saved` without those that a pattern may go on without."""
+        while True:
+            try:
+                self._keys, self._ranges = self._survey(saved)
+                return saved
+            except MissingTopic as error:
+                self._forget(error, {topic for topic, _ in saved if topic in error.topics})
+                saved = {key for key in saved if key[0] not in error.topics}
 
     def _survey(self, expected: Collection[Key] = ()) -> tuple[list[Key], dict[Key, OffsetRange]]:
         brokers = self._brokers

@@ -40,7 +40,7 @@ class TableColumn(NamedTuple):
     version: str  # changes with any ALTER of the column, which may have rewritten its values
 
 
-class Relation(NamedTuple):
+class CatalogTable(NamedTuple):
     oid: int
     schema: str
     name: str
@@ -57,8 +57,8 @@ class Relation(NamedTuple):
 class Definition(NamedTuple):
     """A table, with its partitions at any depth. Generated columns are not in the log, nor here."""
 
-    table: Relation
-    partitions: list[Relation]
+    table: CatalogTable
+    partitions: list[CatalogTable]
     columns: dict[str, TableColumn]
     key: tuple[str, ...]
 
@@ -88,7 +88,7 @@ def describe(connection: Any, table: str) -> Definition:
             f"The database has no table {table!r}. Name it as in SQL, like 'shop.orders' or "
             "'\"Orders\"'."
         )
-    relation, *partitions = [Relation(*row) for row in tree]
+    relation, *partitions = [CatalogTable(*row) for row in tree]
     if relation.kind not in "rp":
         raise SetupError(f"{relation.sql} is no table, so the log has no changes to it.")
     columns = {name: TableColumn(*rest) for name, *rest in connection.execute(_COLUMNS, [oid])}

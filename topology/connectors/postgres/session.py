@@ -2,7 +2,7 @@
 
 `run` is a generator. After each row or message it yields whether that was a change, and it yields
 None when it would have to wait. So a checkpoint can fall anywhere, even in a huge transaction, and
-`Place` says where that was.
+`LogPlace` says where that was.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ _KEEPALIVE, _BEGIN, _COMMIT, _RELATION, _INSERT, _UPDATE, _DELETE, _TRUNCATE = b
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableChoice:
     """What the spout reads. `types` has each column's annotation, as when the spout was built."""
 
     table: str
@@ -39,7 +39,7 @@ class Reading:
 
 
 @dataclass
-class Place:
+class LogPlace:
     """What a checkpoint stores."""
 
     snapshots: int = 0  # how many have been begun
@@ -55,9 +55,9 @@ class Outdated(Exception):
     """The table's definition has changed, so the session must begin again, with a snapshot."""
 
 
-class Session:
+class ChangeSession:
     def __init__(
-        self, spout: Spout, server: PostgresServer, reading: Reading, slot: str, place: Place
+        self, spout: Spout, server: PostgresServer, reading: TableChoice, slot: str, place: LogPlace
     ) -> None:
         self._spout, self._server, self._reading = spout, server, reading
         self._slot_name, self._place = slot, place
@@ -109,7 +109,7 @@ class Session:
             if self._fingerprint(self._side, now) != self._place.fingerprint:
                 raise Outdated
 
-    def confirm(self, committed: Place) -> None:
+    def confirm(self, committed: LogPlace) -> None:
         """Lets the slot advance to a checkpoint's place, unless that is from an older snapshot."""
         if self._stream:
             is_current = committed.snapshots == self._place.snapshots

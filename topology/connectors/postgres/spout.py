@@ -19,7 +19,7 @@ from ..sql.addresses import postgres_url
 from . import catalog
 from .rows import EXTRAS, PARTITION
 from .server import PostgresServer, SetupError
-from .session import Outdated, Place, Reading, Session
+from .session import Outdated, LogPlace, TableChoice, ChangeSession
 from .slots import SLOT_NAME, application_name, default_name
 
 _BATCH = 512
@@ -76,7 +76,7 @@ class PostgresChangesSpout(Spout):
         columns = _chosen(definition, wanted)
         self._fields, extras = included(include, list(EXTRAS), columns)
         self.outputs: Outputs = TableFields(self._fields, definition.key)
-        self._reading = Reading(
+        self._reading = TableChoice(
             table,
             {name: types[name] for name in columns},
             definition.key,
@@ -98,22 +98,22 @@ class PostgresChangesSpout(Spout):
         application = application_name(task.incarnation, task.topology, task.component)
         self._server = PostgresServer(self._url, application, self._on_silence)
         self._outage = Outage(self, self._server.name, self._connect_timeout)
-        self._place = Place()
-        self._session: Session | None = None
-        self._committed = Place()
+        self._place = LogPlace()
+        self._session: ChangeSession | None = None
+        self._committed = LogPlace()
         self._next_probe = 0.0
         if task.index == 1:
             self.log.warning("One task reads the server's log, and the others idle. Use tasks=1.")
 
     def seek(self, positions: dict[Any, Any]) -> None:
         if PARTITION in positions:
-            self._place = Place(**positions[PARTITION])
+            self._place = LogPlace(**positions[PARTITION])
 
     def positions(self) -> dict[Any, Any]:
         return {} if self.task.index else {PARTITION: dataclasses.asdict(self._place)}
 
     def committed(self, positions: dict[Any, Any]) -> None:
-        self._committed = Place(**positions.get(PARTITION, {}))
+        self._committed = LogPlace(**positions.get(PARTITION, {}))
         # If the connection is broken, the next read finds that too.
         with contextlib.suppress(Unreachable), self._server.explaining():
             if self._session:
@@ -146,7 +146,7 @@ class PostgresChangesSpout(Spout):
     def _read_some(self) -> None:
         if self._session is None:
             slot = self._slot or default_name(self.task.topology, self.task.component)
-            self._session = Session(self, self._server, self._reading, slot, self._place)
+            self._session = ChangeSession(self, self._server, self._reading, slot, self._place)
             self._steps = self._session.run()
         session, steps, began = self._session, self._steps, time.monotonic()
         if began >= self._next_probe:

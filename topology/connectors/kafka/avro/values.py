@@ -23,12 +23,12 @@ _BUILT_IN = frozenset([*SCALARS, type(None), list, dict])
 _BITS = {"int": 2**31, "long": 2**63}
 
 
-class Misfit(ValueError):
+class AvroMisfit(ValueError):
     """A value does not fit a type."""
 
 
 def conformed(schema: Any, value: Any, names: Names) -> Any:
-    """Returns a value as fastavro must get it, or raises `Misfit`."""
+    """Returns a value as fastavro must get it, or raises `AvroMisfit`."""
     if type(value) not in _BUILT_IN:
         value = _built_in(value)
     if type(schema) is not list:
@@ -43,7 +43,7 @@ def conformed(schema: Any, value: Any, names: Names) -> Any:
         try:
             # A pair names the branch. Left to choose, fastavro may take bytes for an array.
             return kind.get("name") or kind["type"], _conformed(kind, value, names)
-        except Misfit as error:
+        except AvroMisfit as error:
             misfit = misfit or error
     raise misfit or _misfit(value, "null")
 
@@ -109,17 +109,17 @@ def _record(schema: dict[str, Any], value: dict[str, Any], names: Names) -> dict
         if (name := field["name"]) in value:
             record[name] = conformed_field(name, field["type"], value[name], names)
         elif "default" not in field:
-            raise Misfit(f"the field {name!r} is missing, and has no default")
+            raise AvroMisfit(f"the field {name!r} is missing, and has no default")
     if len(record) < len(value):
-        raise Misfit(f"the schema has no field {next(n for n in value if n not in record)!r}")
+        raise AvroMisfit(f"the schema has no field {next(n for n in value if n not in record)!r}")
     return record
 
 
 def conformed_field(name: str, schema: Any, value: Any, names: Names) -> Any:
     try:
         return conformed(schema, value, names)
-    except Misfit as error:
-        raise Misfit(f"{error}, in {name!r}") from None
+    except AvroMisfit as error:
+        raise AvroMisfit(f"{error}, in {name!r}") from None
 
 
 def extended(schema: Any, value: Any, names: Names) -> Any:
@@ -129,7 +129,7 @@ def extended(schema: Any, value: Any, names: Names) -> Any:
     """
     try:
         conformed(schema, value, names)
-    except Misfit as error:
+    except AvroMisfit as error:
         misfit = error
     else:
         return schema
@@ -158,8 +158,8 @@ def _extended_inside(schema: dict[str, Any], value: Any, names: Names) -> dict[s
         field = fields.get(name) or new_field(name, ["null"])
         try:
             fields[name] = field | {"type": extended(field["type"], item, names)}
-        except Misfit as error:
-            raise Misfit(f"{error}, in {name!r}") from None
+        except AvroMisfit as error:
+            raise AvroMisfit(f"{error}, in {name!r}") from None
     return schema | {"fields": list(fields.values())}
 
 
@@ -173,7 +173,7 @@ def _branch_for(value: Any, names: Names) -> Any:
     for kind, schema in SCALARS.items():
         if isinstance(value, kind):
             return schema
-    raise Misfit(f"Avro has no type for a {type(value).__name__}")
+    raise AvroMisfit(f"Avro has no type for a {type(value).__name__}")
 
 
 def _built_in(value: Any) -> Any:
@@ -201,5 +201,5 @@ def _built_in(value: Any) -> Any:
     return next((base(value) for base in (str, float, int) if isinstance(value, base)), value)
 
 
-def _misfit(value: Any, name: str) -> Misfit:
-    return Misfit(f"{reprlib.repr(value)} is no {name}")
+def _misfit(value: Any, name: str) -> AvroMisfit:
+    return AvroMisfit(f"{reprlib.repr(value)} is no {name}")

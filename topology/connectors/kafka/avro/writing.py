@@ -9,7 +9,7 @@ from .fast_rows import MakeRecord, record_maker
 from .format import Avro
 from .registry import Registry, RegistryRefusal, SchemaRefused
 from .schemas import Version, fields_of, new_field, parsed, type_for, written_out
-from .values import Misfit, conformed, conformed_field, extended
+from .values import AvroMisfit, conformed, conformed_field, extended
 
 _MAX_RACES = 20  # how often another writer may extend the schema first
 
@@ -64,15 +64,15 @@ class AvroWriter:
         """Encodes the value of `field`, or with None a dict of fields."""
         try:
             if self._version is None:
-                raise Misfit("there is no schema yet")
+                raise AvroMisfit("there is no schema yet")
             datum = conformed(self._schema, datum, self._names)
-        except Misfit as misfit:
+        except AvroMisfit as misfit:
             try:
                 if not self._may_register or (self._is_key and self._version):
                     raise misfit
                 self._use(self._registry.outage.persist(lambda: self._version_for(datum, field)))
                 datum = conformed(self._schema, datum, self._names)
-            except Misfit as error:
+            except AvroMisfit as error:
                 raise ValueError(
                     f"it does not fit the schema of {self._subject!r}: {error}. Convert or leave "
                     "out the value in a step before the sink, or change the schema."
@@ -121,40 +121,34 @@ class AvroWriter:
                 tried, latest, refusal = latest, self._registry.latest(self._subject), error
                 if (tried and tried.id) == (latest and latest.id):
                     break
-        raise Misfit(f"it needs a new version. {refusal}")
+        raise AvroMisfit(f"it needs a new version. {refusal}")
 
     def _extended(self, latest: Version | None, datum: Any, field: str | None) -> Any:
         values = datum if field is None else {field: datum}
         declared = {f: type_for(self._types.get(f), f"{self._name}_{f}") for f in values}
         for name, value in values.items():
-            is_scalar = len(declared[name]) == 2 and not isinstance(value, list | dict)
-            if is_scalar and _is_scalar_type(declared[name][1]):  # a wrong value widens nothing
+            if _is_scalar(declared[name]):  # a value of the wrong type must not widen the field
                 conformed_field(name, declared[name], value, {})
             if self._is_key and value is None and len(declared[name]) == 1:
-                raise Misfit(f"the first key has None in {name!r}, whose type is not known")
+                raise AvroMisfit(f"the first key has None in {name!r}, whose type is not known")
         names = latest.names if latest else {}
-        if field is not None:
-            schema = latest.schema if latest else declared[field]
-        else:
-            schema = (
-                latest.schema if latest else {"type": "record", "name": self._name, "fields": []}
-            )
+        empty = {"type": "record", "name": self._name, "fields": []}
+        schema = latest.schema if latest else empty if field is None else declared[field]
+        if field is None:
             if (known := fields_of(schema)) is None:
-                raise Misfit("the schema is no record")
+                raise AvroMisfit("the schema is no record")
             new = [new_field(name, declared[name]) for name in values if name not in known]
             schema = schema | {"fields": [*schema["fields"], *new]}
-        schema = written_out(extended(schema, datum, names), names)
-        conformed(parsed(schema)[0], datum, parsed(schema)[1])
-        return schema
+        return written_out(extended(schema, datum, names), names)
 
 
-def _is_scalar_type(schema: Any) -> bool:
-    return isinstance(schema, str) or "logicalType" in schema
+def _is_scalar(union: list[Any]) -> bool:
+    return len(union) == 2 and (isinstance(union[1], str) or "logicalType" in union[1])
 
 
 def _fits(version: Version, datum: Any) -> bool:
     try:
         conformed(version.schema, datum, version.names)
-    except Misfit:
+    except AvroMisfit:
         return False
     return True

@@ -18,7 +18,7 @@ _FLATTENED = (
 )
 
 
-class Change(NamedTuple):
+class EventChange(NamedTuple):
     op: Literal["upsert", "delete", "truncate"]
     values: Sequence[Any]
     unchanged: Sequence[str] = ()
@@ -45,7 +45,7 @@ class EventReader:
         self._placeholders = _placeholders(placeholder)
         self._deleted: dict[tuple[str, int], bytes | None] = {}  # each partition's last delete
 
-    def changes(self, message: Any, data: bytes | None) -> list[Change]:
+    def changes(self, message: Any, data: bytes | None) -> list[EventChange]:
         if data is None:
             return self._tombstone(message)
         event, converters = self._unwrap(data)
@@ -61,7 +61,7 @@ class EventReader:
         if op == "t":
             if not self._one_topic:
                 raise ValueError("it is a truncate, which would remove the other topics' rows too")
-            return [Change("truncate", [None] * len(self._fields), (), version)]
+            return [EventChange("truncate", [None] * len(self._fields), (), version)]
         old_key = self._key_of(before, converters)
         if op == "d":
             old_key = old_key or self._record_key(message)
@@ -70,15 +70,15 @@ class EventReader:
                     "the delete does not have the key's values. Make key= the table's primary "
                     "key, or have the database log whole rows (REPLICA IDENTITY FULL)"
                 )
-            return [Change("delete", old_key, (), version)]
+            return [EventChange("delete", old_key, (), version)]
         if type(after) is not dict:
             raise ValueError(_FLATTENED)
         changes = [self._upsert(before or {}, after, converters, version)]
         if old_key and any(old_key[at] != changes[0].values[at] for at in self._key_places):
-            changes.insert(0, Change("delete", old_key, (), version))
+            changes.insert(0, EventChange("delete", old_key, (), version))
         return changes
 
-    def _upsert(self, before: Any, after: Any, converters: Converters, version: Any) -> Change:
+    def _upsert(self, before: Any, after: Any, converters: Converters, version: Any) -> EventChange:
         if lacking := [key for _, key, top in self._key_columns if not {key, top} & after.keys()]:
             raise ValueError(f"the row has no {lacking[0]!r} for the key. It has {list(after)}")
         row, unchanged = {}, []
@@ -91,7 +91,7 @@ class EventReader:
                     unchanged.append(field)
                     value = None
             row[column] = _converted(column, value, converters)
-        return Change("upsert", self._row(row), unchanged, version)
+        return EventChange("upsert", self._row(row), unchanged, version)
 
     def _is_placeholder(self, value: Any) -> bool:
         return value in self._placeholders.get(type(value), ())
@@ -114,13 +114,13 @@ class EventReader:
         except Exception:  # the key has a converter of its own
             return None
 
-    def _tombstone(self, message: Any) -> list[Change]:
+    def _tombstone(self, message: Any) -> list[EventChange]:
         """A tombstone counts only if its delete was not just read, as after compaction."""
         partition = message.topic(), message.partition()
         if self._deleted.get(partition) == message.key():
             return []
         key = self._record_key(message)
-        return [Change("delete", key)] if key else []
+        return [EventChange("delete", key)] if key else []
 
 
 def _converted(column: str, value: Any, converters: Converters) -> Any:
