@@ -19,7 +19,7 @@ from ..sql.addresses import postgres_url
 from . import catalog
 from .rows import EXTRAS, PARTITION
 from .server import PostgresServer, SetupError
-from .session import Outdated, LogPlace, TableChoice, ChangeSession
+from .session import ChangeSession, LogPlace, Outdated, TableChoice
 from .slots import SLOT_NAME, application_name, default_name
 
 _BATCH = 512

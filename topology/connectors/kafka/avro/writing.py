@@ -8,7 +8,7 @@ from typing import Any
 from .fast_rows import MakeRecord, record_maker
 from .format import Avro
 from .registry import Registry, RegistryRefusal, SchemaRefused
-from .schemas import Version, fields_of, new_field, parsed, type_for, written_out
+from .schemas import Version, fields_of, new_field, type_for, written_out
 from .values import AvroMisfit, conformed, conformed_field, extended
 
 _MAX_RACES = 20  # how often another writer may extend the schema first
