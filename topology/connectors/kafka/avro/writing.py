@@ -133,7 +133,7 @@ class AvroWriter:
                 raise AvroMisfit(f"the first key has None in {name!r}, whose type is not known")
         names = latest.names if latest else {}
         empty = {"type": "record", "name": self._name, "fields": []}
-        schema = latest.schema if latest else empty if field is None else declared[field]
+        schema: Any = latest.schema if latest else empty if field is None else declared[field]
         if field is None:
             if (known := fields_of(schema)) is None:
                 raise AvroMisfit("the schema is no record")
