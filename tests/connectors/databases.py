@@ -101,8 +101,9 @@ class Postgres(Server):
             return cursor.fetchall() if cursor.description else None
 
     def free_slots(self):
-        """Ends the slots' readers. A simulated task's death leaves its connections open."""
-        end = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active"
+        """Ends the slots' readers. A simulated task's death leaves its connections and locks."""
+        end = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE backend_type = 'walsender' OR application_name LIKE 'rainband %'"""
         until(lambda: not self.sql(end))
 
     def drop_slots(self):
