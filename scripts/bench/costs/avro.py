@@ -4,6 +4,9 @@
 - With a broker: a whole run in the simulator, which is the real engine in one thread, under
   checkpoints. The bare loops then use a consumer, or a producer with transactions.
 
+A write includes the tuples' hop from the spout to the sink, which a bare loop does not have. The
+rate without that hop is shown too, but the check does not use it.
+
 It needs Java, and the broker that scripts/servers/kafka installs.
 """
 
@@ -30,7 +33,7 @@ from kafka_broker import Broker  # noqa: E402
 from registries import MockRegistry, record  # noqa: E402
 
 from rainband.actors import simulate  # noqa: E402
-from rainband.topology import Spout, Topology  # noqa: E402
+from rainband.topology import Bolt, Spout, Topology  # noqa: E402
 from rainband.topology.connectors import Avro, KafkaSink, KafkaSpout  # noqa: E402
 from rainband.topology.connectors.kafka.avro.registry import Registries  # noqa: E402
 from rainband.topology.connectors.kafka.writing import TopicLimits  # noqa: E402
@@ -86,6 +89,11 @@ class Rows(Spout):
 
     def seek(self, positions):
         self.at = positions[0]
+
+
+class Drop(Bolt):
+    def make_tuple_handler(self):
+        return id  # no Python code runs for a tuple
 
 
 class Case:
@@ -154,8 +162,13 @@ class Case:
         producer.commit_transaction()
 
     def our_write(self, topic=None):
+        self.run_into(KafkaSink(self.broker.address, topic or self.out, format=self.writing))
+
+    def drop(self):
+        self.run_into(Drop())
+
+    def run_into(self, sink):
         topology = Topology("write", guarantee="exactly_once")
-        sink = KafkaSink(self.broker.address, topic or self.out, format=self.writing)
         topology.spout("rows", Rows(self.fields)).into(sink, name="sink")
         assert simulate(topology).counts["sink"].executed == ROWS
 
@@ -182,6 +195,8 @@ def main():
                     shares.append(bare / ours)
                     rates = f"{ROWS / ours:11,.0f}{ROWS / bare:11,.0f}{shares[-1]:7.2f}"
                     print(f"{action + ', ' + name:32}{rates}", flush=True)
+                alone = ours - min(seconds(case.drop) for _ in range(ROUNDS))
+                print(f"{'  less the hop to the sink':32}{ROWS / alone:11,.0f}{bare / alone:18.2f}")
     print(f"The least share is {min(shares):.2f}, and must be {LEAST} or more.")
     return min(shares) < LEAST
 

@@ -73,7 +73,6 @@ def test_what_parquet_sink_writes_is_read_back_whole(tmp_path):
     lake = Parquet(tmp_path)
     assert not write(lake.sink(partition_by=by), rows)
     found = sorted(read_back(lake), key=lambda row: texts.index(row["text"]))
-    rows = [row | {"struct": row["struct"] | {"b": {"c": 1.5}}} for row in rows]
     assert found == rows and list(found[0]) == list(row) and found[0]["oslo"].tzinfo == OSLO
     assert {row["text"] for row in lake.rows()} == set(texts)
     assert len(lake.files("*/*/*/*/*/*/*/*.parquet")) == len(texts)
@@ -125,13 +124,13 @@ def test_nulls_do_not_fix_a_type_and_columns_are_added(lake):
             run.crash("sink")
         run.finish()
     more = {"if_exists": "append"} if isinstance(lake, Parquet) else {}
-    assert not write(lake.sink(**more), [{"n": 3, "new": True}])
+    assert not write(lake.sink(**more), [{"n": 3, "new": datetime(2025, 1, 1)}])
     rows = sorted(lake.rows(), key=lambda row: row["n"] or 0)
     assert [[row[name] for name in ("n", "price", "more", "new")] for row in rows] == [
         [None, None, None, None],
         [1, None, {"a": 1, "b": None}, None],
         [2, 0.5, {"a": 2, "b": ["x"]}, None],
-        [3, None, None, True],
+        [3, None, None, datetime(2025, 1, 1)],
     ]
 
 

@@ -10,12 +10,14 @@ import json
 import re
 import secrets
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rainband.topology.arrow.types import family_of
 from rainband.topology.components.base import Component
 from rainband.topology.connectors.common.urls import is_url
 from rainband.topology.connectors.files import hive, remote
@@ -28,6 +30,7 @@ from .staging import HIDDEN, owner_of
 
 _SCHEMAS, _MARKS = f"{HIDDEN}/schemas", f"{HIDDEN}/marks"
 _PARTITION_BY = b"rainband.partition_by"
+_SAMPLE = 4096  # rows
 _OUR_FILE = re.compile(r"([^/]+=[^/]*/)*part-\d{13,}-\d+-\w{8}-\d{8,}\.parquet")
 
 
@@ -40,15 +43,19 @@ class ParquetFolder(Destination):
         path: str,
         options: remote.Options,
         connect_timeout: float,
-        partition_by: Sequence[str] | None,
+        partition_by: Sequence[str],
     ) -> None:
-        super().__init__(sink, path, options or {}, connect_timeout, partition_by or ())
-        self._path, self._takes_any_layout = path, partition_by is None
+        super().__init__(sink, path, options or {}, connect_timeout, partition_by)
+        self._path = path
         self._version = 0
         self._files: FullFolder = DiskFolder(path)
 
-    def check_layout(self) -> None:
-        if self.partition_by != self._wanted_partitions and not self._takes_any_layout:
+    def reload(self) -> None:
+        """Reads the columns afresh, since another task may have cleared the folder."""
+        self._version, self.columns = 0, pa.struct([])
+        self.partition_by = self._wanted_partitions
+        self.open()
+        if self.partition_by != self._wanted_partitions:
             raise ValueError(
                 f"{self.name} is partitioned by {list(self.partition_by)}, and not by "
                 f"{list(self._wanted_partitions)}. Change partition_by, or write elsewhere."
@@ -65,13 +72,10 @@ class ParquetFolder(Destination):
         for name in self.persist(lambda: list(self._files.files())):
             if name.startswith(f"{HIDDEN}/") or _OUR_FILE.fullmatch(name):
                 self.persist(partial(self._files.remove, name))
-        self.forget_columns()
 
     def forget_columns(self) -> None:
         for name in self.persist(lambda: self._files.names(_SCHEMAS)):
             self.persist(partial(self._files.remove, f"{_SCHEMAS}/{name}"))
-        self._version, self.columns = 0, pa.struct([])
-        self.partition_by = self._wanted_partitions
 
     def storable(self, kind: Any) -> Any:
         return kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -120,6 +124,27 @@ class ParquetFolder(Destination):
         whole = base64.b64encode(pa.schema(spool.columns).serialize())
         fields = [field for field in spool.columns if field.name not in self.partition_by]
         schema = pa.schema(fields, {SCHEMA_KEY: whole} if self.partition_by else None)
-        with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-            for table in spool.tables([partition]):
-                writer.write_table(table.select(schema.names))
+        tables = (table.select(schema.names) for table in spool.tables([partition]))
+        table = next(tables)
+        with pq.ParquetWriter(
+            file, schema, compression="zstd", use_dictionary=_repetitive(table)
+        ) as writer:
+            while table is not None:
+                writer.write_table(table)
+                table = next(tables, None)
+
+
+def _repetitive(table: Any) -> list[str] | bool:
+    """Returns the columns for which a dictionary may pay. For ids, times and the like it cannot."""
+    if len(table) < _SAMPLE:
+        return True
+    sample, empty = table.slice(0, _SAMPLE), pa.BufferOutputStream()
+    distinct = {
+        field.name
+        for field in table.schema
+        if family_of(field.type) in (int, float, datetime)
+        and len(sample[field.name].unique()) > 0.99 * _SAMPLE
+    }
+    pq.write_table(table.slice(0, 0), empty)
+    leaves = pq.read_metadata(pa.BufferReader(empty.getvalue())).schema
+    return [leaf.path for leaf in leaves if leaf.path not in distinct]

@@ -70,14 +70,12 @@ class Staging:
         self._kept: dict[str, Any] = {}  # some chunks that this task stored, to save reading them
         self._kept_bytes = 0
 
-    def store(self, writer: str, number: int, table: Any) -> int:
-        """Stores a chunk, and returns its size."""
-        data = encoded(table, "zstd").to_pybytes()
+    def store(self, writer: str, number: int, table: Any) -> None:
+        data = encoded(table).to_pybytes()
         self.destination.persist(lambda: self._folder().write(self._chunk(writer, number), data))
         if self._kept_bytes + table.nbytes <= MEMORY // 2:
             self._kept[self._chunk(writer, number)] = table
             self._kept_bytes += table.nbytes
-        return len(data)
 
     def note_committed(self, backlog: Backlog) -> None:
         name, data = f"{self.path}/{backlog.writer}.{_COMMITTED}", json.dumps(asdict(backlog))
@@ -141,7 +139,10 @@ class Staging:
         wanted = pa.struct([field.with_type(schemas.completed(field.type)) for field in valued])
         table.settle(wanted)
         known = {field.name: field.with_nullable(True) for field in table.columns}
-        kept = (f for f in seen if f.name in known or f.name == DELETED or table.keeps_nulls)
+        if table.keeps_nulls:
+            whole = schemas.union(pa.struct(known.values()), seen)
+            return pa.struct([whole.field(field.name) for field in seen])
+        kept = (field for field in seen if field.name in known or field.name == DELETED)
         return pa.struct([known.get(field.name, field) for field in kept])
 
     def _read(self, writer: str, number: int) -> Any:
