@@ -100,6 +100,19 @@ class Postgres(Server):
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    def free_slots(self):
+        """Ends the slots' readers. A simulated task's death leaves its connections and locks."""
+        end = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE backend_type = 'walsender' OR application_name LIKE 'rainband %'"""
+        until(lambda: not self.sql(end))
+
+    def drop_slots(self):
+        """Drops every replication slot and publication."""
+        self.free_slots()
+        self.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+        for (name,) in self.sql("SELECT quote_ident(pubname) FROM pg_publication"):
+            self.sql(f"DROP PUBLICATION {name}")
+
 
 class Sqlite:
     def __init__(self, path):

@@ -13,7 +13,7 @@ from rainband.topology.core.graph import DEFAULT, ERRORS
 from rainband.topology.core.tuples import Tuple, values_of
 
 from ..keys import key_reader
-from ..layouts import Layout, match_fields
+from ..layouts import Layout
 from .rows import Rows
 from .updates import RETRACTIONS
 
@@ -41,9 +41,9 @@ class SourcedRows(Rows):
         return [*grouped, stream[TRUNCATES].all(), stream[ERRORS].all()]
 
     def adapt(self, saved: Layout) -> None:
-        rearranged = match_fields("its spout", saved["fields"], self._fields)
         for key, (row, version) in self.state.items():
-            self.state[key] = rearranged(row), version
+            old = dict(zip(saved["fields"], row, strict=True))
+            self.state[key] = tuple(map(old.get, self._fields)), version
 
     def make_query_reader(self) -> Callable[[Sequence[Any]], Any]:
         return lambda kept: dict(zip(self._fields, kept[0], strict=True))
@@ -56,7 +56,7 @@ class SourcedRows(Rows):
 
     def process(self, tup: Tuple) -> None:
         if tup._stream == ERRORS:
-            return self._pass_on(tup)
+            return self.emit(tup, stream=ERRORS) if self.task.index == 0 else None
         values = tuple(values_of(tup))
         if tup._stream == DEFAULT:
             return self._put(self._key_of(tup), values, None)
@@ -108,15 +108,6 @@ class SourcedRows(Rows):
             )
         pairs = zip(self._fields, row, kept[0], strict=True)
         return tuple([old if field in unchanged else new for field, new, old in pairs])
-
-    def _pass_on(self, letter: Tuple) -> None:
-        if self.task.index == 0 and self.task.has_subscribers(ERRORS):
-            self.emit(letter, stream=ERRORS)
-        elif self.task.index == 0:
-            raise ValueError(
-                f"{letter['component']!r} met a bad record: {letter['message']}. To carry on past "
-                "such records, subscribe to the table's errors stream."
-            )
 
 
 def _is_before(version: Any, other: Any) -> bool:
