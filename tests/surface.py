@@ -15,7 +15,8 @@ from rainband.actors.status.bottleneck import Bottleneck
 from rainband.topology import Spout, Topology, Tumbling
 
 LISTED = Path(__file__).with_name("surface.txt")
-MODULES = ["topology", "topology.agg", "topology.connectors", "topology.storm", "actors"]
+MODULES = ["topology", "topology.agg", "topology.connectors", "topology.storm"]
+MODULES += ["actors", "actors.conformance"]
 # Users get these from Rainband, and never build one.
 HANDED_OUT = {"Batch", "Handle", "Result", "Status", "Stream", "Table", "Tuple", "Window"}
 UNTYPED = "???"

@@ -331,7 +331,7 @@ class Remote(Folder):
             found: tuple[Any, str] = fsspec.core.url_to_fs(self._url, **self._options)
         except (ImportError, ValueError, TypeError) as error:
             # Imported here, since it imports every connector.
-            from rainband.topology.connectors.common.extras import install_command
+            from rainband.topology.core.extras import install_command
 
             s3 = self._url.startswith("s3")
             cure = f"run `{install_command('s3')}`" if s3 else "install its package"

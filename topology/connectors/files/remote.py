@@ -12,9 +12,9 @@ from typing import Any
 import fsspec
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 from rainband.topology.core.storage_errors import http_status, is_passing
 
-from ..common.extras import require
 from ..common.outages import Unreachable
 from ..common.urls import is_http, is_url, scrubbed, shown
 

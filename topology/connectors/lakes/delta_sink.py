@@ -4,9 +4,9 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from rainband.topology.core.extras import require
 from rainband.topology.core.times import Duration
 
-from ..common.extras import require
 from ..common.urls import is_url
 from ..files.paths import Path, resolve
 from .writing.base import ROLL_AFTER, ROLL_BYTES, LakeSink, Schema

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 from rainband.topology.core.times import Duration
 
-from ..common.extras import require
 from ..common.urls import is_url
 from .writing.base import ROLL_AFTER, ROLL_BYTES, LakeSink, Schema
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 from rainband.topology.core.times import Duration
 from rainband.topology.core.tuples import Tuple
 
-from ..common.extras import require
 from ..common.urls import is_url, shown
 from ..files.paths import Path, resolve
 from ..files.remote import Options, filesystem

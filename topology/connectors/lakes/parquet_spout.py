@@ -10,8 +10,8 @@ from typing import Any
 from rainband.topology.components.base import Outputs, Spout
 from rainband.topology.components.chained import unchained
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
-from ..common.extras import require
 from ..common.urls import is_http, is_url, shown
 from ..common.values.fields import FieldSpec
 from ..files.earliest import FIRST_LINES

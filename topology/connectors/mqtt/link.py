@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
-from ..common.extras import require
 from ..common.logins import Endpoint, MakeContext, checked_tls, is_lasting, untrusted
 from ..common.outages import Unreachable
 

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
-from ..common.extras import require
 from ..common.logins import Endpoint, MakeContext, checked_tls, is_lasting, untrusted
 from ..common.outages import Unreachable
 from ..common.urls import scrubbed

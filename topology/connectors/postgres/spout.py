@@ -10,9 +10,9 @@ from rainband.topology.components.base import Outputs, Spout
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 from rainband.topology.core.times import Duration, seconds
 
-from ..common.extras import require
 from ..common.outages import Outage, Unreachable
 from ..common.spout_arguments import Include, included
 from ..sql.addresses import postgres_url

@@ -3,8 +3,8 @@
 from typing import Any
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
-from ..common.extras import require
 from ..common.outages import Unreachable
 from ..common.urls import Url
 

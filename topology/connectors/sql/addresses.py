@@ -5,8 +5,8 @@ import re
 from urllib.parse import unquote
 
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
-from ..common.extras import require
 from ..common.urls import Url, shown
 
 _EXAMPLE = "postgresql://user:password@host:5432/database"

@@ -9,9 +9,9 @@ from typing import Any
 
 from rainband.topology.builder import Topology
 from rainband.topology.components.base import Bolt, Spout
-from rainband.topology.connectors.common.extras import require
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 from rainband.topology.plan import ordering
 from rainband.topology.streams import Subscription
 

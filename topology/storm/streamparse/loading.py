@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from rainband.topology.builder import Topology
-from rainband.topology.connectors.common.extras import require
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
 from . import project
 from .convert import from_streamparse

@@ -7,8 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from rainband.topology.core import checks
 from rainband.topology.core.errors import TopologyError
+from rainband.topology.core.extras import require
 
-from ...common.extras import require
 from ...common.urls import Url, is_http, scrubbed
 from ..settings import without_secrets
 from .schemas import parsed

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.components.base import Component
+from rainband.topology.core.extras import install_command
 
 from ...common.background import interruptibly
-from ...common.extras import install_command
 from ...common.outages import Outage, Unreachable
 from .format import Avro
 from .schemas import Version, parsed
