@@ -10,7 +10,7 @@ cdef list _recent
 cdef bytearray _recent_keys
 cdef int FIRST_TAG
 cdef int NONE, FALSE, TRUE, BYTE, INT, FLOAT, ASCII, TEXT, BYTES, PICKLE, SHORT_ASCII
-cdef int TIME, BYTES_PART, LIST, DICT
+cdef int TIME, BYTES_PART, LIST, DICT, DECIMAL, DATE
 
 @cython.final
 cdef class Row(Buffer):

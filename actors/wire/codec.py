@@ -10,6 +10,8 @@ cannot be encoded raises in the code that emitted it.
 
 import pickle
 from collections.abc import Callable
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from rainband.topology.core import raw
@@ -37,6 +39,8 @@ TIME = 12  # plus 1 for a naive datetime, or 2 for one in UTC
 BYTES_PART = 15
 LIST = 16  # and DICT: one byte for the length, and then the items, or each key and its value
 DICT = 17
+DECIMAL = 18  # and then its text
+DATE = 19
 SHORT_ASCII = 128  # plus the length
 
 # A cache of recently decoded short strings, since words, names and states repeat. Reusing a string
@@ -144,6 +148,12 @@ class Row(Buffer):
             raw.put_i64(self.data, at, raw.time_micros(value))
         elif (type(value) is list or type(value) is dict) and _room_after(value, MAX_ITEMS) >= 0:
             self._container(value)
+        elif type(value) is Decimal:
+            self._tag(DECIMAL, 0)
+            self._text(str(value))
+        elif type(value) is date:
+            at = self._tag(DATE, 4)
+            raw.put_u32(self.data, at, value.toordinal())
         else:
             self._pickle(value, field)
 
@@ -276,6 +286,10 @@ def read_value(reader: Reader) -> Any:
         return bytes(reader.next_part())
     if tag in (LIST, DICT):
         return _read_container(reader, tag, MAX_ITEMS)
+    if tag == DECIMAL:
+        return Decimal(_read_item(reader, -1))
+    if tag == DATE:
+        return date.fromordinal(raw.get_u32(data, reader.skip(4)))
     raise ValueError(f"no value has the tag {tag}")
 
 

@@ -8,13 +8,14 @@ import shutil
 import fsspec
 import pytest
 from parts import until
+from seeds import SEED_COUNT
 
 from rainband.actors import Simulation, start
 from rainband.topology import Topology, TopologyFailed, Tumbling, agg
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, TextSink, TextSpout
 from rainband.topology.connectors.files.following import register
 
-SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40))
+SEEDS = SEED_COUNT
 
 
 class Log:

@@ -1,10 +1,10 @@
-"""Set RAINBAND_SEEDS=1000 for a longer search."""
+"""Random graphs and faults under checkpoints."""
 
-import os
 import re
 
 import pytest
 from random_checkpoints import PHASES, check, prepare
+from seeds import SEED_COUNT
 
 from rainband.actors.store import resuming
 from rainband.actors.store.segments import is_tombstone
@@ -14,7 +14,7 @@ from rainband.actors.task.bolt.sink import Commits
 from rainband.actors.task.spout.checkpointed import CheckpointedSpout
 from rainband.actors.task.state.large.chain import Chain
 
-SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
+SEEDS = range(SEED_COUNT)
 
 
 @pytest.mark.timeout(60 + 3 * len(SEEDS))

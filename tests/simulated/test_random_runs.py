@@ -1,15 +1,14 @@
-"""Set RAINBAND_SEEDS=1000 for a longer search."""
-
-import os
+"""Random graphs and faults under tuple trees."""
 
 import pytest
 from random_run import check
+from seeds import SEED_COUNT
 
 from rainband.actors.task.spout.replays import Replays
 from rainband.actors.task.spout.trees import TreeSpout
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RAINBAND_SEEDS", 40))))
+@pytest.mark.parametrize("seed", range(SEED_COUNT))
 def test_nothing_is_lost(seed, monkeypatch):
     check(seed, monkeypatch)
 

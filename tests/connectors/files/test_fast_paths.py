@@ -1,7 +1,6 @@
 """The readers' fast paths give the same rows and dead letters as their careful ones."""
 
 import json
-import os
 import random
 from collections import Counter
 from dataclasses import make_dataclass
@@ -12,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reading import read_with_errors
+from seeds import SEED_COUNT
 
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout
 from rainband.topology.connectors.common.values.fields import FieldConverter, Fields
@@ -19,7 +19,7 @@ from rainband.topology.connectors.files import csv_spout, cursor, spout
 from rainband.topology.connectors.files.plain_objects import PlainObjects
 from rainband.topology.connectors.files.tables.plain_rows import PlainRows
 
-SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40))
+SEEDS = SEED_COUNT
 KINDS = [None, str, int, float, Decimal, bool, date, datetime]
 ODD = [
     *("", " ", "NA", "n/a", "true", "é", "Total", "-1", "007", "-0", "-0.0", "+5", "-", "1e3"),

@@ -12,13 +12,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from seeds import SEED_COUNT
 from stepping import Stepped
 
 from rainband.topology import Topology
 from rainband.topology.connectors import CsvSpout, TextSink, TextSpout
 from rainband.topology.connectors.files.following import follower, register
 
-SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40))
+SEEDS = SEED_COUNT
 SETTLE = 1.0
 GLOBS = [["**/*.log"], ["*/*.log"], ["*/[a-m]*.log", "*/[n-z]*.log"], ["*/*.log", "*/a*.log"]]
 

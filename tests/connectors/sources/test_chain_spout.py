@@ -1,12 +1,12 @@
 """ChainSpout, in the simulator."""
 
-import os
 import random
 from collections import Counter
 
 import pytest
 from faulted import simulate_faults
 from parts import Count, Do, Staged, values
+from seeds import SEED_COUNT
 from stepping import Stepped
 
 from rainband.actors import Faults, Simulation, simulate
@@ -25,7 +25,7 @@ from rainband.topology import (
 )
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout
 
-SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40))
+SEEDS = SEED_COUNT
 
 
 class Shards(Spout):

@@ -1,7 +1,6 @@
 """State under `state_memory` behaves as a dict does, and a checkpoint costs what has changed."""
 
 import copy
-import os
 import random
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,6 +9,7 @@ from decimal import Decimal
 import pytest
 from faulted import simulate_faults
 from keeping_keys import TINY
+from seeds import SEED_COUNT
 from squeezing import squeeze
 
 from rainband.actors import Faults, Simulation, simulate
@@ -25,7 +25,7 @@ from rainband.topology import (
     agg,
 )
 
-SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40)) // 4
+SEEDS = SEED_COUNT // 4
 
 
 @dataclass

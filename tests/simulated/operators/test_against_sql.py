@@ -1,6 +1,5 @@
 """Windows, aggregates and joins against DuckDB, on random data, task counts and crashes."""
 
-import os
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -8,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from seeds import SEED_COUNT
 
 from rainband.actors import Faults, simulate
 from rainband.topology import Counted, ListSpout, Session, Sliding, Topology, Tumbling, agg
@@ -16,7 +16,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MS = timedelta(milliseconds=1)
 YEAR = 365 * 86_400_000
 FIELDS = ["i", "k", "v", "at"]
-examples = settings(max_examples=int(os.environ.get("RAINBAND_SEEDS", 40)) * 2 // 5)
+examples = settings(max_examples=SEED_COUNT * 2 // 5)
 database = duckdb.connect()
 
 AGGREGATES = {

@@ -1,13 +1,13 @@
 """A run that resumes with changed code gives the right answer, or is refused at its start."""
 
 import contextlib
-import os
 import random
 import re
 from collections import Counter
 from dataclasses import make_dataclass
 
 import pytest
+from seeds import SEED_COUNT
 
 from rainband.actors import simulate
 from rainband.topology import (
@@ -23,7 +23,7 @@ from rainband.topology import (
     agg,
 )
 
-SEEDS = range(3 * int(os.environ.get("RAINBAND_SEEDS", 40)))
+SEEDS = range(3 * SEED_COUNT)
 FIELDS = ["shop", "item", "at", "sent", "n", "m"]
 ROWS = [["ab"[at % 2], "xyz"[at % 3], at, at + 7, at * 7 % 11, at * 5 % 13] for at in range(36)]
 ROWS[0][:2] = "c", "w"  # a key that only the first run sees

@@ -1,19 +1,19 @@
 """Random fluent pipelines give the rows, and each key's order, of one task with no fusion."""
 
 import math
-import os
 import random
 from collections import defaultdict
 from decimal import Decimal
 
 import numpy as np
 import pytest
+from seeds import SEED_COUNT
 
 from rainband.actors import Faults, simulate
 from rainband.topology import Counted, ListSpout, Sliding, StatefulBolt, Topology, agg
 from rainband.topology.plan import routing
 
-SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)))
+SEEDS = range(SEED_COUNT)
 FIELDS = ["k", "at", "v"]
 # Six keys, each with the spellings that are equal to it.
 KEYS = [

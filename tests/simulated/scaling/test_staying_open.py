@@ -1,6 +1,5 @@
 """A rescale starts its new tasks first, and closes only the components that it must."""
 
-import os
 import random
 import time
 from collections import Counter
@@ -9,6 +8,7 @@ from itertools import pairwise
 import pytest
 from arrivals import Queue, Tally, Work
 from parts import Count, Staged, numbers
+from seeds import SEED_COUNT
 from stepping import Stepped
 
 from rainband.actors import Faults
@@ -17,7 +17,7 @@ from rainband.actors.control.events import Ask, Rebalance
 from rainband.actors.simulation.world import World
 from rainband.topology import Bolt, ListSpout, StatefulBolt, Topology
 
-SEEDS = int(os.environ.get("RAINBAND_SEEDS", 40)) // 2
+SEEDS = SEED_COUNT // 2
 OPENS, CLOSES, TIMES = Counter(), Counter(), []
 
 

@@ -1,11 +1,11 @@
 """Random chains of operators give DuckDB's answers, through faults and rebalances."""
 
-import os
 from collections import Counter
 from datetime import datetime
 
 import pytest
 from random_queries import Query
+from seeds import SEED_COUNT
 from squeezing import squeeze
 
 from rainband.actors import Faults, Simulation, simulate
@@ -13,7 +13,7 @@ from rainband.topology import Table
 from rainband.topology.operators.removal.kept import Kept
 from rainband.topology.operators.tables.rows import Rows
 
-SEEDS = range(int(os.environ.get("RAINBAND_SEEDS", 40)) // 2)
+SEEDS = range(SEED_COUNT // 2)
 
 
 def spelled(value):

@@ -2,6 +2,7 @@ import copy
 import dataclasses
 import struct
 from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -23,6 +24,8 @@ scalars = st.one_of(
     st.integers(0, 300).map(lambda size: "abcdefghijklmnopq"[size % 17 :] * (size // 17)),
     st.binary(),
     st.decimals(allow_nan=False),
+    st.sampled_from(["NaN", "-NaN7", "-0.00", "1E+400", "7" * 200]).map(Decimal),
+    st.dates(),
     st.datetimes(timezones=st.sampled_from([None, UTC, timezone(timedelta(hours=2))])),
 )
 anything = st.recursive(
@@ -64,6 +67,15 @@ def test_a_cut_payload_is_refused_not_overrun(value, data):
         assert decode(contents[:cut], None) == [value]
     except ValueError as error:
         assert "ends in the middle" in str(error)
+
+
+def test_a_list_that_is_in_a_value_twice_or_in_itself_stays_one_list():
+    once, ring = [1], []
+    ring.append(ring)
+    twice = {"a": once, "b": [once]}
+    del once
+    twice, ring = decode(*encoded([twice, ring]))
+    assert twice["a"] is twice["b"][0] and ring[0] is ring
 
 
 def test_subclasses_of_scalars_keep_their_class():
