@@ -469,7 +469,7 @@ def test_bad_arguments_are_refused_at_once(options, message):
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_redis_to_redis_through_kills_and_a_restart(cluster, server, tmp_path):
     count = 40_000
     for n in range(2):

@@ -625,17 +625,18 @@ for build in (
     try:
         build()
     except ValueError as error:
-        print(str(error).split()[-1].partition(">=")[0].strip('"'))
+        print(*(word.partition(">=")[0] for word in str(error).split('"')[1::2]))
 """
-    found = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert found == ["sqlalchemy", "psycopg[binary]", "redis", "redis"]
+    found = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    assert found[0].startswith("sqlalchemy ")
+    assert found[1:] == ["sqlalchemy psycopg[binary]", "redis", "redis"]
 
 
 # On Ray.
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_csv_to_postgres_through_kills_and_a_restart(cluster, postgres, tmp_path):
     sales = [(n, f"shop {n * n % 37}", n % 101) for n in range(60_000)]
     with (tmp_path / "sales.csv").open("w", newline="") as file:

@@ -24,6 +24,7 @@ class Versions(StatefulBolt):
 """
 
 
+@pytest.mark.long
 def test_a_replaced_task_runs_the_code_of_its_own_run(cluster, tmp_path, monkeypatch):
     def write(version):
         (tmp_path / "edited_bolt.py").write_text(BOLT.format(version=version))

@@ -60,7 +60,7 @@ def count_through_a_kill_and_a_rescale(cluster, folder, **settings):
     until(lambda: not list((folder / "local").iterdir()))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_tasks_on_another_node_reach_a_folder_through_the_coordinator_s(cluster, tmp_path):
     count_through_a_kill_and_a_rescale(cluster, tmp_path, checkpoints=tmp_path / "saved")
 

@@ -221,6 +221,7 @@ class TestABusyTopology:
         expect(page.locator(".step")).to_have_count(4)
 
 
+@pytest.mark.long
 def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
     page.goto(address(port))
     expect(page.locator("#fleet")).to_contain_text("No topology is running")

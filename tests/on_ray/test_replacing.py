@@ -31,7 +31,7 @@ def test_the_same_location_may_be_another_folder():
             new.kill(drain=False)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_replacement_keeps_the_task_counts_of_a_rebalance():
     with submit(summing("grown", tasks=1)) as handle:
         try:

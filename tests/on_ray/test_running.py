@@ -68,7 +68,7 @@ def test_a_handle_pauses_resumes_and_drains_and_leaves_nothing(cluster):
     until(lambda: not any(process.is_running() for process in processes))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_resources_labels_and_other_topologies_decide_the_place(cluster):
     ports = task_ports()
     topology, source = numbers(4, ports=ports)

@@ -93,7 +93,7 @@ def test_a_failed_replacement_leaves_the_checkpoints_as_they_were(tmp_path, heir
         handle.kill()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_that_failed_says_why_and_is_mended_without_loss():
     with (
         submit(summing("buggy", FailsAt())) as handle,
@@ -140,7 +140,7 @@ class Doubles(BatchBolt):
         self.emit_batch([np.asarray(batch["n"]) * 2])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_any_stream_can_be_watched_through_a_restart(cluster):
     topology = Topology("watched", encrypt=True)
     source = topology.spout("ticker", Ticker())

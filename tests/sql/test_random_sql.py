@@ -54,6 +54,10 @@ def test_many_random_queries(half, monkeypatch):
 
 
 def test_the_check_catches_a_partial_result_that_is_left_out(monkeypatch):
-    monkeypatch.setattr(RunningTotals, "merge", lambda *arguments: None)
+    def merge_nothing(self, key, pane, partial, merge=RunningTotals.merge):
+        merge(self, key, pane, partial)
+        self.state[key] = self.fold.start()
+
+    monkeypatch.setattr(RunningTotals, "merge", merge_nothing)
     with pytest.raises(AssertionError, match=" for Counter"):
         check_all(range(1, 100), monkeypatch)

@@ -62,7 +62,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_new_project_passes_its_test_and_runs_with_live_progress(cli, environment, tmp_path):
     cli("new", "it's new")
     project = tmp_path / "it's new"
@@ -94,7 +94,7 @@ def test_run_takes_a_function_and_arguments_and_reports_a_failure(cluster, cli, 
 
 
 @pytest.mark.ray
-@pytest.mark.slow
+@pytest.mark.long
 def test_sql_ends_quietly_when_its_reader_leaves(environment, tmp_path):
     (tmp_path / "a.csv").write_text("n\n1\n2\n")
     command = [RAINBAND, "sql", "--follow", "SELECT n + 1 AS m FROM 'a.csv'"]

@@ -27,6 +27,7 @@ topology.bolt("which", Which(), inputs=topology.spout("one", ListSpout([[1]], fi
 
 
 @pytest.mark.ray
+@pytest.mark.long
 def test_the_working_directory_hides_neither_the_file_nor_a_library(tmp_path, environment):
     (tmp_path / "v2").mkdir()
     (tmp_path / "v2/job.py").write_text(JOB.format("new"))

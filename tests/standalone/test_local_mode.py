@@ -125,7 +125,7 @@ def test_sigterm_drains_beside_another_local_run(flowing, home, cluster):
     assert not left_behind(home)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_second_ctrl_c_aborts_the_drain(flowing, home):
     driver = flowing(pause=600)
     os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
@@ -134,7 +134,7 @@ def test_a_second_ctrl_c_aborts_the_drain(flowing, home):
     assert driver.communicate()[0].startswith("killed False") and not left_behind(home)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_driver_killed_outright_leaves_no_ray(flowing, home):
     driver = flowing(pause=0.01)
     assert len(left_behind(home)) > 5

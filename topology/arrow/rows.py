@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..core.times import unambiguous
 from . import packing
 from .casting import VALUE_ERRORS, cast, failures
 from .types import family_of, widened
@@ -77,8 +79,9 @@ def _datetimes(column: Any) -> list[Any]:
         return moments
     tzinfo = pa.scalar(datetime(2000, 1, 1, tzinfo=UTC), column.type).as_py().tzinfo
     if column.null_count:
-        return [moment and moment.astimezone(tzinfo) for moment in moments]
-    return list(map(datetime.astimezone, moments, repeat(tzinfo)))
+        return [moment and unambiguous(moment.astimezone(tzinfo)) for moment in moments]
+    local = list(map(datetime.astimezone, moments, repeat(tzinfo)))
+    return list(map(unambiguous, local)) if any(map(attrgetter("fold"), local)) else local
 
 
 def _each(convert: Callable[[Any], Any], column: Any) -> list[Any]:

@@ -48,7 +48,7 @@ class StatefulBolt(Bolt):
     unbounded_state: str | None = None
     """What the state keeps without bound, such as "a row for each key", for `describe()`."""
 
-    keeps_to_keys = False
+    keeps_to_keys: bool = False
     """Promises that `state` has only the keys of its `.by` inputs, so that none need be checked."""
 
     _timer_service: TimerService = NOT_RUNNING

@@ -1,7 +1,7 @@
 """Converts the durations and instants that users write to the engine's seconds and microseconds."""
 
 import math
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from numbers import Real
 from typing import Literal
 
@@ -78,3 +78,11 @@ def micros(instant: Instant) -> int:
         cure = ". Parse it, as a spout's fields={name: datetime} does" * isinstance(instant, str)
         raise ValueError(f"a time is a datetime or seconds since the epoch, not {instant!r}{cure}")
     return round(float(instant) * 1_000_000)
+
+
+def unambiguous(local: datetime) -> datetime:
+    """Gives the second 01:00 of a long day a fixed offset. In its zone, it equals the first."""
+    if not local.fold:
+        return local
+    zone = timezone(local.utcoffset() or timedelta(0), local.tzname() or "")
+    return local.replace(tzinfo=zone, fold=0)

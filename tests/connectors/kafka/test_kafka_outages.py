@@ -92,6 +92,7 @@ def test_a_broker_dies_under_a_commit_and_under_an_idle_spout(broker, monkeypatc
 
 
 @pytest.mark.ray
+@pytest.mark.long
 def test_windows_from_kafka_to_kafka_are_exact_through_kills_and_a_restart(broker, cluster):
     source, target = broker.topic(3), broker.topic(2)
     events = [{"user": f"u{n % 7}", "at": 1000 + n / 100} for n in range(30_000)]

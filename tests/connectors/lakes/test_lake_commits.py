@@ -126,6 +126,7 @@ def test_rows_are_written_once_through_random_faults(lake, guarantee, seed):
 
 @SLOW
 @pytest.mark.parametrize("kind", MOSTLY_LONG)
+@pytest.mark.long
 def test_a_run_in_a_store_resumes_without_listing_the_table(s3, tmp_path, kind):
     lake = kind(tmp_path, s3)
 

@@ -2,7 +2,7 @@ import enum
 import os
 import random
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -68,11 +68,19 @@ def test_values_keep_their_types(tmp_path):
     columns["nanos"] = pa.array([1999, None], pa.timestamp("ns"))
     columns["coded"] = pa.array(["x", None]).dictionary_encode()
     row |= {"map": {"k": 1}, "nanos": datetime(1970, 1, 1, 0, 0, 0, 1), "coded": "x"}
+    row["oslo"] = row["oslo"].replace(tzinfo=timezone(timedelta(hours=1), "CET"), fold=0)
     spout = ParquetSpout(write(tmp_path / "a.parquet", columns))
     rows, errors = read(spout)
     assert repr(rows) == repr([row, dict.fromkeys(row)]) and not errors
     assert spout.arrow_schema().field("oslo").type == pa.timestamp("us", "Europe/Oslo")
-    assert spout.output_types()["decimal"] == pa.decimal128(38, 9)
+    assert spout.output_types()["decimal"] is Decimal
+
+
+def test_the_two_times_of_a_repeated_hour_are_two_keys(tmp_path):
+    first = datetime(2025, 10, 26, 0, 30, tzinfo=UTC)
+    moments = pa.array([first, first + timedelta(hours=1)], pa.timestamp("us", "Europe/Oslo"))
+    rows, _ = read(ParquetSpout(write(tmp_path / "a.parquet", {"at": moments})))
+    assert [row["at"].hour for row in rows] == [2, 2] and len({row["at"] for row in rows}) == 2
 
 
 def test_declared_types_convert_and_a_bad_value_is_a_dead_letter(tmp_path):

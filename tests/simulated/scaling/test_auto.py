@@ -16,7 +16,7 @@ from rainband.topology import Auto, ListSpout, Topology, TopologyError, agg
 from rainband.topology.connectors import SqlSink
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_eightfold_load_is_met_in_few_decisions_and_then_given_up():
     with Stepped(working(Queue([6, 48, 48, 48, 6]))[0]) as world:
         assert not world.advance(60).scaling.decisions
@@ -38,7 +38,7 @@ def test_a_source_that_reports_no_backlog_gets_tasks_until_it_is_not_held_back()
     assert "'queue' was held back" in status.scaling.decisions[0].reason
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_all_steps_are_resized_in_one_decision_and_followers_go_along():
     topology, first = working(Queue([30]))
     second = first.map(lambda tup: tup.n, outputs="n", name="follower")

@@ -30,7 +30,7 @@ def used(world):
     return {slot.node for slot in world.coordinator.assignment().values()}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_auto_asks_for_room_while_the_old_tasks_go_on_and_gives_the_node_back(tmp_path):
     topology, _ = working(Queue([25, 25, 25, 3]), needs=ONE_CPU, tasks=Auto(1, 4))
     with on([1], topology, can_grow=True) as world:
@@ -47,7 +47,7 @@ def test_auto_asks_for_room_while_the_old_tasks_go_on_and_gives_the_node_back(tm
         assert counts(status)["work"] == 1 and used(world) == {"n0"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_scale_down_moves_the_rest_off_a_node_that_is_not_needed():
     topology, _ = working(Queue([25, 25, 12]), needs=ONE_CPU, tasks=Auto(1, 4))
     with on([2, 2], topology, can_grow=True) as world:

@@ -100,11 +100,11 @@ def test_tables_have_the_batch_answers_at_each_checkpoint_and_after_each_rebalan
             raise
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(60 + 6 * len(SEEDS))
 @pytest.mark.parametrize(
     "run", [pytest.param(run_to_the_end, marks=pytest.mark.long), run_in_steps]
 )
+@pytest.mark.long
 def test_the_answers_are_the_same_with_the_state_on_disk(run, monkeypatch):
     squeeze(monkeypatch, overtakes=False)
     for seed in SEEDS[: len(SEEDS) // 4]:

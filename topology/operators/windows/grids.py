@@ -7,7 +7,7 @@ however many windows it is in.
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -102,10 +102,7 @@ class CalendarGrid(Grid):
         return watermark if watermark in (NO_TIME, END_OF_TIME) else self.pane_of(watermark)
 
     def as_datetime(self, micros: int) -> datetime:
-        local = utc_datetime(micros).astimezone(self._zone)
-        # In one zone, the second 01:00 of a long day equals the first. So it gets a fixed offset.
-        offset, name = local.utcoffset() or timedelta(0), local.tzname() or ""
-        return local.replace(tzinfo=timezone(offset, name), fold=0) if local.fold else local
+        return times.unambiguous(utc_datetime(micros).astimezone(self._zone))
 
 
 def grid_of(window: Tumbling | Sliding | Calendar, forgives: bool) -> Grid:
