@@ -65,7 +65,7 @@ class Gathering:
     def end_batch(self, batch: Any) -> None:
         self._batches.append(batch)
         self._bytes += batch.nbytes
-        if self.size >= 2 * self._limit or self._bytes >= MAX_BYTES:  # a row costs less here
+        if self.size >= self._limit or self._bytes >= MAX_BYTES:
             self._on_full()
 
     def take(self) -> tuple[list[list[Any]], list[Any], Stamps, list[int]]:

@@ -45,8 +45,10 @@ def combine(
         return None, chunk
     timely, rest, micros = chunk, None, None
     if combination.width:
-        micros, lateness = (_stamps(chunk, one) for one in (stamps.micros, stamps.lateness))
-        is_late = pc.or_(pc.less(micros, max(floor, NO_TIME + 1)), pc.not_equal(lateness, 0))
+        micros = _stamps(chunk, stamps.micros)
+        is_late = pc.less(micros, max(floor, NO_TIME + 1))
+        if stamps.lateness != bytes(len(stamps.lateness)):
+            is_late = pc.or_(is_late, pc.not_equal(_stamps(chunk, stamps.lateness), 0))
         if is_late.true_count == chunk.size:
             return None, chunk
         if is_late.true_count:

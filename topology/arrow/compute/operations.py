@@ -1,5 +1,6 @@
 """The operations of a column step. Each takes a chunk of rows, and returns another."""
 
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +19,8 @@ from .chunks import TIMESTAMP, Cells, Chunk
 from .evaluation import Evaluator, Function
 
 NOW = "now()"  # a column that every chunk has
+_KEPT = "\0kept"  # a name that no column has
+_FEW_ROWS = 64
 
 
 class Surroundings(Protocol):
@@ -99,8 +102,47 @@ class Keep(Compute):
     """Keeps the rows for which its one expression is true."""
 
     def apply(self, chunk: Chunk, task: Surroundings) -> Chunk:
-        kept = pc.indices_nonzero(self._arrays(chunk, task)[0])
-        return chunk if len(kept) == chunk.size else chunk.take(kept)
+        return _where(chunk, self._arrays(chunk, task)[0])
+
+
+class KeepAndCompute(Operation):
+    """A `Keep` and the `Compute` after it. For a few rows, one call of DataFusion does both."""
+
+    def __init__(self, keep: Keep, compute: Compute) -> None:
+        (condition,) = keep.expressions.values()
+        self._keep, self._compute = keep, compute
+        expressions = {**compute.expressions, _KEPT: condition}
+        self._both = Compute(expressions, {**keep.reads, **compute.reads})
+
+    def prepare(self) -> None:
+        for operation in self._keep, self._compute, self._both:
+            operation.prepare()
+
+    def apply(self, chunk: Chunk, task: Surroundings) -> Chunk:
+        if chunk.size <= _FEW_ROWS:
+            with contextlib.suppress(*VALUE_ERRORS):  # perhaps for a row that is not to be kept
+                both = self._both.apply(chunk, task)
+                return _where(both, both.columns[_KEPT].array())
+        kept = self._keep.apply(chunk, task)
+        return self._compute.apply(kept, task) if kept.size else kept
+
+
+def paired(operations: Sequence[Operation]) -> list[Operation]:
+    """Joins each `Keep` with a `Compute` after it, unless either calls a Python function."""
+    joined: list[Operation] = []
+    for one in operations:
+        last = joined[-1] if joined else None
+        if type(last) is Keep and type(one) is Compute and not (last.functions or one.functions):
+            joined[-1] = KeepAndCompute(last, one)
+        else:
+            joined.append(one)
+    return joined
+
+
+def _where(chunk: Chunk, condition: Any) -> Chunk:
+    if condition.true_count == chunk.size:
+        return chunk
+    return chunk.take(pc.indices_nonzero(condition).view(pa.int64()))
 
 
 @dataclass(frozen=True)

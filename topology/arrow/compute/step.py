@@ -12,7 +12,7 @@ from rainband.topology.core.graph import Timing
 
 from . import combining, offered
 from .chunks import Cells, Chunk
-from .operations import MapBatch, Operation, Pick, Surroundings, growth
+from .operations import MapBatch, Operation, Pick, Surroundings, growth, paired
 
 T = TypeVar("T")
 
@@ -35,7 +35,8 @@ class ColumnStep(ColumnBolt):
     ) -> None:
         first = operations[0]
         assert isinstance(first, Pick)
-        self._operations, self._key_operations, self._types = operations, key_operations, types
+        self._operations, self._key_operations = paired(operations), key_operations
+        self._types = types
         self.reads = [name for name in first.names.values() if name is not None]
         self.outputs = tuple(types) if table is None else table
         self.traces_rows = all(one.time for one in operations if isinstance(one, MapBatch))

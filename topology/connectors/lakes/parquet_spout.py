@@ -23,7 +23,7 @@ from ..files.remote import Options
 _IN_FOLDER = "/**/*.parquet"
 _SAMPLED = 10  # how many of the first files, and of the last, give the columns and their types
 _LONG_CALL = 0.05
-_MAX_ROWS = 8192
+_MAX_TUPLES, _MAX_WHOLE = 8192, 65_536  # rows of a call that emits tuples, or a whole batch
 
 
 class ParquetSpout(Spout):
@@ -94,7 +94,7 @@ class ParquetSpout(Spout):
 
         files: Any = self._listed if self._follow else self._files
         self._reader = Reader(self, self._locations, files, self._columns, self._guessed)
-        self._batch_size = 1
+        self._batch_size, self._most_rows = 1, _MAX_TUPLES
 
     def positions(self) -> dict[Any, Any]:
         return self._reader.positions()
@@ -126,7 +126,7 @@ class ParquetSpout(Spout):
         if self.now() - began > _LONG_CALL:
             self._batch_size = max(len(raw) // 4, 1)
         else:
-            self._batch_size = max(size, min(2 * len(raw), _MAX_ROWS))
+            self._batch_size = max(size, min(2 * len(raw), self._most_rows))
 
     def close(self) -> None:
         self._reader.close()
@@ -135,7 +135,9 @@ class ParquetSpout(Spout):
         """Emits a `RecordBatch` of the fields. Returns the errors of rows left out."""
         failed: dict[int, Exception] = {}
         if self.arrow_schema() is not None and self.offer_batch(batch, partition=partition):
+            self._most_rows = _MAX_WHOLE
             return failed
+        self._most_rows = _MAX_TUPLES
         rows = zip(*self._columns.values(batch, failed), strict=True)
         sound = (row for index, row in enumerate(rows) if index not in failed)
         self.emit_many(sound if failed else rows, partition=partition)

@@ -13,8 +13,9 @@ from rainband.topology.connectors.common.urls import is_url, shown
 from rainband.topology.connectors.files.locations import Locations
 from rainband.topology.connectors.files.opened import UnreadableFile
 
-MAX_ROWS = 8192
-_BATCH_BYTES = 2 * 2**20
+MAX_ROWS = 65_536
+_FIRST_ROWS = 8192  # of a batch, until one has shown how large the rows are once decoded
+_BATCH_BYTES = 4 * 2**20
 _BUFFER, _BUFFER_REMOTE = 2**16, 2**20  # for each column that is read
 _TAIL = 2**14  # how many of a file's last bytes tell it from another
 
@@ -32,7 +33,7 @@ class OpenParquet:
     compressed = True  # a place in a row group is reached only by decoding all before it
 
     def __init__(self, locations: Locations, path: str) -> None:
-        self._name = shown(path)
+        self._name, self._row_bytes = shown(path), 0
         self._raw = locations.open_raw(path, cache_type="none")
         try:
             self._raw.seek(max(self._raw.seek(0, os.SEEK_END) - _TAIL, 0))
@@ -65,11 +66,14 @@ class OpenParquet:
         """Yields some columns of a row group, without its first `skip` rows."""
         about = self._file.metadata.row_group(group)
         rows = _BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1)
+        most = _BATCH_BYTES // self._row_bytes if self._row_bytes else _FIRST_ROWS
         with self._explained(f"row group {group}"):
             left = about.num_rows
             for batch in self._file.iter_batches(
-                min(max(rows, 1), MAX_ROWS), [group], columns, use_threads=False
+                max(min(rows, most, MAX_ROWS), 1), [group], columns, use_threads=False
             ):
+                row_bytes = batch.get_total_buffer_size() // max(len(batch), 1) + 1
+                self._row_bytes = max(self._row_bytes, row_bytes)
                 left -= len(batch)
                 if skip < len(batch):
                     yield batch.slice(skip)
