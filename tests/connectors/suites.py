@@ -53,7 +53,7 @@ def in_ci(*more):
 
     def mark(suite):
         kept = {f"test_{name}" for name in ("kills_under_checkpoints", *more)}
-        for name in set(dir(suite)) - kept:
+        for name in sorted(set(dir(suite)) - kept):  # every process must collect in one order
             if name.startswith("test_") and (check := getattr(suite, name)):
                 setattr(suite, name, long_copy(check))
         return suite

@@ -131,7 +131,8 @@ class KafkaSink(WriteAheadSink):
 
     def process(self, tup: Tuple) -> None:
         if tup._deleted or not is_dead_letter(tup):  # a letter's tombstone has nothing to clip
-            self._hold(*self._encoder.record(tup, self._limits))
+            record, size = self._encoder.record(tup, self._limits)
+            self._hold(record, size)
         else:
             super().process(tup)
 

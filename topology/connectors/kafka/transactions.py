@@ -214,14 +214,16 @@ class Transactions:
             raise
 
     def _produce(self, records: Sequence[Record]) -> None:
-        topic = self._topic
-        for record in records:
-            value, key, at, headers = record
+        topic, produce = self._topic, self._producer.produce
+        for value, key, at, headers in records:
             try:
-                self._producer.produce(topic, value, key, timestamp=at, headers=headers)
+                if at or headers:
+                    produce(topic, value, key, timestamp=at, headers=headers)
+                else:
+                    produce(topic, value, key)  # the client is slow to parse keywords
             except BufferError:
                 self._repeat("take records", lambda: self._producer.flush(SLICE))
-                self._producer.produce(topic, value, key, timestamp=at, headers=headers)
+                produce(topic, value, key, timestamp=at, headers=headers)
 
     def _repeat(self, what: str, call: Callable[[], int | None], limit: float = _STUCK) -> None:
         """Repeats a short call until it succeeds, or has made no progress for `limit` seconds.
