@@ -45,7 +45,7 @@ class Assignment:
 
     @cached_property
     def _pickled(self) -> bytes:
-        """It is made once, since every task of a step is sent the same assignment."""
+        """The assignment as bytes, made once since every task of a step is sent the same."""
         return pickle.dumps((self.version, self.slots, self.incarnations))
 
     def ends(self, task: int, peer: int) -> tuple[int, int]:

@@ -99,7 +99,7 @@ def _read_count(task: Task) -> Any:
     return vars(task)["count"]
 
 
-# It stays a field of the dataclass, and is watched only after that is made.
+# `count` stays a field of the dataclass, so it becomes a property only after the class is made.
 Task.count = property(_read_count, lambda task, count: vars(task).update(count=count))  # type: ignore[assignment]
 
 

@@ -194,7 +194,7 @@ class Step:
 
     @property
     def label(self) -> str:
-        """Its name in a decision of `Auto`."""
+        """The step's name in a decision of `Auto`."""
         return self.auto_of or self.name
 
     @property

@@ -211,7 +211,7 @@ class Output:
         self.key = step.tables[name].key if name in step.tables else None
         self.is_combined = step.combines and name == DEFAULT  # it feeds the fused steps
         self.is_gathered = bool(step.tails) and name == DEFAULT  # it feeds the tails
-        # It is usual for these that no other task reads them.
+        # Such a stream often has no reader in another task.
         self.may_be_unread = self.is_combined or self.is_gathered or self.key is not None
         self.is_deleting = False  # the tuple that is being routed removes a row
         timed = step.timing is not None and step.timing.field in self.fields

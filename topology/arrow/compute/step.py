@@ -20,7 +20,7 @@ MAX_RESULTS = 2**17  # rows of one chunk, where a row can become several
 
 
 class ColumnStep(ColumnBolt):
-    """Its first operation picks the fields that it reads, and its last one those in `types`.
+    """Runs operations, of which the first picks the fields to read, and the last those in `types`.
 
     Over a table it needs a `key`, and `key_operations` that give a row's key and nulls. A row then
     becomes a delete if it was one, if an operation drops it, or if it is a dead letter.

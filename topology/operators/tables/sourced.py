@@ -21,7 +21,7 @@ Row = tuple[Any, ...]
 
 
 class SourcedRows(Rows):
-    """Its state maps a key to (its row's values, the version of its last change).
+    """Keeps a spout's table. The state maps a key to (its row's values, its last version).
 
     It passes the spout's dead letters on, so that the table's `errors` has those of both steps.
     """

@@ -74,7 +74,10 @@ class Ranking(Merging):
 
 
 class StreamRanking(Ranking):
-    """Its state maps a group to its first rows. `changed` has the first place that has changed."""
+    """Ranks a stream. The state maps a group to its first rows.
+
+    `changed` has the first place that has changed.
+    """
 
     def open(self) -> None:
         self._had: dict[Any, int] = {}  # how many rows each group had under a greater n
@@ -112,7 +115,7 @@ class StreamRanking(Ranking):
 
 
 class TableRanking(Ranking):
-    """Its state maps a group to [all its items in order, those last emitted].
+    """Ranks a table. The state maps a group to [all its items in order, those last emitted].
 
     An item is (the values of `by`, what breaks a tie, a number that no other has, the row). It
     keeps every row, since any may rise when another goes.

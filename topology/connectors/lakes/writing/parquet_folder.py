@@ -112,7 +112,7 @@ class ParquetFolder(Destination):
     def _write(self, spool: Spool, writer: str, first: int, last: int) -> None:
         index, incarnation, unique = writer.split("-")
         name = f"part-{incarnation:0>13}-{index}-{unique}-{first:08}.parquet"
-        # It is named for the writer, so that it is removed with the chunks if the task dies.
+        # A draft is named for its writer, so that it is removed with the chunks if the task dies.
         draft = f"{HIDDEN}/{owner_of(self._sink.task)}/{writer}.{secrets.token_hex(4)}.draft"
         for partition in spool.partitions():
             pairs = zip(self.partition_by, partition, strict=True)
