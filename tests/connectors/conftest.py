@@ -1,10 +1,24 @@
 import contextlib
+import re
 
 import pytest
 from databases import Postgres, Sqlite, postgres_program
 from kafka_broker import running_broker
 from message_brokers import Mosquitto, Nats, program
 from registries import Apicurio, MockRegistry
+
+from rainband.topology.connectors.files.following import shares
+
+
+@pytest.fixture(autouse=True)
+def same_owners_in_any_folder(tmp_path_factory, monkeypatch):
+    """Leaves the temporary folder out of the hash that gives a followed file its task.
+
+    That folder differs from run to run, and so would each task's share of the files.
+    """
+    folder = re.compile(re.escape(str(tmp_path_factory.getbasetemp())) + "/[^/]*")
+    by_name = shares._by_name
+    monkeypatch.setattr(shares, "_by_name", lambda log: by_name(folder.sub("", log)))
 
 
 @pytest.fixture(scope="session")
