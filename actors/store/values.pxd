@@ -2,7 +2,10 @@ cimport cython
 
 from rainband.topology.core cimport raw
 
-cdef int TEXT, BYTES, INT, WITH_CLASSES, PLAIN, MAX_DEPTH
+from . cimport rows
+from .rows cimport RowWriter
+
+cdef int TEXT, BYTES, INT, WITH_CLASSES, PLAIN, ROWS, MAX_DEPTH
 cdef object _dumps, _loads
 cdef frozenset _OTHER_SCALARS
 
@@ -11,6 +14,7 @@ cpdef bint has_classes(bytes data) noexcept
 @cython.final
 cdef class Codec:
     cdef object _pickles
+    cdef RowWriter _rows
     cdef readonly set classes
 
     @cython.locals(data=bytes)

@@ -1,6 +1,7 @@
 """Encodes one key or one value of a segment. Its first byte says how.
 
-Plain data holds none of the user's classes, so it goes through pickle's fastest path.
+Plain data holds none of the user's classes, so it goes through pickle's fastest path. Rows, which
+are lists and tuples of the usual scalars, have an encoding that is several times faster still.
 """
 
 import io
@@ -11,9 +12,12 @@ from typing import Any
 
 from rainband.topology.core import raw
 
+from . import rows
 from .pickles import Pickles
+from .rows import RowWriter
 
 TEXT, BYTES, INT, WITH_CLASSES, PLAIN = 115, 98, 105, 99, 128  # "s", "b", "i", "c" and pickle's own
+ROWS = 114  # "r"
 MAX_DEPTH = 20
 
 _dumps, _loads = pickle.dumps, pickle.loads
@@ -29,6 +33,7 @@ class Codec:
 
     def __init__(self, pickles: Pickles) -> None:
         self._pickles = pickles
+        self._rows = RowWriter(ROWS)
         self.classes: set[type] = set()
 
     def encode(self, value: Any, shelve: Any = None) -> bytes:
@@ -51,10 +56,14 @@ class Codec:
             raw.put_u8(data, 0, INT)
             raw.put_i64(data, 1, value)
             return raw.prefix(data, 9)
+        if (encoded := self._rows.encode(value)) is not None:
+            return encoded
         return _dumps(value, 5) if _is_plain(value, MAX_DEPTH) else None
 
     def decode(self, data: bytes, unshelve: Any = None) -> Any:
         tag = raw.get_u8(data, 0)
+        if tag == ROWS:
+            return rows.read_rows(data)
         if tag == PLAIN:
             return _loads(data)
         if tag == INT and len(data) == 9:

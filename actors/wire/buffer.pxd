@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw
 
@@ -24,6 +25,9 @@ cdef class Reader:
     cdef Py_ssize_t at, end, part_at
     cdef list parts
     cdef bint copies
+    cdef object time
+    cdef int64_t micros
+    cdef int time_kind
 
     cdef object next_part(self)
     @cython.locals(at=Py_ssize_t)

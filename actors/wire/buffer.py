@@ -71,6 +71,8 @@ class Reader:
         self.copies = False
         self.at = 0
         self.end = len(data)
+        self.time: Any = None  # the last datetime that was read, and how it was encoded
+        self.micros = self.time_kind = 0
 
     def __iter__(self) -> "Reader":
         return self

@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rainband.topology.core cimport raw
+from rainband.topology.core cimport packed, raw
+from rainband.topology.core.packed cimport Packed
 
 from .buffer cimport Buffer, Reader
 
@@ -21,6 +22,11 @@ cdef class Row(Buffer):
 
     @cython.locals(index=Py_ssize_t)
     cpdef int encode(self, object values, tuple fields) except -1
+    @cython.locals(index=Py_ssize_t, column=Packed, at=Py_ssize_t)
+    cdef int encode_packed(self, list columns, Py_ssize_t row, tuple fields) except -1
+    cdef inline int _begin(self) except -1
+    @cython.locals(start=Py_ssize_t, size=Py_ssize_t, at=Py_ssize_t)
+    cdef inline int _packed_text(self, Packed column, Py_ssize_t row) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int restore(self, bytes contents, dict definitions, list parts) except -1
     @cython.locals(at=Py_ssize_t)
@@ -48,6 +54,8 @@ cdef class Row(Buffer):
     cpdef write(self, object part)
 
 cdef Py_ssize_t _room_after(object value, Py_ssize_t room) except? -1000
+@cython.locals(micros=int64_t)
+cdef object _read_time(Reader reader, int kind)
 cdef object _unpickle(Reader reader)
 @cython.locals(count=Py_ssize_t, items=list, pairs=dict, _=Py_ssize_t)
 cdef object _read_container(Reader reader, int tag, int depth)

@@ -14,8 +14,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from rainband.topology.core import raw
+from rainband.topology.core import packed, raw
 from rainband.topology.core.errors import EmitError
+from rainband.topology.core.packed import Packed
 
 from .buffer import Buffer, Reader
 from .pickling import Definitions, ValuePickler, define
@@ -71,16 +72,49 @@ class Row(Buffer):
 
     def encode(self, values: Any, fields: tuple[str, ...]) -> None:
         """Replaces the contents with `values`, a list or tuple with one item for each field."""
-        if self.size > 256 or self.definitions is not None or self.apart:  # else nothing to free
-            self.clear()
-            self.definitions, self.parts, self.apart = None, None, 0
-        self.size = 0
+        self._begin()
         for index in range(len(fields)):
             value = raw.item(values, index)
             if type(value) is str:
                 self._text(value)
             else:
                 self._value(value, fields[index])
+
+    def encode_packed(self, columns: list[Packed], row: int, fields: tuple[str, ...]) -> None:
+        """Replaces the contents with one row of some columns."""
+        self._begin()
+        for index in range(len(columns)):
+            column = columns[index]
+            if column.kind == packed.OBJECTS:
+                value = column.objects[row]
+                if type(value) is str:
+                    self._text(value)
+                else:
+                    self._value(value, fields[index])
+            elif column.valid is not None and column.is_null(row):
+                self._tag(NONE, 0)
+            elif column.kind == packed.INT:
+                self._integer(raw.get_i64(column.fixed, 8 * row))
+            elif column.kind == packed.TEXT:
+                self._packed_text(column, row)
+            else:
+                at = self._tag(FLOAT if column.kind == packed.FLOAT else TIME + column.kind, 8)
+                raw.put_i64(self.data, at, raw.get_i64(column.fixed, 8 * row))
+
+    def _begin(self) -> None:
+        if self.size > 256 or self.definitions is not None or self.apart:  # else nothing to free
+            self.clear()
+            self.definitions, self.parts, self.apart = None, None, 0
+        self.size = 0
+
+    def _packed_text(self, column: Packed, row: int) -> None:
+        start = raw.get_u32(column.fixed, 4 * row)
+        size = raw.get_u32(column.fixed, 4 * row + 4) - start
+        if size < 128 and column.is_ascii:
+            at = self._tag(SHORT_ASCII + size, size)
+        else:
+            at = self._sized(ASCII if column.is_ascii else TEXT, size)
+        raw.put_slice(self.data, at, column.text, start, size)
 
     def restore(
         self, contents: bytes, definitions: Definitions | None, parts: list[Any] | None
@@ -279,7 +313,7 @@ def read_value(reader: Reader) -> Any:
     if tag == BYTES:
         return reader.blob()
     if TIME < tag <= TIME + 2:
-        return raw.new_time(raw.get_i64(data, reader.skip(8)), tag - TIME)
+        return _read_time(reader, tag - TIME)
     if tag == PICKLE:
         return _unpickle(reader)
     if tag == BYTES_PART:
@@ -291,6 +325,14 @@ def read_value(reader: Reader) -> Any:
     if tag == DATE:
         return date.fromordinal(raw.get_u32(data, reader.skip(4)))
     raise ValueError(f"no value has the tag {tag}")
+
+
+def _read_time(reader: Reader, kind: int) -> Any:
+    """Reuses the last datetime if it is equal, as the times of neighbouring tuples often are."""
+    micros = raw.get_i64(reader.data, reader.skip(8))
+    if micros != reader.micros or kind != reader.time_kind:
+        reader.time, reader.micros, reader.time_kind = raw.new_time(micros, kind), micros, kind
+    return reader.time
 
 
 def _read_container(reader: Reader, tag: int, depth: int) -> Any:

@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from asking import at, stream
+from asking import answer, at, stream
 
 from rainband.actors import simulate
 from rainband.topology import ChainSpout, ListSpout, Topology, TopologyError, Tumbling, agg
-from rainband.topology.arrow.compute import combining
+from rainband.topology.arrow import packing
+from rainband.topology.arrow.compute import combining, operations
 from rainband.topology.arrow.compute.step import ColumnStep
 from rainband.topology.connectors import CsvSpout, JsonLinesSpout, ParquetSpout
 
@@ -143,3 +144,41 @@ def test_map_batches_finds_the_bad_row_and_says_what_it_needs():
     assert "has changed 't'" in letters(lambda b: {"t": [at(math.pi)] * len(b)}, ["t"])[1][0]
     with pytest.raises(TopologyError, match="takes a plain stream"):
         stream(Topology("table"), "rows", [{"k": 1}]).to_table("k").map_batches(id, outputs="k")
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%H:%M", "day %d/%m.%Y", "%M"])
+def test_a_time_is_formatted_by_the_minute_as_datafusion_formats_it(form):
+    rng = random.Random(0)
+    times = [at(rng.uniform(-9e9, 7e9)) for _ in range(50)] + [at(n * 7) for n in range(50)]
+    rows = [{"u": time} for time in [*times, None, datetime(1969, 12, 31, 23, 59, 59, 1, UTC)]]
+    # Only a format that is written out is looked at.
+    found = answer(f"SELECT to_char(u, '{form}'), to_char(u, '{form}' || '') FROM t", t=rows)
+    assert len(found) == len(rows) and all(quick == plain for quick, plain in found)
+
+
+@pytest.mark.parametrize("order", ["n DESC", "n", "f DESC, n", "u", "odd DESC"])
+@pytest.mark.parametrize("groups", ["", "PARTITION BY k", "PARTITION BY k, n % 3"])
+def test_a_top_gets_only_the_rows_that_may_be_in_it(order, groups, monkeypatch):
+    rng, contenders, kept = random.Random(0), packing.contenders, []
+    rows = [
+        {
+            "k": rng.choice(["a", "b", None]),
+            "n": 2**60 + rng.randrange(300),  # many are one float
+            "f": rng.randrange(40) / 4,
+            "u": at(rng.randrange(100)),
+            "odd": rng.choice([math.nan, None, 1.5]) if number % 50 == 1 else rng.random(),
+        }
+        for number in range(400)
+    ]
+    numbered = f"SELECT *, row_number() OVER ({groups} ORDER BY {order}) AS place FROM t"
+    query = f"SELECT * FROM ({numbered}) WHERE place <= 3"
+
+    def note(*arguments):
+        kept.append(len(found := contenders(*arguments)) // 8)
+        return found
+
+    monkeypatch.setattr(packing, "contenders", note)
+    shortened = sorted(map(repr, answer(query, t=rows)))
+    assert order.startswith("odd") or min(kept) < 300
+    monkeypatch.setattr(operations, "_SHORTLISTED", math.inf)
+    assert shortened == sorted(map(repr, answer(query, t=rows)))

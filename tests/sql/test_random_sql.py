@@ -7,7 +7,7 @@ from random_sql import Case, counted
 
 from rainband.actors import Faults, simulate
 from rainband.topology import Table
-from rainband.topology.arrow.compute import combining
+from rainband.topology.arrow.compute import combining, operations
 from rainband.topology.operators.tables.running import RunningTotals
 
 QUERIES = int(os.environ.get("RAINBAND_QUERIES", 200))
@@ -33,6 +33,7 @@ def check_all(seeds, monkeypatch):
     restarts = 0
     for seed in seeds:
         monkeypatch.setattr(combining, "MIN_ROWS", 1 if seed % 3 else 200)
+        monkeypatch.setattr(operations, "_SHORTLISTED", 1 if seed % 3 else 200)
         try:
             restarts += check(seed)
         except Exception as error:

@@ -15,5 +15,11 @@ cpdef list divided(list values, bytes offsets)
 cpdef list in_utc(list values)
 @cython.locals(packed=bytearray, row=Py_ssize_t)
 cpdef bytearray packed_times(list values)
+cpdef int check_times(int64_t least, int64_t greatest) except -1
 @cython.locals(found=list, at=Py_ssize_t, last=int64_t, micros=int64_t)
 cpdef list unpacked_times(bytes packed, bint is_naive)
+@cython.locals(
+    top=cython.double[::1], at=Py_ssize_t, place=Py_ssize_t, last=Py_ssize_t, score=double,
+    found=bytearray, size=Py_ssize_t
+)
+cpdef bytes contenders(bytes groups, bytes scores, Py_ssize_t count, Py_ssize_t n)

@@ -1,5 +1,7 @@
 """The compiled loops between lists of Python values and Arrow's buffers."""
 
+import math
+from array import array
 from datetime import UTC, datetime
 from typing import Any
 
@@ -70,14 +72,40 @@ def packed_times(values: list[Any]) -> bytearray | None:
     return packed
 
 
+def check_times(least: int, greatest: int) -> None:
+    if least < FIRST or greatest > LAST:
+        raise ValueError("a time is outside the years 1 to 9999")
+
+
 def unpacked_times(packed: bytes, is_naive: bool) -> list[Any]:
     """Returns a datetime for each count of microseconds. Equal neighbours share one object."""
     found, last, moment = [], 0, None
     for at in range(0, len(packed), 8):
         micros = raw.get_i64(packed, at)
         if moment is None or micros != last:
-            if not FIRST <= micros <= LAST:
-                raise ValueError("a time is outside the years 1 to 9999")
+            check_times(micros, micros)
             last, moment = micros, raw.new_time(micros, NAIVE if is_naive else IN_UTC)
         found.append(moment)
     return found
+
+
+def contenders(groups: bytes, scores: bytes, count: int, n: int) -> bytes:
+    """Returns the indexes of the rows that fewer than `n` rows of their group score above.
+
+    A row has a 64-bit integer in `groups`, which is below `count`, and a float in `scores`.
+    """
+    top = array("d", [-math.inf]) * (count * n)  # each group's, from the lowest up
+    for at in range(0, len(groups), 8):
+        place, score = raw.get_i64(groups, at) * n, raw.get_f64(scores, at)
+        if score > top[place]:
+            last = place + n - 1
+            while place < last and top[place + 1] < score:
+                top[place] = top[place + 1]
+                place += 1
+            top[place] = score
+    found, size = bytearray(len(groups)), 0
+    for at in range(0, len(groups), 8):
+        if not raw.get_f64(scores, at) < top[raw.get_i64(groups, at) * n]:
+            raw.put_i64(found, size, at >> 3)
+            size += 8
+    return raw.prefix(found, size)

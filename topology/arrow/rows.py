@@ -68,6 +68,11 @@ def packed(column: Any) -> bytes:
     return data
 
 
+def unpacked(data: bytes) -> Any:
+    """Returns an array of 64-bit integers from its bytes."""
+    return pa.Array.from_buffers(pa.int64(), len(data) // 8, [None, pa.py_buffer(data)])
+
+
 def _datetimes(column: Any) -> list[Any]:
     zone = column.type.tz
     if isinstance(column, pa.ChunkedArray):

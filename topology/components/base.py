@@ -157,6 +157,12 @@ class Spout(Component):
             for values, id in with_ids(rows, ids):
                 self.emit(values, id=id, **options)
 
+    def wants_batches(self) -> bool:
+        """Returns whether only queries read the spout, so that `offer_batch` may succeed."""
+        if overrides(self, "emit") and "emit" not in vars(self):
+            return False  # each row must pass through the spout's own `emit`
+        return self._output_collector.wants_batches()
+
     def offer_batch(self, batch: Any, *, partition: Any = None) -> bool:
         """Hands an Arrow batch whole to the queries that read the spout, if nothing else does.
 
@@ -166,9 +172,7 @@ class Spout(Component):
             batch: a `pyarrow.RecordBatch` with the fields of the default stream.
             partition: as in `emit`.
         """
-        if overrides(self, "emit") and "emit" not in vars(self):
-            return False  # each row must pass through the spout's own `emit`
-        return self._output_collector.offer_batch(batch, partition)
+        return self.wants_batches() and self._output_collector.offer_batch(batch, partition)
 
     def emit_direct(
         self,

@@ -251,8 +251,11 @@ class Chained:
         if self._holds:
             self._review()
 
+    def wants_batches(self) -> bool:
+        return not self._orders and bool(self._collector.wants_batches())
+
     def offer_batch(self, batch: Any, partition: Any) -> bool:
-        if self._orders or not self._collector.offer_batch(batch, self._meet(partition)):
+        if not self._collector.offer_batch(batch, self._meet(partition)):
             return False
         self._has_emitted |= bool(len(batch))
         if self._holds:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..core.graph import Timing
+from ..core.packed import Packed
 from .batch import Batch, BatchBolt
 
 T = TypeVar("T")
@@ -51,8 +52,14 @@ class Columnar(Protocol):
     def lists(self) -> list[list[Any]]:
         """Returns each column's values."""
 
+    def packed(self) -> list[Packed]:
+        """Returns each column in the form in which it is cheapest to send."""
+
     def origins(self) -> list[int] | None:
         """Returns the index of each row's input, or None if that is its own index."""
+
+    def packed_origins(self) -> bytes | None:
+        """Returns the same as 64-bit integers."""
 
     def deletes(self) -> list[bool] | None:
         """Returns whether each row removes its key from a table, or None if none does."""
@@ -70,11 +77,11 @@ class ColumnBolt(BatchBolt):
     def columnar(
         self, columns: Mapping[str, Any], size: int, deletes: list[bool] | None
     ) -> Columnar:
-        """Wraps its input. Each column is a list, or an Arrow array."""
+        """Wraps its input. Each column is a list, is `Packed`, or is an Arrow array."""
         raise NotImplementedError
 
-    def joined(self, batches: Sequence[Any]) -> Columnar:
-        """Wraps some Arrow batches as one input."""
+    def joined(self, batches: Sequence[Any], fields: Sequence[str]) -> Columnar:
+        """Wraps those fields of some Arrow batches as one input."""
         raise NotImplementedError
 
     def event_times(self, batch: Any, timing: Timing | None) -> bytes | None:
@@ -91,9 +98,13 @@ class ColumnBolt(BatchBolt):
     def can_combine(self, combination: Combination) -> bool:
         raise NotImplementedError
 
+    def prepare_to_combine(self) -> None:
+        """Loads what `combine` needs, which takes longer than the first rows should wait."""
+        raise NotImplementedError
+
     def combine(
         self, results: Columnar, combination: Combination, stamps: Stamps, floor: int
-    ) -> tuple[list[list[Any]] | None, Columnar | None]:
+    ) -> tuple[list[Packed] | None, Columnar | None]:
         """Returns the columns of partial results, and the rows that must go as tuples instead.
 
         Those include each row that is late, or is before the time `floor`.

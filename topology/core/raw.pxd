@@ -8,7 +8,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport floor, llrint
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memchr, memcpy
+from libc.string cimport memchr, memcmp, memcpy
 
 cdef extern from "Python.h":
     ctypedef struct PyTypeObject:
@@ -26,6 +26,7 @@ cdef extern from "Python.h":
     PyObject *PyList_GET_ITEM(object, Py_ssize_t)
     uint32_t PyUnicode_READ_CHAR(object, Py_ssize_t)
     unsigned long PyThread_get_thread_ident()
+    void PyObject_GC_UnTrack(void *)
 
 cdef inline void _copy(char *target, const char *source, Py_ssize_t size) noexcept:
     # Most values are a few bytes long, and for those a call of memcpy costs more than the copy.
@@ -143,6 +144,11 @@ cdef inline void put_bytes(bytearray data, Py_ssize_t at, bytes value) noexcept:
 cdef inline void put_ascii(bytearray data, Py_ssize_t at, str value) noexcept:
     _copy(PyByteArray_AS_STRING(data) + at, <char *>PyUnicode_DATA(value), len(value))
 
+cdef inline void put_slice(
+    bytearray data, Py_ssize_t at, bytes source, Py_ssize_t start, Py_ssize_t size
+) noexcept:
+    _copy(PyByteArray_AS_STRING(data) + at, PyBytes_AS_STRING(source) + start, size)
+
 cdef inline void put_prefix(
     bytearray data, Py_ssize_t at, bytearray source, Py_ssize_t size
 ) noexcept:
@@ -179,6 +185,42 @@ cdef inline Py_ssize_t find(bytes data, int byte, Py_ssize_t start) noexcept:
     cdef char *begin = PyBytes_AS_STRING(data)
     cdef char *found = <char *>memchr(begin + start, byte, PyBytes_GET_SIZE(data) - start)
     return -1 if found == NULL else found - begin
+
+cdef inline bint has_at(bytes data, Py_ssize_t at, bytes part) noexcept:
+    cdef Py_ssize_t size = PyBytes_GET_SIZE(part)
+    if size > PyBytes_GET_SIZE(data) - at:
+        return False
+    if 8 <= size <= 16:
+        return not (
+            (get_u64(data, at) ^ get_u64(part, 0))
+            | (get_u64(data, at + size - 8) ^ get_u64(part, size - 8))
+        )
+    return memcmp(PyBytes_AS_STRING(data) + at, PyBytes_AS_STRING(part), size) == 0
+
+cdef extern from *:
+    """
+    /* Returns the place of the first quote, backslash or control character in 16 bytes, or 16.
+       The compiler turns its own vector types into SSE or NEON. */
+    static inline int rainband_special(const char *text) {
+        unsigned char __attribute__((vector_size(16))) bytes;
+        unsigned long long halves[2];
+        memcpy(&bytes, text, 16);
+        bytes = (__typeof__(bytes))((bytes < 32) | (bytes == 34) | (bytes == 92));
+        memcpy(halves, &bytes, 16);
+        if (!(halves[0] | halves[1])) return 16;
+        return halves[0] ? __builtin_ctzll(halves[0]) >> 3 : 8 + (__builtin_ctzll(halves[1]) >> 3);
+    }
+    """
+    int rainband_special(const char *) noexcept
+
+cdef inline Py_ssize_t find_special(bytes data, Py_ssize_t at) noexcept:
+    cdef int found = 16
+    while found == 16 and at + 16 <= PyBytes_GET_SIZE(data):
+        found = rainband_special(PyBytes_AS_STRING(data) + at)
+        at += found
+    while found == 16 and get_u8(data, at) >= 32 and get_u8(data, at) not in (34, 92):
+        at += 1
+    return at
 
 cdef inline bytes get_bytes(bytes data, Py_ssize_t at, Py_ssize_t size):
     return PyBytes_FromStringAndSize(PyBytes_AS_STRING(data) + at, size)
@@ -271,6 +313,11 @@ cdef inline void set_item(object row, Py_ssize_t index, object value) noexcept:
     Py_INCREF(value)
     PyTuple_SET_ITEM(row, index, value)
     Py_XDECREF(old)
+
+cdef inline object untracked(object items):
+    if Py_SIZE(items) or type(items) is list:  # the empty tuple may have no header for that
+        PyObject_GC_UnTrack(<void *>items)
+    return items
 
 cdef inline Py_ssize_t length(object values) noexcept:
     return Py_SIZE(values)

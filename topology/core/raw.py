@@ -3,16 +3,20 @@
 Compiled modules use the inline C versions in raw.pxd instead. Callers must check bounds.
 """
 
+import re
 import struct
 import threading
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _U32 = struct.Struct("<I")
 _U64 = struct.Struct("<Q")
 _I64 = struct.Struct("<q")
 _F64 = struct.Struct("<d")
 _EPOCH = datetime(1970, 1, 1)
+_SPECIAL = re.compile(rb'["\\\x00-\x1f]')
 
 
 def compiled() -> bool:
@@ -90,6 +94,10 @@ def put_ascii(data: bytearray, at: int, value: str) -> None:
     data[at : at + len(value)] = value.encode("ascii")
 
 
+def put_slice(data: bytearray, at: int, source: bytes, start: int, size: int) -> None:
+    data[at : at + size] = source[start : start + size]
+
+
 def put_prefix(data: bytearray, at: int, source: bytearray, size: int) -> None:
     data[at : at + size] = source[:size]
 
@@ -124,6 +132,16 @@ def get_f64(data: bytes, at: int) -> float:
 
 def find(data: bytes, byte: int, start: int) -> int:
     return data.find(byte, start)
+
+
+def has_at(data: bytes, at: int, part: bytes) -> bool:
+    return data.startswith(part, at)
+
+
+def find_special(data: bytes, start: int) -> int:
+    """Finds the next quote, backslash or control character. There must be one."""
+    found: Any = _SPECIAL.search(data, start)
+    return int(found.start())
 
 
 def get_bytes(data: bytes, at: int, size: int) -> bytes:
@@ -189,6 +207,14 @@ def new_row(size: int) -> Any:
 def set_item(row: Any, index: int, value: object) -> None:
     """Compiled, this sets an item of a tuple, which nothing else may have seen."""
     row[index] = value
+
+
+def untracked(items: T) -> T:
+    """Compiled, this hides a list or a tuple from the garbage collector, to spare it large state.
+
+    No cycle through it is ever freed, so nothing that it holds may refer back to it.
+    """
+    return items
 
 
 def length(values: Any) -> int:

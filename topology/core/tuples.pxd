@@ -15,6 +15,9 @@ cpdef Tuple make_tuple(object cls, object values, int task=*, int64_t micros=*)
 @cython.locals(index=Py_ssize_t, values=list)
 cpdef list values_of(Tuple tup)
 
+@cython.locals(size=Py_ssize_t, index=Py_ssize_t)
+cpdef tuple row_of(Tuple tup)
+
 @cython.locals(index=Py_ssize_t)
 cdef int fill(Tuple tup, tuple fields, object values, Tuple parent) except -1
 

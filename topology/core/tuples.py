@@ -193,6 +193,15 @@ def values_of(tup: Tuple) -> list[Any]:
     return values
 
 
+def row_of(tup: Tuple) -> tuple[Any, ...]:
+    """Returns the values for a built-in step to keep."""
+    size = len(tup._fields)
+    row = raw.new_row(size)
+    for index in range(size):
+        raw.set_item(row, index, raw.get_slot(tup, index))
+    return raw.untracked(tuple(row))
+
+
 def fill(tup: Tuple, fields: tuple[str, ...], values: Any, parent: Tuple) -> None:
     """Sets the tuple's values, and copies its task, time and lateness from `parent`."""
     if (type(values) is not tuple and type(values) is not list) or raw.length(values) != len(

@@ -8,7 +8,7 @@ cdef class KeyReader:
     cdef list _indexes
     cdef Py_ssize_t _only
 
-    @cython.locals(parts=list, index=Py_ssize_t)
+    @cython.locals(place=Py_ssize_t)
     cdef object read(self, Tuple tup)
     cpdef bint is_null(self, object key) except -1
 

@@ -20,10 +20,10 @@ class KeyReader:
     def read(self, tup: Tuple) -> Any:
         if self._only >= 0:
             return _findable(raw.get_slot(tup, self._only))
-        parts = []
-        for index in self._indexes:
-            parts.append(_findable(raw.get_slot(tup, index)))
-        return tuple(parts)
+        parts = raw.new_row(len(self._indexes))
+        for place in range(len(self._indexes)):
+            raw.set_item(parts, place, _findable(raw.get_slot(tup, self._indexes[place])))
+        return raw.untracked(tuple(parts))
 
     def is_null(self, key: Any) -> bool:
         """Whether a key has a None, and so matches nothing in a join."""

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport keyhash, raw, tuples
+from rainband.topology.core.packed cimport Packed
 from rainband.topology.core.tuples cimport Tuple
 
 from rainband.topology.components.outlets cimport StageInput
@@ -43,10 +44,11 @@ cdef class OutputCollector:
 
     @cython.locals(
         refused=list, values=list, micros=bytes, lateness=bytes, partitions=bytes, time=int64_t,
-        anchor=Anchor, row=Py_ssize_t, index=Py_ssize_t, at=Py_ssize_t
+        anchor=Anchor, row=Py_ssize_t, index=Py_ssize_t, at=Py_ssize_t, column=Packed, routed=list,
+        first=Route
     )
     cpdef list send_columns(
-        self, Output output, list columns, list origins, list deletes, object stamps
+        self, Output output, list columns, bytes origins, list deletes, object stamps
     )
     @cython.final
     cdef int _gather(self, object values, int64_t micros) except -1
@@ -63,8 +65,11 @@ cdef class OutputCollector:
     @cython.locals(plain=bint)
     cdef object _ordered(self, Output output, object values)
     @cython.final
-    @cython.locals(route=Route, plain=bint)
+    @cython.locals(plain=bint)
     cdef int _prepare(self, Output output, object values, int direct) except -1
+    @cython.final
+    @cython.locals(route=Route)
+    cdef inline int _choose(self, Output output, object values, int direct) except -1
     @cython.final
     @cython.locals(route=Route)
     cdef int _send(self, Output output, Anchor anchor, int64_t micros) except -1
@@ -81,3 +86,6 @@ cdef class OutputCollector:
     @cython.locals(tup=Tuple)
     cdef int _combine(self, int64_t micros, int64_t late) except -1
     cdef object _copy(self, object value, object field)
+
+@cython.locals(column=Packed)
+cdef list _row_at(list columns, Py_ssize_t row)

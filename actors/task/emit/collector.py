@@ -20,6 +20,7 @@ from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import checks, keyhash, pickling, raw, times, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERROR_FIELDS, ERRORS
+from rainband.topology.core.packed import Packed
 from rainband.topology.core.rows import in_order
 from rainband.topology.core.tuples import Tuple, tuple_type
 
@@ -101,8 +102,8 @@ class OutputCollector:
     def send_columns(
         self,
         output: Output,
-        columns: list[Any],
-        origins: list[int] | None,
+        columns: list[Packed],
+        origins: bytes | None,
         deletes: list[bool] | None,
         stamps: Stamps | None,
     ) -> list[tuple[list[Any], EmitError]]:
@@ -111,18 +112,24 @@ class OutputCollector:
         micros, lateness, partitions = stamps or (b"", b"", b"")
         time, anchor, was_deleted = NO_TIME, Anchor(b"", 0, 0), self.deleted
         self.late = self.partition = 0
-        for row in range(len(columns[0])):
-            for index in range(len(columns)):
-                values[index] = raw.item(columns[index], row)
+        self._check_thread()
+        column, first, routed = columns[0], output.first, output.routed()
+        for row in range(column.size):
+            if output.first is not first:  # a tap has begun while it waited for credit
+                first, routed = output.first, output.routed()
+            for index in routed:
+                column = columns[index]
+                values[index] = column.value(row)
             output.is_deleting = deletes is not None and deletes[row]
             self.deleted = DELETED if output.is_deleting else 0
             try:
-                self._prepare(output, values, NOT_DIRECT)
+                self._choose(output, values, NOT_DIRECT)
+                self._row.encode_packed(columns, row, output.fields)
             except EmitError as error:
-                refused.append((list(values), error))
+                refused.append((_row_at(columns, row), error))
                 continue
             if stamps is not None:
-                at = 8 * (row if origins is None else origins[row])
+                at = 8 * (row if origins is None else raw.get_i64(origins, 8 * row))
                 time, self.late = raw.get_i64(micros, at), raw.get_i64(lateness, at)
                 self.partition = raw.get_i64(partitions, at)
             if self._start_tree is None:
@@ -251,11 +258,14 @@ class OutputCollector:
         plain = type(values) is list or type(values) is tuple  # tested here too, to save a call
         if not plain or raw.length(values) != len(output.fields):
             values = self._ordered(output, values)
+        self._choose(output, values, direct)
+        self._row.encode(values, output.fields)
+
+    def _choose(self, output: Output, values: Any, direct: int) -> None:
         route = output.first
         while route is not None:
             route.choose(values, direct)
             route = route.next
-        self._row.encode(values, output.fields)
 
     def _send(self, output: Output, anchor: Anchor, micros: int) -> None:
         """Adds the prepared tuple to the batches chosen for it."""
@@ -307,6 +317,13 @@ class OutputCollector:
             self._worker.transfer.seal(batch)
             self._worker.wait_for_news(self._worker.step_of[batch.target])
             self._worker.attention.ask()  # much may have come meanwhile
+
+
+def _row_at(columns: list[Packed], row: int) -> list[Any]:
+    values = []
+    for column in columns:
+        values.append(column.value(row))
+    return values
 
 
 # Errors are built out of line, which keeps the compiled methods above small and quick.

@@ -2,19 +2,20 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw, tuples
+from rainband.topology.core.packed cimport Packed, Packer
 
-cdef int64_t MAX_BYTES, NO_TIME
+cdef int64_t MAX_BYTES, LONG_TEXT, NO_TIME
 
 @cython.final
 cdef class Gathering:
-    cdef list _indexes, _columns, _batches, _deleted
+    cdef list _indexes, _packers, _batches, _deleted
     cdef object _on_full
     cdef bytearray _micros, _lateness, _partitions
     cdef Py_ssize_t _limit, _room
     cdef int64_t _bytes
     cdef readonly Py_ssize_t size
 
-    @cython.locals(place=Py_ssize_t, column=list)
+    @cython.locals(place=Py_ssize_t, packer=Packer, size=Py_ssize_t)
     cdef int add(
         self, object values, int64_t micros, int64_t late, int64_t partition, bint deleted
     ) except -1

@@ -8,9 +8,11 @@ from typing import Any
 
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.core import raw, times, tuples
+from rainband.topology.core.packed import Packed, Packer
 
 MAX_ROWS = 32_768
 MAX_BYTES = 16 << 20
+LONG_TEXT = 64  # a longer one costs less to refer to than to copy
 OBJECT_BYTES = 256  # what a list, a dict or the like is taken to weigh
 NO_TIME = times.NO_TIME
 
@@ -26,6 +28,7 @@ class Gathering:
     def __init__(self, indexes: list[int], limit: int, on_full: Callable[[], None]) -> None:
         self._indexes, self._limit, self._on_full = indexes, limit, on_full
         self._micros, self._lateness, self._partitions = bytearray(), bytearray(), bytearray()
+        self._packers = [Packer() for _ in indexes]
         self._room = 0
         self._clear()
 
@@ -34,22 +37,24 @@ class Gathering:
             self._on_full()
         for place in range(len(self._indexes)):
             value = raw.item(values, self._indexes[place])
-            if type(value) is str or type(value) is bytes:
-                self._bytes += len(value)
-            elif not tuples.is_immutable(value) and type(value) not in _UNCHANGING:
+            packer = self._packers[place]
+            size = len(value) if type(value) is str or type(value) is bytes else 0
+            self._bytes += size
+            if size <= LONG_TEXT and packer.pack(value):
+                continue
+            if not tuples.is_immutable(value) and type(value) not in _UNCHANGING:
                 value = copy.deepcopy(value)  # the component may change it, as after any emit
                 self._bytes += getattr(value, "nbytes", OBJECT_BYTES)
-            column = self._columns[place]
-            column.append(value)
+            packer.add_object(value)
         if deleted:
             self._deleted.append(self.size)
         self.stamp(micros, late, partition)
         if self.size >= self._limit or self._bytes >= MAX_BYTES:
             self._on_full()
 
-    def begin_batch(self) -> None:
+    def begin_batch(self, batch: Any) -> None:
         """Comes before the `stamp` of each row of a batch."""
-        if self.size and not self._batches:
+        if self.size and not (self._batches and self._batches[0].schema == batch.schema):
             self._on_full()
 
     def stamp(self, micros: int, late: int, partition: int) -> None:
@@ -68,16 +73,15 @@ class Gathering:
         if self.size >= self._limit or self._bytes >= MAX_BYTES:
             self._on_full()
 
-    def take(self) -> tuple[list[list[Any]], list[Any], Stamps, list[int]]:
+    def take(self) -> tuple[list[Packed], list[Any], Stamps, list[int]]:
         """Returns the columns, the batches, the stamps and the indexes of the deletes."""
         kept = self._micros, self._lateness, self._partitions
         stamps = Stamps(*[raw.prefix(one, 8 * self.size) for one in kept])
-        taken = self._columns, self._batches, stamps, self._deleted
+        taken = [packer.take() for packer in self._packers], self._batches, stamps, self._deleted
         self._clear()
         return taken
 
     def _clear(self) -> None:
-        self._columns: list[list[Any]] = [[] for _ in self._indexes]
         self._batches: list[Any] = []
         self._deleted: list[int] = []
         self.size = self._bytes = 0

@@ -79,6 +79,8 @@ cdef class Output:
     cdef Route first
     cdef set direct_targets
 
+    @cython.locals(route=Route, by_key=ByKey)
+    cdef list routed(self)
     cdef int check_target(self, object task) except -1
     @cython.locals(route=Route)
     cdef list chosen(self)

@@ -269,6 +269,19 @@ class Output:
             route.next, self.first = self.first, route
             tap.fields, tap.key = self.fields, self.key
 
+    def routed(self) -> list[int]:
+        """Returns the indexes of the fields that the routes and the taps read."""
+        route = self.first
+        found: set[int] = set()
+        while route is not None:
+            if isinstance(route, ByKey):
+                by_key = route
+                found.update(by_key._key)
+            elif isinstance(route, (Custom, Tapped)):
+                return list(range(len(self.fields)))
+            route = route.next
+        return list(found)
+
     def check_target(self, task: Any) -> int:
         if task not in self.direct_targets:
             raise EmitError(

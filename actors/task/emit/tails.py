@@ -12,6 +12,7 @@ from rainband.topology.components.context import Task
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception, blame
 from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, tail_stream
 from rainband.topology.core.metrics import Metrics
+from rainband.topology.core.packed import Packed, listed
 
 from ..failures import Escaped, error_values
 from .collector import OutputCollector
@@ -19,7 +20,7 @@ from .gathering import MAX_ROWS, Gathering
 
 MAX_AGE = 0.05  # how long a row waits for others while the component is busy
 
-_Lists = list[list[Any]]
+_Columns = list[Packed]
 
 
 class Tails:
@@ -56,6 +57,8 @@ class Tails:
         for run in self._runs.values():
             attach(run.tail.bolt, task, run, metrics)  # type: ignore[arg-type]
             run.tail.bolt.open()
+            if run.tail.combination:
+                run.tail.bolt.prepare_to_combine()
         self._collector.gather(self._gathering, self._roots[0].tail.bolt.event_times)
 
     def tap(self, taps_of: Callable[[str, str], list[Any]]) -> None:
@@ -86,13 +89,16 @@ class Tails:
         self._flushed = self._clock.now()
 
     def _run(self, size: int) -> None:
-        lists, batches, stamps, deleted = self._gathering.take()
+        gathered, batches, stamps, deleted = self._gathering.take()
         deletes = [False] * size if deleted else None
         for row in deleted if deletes else ():
             deletes[row] = True  # type: ignore[index]
         for run in self._roots:
-            bolt, columns = run.tail.bolt, dict(zip(self._fields, lists, strict=True))
-            rows = bolt.joined(batches) if batches else bolt.columnar(columns, size, deletes)
+            bolt, fields = run.tail.bolt, self._fields
+            if batches:
+                rows = bolt.joined(batches, fields)
+            else:
+                rows = bolt.columnar(dict(zip(fields, gathered, strict=True)), size, deletes)
             run.take(rows, stamps, self._watermark())
 
 
@@ -113,20 +119,20 @@ class _TailRun:
         bolt, combination = self.tail.bolt, None if self.taps else self.tail.combination
         sends = bool(self.taps) or self._is_read(DEFAULT)
 
-        def finish(done: Columnar) -> tuple[Columnar, _Lists | None, Columnar | None, _Lists]:
+        def finish(done: Columnar) -> tuple[Columnar, _Columns | None, Columnar | None, _Columns]:
             """Does all that a row can make fail, and sends nothing."""
             partials, rest = None, done if sends else None
             if combination:
                 partials, rest = bolt.combine(done, combination, stamps, floor)
-            return done, partials, rest, rest.lists() if rest else []
+            return done, partials, rest, rest.packed() if rest else []
 
         self.executed += rows.size
-        for done, partials, rest, lists in bolt.compute(rows, finish):
+        for done, partials, rest, columns in bolt.compute(rows, finish):
             self.emitted += done.size
             if partials:
                 self._send(PARTIALS, partials, None, None)
             if rest:
-                self._send(DEFAULT, lists, rest, stamps if rest.is_traced else None)
+                self._send(DEFAULT, columns, rest, stamps if rest.is_traced else None)
             for follower in self.followers:
                 follower.take(done, stamps, floor)
 
@@ -136,16 +142,18 @@ class _TailRun:
             raise error
         values = error_values(self.tail.name, error, 1, record)
         self._collector.note_error(values)
-        self._send(ERRORS, [[value] for value in self._collector.sendable(values)], None, None)
+        columns = [listed([value]) for value in self._collector.sendable(values)]
+        self._send(ERRORS, columns, None, None)
         self.errors += 1
 
     def _is_read(self, stream: str) -> bool:
         return bool(self._collector.outputs[tail_stream(self.tail.name, stream)].routes)
 
     def _send(
-        self, stream: str, lists: _Lists, rows: Columnar | None, stamps: Stamps | None
+        self, stream: str, columns: _Columns, rows: Columnar | None, stamps: Stamps | None
     ) -> None:
         output = self._collector.outputs[tail_stream(self.tail.name, stream)]
-        origins, deletes = (rows.origins(), rows.deletes()) if rows else (None, None)
-        for values, error in self._collector.send_columns(output, lists, origins, deletes, stamps):
+        origins, deletes = (rows.packed_origins(), rows.deletes()) if rows else (None, None)
+        refused = self._collector.send_columns(output, columns, origins, deletes, stamps)
+        for values, error in refused:
             self.reject(dict(zip(output.fields, values, strict=True)), error)

@@ -42,6 +42,8 @@ cdef class SpoutCollector(OutputCollector):
         row=Py_ssize_t, tag=int64_t, micros=int64_t, late=int64_t, is_timed=bint
     )
     cpdef bint offer_batch(self, object batch, object partition) except -1
+    @cython.locals(output=Output)
+    cpdef bint wants_batches(self) except -1
     cdef inline int _heed(self) except -1
     cdef int _combine_or_escape(self, int64_t micros, int64_t late) except -1
     cdef bint _is_refused(

@@ -82,9 +82,13 @@ class SpoutCollector(OutputCollector):
             for values, id in with_ids(rows, ids):
                 self._emit(output, values, NOT_DIRECT, id, partition)
 
+    def wants_batches(self) -> bool:
+        output = self._output(None)
+        return self._gathering is not None and output.first is None and self._first is None
+
     def offer_batch(self, batch: Any, partition: Any) -> bool:
         output, gathering, times = self._output(None), self._gathering, self.times
-        if gathering is None or output.first is not None or self._first is not None:
+        if gathering is None or not self.wants_batches():
             return False
         if tuple(batch.schema.names) != output.fields:
             raise EmitError(
@@ -97,7 +101,7 @@ class SpoutCollector(OutputCollector):
             return False
         self._heed()
         self._check_thread()
-        gathering.begin_batch()
+        gathering.begin_batch(batch)
         tag = times.tag(partition) if self._tags and times is not None and count else 0
         micros, late, is_timed = NO_TIME, 0, timing is not None
         for row in range(count):

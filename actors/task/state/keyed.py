@@ -26,7 +26,8 @@ from .ttl import Expiring, ExpiringOnDisk
 
 NO_KEY = object()
 CHUNK = 4096  # keys
-LARGE_BYTES, LARGE_KEYS = 4 << 20, 250_000  # from either, `saves_changes` takes effect
+# From either size, as last saved and as estimated in memory, `saves_changes` takes effect.
+LARGE_BYTES, LARGE_WEIGHT = 4 << 20, 32 << 20
 
 
 class Position(Protocol):
@@ -167,7 +168,7 @@ class ManagedState:
         """Adds the state to the snapshot. A whole one is not pickled if no call has been made."""
         self.check_in_place()
         keeper, watermark = self._keeper, self._collector.watermark
-        if keeper and (self.saved_bytes > LARGE_BYTES or len(self.entries) > LARGE_KEYS):
+        if keeper and (self.saved_bytes > LARGE_BYTES or keeper.outweighs(LARGE_WEIGHT)):
             keeper.track()
         if not (self.entries or self.shared or self.timers) and watermark == NO_TIME:
             if keeper and keeper.is_tracked:

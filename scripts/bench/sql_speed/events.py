@@ -73,6 +73,7 @@ def expected(home, name):
 
 def _database(home):
     database = duckdb.connect(home / "events.duckdb")
+    database.execute("SET enable_progress_bar = false")
     for table, fields in nexmark.TABLES.items():
         types = {name: _DUCK_TYPES[kind] for name, kind in fields.items()}
         listed = [f"epoch_ms({n}) AS {n}" if k is datetime else n for n, k in fields.items()]

@@ -64,7 +64,11 @@ def fields_of(query, table):
 
 
 def tables_of(query):
-    return [name for name in TABLES if re.search(rf"(FROM |JOIN |\(|TABLE ){name}\b", query.text)]
+    return [
+        name
+        for name in TABLES
+        if re.search(rf"(FROM |JOIN |(tumble|hop|session)\(|TABLE ){name}\b", query.text)
+    ]
 
 
 class Rainband:

@@ -158,6 +158,6 @@ def test_a_file_is_read_alike(tmp_path, monkeypatch, seed):
     read_all = FieldConverter.read_all
     monkeypatch.setattr(FieldConverter, "read_all", read_each)
     monkeypatch.setattr(PlainObjects, "records", lambda *_: None)
-    monkeypatch.setattr(JsonLinesSpout, "_block_parser", lambda *_: None)
+    monkeypatch.setattr(JsonLinesSpout, "_read_block", lambda *_: False)
     careful = result(stand_in(lambda *_: lambda lines: None), None)
     assert fast[0] == careful[0] and sorted(fast[1], key=str) == sorted(careful[1], key=str)

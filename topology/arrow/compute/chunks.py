@@ -1,4 +1,4 @@
-"""Rows by the column, where a column is a Python list, an Arrow array, or both.
+"""Rows by the column, where a column is a Python list, an Arrow array, packed, or several of those.
 
 Turning values into Arrow costs more than most expressions do. So a column changes form only when
 something needs that, and one that a query merely passes on is never converted.
@@ -10,7 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from .. import packing, rows
+from rainband.topology.core.packed import Packed, listed
+
+from .. import buffers, packing, rows
 from ..casting import can_cast, cast
 from ..columns import to_column
 from ..types import family_of, widened
@@ -32,10 +34,11 @@ class Cells:
     zone would be one key.
     """
 
-    __slots__ = ("_array", "_picks", "_source", "_values", "type")
+    __slots__ = ("_array", "_packed", "_picks", "_source", "_values", "type")
 
     def __init__(self, kind: Any, values: list[Any] | None = None, array: Any = None) -> None:
         self.type, self._values, self._array = kind, values, array
+        self._packed: Packed | None = None
         self._source: Cells | None = None  # with `_picks`, if it is some rows of another column
         self._picks: Cells | None = None
 
@@ -43,14 +46,24 @@ class Cells:
     def of(cls, column: Any) -> "Cells":
         if isinstance(column, list):
             return cls(None, column)
+        if isinstance(column, Packed):
+            made = cls(None)
+            made._packed = column
+            return made
         return cls(column.type, array=column)
+
+    def packed(self) -> Packed:
+        if self._packed is None and self._values is None and self.has_array():
+            self._packed = buffers.as_packed(self.array())
+        return self._packed or listed(self.values())
 
     def values(self) -> list[Any]:
         if self._values is None:
-            if self._source and self._picks and self._source._values is not None:
-                self._values = packing.picked(
-                    self._source._values, rows.packed(self._picks.array())
-                )
+            if self._packed:
+                self._values = self._packed.values()
+            elif self._source and self._picks and not self.has_array():
+                picks = rows.packed(self._picks.array())
+                self._values = packing.picked(self._source.values(), picks)
             elif family_of(self.type) is datetime and self.type.tz:
                 self._values = rows.to_values(cast(self.array(), TIMESTAMP))
             else:
@@ -72,6 +85,12 @@ class Cells:
         """Returns the column with a type. With `checks`, it raises unless the values fit that."""
         if kind is None or kind == self.type:
             return self
+        if self._packed and self.type is None:
+            column = buffers.in_utc(self._packed) if checks else self._packed
+            if (array := buffers.as_array(column, kind)) is not None:
+                made = Cells(kind, array=array)
+                made._packed = column
+                return made
         if self.has_array() and can_cast(self.type, kind):
             return Cells(kind, array=cast(self.array(), kind))
         values, family = self.values(), family_of(kind)
@@ -139,8 +158,14 @@ class Chunk:
     def lists(self) -> list[list[Any]]:
         return [cells.values() for cells in self.columns.values()]
 
+    def packed(self) -> list[Packed]:
+        return [cells.packed() for cells in self.columns.values()]
+
     def origins(self) -> list[int] | None:
         return self.origin.values() if self.origin else None
+
+    def packed_origins(self) -> bytes | None:
+        return rows.packed(self.origin.array()) if self.origin else None
 
     def deletes(self) -> list[bool] | None:
         return self.deleted.values() if self.deleted else None

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainband.topology.components.columnar import Combination, Stamps
+from rainband.topology.core.packed import Packed, listed
 from rainband.topology.core.times import NO_TIME
 
 from .. import packing, rows
@@ -25,7 +26,6 @@ MIN_ROWS = 200  # fewer cost less as tuples than a call of Arrow does
 _NUMBERS = (int, float, Decimal)
 _SCALARS = (*_NUMBERS, bool, str, bytes, date, datetime)
 _KERNELS = {"mean": ("sum", "count")}
-_Lists = list[list[Any]]
 
 
 def is_possible(combination: Combination, types: Mapping[str, Any]) -> bool:
@@ -38,9 +38,14 @@ def is_possible(combination: Combination, types: Mapping[str, Any]) -> bool:
     )
 
 
+def prepare() -> None:
+    """Has Arrow import what a `group_by` needs."""
+    pa.table({"key": [0]}).group_by("key", use_threads=False).aggregate([])
+
+
 def combine(
     chunk: Chunk, combination: Combination, stamps: Stamps, floor: int
-) -> tuple[_Lists | None, Chunk | None]:
+) -> tuple[list[Packed] | None, Chunk | None]:
     if chunk.size < MIN_ROWS or (combination.width and not chunk.is_traced):
         return None, chunk
     timely, rest, micros = chunk, None, None
@@ -62,11 +67,11 @@ def combine(
 
 
 def _stamps(chunk: Chunk, packed: bytes) -> Any:
-    array = pa.Array.from_buffers(pa.int64(), len(packed) // 8, [None, pa.py_buffer(packed)])
+    array = rows.unpacked(packed)
     return array.take(chunk.origin.array()) if chunk.origin else array
 
 
-def _partials(chunk: Chunk, combination: Combination, micros: Any) -> _Lists:
+def _partials(chunk: Chunk, combination: Combination, micros: Any) -> list[Packed]:
     """Returns the columns of the key, of the pane, and of each accumulator."""
     keys = [f"k{place}" for place in range(len(combination.keys))]
     columns = {k: chunk.columns[n].array() for k, n in zip(keys, combination.keys, strict=True)}
@@ -89,25 +94,27 @@ def _partials(chunk: Chunk, combination: Combination, micros: Any) -> _Lists:
     grouped = pa.table(columns).group_by(groups, use_threads=False)
     table = grouped.aggregate([([], "count_all"), *wanted]).combine_chunks()
 
-    def values(name: str) -> list[Any]:
-        return Cells.of(table[name].chunk(0)).values()
+    def cells(name: str) -> Cells:
+        return Cells.of(table[name].chunk(0))
 
     if combination.spans:
-        panes: list[Any] = list(zip(values("time_min"), values("time_max"), strict=True))
+        spans = zip(cells("time_min").values(), cells("time_max").values(), strict=True)
+        panes = listed(list(spans))
     elif "pane" in groups:
-        panes = [first + number * width for number in values("pane")]
+        panes = Cells.of(pc.add(pc.multiply(cells("pane").array(), width), first)).packed()
     else:
-        panes = [first] * len(table)
-    found = [*map(values, keys), panes]
+        panes = listed([first] * len(table))
+    found = [*(cells(key).packed() for key in keys), panes]
     for kind, name in combination.aggregates:
         place = places[name]
         if kind == "mean":
-            pairs = zip(values(f"{place}_sum"), values(f"{place}_count"), strict=True)
-            found.append([pair if pair[1] else None for pair in pairs])
+            sums, counts = cells(f"{place}_sum").values(), cells(f"{place}_count").values()
+            pairs = zip(sums, counts, strict=True)
+            found.append(listed([pair if pair[1] else None for pair in pairs]))
         elif kind == "distinct":
-            found.append(_distinct_values(table[f"{place}_distinct"].chunk(0)))
+            found.append(listed(_distinct_values(table[f"{place}_distinct"].chunk(0))))
         else:
-            found.append(values("count_all" if name is None else f"{place}_{kind}"))
+            found.append(cells("count_all" if name is None else f"{place}_{kind}").packed())
     return found
 
 

@@ -40,6 +40,7 @@ class Function(NamedTuple):
     arguments: tuple[Any, ...]
     takes_none: tuple[bool, ...]
     result: Any
+    takes_arrays: bool = False  # it gets whole columns, and returns one
 
     @property
     def sql_name(self) -> str:
@@ -64,6 +65,7 @@ class Evaluator:
 
     def prepare(self) -> None:
         self._plan, self._runs = self._planned(), 0
+        pa.array([0])  # the first list that Arrow converts has it import pandas, if that is there
 
     def __call__(self, arrays: Sequence[Any], size: int) -> list[Any]:
         """Returns an array for each expression. It raises if any row cannot be computed."""
@@ -106,6 +108,8 @@ class Evaluator:
 
     def _call(self, function: Function, *arrays: Any) -> Any:
         try:
+            if function.takes_arrays:
+                return function.call(*arrays)
             columns = [Cells.of(array).values() for array in arrays]
             strict = [at for at, takes in enumerate(function.takes_none) if not takes]
             if any(arrays[at].null_count for at in strict):

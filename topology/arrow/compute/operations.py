@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .. import rows
+from .. import packing, rows
 from ..casting import VALUE_ERRORS, cast
 from ..columns import inferred, to_column
 from .chunks import TIMESTAMP, Cells, Chunk
@@ -21,6 +21,7 @@ from .evaluation import Evaluator, Function
 NOW = "now()"  # a column that every chunk has
 _KEPT = "\0kept"  # a name that no column has
 _FEW_ROWS = 64
+_SHORTLISTED = 200  # fewer rows cost less to send than to look through
 
 
 class Surroundings(Protocol):
@@ -157,6 +158,55 @@ class Repeat(Operation):
         sources = pc.divide(places, self.count)
         copies, numbers = chunk.take(sources), pc.subtract(places, pc.multiply(sources, self.count))
         return copies.with_columns({**copies.columns, self.name: Cells.of(numbers)})
+
+
+@dataclass(frozen=True)
+class Shortlist(Operation):
+    """Drops rows that `n` others of their group beat by the column `by`, ahead of a `top`.
+
+    It keeps ties, and keeps all rows if it cannot be sure or they are few.
+    """
+
+    keys: Sequence[str]
+    by: str
+    ascending: bool
+    n: int
+
+    def apply(self, chunk: Chunk, task: Surroundings) -> Chunk:
+        try:
+            return chunk if chunk.size < _SHORTLISTED else self._shortened(chunk)
+        except VALUE_ERRORS:  # such as for a sum that is too large for Arrow
+            return chunk
+
+    def _shortened(self, chunk: Chunk) -> Chunk:
+        if (scores := self._scores(chunk)) is None:
+            return chunk
+        groups, count = pa.repeat(0, chunk.size), 1
+        for name in self.keys:
+            codes, size = _numbered(chunk.columns[name].array())
+            is_first = count == 1
+            groups, count = (
+                (codes, size) if is_first else _numbered(pc.add(pc.multiply(groups, size), codes))
+            )
+        if count * self.n > chunk.size * 2:
+            return chunk
+        kept = packing.contenders(rows.packed(groups), rows.packed(scores), count, self.n)
+        return chunk.take(rows.unpacked(kept)) if len(kept) < 8 * chunk.size else chunk
+
+    def _scores(self, chunk: Chunk) -> Any:
+        """Returns floats that are greater for better rows. Rounding can only make more ties."""
+        array = chunk.columns[self.by].array()
+        if array.null_count or (array.type == pa.float64() and pc.is_nan(array).true_count):
+            return None
+        array = array.view(pa.int64()) if pa.types.is_timestamp(array.type) else array
+        scores = array.cast(pa.float64(), safe=False)
+        return pc.negate(scores) if self.ascending else scores
+
+
+def _numbered(array: Any) -> tuple[Any, int]:
+    """Returns a number for each value, which equal values share, and how many there are."""
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    return encoded.indices.cast(pa.int64()), len(encoded.dictionary)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from rainband.topology.components.columnar import ColumnBolt, Combination, Stamp
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception
 from rainband.topology.core.graph import Timing
+from rainband.topology.core.packed import Packed
 
 from . import combining, offered
 from .chunks import Cells, Chunk
@@ -59,7 +60,8 @@ class ColumnStep(ColumnBolt):
         cells = {name: Cells.of(column) for name, column in columns.items()}
         return Chunk(cells, size, None, Cells.of(deletes) if deletes else None)
 
-    def joined(self, batches: Sequence[Any]) -> Chunk:
+    def joined(self, batches: Sequence[Any], fields: Sequence[str]) -> Chunk:
+        batches = [one.select(fields) for one in batches]
         batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         return self.columnar(columns, len(batch), None)
@@ -70,9 +72,12 @@ class ColumnStep(ColumnBolt):
     def can_combine(self, combination: Combination) -> bool:
         return self._key_operations is None and combining.is_possible(combination, self._types)
 
+    def prepare_to_combine(self) -> None:
+        combining.prepare()
+
     def combine(
         self, results: Any, combination: Combination, stamps: Stamps, floor: int
-    ) -> tuple[list[list[Any]] | None, Chunk | None]:
+    ) -> tuple[list[Packed] | None, Chunk | None]:
         return combining.combine(results, combination, stamps, floor)
 
     def compute(self, rows: Any, finish: Callable[[Any], T]) -> Iterator[T]:

@@ -1,7 +1,7 @@
 """Reads a file's lines a block at a time, with a position that can be saved and restored."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from ..common.outages import Unreachable
@@ -95,13 +95,14 @@ class LineCursor:
         self._at_end = False  # the file may have grown since
         return self._lines[self._next :]
 
-    def take_block(self, parse: Callable[[bytes], list[Any] | None]) -> list[Any] | None:
+    def take_block(self, parse: Callable[[bytes], Sized | None], size: int = 0) -> Any:
         """Takes the next block whole, if it is UTF-8 and `parse` makes a row of each of its lines.
 
-        Otherwise it returns None, and leaves the lines to `peek`. None may be `buffered`.
+        Otherwise it returns None, and leaves the lines to `peek`. None may be `buffered`. `size`
+        asks for a block of other than the usual size.
         """
         self._at_end = False
-        return self._load(parse)
+        return self._load(parse, size)
 
     def take(self, count: int) -> None:
         self._next += count
@@ -160,7 +161,7 @@ class LineCursor:
             self._decoding = decoding
         return self._decoding
 
-    def _load(self, parse: Callable[[bytes], Any] | None = None) -> list[Any] | None:
+    def _load(self, parse: Callable[[bytes], Any] | None = None, size: int = 0) -> Any:
         decoding = self._decode()
         if self._decoding is None:
             self._at_end = True
@@ -174,7 +175,7 @@ class LineCursor:
             self._at_end = True
             return None
         searched = max(len(self._rest) - 2 * decoding.unit, 0)
-        if not self._read_more():
+        if not self._read_more(size or _BLOCK):
             self._at_end = True
             end = len(self._rest) if self.final and not self.changed else 0
         else:
@@ -208,10 +209,10 @@ class LineCursor:
             self._drop(max(len(self._rest) // decoding.unit - 2, 0) * decoding.unit)
         return rows
 
-    def _read_more(self) -> bool:
+    def _read_more(self, size: int) -> bool:
         assert self.file
         at, fingerprint = self._offset + len(self._rest), self.fingerprint
-        size = _BLOCK if self.limit is None else min(max(self.limit - at, 0), _BLOCK)
+        size = size if self.limit is None else min(max(self.limit - at, 0), size)
         data = self.file.read(at, size)
         # Check after the read, so that data written after a truncation is not taken as a
         # continuation of the old contents.

@@ -2,7 +2,8 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any, Literal
@@ -19,9 +20,14 @@ from ..common.values.spellings import Spellings
 from .cursor import LineCursor
 from .opened import UnreadableFile
 from .paths import Path
+from .plain_columns import PlainColumns, is_worthwhile
 from .plain_objects import PlainObjects
 from .remote import Options
 from .spout import FileSpout
+
+_FLAT = (str, int, float, bool, date, datetime)  # the types of field that are read by columns
+_COLUMNS_BLOCK = 2**20  # bytes, since each batch costs some calls of Arrow
+_FEW_BYTES = 2**14  # fewer cost less as tuples
 
 _decode = msgspec.json.Decoder().decode
 
@@ -84,6 +90,11 @@ class JsonLinesSpout(FileSpout):
     def open(self) -> None:
         super().open()
         self._plain_objects = PlainObjects(self._fields, self._all_keys)
+        self._plain_columns = None
+        are_flat = not self._dotted and all(kind in _FLAT for kind in self._fields.kinds)
+        if are_flat and is_worthwhile():
+            optional = [field.default is None for field in self._fields.declared]
+            self._plain_columns = PlainColumns(self._fields.keys, optional, self._all_keys)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
@@ -96,10 +107,41 @@ class JsonLinesSpout(FileSpout):
             self._emit_each(lines, (columns, spellings), cursor, partition)
         return len(lines)
 
-    def _block_parser(self, cursor: LineCursor) -> Callable[[bytes], list[Any] | None] | None:
-        if cursor.layout is None:
-            return None
-        return partial(self._plain_objects.rows, cursor.layout[0])
+    def _read_block(self, partition: Any, cursor: LineCursor) -> bool:
+        by_columns = self._plain_columns is not None and self.wants_batches()
+        if cursor.layout is None or not (by_columns or self._is_quick):
+            return False
+        if lines := cursor.buffered():
+            cursor.take(self._emit_lines(lines, cursor, partition, last=False))
+            return True
+        if by_columns:
+            block = cursor.take_block(partial(self._batch_of, cursor.layout[0]), _COLUMNS_BLOCK)
+        else:
+            block = cursor.take_block(partial(self._plain_objects.rows, cursor.layout[0]))
+        if isinstance(block, list):
+            self._emit_all(block, partition)
+        elif block is not None:
+            self._emit_batch(block, partition)
+        return block is not None
+
+    def _batch_of(self, converters: list[FieldConverter], block: bytes) -> Any:
+        """Returns a block's lines as an Arrow batch, or else as rows, or None if any needs care."""
+        from rainband.topology.arrow.buffers import as_batch
+
+        assert self._plain_columns
+        readers = [converter.quick for converter in converters]
+        columns = len(block) >= _FEW_BYTES and self._plain_columns.read(readers, block)
+        if not columns:
+            return self._plain_objects.rows(converters, block)
+        batch = as_batch(columns, dict(zip(self._fields.names, self._fields.kinds, strict=True)))
+        return batch or list(zip(*(column.values() for column in columns), strict=True))
+
+    def _emit_batch(self, batch: Any, partition: Any) -> None:
+        from rainband.topology.arrow.rows import to_rows
+
+        self._emitted = True
+        if not self.offer_batch(batch, partition=partition):
+            self.emit_many(to_rows(batch), partition=partition)
 
     def _emit_each(
         self, lines: list[str], layout: _Layout, cursor: LineCursor, partition: Any

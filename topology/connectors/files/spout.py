@@ -1,7 +1,7 @@
 """What the file spouts share."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rainband.topology.components.base import Spout
@@ -112,12 +112,7 @@ class FileSpout(Spout):
 
     def _read(self, partition: Any, cursor: LineCursor) -> None:
         began, before = self.now(), cursor.taken
-        parse = self._block_parser(cursor) if self._is_quick and before >= FIRST_LINES else None
-        if parse and (lines := cursor.buffered()):
-            cursor.take(self._emit_lines(lines, cursor, partition, last=False))
-        elif parse and (rows := cursor.take_block(parse)):
-            self._emit_all(rows, partition)
-        else:
+        if before < FIRST_LINES or not self._read_block(partition, cursor):
             self._read_lines(partition, cursor)
         count = cursor.taken - before
         self._is_quick = self._batch_size == _MAX_BATCH and self.now() - began < count * _QUICK_LINE
@@ -141,9 +136,9 @@ class FileSpout(Spout):
             count *= 4  # a record spans more lines than were fetched
         cursor.take(used)
 
-    def _block_parser(self, cursor: LineCursor) -> Callable[[bytes], list[Any] | None] | None:
-        """Returns a function for `LineCursor.take_block`, if the spout has one for this file."""
-        return None
+    def _read_block(self, partition: Any, cursor: LineCursor) -> bool:
+        """Emits a block with no look at each line, if the spout can. Returns whether it did."""
+        return False
 
     def _emit_all(self, rows: Iterable[Any], partition: Any) -> None:
         self._emitted = True

@@ -38,14 +38,15 @@ class Intervals:
             self._bolt.turn_away([tup._input, tup._asdict()])
             return
         key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
-        values = tuple(tuples.values_of(tup))
+        values = tuples.row_of(tup)
         if self._left_key.is_null(key):
             self._emit_alone(is_left, values, micros)
             return
         low, high = (self._low, self._high) if is_left else (-self._high, -self._low)
         kept = self._state.get(key)
         if kept is None:
-            kept = self._state[key] = [[], [], END_OF_TIME]
+            kept = raw.untracked([raw.untracked([]), raw.untracked([]), END_OF_TIME])
+            self._state[key] = kept
         due = kept[DUE]
         if micros + high + 1 < due:
             self._wake(key, kept, micros + high + 1)
@@ -58,7 +59,7 @@ class Intervals:
             other[2] = has_matched = True
             time = time if time > micros else micros
             self._emit_pair(values if is_left else other[1], other[1] if is_left else values, time)
-        _insert(kept[not is_left], [micros, values, has_matched], micros)
+        _insert(kept[not is_left], raw.untracked([micros, values, has_matched]), micros)
 
     def expire_due(self) -> None:
         """Frees the rows that the watermark has passed."""

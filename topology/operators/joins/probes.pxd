@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from rainband.topology.components.containers.schedule cimport Schedule
-from rainband.topology.core cimport tuples
+from rainband.topology.core cimport raw, tuples
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rainband.topology.components.containers.schedule import Schedule
-from rainband.topology.core import times, tuples
+from rainband.topology.core import raw, times, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
@@ -122,9 +122,11 @@ class Pairing:
         key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
         if self._left_key.is_null(key):
             return
-        row, kept = tuple(tuples.values_of(tup)), self._state.get(key)
+        row, kept = tuples.row_of(tup), self._state.get(key)
         if kept is None:
-            self._state[key] = ([row], []) if is_left else ([], [row])
+            own = raw.untracked([row])
+            none: list[Any] = raw.untracked([])
+            self._state[key] = raw.untracked((own, none) if is_left else (none, own))
             return
         kept[not is_left].append(row)
         for other in kept[is_left]:

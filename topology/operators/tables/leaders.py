@@ -31,11 +31,11 @@ class Leaders:
         self._closes = bolt.closes_after is not None  # then only a group's end counts
 
     def process(self, tup: Tuple) -> None:
-        key, row = self._key.read(tup), tuple(tuples.values_of(tup))
+        key, row = self._key.read(tup), tuples.row_of(tup)
         rows = self._state.get(key)
         if rows is None:
             place = 0
-            self._state[key] = [row]
+            self._state[key] = raw.untracked([row])
             if self._closes:
                 self._bolt.forget_with_window(key, tup)
         else:

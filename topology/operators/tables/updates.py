@@ -20,7 +20,7 @@ class RowUpdates:
         self._retracts: bool = bolt.task.has_subscribers(RETRACTIONS)
 
     def process(self, tup: Tuple) -> None:
-        key, row = self._key.read(tup), tuple(tuples.values_of(tup))
+        key, row = self._key.read(tup), tuples.row_of(tup)
         deleted = tup._deleted or (self._is_deleted is not None and self._is_deleted(tup))
         old = self._state.get(key)
         if self._retracts and old is not None:

@@ -8,8 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from rainband.topology.arrow.compute.chunks import query_type
+from rainband.topology.arrow.compute.chunks import TIMESTAMP, query_type
 from rainband.topology.arrow.compute.evaluation import Function, function_names
+from rainband.topology.arrow.compute.formatting import formatter
 from rainband.topology.arrow.types import arrow_type, family_of
 from rainband.topology.core import checks, records
 from rainband.topology.core.errors import TopologyError
@@ -76,6 +77,8 @@ def called(name: str, arguments: Sequence[Term], own: Mapping[str, Function]) ->
         return operations.arithmetic("%", *arguments)
     if name in _ROUNDING and len(arguments) == 1 and arguments[0].family is int:
         return arguments[0]  # DataFusion would go through a float
+    if name == "to_char" and (quick := _quick_to_char(arguments)):
+        return _python_call(quick, arguments[:1])
     scalars = function_names()[0]
     if name not in scalars or name in _UNFIT:
         meant = checks.nearest(name, [*own, *scalars.difference(_UNFIT)])
@@ -95,6 +98,12 @@ def called(name: str, arguments: Sequence[Term], own: Mapping[str, Function]) ->
         shift = arguments[0].shift
         return replace(made, shift=shift and shift._replace(unit=_UNITS[name]))
     return made
+
+
+def _quick_to_char(arguments: Sequence[Term]) -> Function | None:
+    if [one.type for one in arguments] != [TIMESTAMP, terms.TEXT] or arguments[0].is_constant:
+        return None
+    return formatter(arguments[1].literal or "")
 
 
 def _python_call(function: Function, arguments: Sequence[Term]) -> Term:

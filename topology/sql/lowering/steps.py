@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -17,8 +17,10 @@ from rainband.topology.arrow.compute.operations import (
     Keep,
     Pick,
     Repeat,
+    Shortlist,
     Spell,
 )
+from rainband.topology.arrow.types import family_of
 from rainband.topology.core.sizing import Tasks
 from rainband.topology.fluent import joins, keyed, windows
 from rainband.topology.fluent.adding import Closing, grouped
@@ -36,6 +38,7 @@ from .flows import Flow
 from .needs import Needs
 
 _FILLER = "no_column"  # a stream needs a field, although count(*) reads none
+_MOST_SHORTLISTED = 100  # each row costs a step for each that its group keeps
 _MOMENT = timedelta(microseconds=1)
 
 
@@ -73,11 +76,19 @@ class Steps:
         names = (f"{self._name}/{kind}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
         return next(name for name in names if name not in self._topology._steps)
 
-    def _stream(self, relation: Relation, *, combines: bool = False, timed: bool = True) -> Any:
+    def _stream(
+        self,
+        relation: Relation,
+        *,
+        combines: bool = False,
+        timed: bool = True,
+        shortlist: Shortlist | None = None,
+    ) -> Any:
         """Returns a stream of the relation's rows. One that `combines` always has a column step."""
         flow, names = self._flow(relation), self._wanted(relation)
         if flow.is_just(names) and timed and not (combines and relation.key is None):
             return flow.streams[0]
+        flow = flow.then(shortlist) if shortlist else flow
         types = {name: relation.types[name] for name in names} or {_FILLER: None}
         flow = flow.then(Pick({name: name for name in names} or {_FILLER: None}))
         added = flow.added(self._spare("select"), types, relation.key, None, keeps_time=timed)
@@ -187,7 +198,7 @@ class Steps:
             return self._rolling(
                 ranked, ranked.keys, (math.inf, None), {ranked.column: agg.count()}
             )
-        stream = self._stream(rows)
+        stream = self._stream(rows, shortlist=_shortlist(ranked))
         if closing := rows.closing(ranked.keys):
             stream = replace(stream, _closing=Closing(frozenset([closing]), 0))
         by, ascending = zip(*ranked.order, strict=True)
@@ -217,6 +228,19 @@ def _computing(terms: Mapping[str, Term]) -> tuple[Any, Any, Any]:
     functions = {name: one for term in terms.values() for name, one in term.functions.items()}
     expressions = {name: (term.text, term.type) for name, term in terms.items()}
     return expressions, reads, list(functions.values())
+
+
+def _shortlist(ranked: relations.Ranked) -> Shortlist | None:
+    """Returns what spares a `top` most of its rows, if those are plain and Arrow can order them."""
+    (rows,), (by, ascending) = ranked.inputs, ranked.order[0]
+    families = [kind and family_of(kind) for kind in map(rows.types.get, (by, *ranked.keys))]
+    if rows.key is not None or not ranked.limit or ranked.limit > _MOST_SHORTLISTED:
+        return None
+    if families[0] in (int, float, datetime) and {int, str, datetime, date}.issuperset(
+        families[1:]
+    ):
+        return Shortlist(ranked.keys, by, ascending, ranked.limit)
+    return None
 
 
 def _is_zoned(kind: Any) -> bool:

@@ -14,6 +14,7 @@ from rainband.actors.wire.transport import Clock
 
 from ...failures import Fatal
 from ...parts.snapshots import Snapshots
+from . import weights
 from .budget import Budget
 from .chain import Chain
 from .mapping import StateMap
@@ -53,6 +54,10 @@ class Keeper:
         self.caches: list[dict[Any, Any]] = []  # of the bolt, which may refer to hot values
         self.is_tracked = False
         snapshots.files.in_use = lambda: (p for c in self._chains.values() for _, p in c.parts())
+
+    def outweighs(self, weight: int) -> bool:
+        """Whether a state that is not tracked yet seems to take more memory than that."""
+        return not self.is_tracked and weights.weigh(self.maps[STATE].untracked()) > weight
 
     def track(self) -> None:
         """Begins to save the state by its changes."""

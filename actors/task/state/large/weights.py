@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -34,6 +35,8 @@ def _weigh(value: Any, samples: int) -> int:
         return 56 + len(value)
     if value is None or kind is bool:
         return 0
+    if kind is datetime:
+        return 48
     if kind is list or kind is tuple:
         return 64 + 9 * len(value) + _spread(value, samples)
     if kind is dict:
@@ -47,7 +50,11 @@ def _weigh(value: Any, samples: int) -> int:
 def _spread(items: Any, samples: int) -> int:
     """Weighs the items of a list or a tuple, from some at even intervals."""
     size, total = len(items), 0
-    count = min(size, samples)
+    if size <= samples:
+        for item in items:
+            total += _weigh(item, samples // 2)
+        return total
+    count = samples
     for index in range(count):
         total += _weigh(items[size - 1 - index * size // count], samples // 2)
     return total * size // count if count else 32 * size

@@ -12,7 +12,7 @@ cdef object _date, _datetime
 cdef class CellReader:
     cdef int _code, _mark
     cdef readonly bint is_pure
-    cdef bint _fills
+    cdef bint _fills, keeps_text
     cdef object _careful
     cdef frozenset _nulls
     cdef Py_ssize_t _longest_null
@@ -24,6 +24,7 @@ cdef class CellReader:
     @cython.locals(negative=bint, marked=bint, whole=int64_t, digits=int, scale=double, at=Py_ssize_t, sign=int)
     cdef object _number(self, str text, Py_ssize_t start, Py_ssize_t end)
 
+cdef bint is_millis(int64_t number) noexcept
 @cython.locals(first=int, last=int)
 cdef bint is_padded(str text, Py_ssize_t start, Py_ssize_t end) noexcept
 cdef object _parsed(object parse, str text)

@@ -50,6 +50,7 @@ class CellReader:
         alike = [null for null in nulls if self._code == STR or any(map(str.isdigit, null))]
         self._longest_null = max(map(len, alike), default=-1)
         self._nulls = nulls
+        self.keeps_text = self._code == STR and not nulls  # any text is its own value
 
     def read(self, cell: Any) -> Any:
         if self._code == ANY or (cell is None and not self._fills):
@@ -60,7 +61,7 @@ class CellReader:
             return cell
         if self._code == DATETIME and type(cell) is int and raw.fits_i64(cell):
             millis = cell
-            if FIRST_MILLIS <= millis < 10 * FIRST_MILLIS:  # no date in digits alone has 13 of them
+            if is_millis(millis):
                 return raw.new_time(1000 * millis, 2)
         if self._code == FLOAT and type(cell) is float:
             return cell
@@ -108,6 +109,11 @@ class CellReader:
             return -(whole / scale) if negative else whole / scale
         written = text[start:end].replace(",", ".")
         return float(written) if self._code == FLOAT else Decimal(written)
+
+
+def is_millis(number: int) -> bool:
+    """Whether a number is surely a time in milliseconds. No date in digits alone has 13 of them."""
+    return FIRST_MILLIS <= number < 10 * FIRST_MILLIS
 
 
 def is_padded(text: str, start: int, end: int) -> bool:

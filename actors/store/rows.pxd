@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rainband.actors.wire.buffer cimport Buffer, Reader
+from rainband.topology.core cimport raw
+
+cdef int NONE, FALSE, TRUE, SMALL, INT, FLOAT, ASCII, TEXT, TUPLE, LIST, TIME, MAX_DEPTH
+cdef Py_ssize_t MAX_BYTES
+
+@cython.final
+cdef class RowWriter(Buffer):
+    cdef int _mark
+
+    cpdef bytes encode(self, object value)
+    @cython.locals(at=Py_ssize_t)
+    cdef inline Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef inline Py_ssize_t _sized(self, int tag, Py_ssize_t size, Py_ssize_t body) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef bint _add(self, object value, int depth) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef int _add_integer(self, int64_t number) except -1
+    @cython.locals(at=Py_ssize_t, data=bytes)
+    cdef bint _add_text(self, str text) except -1
+    @cython.locals(index=Py_ssize_t, is_shared=bint)
+    cdef bint _add_items(self, object items, int depth) except -1
+
+@cython.locals(reader=Reader)
+cpdef object read_rows(bytes data)
+@cython.locals(data=bytes, tag=int, size=Py_ssize_t, items=list, _=Py_ssize_t)
+cdef object _read(Reader reader, int depth)

@@ -1,0 +1,63 @@
+"""Packed columns, and the rows in a stored segment, give back just what they were given."""
+
+from datetime import UTC, date, datetime, timedelta, timezone
+
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rainband.actors.store.rows import RowWriter, read_rows
+from rainband.topology.arrow import buffers
+from rainband.topology.core.packed import Packer
+
+KINDS = [
+    st.integers(-(2**63), 2**63 - 1),
+    st.floats(),
+    st.text(max_size=5),
+    st.text("ab", max_size=40),
+    st.datetimes().map(lambda moment: moment.replace(fold=0)),
+    st.datetimes().map(lambda moment: moment.replace(tzinfo=UTC, fold=0)),
+]
+OTHERS = st.sampled_from(
+    [2**63, b"a", date.min, datetime(2025, 1, 1, tzinfo=timezone(timedelta(hours=1)))]
+)
+SCALARS = st.one_of(st.none(), st.booleans(), st.just("\ud800"), *KINDS)
+ALIKE = st.one_of([st.lists(st.none() | kind, min_size=1, max_size=20) for kind in KINDS])
+
+
+def pack(packer, values):
+    for value in values:
+        packer.add(value)
+    return packer.take()
+
+
+@given(st.lists(ALIKE | st.lists(SCALARS | OTHERS, max_size=6), max_size=3))
+def test_one_packer_gives_back_each_column(columns):
+    packer = Packer()
+    assert repr([pack(packer, values).values() for values in columns]) == repr(columns)
+
+
+@given(ALIKE, st.integers(0, 19))
+def test_arrow_reads_a_packed_column_and_any_slice_of_that_is_packed_again(values, start):
+    kind = pa.array(values).type
+    array = buffers.as_array(pack(Packer(), values), kind)
+    array.validate(full=True)
+    assert repr(array.to_pylist()) == repr(pa.array(values).to_pylist())
+    if start < len(values) and kind != pa.null():
+        assert repr(buffers.as_packed(array[start:]).values()) == repr(values[start:])
+
+
+@given(st.recursive(SCALARS | OTHERS, lambda inner: st.lists(inner) | st.lists(inner).map(tuple)))
+def test_rows_are_stored_exactly_or_declined(value):
+    if (data := RowWriter(0).encode(value)) is not None:
+        assert repr(read_rows(data)) == repr(value)
+
+
+def test_rows_are_declined_if_a_list_is_there_twice_or_they_are_huge():
+    writer, shared = RowWriter(0), []
+    assert read_rows(writer.encode(([(1, "a")], []))) == ([(1, "a")], [])
+    holder = ([],)
+    for value in [shared, shared], [holder, holder], ["x" * 1000] * 2000:
+        assert writer.encode(value) is None
+    shared.append(shared)
+    assert writer.encode(shared) is None

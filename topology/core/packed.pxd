@@ -1,0 +1,48 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from . cimport raw
+
+cdef int NULLS, NAIVE, IN_UTC, INT, FLOAT, TEXT, OBJECTS
+
+@cython.final
+cdef class Packed:
+    cdef readonly int kind
+    cdef readonly Py_ssize_t size
+    cdef readonly bytes fixed, text, valid
+    cdef bint is_ascii
+    cdef list objects
+
+    cdef bint is_null(self, Py_ssize_t row) noexcept
+    @cython.locals(start=Py_ssize_t, size=Py_ssize_t, number=int64_t)
+    cdef object value(self, Py_ssize_t row)
+    @cython.locals(found=list, row=Py_ssize_t)
+    cpdef list values(self)
+
+@cython.locals(column=Packed)
+cpdef Packed listed(list values)
+
+@cython.final
+cdef class Packer:
+    cdef bytearray _fixed, _text
+    cdef Py_ssize_t _rows, _letters, _used, size
+    cdef int _kind
+    cdef list _nulls, _objects
+
+    cdef int clear(self) except -1
+    cdef bint pack(self, object value) except -1
+    cpdef int add(self, object value) except -1
+    cdef int add_number(self, int kind, int64_t number) except -1
+    cdef int add_float(self, double number) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef int add_text(self, bytes data, Py_ssize_t start, Py_ssize_t size) except -1
+    cdef int add_object(self, object value) except -1
+    cpdef Packed take(self)
+    @cython.locals(at=Py_ssize_t, data=bytes)
+    cdef bint _pack_text(self, str text) except -1
+    cdef int _add_null(self) except -1
+    cdef inline bint _takes(self, int kind) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef inline Py_ssize_t _claim(self, Py_ssize_t size) except -1
+    @cython.locals(bits=bytearray, row=Py_ssize_t)
+    cdef Packed _column(self)

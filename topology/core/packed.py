@@ -1,0 +1,191 @@
+"""Columns of scalars packed into bytes, so that a value needs no Python object on its way.
+
+The layout is Arrow's, but nothing here needs that library. A column whose values are not all of one
+packed kind is a plain list.
+"""
+
+from typing import Any
+
+from . import raw
+
+NULLS, NAIVE, IN_UTC, INT, FLOAT, TEXT, OBJECTS = 0, 1, 2, 3, 4, 5, 6  # see `raw.time_kind`
+
+
+class Packed:
+    """One column. Its kind is `NULLS` if it has no other value.
+
+    `fixed` has 8 bytes for each number or time. For `TEXT` it has the 4-byte offsets in `text`.
+    `valid` has a bit for each row that is not None, or is None if all of them would be set.
+    """
+
+    def __init__(
+        self, kind: int, size: int, fixed: bytes, text: bytes, valid: bytes | None
+    ) -> None:
+        self.kind, self.size, self.fixed, self.text, self.valid = kind, size, fixed, text, valid
+        self.is_ascii = text.isascii()
+        self.objects: list[Any] = []
+
+    def is_null(self, row: int) -> bool:
+        if self.valid is None:
+            return False
+        return not raw.get_u8(self.valid, row >> 3) >> (row & 7) & 1
+
+    def value(self, row: int) -> Any:
+        if self.kind == OBJECTS:
+            return self.objects[row]
+        if self.is_null(row):
+            return None
+        if self.kind == TEXT:
+            start = raw.get_u32(self.fixed, 4 * row)
+            size = raw.get_u32(self.fixed, 4 * row + 4) - start
+            if self.is_ascii:
+                return raw.get_ascii(self.text, start, size)
+            return raw.get_bytes(self.text, start, size).decode()
+        if self.kind == FLOAT:
+            return raw.get_f64(self.fixed, 8 * row)
+        number = raw.get_i64(self.fixed, 8 * row)
+        return number if self.kind == INT else raw.new_time(number, self.kind)
+
+    def values(self) -> list[Any]:
+        if self.kind == OBJECTS:
+            return self.objects
+        found = []
+        for row in range(self.size):
+            found.append(self.value(row))
+        return found
+
+
+def listed(values: list[Any]) -> Packed:
+    """Returns a column that keeps its values as they are."""
+    column = Packed(OBJECTS, len(values), b"", b"", None)
+    column.objects = values
+    return column
+
+
+class Packer:
+    """Builds a column. Its first value that is not None decides the kind."""
+
+    def __init__(self) -> None:
+        self._fixed, self._text = bytearray(), bytearray()
+        self._rows = self._letters = 0  # that those have room for
+        self.clear()
+
+    def clear(self) -> None:
+        self.size = self._used = 0
+        self._kind = NULLS
+        self._nulls: list[int] = []
+        self._objects: list[Any] = []
+
+    def pack(self, value: Any) -> bool:
+        """Adds a value, and returns True, unless it is of no kind that can be packed."""
+        if self._kind == OBJECTS:
+            return False
+        if type(value) is str:
+            return self._pack_text(value)
+        if type(value) is int and raw.fits_i64(value):
+            self.add_number(INT, value)
+        elif type(value) is float:
+            self.add_float(value)
+        elif value is None:
+            self._add_null()
+        elif raw.time_kind(value):
+            self.add_number(raw.time_kind(value), raw.time_micros(value))
+        else:
+            return False
+        return True
+
+    def add(self, value: Any) -> None:
+        if not self.pack(value):
+            self.add_object(value)
+
+    def add_number(self, kind: int, number: int) -> None:
+        """Adds an integer, or the microseconds of a time."""
+        if self._takes(kind):
+            raw.put_i64(self._fixed, 8 * self.size, number)
+            self.size += 1
+        else:
+            self.add_object(number if kind == INT else raw.new_time(number, kind))
+
+    def add_float(self, number: float) -> None:
+        if self._takes(FLOAT):
+            raw.put_f64(self._fixed, 8 * self.size, number)
+            self.size += 1
+        else:
+            self.add_object(number)
+
+    def add_text(self, data: bytes, start: int, size: int) -> None:
+        """Adds some bytes of `data`, which must be valid UTF-8."""
+        if self._takes(TEXT):
+            at = self._claim(size)
+            raw.put_slice(self._text, at, data, start, size)
+        else:
+            self.add_object(raw.get_bytes(data, start, size).decode())
+
+    def add_object(self, value: Any) -> None:
+        if self._kind != OBJECTS:
+            self._objects, self._kind = self._column().values(), OBJECTS
+        self._objects.append(value)
+        self.size += 1
+
+    def take(self) -> Packed:
+        """Returns the column, and begins another."""
+        column = listed(self._objects) if self._kind == OBJECTS else self._column()
+        self.clear()
+        return column
+
+    def _pack_text(self, text: str) -> bool:
+        if raw.is_ascii(text):
+            if not self._takes(TEXT):
+                return False
+            at = self._claim(len(text))
+            raw.put_ascii(self._text, at, text)
+            return True
+        try:
+            data = text.encode()
+        except UnicodeEncodeError:  # it has half of a surrogate pair
+            return False
+        self.add_text(data, 0, len(data))
+        return True
+
+    def _add_null(self) -> None:
+        self._takes(self._kind)
+        self._nulls.append(self.size)
+        if self._kind == TEXT:
+            self._claim(0)
+        else:
+            raw.put_i64(self._fixed, 8 * self.size, 0)  # which are also offsets, if text follows
+            self.size += 1
+
+    def _takes(self, kind: int) -> bool:
+        """Makes room for a value, and returns whether one of that kind can be packed."""
+        if self.size == self._rows:
+            self._rows = 2 * self._rows + 64
+            raw.resize(self._fixed, 8 * self._rows)
+        if self._kind == NULLS:
+            self._kind = kind
+            raw.put_u32(self._fixed, 0, 0)
+        return self._kind == kind
+
+    def _claim(self, size: int) -> int:
+        """Adds a row of so many bytes of text, and returns where they begin."""
+        at = self._used
+        self._used += size
+        if self._used > self._letters:
+            self._letters = 2 * self._used
+            raw.resize(self._text, self._letters)
+        self.size += 1
+        raw.put_u32(self._fixed, 4 * self.size, self._used)
+        return at
+
+    def _column(self) -> Packed:
+        valid = None
+        if self._nulls:
+            bits = bytearray(b"\xff") * ((self.size + 7) >> 3)
+            for row in self._nulls:
+                bits[row >> 3] ^= 1 << (row & 7)
+            valid = bytes(bits)
+        width = 4 * self.size + 4 if self._kind == TEXT else 8 * self.size
+        fixed, text = raw.prefix(self._fixed, width), raw.prefix(self._text, self._used)
+        if self._letters > 4 * self._used + 4096:  # one long text must not pin its memory
+            self._text, self._letters = bytearray(), 0
+        return Packed(self._kind, self.size, fixed, text, valid)
