@@ -2,8 +2,8 @@ cimport cython
 
 from rainband.topology.core cimport raw
 
-from . cimport rows
-from .rows cimport RowWriter
+from rainband.topology.core.binary cimport rows
+from rainband.topology.core.binary.rows cimport PackedRow, RowWriter
 
 cdef int TEXT, BYTES, INT, WITH_CLASSES, PLAIN, ROWS, MAX_DEPTH
 cdef object _dumps, _loads

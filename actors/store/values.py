@@ -11,10 +11,10 @@ from decimal import Decimal
 from typing import Any
 
 from rainband.topology.core import raw
+from rainband.topology.core.binary import rows
+from rainband.topology.core.binary.rows import PackedRow, RowWriter
 
-from . import rows
 from .pickles import Pickles
-from .rows import RowWriter
 
 TEXT, BYTES, INT, WITH_CLASSES, PLAIN = 115, 98, 105, 99, 128  # "s", "b", "i", "c" and pickle's own
 ROWS = 114  # "r"
@@ -33,7 +33,7 @@ class Codec:
 
     def __init__(self, pickles: Pickles) -> None:
         self._pickles = pickles
-        self._rows = RowWriter(ROWS)
+        self._rows = RowWriter()
         self.classes: set[type] = set()
 
     def encode(self, value: Any, shelve: Any = None) -> bytes:
@@ -56,7 +56,7 @@ class Codec:
             raw.put_u8(data, 0, INT)
             raw.put_i64(data, 1, value)
             return raw.prefix(data, 9)
-        if (encoded := self._rows.encode(value)) is not None:
+        if (encoded := self._rows.encode(ROWS, value)) is not None:
             return encoded
         return _dumps(value, 5) if _is_plain(value, MAX_DEPTH) else None
 
@@ -80,6 +80,8 @@ class Codec:
 def _is_plain(value: Any, depth: int) -> bool:
     kind = type(value)
     if kind is int or kind is str or kind is float or kind is bytes or kind is bool:
+        return True
+    if kind is PackedRow:
         return True
     if kind is list or kind is tuple or kind is set or kind is frozenset:
         return _are_plain(value, depth)

@@ -1,10 +1,11 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rainband.topology.core cimport packed, raw
-from rainband.topology.core.packed cimport Packed
+from rainband.topology.core cimport raw
+from rainband.topology.core.binary cimport packed
+from rainband.topology.core.binary.packed cimport Packed
 
-from .buffer cimport Buffer, Reader
+from rainband.topology.core.binary.buffer cimport Buffer, Reader
 
 cdef Py_ssize_t MAX_TUPLE, MIN_PART, MAX_ITEMS
 cdef list _recent

@@ -14,11 +14,12 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from rainband.topology.core import packed, raw
+from rainband.topology.core import raw
+from rainband.topology.core.binary import packed
+from rainband.topology.core.binary.buffer import Buffer, Reader
+from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.errors import EmitError
-from rainband.topology.core.packed import Packed
 
-from .buffer import Buffer, Reader
 from .pickling import Definitions, ValuePickler, define
 
 MAX_TUPLE = 128 << 20

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from rainband.topology.core cimport raw
 
 from . cimport codec
-from .buffer cimport Buffer, Reader
+from rainband.topology.core.binary.buffer cimport Buffer, Reader
 from .codec cimport Row
 
 cdef int RUN, DEFINE, LATE, PARTITIONED, DELETED, COST, EACH

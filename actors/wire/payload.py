@@ -21,9 +21,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.core import raw
+from rainband.topology.core.binary.buffer import Buffer, Reader
 
 from . import codec
-from .buffer import Buffer, Reader
 from .codec import Row
 from .frames import FRAME_COST, TUPLE_COST, Kind
 from .pickling import Definitions, define

@@ -6,7 +6,7 @@ from typing import Any
 import zmq
 from zmq.backend import zmq_poll
 
-from .buffer import large
+from rainband.topology.core.binary.buffer import large
 
 LARGE = large()
 DONTWAIT, MORE, POLLIN = int(zmq.DONTWAIT), int(zmq.SNDMORE), int(zmq.POLLIN)

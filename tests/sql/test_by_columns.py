@@ -4,16 +4,26 @@ import math
 import random
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import polars
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from asking import answer, at, stream
+from asking import answer, at, built, stream
 
 from rainband.actors import simulate
-from rainband.topology import ChainSpout, ListSpout, Topology, TopologyError, Tumbling, agg
+from rainband.actors.task.emit import blocks
+from rainband.topology import (
+    BatchBolt,
+    ChainSpout,
+    ListSpout,
+    Topology,
+    TopologyError,
+    Tumbling,
+    agg,
+)
 from rainband.topology.arrow import packing
 from rainband.topology.arrow.compute import combining, operations
 from rainband.topology.arrow.compute.step import ColumnStep
@@ -182,3 +192,47 @@ def test_a_top_gets_only_the_rows_that_may_be_in_it(order, groups, monkeypatch):
     assert order.startswith("odd") or min(kept) < 300
     monkeypatch.setattr(operations, "_SHORTLISTED", math.inf)
     assert shortened == sorted(map(repr, answer(query, t=rows)))
+
+
+class Seen(BatchBolt):
+    """Emits each row with its stamp, and notes how its batches were made up."""
+
+    outputs = ["row", "stamp"]
+    batch_size = 100
+    parts = []
+
+    def process_batch(self, batch):
+        assert batch["n"] == batch.array("n").tolist() == [tup.n for tup in batch]
+        self.parts.extend(type(part).__name__ for part in batch._parts)
+        for tup in batch:
+            self.emit([repr(tuple(tup)), (tup._micros, tup._lateness)])
+
+
+@pytest.mark.parametrize("guarantee", ["exactly_once", "at_least_once"])
+def test_a_batch_bolt_gets_a_query_s_rows_in_blocks_as_it_would_one_by_one(guarantee, monkeypatch):
+    rng = random.Random(0)
+    rows = [
+        {
+            "n": number,
+            "s": rng.choice([None, "", "é", "long" * 30]),
+            "w": rng.choice([None, "a", "bc"]),
+            "f": rng.choice([None, 1.5]),
+            "p": rng.random() < 0.5,
+            "t": at(number - (30 if number in (550, 551) else rng.randrange(3))),
+        }
+        for number in range(1000)
+    ]
+
+    def outcome():
+        topology, made = built("SELECT *, upper(w) AS u FROM t WHERE n % 7 <> 0", t=rows)
+        seen = made.into(Seen(), tasks=2)
+        result = simulate(topology, collect=[seen])
+        assert result.counts[seen.component].executed == len(result[seen]) == 857
+        return sorted(map(tuple, result[seen]))
+
+    monkeypatch.setattr("asking.Topology", partial(Topology, guarantee=guarantee))
+    monkeypatch.setattr(Seen, "parts", [])
+    in_blocks = outcome()
+    assert "Slice" in Seen.parts and any(late for _, (_, late) in in_blocks)
+    monkeypatch.setattr(blocks, "MIN_ROWS", math.inf)
+    assert in_blocks == outcome()

@@ -1,14 +1,16 @@
 """Packed columns, and the rows in a stored segment, give back just what they were given."""
 
+import pickle
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rainband.actors.store.rows import RowWriter, read_rows
 from rainband.topology.arrow import buffers
-from rainband.topology.core.packed import Packer
+from rainband.topology.core.binary.packed import Packer
+from rainband.topology.core.binary.rows import RowWriter, read_rows, unpacked
+from rainband.topology.core.tuples import make_tuple, tuple_type
 
 KINDS = [
     st.integers(-(2**63), 2**63 - 1),
@@ -47,17 +49,34 @@ def test_arrow_reads_a_packed_column_and_any_slice_of_that_is_packed_again(value
         assert repr(buffers.as_packed(array[start:]).values()) == repr(values[start:])
 
 
+@given(ALIKE | st.lists(SCALARS, min_size=1), st.data())
+def test_any_cut_of_a_column_pickles_with_its_values(values, data):
+    start = data.draw(st.integers(0, len(values) - 1))
+    stop = data.draw(st.integers(start + 1, len(values)))
+    cut = pickle.loads(pickle.dumps(pack(Packer(), values).cut(start, stop)))
+    assert repr(list(cut)) == repr(cut[:]) == repr(values[start:stop])
+
+
+@given(st.lists(SCALARS | OTHERS, min_size=1, max_size=4))
+def test_a_packed_row_is_saved_as_its_tuple(values):
+    cls = tuple_type(tuple(f"f{index}" for index in range(len(values))))
+    row, wanted = RowWriter().packed(make_tuple(cls, values)), repr(tuple(values))
+    assert repr(unpacked(row)) == repr(pickle.loads(pickle.dumps(row))) == wanted
+    if type(row) is not tuple:
+        assert repr(read_rows(RowWriter().encode(0, [row]))[0]) == wanted
+
+
 @given(st.recursive(SCALARS | OTHERS, lambda inner: st.lists(inner) | st.lists(inner).map(tuple)))
 def test_rows_are_stored_exactly_or_declined(value):
-    if (data := RowWriter(0).encode(value)) is not None:
+    if (data := RowWriter().encode(0, value)) is not None:
         assert repr(read_rows(data)) == repr(value)
 
 
 def test_rows_are_declined_if_a_list_is_there_twice_or_they_are_huge():
-    writer, shared = RowWriter(0), []
-    assert read_rows(writer.encode(([(1, "a")], []))) == ([(1, "a")], [])
+    writer, shared = RowWriter(), []
+    assert read_rows(writer.encode(0, ([(1, "a")], []))) == ([(1, "a")], [])
     holder = ([],)
     for value in [shared, shared], [holder, holder], ["x" * 1000] * 2000:
-        assert writer.encode(value) is None
+        assert writer.encode(0, value) is None
     shared.append(shared)
-    assert writer.encode(shared) is None
+    assert writer.encode(0, shared) is None

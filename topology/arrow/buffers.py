@@ -5,10 +5,9 @@ from datetime import date
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..core.packed import Packed
-from . import packing
+from ..core.binary.packed import Packed
+from .rows import check_times
 from .types import arrow_type
 
 # In the order of the packed kinds, from `NULLS` to `TEXT`.
@@ -50,8 +49,7 @@ def as_packed(array: Any) -> Packed | None:
     if kind not in _KINDS or not isinstance(array, pa.Array) or not len(array):
         return None
     if pa.types.is_timestamp(kind):
-        least, greatest = (bound.as_py() for bound in pc.min_max(array.view(pa.int64())).values())
-        packing.check_times(least or 0, greatest or 0)
+        check_times(array)
     size, text = len(array), b""
     valid, fixed, *rest = (pa.concat_arrays([array]) if array.offset else array).buffers()
     fixed = fixed.slice(0, 4 * size + 4 if rest else 8 * size).to_pybytes()

@@ -68,6 +68,12 @@ def packed(column: Any) -> bytes:
     return data
 
 
+def check_times(column: Any) -> None:
+    """Raises unless a datetime can hold each of some times, which are in microseconds."""
+    least, greatest = (bound.as_py() for bound in pc.min_max(column.view(pa.int64())).values())
+    packing.check_times(least or 0, greatest or 0)
+
+
 def unpacked(data: bytes) -> Any:
     """Returns an array of 64-bit integers from its bytes."""
     return pa.Array.from_buffers(pa.int64(), len(data) // 8, [None, pa.py_buffer(data)])

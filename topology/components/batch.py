@@ -1,11 +1,12 @@
 """The bolt that takes many tuples in one call, and the `Batch` that gives them by the column."""
 
-import itertools
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, iconcat
 from typing import Any
 
+from ..core.binary.packed import extreme
 from ..core.errors import EmitError
 from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name
@@ -55,11 +56,46 @@ def _column(field: str, column: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class PackedStamps:
+    """Stamps as two arrays of 64-bit integers. A slice of it is a list."""
+
+    micros: bytes
+    lateness: bytes
+
+    def __len__(self) -> int:
+        return len(self.micros) // 8
+
+    def __iter__(self) -> Iterator[Stamp]:
+        return iter(self[:])
+
+    def __getitem__(self, rows: slice) -> list[Stamp]:
+        arrays = (memoryview(one).cast("q")[rows] for one in (self.micros, self.lateness))
+        return list(zip(*arrays, strict=True))
+
+    def earliest(self) -> int:
+        """Returns the index of the row whose time, or if it is late whose watermark, is least."""
+        if self._has_late():
+            return min(enumerate(self), key=lambda pair: sum(pair[1]))[0]
+        return extreme(self.micros, 0, len(self), False)
+
+    def latest(self, start: int, stop: int) -> Stamp:
+        if self._has_late():
+            return max(self[start:stop])
+        row = extreme(self.micros, start, stop, True)
+        return self[row : row + 1][0]
+
+    def _has_late(self) -> bool:
+        return self.lateness != bytes(len(self.lateness))
+
+
+@dataclass(frozen=True)
 class Block:
-    """Many rows that travel as one tuple's first value, from one `BatchBolt` to another."""
+    """Many rows that travel as one tuple's first value, to a `BatchBolt`."""
 
     columns: list[Any]
-    stamps: list[Stamp] | None  # each row's time; None if all have the carrying tuple's
+    stamps: (
+        list[Stamp] | PackedStamps | None
+    )  # each row's time; None if all have the carrying tuple's
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -94,6 +130,9 @@ class Rows:
         """Returns the stamp that every row has, or None if they differ."""
         stamps = set(self.stamps())
         return stamps.pop() if len(stamps) == 1 else None
+
+    def latest_stamp(self) -> Stamp:
+        return self.one_stamp() or max(self.stamps())
 
     def done(self) -> list[Tuple]:
         """Returns the carriers that have no rows after this part, and so can be acked."""
@@ -134,6 +173,11 @@ class Slice(Rows):
     def one_stamp(self) -> Stamp | None:
         return super().stamps()[0] if self._block.stamps is None else None
 
+    def latest_stamp(self) -> Stamp:
+        if isinstance(self._block.stamps, PackedStamps):
+            return self._block.stamps.latest(self._start, self._stop)
+        return super().latest_stamp()
+
     def done(self) -> list[Tuple]:
         return self.carriers if self._stop == len(self._block) else []
 
@@ -161,7 +205,7 @@ class Batch:
         Args:
             field: the field's name.
         """
-        return list(itertools.chain.from_iterable(map(items, self._columns(field))))
+        return functools.reduce(iconcat, map(items, self._columns(field)), [])
 
     def array(self, field: str, dtype: Any = None) -> Any:
         """Returns a field's values as a new NumPy array, with a row for each tuple.

@@ -12,8 +12,8 @@ The columns themselves are Arrow's, in `topology.arrow`. The engine sees only th
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from ..core.binary.packed import Packed
 from ..core.graph import Timing
-from ..core.packed import Packed
 from .batch import Batch, BatchBolt
 
 T = TypeVar("T")

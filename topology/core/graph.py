@@ -152,7 +152,7 @@ class Step:
     hears_commits: bool = False  # it rewinds, and has a committed()
     stateful: bool = False
     commits: bool = False  # it is a Sink
-    batches: bool = False  # it is a BatchBolt
+    batch_size: int = 0  # if it is a BatchBolt
     awaits: bool = False  # it is an AsyncBolt
     paces: bool = False  # its sources wait for each other in event time
     plain: bool = False  # it is a bolt that emits only for the tuple in hand, and keeps nothing

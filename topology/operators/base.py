@@ -133,6 +133,7 @@ class Grouped(Operator):
 
     # Set on the second half of a split aggregate: makes the handler of partial results.
     make_merger: Callable[[], Callable[[Tuple], object]] | None = None
+    _window: tuple[Any, Any, Any] = None, None, None  # the last that was emitted, and as datetimes
 
     def __init__(
         self, fields: Sequence[str], keys: Sequence[str], fold: Fold, timed: bool, window: Any
@@ -187,12 +188,19 @@ class Grouped(Operator):
         return None
 
     def emit_window(self, key: Any, acc: Any, start: int, end: int, time: int) -> None:
-        bounds = self.as_datetime(start), self.as_datetime(end)
+        if self._window[0] != (start, end, time):  # many keys close one window in a row
+            stamp = utc_datetime(time) if self.timed else None
+            self._window = (
+                (start, end, time),
+                (self.as_datetime(start), self.as_datetime(end)),
+                stamp,
+            )
+        _, bounds, stamp = self._window
         try:
             rows = self.fold.rows(acc, key, *bounds)
         except RECORD_ERRORS as error:
             return self.reject_window(key, bounds, error)
-        head, stamp = key_values(key, len(self.keys)), utc_datetime(time) if self.timed else None
+        head = key_values(key, len(self.keys))
         for row in rows:
             self.emit_or_reject([*head, *bounds, *row], stamp)
         return None

@@ -56,7 +56,7 @@ def fitted(step: Step, source: StepSource) -> Step:
         hears_commits=rewinds and _is_method(component, "committed"),
         stateful=isinstance(component, StatefulBolt),
         commits=isinstance(component, Sink),
-        batches=isinstance(component, BatchBolt),
+        batch_size=component.batch_size if isinstance(component, BatchBolt) else 0,
         awaits=isinstance(component, AsyncBolt),
         plain=isinstance(component, Bolt) and step.tick is None and _is_plain(component),
         paces=isinstance(component, StatefulBolt) and component.paces_sources,

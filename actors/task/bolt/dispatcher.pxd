@@ -6,7 +6,7 @@ from rainband.topology.core.tuples cimport Tuple
 
 from rainband.actors.wire cimport codec
 from rainband.actors.wire.payload cimport Run
-from rainband.actors.wire.buffer cimport Reader
+from rainband.topology.core.binary.buffer cimport Reader
 from .collector cimport BoltCollector
 from ..attention cimport Attention
 from ..emit.anchors cimport Anchor, Hold

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rainband.actors.wire import codec
-from rainband.actors.wire.buffer import Reader
 from rainband.actors.wire.payload import Run
 from rainband.topology.core import raw
+from rainband.topology.core.binary.buffer import Reader
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception
 from rainband.topology.core.tuples import Tuple
 

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport keyhash, raw, tuples
-from rainband.topology.core.packed cimport Packed
+from rainband.topology.core.binary.packed cimport Packed
 from rainband.topology.core.tuples cimport Tuple
 
 from rainband.topology.components.outlets cimport StageInput

@@ -18,9 +18,9 @@ from rainband.topology.components.base import task_log
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import checks, keyhash, pickling, raw, times, tuples
+from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERROR_FIELDS, ERRORS
-from rainband.topology.core.packed import Packed
 from rainband.topology.core.rows import in_order
 from rainband.topology.core.tuples import Tuple, tuple_type
 

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw, tuples
-from rainband.topology.core.packed cimport Packed, Packer
+from rainband.topology.core.binary.packed cimport Packed, Packer
 
 cdef int64_t MAX_BYTES, LONG_TEXT, NO_TIME
 

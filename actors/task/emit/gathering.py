@@ -8,7 +8,7 @@ from typing import Any
 
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.core import raw, times, tuples
-from rainband.topology.core.packed import Packed, Packer
+from rainband.topology.core.binary.packed import Packed, Packer
 
 MAX_ROWS = 32_768
 MAX_BYTES = 16 << 20

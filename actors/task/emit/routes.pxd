@@ -75,7 +75,7 @@ cdef class Output:
     cdef bint is_combined, is_gathered, may_be_unread
     cdef readonly list routes
     cdef readonly Py_ssize_t time_index
-    cdef readonly bint takes_blocks
+    cdef readonly object block_rows
     cdef Route first
     cdef set direct_targets
 

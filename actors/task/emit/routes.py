@@ -1,5 +1,6 @@
 """Implements the groupings, which choose the tasks that get each tuple."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -222,7 +223,8 @@ class Output:
         step, name = graph.tasks[task], self.name
         self.routes: list[Route] = []
         self.direct_targets: set[int] = set()
-        self.takes_blocks = self.time_index < 0  # whether many rows may go as one tuple
+        # If many rows may go as one tuple, the fewest that any reader takes in a batch. Else 0.
+        self.block_rows = sys.maxsize if self.time_index < 0 else 0
         for bolt, input in graph.subscribers(step.name):
             source = bolt.inputs[input]
             if source.stream != name:
@@ -230,7 +232,7 @@ class Output:
             targets = [batches[target] for target in graph.targets(task, bolt, source)]
             route = self._route(graph, task, bolt, input, targets)
             whole = type(route) is Route or type(route) is Shuffle
-            self.takes_blocks = self.takes_blocks and bolt.batches and whole
+            self.block_rows = min(self.block_rows, bolt.batch_size if whole else 0)
             if source.rule is Rule.DIRECT:
                 self.direct_targets.update(bolt.tasks)
             if self.routes:

@@ -9,12 +9,13 @@ from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import attach
 from rainband.topology.components.columnar import Columnar, Stamps, Tail
 from rainband.topology.components.context import Task
+from rainband.topology.core.binary.packed import Packed, listed
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception, blame
 from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, tail_stream
 from rainband.topology.core.metrics import Metrics
-from rainband.topology.core.packed import Packed, listed
 
 from ..failures import Escaped, error_values
+from . import blocks
 from .collector import OutputCollector
 from .gathering import MAX_ROWS, Gathering
 
@@ -38,7 +39,8 @@ class Tails:
         watermark: Callable[[], int],
     ) -> None:
         self._collector, self._clock, self._watermark = collector, clock, watermark
-        self._runs = {tail.name: _TailRun(tail, collector) for tail in tails}
+        sends_blocks = not spec.step.sends_partitions  # a block's rows may be of several
+        self._runs = {tail.name: _TailRun(tail, collector, sends_blocks) for tail in tails}
         self._roots = [run for run in self._runs.values() if run.tail.parent is None]
         for run in self._runs.values():
             if run.tail.parent:
@@ -105,8 +107,8 @@ class Tails:
 class _TailRun:
     """One tail in its task. It is also that bolt's output collector."""
 
-    def __init__(self, tail: Tail, collector: OutputCollector) -> None:
-        self.tail, self._collector = tail, collector
+    def __init__(self, tail: Tail, collector: OutputCollector, sends_blocks: bool) -> None:
+        self.tail, self._collector, self._sends_blocks = tail, collector, sends_blocks
         self.followers: list[_TailRun] = []
         self.taps: list[Any] = []
         self.executed = self.emitted = self.errors = 0
@@ -154,6 +156,13 @@ class _TailRun:
     ) -> None:
         output = self._collector.outputs[tail_stream(self.tail.name, stream)]
         origins, deletes = (rows.packed_origins(), rows.deletes()) if rows else (None, None)
-        refused = self._collector.send_columns(output, columns, origins, deletes, stamps)
+        send, refused = self._collector.send_columns, []
+        is_plain = self._sends_blocks and not self.taps and output.key is None and not deletes
+        if is_plain and min(output.block_rows, len(columns[0])) >= blocks.MIN_ROWS:
+            for block, rest in blocks.in_blocks(columns, origins, stamps, output.block_rows):
+                if send(output, block[0], None, None, block[1]):  # a value cannot be pickled
+                    refused += send(output, rest[0], None, None, rest[1])
+        else:
+            refused = send(output, columns, origins, deletes, stamps)
         for values, error in refused:
             self.reject(dict(zip(output.fields, values, strict=True)), error)

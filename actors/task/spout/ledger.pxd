@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
 
-from rainband.actors.wire.buffer cimport Reader
+from rainband.topology.core.binary.buffer cimport Reader
 
 cdef int64_t MAX_PENDING_BYTES
 cdef int ACK

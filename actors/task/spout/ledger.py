@@ -8,9 +8,9 @@ from collections import deque
 from operator import attrgetter
 from typing import Any
 
-from rainband.actors.wire.buffer import Reader
 from rainband.actors.wire.pickling import Definitions
 from rainband.topology.core import raw
+from rainband.topology.core.binary.buffer import Reader
 
 from ..emit import anchors
 

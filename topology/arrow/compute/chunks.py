@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from rainband.topology.core.packed import Packed, listed
+from rainband.topology.core.binary.packed import Packed, listed
 
 from .. import buffers, packing, rows
 from ..casting import can_cast, cast
@@ -55,11 +55,11 @@ class Cells:
     def packed(self) -> Packed:
         if self._packed is None and self._values is None and self.has_array():
             self._packed = buffers.as_packed(self.array())
-        return self._packed or listed(self.values())
+        return listed(self.values()) if self._packed is None else self._packed
 
     def values(self) -> list[Any]:
         if self._values is None:
-            if self._packed:
+            if self._packed is not None:
                 self._values = self._packed.values()
             elif self._source and self._picks and not self.has_array():
                 picks = rows.packed(self._picks.array())
@@ -85,7 +85,7 @@ class Cells:
         """Returns the column with a type. With `checks`, it raises unless the values fit that."""
         if kind is None or kind == self.type:
             return self
-        if self._packed and self.type is None:
+        if self._packed is not None and self.type is None:
             column = buffers.in_utc(self._packed) if checks else self._packed
             if (array := buffers.as_array(column, kind)) is not None:
                 made = Cells(kind, array=array)

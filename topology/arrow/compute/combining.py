@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainband.topology.components.columnar import Combination, Stamps
-from rainband.topology.core.packed import Packed, listed
+from rainband.topology.core.binary.packed import Packed, listed
 from rainband.topology.core.times import NO_TIME
 
 from .. import packing, rows

@@ -16,6 +16,8 @@ from .. import rows
 from ..casting import VALUE_ERRORS, cast
 from ..types import family_of, widened
 
+_PLAIN_TIMES = pa.timestamp("us"), pa.timestamp("us", "UTC")  # which are quicker to check
+
 
 def event_times(batch: Any, timing: Timing | None) -> bytes | None:
     try:
@@ -29,7 +31,9 @@ def event_times(batch: Any, timing: Timing | None) -> bytes | None:
 def _check(column: Any) -> None:
     """Raises unless Python can hold each value."""
     family = family_of(column.type)
-    if family in (datetime, date, timedelta):
+    if column.type in _PLAIN_TIMES:
+        rows.check_times(column)
+    elif family in (datetime, date, timedelta):
         rows.to_values(pa.array(pc.min_max(column).values(), column.type))
     elif family is str:
         column.validate(full=True)

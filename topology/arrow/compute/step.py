@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from rainband.topology.components.columnar import ColumnBolt, Combination, Stamps
 from rainband.topology.components.tables import TableFields
+from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception
 from rainband.topology.core.graph import Timing
-from rainband.topology.core.packed import Packed
 
 from . import combining, offered
 from .chunks import Cells, Chunk

@@ -3,8 +3,9 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.connectors.common.values cimport cells
 from rainband.topology.connectors.common.values.cells cimport CellReader
-from rainband.topology.core cimport packed, raw
-from rainband.topology.core.packed cimport Packed, Packer
+from rainband.topology.core cimport raw
+from rainband.topology.core.binary cimport packed
+from rainband.topology.core.binary.packed cimport Packed, Packer
 
 cdef int UNWANTED, LINE_END, QUOTE, COMMA, MINUS, POINT, ZERO, NINE, BACKSLASH
 cdef object _decode

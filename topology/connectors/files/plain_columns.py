@@ -13,8 +13,9 @@ import msgspec
 
 from rainband.topology.connectors.common.values import cells
 from rainband.topology.connectors.common.values.cells import CellReader
-from rainband.topology.core import packed, raw
-from rainband.topology.core.packed import Packed, Packer
+from rainband.topology.core import raw
+from rainband.topology.core.binary import packed
+from rainband.topology.core.binary.packed import Packed, Packer
 
 UNWANTED, LINE_END = -1, -2  # in place of a column
 MAX_LEADS, MAX_FOLLOWERS = 4096, 32

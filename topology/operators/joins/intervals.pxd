@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.components.containers.schedule cimport Schedule
 from rainband.topology.core cimport raw, tuples
+from rainband.topology.core.binary.rows cimport RowWriter
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader
@@ -16,13 +17,14 @@ cdef class Intervals:
     cdef object _bolt, _state, _emit, _sides
     cdef KeyReader _left_key, _right_key
     cdef list _from_right
+    cdef RowWriter _writer
     cdef bint _timed, _keeps_left, _keeps_right
     cdef int64_t _low, _high
     cdef readonly Schedule expiry
     cdef public int64_t watermark
 
     @cython.locals(
-        is_left=bint, has_matched=bint, micros=int64_t, low=int64_t, high=int64_t, due=int64_t,
+        is_left=bint, micros=int64_t, low=int64_t, high=int64_t, due=int64_t,
         time=int64_t, kept=list, other=list, place=Py_ssize_t
     )
     cpdef process(self, Tuple tup)

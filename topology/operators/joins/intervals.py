@@ -4,6 +4,7 @@ from typing import Any
 
 from rainband.topology.components.containers.schedule import Schedule
 from rainband.topology.core import raw, times, tuples
+from rainband.topology.core.binary.rows import RowWriter, unpacked
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
@@ -17,14 +18,15 @@ class Intervals:
     """`low` and `high` bound the right's time minus the left's.
 
     In event time, `expiry` has each key at the time when its first row can go. It also has earlier
-    such times, which are passed over. By the clock the bolt's timers do that job.
+    such times, which are passed over. By the clock the bolt's timers do that job. A row is packed
+    until it matches.
     """
 
     def __init__(self, bolt: Any, sides: Any, low: int, high: int, keeps: Any) -> None:
         self._bolt, self._state, self._emit, self._sides = bolt, bolt.state, bolt.emit, sides
         self._left_key, self._right_key = sides.key_readers
         self._from_right: list[int] = sides.from_right
-        self._timed = bolt.timed
+        self._timed, self._writer = bolt.timed, RowWriter()
         self._low, self._high = low, high
         self._keeps_left, self._keeps_right = keeps
         self.expiry: Schedule = bolt.make_schedule()
@@ -38,9 +40,8 @@ class Intervals:
             self._bolt.turn_away([tup._input, tup._asdict()])
             return
         key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
-        values = tuples.row_of(tup)
         if self._left_key.is_null(key):
-            self._emit_alone(is_left, values, micros)
+            self._emit_alone(is_left, tuples.row_of(tup), micros)
             return
         low, high = (self._low, self._high) if is_left else (-self._high, -self._low)
         kept = self._state.get(key)
@@ -50,16 +51,18 @@ class Intervals:
         due = kept[DUE]
         if micros + high + 1 < due:
             self._wake(key, kept, micros + high + 1)
-        others, has_matched = kept[is_left], False
+        others, values = kept[is_left], None
         for place in range(_count_before(others, micros + low, 0), len(others)):
             other = others[place]
             time = other[0]
             if time > micros + high:
                 break
-            other[2] = has_matched = True
+            values = values or tuples.row_of(tup)
+            other[1], other[2] = unpacked(other[1]), True
             time = time if time > micros else micros
             self._emit_pair(values if is_left else other[1], other[1] if is_left else values, time)
-        _insert(kept[not is_left], raw.untracked([micros, values, has_matched]), micros)
+        row = [micros, values or self._writer.packed(tup), values is not None]
+        _insert(kept[not is_left], raw.untracked(row), micros)
 
     def expire_due(self) -> None:
         """Frees the rows that the watermark has passed."""
@@ -77,7 +80,7 @@ class Intervals:
             if over and (self._keeps_right if side else self._keeps_left):
                 for row in rows[:over]:
                     if not row[2]:
-                        self._emit_alone(not side, row[1], row[0])
+                        self._emit_alone(not side, unpacked(row[1]), row[0])
             if over < len(rows):
                 first = rows[over][0]
                 due = first + high + 1 if first + high + 1 < due else due

@@ -3,6 +3,8 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.components.containers.schedule cimport Schedule
 from rainband.topology.core cimport raw, tuples
+from rainband.topology.core.binary cimport rows
+from rainband.topology.core.binary.rows cimport RowWriter
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader
@@ -41,6 +43,7 @@ cdef class Pairing:
     cdef object _state, _bolt, _emit
     cdef KeyReader _left_key, _right_key
     cdef list _from_right
+    cdef RowWriter _writer
 
     @cython.locals(is_left=bint, row=tuple, values=list, index=Py_ssize_t)
     cpdef process(self, Tuple tup)

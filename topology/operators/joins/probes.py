@@ -5,6 +5,8 @@ from typing import Any
 
 from rainband.topology.components.containers.schedule import Schedule
 from rainband.topology.core import raw, times, tuples
+from rainband.topology.core.binary import rows
+from rainband.topology.core.binary.rows import RowWriter
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
@@ -110,29 +112,32 @@ class AsOfProbe(Probe):
 
 
 class Pairing:
-    """Keeps each tuple of an `EndlessJoin`, and emits it with those of the other side."""
+    """Keeps each tuple of an `EndlessJoin`, and emits it with those of the other side.
+
+    It packs every row but a side's first for its key, since that is often the only one.
+    """
 
     def __init__(self, bolt: Any, sides: Any) -> None:
         self._bolt, self._state, self._emit = bolt, bolt.state, bolt.emit
         self._left_key, self._right_key = sides.key_readers
         self._from_right: list[int] = sides.from_right
+        self._writer = RowWriter()
 
     def process(self, tup: Tuple) -> None:
         is_left = tup._input == "left"
         key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
         if self._left_key.is_null(key):
             return
-        row, kept = tuples.row_of(tup), self._state.get(key)
+        kept = self._state.get(key)
         if kept is None:
-            own = raw.untracked([row])
-            none: list[Any] = raw.untracked([])
-            self._state[key] = raw.untracked((own, none) if is_left else (none, own))
-            return
-        kept[not is_left].append(row)
-        for other in kept[is_left]:
+            kept = self._state[key] = raw.untracked((raw.untracked([]), raw.untracked([])))
+        own, others, row = kept[not is_left], kept[is_left], tuples.row_of(tup)
+        own.append(self._writer.packed(tup) if own else row)
+        for other in others:
+            other = rows.unpacked(other)
             values, right = list(row if is_left else other), other if is_left else row
             for index in self._from_right:
-                values.append(right[index])
+                values.append(raw.item(right, index))
             try:
                 self._emit(values)
             except EmitError as error:

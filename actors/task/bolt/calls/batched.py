@@ -124,7 +124,7 @@ class BatchCaller(Caller):
 
     def _attempt(self, batch: Batch) -> Exception | None:
         collector, parts = self.collector, batch._parts
-        stamps = (part.one_stamp() or max(part.stamps()) for part in parts)
+        stamps = (part.latest_stamp() for part in parts)
         collector.enter_all([tup for part in parts for tup in part.carriers], *max(stamps))
         self._current, self._more_rows = batch, 0
         collector.staging, batch._on_row = True, collector.turn_to
@@ -156,7 +156,7 @@ class BatchCaller(Caller):
         size = len(columns[0])
         rows = None if rows is None else _indexes(rows, size, len(batch or ()))
         one_to_one = rows is None and batch is not None and size == len(batch)
-        if batch is not None and output.takes_blocks and any(map(is_array, columns)):
+        if batch is not None and output.block_rows and any(map(is_array, columns)):
             self._emit_blocks(output, columns, _stamps(batch, rows, one_to_one))
         elif batch is not None and (one_to_one or rows is not None):
             holders = [tup for part in batch._parts for tup in part.sources()]

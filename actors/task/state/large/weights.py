@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from rainband.topology.core import tuples
+from rainband.topology.core.binary.rows import PackedRow
 
 from .holders import SHARED
 
@@ -35,6 +36,9 @@ def _weigh(value: Any, samples: int) -> int:
         return 56 + len(value)
     if value is None or kind is bool:
         return 0
+    if kind is PackedRow:
+        row = value
+        return 72 + len(row.data)
     if kind is datetime:
         return 48
     if kind is list or kind is tuple:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rainband.topology.core import raw
+from .. import raw
 
 FIRST_CAPACITY = 256
 KEPT_CAPACITY = 1 << 21

@@ -6,26 +6,52 @@ encoding does neither, so it declines a value in which a list may be there twice
 
 from typing import Any
 
-from rainband.actors.wire.buffer import Buffer, Reader
-from rainband.topology.core import raw
+from .. import raw, tuples
+from ..tuples import Tuple
+from .buffer import Buffer, Reader
 
 NONE, FALSE, TRUE, SMALL, INT, FLOAT, ASCII, TEXT, TUPLE, LIST, TIME = range(11)
 MAX_DEPTH = 8
 MAX_BYTES = 1 << 20  # past this, the value may be repeating one long text, which pickle keeps once
 
 
+class PackedRow:
+    """Stands for a tuple of scalars, in less than half of its memory. It is saved as that tuple."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __getitem__(self, index: int) -> Any:
+        return unpacked(self)[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (unpacked(self),)
+
+
+def unpacked(row: Any) -> Any:
+    """Returns the tuple of a `PackedRow`, and any other row as it is."""
+    if type(row) is not PackedRow:
+        return row
+    packed = row
+    return _read(Reader(packed.data), 1)
+
+
 class RowWriter(Buffer):
-    """`mark` is the first byte of all that it encodes."""
-
-    def __init__(self, mark: int) -> None:
-        Buffer.__init__(self)
-        self._mark = mark
-
-    def encode(self, value: Any) -> bytes | None:
-        """Returns None for a value that is not made of rows."""
+    def encode(self, mark: int, value: Any) -> bytes | None:
+        """Returns the byte `mark` and then a value, or None unless that is made of rows."""
         self.clear()
-        self._tag(self._mark, 0)
+        self._tag(mark, 0)
         return self.contents() if self._add(value, MAX_DEPTH) else None
+
+    def packed(self, tup: Tuple) -> Any:
+        """Returns a tuple's values as a `PackedRow` if they are scalars, or else as a tuple."""
+        size = len(tup._fields)
+        self.clear()
+        self._sized(TUPLE, size, 0)
+        for index in range(size):
+            if not self._add(raw.get_slot(tup, index), 0):
+                return tuples.row_of(tup)
+        return PackedRow(self.contents())
 
     def _tag(self, tag: int, body: int) -> int:
         at = self.claim(1 + body)
@@ -45,6 +71,11 @@ class RowWriter(Buffer):
             return self.size + len(value) <= MAX_BYTES and self._add_text(value)
         elif kind is tuple or kind is list:
             return depth > 0 and self.size <= MAX_BYTES and self._add_items(value, depth - 1)
+        elif kind is PackedRow and depth > 0:
+            row = value
+            at = self.claim(len(row.data))
+            raw.put_bytes(self.data, at, row.data)
+            return self.size <= MAX_BYTES
         elif kind is float:
             at = self._tag(FLOAT, 8)
             raw.put_f64(self.data, at, value)
@@ -90,7 +121,7 @@ class RowWriter(Buffer):
 
 
 def read_rows(data: bytes) -> Any:
-    """Decodes what a `RowWriter` has encoded."""
+    """Decodes what `RowWriter.encode` has returned."""
     reader = Reader(data)
     reader.skip(1)
     return _read(reader, MAX_DEPTH)

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rainband.topology.core cimport raw
+from .. cimport raw
 
 cdef Py_ssize_t FIRST_CAPACITY, KEPT_CAPACITY, LARGE, SLACK
 

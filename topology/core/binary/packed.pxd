@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from . cimport raw
+from .. cimport raw
 
 cdef int NULLS, NAIVE, IN_UTC, INT, FLOAT, TEXT, OBJECTS
 
@@ -16,11 +16,20 @@ cdef class Packed:
     cdef bint is_null(self, Py_ssize_t row) noexcept
     @cython.locals(start=Py_ssize_t, size=Py_ssize_t, number=int64_t)
     cdef object value(self, Py_ssize_t row)
-    @cython.locals(found=list, row=Py_ssize_t)
     cpdef list values(self)
+    @cython.locals(found=list, row=Py_ssize_t)
+    cdef list _values(self, Py_ssize_t start, Py_ssize_t stop)
+    @cython.locals(total=int64_t, is_text=bint)
+    cpdef int64_t weight(self) except -1
+    @cython.locals(offsets=bytearray, first=Py_ssize_t, row=Py_ssize_t)
+    cpdef Packed cut(self, Py_ssize_t start, Py_ssize_t stop)
 
 @cython.locals(column=Packed)
 cpdef Packed listed(list values)
+@cython.locals(found=bytearray, at=Py_ssize_t)
+cpdef bytes picked(bytes numbers, bytes indexes)
+@cython.locals(place=Py_ssize_t, row=Py_ssize_t, best=int64_t, number=int64_t)
+cpdef Py_ssize_t extreme(bytes numbers, Py_ssize_t start, Py_ssize_t stop, bint is_greatest) noexcept
 
 @cython.final
 cdef class Packer:

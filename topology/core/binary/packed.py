@@ -4,9 +4,10 @@ The layout is Arrow's, but nothing here needs that library. A column whose value
 packed kind is a plain list.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
-from . import raw
+from .. import raw
 
 NULLS, NAIVE, IN_UTC, INT, FLOAT, TEXT, OBJECTS = 0, 1, 2, 3, 4, 5, 6  # see `raw.time_kind`
 
@@ -24,6 +25,45 @@ class Packed:
         self.kind, self.size, self.fixed, self.text, self.valid = kind, size, fixed, text, valid
         self.is_ascii = text.isascii()
         self.objects: list[Any] = []
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values())
+
+    def __getitem__(self, rows: slice) -> list[Any]:
+        start, stop, _ = rows.indices(self.size)
+        return self._values(start, stop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.kind == OBJECTS:
+            return listed, (self.objects,)
+        return Packed, (self.kind, self.size, self.fixed, self.text, self.valid)
+
+    def weight(self) -> int:
+        """Returns about how many bytes the values take."""
+        total = len(self.fixed) + len(self.text)
+        for value in self.objects:
+            is_text = type(value) is str or type(value) is bytes
+            total += 8 + (len(value) if is_text else getattr(value, "nbytes", 0))
+        return total
+
+    def cut(self, start: int, stop: int) -> "Packed":
+        """Returns some of the rows."""
+        if self.kind == OBJECTS:
+            return listed(self.objects[start:stop])
+        valid = self.valid
+        if valid is not None:
+            some = valid[start >> 3 : (stop + 7) >> 3]
+            valid = (int.from_bytes(some, "little") >> (start & 7)).to_bytes(len(some), "little")
+        if self.kind != TEXT:
+            return Packed(self.kind, stop - start, self.fixed[8 * start : 8 * stop], b"", valid)
+        offsets, first = bytearray(4 * (stop - start + 1)), raw.get_u32(self.fixed, 4 * start)
+        for row in range(start, stop + 1):
+            raw.put_u32(offsets, 4 * (row - start), raw.get_u32(self.fixed, 4 * row) - first)
+        text = self.text[first : raw.get_u32(self.fixed, 4 * stop)]
+        return Packed(TEXT, stop - start, bytes(offsets), text, valid)
 
     def is_null(self, row: int) -> bool:
         if self.valid is None:
@@ -47,10 +87,11 @@ class Packed:
         return number if self.kind == INT else raw.new_time(number, self.kind)
 
     def values(self) -> list[Any]:
-        if self.kind == OBJECTS:
-            return self.objects
+        return self.objects if self.kind == OBJECTS else self._values(0, self.size)
+
+    def _values(self, start: int, stop: int) -> list[Any]:
         found = []
-        for row in range(self.size):
+        for row in range(start, stop):
             found.append(self.value(row))
         return found
 
@@ -60,6 +101,24 @@ def listed(values: list[Any]) -> Packed:
     column = Packed(OBJECTS, len(values), b"", b"", None)
     column.objects = values
     return column
+
+
+def picked(numbers: bytes, indexes: bytes) -> bytes:
+    """Returns the numbers at some indexes. Both are 64-bit integers."""
+    found = bytearray(len(indexes))
+    for at in range(0, len(indexes), 8):
+        raw.put_i64(found, at, raw.get_i64(numbers, 8 * raw.get_i64(indexes, at)))
+    return bytes(found)
+
+
+def extreme(numbers: bytes, start: int, stop: int, is_greatest: bool) -> int:
+    """Returns the index of the least or the greatest of some 64-bit integers."""
+    place, best = start, raw.get_i64(numbers, 8 * start)
+    for row in range(start, stop):
+        number = raw.get_i64(numbers, 8 * row)
+        if number > best if is_greatest else number < best:
+            place, best = row, number
+    return place
 
 
 class Packer:

@@ -1,22 +1,31 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rainband.actors.wire.buffer cimport Buffer, Reader
-from rainband.topology.core cimport raw
+from .buffer cimport Buffer, Reader
+from .. cimport raw, tuples
+from ..tuples cimport Tuple
 
 cdef int NONE, FALSE, TRUE, SMALL, INT, FLOAT, ASCII, TEXT, TUPLE, LIST, TIME, MAX_DEPTH
 cdef Py_ssize_t MAX_BYTES
 
 @cython.final
-cdef class RowWriter(Buffer):
-    cdef int _mark
+@cython.no_gc
+cdef class PackedRow:
+    cdef bytes data
 
-    cpdef bytes encode(self, object value)
+@cython.locals(packed=PackedRow)
+cpdef object unpacked(object row)
+
+@cython.final
+cdef class RowWriter(Buffer):
+    cpdef bytes encode(self, int mark, object value)
+    @cython.locals(size=Py_ssize_t, index=Py_ssize_t)
+    cpdef object packed(self, Tuple tup)
     @cython.locals(at=Py_ssize_t)
     cdef inline Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
     @cython.locals(at=Py_ssize_t)
     cdef inline Py_ssize_t _sized(self, int tag, Py_ssize_t size, Py_ssize_t body) except -1
-    @cython.locals(at=Py_ssize_t)
+    @cython.locals(at=Py_ssize_t, row=PackedRow)
     cdef bint _add(self, object value, int depth) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int _add_integer(self, int64_t number) except -1
