@@ -28,6 +28,9 @@ from .scheduler import Node
 
 TICK_INTERVAL = 0.5
 
+# Hears how a request has ended: its error, if it has one, and the time.
+Done = Callable[[Exception | None, float], None]
+
 
 @dataclass(frozen=True)
 class Tick:

@@ -14,7 +14,7 @@ that blocks holds up no checkpoint.
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
 
 from rainband.topology.core.errors import TopologyError, TopologyFailed
@@ -33,7 +33,7 @@ from ..store.requests import (
 )
 from ..store.resuming import cannot_rescale
 from .checkpoints import Checkpoints, Purpose, Round
-from .events import TICK_INTERVAL, Log, Rebalance, Reply, Savepoint, Survey
+from .events import TICK_INTERVAL, Done, Log, Rebalance, Reply, Savepoint, Survey
 from .launching import NO_SURVEY, SURVEY_LIMIT, Launcher
 from .lives import LifePhase
 from .roster import Roster
@@ -42,8 +42,6 @@ from .scaling.counts import checked_counts, steps_that_lose_order
 from .scaling.plans import Plan
 from .scaling.room import NEW_NODE, Room
 from .storage import StoreClient
-
-Done = Callable[[Exception | None, float], None]
 
 
 def rebalance(tasks: Mapping[str, int]) -> Rebalance:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, Protocol, TypeVar
 
+from rainband.topology.core.disks import sync_folder
 from rainband.topology.core.storage_errors import is_passing
 
 from .manifest import StoreError
@@ -155,7 +156,7 @@ class Local(Folder):
         except Exception:
             self.remove([draft])
             raise
-        _sync(self._path)
+        sync_folder(self._path)
 
     def write(self, files: Mapping[str, bytes]) -> None:
         self._make(self._path)
@@ -165,7 +166,7 @@ class Local(Folder):
                 file.flush()
                 os.fsync(file.fileno())
         if files:
-            _sync(self._path)
+            sync_folder(self._path)
 
     def create(self, name: str, data: bytes) -> None:
         draft = _draft_of(name)
@@ -181,7 +182,7 @@ class Local(Folder):
             os.rename(source, target)
         finally:
             self.remove([draft])
-        _sync(self._path)
+        sync_folder(self._path)
 
     def remove(self, names: Collection[str]) -> None:
         for name in names:
@@ -193,19 +194,11 @@ class Local(Folder):
             self._make(os.path.dirname(path))
             with contextlib.suppress(FileExistsError):
                 os.mkdir(path)
-            _sync(os.path.dirname(path))
+            sync_folder(os.path.dirname(path))
 
 
 def _draft_of(name: str) -> str:
     return f"{name}.{secrets.token_hex(4)}.draft"
-
-
-def _sync(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class Remote(Folder):

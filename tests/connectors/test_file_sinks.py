@@ -46,6 +46,7 @@ def numbers_in(url):
     return sorted(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("guarantee", ["exactly_once", "at_least_once"])
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "{part}.csv", "memory://{part}.csv.gz"])

@@ -254,6 +254,7 @@ def test_picking_among_topologies_and_how_each_ends(page, port, recordings):
     expect(page.locator("#fleet")).to_contain_text("There is no topology “never”")
 
 
+@pytest.mark.slow
 def test_the_token_and_a_server_that_comes_back(page, recordings):
     token, empty = "s3cret+/=", page.get_by_text("No topology is running")
     with server(token, *free_ports(1)) as port:

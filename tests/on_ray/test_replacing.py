@@ -20,6 +20,7 @@ class Fails(Sum):
         raise ValueError("a bug")
 
 
+@pytest.mark.slow
 def test_the_same_location_may_be_another_folder():
     # Each coordinator has a memory:// of its own, as each node has a disk of its own.
     with submit(summing("moved", tasks=1, checkpoints="memory://moved")) as old:

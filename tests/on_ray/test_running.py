@@ -172,6 +172,7 @@ def test_a_bolt_that_holds_the_interpreter_is_left_alone_until_its_timeout(tmp_p
     assert (tmp_path / "busy").exists()
 
 
+@pytest.mark.slow
 def test_logs_reach_the_driver_and_stdout_is_a_whole_stream(capsys, caplog):
     def talk(bolt, tup):
         sys.stdout.reconfigure(line_buffering=True)
@@ -224,6 +225,7 @@ class Trap:
         return os.mkdir, (self.path,)
 
 
+@pytest.mark.slow
 def test_stray_bytes_at_a_port_are_counted_dropped_and_never_unpickled(tmp_path):
     trap = pickle.dumps(Trap(tmp_path / "sprung"))
     batch = bytes(25) + b"\x0b" + len(trap).to_bytes(4, "little") + trap
@@ -292,6 +294,7 @@ def test_a_large_component_arrives_whole_in_a_task_that_may_open_many_files():
     assert sample == weights[::999] and soft >= min(hard, 65_536)
 
 
+@pytest.mark.slow
 def test_tasks_on_a_private_ray_have_the_driver_s_priority():
     topology, source = numbers(1)
     niceness = source.map(lambda tup: os.nice(0), outputs="n")

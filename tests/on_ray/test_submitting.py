@@ -124,6 +124,7 @@ def test_under_tuple_trees_a_replacement_goes_on_from_the_positions(tmp_path):
     assert numbers == list(range(len(numbers)))
 
 
+@pytest.mark.slow
 def test_one_that_a_driver_runs_can_be_attached_to():
     with start(summing("driven")) as owner, attach("driven") as handle:
         with pytest.raises(TopologyError, match="A driver is running 'driven'"):

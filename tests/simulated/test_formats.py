@@ -48,6 +48,7 @@ def test_fluent_steps_carry_on_as_if_never_stopped(format, tmp_path):
     assert resumed == results(None, read=12) and all(resumed)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("state_memory")
 def test_tables_and_held_tuples_of_format_2_carry_on(tmp_path):
     shutil.copytree(KEPT / "2-tables", tmp_path / "copy")

@@ -52,6 +52,7 @@ def status_after(topology, seconds=8):
         return world.advance(seconds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guarantee", GUARANTEES)
 @pytest.mark.parametrize("slow", "abcd")
 def test_the_slow_bolt_in_a_chain_of_four_is_named(slow, guarantee):

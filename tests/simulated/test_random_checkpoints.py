@@ -77,6 +77,7 @@ def commit_at_once(self, checkpoint):
     self._sink.commit(self._sink.prepare(checkpoint))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "complaint", "likely"),
     [

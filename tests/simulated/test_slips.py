@@ -80,6 +80,7 @@ def test_a_field_cannot_be_changed(change):
         simulate(topology)
 
 
+@pytest.mark.slow
 def test_a_simulation_names_the_step_that_waits_for_its_server():
     def write(bolt, tup):
         def attempt():

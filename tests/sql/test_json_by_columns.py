@@ -75,7 +75,8 @@ def test_a_file_gives_the_same_rows_letters_and_lateness_both_ways(tmp_path, mon
     text = text.replace('Z"', '"') if seed % 8 == 2 else text  # naive times
     path.write_bytes(text.encode(errors="surrogateescape"))
     fields = Sale if seed % 3 == 2 else FIELDS
-    monkeypatch.setattr(json_spout, "_COLUMNS_BLOCK", 1500)
+    monkeypatch.setattr(json_spout, "_LEAST_BLOCK", 1000)
+    monkeypatch.setattr(json_spout, "_MOST_BLOCK", 4000)
     monkeypatch.setattr(json_spout, "_FEW_BYTES", 0)
     monkeypatch.setattr("rainband.topology.connectors.files.cursor._BLOCK", 1500)
     monkeypatch.setattr(spout, "_MAX_BATCH", 4)

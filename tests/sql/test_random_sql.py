@@ -54,6 +54,7 @@ def test_many_random_queries(half, monkeypatch):
     assert check_all(range(5 + half * count, 5 + (half + 1) * count), monkeypatch)
 
 
+@pytest.mark.slow
 def test_the_check_catches_a_partial_result_that_is_left_out(monkeypatch):
     def merge_nothing(self, key, pane, partial, merge=RunningTotals.merge):
         merge(self, key, pane, partial)

@@ -134,6 +134,7 @@ def test_a_second_ctrl_c_aborts_the_drain(flowing, home):
     assert driver.communicate()[0].startswith("killed False") and not left_behind(home)
 
 
+@pytest.mark.slow
 @pytest.mark.long
 def test_a_driver_killed_outright_leaves_no_ray(flowing, home):
     driver = flowing(pause=0.01)

@@ -11,7 +11,7 @@ from rainband.actors.status.scaling import Decision, ScalingStatus
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.plan.routing import lost_order
 
-from ..events import Log, Rebalance
+from ..events import Done, Log, Rebalance
 from ..roster import Roster
 from . import policy
 from .counts import checked_counts, steps_that_lose_order
@@ -21,8 +21,6 @@ INTERVAL = WINDOW  # seconds between samples
 RETRY_AFTER = 5.0
 GIVE_UP_FOR = 60.0  # after a failure that is not for want of room
 DECISIONS_KEPT = 20
-
-Done = Callable[[Exception | None, float], None]
 
 
 class Autoscaler:

@@ -20,6 +20,7 @@ from .collector import OutputCollector
 from .gathering import MAX_ROWS, Gathering
 
 MAX_AGE = 0.05  # how long a row waits for others while the component is busy
+MAX_COMBINED = 4 * MAX_ROWS  # where only partial results are sent, more rows make fewer of them
 
 _Columns = list[Packed]
 
@@ -50,7 +51,8 @@ class Tails:
         # A dead letter has the whole record.
         is_whole = any(run.has_error_subscriber() for run in self._roots)
         self._fields = [name for name in fields if is_whole or name in wanted]
-        limit = min(MAX_ROWS, spec.graph.settings.max_pending) if spec.graph.trees else MAX_ROWS
+        limit = MAX_ROWS if any(run.sends_rows() for run in self._runs.values()) else MAX_COMBINED
+        limit = min(limit, spec.graph.settings.max_pending) if spec.graph.trees else limit
         self._gathering = Gathering(list(map(fields.index, self._fields)), limit, self.flush)
         self._flushed = clock.now()
         self._escaped: Escaped | None = None  # kept, in case the component catches even that
@@ -116,6 +118,9 @@ class _TailRun:
 
     def has_error_subscriber(self) -> bool:
         return self._is_read(ERRORS)
+
+    def sends_rows(self) -> bool:
+        return self._is_read(DEFAULT) and not self.tail.combination
 
     def take(self, rows: Columnar, stamps: Stamps, floor: int) -> None:
         bolt, combination = self.tail.bolt, None if self.taps else self.tail.combination

@@ -1,5 +1,6 @@
 """Nexmark on Rainband and on Flink SQL, from the same files. Every answer is held to DuckDB's."""
 
+import functools
 import math
 import statistics
 import tempfile
@@ -50,10 +51,14 @@ def checked(engine, name, report, home):
     return report
 
 
-def run_ours(names, home):
-    for name in names:
-        with LocalCluster():  # so that no process has an earlier query's memory
-            yield ours(name, home)
+@functools.cache
+def run_ours(name, home):
+    for path in home.glob("*/*.jsonl"):  # so that no engine waits for the disk
+        with path.open("rb") as file:
+            while file.read(2**20):
+                pass
+    with LocalCluster():  # so that no process has an earlier query's memory
+        return checked("Rainband", name, ours(name, home), home)
 
 
 def race(options):
@@ -62,19 +67,17 @@ def race(options):
     home, figures = events.folder_of(count), {name: [] for name in names}
     for name in names:
         events.expected(home, name)
-    engines = {"Rainband": run_ours(names, home)}
-    if not options.alone:
-        engines["Flink"] = flink_sql.nexmark_runs(
-            names, home, events.folder_of(WARM_UP), CHECKPOINTS
-        )
-    for engine, reports in engines.items():
-        for name, report in zip(names, reports, strict=True):
-            figures[name].append(rate := count / checked(engine, name, report, home)["cpu"])
-            line = (
-                f"  {engine:10}{name:6}{rate / 1000:10,.0f}{report['ended'] - report['began']:8.1f}"
-            )
+    flink = flink_sql.nexmark_runs(names, home, events.folder_of(WARM_UP), CHECKPOINTS)
+    for name in names:  # the engines take turns, since a machine's speed drifts
+        reports = {"Rainband": run_ours(name, home)}
+        if not options.alone:
+            reports["Flink"] = checked("Flink", name, next(flink), home)
+        for engine, report in reports.items():
+            figures[name].append(rate := count / report["cpu"])
+            seconds = report["ended"] - report["began"]
             ratio = f"    ours is {figures[name][0] / rate:.2f} times that" * (engine == "Flink")
-            print(line + ratio, flush=True)
+            print(f"  {engine:10}{name:6}{rate / 1000:10,.0f}{seconds:8.1f}{ratio}", flush=True)
+    flink.close()
     if options.alone:
         return []
     if options.chart:
@@ -88,13 +91,12 @@ def race(options):
 
 def memory(options):
     """Nexmark: the tasks' peak memory in MiB, with a tenth of the events and with all of them"""
-    homes, missed = [events.folder_of(options.events // share) for share in (10, 1)], []
+    homes, missed = [events.folder_of(options.events // share) for share in (1, 10)], []
     for name in options.query or nexmark.queries(nexmark.Rainband()):
         peaks = []
         for home in homes:
-            with LocalCluster():
-                report = checked("Rainband", name, ours(name, home), home)
-            peaks.append(report["memory"] / 2**20)
+            report = run_ours(name, home)
+            peaks.insert(0, report["memory"] / 2**20)
             if not report["bounded"]:
                 break
         else:

@@ -111,6 +111,7 @@ def test_a_file_begun_after_a_rotation_is_known_on_resume(tmp_path, how, name, i
     job.check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 @pytest.mark.parametrize("how", ["none", *WAYS])
 @pytest.mark.parametrize(("name", "runs"), [("out.txt", 0), ("out.csv", 1), ("out.csv.gz", 0)])

@@ -172,6 +172,7 @@ def test_of_two_running_sinks_with_one_id_the_older_fails_and_the_newer_goes_on(
     assert broker.rows(topic, 2) == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_mark_that_the_client_never_gives_up_on_shows_as_a_problem(broker, monkeypatch):
     shown = threading.Event()
 

@@ -68,6 +68,7 @@ def assert_resumes_exactly(location, **options):
     assert sorted(Staged.visible) == [(n, n // 10) for _, n in ROWS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tasks", [1, 2, 3])
 def test_output_is_committed_meanwhile_and_the_queue_is_resumed(tmp_path, tasks):
     with Stepped(numbering(tmp_path)) as world:

@@ -27,6 +27,7 @@ from rainband.topology import TopologyError, TopologyFailed
 REFUSED = TopologyError, TopologyFailed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tasks", [2, 3])
 @pytest.mark.parametrize(("first", "second"), [(None, TINY), (TINY, None), (TINY, 10**8)])
 def test_state_moves_between_the_dict_and_the_disk(tmp_path, first, second, tasks):
@@ -122,6 +123,7 @@ def test_rescaled_tasks_fetch_only_their_own_ranges(tmp_path, monkeypatch):
     assert KEYS * 2000 < size <= sum(reads[part.file] for part in saved) < 1.2 * size
 
 
+@pytest.mark.slow
 def test_files_that_no_checkpoint_needs_are_removed(tmp_path):
     location, local = tmp_path / "saved", tmp_path / "local"
     topology, _ = gathering(
@@ -139,6 +141,7 @@ def test_files_that_no_checkpoint_needs_are_removed(tmp_path):
     assert not list(local.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tasks", [2, 3])
 @pytest.mark.parametrize("how", ["missing", "cut short", "block", "index"])
 def test_a_bad_segment_in_the_store_is_named_and_nothing_is_lost(tmp_path, how, tasks):

@@ -125,6 +125,7 @@ def results(code, location, earlier=None):
     return sorted(map(repr, result[out]))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(60 + 2 * len(SEEDS))
 def test_each_random_change_is_right_or_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)

@@ -110,6 +110,7 @@ def by_key(seed, *, plain):
     return {key: rows if in_order else sorted(rows) for key, rows in found.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(60 + 2 * len(SEEDS))
 def test_tasks_and_fusion_change_no_row_and_no_keys_order():
     for seed in SEEDS:

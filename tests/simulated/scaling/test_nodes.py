@@ -64,6 +64,7 @@ def test_with_no_autoscaler_auto_takes_what_fits_and_says_why_it_stops():
     assert counts(status)["work"] == 3 and "it needs 1 CPU" in status.scaling.held["work"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("can_grow", [False, True])
 def test_a_start_and_a_rebalance_wait_for_a_node_only_if_one_may_come(can_grow):
     with on([1], working(Queue([1]), needs=ONE_CPU, tasks=2)[0], can_grow=can_grow) as world:
@@ -83,6 +84,7 @@ class Loads(Work):
         self.sleep(10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_room", [True, False])
 def test_tasks_leave_a_draining_node_with_no_failure_counted(has_room):
     topology, work = working(Queue([10]), tasks=2, needs=ONE_CPU, readers=2)

@@ -90,6 +90,7 @@ def test_the_new_tasks_of_a_slow_step_open_while_the_old_ones_work():
     assert OPENS == {"model": 2} and not CLOSES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "route", "resized", "opens"),
     [

@@ -90,6 +90,7 @@ def test_a_run_with_faults_ends_with_the_batch_answers():
     assert restarts >= len(SEEDS) // 2
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(60 + 3 * len(SEEDS))
 def test_tables_have_the_batch_answers_at_each_checkpoint_and_after_each_rebalance():
     for seed in SEEDS[: len(SEEDS) // 2]:
@@ -130,6 +131,7 @@ def forget_to_remove(monkeypatch):
     monkeypatch.setattr(Kept, "remove", lambda *arguments: None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [forget_a_retraction, forget_to_remove])
 def test_the_check_catches_a_retraction_that_is_left_out(fault, monkeypatch):
     fault(monkeypatch)

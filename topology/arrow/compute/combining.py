@@ -99,7 +99,7 @@ def _partials(chunk: Chunk, combination: Combination, micros: Any) -> list[Packe
 
     if combination.spans:
         spans = zip(cells("time_min").values(), cells("time_max").values(), strict=True)
-        panes = listed(list(spans))
+        panes = listed(list(map(list, spans)))  # a tuple would be pickled
     elif "pane" in groups:
         panes = Cells.of(pc.add(pc.multiply(cells("pane").array(), width), first)).packed()
     else:

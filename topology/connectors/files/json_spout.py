@@ -26,7 +26,8 @@ from .remote import Options
 from .spout import FileSpout
 
 _FLAT = (str, int, float, bool, date, datetime)  # the types of field that are read by columns
-_COLUMNS_BLOCK = 2**20  # bytes, since each batch costs some calls of Arrow
+# A block that is read by columns grows while its lines are plain, since each costs calls of Arrow.
+_LEAST_BLOCK, _MOST_BLOCK = 2**18, 2**22
 _FEW_BYTES = 2**14  # fewer cost less as tuples
 
 _decode = msgspec.json.Decoder().decode
@@ -90,7 +91,7 @@ class JsonLinesSpout(FileSpout):
     def open(self) -> None:
         super().open()
         self._plain_objects = PlainObjects(self._fields, self._all_keys)
-        self._plain_columns = None
+        self._plain_columns, self._block_size = None, _LEAST_BLOCK
         are_flat = not self._dotted and all(kind in _FLAT for kind in self._fields.kinds)
         if are_flat and is_worthwhile():
             optional = [field.default is None for field in self._fields.declared]
@@ -115,7 +116,9 @@ class JsonLinesSpout(FileSpout):
             cursor.take(self._emit_lines(lines, cursor, partition, last=False))
             return True
         if by_columns:
-            block = cursor.take_block(partial(self._batch_of, cursor.layout[0]), _COLUMNS_BLOCK)
+            block = cursor.take_block(partial(self._batch_of, cursor.layout[0]), self._block_size)
+            is_batch = block is not None and not isinstance(block, list)
+            self._block_size = min(2 * self._block_size, _MOST_BLOCK) if is_batch else _LEAST_BLOCK
         else:
             block = cursor.take_block(partial(self._plain_objects.rows, cursor.layout[0]))
         if isinstance(block, list):

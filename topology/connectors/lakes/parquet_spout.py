@@ -23,7 +23,7 @@ from ..files.remote import Options
 _IN_FOLDER = "/**/*.parquet"
 _SAMPLED = 10  # how many of the first files, and of the last, give the columns and their types
 _LONG_CALL = 0.05
-_MAX_TUPLES, _MAX_WHOLE = 8192, 65_536  # rows of a call that emits tuples, or a whole batch
+_MAX_TUPLES, _MAX_WHOLE = 8192, 131_072  # rows of a call that emits tuples, or a whole batch
 
 
 class ParquetSpout(Spout):

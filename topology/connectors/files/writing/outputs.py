@@ -6,6 +6,8 @@ import os
 import re
 from typing import IO
 
+from rainband.topology.core.disks import sync_folder
+
 PART = "{part}"
 PART_NAME = r"\d{13,}-\d+-\w{8}"  # a pattern for what takes its place
 
@@ -130,11 +132,3 @@ class Parts(FileOutput):
 def sync(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
-
-
-def sync_folder(path: str) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

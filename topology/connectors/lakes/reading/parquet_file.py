@@ -13,7 +13,7 @@ from rainband.topology.connectors.common.urls import is_url, shown
 from rainband.topology.connectors.files.locations import Locations
 from rainband.topology.connectors.files.opened import UnreadableFile
 
-MAX_ROWS = 65_536
+MAX_ROWS = 131_072
 _FIRST_ROWS = 8192  # of a batch, until one has shown how large the rows are once decoded
 _BATCH_BYTES = 4 * 2**20
 _BUFFER, _BUFFER_REMOTE = 2**16, 2**20  # for each column that is read

@@ -181,7 +181,7 @@ class Reader:
         may_pass = self._followed and isinstance(error, Unfinished | FileNotFoundError)
         if may_pass and now - self._unfinished.setdefault(share, now) < UNFINISHED_FOR:
             return self._set_aside(share)
-        # Of the tasks that share a file, one reports a fault that all of them meet.
+        # Only one task reports a fault that all the tasks of a file meet.
         if share.first == 0 or share.sources:
             self._spout.reject(shown(share.path), error)
             share.progress.groups = 0

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from rainband.topology.connectors.files import remote
-from rainband.topology.connectors.files.writing.outputs import sync, sync_folder
+from rainband.topology.connectors.files.writing.outputs import sync
+from rainband.topology.core.disks import sync_folder
 
 Fill = Callable[[IO[bytes]], object]
 
