@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import partial
 
 import polars
@@ -233,6 +234,59 @@ def test_a_batch_bolt_gets_a_query_s_rows_in_blocks_as_it_would_one_by_one(guara
     monkeypatch.setattr("asking.Topology", partial(Topology, guarantee=guarantee))
     monkeypatch.setattr(Seen, "parts", [])
     in_blocks = outcome()
-    assert "Slice" in Seen.parts and any(late for _, (_, late) in in_blocks)
+    assert ("Slice" in Seen.parts) == (guarantee == "exactly_once") and any(
+        late for _, (_, late) in in_blocks
+    )
     monkeypatch.setattr(blocks, "MIN_ROWS", math.inf)
     assert in_blocks == outcome()
+
+
+class Failing(BatchBolt):
+    def process_batch(self, batch):
+        for tup in batch:
+            if tup.n % 10 == 0:
+                self.fail(tup)
+
+
+def test_each_failed_row_of_a_block_is_a_dead_letter():
+    topology = Topology("failing", guarantee="exactly_once")
+    rows = stream(topology, "t", [{"n": n} for n in range(1000)])
+    errors = topology.sql("SELECT n FROM t", t=rows).into(Failing()).errors
+    assert [one.record["n"] for one in simulate(topology, collect=[errors])[errors]] == [
+        *range(0, 1000, 10)
+    ]
+
+
+def test_a_filter_passes_on_the_very_values_that_it_has_read():
+    rows = [{"price": Decimal(text)} for text in ("1.5", "0.5", "2.25")]
+    topology = Topology("prices")
+    typed = stream(topology, "t", rows).typed(price=Decimal)
+    made = topology.sql("SELECT price FROM t WHERE price > 1", t=typed)
+    assert [str(row.price) for row in simulate(topology, collect=[made])[made]] == ["1.5", "2.25"]
+
+
+def test_a_value_that_cannot_be_copied_leaves_nothing_of_its_row():
+    class Trying(ListSpout):
+        def activate(self):
+            with pytest.raises(TypeError):
+                self.emit([0, memoryview(b"")])
+
+    topology = Topology("trying")
+    rows = topology.spout("t", Trying([[1, "a"], [2, "b"]], fields=["n", "v"]))
+    made = topology.sql("SELECT n, v FROM t", t=rows)
+    assert list(map(tuple, simulate(topology, collect=[made])[made])) == [(1, "a"), (2, "b")]
+
+
+def test_a_large_batch_is_gathered_in_parts_of_max_pending_under_tuple_trees(tmp_path, monkeypatch):
+    joined, sizes = ColumnStep.joined, []
+
+    def note(*arguments):
+        sizes.append((chunk := joined(*arguments)).size)
+        return chunk
+
+    monkeypatch.setattr(ColumnStep, "joined", note)
+    pq.write_table(pa.table({"n": range(3000)}), tmp_path / "rows.parquet")
+    topology = Topology("pending", max_pending=100)
+    made = topology.sql("SELECT n FROM t", t=topology.spout("t", ParquetSpout(tmp_path)))
+    assert sorted(row.n for row in simulate(topology, collect=[made])[made]) == [*range(3000)]
+    assert 100 <= max(sizes) < 200

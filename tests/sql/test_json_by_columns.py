@@ -13,12 +13,14 @@ from seeds import SEED_COUNT
 
 from rainband.actors import simulate
 from rainband.topology import Topology
+from rainband.topology.arrow.buffers import as_batch
 from rainband.topology.arrow.compute.step import ColumnStep
 from rainband.topology.connectors import JsonLinesSpout
 from rainband.topology.connectors.common.values.fields import Fields
 from rainband.topology.connectors.files import json_spout, spout
 from rainband.topology.connectors.files.plain_columns import PlainColumns
 from rainband.topology.connectors.files.plain_objects import PlainObjects
+from rainband.topology.core.binary.packed import listed
 
 FIELDS = {"n": int, "price": float, "word": str, "sold": bool, "day": date, "t": datetime}
 ODD_VALUES = [
@@ -131,3 +133,9 @@ def test_lines_that_never_repeat_their_keys_are_not_learnt_without_end():
     reader, readers = PlainColumns(["n"], [True], False), [fields.columns(text=False)[0].quick]
     found = [reader.read(readers, b'{"n": 1, "key %d": 2}\n' % number) for number in range(100)]
     assert found[0][0].values() == [1] and found[-1] is None
+
+
+def test_a_default_of_another_type_keeps_its_block_out_of_arrow():
+    assert as_batch([listed([True, None])], {"sold": bool})["sold"].to_pylist() == [True, None]
+    assert as_batch([listed([True, 0])], {"sold": bool}) is None
+    assert as_batch([listed([datetime(2025, 3, 14, 9)])], {"day": date}) is None

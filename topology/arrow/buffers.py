@@ -1,12 +1,13 @@
 """Turns packed columns into Arrow's arrays, and back. The two have one layout."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from ..core.binary.packed import Packed
+from .packing import all_are
 from .rows import check_times
 from .types import arrow_type
 
@@ -59,15 +60,15 @@ def as_packed(array: Any) -> Packed | None:
 
 
 def as_batch(columns: Sequence[Packed], types: Mapping[str, Any]) -> Any:
-    """Returns a `RecordBatch` whose rows are just those of the columns, or None if there is none.
-
-    Each column has only None and values of its type in `types`.
-    """
+    """Returns a `RecordBatch` with just the columns' values, or None if any is not of its type."""
     arrays = []
     for column, annotation in zip(columns, types.values(), strict=True):
-        kind = _TYPES[column.kind] if 0 < column.kind < len(_TYPES) else arrow_type(annotation)
+        is_naive = annotation is datetime and column.kind == _KINDS[pa.timestamp("us")]
+        kind = pa.timestamp("us") if is_naive else arrow_type(annotation)
         array = as_array(column, kind)
-        if array is None and annotation not in (bool, date):
+        if array is None and not (
+            annotation in (bool, date) and all_are(column.values(), annotation)
+        ):
             return None
         arrays.append(pa.array(column.values(), kind) if array is None else array)
     return pa.RecordBatch.from_arrays(arrays, list(types))

@@ -37,6 +37,8 @@ cdef class BoltCollector(OutputCollector):
 
     cpdef int leave(self) except -1
     cpdef int enter(self, Tuple tup, Tuple holder) except -1
+    @cython.locals(hold=Hold)
+    cpdef int share(self, Tuple carrier) except -1
     cpdef int release(self, Tuple tup) except -1
     @cython.locals(anchor=Anchor, micros=int64_t, late=int64_t, holder=Tuple)
     cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1

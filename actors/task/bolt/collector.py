@@ -80,6 +80,11 @@ class BoltCollector(OutputCollector):
         self.anchor = tup._hold = holder._hold
         self.micros, self.input_late = tup._micros, tup._lateness
 
+    def share(self, carrier: Tuple) -> None:
+        """Notes that a held tuple is a block, so that each of its rows may fail by itself."""
+        hold = carrier._hold
+        hold.is_shared = True
+
     def enter_all(self, holders: list[Tuple], micros: int, late: int) -> None:
         """Makes several held tuples the current input together, until `leave_all`."""
         self.anchor = self._join(holders)
@@ -209,7 +214,7 @@ class BoltCollector(OutputCollector):
     def fail(self, tup: Tuple) -> None:
         hold = self._hold_of(tup, "fail")
         if self.checkpointed:
-            if hold is None or self.acker.release(FAIL, hold):
+            if hold is None or hold.is_shared or self.acker.release(FAIL, hold):
                 self._give_up(tup)
             return
         if hold is None:

@@ -13,7 +13,7 @@ cdef class Anchor:
 @cython.final
 cdef class Hold(Anchor):
     cdef readonly double deadline
-    cdef bint acked
+    cdef bint acked, is_shared
     cdef readonly int64_t micros
 
 @cython.final

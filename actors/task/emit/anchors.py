@@ -35,6 +35,7 @@ class Hold(Anchor):
         Anchor.__init__(self, roots, xor, serial)
         self.deadline = 0.0
         self.acked = False
+        self.is_shared = False  # by the rows of a block
         self.micros = NO_TIME  # the watermark stays at or below this while the tuple is held
 
 

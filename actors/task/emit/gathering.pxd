@@ -11,7 +11,7 @@ cdef class Gathering:
     cdef list _indexes, _packers, _batches, _deleted
     cdef object _on_full
     cdef bytearray _micros, _lateness, _partitions
-    cdef Py_ssize_t _limit, _room
+    cdef Py_ssize_t limit, _room
     cdef int64_t _bytes
     cdef readonly Py_ssize_t size
 
@@ -19,4 +19,6 @@ cdef class Gathering:
     cdef int add(
         self, object values, int64_t micros, int64_t late, int64_t partition, bint deleted
     ) except -1
+    @cython.locals(index=Py_ssize_t)
+    cdef object _captured(self, object values)
     cdef int stamp(self, int64_t micros, int64_t late, int64_t partition) except -1

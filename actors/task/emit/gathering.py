@@ -26,7 +26,7 @@ class Gathering:
     """
 
     def __init__(self, indexes: list[int], limit: int, on_full: Callable[[], None]) -> None:
-        self._indexes, self._limit, self._on_full = indexes, limit, on_full
+        self._indexes, self.limit, self._on_full = indexes, limit, on_full
         self._micros, self._lateness, self._partitions = bytearray(), bytearray(), bytearray()
         self._packers = [Packer() for _ in indexes]
         self._room = 0
@@ -35,22 +35,30 @@ class Gathering:
     def add(self, values: Any, micros: int, late: int, partition: int, deleted: bool) -> None:
         if self._batches:
             self._on_full()
+        values = self._captured(values)  # first, since it may raise
         for place in range(len(self._indexes)):
             value = raw.item(values, self._indexes[place])
             packer = self._packers[place]
             size = len(value) if type(value) is str or type(value) is bytes else 0
             self._bytes += size
-            if size <= LONG_TEXT and packer.pack(value):
-                continue
-            if not tuples.is_immutable(value) and type(value) not in _UNCHANGING:
-                value = copy.deepcopy(value)  # the component may change it, as after any emit
-                self._bytes += getattr(value, "nbytes", OBJECT_BYTES)
-            packer.add_object(value)
+            if size > LONG_TEXT or not packer.pack(value):
+                packer.add_object(value)
         if deleted:
             self._deleted.append(self.size)
         self.stamp(micros, late, partition)
-        if self.size >= self._limit or self._bytes >= MAX_BYTES:
+        if self.size >= self.limit or self._bytes >= MAX_BYTES:
             self._on_full()
+
+    def _captured(self, values: Any) -> Any:
+        """Copies the wanted values that the component may change, as it may after any emit."""
+        own = values
+        for index in self._indexes:
+            value = raw.item(values, index)
+            if not tuples.is_immutable(value) and type(value) not in _UNCHANGING:
+                own = list(values) if own is values else own
+                own[index] = copy.deepcopy(value)
+                self._bytes += getattr(value, "nbytes", OBJECT_BYTES)
+        return own
 
     def begin_batch(self, batch: Any) -> None:
         """Comes before the `stamp` of each row of a batch."""
@@ -70,7 +78,7 @@ class Gathering:
     def end_batch(self, batch: Any) -> None:
         self._batches.append(batch)
         self._bytes += batch.nbytes
-        if self.size >= self._limit or self._bytes >= MAX_BYTES:
+        if self.size >= self.limit or self._bytes >= MAX_BYTES:
             self._on_full()
 
     def take(self) -> tuple[list[Packed], list[Any], Stamps, list[int]]:

@@ -40,7 +40,8 @@ class Tails:
         watermark: Callable[[], int],
     ) -> None:
         self._collector, self._clock, self._watermark = collector, clock, watermark
-        sends_blocks = not spec.step.sends_partitions  # a block's rows may be of several
+        # A block is one tuple, so its rows would share one partition, and fail as one tree.
+        sends_blocks = not spec.step.sends_partitions and not spec.graph.trees
         self._runs = {tail.name: _TailRun(tail, collector, sends_blocks) for tail in tails}
         self._roots = [run for run in self._runs.values() if run.tail.parent is None]
         for run in self._runs.values():

@@ -37,11 +37,15 @@ cdef class SpoutCollector(OutputCollector):
     cpdef int replay(self, Tree tree) except -1
     @cython.locals(micros=int64_t, late=int64_t, combined=bint, goes=bint)
     cdef int _emit(self, Output output, object values, int direct, object id, object partition) except -1
-    @cython.locals(
-        output=Output, gathering=Gathering, times=EventTime, found=bytes, count=Py_ssize_t,
-        row=Py_ssize_t, tag=int64_t, micros=int64_t, late=int64_t, is_timed=bint
-    )
+    @cython.locals(output=Output, gathering=Gathering, times=EventTime, found=bytes)
     cpdef bint offer_batch(self, object batch, object partition) except -1
+    @cython.locals(
+        gathering=Gathering, times=EventTime, count=Py_ssize_t, row=Py_ssize_t, tag=int64_t,
+        micros=int64_t, late=int64_t, is_timed=bint
+    )
+    cdef int _gather_batch(
+        self, object batch, bytes found, Py_ssize_t start, object partition
+    ) except -1
     @cython.locals(output=Output)
     cpdef bint wants_batches(self) except -1
     cdef inline int _heed(self) except -1

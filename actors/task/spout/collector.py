@@ -99,19 +99,26 @@ class SpoutCollector(OutputCollector):
         found, count = self._event_times(batch, timing), len(batch)
         if found is None or (timing and times is not None and not times.admits(found)):
             return False
+        for start in range(0, count, gathering.limit):
+            self._gather_batch(batch.slice(start, gathering.limit), found, start, partition)
+        return True
+
+    def _gather_batch(self, batch: Any, found: bytes, start: int, partition: Any) -> None:
+        """`found` is empty, or has the event times of the batch's rows from the place `start`."""
+        gathering, times, count = self._gathering, self.times, len(batch)
+        assert gathering is not None
         self._heed()
         self._check_thread()
         gathering.begin_batch(batch)
-        tag = times.tag(partition) if self._tags and times is not None and count else 0
-        micros, late, is_timed = NO_TIME, 0, timing is not None
-        for row in range(count):
+        tag = times.tag(partition) if self._tags and times is not None else 0
+        micros, late, is_timed = NO_TIME, 0, len(found) > 0
+        for row in range(start, start + count):
             if is_timed and times is not None:
                 micros = raw.get_i64(found, 8 * row)
                 late = times.observe(partition, micros)
             gathering.stamp(micros, late, tag)
         self.emitted += count
         gathering.end_batch(batch)
-        return True
 
     def emit_direct(
         self,

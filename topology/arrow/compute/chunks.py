@@ -61,7 +61,7 @@ class Cells:
         if self._values is None:
             if self._packed is not None:
                 self._values = self._packed.values()
-            elif self._source and self._picks and not self.has_array():
+            elif self._source and self._picks and not self._source._is_only_an_array():
                 picks = rows.packed(self._picks.array())
                 self._values = packing.picked(self._source.values(), picks)
             elif family_of(self.type) is datetime and self.type.tz:
@@ -80,6 +80,9 @@ class Cells:
 
     def has_array(self) -> bool:
         return (self._source or self)._array is not None or self._array is not None
+
+    def _is_only_an_array(self) -> bool:
+        return self._values is None and self._array is not None
 
     def typed(self, kind: Any, *, checks: bool) -> "Cells":
         """Returns the column with a type. With `checks`, it raises unless the values fit that."""

@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .. import rows
 from .chunks import TIMESTAMP
 from .evaluation import Function
 
-_BY_MINUTE = re.compile(
-    r"(?:%[YmdHM]|[-\w/:.= ])+", re.ASCII
-)  # Arrow and DataFusion agree on these
+_PLACES = {"%Y": (0, 4), "%m": (5, 7), "%d": (8, 10), "%H": (11, 13), "%M": (14, 16)}
+_BY_MINUTE = re.compile(r"(?:%[YmdHM]|[-\w/:.= ])+", re.ASCII)
 
 
 def formatter(form: str) -> Function | None:
@@ -25,11 +25,19 @@ def formatter(form: str) -> Function | None:
 
 
 class _Formatter:
+    """Cuts the parts out of ISO 8601's text. Arrow's `strftime` needs the system's time zones."""
+
     def __init__(self, form: str) -> None:
-        self._form = form
+        self._parts = [part for part in re.split("(%.)", form) if part]
 
     def __call__(self, times: Any) -> Any:
-        minutes = pc.dictionary_encode(
-            pc.floor_temporal(times.view(pa.timestamp("us")), 1, "minute")
-        )
-        return pc.strftime(minutes.dictionary, self._form).take(minutes.indices)
+        floored = pc.floor_temporal(times.view(pa.timestamp("us")), 1, "minute")
+        minutes = pc.dictionary_encode(floored)
+        rows.check_times(minutes.dictionary)  # so that each year has four digits
+        texts = minutes.dictionary.cast(pa.string())
+        parts = [
+            pc.utf8_slice_codeunits(texts, *_PLACES[part]) if part in _PLACES else part
+            for part in self._parts
+        ]
+        empty = pc.utf8_slice_codeunits(texts, 0, 0)  # so that the result is an array
+        return pc.binary_join_element_wise(empty, *parts, "").take(minutes.indices)

@@ -28,6 +28,7 @@ from .spout import FileSpout
 _FLAT = (str, int, float, bool, date, datetime)  # the types of field that are read by columns
 # A block that is read by columns grows while its lines are plain, since each costs calls of Arrow.
 _LEAST_BLOCK, _MOST_BLOCK = 2**18, 2**22
+_SLOW_BLOCK = 0.5  # seconds, after which it shrinks again, since a checkpoint waits for it
 _FEW_BYTES = 2**14  # fewer cost less as tuples
 
 _decode = msgspec.json.Decoder().decode
@@ -117,14 +118,15 @@ class JsonLinesSpout(FileSpout):
             return True
         if by_columns:
             block = cursor.take_block(partial(self._batch_of, cursor.layout[0]), self._block_size)
-            is_batch = block is not None and not isinstance(block, list)
-            self._block_size = min(2 * self._block_size, _MOST_BLOCK) if is_batch else _LEAST_BLOCK
         else:
             block = cursor.take_block(partial(self._plain_objects.rows, cursor.layout[0]))
+        size, self._block_size, began = self._block_size, _LEAST_BLOCK, self.now()
         if isinstance(block, list):
             self._emit_all(block, partition)
         elif block is not None:
             self._emit_batch(block, partition)
+            if self.now() - began < _SLOW_BLOCK:
+                self._block_size = min(2 * size, _MOST_BLOCK)
         return block is not None
 
     def _batch_of(self, converters: list[FieldConverter], block: bytes) -> Any:

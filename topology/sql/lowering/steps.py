@@ -198,7 +198,7 @@ class Steps:
             return self._rolling(
                 ranked, ranked.keys, (math.inf, None), {ranked.column: agg.count()}
             )
-        stream = self._stream(rows, shortlist=_shortlist(ranked))
+        stream = self._stream(rows, shortlist=_shortlist(ranked, self._wanted(rows)))
         if closing := rows.closing(ranked.keys):
             stream = replace(stream, _closing=Closing(frozenset([closing]), 0))
         by, ascending = zip(*ranked.order, strict=True)
@@ -230,11 +230,13 @@ def _computing(terms: Mapping[str, Term]) -> tuple[Any, Any, Any]:
     return expressions, reads, list(functions.values())
 
 
-def _shortlist(ranked: relations.Ranked) -> Shortlist | None:
+def _shortlist(ranked: relations.Ranked, wanted: Sequence[str]) -> Shortlist | None:
     """Returns what spares a `top` most of its rows, if those are plain and Arrow can order them."""
     (rows,), (by, ascending) = ranked.inputs, ranked.order[0]
     families = [kind and family_of(kind) for kind in map(rows.types.get, (by, *ranked.keys))]
     if rows.key is not None or not ranked.limit or ranked.limit > _MOST_SHORTLISTED:
+        return None
+    if any(rows.types[name] is None for name in wanted):  # a row that is kept might fail to be sent
         return None
     if families[0] in (int, float, datetime) and {int, str, datetime, date}.issuperset(
         families[1:]

@@ -70,6 +70,7 @@ class BatchCaller(Caller):
         first = tup._00000
         if type(first) is Block:
             self._waiting.append(Slice(tup, 0, len(first)))
+            self.collector.share(tup)
             self._size += len(first) - 1
             self.collector.extra_rows += len(first) - 1
             self._fields = ()
