@@ -65,18 +65,20 @@ class Evaluator:
 
     def prepare(self) -> None:
         self._plan, self._runs = self._planned(), 0
-        pa.array([0])  # the first list that Arrow converts has it import pandas, if that is there
+        _bounds(1)  # the first list that Arrow converts has it import pandas, if that is there
 
     def __call__(self, arrays: Sequence[Any], size: int) -> list[Any]:
         """Returns an array for each expression. It raises if any row cannot be computed."""
         arrays = arrays or [pa.nulls(size, pa.bool_())]  # a struct needs a field to have a length
         structs = pa.StructArray.from_arrays(arrays, [f"c{n}" for n in range(len(arrays))])
-        self._rows = pa.ListArray.from_arrays(pa.array([0, size], pa.int32()), structs)
+        self._rows = pa.ListArray.from_arrays(_bounds(size), structs)
         try:
             if self._plan is None or self._runs >= _RUNS:
                 self.prepare()
             self._runs += 1
-            batches = [batch.to_pyarrow() for batch in _context().execute(self._plan, 0)]
+            stream, batches = _context().execute(self._plan, 0), list[Any]()
+            while sum(map(len, batches)) < size:  # to ask past the last costs a change of threads
+                batches.append(next(stream).to_pyarrow())
         except BaseException as error:
             if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
                 raise
@@ -129,6 +131,11 @@ class Evaluator:
         except BaseException as error:
             self._raised = error
             raise
+
+
+@functools.lru_cache(maxsize=64)
+def _bounds(size: int) -> Any:
+    return pa.array([0, size], pa.int32())
 
 
 @functools.lru_cache(maxsize=4096)
