@@ -80,3 +80,13 @@ def test_rows_are_declined_if_a_list_is_there_twice_or_they_are_huge():
         assert writer.encode(0, value) is None
     shared.append(shared)
     assert writer.encode(0, shared) is None
+
+
+def test_rows_that_format_2_has_stored_are_read():
+    moment = datetime(1970, 1, 1, 0, 0, 0, 5)
+    value = [None, False, True, 7, -1, 0.5, "a", "é", (moment, moment.replace(tzinfo=UTC))]
+    stored = bytes.fromhex(
+        "72 0909000000 00 01 02 0307000000 04ffffffffffffffff 05000000000000e03f 060100000061 "
+        "0702000000c3a9 0802000000 0b0500000000000000 0c0500000000000000"
+    )
+    assert repr(read_rows(stored)) == repr(value)
