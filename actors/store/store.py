@@ -267,5 +267,6 @@ def _refuse_to_resume(manifest: Manifest, topology: str, where: str) -> None:
     if manifest.complete:
         raise StoreError(
             f"{topology!r} has already finished: its last checkpoint, in {where}, is at the end of "
-            "its input. To start afresh, delete that folder or name another."
+            "its input. To start afresh, delete that folder or name another. A job that is to "
+            "read more later must not end, so give its spouts follow=True."
         )

@@ -103,7 +103,7 @@ def test_a_file_as_a_spreadsheet_saves_it():
 def test_only_the_named_columns_are_read_and_a_misfit_names_the_option(monkeypatch):
     monkeypatch.setattr("rainband.actors.console.sql.files.FIRST_FILE_LINES", 2)
     Path("a.csv").write_text("id,unit price,note\n1,1,x\n2,1.5,y\n")
-    job = planning.plan(planning.Request("SELECT ID FROM 'a.csv'"))
+    job = planning.plan(planning.Request("SELECT ID FROM 'a.csv'"), print)
     assert job.topology._steps["files-1"].streams["default"] == ("id",)
     query = """SELECT sum("unit price") AS s FROM 'a.csv'"""
     said = str(sql(query).exception)
@@ -192,3 +192,20 @@ def test_a_mistake_is_explained(arguments, said):
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "needs the package datafusion. Run: pip install" in str(sql(HOURLY).exception)
+
+
+def test_bad_rows_go_to_a_file_if_one_is_named():
+    Path("rows.jsonl").write_text('{"n": 4}\n{"n": "\n{"n": 0}\n{"n": 2}\n')
+    query = "SELECT sum(8 % n) + sum(n) AS total FROM 'rows.jsonl' WHERE 8 / n > 1"
+    assert "give --errors PATH" in str(sql(query).exception)
+    ran = sql(query, "--errors", "bad.jsonl")
+    assert ran.stdout.split() == ["total", "6"] and "2 bad row(s)" in ran.stderr
+    records = [json.loads(line)["record"] for line in Path("bad.jsonl").read_text().splitlines()]
+    assert sorted(map(str, records)) == ['{"n": "', "{'n': 0}"]
+    assert "a path outside" in str(sql(query, "--errors", "rows.jsonl").exception)
+
+
+def test_a_refusal_comes_with_the_note_that_explains_it():
+    Path("prices.csv").write_text("price\n1.5\n2.5\n3.5\nfree\n")
+    ran = sql("SELECT sum(price) FROM 'prices.csv'")
+    assert "cannot take text" in str(ran.exception) and "'free' among its numbers" in ran.stderr

@@ -49,11 +49,12 @@ _MISFIT = re.compile(r"field (['\"])(.*?)\1(?::| holds no time)")
 @click.argument("query")
 @click.option("--follow", "-f", is_flag=True, help="Wait for new rows and new files.")
 @click.option("--into", metavar="PATH", help="Write a .csv, a .jsonl, or a Parquet folder.")
+@click.option("--errors", metavar="PATH", help="Write bad rows there as JSON Lines, and go on.")
 @click.option(
     "--if-exists",
     type=click.Choice(["refuse", "replace", "append"]),
     default="refuse",
-    help="What --into does if PATH exists. By default it refuses.",
+    help="What --into and --errors do if PATH exists. By default it refuses.",
 )
 @click.option(
     "--format",
@@ -92,6 +93,7 @@ def sql(
     query: str,
     follow: bool,
     into: str | None,
+    errors: str | None,
     if_exists: str,
     form: str | None,
     as_json: bool,
@@ -123,12 +125,19 @@ def sql(
         from ..sql import planning, running  # these import Arrow, which is slow
 
         request = planning.Request(
-            query, follow, into, if_exists, _types(types), event_times, waits, given, is_live
+            query,
+            follow,
+            into,
+            if_exists,
+            _types(types),
+            event_times,
+            waits,
+            given,
+            is_live,
+            errors,
         )
         try:
-            job = planning.plan(request)
-            for note in job.notes:
-                click.echo(harmless(note), err=True)
+            job = planning.plan(request, lambda note: click.echo(harmless(note), err=True))
             console = options.console(stderr=not is_live)
             shows = is_live or (into is not None and sys.stderr.isatty())
             running.QueryRun(request, job, form, console if shows else None).run(address)
@@ -151,6 +160,8 @@ def explained(error: TopologyError | TopologyFailed) -> str:
         kind = next((kind for sign, kind in _FITTING.items() if sign in said), "text")
         cure = shlex.quote(f"{misfit[2]}={kind}")
         return f"{said} To read the column as another type, give one such as --type {cure}."
+    if "it is not JSON" in said or " cell(s), and the table has " in said:
+        return f"{said} To go on past bad rows, give --errors PATH."
     if "struct has no field" in said or " is no " in said or "first lines had no key" in said:
         said += " To read a key as text, whatever it holds, give --type COLUMN=json."
     is_query_s = error.tuple and (error.component or "").startswith("query")

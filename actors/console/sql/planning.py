@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from .results import ChangeLog, FinalRows, Shape
 NEVER_LATE = 3.2e11  # a lag of 10,000 years, so the watermark passes no row before the end
 IDLE_AFTER = 10.0
 KEPT_BYTES = 256 << 20  # of a result that waits to be written; the rest is on disk
-WRITER = "into"
+WRITER, ERRORS_WRITER = "into", "bad-rows"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Request:
     lag: float = 0.0
     settings: Mapping[str, Any] = field(default_factory=dict)
     is_live: bool = False  # a table is shown as it stands, and not as its changes
+    errors: str | None = None  # the file for dead letters
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,22 @@ class QueryJob:
     rows: Stream | None
     shape: Shape
     late: Sequence[Stream]
-    notes: Sequence[str]
     limit: int | None = None
 
 
-def plan(request: Request) -> QueryJob:
+def plan(request: Request, tell: Callable[[str], object]) -> QueryJob:
+    """`tell` gets the notes on the columns' types, which may also explain a refusal."""
     tables = _tables(request)
-    if not request.into and (parted := _part_limit(request.query)):
-        job = _job(replace(request, query=parted[0], is_live=True), tables)
-        if job.shape.key is None:
-            return replace(job, limit=parted[1])
-    return _job(request, tables)
+    try:
+        if not request.into and (parted := _part_limit(request.query)):
+            job = _job(replace(request, query=parted[0], is_live=True), tables)
+            if job.shape.key is None:
+                return replace(job, limit=parted[1])
+        return _job(request, tables)
+    finally:
+        for table in tables.values():
+            for note in table.notes:
+                tell(note)
 
 
 def _part_limit(query: str) -> tuple[str, int] | None:
@@ -98,6 +104,12 @@ def _job(request: Request, tables: Mapping[str, FileTable]) -> QueryJob:
         for step in topology._steps.values()
         if "late" in step.streams
     ]
+    if request.errors:
+        _refuse_a_source(request, "--errors", request.errors)
+        spouts = [step for step in topology._steps.values() if step.is_spout]
+        letters = [stream_of(topology, step.name, "errors", step.streams) for step in spouts]
+        sink = JsonLinesSink(request.errors, if_exists=request.if_exists)
+        topology.bolt(ERRORS_WRITER, sink, inputs=[*letters, result.errors])
     place, is_table = result.fields.index, isinstance(result, Table)
     key = tuple(map(place, result.key)) if is_table else None
     shape = Shape(query.listed, key, tuple((place(name), rises) for name, rises in query.order))
@@ -113,8 +125,7 @@ def _job(request: Request, tables: Mapping[str, FileTable]) -> QueryJob:
         result = _then(result, "rows", FinalRows(shape), shape)
     if request.into:
         result.into(_sink(request, request.into), name=WRITER)
-    notes = [note for table in tables.values() for note in table.notes]
-    return QueryJob(topology, None if request.into else result, shape, late, notes)
+    return QueryJob(topology, None if request.into else result, shape, late)
 
 
 def _tables(request: Request) -> dict[str, FileTable]:
@@ -180,14 +191,19 @@ def _then(result: Stream, name: str, bolt: ChangeLog | FinalRows, shape: Shape) 
     return added.typed(**{column: kind for column, kind in known if kind is not None})
 
 
-def _sink(request: Request, path: str) -> Sink:
-    """Chooses the sink by the path's extension."""
-    target, extension = resolve(path), extension_of(path)
+def _refuse_a_source(request: Request, option: str, path: str) -> None:
+    target = resolve(path)
     for name in tables_in(request.query)[0]:
         source = resolve(name)
         is_within = f"{source}/".startswith(f"{target}/") or target.startswith(f"{source}/")
         if is_within or fnmatch.fnmatchcase(target, source.replace("**/", "*")):
-            raise TopologyError(f"The query reads {name!r}, so give --into a path outside that.")
+            raise TopologyError(f"The query reads {name!r}, so give {option} a path outside that.")
+
+
+def _sink(request: Request, path: str) -> Sink:
+    """Chooses the sink by the path's extension."""
+    _refuse_a_source(request, "--into", path)
+    extension = extension_of(path)
     form = FORMATS.get(extension) if extension else "parquet"
     if form == "parquet":
         return ParquetSink(path, if_exists=request.if_exists)

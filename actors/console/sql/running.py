@@ -24,7 +24,7 @@ from rainband.actors.status.result import Result
 
 from ..render.rows import FORMATS, AlignedRows
 from ..render.tables import harmless
-from .planning import WRITER, QueryJob, Request
+from .planning import ERRORS_WRITER, WRITER, QueryJob, Request
 from .receiver import Receiver
 from .results import Row
 
@@ -73,6 +73,8 @@ class QueryRun:
         if self._trouble:
             raise self._trouble
         self._tell_of_late_rows()
+        if request.errors and (bad := result.counts[ERRORS_WRITER].executed):
+            _tell(f"{bad:,} bad row(s) were left out, and written to {request.errors}.")
         if self._wanted == 0:
             return
         if result.state == "killed":

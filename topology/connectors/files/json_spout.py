@@ -224,8 +224,9 @@ def _parse(line: str) -> dict[str, Any]:
         try:
             record = json.loads(line)  # unlike msgspec, this accepts the NaN that Python writes
         except json.JSONDecodeError as error:
+            why = error.msg.lower().removesuffix(" at")
             raise ValueError(
-                f"it is not JSON ({error.msg.lower()} at column {error.colno}). Each line must be "
+                f"it is not JSON ({why} at column {error.colno}). Each line must be "
                 "one whole object; `jq -c '.[]'` turns an array into such lines."
             ) from None
         except RecursionError:
