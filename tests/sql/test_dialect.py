@@ -238,3 +238,18 @@ def test_a_query_tells_its_types_and_can_be_read_by_another():
     query = "SELECT sum(m) FROM tumble(made, t, INTERVAL '1 day') GROUP BY window_start"
     again = topology.sql(query, made=made.filter(lambda row: row.m))
     assert not isinstance(again, Table) and simulate(topology, collect=[again])[again] == [(8,)]
+
+
+@pytest.mark.parametrize("tasks", [None, 2])
+def test_each_window_of_a_hop_over_a_table_follows_its_changes(tasks):
+    edits = [(1, 5, False), (2, 12, False), (3, 14, False), (1, 25, False), (3, 14, True)]
+    topology = Topology("hops", checkpoint_interval=0.001)
+    rows = [{"k": k, "u": at(seconds), "gone": gone} for k, seconds, gone in edits]
+    table = stream(topology, "edits", rows).to_table("k", deleted="gone", tasks=tasks)
+    hop = "hop(t, u, INTERVAL '10 seconds', INTERVAL '20 seconds')"
+    copies = topology.sql(f"SELECT k, window_start FROM {hop}", t=table)
+    counts = topology.sql(f"SELECT window_start, count(*) FROM {hop} GROUP BY 1", t=table)
+    result = simulate(topology, collect=[copies, counts])
+    wanted = [(1, at(10)), (1, at(20)), (2, at(0)), (2, at(10))]
+    assert sorted(tuple(row)[:2] for row in result.table(copies)) == wanted
+    assert sorted(map(tuple, result.table(counts))) == [(at(0), 1), (at(10), 2), (at(20), 1)]

@@ -151,6 +151,10 @@ class Repeated(Relation):
     def types(self) -> dict[str, Any]:
         return self.inputs[0].types | {self.column: INTEGER}
 
+    @cached_property
+    def key(self) -> Key:
+        return None if (key := self.inputs[0].key) is None else (self.column, *key)
+
 
 @dataclass(frozen=True, eq=False)
 class Identified(Relation):

@@ -24,7 +24,8 @@ class ColumnStep(ColumnBolt):
     """Runs operations, of which the first picks the fields to read, and the last those in `types`.
 
     Over a table it needs a `key`, and `key_operations` that give a row's key and nulls. A row then
-    becomes a delete if it was one, if an operation drops it, or if it is a dead letter.
+    becomes a delete if it was one, if an operation drops it, or if it is a dead letter. Operations
+    that only pick and repeat need none, since they pass a delete on as it is.
     """
 
     def __init__(
@@ -70,7 +71,8 @@ class ColumnStep(ColumnBolt):
         return offered.event_times(batch, timing)
 
     def can_combine(self, combination: Combination) -> bool:
-        return self._key_operations is None and combining.is_possible(combination, self._types)
+        is_table = isinstance(self.outputs, TableFields) and not self.outputs.shape.retracts
+        return not is_table and combining.is_possible(combination, self._types)
 
     def prepare_to_combine(self) -> None:
         combining.prepare()

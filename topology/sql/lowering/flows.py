@@ -10,6 +10,7 @@ from rainband.topology.arrow.compute.operations import (
     InZones,
     Operation,
     Pick,
+    Repeat,
     Spell,
 )
 from rainband.topology.arrow.compute.step import ColumnStep
@@ -66,7 +67,8 @@ class Flow:
             deletes = may_drop or any(getattr(shape_of(one), "deletes", 0) for one in self.streams)
             table = TableFields(list(types), key, deletes)
             nulls = Pick({column: column if column in key else None for column in types})
-            key_operations = [*_giving(self.operations, set(key)), nulls]
+            if not any(isinstance(one, Repeat) for one in self.operations):  # which copies deletes
+                key_operations = [*_giving(self.operations, set(key)), nulls]
         elif key is not None:  # its rows are all new, so the next step has none to take back
             table = TableFields(list(types), key, retracts=True)
         bolt = ColumnStep(self.operations, types, table, key_operations)

@@ -132,8 +132,16 @@ class Steps:
         return flow.then(Compute(*_computing(terms)), projected.text) if terms else flow
 
     def _repeated(self, repeated: relations.Repeated) -> Flow:
-        flow = self._flow(repeated.inputs[0])
-        return flow.then(Repeat(repeated.column, repeated.count), repeated.text)
+        (rows,), repeat = repeated.inputs, Repeat(repeated.column, repeated.count)
+        if not self._flow(rows).changes:
+            return self._flow(rows).then(repeat, repeated.text)
+        # A table's changes are copied in a step of their own, where no row can become a delete.
+        types = {name: repeated.types[name] for name in self._wanted(repeated)}
+        names = {name: name for name in types}
+        first = Pick({name: name for name in types if name != repeated.column})
+        flow = Flow([self._stream(rows)], (first, repeat, Pick(names)), changes=True)
+        added = flow.added(self._spare("select"), types, repeated.key, None, keeps_time=True)
+        return self._after(repeated, added, {})
 
     def _identified(self, identified: relations.Identified) -> Flow:
         (rows,), name = identified.inputs, identified.column
