@@ -190,11 +190,8 @@ class Grouped(Operator):
     def emit_window(self, key: Any, acc: Any, start: int, end: int, time: int) -> None:
         if self._window[0] != (start, end, time):  # many keys close one window in a row
             stamp = utc_datetime(time) if self.timed else None
-            self._window = (
-                (start, end, time),
-                (self.as_datetime(start), self.as_datetime(end)),
-                stamp,
-            )
+            bounds = self.as_datetime(start), self.as_datetime(end)
+            self._window = (start, end, time), bounds, stamp
         _, bounds, stamp = self._window
         try:
             rows = self.fold.rows(acc, key, *bounds)

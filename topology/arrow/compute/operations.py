@@ -184,10 +184,9 @@ class Shortlist(Operation):
         groups, count = pa.repeat(0, chunk.size), 1
         for name in self.keys:
             codes, size = _numbered(chunk.columns[name].array())
-            is_first = count == 1
-            groups, count = (
-                (codes, size) if is_first else _numbered(pc.add(pc.multiply(groups, size), codes))
-            )
+            if count > 1:
+                codes, size = _numbered(pc.add(pc.multiply(groups, size), codes))
+            groups, count = codes, size
         if count * self.n > chunk.size * 2:
             return chunk
         kept = packing.contenders(rows.packed(groups), rows.packed(scores), count, self.n)

@@ -241,16 +241,14 @@ def _computing(terms: Mapping[str, Term]) -> tuple[Any, Any, Any]:
 def _shortlist(ranked: relations.Ranked, wanted: Sequence[str]) -> Shortlist | None:
     """Returns what spares a `top` most of its rows, if those are plain and Arrow can order them."""
     (rows,), (by, ascending) = ranked.inputs, ranked.order[0]
-    families = [kind and family_of(kind) for kind in map(rows.types.get, (by, *ranked.keys))]
+    score, *keys = [kind and family_of(kind) for kind in map(rows.types.get, (by, *ranked.keys))]
     if rows.key is not None or not ranked.limit or ranked.limit > _MOST_SHORTLISTED:
         return None
     if any(rows.types[name] is None for name in wanted):  # a row that is kept might fail to be sent
         return None
-    if families[0] in (int, float, datetime) and {int, str, datetime, date}.issuperset(
-        families[1:]
-    ):
-        return Shortlist(ranked.keys, by, ascending, ranked.limit)
-    return None
+    if score not in (int, float, datetime) or not {int, str, datetime, date}.issuperset(keys):
+        return None
+    return Shortlist(ranked.keys, by, ascending, ranked.limit)
 
 
 def _is_zoned(kind: Any) -> bool:
