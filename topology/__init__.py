@@ -3,7 +3,7 @@
 from .builder import Topology
 from .components.asynchronous import AsyncBolt
 from .components.base import Bolt, Spout
-from .components.batch import Batch, BatchBolt
+from .components.batch import Batch, BatchBolt, Block
 from .components.chain_spout import ChainSpout
 from .components.containers.long_list import LongList
 from .components.containers.schedule import Schedule
@@ -25,6 +25,7 @@ __all__ = [
     "Auto",
     "Batch",
     "BatchBolt",
+    "Block",
     "Bolt",
     "Calendar",
     "ChainSpout",

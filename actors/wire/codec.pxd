@@ -26,7 +26,7 @@ cdef class Row(Buffer):
     @cython.locals(index=Py_ssize_t, column=Packed, at=Py_ssize_t)
     cdef int encode_packed(self, list columns, Py_ssize_t row, tuple fields) except -1
     cdef inline int _begin(self) except -1
-    @cython.locals(start=Py_ssize_t, size=Py_ssize_t, at=Py_ssize_t)
+    @cython.locals(start=Py_ssize_t, size=Py_ssize_t, at=Py_ssize_t, is_ascii=bint)
     cdef inline int _packed_text(self, Packed column, Py_ssize_t row) except -1
     @cython.locals(at=Py_ssize_t)
     cdef int restore(self, bytes contents, dict definitions, list parts) except -1

@@ -110,11 +110,11 @@ class Row(Buffer):
 
     def _packed_text(self, column: Packed, row: int) -> None:
         start = raw.get_u32(column.fixed, 4 * row)
-        size = raw.get_u32(column.fixed, 4 * row + 4) - start
-        if size < 128 and column.is_ascii:
+        size, is_ascii = raw.get_u32(column.fixed, 4 * row + 4) - start, column.is_ascii()
+        if size < 128 and is_ascii:
             at = self._tag(SHORT_ASCII + size, size)
         else:
-            at = self._sized(ASCII if column.is_ascii else TEXT, size)
+            at = self._sized(ASCII if is_ascii else TEXT, size)
         raw.put_slice(self.data, at, column.text, start, size)
 
     def restore(

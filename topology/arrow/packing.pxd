@@ -7,8 +7,6 @@ cdef int NAIVE, IN_UTC
 cdef int64_t FIRST, LAST
 
 cpdef bint all_are(list values, object kind) except -1
-@cython.locals(found=list, at=Py_ssize_t)
-cpdef list picked(list values, bytes indexes)
 @cython.locals(found=list, at=Py_ssize_t, start=Py_ssize_t, end=Py_ssize_t)
 cpdef list divided(list values, bytes offsets)
 @cython.locals(found=list, kind=int)

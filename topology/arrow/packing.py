@@ -20,14 +20,6 @@ def all_are(values: list[Any], kind: type | None) -> bool:
     return True
 
 
-def picked(values: list[Any], indexes: bytes) -> list[Any]:
-    """Returns the values at some indexes, which are 64-bit integers."""
-    found = []
-    for at in range(0, len(indexes), 8):
-        found.append(values[raw.get_i64(indexes, at)])
-    return found
-
-
 def divided(values: list[Any], offsets: bytes) -> list[Any]:
     """Cuts a list at some offsets. A part with no value is None, and one with one is that value."""
     found: list[Any] = []

@@ -62,6 +62,10 @@ class PackedStamps:
     micros: bytes
     lateness: bytes
 
+    @classmethod
+    def on_time(cls, micros: bytes) -> "PackedStamps":
+        return cls(micros, bytes(len(micros)))
+
     def __len__(self) -> int:
         return len(self.micros) // 8
 
@@ -72,32 +76,38 @@ class PackedStamps:
         arrays = (memoryview(one).cast("q")[rows] for one in (self.micros, self.lateness))
         return list(zip(*arrays, strict=True))
 
-    def earliest(self) -> int:
-        """Returns the index of the row whose time, or if it is late whose watermark, is least."""
-        if self._has_late():
-            return min(enumerate(self), key=lambda pair: sum(pair[1]))[0]
-        return extreme(self.micros, 0, len(self), False)
+    def earliest(self) -> Stamp:
+        """Returns that of the row whose time, or if it is late whose watermark, is least."""
+        if self.has_late():
+            return min(self, key=sum)
+        row = extreme(self.micros, 0, len(self), False)
+        return self[row : row + 1][0]
 
     def latest(self, start: int, stop: int) -> Stamp:
-        if self._has_late():
+        if self.has_late():
             return max(self[start:stop])
         row = extreme(self.micros, start, stop, True)
         return self[row : row + 1][0]
 
-    def _has_late(self) -> bool:
+    def has_late(self) -> bool:
         return self.lateness != bytes(len(self.lateness))
 
 
 @dataclass(frozen=True)
 class Block:
-    """Many rows that travel as one tuple's first value, to a `BatchBolt`."""
+    """Many rows by the column, which travel together.
+
+    Attributes:
+        columns: the values of each field, in order. A slice of a column is a list.
+        stamps: each row's event time and how late it is, in microseconds. With None, all the rows
+            have the time of the current input.
+    """
 
     columns: list[Any]
-    stamps: (
-        list[Stamp] | PackedStamps | None
-    )  # each row's time; None if all have the carrying tuple's
+    stamps: Any = None
 
     def __len__(self) -> int:
+        """Returns the number of rows."""
         return len(self.columns[0])
 
 
@@ -168,7 +178,8 @@ class Slice(Rows):
     def stamps(self) -> list[Stamp]:
         if self._block.stamps is None:
             return super().stamps() * len(self)
-        return self._block.stamps[self._start : self._stop]
+        stamps: list[Stamp] = self._block.stamps[self._start : self._stop]
+        return stamps
 
     def one_stamp(self) -> Stamp | None:
         return super().stamps()[0] if self._block.stamps is None else None

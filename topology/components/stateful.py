@@ -6,6 +6,7 @@ from typing import Any
 from ..core.errors import TopologyError
 from ..core.times import Duration, Instant
 from .base import NOT_RUNNING, Bolt, base_class
+from .batch import Block
 from .containers.schedule import Schedule
 from .context import StateService, TimerClock, TimerService
 
@@ -50,6 +51,9 @@ class StatefulBolt(Bolt):
 
     keeps_to_keys: bool = False
     """Promises that `state` has only the keys of its `.by` inputs, so that none need be checked."""
+
+    takes_blocks: bool = False
+    """Whether a query may send it many rows as one `Block`; see `make_block_handler`."""
 
     _timer_service: TimerService = NOT_RUNNING
     _state_service: StateService = NOT_RUNNING
@@ -130,6 +134,29 @@ class StatefulBolt(Bolt):
             f"its state was saved with state_version {version}, and {type(self).__name__} now has "
             f"{self.state_version}. Give it a migrate(key, value, version) method."
         )
+
+    def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int] | None:
+        """Returns the function that gets an input's blocks, or None for their rows to be tuples.
+
+        The function takes a block and the index of its next row. It handles some rows, and returns
+        the index after them. If it handles none, the rest of the block comes as tuples. An
+        exception is no dead letter, so it should stop before a row that would fail.
+
+        This runs once for each input, after `open`, if the bolt `takes_blocks` and `keeps_to_keys`
+        and has no `state_memory`.
+
+        Args:
+            input: the input's key, if the bolt's `inputs` is a dict.
+        """
+        return None
+
+    def emit_block(self, block: Block) -> None:
+        """Sends each row of a block on the default stream. One that cannot be sent is rejected.
+
+        Args:
+            block: the rows, with a column for each field.
+        """
+        self._output_collector.emit_block(block)
 
     def make_schedule(self) -> Schedule:
         """Returns an empty queue of keys in order of time, which keeps within `state_memory`."""

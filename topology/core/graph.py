@@ -153,6 +153,7 @@ class Step:
     stateful: bool = False
     commits: bool = False  # it is a Sink
     batch_size: int = 0  # if it is a BatchBolt
+    takes_blocks: bool = False  # it is a StatefulBolt that asks for them
     awaits: bool = False  # it is an AsyncBolt
     paces: bool = False  # its sources wait for each other in event time
     plain: bool = False  # it is a bolt that emits only for the tuple in hand, and keeps nothing

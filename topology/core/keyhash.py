@@ -8,6 +8,7 @@ cost more than the hashing.
 """
 
 import dataclasses
+import sys
 from datetime import date, datetime, time, timedelta
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address
@@ -19,12 +20,15 @@ from uuid import UUID
 from xxhash import xxh3_64_intdigest
 
 from . import raw
+from .binary import packed
+from .binary.packed import Packed
 from .errors import EmitError
 from .nans import NotATime, is_nan
 from .times import micros
 from .tuples import Tuple
 
 SHORT_TEXT = 48
+OWN_HASH = sys.hash_info.modulus  # an integer from 0 up to this is its own hash in Python
 FNV_OFFSET = 0xCBF29CE484222325
 FNV_PRIME = 0x100000001B3
 MIX_1 = 0xBF58476D1CE4E5B9
@@ -61,11 +65,38 @@ def key_hash(key: Any) -> int:
     if type(key) is tuple:
         hashed = FNV_OFFSET
         for part in key:
-            hashed = mix(raw.wrap(hashed * FNV_PRIME + key_hash(part)))
+            hashed = _extended(hashed, key_hash(part))
         return hashed
     if raw.time_kind(key):
         return key_hash(("datetime", raw.time_micros(key)))
     return _other(key)
+
+
+def key_hashes(columns: list[Packed]) -> bytes:
+    """Returns the `key_hash` of each row of a key's columns, as 64-bit integers."""
+    column = columns[0]
+    hashes, last, part = bytearray(8 * column.size), None, 0
+    for place in range(len(columns)):
+        column = columns[place]
+        for row in range(column.size):
+            is_integer = column.kind == packed.INT and not column.is_null(row)
+            number = raw.get_i64(column.fixed, 8 * row) if is_integer else -1
+            if 0 <= number < OWN_HASH:
+                hashed = mix(number)
+            else:
+                value = column.value(row)
+                if value is not last or value is None:
+                    last, part = value, key_hash(value)
+                hashed = part
+            if len(columns) > 1:
+                before = raw.wrap(raw.peek_i64(hashes, 8 * row)) if place else FNV_OFFSET
+                hashed = _extended(before, hashed)
+            raw.put_u64(hashes, 8 * row, hashed)
+    return bytes(hashes)
+
+
+def _extended(hashed: int, part: int) -> int:
+    return mix(raw.wrap(hashed * FNV_PRIME + part))
 
 
 def _text(text: str) -> int:

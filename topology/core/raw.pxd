@@ -176,6 +176,11 @@ cdef inline uint64_t get_u64(bytes data, Py_ssize_t at) noexcept:
 cdef inline int64_t get_i64(bytes data, Py_ssize_t at) noexcept:
     return <int64_t>get_u64(data, at)
 
+cdef inline int64_t peek_i64(bytearray data, Py_ssize_t at) noexcept:
+    cdef int64_t value = 0
+    memcpy(&value, PyByteArray_AS_STRING(data) + at, 8)
+    return value
+
 cdef inline double get_f64(bytes data, Py_ssize_t at) noexcept:
     cdef double value = 0
     memcpy(&value, PyBytes_AS_STRING(data) + at, 8)
@@ -195,7 +200,17 @@ cdef inline bint has_at(bytes data, Py_ssize_t at, bytes part) noexcept:
             (get_u64(data, at) ^ get_u64(part, 0))
             | (get_u64(data, at + size - 8) ^ get_u64(part, size - 8))
         )
-    return memcmp(PyBytes_AS_STRING(data) + at, PyBytes_AS_STRING(part), size) == 0
+    if 4 <= size < 8:
+        return not (
+            (get_u32(data, at) ^ get_u32(part, 0))
+            | (get_u32(data, at + size - 4) ^ get_u32(part, size - 4))
+        )
+    return are_equal(data, at, part, 0, size)
+
+cdef inline bint are_equal(
+    bytes data, Py_ssize_t at, bytes other, Py_ssize_t other_at, Py_ssize_t size
+) noexcept:
+    return memcmp(PyBytes_AS_STRING(data) + at, PyBytes_AS_STRING(other) + other_at, size) == 0
 
 cdef extern from *:
     """

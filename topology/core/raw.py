@@ -126,6 +126,10 @@ def get_i64(data: bytes, at: int) -> int:
     return int(_I64.unpack_from(data, at)[0])
 
 
+def peek_i64(data: bytearray, at: int) -> int:
+    return int(_I64.unpack_from(data, at)[0])
+
+
 def get_f64(data: bytes, at: int) -> float:
     return float(_F64.unpack_from(data, at)[0])
 
@@ -136,6 +140,10 @@ def find(data: bytes, byte: int, start: int) -> int:
 
 def has_at(data: bytes, at: int, part: bytes) -> bool:
     return data.startswith(part, at)
+
+
+def are_equal(data: bytes, at: int, other: bytes, other_at: int, size: int) -> bool:
+    return data[at : at + size] == other[other_at : other_at + size]
 
 
 def find_special(data: bytes, start: int) -> int:

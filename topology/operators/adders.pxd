@@ -2,10 +2,11 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ..core cimport raw, tuples
+from ..core.binary.packed cimport Packed
 from ..core.tuples cimport Tuple
 from ..components.outlets cimport StageInput
 
-cdef int DISTINCT, COUNT, SUM, MEAN, MIN, MAX
+cdef int MEANS, DISTINCT, COUNT, SUM, MEAN, MIN, MAX
 cdef dict _panes
 
 @cython.final
@@ -20,6 +21,20 @@ cdef class Adder:
 
     @cython.locals(column=AggregateColumn)
     cpdef list add(self, list acc, Tuple tup)
+
+@cython.final
+cdef class Merger:
+    cdef Adder _adder
+    cdef list _empty
+    cdef Py_ssize_t _first
+    cdef Tuple _spare
+
+    @cython.locals(index=Py_ssize_t)
+    cdef list merge(self, list acc, Tuple tup)
+    @cython.locals(index=Py_ssize_t, column=Packed)
+    cdef list merge_row(self, list acc, list columns, Py_ssize_t row)
+    @cython.locals(index=Py_ssize_t)
+    cdef list merge_other(self, list acc, list other)
 
 @cython.final
 cdef class Feed:

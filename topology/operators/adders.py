@@ -9,15 +9,16 @@ from typing import Any
 
 from ..components.outlets import StageInput
 from ..core import raw, tuples
+from ..core.binary.packed import Packed
 from ..core.errors import RECORD_ERRORS, blame
 from ..core.times import NO_TIME
 from ..core.tuples import Tuple
 from . import agg
 
-DISTINCT, COUNT, SUM, MEAN, MIN, MAX = -1, 1, 2, 3, 4, 5
+MEANS, DISTINCT, COUNT, SUM, MEAN, MIN, MAX = -2, -1, 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
 MERGE_SHORTCUTS = {agg.Count: SUM, agg.Sum: SUM, agg.Min: MIN, agg.Max: MAX}
-MERGE_SHORTCUTS |= {agg.Mean: 0, agg.CountDistinct: DISTINCT}
+MERGE_SHORTCUTS |= {agg.Mean: MEANS, agg.CountDistinct: DISTINCT, agg.SumDistinct: DISTINCT}
 
 _panes: dict[int, int] = {}
 
@@ -59,10 +60,16 @@ class Adder:
                 continue
             if old is None and SUM <= column.shortcut != MEAN and _are_numbers(value, value):
                 column.new = value if column.shortcut != SUM else 0 + value
+            elif old is None and column.shortcut == MEANS:
+                column.new = value
             elif old is None:
                 column.new = column.add(old, _captured(column, value))
             elif column.shortcut == DISTINCT and _is_found(value):
                 old.add(value)
+            elif column.shortcut == DISTINCT and type(value) is list:  # a partial result
+                old.update(value)
+            elif column.shortcut == MEANS and _are_numbers(old[0], value[0]):
+                column.new = old[0] + value[0], old[1] + value[1]
             elif column.shortcut == COUNT:
                 column.new = old + 1
             elif column.shortcut == SUM and _are_numbers(old, value):
@@ -79,6 +86,37 @@ class Adder:
         for column in self._columns:
             acc[column.index] = column.new
         return acc
+
+
+class Merger:
+    """Merges partial results, which are tuples whose fields from `first` on are accumulators.
+
+    `empty` are the accumulators of no values, of which only sets are changed in place.
+    """
+
+    def __init__(self, adder: Adder, empty: list[Any], first: int) -> None:
+        self._adder, self._empty, self._first = adder, empty, first
+        self._spare = tuples.tuple_type(tuple(map(str, range(first + len(empty)))))()
+
+    def merge(self, acc: list[Any] | None, tup: Tuple) -> list[Any]:
+        """Changes `acc` in place and returns it, or for None returns new accumulators."""
+        if acc is None:
+            acc = list(self._empty)
+            for index in range(len(acc)):
+                if type(acc[index]) is set:
+                    acc[index] = set()
+        return self._adder.add(acc, tup)
+
+    def merge_row(self, acc: list[Any] | None, columns: list[Packed], row: int) -> list[Any]:
+        for index in range(self._first, len(columns)):
+            column = columns[index]
+            raw.set_slot(self._spare, index, column.value(row))
+        return self.merge(acc, self._spare)
+
+    def merge_other(self, acc: list[Any] | None, other: list[Any]) -> list[Any]:
+        for index in range(len(other)):
+            raw.set_slot(self._spare, self._first + index, other[index])
+        return self.merge(acc, self._spare)
 
 
 def _is_found(value: Any) -> bool:

@@ -14,9 +14,10 @@ from ..core.rows import in_order
 from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name, tuple_type
 from . import layouts
-from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed
+from .adders import MERGE_SHORTCUTS, SHORTCUTS, Adder, AggregateColumn, Feed, Merger
 from .agg import Aggregate, Collect, Count, CountDistinct, First
 from .keys import key_reader
+from .results import finished
 
 Converter = Callable[[Any], Any]
 
@@ -65,8 +66,10 @@ class Accumulators:
         self._fields = fields
         self._starts = [one.start for one in self._all]
         self._merges = [one.merge for one in self._all]
-        plain = not any(has_method(one, "result") for one in self._all)
-        self._results = [] if plain else [one.result for one in self._all]
+        # The place and the `result` of each aggregate whose accumulator is not its result.
+        self.finishers = [
+            (place, one.result) for place, one in enumerate(self._all) if has_method(one, "result")
+        ]
 
     @cached_property
     def adder(self) -> Adder:
@@ -87,13 +90,13 @@ class Accumulators:
             columns[has_method(one, "check")].append(column)
         return Adder(columns[False], columns[True])
 
-    def merger(self, first: int) -> Adder:
-        """Returns an adder that merges the accumulators from field `first` on."""
+    def merger(self, first: int) -> Merger:
+        """Returns what merges the accumulators from field `first` on, if it `merges_quickly`."""
         columns = []
         for index, one in enumerate(self._all):
             shortcut = MERGE_SHORTCUTS[type(one)]
             columns.append(AggregateColumn(index, first + index, shortcut, None, one.merge, None))
-        return Adder(columns, [])
+        return Merger(Adder(columns, []), self.start(), first)
 
     def feed(self, state: Any, keys: Sequence[str], grid: Any, otherwise: Any) -> Feed:
         field = self._fields.index(keys[0]) if len(keys) == 1 else -1
@@ -126,7 +129,7 @@ class Accumulators:
         return lambda acc: [start() if place is None else acc[place] for place, start in sources]
 
     def rows(self, acc: list[Any], key: Any, start: Any, end: Any) -> Iterable[Sequence[Any]]:
-        return [list(map(call, self._results, acc)) if self._results else acc]
+        return [finished(acc, self.finishers)]
 
 
 def _reader_where(read: Converter, condition: Converter) -> Callable[[Tuple], Any]:

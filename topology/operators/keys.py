@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core import nans, raw
+from ..core.binary.packed import Packed
 from ..core.tuples import Tuple
 
 
@@ -24,6 +25,20 @@ class KeyReader:
         for place in range(len(self._indexes)):
             raw.set_item(parts, place, _findable(raw.get_slot(tup, self._indexes[place])))
         return raw.untracked(tuple(parts))
+
+    def read_at(self, columns: list[Packed], row: int) -> Any:
+        """Does as `read`, for a row of a block."""
+        if self._only >= 0:
+            column = columns[self._only]
+            return _findable(column.value(row))
+        parts = raw.new_row(len(self._indexes))
+        for place in range(len(self._indexes)):
+            column = columns[self._indexes[place]]
+            raw.set_item(parts, place, _findable(column.value(row)))
+        return raw.untracked(tuple(parts))
+
+    def columns_of(self, columns: list[Packed]) -> list[Packed]:
+        return [columns[index] for index in self._indexes]
 
     def is_null(self, key: Any) -> bool:
         """Whether a key has a None, and so matches nothing in a join."""

@@ -18,6 +18,7 @@ class Totals(Grouped):
     """
 
     fold: Accumulators
+    changed: dict[Any, None] | None = None  # the keys that have, if a subclass asks for that
 
     def __init__(
         self,
@@ -56,13 +57,7 @@ class Totals(Grouped):
 
     def make_row_handler(self) -> Callable[[Tuple], object]:
         feed = None if self.every else self.fast_path(None, self.state)
-        return self.noting(feed.process, self.key_of) if feed else self.process
-
-    def noting(
-        self, handler: Callable[[Tuple], object], key_of: Callable[[Tuple], Any]
-    ) -> Callable[[Tuple], object]:
-        """Returns a handler that changes the state directly, with whatever must follow that."""
-        return handler
+        return feed.process if feed else self.process
 
     def process(self, tup: Tuple) -> None:
         key = self.key_of(tup)

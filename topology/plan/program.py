@@ -57,10 +57,16 @@ def fitted(step: Step, source: StepSource) -> Step:
         stateful=isinstance(component, StatefulBolt),
         commits=isinstance(component, Sink),
         batch_size=component.batch_size if isinstance(component, BatchBolt) else 0,
+        takes_blocks=stateful is not None and _takes_blocks(stateful),
         awaits=isinstance(component, AsyncBolt),
         plain=isinstance(component, Bolt) and step.tick is None and _is_plain(component),
         paces=isinstance(component, StatefulBolt) and component.paces_sources,
     )
+
+
+def _takes_blocks(bolt: StatefulBolt) -> bool:
+    holds_tuples = isinstance(bolt, BatchBolt | AsyncBolt | PipedBolt) or not bolt.auto_ack
+    return bolt.takes_blocks is True and not holds_tuples
 
 
 def _input_key(step: Step, bolt: StatefulBolt | None, setting: str) -> list[str | int]:

@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from rainband.topology.core cimport raw
+from rainband.topology.core.binary cimport packed
 from rainband.topology.core.tuples cimport Tuple
 
 from rainband.actors.wire cimport codec
@@ -42,6 +44,10 @@ cdef class BoltCollector(OutputCollector):
     cpdef int release(self, Tuple tup) except -1
     @cython.locals(anchor=Anchor, micros=int64_t, late=int64_t, holder=Tuple)
     cpdef int emit_rows(self, Output output, object rows, list holders, list stamps) except -1
+    @cython.locals(output=Output)
+    cpdef emit_block(self, object block)
+    @cython.locals(micros=bytes, lateness=bytes, row=Py_ssize_t)
+    cdef _emit_each(self, Output output, list columns, object stamps)
     @cython.locals(hold=Hold, output=Output)
     cpdef int send_staged(self) except -1
     @cython.locals(micros=int64_t, anchor=Anchor, earlier=Tuple)

@@ -5,19 +5,24 @@ If the run can go on after a failed call, emits are staged: kept back until the 
 """
 
 import math
+from array import array
 from typing import Any
 
 from rainband.actors.protocol.messages import TaskSpec
 from rainband.actors.wire import codec, payload
 from rainband.actors.wire.transport import Clock
-from rainband.topology.core import times
+from rainband.topology.components.batch import Block, PackedStamps
+from rainband.topology.core import raw, times
+from rainband.topology.core.binary import packed
+from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.errors import EmitError, blame
 from rainband.topology.core.graph import ERRORS
 from rainband.topology.core.tuples import Tuple
 
-from ..emit import routes
+from ..emit import blocks, routes
 from ..emit.anchors import ACK, FAIL, Acker, Anchor, Hold
 from ..emit.collector import OutputCollector
+from ..emit.gathering import MAX_GATHERED
 from ..emit.routes import Output
 from ..failures import Fatal, error_values
 from ..time import partitions
@@ -174,6 +179,37 @@ class BoltCollector(OutputCollector):
         output = self._output(stream)
         for values in rows:
             self._emit(output, values, NOT_DIRECT, anchors, time)
+
+    def emit_block(self, block: Block) -> None:
+        output = self._output(None)
+        block = blocks.as_packed(block, output.fields)
+        if block.stamps is None:
+            stamp = array("q", [self.micros]), array("q", [self.input_late])
+            block = Block(block.columns, PackedStamps(*[bytes(one) * len(block) for one in stamp]))
+        if not output.is_gathered or output.first is not None or output.is_combined or self.staging:
+            return self._emit_each(output, block.columns, block.stamps)
+        assert self._gathering is not None
+        self._check_thread()
+        self.emitted += len(block)
+        weight, most = blocks.weight_of(block.columns), self._gathering.limit
+        for start, stop in blocks.spans(len(block), weight, most, MAX_GATHERED):
+            some = blocks.cut(block, start, stop)
+            self._gathering.add_columns(some.columns, some.stamps, self.partition)
+        return None
+
+    def _emit_each(self, output: Output, columns: list[Packed], stamps: PackedStamps) -> None:
+        micros, lateness, before = stamps.micros, stamps.lateness, (self.micros, self.input_late)
+        try:
+            for row in range(len(micros) >> 3):
+                values = packed.row_at(columns, row)
+                self.micros = raw.get_i64(micros, 8 * row)
+                self.input_late = raw.get_i64(lateness, 8 * row)
+                try:
+                    self._emit(output, values, NOT_DIRECT, None, None)
+                except EmitError as error:
+                    self.reject(dict(zip(output.fields, values, strict=True)), error)
+        finally:
+            self.micros, self.input_late = before
 
     def emit_direct(
         self,

@@ -8,6 +8,7 @@ from rainband.actors.wire cimport codec
 from rainband.actors.wire.payload cimport Run
 from rainband.topology.core.binary.buffer cimport Reader
 from .collector cimport BoltCollector
+from .unpacking cimport OpenBlock
 from ..attention cimport Attention
 from ..emit.anchors cimport Anchor, Hold
 from ..emit.routes cimport KeyCheck
@@ -20,7 +21,8 @@ cdef class Dispatcher:
     cdef dict _state
     cdef BoltCollector _collector
     cdef Attention _attention
-    cdef list _types, _taken, _key_checks
+    cdef list _types, _taken, _key_checks, _block_handlers
+    cdef OpenBlock _block
     cdef KeyCheck _key_check
     cdef bint _auto_ack, _staging, _passes_partitions
     cdef Reader _reader
@@ -29,7 +31,7 @@ cdef class Dispatcher:
     cdef Anchor _anchor
     cdef Py_ssize_t _width, _keys, _keys_at_first
     cdef Tuple _spare
-    cdef int64_t _before, _counted
+    cdef int64_t _before, _unpacked, _extra_before, _counted
     cdef public int64_t until_sample
     cdef readonly int64_t executed, attempts
 
@@ -42,8 +44,14 @@ cdef class Dispatcher:
     cdef int _end_run(self) except -1
     @cython.locals(start=Py_ssize_t, first_part=Py_ssize_t, tup=Tuple, hold=Hold)
     cdef inline int _dispatch(self, Reader reader, BoltCollector collector) except -1
+    cdef inline int _call(
+        self, Tuple tup, BoltCollector collector, Py_ssize_t start, Py_ssize_t first_part, Hold hold
+    ) except -1
     @cython.locals(added=Py_ssize_t, first=bint)
     cdef int _resized(self, Tuple tup) except -1
+    cdef int _go_on_in(self, OpenBlock block) except -1
+    @cython.locals(collector=BoltCollector, first=Tuple, count=Py_ssize_t)
+    cdef int _hand_over(self, OpenBlock block, object handler) except -1
     cdef object _sample(self, Tuple tup)
     @cython.locals(rows=int64_t)
     cdef int _count(self) except -1

@@ -5,6 +5,7 @@ from typing import Any
 
 from rainband.actors.wire import codec
 from rainband.actors.wire.payload import Run
+from rainband.topology.components.batch import Block
 from rainband.topology.core import raw
 from rainband.topology.core.binary.buffer import Reader
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception
@@ -15,6 +16,7 @@ from ..emit import anchors
 from ..emit.anchors import Anchor, Hold
 from ..emit.routes import KeyCheck
 from .collector import BoltCollector
+from .unpacking import BlockHandler, OpenBlock
 
 ACK = anchors.ACK
 FIRST_VALUE_TAG = codec.FIRST_TAG
@@ -63,6 +65,8 @@ class Dispatcher:
         self._passes_partitions = False
         self._key_checks: list[KeyCheck | None] = [None] * len(types)
         self._key_check: KeyCheck | None = None
+        self._block_handlers: list[BlockHandler | None] | None = None
+        self._block: OpenBlock | None = None
 
     def watch(self, state: dict[Any, Any], on_growth: Callable[[Tuple, int, int], None]) -> None:
         """Reports each call that adds keys to `state`, with its input and how many it added."""
@@ -77,15 +81,24 @@ class Dispatcher:
         """Fails the call for a tuple whose key its input's check refuses."""
         self._key_checks = checks
 
+    def open_blocks(self, handlers: list[BlockHandler | None]) -> None:
+        """Gives each block to its input's handler, or its rows to `process` if there is none."""
+        self._block_handlers = handlers
+
     def load(self, payload: bytes, parts: list[Any] | None, source: int) -> None:
         self._reader = Reader(payload, parts)
         self._reader.copies = self._staging  # a call that fails may have changed an array in place
         self._source = source
-        self._before = self.executed
+        self._before, self._unpacked = self.executed, 0
+        self._extra_before = self._collector.extra_rows
 
     def in_batch(self) -> int:
-        """How many tuples of the loaded batch have been processed."""
-        return self.executed - self._before
+        """How many tuples the loaded batch had, once it is done. A block counts as one."""
+        return self.executed - self._before - self._unpacked
+
+    def rows_done(self) -> int:
+        """How many rows of the loaded batch have been processed, those in blocks included."""
+        return self.executed - self._before + self._collector.extra_rows - self._extra_before
 
     def run(self) -> bool:
         """Processes tuples until attention is asked. Returns whether the batch is done."""
@@ -95,19 +108,23 @@ class Dispatcher:
         # too dear to check for every call, so it is checked for the first.
         self._keys, self._keys_at_first = -1, len(self._state)
         self._newest = next(reversed(self._state), None)
-        while reader.at < reader.end:
-            if raw.get_u8(reader.data, reader.at) >= FIRST_VALUE_TAG:
+        while reader.at < reader.end or self._block is not None:
+            if self._block is not None:
+                self._go_on_in(self._block)
+            elif raw.get_u8(reader.data, reader.at) >= FIRST_VALUE_TAG:
                 self._dispatch(reader, collector)
-                if self._attention.asked:
-                    break
-            elif self._run.read(reader):
-                self._end_run()
-                self._begin_run()
+            else:
+                if self._run.read(reader):
+                    self._end_run()
+                    self._begin_run()
+                continue
+            if self._attention.asked:
+                break
         collector.leave()
         collector.staging = False
         collector.partition = collector.input_partition = 0
         self._count()
-        if reader.at < reader.end:
+        if reader.at < reader.end or self._block is not None:
             return False
         self._end_run()
         self._reader, self._spare = Reader(b""), None  # free them, since they may be large
@@ -137,6 +154,14 @@ class Dispatcher:
             tup = self._spare = self._types[self._input]()
         hold = None if self._auto_ack else self._new_hold()
         self._fill(tup, reader, hold)
+        if self._block_handlers is not None and type(raw.get_slot(tup, 0)) is Block:
+            self._open_block(raw.get_slot(tup, 0), self._block_handlers[self._input])
+        else:
+            self._call(tup, collector, start, first_part, hold)
+
+    def _call(
+        self, tup: Tuple, collector: BoltCollector, start: int, first_part: int, hold: Hold | None
+    ) -> None:
         collector.current = tup
         collector.anchor = self._anchor if hold is None else hold
         collector.micros = self._run.micros
@@ -153,6 +178,39 @@ class Dispatcher:
         if len(self._state) != self._keys:
             self._resized(tup)
         self.executed += 1
+
+    def _open_block(self, block: Block, handler: BlockHandler | None) -> None:
+        self._block = OpenBlock(block, handler, self._run)
+        self._unpacked += len(block) - 1
+
+    def _go_on_in(self, block: OpenBlock) -> None:
+        if block.handler is None:
+            self._dispatch(self._reader, self._collector)
+            block.at += 1
+        else:
+            self._hand_over(block, block.handler)
+        if block.at == block.size:
+            block.close()
+            self._block = None
+
+    def _hand_over(self, block: OpenBlock, handler: BlockHandler) -> None:
+        collector, first = self._collector, self._types[self._input]()
+        self._fill(first, self._reader, None)
+        collector.leave()
+        collector.micros, collector.input_late = self._run.micros, self._run.late
+        self.attempts += 1
+        self._sampler.before(first, self._input)
+        collector.staging = False
+        stop = handler(block.block, block.at)
+        collector.staging = self._staging
+        if type(stop) is not int or not block.at <= stop <= block.size:
+            raise TypeError(f"a block's handler must return the index of a row, not {stop!r}.")
+        count, block.at = stop - block.at, stop
+        if count:
+            self.executed += count
+            self.until_sample = self._sampler.after(self.executed, count)
+        else:
+            block.handler = None
 
     def _sample(self, tup: Tuple) -> Exception | None:
         self._sampler.before(tup, self._input)
@@ -204,8 +262,11 @@ class Dispatcher:
                 self._collector.release(tup)
 
     def _fill(self, tup: Tuple, reader: Reader, hold: Hold | None) -> None:
-        for index in range(self._width):
-            raw.set_slot(tup, index, codec.read_value(reader))
+        if self._block is not None:
+            self._block.fill(tup)
+        else:
+            for index in range(self._width):
+                raw.set_slot(tup, index, codec.read_value(reader))
         tup._task = self._source
         tup._micros = self._run.micros
         tup._lateness, tup._deleted = self._run.late, self._run.deleted

@@ -48,8 +48,8 @@ class Intake:
                 worker.poll()
 
     def done_of_first(self) -> int:
-        """Returns how many tuples of the queue's first batch have been processed."""
-        return 0 if self._seconds < 0 else self._dispatcher.in_batch()
+        """Returns how many rows of the queue's first batch have been processed."""
+        return 0 if self._seconds < 0 else self._dispatcher.rows_done()
 
     def process(self, frame: Frame) -> bool:
         """Works on the queue's first batch for a few milliseconds. Pops it if it is done."""

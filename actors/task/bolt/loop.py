@@ -225,6 +225,8 @@ class BoltExecutor(Executor[Bolt]):
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
         if self.spec.step.sends_partitions:
             self.dispatcher.pass_partitions()
+        if self.spec.step.takes_blocks and self.state:
+            self.dispatcher.open_blocks(self.state.block_handlers())
         if self.collector.has_error_subscriber():
             inputs = zip(self.spec.step.inputs, types, strict=True)
             self.dispatcher.check_keys(

@@ -43,7 +43,7 @@ class Overtaking:
         pairs = zip(self._sources, spec.step.inputs, strict=True)
         self._fields = [step.streams[source.stream] for step, source in pairs]
         self._frames: list[Frame] = []  # those to save with the next snapshot
-        self._skip = 0  # how many tuples of the first have been processed
+        self._skip = 0  # how many rows of the first have been processed
         self._is_final = False  # they have left the queue, so every later snapshot has them too
 
     def waiting_barrier(self, version: int) -> Barrier | None:
@@ -61,7 +61,7 @@ class Overtaking:
         return all(first.get(sender) is Kind.END for sender in open_inputs)
 
     def overtake(self, barrier: Barrier, done: int) -> None:
-        """Takes a barrier out of the queue. `done` tuples of the first frame are processed."""
+        """Takes a barrier out of the queue. `done` rows of the first frame are processed."""
         barriers, passed = self._barriers(barrier.version), set[int]()
         self._frames, self._skip = [], done
         for frame in self._inputs.queue:
@@ -83,7 +83,7 @@ class Overtaking:
         frames, self._frames = self._frames, self._frames if self._is_final else []
         own = (f for f in frames if f.source == self._spec.task)
         watermark = max((Watermark.unpack(f.payload).micros for f in own), default=NO_TIME)
-        rows = [row for at, frame in enumerate(frames) for row in self._rows(frame, at == 0)]
+        rows = [row for frame in frames for row in self._rows(frame)][self._skip :]
         if rows or watermark != NO_TIME:
             pieces = [{"watermark": watermark}, *_chunked(rows)]
             self._snapshots.write(
@@ -127,11 +127,11 @@ class Overtaking:
         queued = (frame for frame in self._inputs.queue if frame.kind is Kind.BARRIER)
         return {f.source: f for f in queued if Barrier.unpack(f.payload).version == version}
 
-    def _rows(self, frame: Frame, is_first: bool) -> Iterator[Queued]:
+    def _rows(self, frame: Frame) -> Iterator[Queued]:
         if frame.kind is Kind.TUPLES:
             sender = self._spec.graph.tasks[frame.source].tasks.index(frame.source)
             rows = payload.read_rows(frame.payload, frame.parts, list(map(len, self._fields)))
-            for input, micros, late, deleted, values in rows[self._skip if is_first else 0 :]:
+            for input, micros, late, deleted, values in rows:
                 if values and type(block := values[0]) is Block:
                     stamps = block.stamps or [(micros, late)] * len(block)
                     for stamp, *row in zip(stamps, *map(items, block.columns), strict=True):

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport keyhash, raw, tuples
+from rainband.topology.core.binary cimport packed
 from rainband.topology.core.binary.packed cimport Packed
 from rainband.topology.core.tuples cimport Tuple
 
@@ -50,6 +51,8 @@ cdef class OutputCollector:
     cpdef list send_columns(
         self, Output output, list columns, bytes origins, list deletes, object stamps
     )
+    @cython.locals(route=Route, micros=int64_t)
+    cpdef bint send_block(self, Output output, object block, Py_ssize_t task) except -1
     @cython.final
     cdef int _gather(self, object values, int64_t micros) except -1
     @cython.final
@@ -86,6 +89,3 @@ cdef class OutputCollector:
     @cython.locals(tup=Tuple)
     cdef int _combine(self, int64_t micros, int64_t late) except -1
     cdef object _copy(self, object value, object field)
-
-@cython.locals(column=Packed)
-cdef list _row_at(list columns, Py_ssize_t row)

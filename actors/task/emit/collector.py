@@ -15,9 +15,11 @@ from rainband.actors.wire.codec import Row
 from rainband.actors.wire.payload import OpenBatch
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import task_log
+from rainband.topology.components.batch import Block
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import checks, keyhash, pickling, raw, times, tuples
+from rainband.topology.core.binary import packed
 from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERROR_FIELDS, ERRORS
@@ -126,7 +128,7 @@ class OutputCollector:
                 self._choose(output, values, NOT_DIRECT)
                 self._row.encode_packed(columns, row, output.fields)
             except EmitError as error:
-                refused.append((_row_at(columns, row), error))
+                refused.append((packed.row_at(columns, row), error))
                 continue
             if stamps is not None:
                 at = 8 * (row if origins is None else raw.get_i64(origins, 8 * row))
@@ -139,6 +141,31 @@ class OutputCollector:
             self.emitted -= 1
         (self.late, self.partition), self.deleted = before, was_deleted
         return refused
+
+    def send_block(self, output: Output, block: Block, task: int) -> bool:
+        """Sends a tail's rows as one tuple, to the task of that index unless it is negative.
+
+        It returns False, and sends nothing, if a value cannot be pickled.
+        """
+        self._check_thread()
+        values = [block, *[None] * (len(output.fields) - 1)]
+        try:
+            self._row.encode(values, output.fields)
+        except EmitError:
+            return False
+        for route in output.routes:
+            if task < 0:
+                route.choose(values, NOT_DIRECT)
+            else:
+                route.one = route.batches[task]
+        before = self.late, self.partition, self.deleted
+        # The watermark must wait for every row, or for a late one's watermark.
+        micros, self.late = block.stamps.earliest() if block.stamps else (NO_TIME, 0)
+        self.partition = self.deleted = 0
+        self._send(output, Anchor(b"", 0, 0), micros)
+        self.emitted -= 1
+        self.late, self.partition, self.deleted = before
+        return True
 
     def now(self) -> float:
         return self._clock.wall()
@@ -317,13 +344,6 @@ class OutputCollector:
             self._worker.transfer.seal(batch)
             self._worker.wait_for_news(self._worker.step_of[batch.target])
             self._worker.attention.ask()  # much may have come meanwhile
-
-
-def _row_at(columns: list[Packed], row: int) -> list[Any]:
-    values = []
-    for column in columns:
-        values.append(column.value(row))
-    return values
 
 
 # Errors are built out of line, which keeps the compiled methods above small and quick.

@@ -6,13 +6,14 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
+from rainband.topology.components.batch import PackedStamps
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.core import raw, times, tuples
-from rainband.topology.core.binary.packed import Packed, Packer
+from rainband.topology.core.binary.packed import Packed, Packer, listed
 
 MAX_ROWS = 32_768
-MAX_BYTES = 16 << 20
-LONG_TEXT = 64  # a longer one costs less to refer to than to copy
+MAX_GATHERED = MAX_BYTES = 16 << 20
+WHOLE_ROWS = 4096  # columns of so many rows go to the tails alone, and so are not copied
 OBJECT_BYTES = 256  # what a list, a dict or the like is taken to weigh
 NO_TIME = times.NO_TIME
 
@@ -29,7 +30,8 @@ class Gathering:
         self._indexes, self.limit, self._on_full = indexes, limit, on_full
         self._micros, self._lateness, self._partitions = bytearray(), bytearray(), bytearray()
         self._packers = [Packer() for _ in indexes]
-        self._room = 0
+        self._room = self.size = self._bytes = 0
+        self._whole: list[Packed] = []
         self._clear()
 
     def add(self, values: Any, micros: int, late: int, partition: int, deleted: bool) -> None:
@@ -39,10 +41,8 @@ class Gathering:
         for place in range(len(self._indexes)):
             value = raw.item(values, self._indexes[place])
             packer = self._packers[place]
-            size = len(value) if type(value) is str or type(value) is bytes else 0
-            self._bytes += size
-            if size > LONG_TEXT or not packer.pack(value):
-                packer.add_object(value)
+            self._bytes += len(value) if type(value) is str or type(value) is bytes else 0
+            packer.keep(value)
         if deleted:
             self._deleted.append(self.size)
         self.stamp(micros, late, partition)
@@ -54,11 +54,40 @@ class Gathering:
         own = values
         for index in self._indexes:
             value = raw.item(values, index)
-            if not tuples.is_immutable(value) and type(value) not in _UNCHANGING:
+            if _may_change(value):
                 own = list(values) if own is values else own
-                own[index] = copy.deepcopy(value)
-                self._bytes += getattr(value, "nbytes", OBJECT_BYTES)
+                own[index] = self._copy(value)
         return own
+
+    def _copy(self, value: Any) -> Any:
+        self._bytes += getattr(value, "nbytes", OBJECT_BYTES)
+        return copy.deepcopy(value)
+
+    def add_columns(self, columns: list[Packed], stamps: PackedStamps, partition: int) -> None:
+        micros, lateness = stamps.micros, stamps.lateness
+        count = len(micros) >> 3
+        if self.size and count >= WHOLE_ROWS:
+            self._on_full()
+        wanted = [self._captured_column(columns[index]) for index in self._indexes]
+        for row in range(count):
+            self.stamp(raw.get_i64(micros, 8 * row), raw.get_i64(lateness, 8 * row), partition)
+        if count >= WHOLE_ROWS:
+            self._whole = wanted
+            self._on_full()
+            return
+        for place in range(len(wanted)):
+            column, packer = wanted[place], self._packers[place]
+            self._bytes += column.weight()
+            for row in range(count):
+                packer.keep_from(column, row)
+        if self.size >= self.limit or self._bytes >= MAX_BYTES:
+            self._on_full()
+
+    def _captured_column(self, column: Packed) -> Packed:
+        for value in column.objects:
+            if _may_change(value):
+                return listed([self._copy(one) for one in column.objects])
+        return column
 
     def begin_batch(self, batch: Any) -> None:
         """Comes before the `stamp` of each row of a batch."""
@@ -85,11 +114,17 @@ class Gathering:
         """Returns the columns, the batches, the stamps and the indexes of the deletes."""
         kept = self._micros, self._lateness, self._partitions
         stamps = Stamps(*[raw.prefix(one, 8 * self.size) for one in kept])
-        taken = [packer.take() for packer in self._packers], self._batches, stamps, self._deleted
+        columns = self._whole or [packer.take() for packer in self._packers]
+        taken = columns, self._batches, stamps, self._deleted
         self._clear()
         return taken
 
     def _clear(self) -> None:
+        self._whole = []
         self._batches: list[Any] = []
         self._deleted: list[int] = []
         self.size = self._bytes = 0
+
+
+def _may_change(value: Any) -> bool:
+    return not tuples.is_immutable(value) and type(value) not in _UNCHANGING

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from rainband.topology.core cimport keyhash, raw, tuples
+from rainband.topology.core.binary.packed cimport Packed, Packer
 from rainband.topology.core.tuples cimport Tuple
 
 from rainband.actors.wire.payload cimport OpenBatch
@@ -31,6 +32,8 @@ cdef class ByKey(Route):
     cdef Py_ssize_t _only
 
     cdef int choose(self, object values, int direct) except -1
+    @cython.locals(hashes=bytes, shares=list, row=Py_ssize_t, share=Packer, found=list)
+    cpdef list divide(self, list columns)
     cdef uint64_t _hash(self, object key) except? 0
     cdef tuple _compound(self, object values)
 
@@ -75,7 +78,7 @@ cdef class Output:
     cdef bint is_combined, is_gathered, may_be_unread
     cdef readonly list routes
     cdef readonly Py_ssize_t time_index
-    cdef readonly object block_rows
+    cdef readonly object block_rows, block_tasks
     cdef Route first
     cdef set direct_targets
 

@@ -7,6 +7,7 @@ from typing import Any
 from rainband.actors.wire.assignment import Assignment
 from rainband.actors.wire.payload import OpenBatch
 from rainband.topology.core import keyhash, pickling, raw, tuples
+from rainband.topology.core.binary.packed import Packed, Packer
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERRORS, Graph, Rule, Step
 from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type
@@ -97,6 +98,18 @@ class ByKey(Route):
             self.one = self.batches[keyhash.key_owner(key, len(self.batches))]
         else:
             self.one = self.batches[keyhash.owner(self._hash(key), len(self.batches))]
+
+    def divide(self, columns: list[Packed]) -> list[bytes]:
+        """Returns the indexes of each task's rows, as 64-bit integers."""
+        hashes = keyhash.key_hashes([columns[index] for index in self._key])
+        shares = [Packer() for _ in self.batches]
+        for row in range(len(hashes) >> 3):
+            share = shares[keyhash.owner(raw.get_u64(hashes, 8 * row), len(shares))]
+            share.add_integer(row)
+        found = []
+        for share in shares:
+            found.append(share.take_integers())
+        return found
 
     def _hash(self, key: Any) -> int:
         try:
@@ -225,6 +238,8 @@ class Output:
         self.direct_targets: set[int] = set()
         # If many rows may go as one tuple, the fewest that any reader takes in a batch. Else 0.
         self.block_rows = sys.maxsize if self.time_index < 0 else 0
+        # If its only reader takes blocks, among how many tasks their rows are divided. Else 0.
+        self.block_tasks = 0
         for bolt, input in graph.subscribers(step.name):
             source = bolt.inputs[input]
             if source.stream != name:
@@ -233,6 +248,8 @@ class Output:
             route = self._route(graph, task, bolt, input, targets)
             whole = type(route) is Route or type(route) is Shuffle
             self.block_rows = min(self.block_rows, bolt.batch_size if whole else 0)
+            divides = {Route: 1, ByKey: len(targets)}.get(type(route), 0)
+            self.block_tasks = divides if bolt.takes_blocks and not self.routes else 0
             if source.rule is Rule.DIRECT:
                 self.direct_targets.update(bolt.tasks)
             if self.routes:
@@ -270,6 +287,11 @@ class Output:
             route = Tapped(tap, self)
             route.next, self.first = self.first, route
             tap.fields, tap.key = self.fields, self.key
+
+    def divide(self, columns: list[Packed]) -> list[bytes] | None:
+        """Does as `ByKey.divide`, or returns None if a block may go to any task as it is."""
+        route = self.routes[0]
+        return route.divide(columns) if isinstance(route, ByKey) else None
 
     def routed(self) -> list[int]:
         """Returns the indexes of the fields that the routes and the taps read."""

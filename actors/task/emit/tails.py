@@ -7,10 +7,11 @@ from rainband.actors.protocol.messages import TaskSpec
 from rainband.actors.protocol.reports import Counts
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import attach
+from rainband.topology.components.batch import Block
 from rainband.topology.components.columnar import Columnar, Stamps, Tail
 from rainband.topology.components.context import Task
 from rainband.topology.core.binary.packed import Packed, listed
-from rainband.topology.core.errors import RECORD_ERRORS, as_exception, blame
+from rainband.topology.core.errors import RECORD_ERRORS, EmitError, as_exception, blame
 from rainband.topology.core.graph import DEFAULT, ERRORS, PARTIALS, tail_stream
 from rainband.topology.core.metrics import Metrics
 
@@ -18,11 +19,13 @@ from ..failures import Escaped, error_values
 from . import blocks
 from .collector import OutputCollector
 from .gathering import MAX_ROWS, Gathering
+from .routes import Output
 
 MAX_AGE = 0.05  # how long a row waits for others while the component is busy
 MAX_COMBINED = 4 * MAX_ROWS  # where only partial results are sent, more rows make fewer of them
 
 _Columns = list[Packed]
+_Refused = list[tuple[list[Any], EmitError]]
 
 
 class Tails:
@@ -162,13 +165,33 @@ class _TailRun:
     ) -> None:
         output = self._collector.outputs[tail_stream(self.tail.name, stream)]
         origins, deletes = (rows.packed_origins(), rows.deletes()) if rows else (None, None)
-        send, refused = self._collector.send_columns, []
-        is_plain = self._sends_blocks and not self.taps and output.key is None and not deletes
-        if is_plain and min(output.block_rows, len(columns[0])) >= blocks.MIN_ROWS:
-            for block, rest in blocks.in_blocks(columns, origins, stamps, output.block_rows):
-                if send(output, block[0], None, None, block[1]):  # a value cannot be pickled
-                    refused += send(output, rest[0], None, None, rest[1])
+        if self._goes_in_blocks(output, len(columns[0])) and not deletes:
+            refused = self._send_blocks(output, Block(columns, blocks.stamps_at(stamps, origins)))
         else:
-            refused = send(output, columns, origins, deletes, stamps)
+            refused = self._collector.send_columns(output, columns, origins, deletes, stamps)
         for values, error in refused:
             self.reject(dict(zip(output.fields, values, strict=True)), error)
+
+    def _goes_in_blocks(self, output: Output, size: int) -> bool:
+        if not self._sends_blocks or self.taps or output.key is not None:
+            return False
+        each = size // output.block_tasks if output.block_tasks else min(output.block_rows, size)
+        return each >= blocks.MIN_ROWS
+
+    def _send_blocks(self, output: Output, whole: Block) -> _Refused:
+        """Sends rows in blocks, apart from those near a value that cannot be routed or pickled."""
+        try:
+            shares = output.divide(whole.columns)
+        except EmitError:
+            return self._send_rows(output, whole)
+        refused = []
+        most = MAX_ROWS if output.block_tasks else output.block_rows
+        for task, block in blocks.in_blocks(whole, most, shares):
+            if not self._collector.send_block(output, block, task):
+                refused += self._send_rows(output, block)
+        return refused
+
+    def _send_rows(self, output: Output, block: Block) -> _Refused:
+        own = block.stamps
+        stamps = own and Stamps(own.micros, own.lateness, bytes(len(own.micros)))
+        return self._collector.send_columns(output, block.columns, None, None, stamps)

@@ -46,9 +46,12 @@ class Sampler:
             self._key = None
         self._began = self._meter.stopwatch.busy()
 
-    def after(self, calls: int) -> int:
-        """Takes the count of all calls so far, and returns the calls until the next sample."""
-        seconds, now = self._meter.stopwatch.busy() - self._began, self._clock.now()
+    def after(self, calls: int, rows: int = 1) -> int:
+        """Takes the count of all calls so far, and returns the calls until the next sample.
+
+        A call that has handled several `rows` of a block counts as that many.
+        """
+        seconds, now = (self._meter.stopwatch.busy() - self._began) / rows, self._clock.now()
         weight, self._calls = calls - self._calls, calls
         if self._timed:
             self._meter.execute.observe(seconds, weight)

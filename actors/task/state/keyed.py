@@ -109,6 +109,12 @@ class ManagedState:
             self._keeper.caches.append(cache)
         return cache
 
+    def block_handlers(self) -> list[Any]:
+        """Returns each input's. A call for many rows could not be checked, or kept to a limit."""
+        is_free = not self.is_watched and not self._limit
+        inputs = self._spec.step.inputs
+        return [self._bolt.make_block_handler(one.key) if is_free else None for one in inputs]
+
     def tend(self) -> None:
         """Keeps the state within its memory. Only async calls may be under way."""
         if self._keeper:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from rainband.topology.core.binary.packed import Packed, listed
+from rainband.topology.core.binary.packed import Packed, listed, picked_values
 
 from .. import buffers, packing, rows
 from ..casting import can_cast, cast
@@ -63,7 +63,7 @@ class Cells:
                 self._values = self._packed.values()
             elif self._source and self._picks and not self._source._is_only_an_array():
                 picks = rows.packed(self._picks.array())
-                self._values = packing.picked(self._source.values(), picks)
+                self._values = picked_values(self._source.values(), picks)
             elif family_of(self.type) is datetime and self.type.tz:
                 self._values = rows.to_values(cast(self.array(), TIMESTAMP))
             else:

@@ -34,7 +34,7 @@ class LineCursor:
         self.file: Opened | None = None
         self._start, self._stop = start, stop
         self._offset = start  # where in the file `_rest` begins
-        self._rest = bytearray()  # read, but not yet split into lines
+        self._rest: Any = bytearray()  # read, but not yet split into lines
         self._lines: list[str] = []
         self._next = 0  # an index into `_lines`
         self._read = 0  # how many lines have been split off
@@ -175,7 +175,7 @@ class LineCursor:
             self._at_end = True
             return None
         searched = max(len(self._rest) - 2 * decoding.unit, 0)
-        if not self._read_more(size or _BLOCK):
+        if not self._read_more(size):
             self._at_end = True
             end = len(self._rest) if self.final and not self.changed else 0
         else:
@@ -196,7 +196,7 @@ class LineCursor:
                 self._skipping, end = not first, max(end - first, 0) if first else 0
         rows = None
         if end:
-            data = bytes(memoryview(self._rest)[:end])
+            data = bytes(self._rest if end == len(self._rest) else memoryview(self._rest)[:end])
             if parse and self.taken == self._read and decoding.name == "utf-8":
                 rows = parse(data)
             if rows is None:
@@ -212,6 +212,7 @@ class LineCursor:
     def _read_more(self, size: int) -> bool:
         assert self.file
         at, fingerprint = self._offset + len(self._rest), self.fingerprint
+        size = self.file.line_end(at + size) - at if size else _BLOCK
         size = size if self.limit is None else min(max(self.limit - at, 0), size)
         data = self.file.read(at, size)
         # Check after the read, so that data written after a truncation is not taken as a
@@ -222,7 +223,10 @@ class LineCursor:
         if not data and self.final and self.file.cut_off:
             raise UnreadableFile(f"{shown(self.path)} is compressed, and cut off. Replace it.")
         self.fingerprint = fingerprint.extended(self.file, at, data)
-        self._rest += data
+        if self._rest or not data.endswith(b"\n"):
+            self._rest += data
+        else:
+            self._rest = data  # it is whole lines, which then need no copy
         return bool(data)
 
     def _add(self, lines: list[str]) -> None:
@@ -232,5 +236,8 @@ class LineCursor:
         self._lines, self._next = self._lines[self._next :] + lines[again:], 0
 
     def _drop(self, size: int) -> None:
-        del self._rest[:size]
+        if type(self._rest) is bytes:
+            self._rest = bytearray(self._rest[size:])
+        else:
+            del self._rest[:size]
         self._offset += size

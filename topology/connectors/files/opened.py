@@ -4,6 +4,7 @@ import bz2
 import errno
 import fcntl
 import gzip
+import io
 import lzma
 import os
 import sys
@@ -30,7 +31,7 @@ _DAMAGE = (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)
 _BZIP2_DAMAGE = ("Invalid data stream",)  # the arguments of a plain OSError
 _FS_IOC_GETVERSION = 0x80087601
 _LEAST_HOLE = bytes(4)  # UTF-32 text may begin with three NULs
-_BLOCK = 2**20
+_BLOCK, _NEAR = 2**20, 4096
 
 
 class UnreadableFile(OSError, ValueError):
@@ -76,6 +77,15 @@ class Opened:
                 error.filename = self._name
             raise
         return b"".join(parts)
+
+    def line_end(self, offset: int) -> int:
+        """Returns the offset after the next line feed, if that is near and quick to find.
+
+        Otherwise it returns the offset that it was given.
+        """
+        if self.compressed or not isinstance(self._raw, io.BufferedReader):
+            return offset
+        return offset + self.read(offset, _NEAR).find(b"\n") + 1
 
     @cached_property
     def hole(self) -> int:

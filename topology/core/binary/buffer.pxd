@@ -29,6 +29,7 @@ cdef class Reader:
     cdef int64_t micros
     cdef int time_kind
 
+    cdef int load(self, bytes data) except -1
     cdef object next_part(self)
     @cython.locals(at=Py_ssize_t)
     cdef Py_ssize_t skip(self, Py_ssize_t count) except -1

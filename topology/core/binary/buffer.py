@@ -74,6 +74,10 @@ class Reader:
         self.time: Any = None  # the last datetime that was read, and how it was encoded
         self.micros = self.time_kind = 0
 
+    def load(self, data: bytes) -> None:
+        """Begins on other data, which costs less than a new reader does."""
+        self.data, self.at, self.end = data, 0, len(data)
+
     def __iter__(self) -> "Reader":
         return self
 

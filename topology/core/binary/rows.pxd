@@ -22,13 +22,13 @@ cdef class RowWriter(Buffer):
     @cython.locals(size=Py_ssize_t, index=Py_ssize_t)
     cpdef object packed(self, Tuple tup)
     @cython.locals(at=Py_ssize_t)
-    cdef inline Py_ssize_t _tag(self, int tag, Py_ssize_t body) except -1
+    cdef Py_ssize_t tag(self, int tag, Py_ssize_t body) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef inline Py_ssize_t _sized(self, int tag, Py_ssize_t size, Py_ssize_t body) except -1
+    cdef Py_ssize_t sized(self, int tag, Py_ssize_t size, Py_ssize_t body) except -1
     @cython.locals(at=Py_ssize_t, row=PackedRow)
-    cdef bint _add(self, object value, int depth) except -1
+    cdef bint add(self, object value, int depth) except -1
     @cython.locals(at=Py_ssize_t)
-    cdef int _add_integer(self, int64_t number) except -1
+    cdef int add_integer(self, int64_t number) except -1
     @cython.locals(at=Py_ssize_t, data=bytes)
     cdef bint _add_text(self, str text) except -1
     @cython.locals(index=Py_ssize_t, is_shared=bint)
@@ -37,4 +37,4 @@ cdef class RowWriter(Buffer):
 @cython.locals(reader=Reader)
 cpdef object read_rows(bytes data)
 @cython.locals(data=bytes, tag=int, size=Py_ssize_t, items=list, _=Py_ssize_t)
-cdef object _read(Reader reader, int depth)
+cdef object read(Reader reader, int depth)

@@ -16,7 +16,10 @@ MAX_BYTES = 1 << 20  # past this, the value may be repeating one long text, whic
 
 
 class PackedRow:
-    """Stands for a tuple of scalars, in less than half of its memory. It is saved as that tuple."""
+    """Stands for a tuple of scalars, or a list of those, in less than half of its memory.
+
+    It is saved as that tuple or list.
+    """
 
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -25,48 +28,49 @@ class PackedRow:
         return unpacked(self)[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, (unpacked(self),)
+        value = unpacked(self)
+        return type(value), (value,)
 
 
 def unpacked(row: Any) -> Any:
-    """Returns the tuple of a `PackedRow`, and any other row as it is."""
+    """Returns what a `PackedRow` stands for, and any other row as it is."""
     if type(row) is not PackedRow:
         return row
     packed = row
-    return _read(Reader(packed.data), 1)
+    return read(Reader(packed.data), 2)
 
 
 class RowWriter(Buffer):
     def encode(self, mark: int, value: Any) -> bytes | None:
         """Returns the byte `mark` and then a value, or None unless that is made of rows."""
         self.clear()
-        self._tag(mark, 0)
-        return self.contents() if self._add(value, MAX_DEPTH) else None
+        self.tag(mark, 0)
+        return self.contents() if self.add(value, MAX_DEPTH) else None
 
     def packed(self, tup: Tuple) -> Any:
         """Returns a tuple's values as a `PackedRow` if they are scalars, or else as a tuple."""
         size = len(tup._fields)
         self.clear()
-        self._sized(TUPLE, size, 0)
+        self.sized(TUPLE, size, 0)
         for index in range(size):
-            if not self._add(raw.get_slot(tup, index), 0):
+            if not self.add(raw.get_slot(tup, index), 0):
                 return tuples.row_of(tup)
         return PackedRow(self.contents())
 
-    def _tag(self, tag: int, body: int) -> int:
+    def tag(self, tag: int, body: int) -> int:
         at = self.claim(1 + body)
         raw.put_u8(self.data, at, tag)
         return at + 1
 
-    def _sized(self, tag: int, size: int, body: int) -> int:
-        at = self._tag(tag, 4 + body)
+    def sized(self, tag: int, size: int, body: int) -> int:
+        at = self.tag(tag, 4 + body)
         raw.put_u32(self.data, at, size)
         return at + 4
 
-    def _add(self, value: Any, depth: int) -> bool:
+    def add(self, value: Any, depth: int) -> bool:
         kind = type(value)
         if kind is int and raw.fits_i64(value):
-            self._add_integer(value)
+            self.add_integer(value)
         elif kind is str:
             return self.size + len(value) <= MAX_BYTES and self._add_text(value)
         elif kind is tuple or kind is list:
@@ -77,36 +81,36 @@ class RowWriter(Buffer):
             raw.put_bytes(self.data, at, row.data)
             return self.size <= MAX_BYTES
         elif kind is float:
-            at = self._tag(FLOAT, 8)
+            at = self.tag(FLOAT, 8)
             raw.put_f64(self.data, at, value)
         elif value is None or kind is bool:
-            self._tag(NONE if value is None else TRUE if value else FALSE, 0)
+            self.tag(NONE if value is None else TRUE if value else FALSE, 0)
         elif raw.time_kind(value):
-            at = self._tag(TIME + raw.time_kind(value), 8)
+            at = self.tag(TIME + raw.time_kind(value), 8)
             raw.put_i64(self.data, at, raw.time_micros(value))
         else:
             return False
         return True
 
-    def _add_integer(self, number: int) -> None:
+    def add_integer(self, number: int) -> None:
         if 0 <= number <= 0xFFFF_FFFF:
-            self._sized(SMALL, number, 0)
+            self.sized(SMALL, number, 0)
         else:
-            at = self._tag(INT, 8)
+            at = self.tag(INT, 8)
             raw.put_i64(self.data, at, number)
 
     def _add_text(self, text: str) -> bool:
         if raw.is_ascii(text):
-            at = self._sized(ASCII, len(text), len(text))
+            at = self.sized(ASCII, len(text), len(text))
             raw.put_ascii(self.data, at, text)
         else:
             data = text.encode("utf-8", "surrogatepass")
-            at = self._sized(TEXT, len(data), len(data))
+            at = self.sized(TEXT, len(data), len(data))
             raw.put_bytes(self.data, at, data)
         return True
 
     def _add_items(self, items: Any, depth: int) -> bool:
-        self._sized(LIST if type(items) is list else TUPLE, raw.length(items), 0)
+        self.sized(LIST if type(items) is list else TUPLE, raw.length(items), 0)
         for index in range(raw.length(items)):
             item = raw.item(items, index)
             # A tuple that is there twice may hold a list, so only one of scalars is passed on.
@@ -115,7 +119,7 @@ class RowWriter(Buffer):
             )
             if is_shared and type(item) is list:
                 return False
-            if not self._add(item, 1 if is_shared and depth else depth):
+            if not self.add(item, 1 if is_shared and depth else depth):
                 return False
         return True
 
@@ -124,10 +128,11 @@ def read_rows(data: bytes) -> Any:
     """Decodes what `RowWriter.encode` has returned."""
     reader = Reader(data)
     reader.skip(1)
-    return _read(reader, MAX_DEPTH)
+    return read(reader, MAX_DEPTH)
 
 
-def _read(reader: Reader, depth: int) -> Any:
+def read(reader: Reader, depth: int) -> Any:
+    """Decodes the next value, in which lists and tuples may be nested to that depth."""
     data = reader.data
     tag = raw.get_u8(data, reader.skip(1))
     if tag == SMALL:
@@ -149,5 +154,5 @@ def _read(reader: Reader, depth: int) -> Any:
         raise ValueError(f"a stored row has the tag {tag} where no value can")
     size, items = raw.get_u32(data, reader.skip(4)), []
     for _ in range(size):
-        items.append(_read(reader, depth - 1))
+        items.append(read(reader, depth - 1))
     return items if tag == LIST else tuple(items)

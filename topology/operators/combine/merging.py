@@ -7,10 +7,12 @@ from typing import TypeVar
 
 from rainband.topology.core.tuples import Tuple, slot_name
 
-from ..adders import Feed
-from ..base import LATE, Grouped
+from ..base import Grouped
 from ..keys import key_reader
 from ..totals import Totals
+from ..windows.grid import GridWindows
+from ..windows.revised_sessions import RevisedSessions
+from .merges import Merges, PaneMerges, SessionMerges, TotalMerges
 
 WHOLE_ROWS = "rows"  # the key of the input whose tuples the first half has left as they were
 
@@ -35,6 +37,7 @@ def second_half(whole: G, *, takes_rows: bool = False) -> G:
     """
     half = copy.copy(whole)
     half.make_merger = _Merger(half, takes_rows).make_handler
+    half.takes_blocks = takes_rows
     return half
 
 
@@ -46,19 +49,18 @@ class _Merger:
         self._rest = attrgetter(*[slot_name(index) for index in rest])
 
     def make_handler(self) -> Callable[[Tuple], object]:
-        whole, keys = self._whole, len(self._whole.keys)
-        merge: Callable[[Tuple], object] = self._merge
-        if isinstance(whole, Totals) and not whole.every and whole.fold.merges_quickly:
-            merger, field = whole.fold.merger(keys + 1), 0 if keys == 1 else -1
-            feed = Feed(whole.state, self._key_of, field, None, merger, self._merge)
-            merge = whole.noting(feed.process, self._key_of)
-        if not self._takes_rows:
-            return merge
-        add = whole.make_row_handler()
-        return lambda tup: merge(tup) if tup._input is None else add(tup)
+        whole = self._whole
+        others = whole.make_row_handler() if self._takes_rows else whole.turn_away
+        return _merges_for(whole)(whole, self._key_of, self._merge, others).process
 
     def _merge(self, tup: Tuple) -> None:
-        if tup._input == LATE:
-            return self._whole.turn_away(tup)
         pane, *partial = self._rest(tup)
-        return self._whole.merge(self._key_of(tup), pane, partial)
+        self._whole.merge(self._key_of(tup), pane, partial)
+
+
+def _merges_for(whole: Grouped) -> type[Merges]:
+    if isinstance(whole, Totals) and not whole.every:
+        return TotalMerges
+    if isinstance(whole, RevisedSessions) and not whole.every:
+        return SessionMerges
+    return PaneMerges if isinstance(whole, GridWindows) else Merges

@@ -3,18 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
+from rainband.topology.components.batch import Block
 from rainband.topology.components.containers.long_list import paged
 from rainband.topology.core.tuples import Tuple
 
 from ..base import Operator
 from ..layouts import Layout
-from .probes import Pairing
+from .pairing import BlockPairing, Pairing, each_row
 from .sides import Sides
 
 
 class EndlessJoin(Operator):
-    """Its state maps a key to each side's rows. A result has the time of the later to arrive."""
+    """Its state maps a key to a list for each side, whose items are rows and lists of rows.
 
+    A result has the time of the later row to arrive.
+    """
+
+    takes_blocks = True
     unbounded_state = "every tuple of both sides"
 
     def __init__(self, sides: Sides) -> None:
@@ -25,10 +30,13 @@ class EndlessJoin(Operator):
     def adapt(self, saved: Layout) -> None:
         left, right = self._sides.converters(saved)
         for key, kept in self.state.items():
-            self.state[key] = list(map(left, kept[0])), list(map(right, kept[1]))
+            self.state[key] = [*map(left, each_row(kept[0]))], [*map(right, each_row(kept[1]))]
 
     def split_large_value(self, value: Any) -> Any:
         return tuple(map(paged, value))
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         return Pairing(self, self._sides).process
+
+    def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int]:
+        return BlockPairing(self, self._sides, input == "left").take

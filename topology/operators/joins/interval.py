@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, Literal
 
+from rainband.topology.components.batch import Block
 from rainband.topology.components.containers.long_list import paged
 from rainband.topology.core.errors import TopologyError
 from rainband.topology.core.graph import DEFAULT
@@ -13,6 +14,7 @@ from rainband.topology.core.tuples import Tuple
 from ..base import LATE, Operator
 from ..layouts import Layout
 from .intervals import Intervals
+from .recent import RecentRows
 from .sides import Sides
 
 How = Literal["inner", "left", "right", "outer"]
@@ -44,6 +46,7 @@ class Join(Operator):
         super().__init__(timed, sides.layout | settings)
         self._sides = sides
         self._bounds = low, high
+        self.takes_blocks = timed and how == "inner"
         self._keeps = how in ("left", "outer"), how in ("right", "outer")
         # An unmatched row is emitted with its own time, but only once no match can arrive.
         waits = [wait for wait, keeps in zip((high, -low), self._keeps, strict=True) if keeps]
@@ -63,15 +66,23 @@ class Join(Operator):
         super().open()
         self._intervals = Intervals(self, self._sides, *self._bounds, self._keeps)
         self._intervals.watermark = self.watermark
+        self._recent = RecentRows(self, self._sides, self._intervals, *self._bounds)
         for key, kept in self.state.items() if self.timed else ():
             self._intervals.expiry.add(kept[2], key)
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        return self._intervals.process
+        return self._recent.process if self.takes_blocks else self._intervals.process
+
+    def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int]:
+        return (self._recent.left if input == "left" else self._recent.right).take
+
+    def flush(self) -> None:
+        self._recent.spill()
 
     def on_watermark(self, time: float) -> None:
         super().on_watermark(time)
         self._intervals.watermark = self.watermark
+        self._recent.expire()
         if self.timed and self.watermark != END_OF_TIME:
             self._intervals.expire_due()
 

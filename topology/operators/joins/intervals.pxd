@@ -24,10 +24,15 @@ cdef class Intervals:
     cdef public int64_t watermark
 
     @cython.locals(
-        is_left=bint, micros=int64_t, low=int64_t, high=int64_t, due=int64_t,
+        is_left=bint, micros=int64_t, low=int64_t, high=int64_t,
         time=int64_t, kept=list, other=list, place=Py_ssize_t
     )
     cpdef process(self, Tuple tup)
+    cdef bint is_late(self, Tuple tup) noexcept
+    @cython.locals(kept=list)
+    cdef int keep(self, bint is_left, object key, int64_t micros, object values) except -1
+    @cython.locals(kept=list, due=int64_t)
+    cdef list _kept_until(self, object key, int64_t expires)
     @cython.locals(due=list, item=tuple, kept=list)
     cpdef expire_due(self)
     @cython.locals(due=int64_t, high=int64_t, first=int64_t, side=Py_ssize_t, over=Py_ssize_t)
@@ -39,6 +44,6 @@ cdef class Intervals:
     cdef _send(self, list values, int64_t micros)
 
 @cython.locals(high=Py_ssize_t, middle=Py_ssize_t, time=int64_t)
-cdef Py_ssize_t _count_before(object rows, int64_t micros, Py_ssize_t low) except -1
+cdef Py_ssize_t count_before(object rows, int64_t micros, Py_ssize_t low) except -1
 @cython.locals(size=Py_ssize_t, recent=Py_ssize_t, start=Py_ssize_t)
 cdef _insert(object rows, list row, int64_t micros)

@@ -36,7 +36,7 @@ class Intervals:
         is_left, micros = tup._input == "left", tup._micros
         if not self._timed or micros == NO_TIME:
             micros = self._bolt.time_of(tup)
-        elif tup._lateness or micros < self.watermark:
+        elif self.is_late(tup):
             self._bolt.turn_away([tup._input, tup._asdict()])
             return
         key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
@@ -44,15 +44,9 @@ class Intervals:
             self._emit_alone(is_left, tuples.row_of(tup), micros)
             return
         low, high = (self._low, self._high) if is_left else (-self._high, -self._low)
-        kept = self._state.get(key)
-        if kept is None:
-            kept = raw.untracked([raw.untracked([]), raw.untracked([]), END_OF_TIME])
-            self._state[key] = kept
-        due = kept[DUE]
-        if micros + high + 1 < due:
-            self._wake(key, kept, micros + high + 1)
+        kept = self._kept_until(key, micros + high + 1)
         others, values = kept[is_left], None
-        for place in range(_count_before(others, micros + low, 0), len(others)):
+        for place in range(count_before(others, micros + low, 0), len(others)):
             other = others[place]
             time = other[0]
             if time > micros + high:
@@ -63,6 +57,25 @@ class Intervals:
             self._emit_pair(values if is_left else other[1], other[1] if is_left else values, time)
         row = [micros, values or self._writer.packed(tup), values is not None]
         _insert(kept[not is_left], raw.untracked(row), micros)
+
+    def is_late(self, tup: Tuple) -> bool:
+        return tup._lateness != 0 or tup._micros < self.watermark
+
+    def keep(self, is_left: bool, key: Any, micros: int, values: Any) -> None:
+        """Keeps a row of an inner join, whose pairs so far have been emitted."""
+        kept = self._kept_until(key, micros + (self._high if is_left else -self._low) + 1)
+        _insert(kept[not is_left], raw.untracked([micros, values, False]), micros)
+
+    def _kept_until(self, key: Any, expires: int) -> list[Any]:
+        """Returns a key's state, for a row that can go at that time."""
+        kept: list[Any] = self._state.get(key)
+        if kept is None:
+            kept = raw.untracked([raw.untracked([]), raw.untracked([]), END_OF_TIME])
+            self._state[key] = kept
+        due: int = kept[DUE]
+        if expires < due:
+            self._wake(key, kept, expires)
+        return kept
 
     def expire_due(self) -> None:
         """Frees the rows that the watermark has passed."""
@@ -76,7 +89,7 @@ class Intervals:
         due = END_OF_TIME
         for side in range(2):
             rows, high = kept[side], -self._low if side else self._high
-            over = len(rows) if reached == END_OF_TIME else _count_before(rows, reached - high, 0)
+            over = len(rows) if reached == END_OF_TIME else count_before(rows, reached - high, 0)
             if over and (self._keeps_right if side else self._keeps_left):
                 for row in rows[:over]:
                     if not row[2]:
@@ -115,7 +128,7 @@ class Intervals:
             self._bolt.reject_result(values, error)
 
 
-def _count_before(rows: Any, micros: int, low: int) -> int:
+def count_before(rows: Any, micros: int, low: int) -> int:
     """Returns how many rows are earlier than a time. It is at least `low`."""
     high = len(rows)
     while low < high:
@@ -135,4 +148,4 @@ def _insert(rows: Any, row: list[Any], micros: int) -> None:
         return
     recent = size - RECENT if size > RECENT else 0  # a search of them all would load many pages
     start = recent if recent and rows[recent][0] <= micros else 0
-    rows.insert(_count_before(rows, micros + 1, start), row)
+    rows.insert(count_before(rows, micros + 1, start), row)

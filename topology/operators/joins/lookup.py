@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from rainband.topology.components.batch import Block
 from rainband.topology.core.tuples import Tuple, values_of
 
 from ..base import Operator
@@ -16,7 +17,7 @@ class Lookup(Operator):
     """Its state maps a key to [what its right row adds to a result, the left tuples that wait]."""
 
     loads_input_first = "right"
-    passes_tuples = True
+    passes_tuples = takes_blocks = True
     unbounded_state = "a row for each key of the right side"
 
     def __init__(self, sides: Sides, how: str) -> None:
@@ -28,7 +29,8 @@ class Lookup(Operator):
 
     def open(self) -> None:
         super().open()
-        self._probe = LookupProbe(self, self._sides.key_readers[0], self._missing)
+        key, width = self._sides.key_readers[0], len(self._sides.from_right)
+        self._probe = LookupProbe(self, key, self._missing, width)
 
     def adapt(self, saved: Layout) -> None:
         sides = self._sides
@@ -40,6 +42,9 @@ class Lookup(Operator):
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         return self._probe.process
+
+    def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int] | None:
+        return self._probe.take if input == "left" else None
 
     def process(self, tup: Tuple) -> None:
         if tup._input == "right":

@@ -3,11 +3,10 @@ from libc.stdint cimport int64_t
 
 from rainband.topology.components.containers.schedule cimport Schedule
 from rainband.topology.core cimport raw, tuples
-from rainband.topology.core.binary cimport rows
-from rainband.topology.core.binary.rows cimport RowWriter
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader
+from .pairs cimport Pairs
 
 cdef int64_t NO_TIME
 cdef Py_ssize_t TIMES, PARTS, JOINED
@@ -21,7 +20,10 @@ cdef class Probe:
 
 cdef class LookupProbe(Probe):
     cdef public bint is_loaded
+    cdef Pairs _pairs
 
+    @cython.locals(columns=list, pairs=Pairs, row=Py_ssize_t, kept=list)
+    cpdef Py_ssize_t take(self, object block, Py_ssize_t start) except -1
     @cython.locals(kept=list, part=list, values=list)
     cpdef process(self, Tuple tup)
 
@@ -37,16 +39,6 @@ cdef class AsOfProbe(Probe):
     cpdef forget(self, object key)
     @cython.locals(micros=int64_t, joined=int64_t, place=Py_ssize_t, part=list, values=list)
     cdef _join(self, Tuple tup, list kept)
-
-@cython.final
-cdef class Pairing:
-    cdef object _state, _bolt, _emit
-    cdef KeyReader _left_key, _right_key
-    cdef list _from_right
-    cdef RowWriter _writer
-
-    @cython.locals(is_left=bint, row=tuple, values=list, index=Py_ssize_t)
-    cpdef process(self, Tuple tup)
 
 @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t, time=int64_t)
 cdef Py_ssize_t _count_until(object ordered, int64_t micros) except -1

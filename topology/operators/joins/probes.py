@@ -1,16 +1,16 @@
-"""The compiled paths of the joins, which run for each tuple."""
+"""The compiled paths of the joins that add to each tuple from a table."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from rainband.topology.components.batch import Block
 from rainband.topology.components.containers.schedule import Schedule
-from rainband.topology.core import raw, times, tuples
-from rainband.topology.core.binary import rows
-from rainband.topology.core.binary.rows import RowWriter
+from rainband.topology.core import times, tuples
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
 from ..keys import KeyReader
+from .pairs import Pairs
 
 NO_TIME = times.NO_TIME
 TIMES, PARTS, JOINED = 1, 2, 3  # the places in an as-of join's state of a key
@@ -34,9 +34,26 @@ class Probe:
 
 
 class LookupProbe(Probe):
-    def __init__(self, bolt: Any, key: KeyReader, missing: list[Any] | None) -> None:
+    """`width` is how many values the right side adds."""
+
+    def __init__(self, bolt: Any, key: KeyReader, missing: list[Any] | None, width: int) -> None:
         Probe.__init__(self, bolt, key, missing)
         self.is_loaded = False
+        self._pairs = Pairs(bolt, True, width, list(range(width)))
+
+    def take(self, block: Block, start: int) -> int:
+        """Looks up the left side's rows, as a block's handler."""
+        if not self.is_loaded:
+            return start
+        columns, pairs = block.columns, self._pairs
+        for row in range(start, len(block)):
+            kept = self._state.get(self._key.read_at(columns, row))
+            part = self._missing if kept is None else kept[0]
+            if part is not None:
+                pairs.others.add(part)
+                pairs.add_last(row)
+        pairs.send(columns, block.stamps)
+        return len(block)
 
     def process(self, tup: Tuple) -> None:
         if not self.is_loaded or not self._is_left(tup):
@@ -107,39 +124,6 @@ class AsOfProbe(Probe):
             values += part
             try:
                 self._emit(values, time=tup)
-            except EmitError as error:
-                self._bolt.reject_result(values, error)
-
-
-class Pairing:
-    """Keeps each tuple of an `EndlessJoin`, and emits it with those of the other side.
-
-    It packs every row but a side's first for its key, since that is often the only one.
-    """
-
-    def __init__(self, bolt: Any, sides: Any) -> None:
-        self._bolt, self._state, self._emit = bolt, bolt.state, bolt.emit
-        self._left_key, self._right_key = sides.key_readers
-        self._from_right: list[int] = sides.from_right
-        self._writer = RowWriter()
-
-    def process(self, tup: Tuple) -> None:
-        is_left = tup._input == "left"
-        key = self._left_key.read(tup) if is_left else self._right_key.read(tup)
-        if self._left_key.is_null(key):
-            return
-        kept = self._state.get(key)
-        if kept is None:
-            kept = self._state[key] = raw.untracked((raw.untracked([]), raw.untracked([])))
-        own, others, row = kept[not is_left], kept[is_left], tuples.row_of(tup)
-        own.append(self._writer.packed(tup) if own else row)
-        for other in others:
-            other = rows.unpacked(other)
-            values, right = list(row if is_left else other), other if is_left else row
-            for index in self._from_right:
-                values.append(raw.item(right, index))
-            try:
-                self._emit(values)
             except EmitError as error:
                 self._bolt.reject_result(values, error)
 

@@ -8,6 +8,7 @@ from rainband.topology.core.errors import TopologyError
 
 from ..keys import key_reader
 from ..layouts import Changed, Layout, match_fields
+from .pairs import Pairs
 
 On = str | Sequence[str] | Mapping[str, str]
 
@@ -49,6 +50,10 @@ class Sides:
         while name in self.fields[0] and field not in self._shared and self._suffix:
             name += self._suffix
         return name
+
+    def pairs_for(self, bolt: Any, is_left: bool) -> Pairs:
+        """Returns what emits the results of one side's blocks."""
+        return Pairs(bolt, is_left, len(self.fields[is_left]), self.from_right)
 
     def is_null(self, key: Any) -> bool:
         """Whether a key has a None, and so matches nothing."""

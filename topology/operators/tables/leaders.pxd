@@ -1,9 +1,15 @@
 cimport cython
 
 from rainband.topology.core cimport raw, tuples
+from rainband.topology.core.binary cimport transposing
+from rainband.topology.core.binary.buffer cimport Reader
+from rainband.topology.core.binary.packed cimport Packer
+from rainband.topology.core.binary.transposing cimport ColumnMaker, RowMaker
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader
+
+cdef Py_ssize_t MAX_ROWS
 
 @cython.final
 cdef class Leaders:
@@ -13,12 +19,20 @@ cdef class Leaders:
     cdef Py_ssize_t _n
     cdef list _by, _signs, _ties
     cdef bint _closes
+    cdef RowMaker _maker
+    cdef Reader _reader
 
-    @cython.locals(rows=list, row=tuple, place=Py_ssize_t)
     cpdef process(self, Tuple tup)
+    @cython.locals(columns=list, row=Py_ssize_t)
+    cpdef Py_ssize_t take(self, object block, Py_ssize_t start) except -1
+    @cython.locals(rows=list, place=Py_ssize_t, first=Py_ssize_t)
+    cdef bint _add(self, object key, object row) except -1
+    @cython.locals(maker=ColumnMaker, ranks=Packer, rows=list, first=Py_ssize_t, place=Py_ssize_t)
+    cpdef publish(self, object changes, Py_ssize_t width)
     @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t)
-    cpdef Py_ssize_t insert(self, list rows, tuple row) except -1
+    cpdef Py_ssize_t insert(self, list rows, object row) except -1
+    cdef inline object _value(self, object row, Py_ssize_t index)
     @cython.locals(place=Py_ssize_t, index=Py_ssize_t, order=int)
-    cdef bint _precedes(self, tuple row, tuple other) except -1
+    cdef bint _precedes(self, object row, object score, object other) except -1
 
 cdef int _compared(object one, object other) except -2

@@ -8,11 +8,14 @@ from rainband.topology.core.tuples import Tuple
 
 from ..folds import Accumulators
 from ..layouts import Changed, Layout
+from ..results import Results
 from ..totals import Totals
 
 
 class RunningTotals(Totals):
     """Notes each key that changes, and emits those in `flush`. No row is ever deleted."""
+
+    changed: dict[Any, None]
 
     def __init__(
         self, fields: Sequence[str], keys: Sequence[str], fold: Accumulators, has_time: bool
@@ -22,10 +25,10 @@ class RunningTotals(Totals):
         self.outputs = TableFields([*keys, *fold.outputs], keys, deletes=False)
 
     def open(self) -> None:
-        self._changed: dict[Any, None] = {}
+        self.changed, self._results = {}, Results(self, has_window=False)
         super().open()
         if not self.keys and not self.state:  # as in SQL, an empty input still gives one row
-            self.state[()], self._changed[()] = self.fold.start(), None
+            self.state[()], self.changed[()] = self.fold.start(), None
 
     def adapt(self, saved: Layout) -> None:
         known = {name for name, *_ in saved["aggregates"]}
@@ -33,12 +36,10 @@ class RunningTotals(Totals):
             if name not in known:
                 raise Changed(f"{name}= is new, and would lack the rows that the table has")
         super().adapt(saved)
-        self._changed = dict.fromkeys(self.state)
+        self.changed = dict.fromkeys(self.state)
 
-    def noting(
-        self, handler: Callable[[Tuple], object], key_of: Callable[[Tuple], Any]
-    ) -> Callable[[Tuple], object]:
-        changed = self._changed
+    def make_row_handler(self) -> Callable[[Tuple], object]:
+        handler, changed, key_of = super().make_row_handler(), self.changed, self.key_of
 
         def process(tup: Tuple) -> None:
             handler(tup)
@@ -48,12 +49,12 @@ class RunningTotals(Totals):
 
     def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
         super().merge(key, pane, partial)
-        self._changed[key] = None
+        self.changed[key] = None
 
     def flush(self) -> None:
-        for key in self._changed:
-            self._emit_total(key, self.state[key])
-        self._changed.clear()
+        self._results.add_totals(self.changed, self.state)
+        self._results.send()
+        self.changed.clear()
 
     def finish(self) -> None:
         """Has nothing left to emit, since `flush` comes first."""

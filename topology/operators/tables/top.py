@@ -10,8 +10,10 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
+from rainband.topology.components.batch import Block
 from rainband.topology.components.tables import TableFields
 from rainband.topology.core import keyhash, nans, times
+from rainband.topology.core.binary.rows import unpacked
 from rainband.topology.core.tuples import Tuple, values_of
 
 from ..folds import check_unique, key_values
@@ -79,6 +81,8 @@ class StreamRanking(Ranking):
     `changed` has the first place that has changed.
     """
 
+    takes_blocks = True
+
     def open(self) -> None:
         self._had: dict[Any, int] = {}  # how many rows each group had under a greater n
         super().open()
@@ -104,14 +108,22 @@ class StreamRanking(Ranking):
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         return self._leaders().process
 
+    def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int] | None:
+        return self._leaders().take if self.closes_after is None else None
+
     def rows_of(self, group: list[Any]) -> Sequence[Sequence[Any]]:
-        return group
+        return list(map(unpacked, group))
 
     def publish(self, key: Any, note: Any) -> None:
         for rank, row in enumerate(self.state[key][note:], note + 1):
-            self.emit_or_reject((*row, rank))
-        if self._had:
-            self._withdraw_ranks(key, range(self._n + 1, self._had.pop(key, 0) + 1))
+            self.emit_or_reject((*unpacked(row), rank))
+
+    def flush(self) -> None:
+        self._leaders().publish(self.changed.items(), len(self._fields))
+        for key, count in self._had.items():
+            self._withdraw_ranks(key, range(self._n + 1, count + 1))
+        self.changed.clear()
+        self._had.clear()
 
 
 class TableRanking(Ranking):

@@ -1,21 +1,21 @@
 """Tumbling, sliding and calendar windows that emit each result once."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
 
 from rainband.topology.core.errors import RECORD_ERRORS
 from rainband.topology.core.times import NO_TIME, check_range
 from rainband.topology.core.tuples import Tuple
 
-from ..base import Grouped, utc_micros
+from ..base import utc_micros
 from ..folds import Converter, Fold
 from ..layouts import Layout
+from .gridded import Gridded
 from .grids import Grid
 from .panes import PaneIndexes
 
 
-class GridWindows(Grouped):
+class GridWindows(Gridded):
     """Computes the windows of a grid. If that forgives late tuples, they must not overlap.
 
     Its state maps a key to {a pane's start: that pane's accumulators}. A key has one timer,
@@ -34,8 +34,8 @@ class GridWindows(Grouped):
         self.grid = grid
         self.tolerates = grid.size if grid.forgives else 0
 
-    def as_datetime(self, micros: int) -> datetime:
-        return self.grid.as_datetime(micros)
+    def may_keep_recent(self) -> bool:
+        return self.grid.size <= self.grid.every
 
     def open(self) -> None:
         super().open()
@@ -71,6 +71,7 @@ class GridWindows(Grouped):
         self._closed = self.grid.closed(self.watermark)
         if self._feed:
             self._feed.closed = self._closed
+        self.close_recent()
 
     def process(self, tup: Tuple) -> None:
         time = self.time_of(tup)
@@ -86,10 +87,12 @@ class GridWindows(Grouped):
             self._begin(key, pane, self.fold.add(self.fold.start(), tup))
         return None
 
+    def pane_now(self) -> int:
+        """Returns the pane of a partial result that comes now, in a window by the clock."""
+        return self.grid.pane_of(max(round(self.now() * 1e6), self._emitted))
+
     def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
-        if not self.timed:
-            pane = self.grid.pane_of(max(round(self.now() * 1e6), self._emitted))
-        panes = self.state.get(key)
+        pane, panes = pane if self.timed else self.pane_now(), self.state.get(key)
         if panes is not None and pane in panes:
             panes[pane] = self.fold.merge(panes[pane], partial)
         else:

@@ -3,7 +3,6 @@
 import copy
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
 
 from rainband.topology.components.containers.schedule import Schedule
@@ -13,6 +12,7 @@ from rainband.topology.core.tuples import Tuple
 
 from ..base import utc_micros
 from ..folds import Converter, Fold
+from .gridded import Gridded
 from .grids import Grid
 from .panes import PaneIndexes
 from .revising import EARLY, Revising
@@ -22,7 +22,7 @@ REVISED = "revised"
 _QUERY = object()  # stands for the key in a query
 
 
-class RevisedWindows(Revising):
+class RevisedWindows(Gridded, Revising):
     """Its state maps a key to a list of:
 
     - PANES: {a pane's start: its accumulators}.
@@ -62,8 +62,8 @@ class RevisedWindows(Revising):
             for key, kept in self.state.items():
                 self._due.add(min(kept[CLOSES:]), key)
 
-    def as_datetime(self, micros: int) -> datetime:
-        return self.grid.as_datetime(micros)
+    def may_keep_recent(self) -> bool:
+        return not self.is_table
 
     def convert(self, kept: Any, converter: Converter) -> Any:
         stores = [{at: converter(acc) for at, acc in store.items()} for store in kept[:TOUCHED]]
@@ -79,7 +79,7 @@ class RevisedWindows(Revising):
         elif ends := self.grid.ends(pane):
             check_range(self.grid.start_of(ends[0]), ends[-1])
             self.state[key] = kept
-            self._begin(key, kept, ends, ends[-1])
+            self._begin(key, kept, ends[bisect_right(ends, self._past) :], ends[-1])
             self._indexes.add(key, kept[PANES], pane, self.fold.adopted(partial))
 
     def make_row_handler(self) -> Callable[[Tuple], object]:
@@ -91,11 +91,12 @@ class RevisedWindows(Revising):
             self._past = self.watermark
         if self._feed:
             self._feed.closed = self.grid.closed(self.watermark)
-        if self._due and self.watermark != END_OF_TIME:
+        if self._due and (self.watermark != END_OF_TIME or self.has_recent()):
             self._run_due(self._due)
+        self.close_recent()
 
     def awaits_watermark(self) -> bool:
-        return bool(self._due)
+        return bool(self._due) or self.has_recent()
 
     def _run_due(self, due: Schedule) -> None:
         while (first := due.first()) is not None and first <= self.watermark:

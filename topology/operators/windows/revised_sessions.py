@@ -36,7 +36,7 @@ class RevisedSessions(Revising):
         every: int | None,
     ) -> None:
         super().__init__(fields, keys, fold, timed, ("session", gap), lateness, every, deletes=True)
-        self._gap = gap
+        self.gap = gap
         self.tolerates = 0 if lateness is None else gap + lateness
         self._waits = 0 if self.is_table else self.tolerates
         self.watermark_delay = timedelta(microseconds=self._waits)
@@ -46,17 +46,17 @@ class RevisedSessions(Revising):
 
     def process(self, tup: Tuple) -> None:
         start = self.time_of(tup)
-        end, horizon = start + self._gap, self.horizon(tup, start)
+        end, horizon = start + self.gap, self.horizon(tup, start)
         if end <= horizon or (self.lateness is None and start < horizon):
             return self.turn_away(tup)
         return self._extend(self.key_of(tup), start, end, self.fold.add, tup)
 
     def merged_panes(self) -> tuple[int, int, bool] | None:
         """The tuples of a pane as wide as the gap are all in one session."""
-        return (self._gap, 0, True) if self.timed else None
+        return (self.gap, 0, True) if self.timed else None
 
     def merge(self, key: Any, pane: Any, partial: Sequence[Any]) -> None:
-        self._extend(key, pane[0], pane[1] + self._gap, self.fold.merge, partial)
+        self._extend(key, pane[0], pane[1] + self.gap, self.fold.merge, partial)
 
     def _extend(self, key: Any, start: int, end: int, add: Any, added: Any) -> None:
         """Joins the sessions that overlap a span, and adds a tuple or a partial result to them."""

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from rainband.actors.task.emit import blocks
 from rainband.actors.task.emit.routes import Output
 from rainband.topology.components.batch import (
     Batch,
@@ -25,8 +26,6 @@ from rainband.topology.core.tuples import Tuple
 
 from ..task import BoltTask
 from .plain import Caller
-
-BLOCK_BYTES = 1 << 20
 
 
 class BatchCaller(Caller):
@@ -170,12 +169,10 @@ class BatchCaller(Caller):
                 collector.emit(values, stream)
 
     def _emit_blocks(self, output: Output, columns: list[Any], stamps: list[Stamp] | None) -> None:
-        size = len(columns[0])
         weight = sum(getattr(c, "nbytes", 0) or sum(map(sys.getsizeof, c)) for c in columns)
-        step = max(1, BLOCK_BYTES * size // max(weight, 1))
-        for start in range(0, size, step):
-            some = stamps and stamps[start : start + step]
-            block = Block([column[start : start + step] for column in columns], some)
+        for start, stop in blocks.spans(len(columns[0]), weight):
+            some = stamps and stamps[start:stop]
+            block = Block([column[start:stop] for column in columns], some)
             values = [block, *[None] * (len(columns) - 1)]
             if some:  # the watermark must wait for every row, or for a late one's watermark
                 earliest = min(some, key=sum)

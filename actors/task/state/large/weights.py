@@ -58,10 +58,9 @@ def _spread(items: Any, samples: int) -> int:
         for item in items:
             total += _weigh(item, samples // 2)
         return total
-    count = samples
-    for index in range(count):
-        total += _weigh(items[size - 1 - index * size // count], samples // 2)
-    return total * size // count if count else 32 * size
+    for index in range(samples):
+        total += _weigh(items[size - 1 - index * size // samples], samples // 2)
+    return total * size // samples if samples else 32 * size
 
 
 def _first(items: Any, samples: int) -> int:

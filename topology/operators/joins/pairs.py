@@ -1,0 +1,60 @@
+"""Emits the pairs that a join finds for the rows of a block."""
+
+from typing import Any
+
+from rainband.topology.components.batch import Block, PackedStamps
+from rainband.topology.core.binary import packed
+from rainband.topology.core.binary.packed import Packed, Packer
+from rainband.topology.core.binary.transposing import ColumnMaker
+
+MAX_PAIRS = 32_768  # a handler stops after the row that makes so many
+
+
+class Pairs:
+    """Collects pairs of a row of one side's block and a row of `others`.
+
+    `from_right` has the indexes of the right side's fields that a result has.
+    """
+
+    def __init__(self, bolt: Any, is_left: bool, other_width: int, from_right: list[int]) -> None:
+        self._bolt, self._is_left, self._from_right = bolt, is_left, from_right
+        self.others = ColumnMaker(other_width)
+        self._own, self._theirs, self._times = Packer(), Packer(), Packer()
+        self._is_one_to_one = True  # each pair so far has the next of the others
+
+    def add(self, row: int, other: int) -> None:
+        self._is_one_to_one = self._is_one_to_one and other == self._own.size
+        self._own.add_integer(row)
+        self._theirs.add_integer(other)
+
+    def add_last(self, row: int) -> None:
+        """Pairs a row with the last of the others."""
+        self.add(row, self.others.size - 1)
+
+    def time_last(self, micros: int) -> None:
+        """Gives the last pair a time. Without that, each pair has the stamp of its own row."""
+        self._times.add_integer(micros)
+
+    def is_full(self) -> bool:
+        return self._own.size >= MAX_PAIRS
+
+    def send(self, columns: list[Packed], stamps: PackedStamps | None) -> None:
+        count, is_one_to_one = self._own.size, self._is_one_to_one
+        rows, theirs, others = (
+            self._own.take_integers(),
+            self._theirs.take_integers(),
+            self.others.take(),
+        )
+        self._is_one_to_one = True
+        if not count:
+            return
+        if self._times.size:
+            stamps = PackedStamps.on_time(self._times.take_integers())
+        elif stamps is not None:
+            micros, lateness = stamps.micros, stamps.lateness
+            stamps = PackedStamps(packed.picked(micros, rows), packed.picked(lateness, rows))
+        own = [column.taken(rows) for column in columns]
+        if not is_one_to_one:
+            others = [column.taken(theirs) for column in others]
+        left, right = (own, others) if self._is_left else (others, own)
+        self._bolt.emit_block(Block(left + [right[index] for index in self._from_right], stamps))
