@@ -49,6 +49,7 @@ def build(spout, tasks, location=None):
         keyed.window(Sliding(8, 4), 5).aggregate(**latest, name="sliding"),
         keyed.window(Session(9), 5).aggregate(**latest, name="sessions"),
         keyed.window(Calendar("day", tz="Asia/Tokyo"), 0).aggregate(**latest, name="days"),
+        keyed.aggregate(n=agg.max("n"), all=agg.count_distinct("at"), name="integers"),
         rows.aggregate(q=agg.quantile("v", 0.5), ids=agg.approx_distinct("id"), name="sketches"),
     ]
 

@@ -11,10 +11,10 @@ import duckdb
 import pyarrow as pa
 import pytest
 from asking import rows_of
+from squeezing import squeeze_columns
 
 from rainband.actors import Faults, simulate
 from rainband.topology import ListSpout, Topology
-from rainband.topology.arrow.compute import combining
 
 nexmark = SimpleNamespace(
     **runpy.run_path(str(Path(__file__).parents[2] / "scripts/bench/workloads/nexmark.py"))
@@ -82,7 +82,7 @@ def counted(rows):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OURS)
 def test_the_query_equals_duckdb(name, monkeypatch):
-    monkeypatch.setattr(combining, "MIN_ROWS", 5)
+    squeeze_columns(monkeypatch, name)
     topology = Topology(name, guarantee="exactly_once", checkpoint_interval=0.01)
     streams = {}
     for table in [*nexmark.tables_of(OURS[name]), *["side"] * (name == "q13")]:

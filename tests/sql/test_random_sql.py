@@ -4,11 +4,11 @@ import os
 
 import pytest
 from random_sql import Case, counted
+from squeezing import squeeze_columns
 
 from rainband.actors import Faults, simulate
 from rainband.topology import Table
-from rainband.topology.arrow.compute import combining, operations
-from rainband.topology.operators.tables.running import RunningTotals
+from rainband.topology.operators.windows.gridded import Gridded
 
 QUERIES = int(os.environ.get("RAINBAND_QUERIES", 200))
 AT_ONCE = 4  # queries in one topology
@@ -32,10 +32,11 @@ def check(seed):
 def check_all(seeds, monkeypatch):
     restarts = 0
     for seed in seeds:
-        monkeypatch.setattr(combining, "MIN_ROWS", 1 if seed % 3 else 200)
-        monkeypatch.setattr(operations, "_SHORTLISTED", 1 if seed % 3 else 200)
         try:
-            restarts += check(seed)
+            with monkeypatch.context() as patch:
+                if seed % 3:
+                    squeeze_columns(patch, seed)
+                restarts += check(seed)
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
@@ -56,10 +57,7 @@ def test_many_random_queries(half, monkeypatch):
 
 @pytest.mark.slow
 def test_the_check_catches_a_partial_result_that_is_left_out(monkeypatch):
-    def merge_nothing(self, key, pane, partial, merge=RunningTotals.merge):
-        merge(self, key, pane, partial)
-        self.state[key] = self.fold.start()
-
-    monkeypatch.setattr(RunningTotals, "merge", merge_nothing)
+    monkeypatch.setattr(Gridded, "flush", lambda self: None)
+    monkeypatch.setattr(Gridded, "close_recent", lambda self: None)
     with pytest.raises(AssertionError, match=" for Counter"):
         check_all(range(1, 100), monkeypatch)

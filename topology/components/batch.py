@@ -26,7 +26,7 @@ def items(column: Any) -> list[Any]:
     return list(column.tolist() if flat else column)
 
 
-def in_columns(columns: Columns, fields: Sequence[str]) -> list[Any]:
+def in_columns(columns: Columns, fields: Sequence[str], caller: str) -> list[Any]:
     """Returns a list or an array for each field, all of one length, or raises `EmitError`."""
     named = isinstance(columns, Mapping) or hasattr(columns, "columns")  # or a data frame
     names = list(getattr(columns, "columns", columns)) if named else None
@@ -36,7 +36,7 @@ def in_columns(columns: Columns, fields: Sequence[str]) -> list[Any]:
         found = list(columns)
     else:
         given = names if named else f"a {type(columns).__name__}"
-        raise EmitError(f"emit_batch needs a column for each of {list(fields)}, and got {given}.")
+        raise EmitError(f"{caller} needs a column for each of {list(fields)}, and got {given}.")
     found = [_column(field, column) for field, column in zip(fields, found, strict=True)]
     if len(lengths := {len(column) for column in found}) > 1:
         raise EmitError(f"the columns must be of one length, and have {sorted(lengths)} values.")

@@ -5,6 +5,7 @@ from ..core cimport raw, tuples
 from ..core.binary.packed cimport Packed
 from ..core.tuples cimport Tuple
 from ..components.outlets cimport StageInput
+from . cimport integers
 
 cdef int MEANS, DISTINCT, COUNT, SUM, MEAN, MIN, MAX
 cdef dict _panes

@@ -13,7 +13,7 @@ from ..core.binary.packed import Packed
 from ..core.errors import RECORD_ERRORS, blame
 from ..core.times import NO_TIME
 from ..core.tuples import Tuple
-from . import agg
+from . import agg, integers
 
 MEANS, DISTINCT, COUNT, SUM, MEAN, MIN, MAX = -2, -1, 1, 2, 3, 4, 5
 SHORTCUTS = {agg.Count: COUNT, agg.Sum: SUM, agg.Mean: MEAN, agg.Min: MIN, agg.Max: MAX}
@@ -64,10 +64,8 @@ class Adder:
                 column.new = value
             elif old is None:
                 column.new = column.add(old, _captured(column, value))
-            elif column.shortcut == DISTINCT and _is_found(value):
-                old.add(value)
-            elif column.shortcut == DISTINCT and type(value) is list:  # a partial result
-                old.update(value)
+            elif column.shortcut == DISTINCT and (_is_found(value) or type(value) is list):
+                column.new = integers.with_more(old, value)  # only a partial result is a list
             elif column.shortcut == MEANS and _are_numbers(old[0], value[0]):
                 column.new = old[0] + value[0], old[1] + value[1]
             elif column.shortcut == COUNT:

@@ -18,6 +18,7 @@ from ..core.errors import TopologyError
 from ..core.nans import findable, is_below, sort_key
 from ..core.tuples import Tuple
 from . import statistics
+from .integers import IntegerSet
 
 __all__ = [
     "Aggregate", "approx_distinct", "collect", "count", "count_distinct", "first", "lag", "last",
@@ -233,7 +234,7 @@ class CountDistinct(Aggregate):
     def merge(self, acc: set[Any], later: Any) -> set[Any]:
         """To be cheap to send, a partial result may be a list, one bare value, or None."""
         if later is not None:
-            acc.update(later if type(later) in (set, list) else [later])
+            acc.update(later if type(later) in (set, list, IntegerSet) else [later])
         return acc
 
     def result(self, acc: set[Any]) -> int:

@@ -36,8 +36,8 @@ class _Fusion:
         if isinstance(component, ColumnBolt) and (host := self._host_for(step)):
             return self._move(step, component, host)
         inputs = step.inputs
-        if isinstance(component, Grouped) and len(inputs) == 1:
-            inputs = self._split(step, component) or inputs
+        if isinstance(component, Grouped) and (halves := self._split(step, component)):
+            inputs, step = halves, replace(step, takes_blocks=True)
         self.steps[step.name] = replace(step, inputs=tuple(map(self._rerouted, inputs)))
         return None
 
@@ -70,8 +70,8 @@ class _Fusion:
 
     def _split(self, step: Step, whole: Grouped) -> tuple[Input, ...] | None:
         """Has the tail before an aggregate begin it, if it can. Returns the aggregate's inputs."""
-        (source,) = step.inputs
-        if source.component not in self._hosts or source.stream != DEFAULT:
+        source, *others = step.inputs
+        if others or source.component not in self._hosts or source.stream != DEFAULT:
             return None
         host = self.steps[self._hosts[source.component]]
         tails = list(self.code[host.name].tails)

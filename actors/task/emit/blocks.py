@@ -61,7 +61,7 @@ def as_packed(block: Block, fields: Sequence[str]) -> Block:
     is_packed = len(columns) == len(fields) and all(type(one) is Packed for one in columns)
     if not is_packed or len(set(map(len, columns))) > 1:
         given = [one[:] if type(one) is Packed else one for one in columns]
-        columns = [listed(items(one)) for one in in_columns(given, fields)]
+        columns = [listed(items(one)) for one in in_columns(given, fields, "emit_block")]
     if stamps is not None and len(stamps) != len(columns[0]):
         raise EmitError(f"the block has {len(columns[0])} rows, and {len(stamps)} stamps.")
     if stamps is not None and type(stamps) is not PackedStamps:

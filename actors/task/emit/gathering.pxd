@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from rainband.topology.core cimport raw, tuples
 from rainband.topology.core.binary.packed cimport Packed, Packer, listed
 
-cdef int64_t MAX_BYTES, WHOLE_ROWS, NO_TIME
+cdef int64_t MAX_BYTES, NO_TIME
 
 @cython.final
 cdef class Gathering:

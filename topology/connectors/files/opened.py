@@ -83,7 +83,7 @@ class Opened:
 
         Otherwise it returns the offset that it was given.
         """
-        if self.compressed or not isinstance(self._raw, io.BufferedReader):
+        if self.compressed or not isinstance(self._raw, io.FileIO):
             return offset
         return offset + self.read(offset, _NEAR).find(b"\n") + 1
 

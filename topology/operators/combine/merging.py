@@ -37,7 +37,6 @@ def second_half(whole: G, *, takes_rows: bool = False) -> G:
     """
     half = copy.copy(whole)
     half.make_merger = _Merger(half, takes_rows).make_handler
-    half.takes_blocks = takes_rows
     return half
 
 

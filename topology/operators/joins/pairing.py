@@ -19,7 +19,8 @@ from .pairs import Pairs
 
 def each_row(items: Any) -> Iterator[Any]:
     """Yields the rows of one side of a key, whose items are rows and lists of rows."""
-    for item in map(rows.unpacked, items):
+    for item in items:
+        item = rows.unpacked(item)
         yield from item if type(item) is list else [item]
 
 

@@ -4,12 +4,11 @@ from libc.stdint cimport int64_t
 from rainband.topology.core.binary.packed cimport Packer
 from rainband.topology.core.binary.transposing cimport ColumnMaker
 
-cdef Py_ssize_t MAX_PAIRS
-
 @cython.final
 cdef class Pairs:
     cdef object _bolt
     cdef bint _is_left, _is_one_to_one
+    cdef Py_ssize_t _most
     cdef list _from_right
     cdef ColumnMaker others
     cdef Packer _own, _theirs, _times

@@ -18,7 +18,7 @@ class Pairs:
 
     def __init__(self, bolt: Any, is_left: bool, other_width: int, from_right: list[int]) -> None:
         self._bolt, self._is_left, self._from_right = bolt, is_left, from_right
-        self.others = ColumnMaker(other_width)
+        self.others, self._most = ColumnMaker(other_width), MAX_PAIRS
         self._own, self._theirs, self._times = Packer(), Packer(), Packer()
         self._is_one_to_one = True  # each pair so far has the next of the others
 
@@ -36,7 +36,7 @@ class Pairs:
         self._times.add_integer(micros)
 
     def is_full(self) -> bool:
-        return self._own.size >= MAX_PAIRS
+        return self._own.size >= self._most
 
     def send(self, columns: list[Packed], stamps: PackedStamps | None) -> None:
         count, is_one_to_one = self._own.size, self._is_one_to_one

@@ -12,7 +12,7 @@ from .held cimport HeldRows, Piece
 from .intervals cimport Intervals
 from .pairs cimport Pairs
 
-cdef int64_t NO_TIME, MISSES, SPARE_MISSES
+cdef int64_t NO_TIME, MISSES
 
 @cython.final
 cdef class RecentSide:

@@ -21,8 +21,8 @@ from .pairs import Pairs
 
 MAX_BYTES = 32 << 20  # for each side, since a checkpoint waits for the rows to be moved
 # A key's rows are not in order of time here. If this many are passed over for each row that comes,
-# and for each pair, the state's binary search is quicker.
-MISSES, SPARE_MISSES = 32, 1_000_000
+# and for each pair, the state's binary search is quicker. The first misses are free.
+MISSES, FIRST_MISSES = 32, 1_000_000
 NO_TIME = times.NO_TIME
 
 
@@ -40,7 +40,7 @@ class RecentSide:
         self._pairs: Pairs = sides.pairs_for(bolt, is_left)
         self._low, self._high, self._maker = low, high, RowMaker()
         self.held, self.other = HeldRows(), self
-        self._misses_allowed = 0
+        self._misses_allowed = FIRST_MISSES
         self.is_given_up = False
 
     def take(self, block: Block, start: int) -> int:
@@ -77,7 +77,7 @@ class RecentSide:
             return None
 
     def _must_stop(self, row: int) -> bool:
-        allowed = self._misses_allowed + MISSES * row + SPARE_MISSES
+        allowed = self._misses_allowed + MISSES * row
         return row > 0 and (self._pairs.is_full() or self.other.held.misses > allowed)
 
     def match(self, tup: Tuple) -> None:
@@ -117,7 +117,7 @@ class RecentSide:
             pairs.time_last(max(micros, time))
 
     def _tidy(self) -> None:
-        if self.other.held.misses > self._misses_allowed + SPARE_MISSES:
+        if self.other.held.misses > self._misses_allowed:
             for side in self, self.other:
                 side.is_given_up = True
                 side.spill(0)

@@ -1,26 +1,24 @@
 cimport cython
 
 from rainband.topology.core cimport raw, tuples
-from rainband.topology.core.binary cimport transposing
-from rainband.topology.core.binary.buffer cimport Reader
 from rainband.topology.core.binary.packed cimport Packer
 from rainband.topology.core.binary.transposing cimport ColumnMaker, RowMaker
 from rainband.topology.core.tuples cimport Tuple
 
 from ..keys cimport KeyReader
+from .ordering cimport RowOrder
 
 cdef Py_ssize_t MAX_ROWS
 
 @cython.final
 cdef class Leaders:
-    cdef object _bolt, _state, _tie_key
+    cdef object _bolt, _state
     cdef dict _changed
     cdef KeyReader _key
     cdef Py_ssize_t _n
-    cdef list _by, _signs, _ties
+    cdef RowOrder _order
     cdef bint _closes
     cdef RowMaker _maker
-    cdef Reader _reader
 
     cpdef process(self, Tuple tup)
     @cython.locals(columns=list, row=Py_ssize_t)
@@ -29,10 +27,5 @@ cdef class Leaders:
     cdef bint _add(self, object key, object row) except -1
     @cython.locals(maker=ColumnMaker, ranks=Packer, rows=list, first=Py_ssize_t, place=Py_ssize_t)
     cpdef publish(self, object changes, Py_ssize_t width)
-    @cython.locals(low=Py_ssize_t, high=Py_ssize_t, middle=Py_ssize_t)
+    @cython.locals(place=Py_ssize_t)
     cpdef Py_ssize_t insert(self, list rows, object row) except -1
-    cdef inline object _value(self, object row, Py_ssize_t index)
-    @cython.locals(place=Py_ssize_t, index=Py_ssize_t, order=int)
-    cdef bint _precedes(self, object row, object score, object other) except -1
-
-cdef int _compared(object one, object other) except -2

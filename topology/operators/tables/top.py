@@ -1,29 +1,23 @@
 """`top`: each group's first rows, of a plain stream or of a table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from decimal import Decimal
-from itertools import islice
-from numbers import Real
+from itertools import chain
 from typing import Any
-
-from sortedcontainers import SortedList
 
 from rainband.topology.components.batch import Block
 from rainband.topology.components.tables import TableFields
-from rainband.topology.core import keyhash, nans, times
 from rainband.topology.core.binary.rows import unpacked
-from rainband.topology.core.tuples import Tuple, values_of
+from rainband.topology.core.tuples import Tuple
 
 from ..folds import check_unique, key_values
 from ..keys import key_reader
 from ..layouts import Changed, Layout, match_fields
 from .leaders import Leaders
 from .merging import Merging
+from .ordering import RowOrder
+from .standings import Standings
 
 RANK = "rank"
-_ORDERED = (Real | Decimal, str, bytes, date, timedelta)
 
 
 class Ranking(Merging):
@@ -58,10 +52,9 @@ class Ranking(Merging):
         """Returns the first rows in a value of the state."""
         raise NotImplementedError
 
-    def on_timer(self, key: Any, at: Any, name: str) -> None:
-        if key in self.state:
-            self.changed.setdefault(key, 0)
-        super().on_timer(key, at, name)
+    def _order(self) -> RowOrder:
+        signs = [1 if rises else -1 for rises in self._ascending]
+        return RowOrder(self._by, signs, self._ties, self._row_key is not None)
 
     def make_query_reader(self) -> Callable[[Any], Any]:
         return lambda group: [
@@ -88,9 +81,7 @@ class StreamRanking(Ranking):
         super().open()
 
     def _leaders(self) -> Leaders:
-        signs = [1 if rises else -1 for rises in self._ascending]
-        key = key_reader(self._fields, self._keys)
-        return Leaders(self, key, self._n, self._by, signs, self._ties, _tie_key)
+        return Leaders(self, key_reader(self._fields, self._keys), self._n, self._order())
 
     def adapt(self, saved: Layout) -> None:
         if self._n > saved["n"]:
@@ -114,6 +105,11 @@ class StreamRanking(Ranking):
     def rows_of(self, group: list[Any]) -> Sequence[Sequence[Any]]:
         return list(map(unpacked, group))
 
+    def on_timer(self, key: Any, at: Any, name: str) -> None:
+        if key in self.state:
+            self.changed.setdefault(key, 0)
+        super().on_timer(key, at, name)
+
     def publish(self, key: Any, note: Any) -> None:
         for rank, row in enumerate(self.state[key][note:], note + 1):
             self.emit_or_reject((*unpacked(row), rank))
@@ -127,90 +123,38 @@ class StreamRanking(Ranking):
 
 
 class TableRanking(Ranking):
-    """Ranks a table. The state maps a group to [all its items in order, those last emitted].
+    """Ranks a table. The state maps a group to all its rows, since any may rise when another goes.
 
-    An item is (the values of `by`, what breaks a tie, a number that no other has, the row). It
-    keeps every row, since any may rise when another goes.
+    `changed` has the rows that were last emitted.
     """
+
+    def _standings(self) -> Standings:
+        return Standings(self, key_reader(self._fields, self._keys), self._n, self._order())
+
+    def open(self) -> None:
+        super().open()
+        self._best = self._standings().best
 
     def adapt(self, saved: Layout) -> None:
         rearranged = match_fields("its input", saved["fields"], self._fields)
-        for key, group in self.state.items():
-            group[0] = SortedList(self._item(rearranged(old[3]), old[2]) for old in group[0])
-            group[1], self.changed[key] = [None] * len(group[1]), 0
+        standings = self._standings()
+        for key, old in self.state.items():
+            runs: list[Any] = []
+            for row in chain.from_iterable(old):
+                standings.insert(runs, rearranged(row))
+            self.state[key], self.changed[key] = runs, [None] * min(sum(map(len, old)), saved["n"])
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
-        key_of = key_reader(self._fields, self._keys)
-        id_of = key_reader(self._fields, self._row_key or ())
-
-        def process(tup: Tuple) -> None:
-            key = key_of(tup)
-            group = self.state.get(key)
-            if group is None:
-                group = self.state[key] = [SortedList(), []]
-                self.forget_with_window(key, tup)
-            items, item = group[0], self._item(tuple(values_of(tup)), keyhash.key_hash(id_of(tup)))
-            if tup._deleted:
-                del items[items.bisect_left(item[:3]) : items.bisect_left(_after(item))]
-            else:
-                items.add(item)
-            self.changed[key] = 0
-
-        return process
+        return self._standings().process
 
     def rows_of(self, group: list[Any]) -> Sequence[Sequence[Any]]:
-        return [item[3] for item in self._best(group[0])]
+        return self._best(group)
 
     def publish(self, key: Any, note: Any) -> None:
-        group = self.state[key]
-        best, sent = self._best(group[0]), group[1]
-        for index, item in enumerate(best):
-            if index >= len(sent) or sent[index] is not item:
-                self.emit_or_reject([*item[3], index + 1])
-        self._withdraw_ranks(key, range(len(best) + 1, len(sent) + 1))
-        group[1] = best
+        best = self._best(self.state[key])
+        for index, row in enumerate(best):
+            if index >= len(note) or note[index] is not row:
+                self.emit_or_reject([*row, index + 1])
+        self._withdraw_ranks(key, range(len(best) + 1, len(note) + 1))
         if not best:
             del self.state[key]
-
-    def _best(self, items: Any) -> list[Any]:
-        return list(islice(items if self._ascending[0] else reversed(items), self._n))
-
-    def _item(self, row: Sequence[Any], number: int) -> tuple[Any, ...]:
-        first = self._ascending[0]
-        last = (2,) if first else (-1,)  # None comes last in either direction
-        order = [
-            last if row[index] is None else _turned(nans.sort_key(row[index]), rises != first)
-            for index, rises in zip(self._by, self._ascending, strict=True)
-        ]
-        return order, [_tie_key(row[index]) for index in self._ties], number, row
-
-
-@dataclass(frozen=True)
-class Reversed:
-    """Sorts the other way than its value does. Checkpoints name this class."""
-
-    value: Any
-
-    def __lt__(self, other: "Reversed") -> bool:
-        return bool(other.value < self.value)
-
-
-def _turned(key: Any, is_reversed: bool) -> Any:
-    return (0, Reversed(key)) if is_reversed else key
-
-
-def _after(item: tuple[Any, ...]) -> tuple[Any, ...]:
-    return item[0], item[1], item[2] + 1
-
-
-def _tie_key(value: Any) -> tuple[Any, ...]:
-    """Returns a key that can be compared with any other. Values with no order all tie."""
-    if type(value) is int or type(value) is str:
-        return (0 if type(value) is int else 1), value
-    if not nans.is_nan(value):
-        if isinstance(value, datetime):
-            return len(_ORDERED), times.micros(value)
-        for place, kind in enumerate(_ORDERED):
-            if isinstance(value, kind):
-                return place, value
-    return (len(_ORDERED) + 1,)

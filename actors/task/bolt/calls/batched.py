@@ -152,7 +152,7 @@ class BatchCaller(Caller):
     def _emit_batch(self, given: Columns, rows: Any, stream: str | None) -> None:
         collector, batch = self.collector, self._current
         output = collector.output(stream)
-        columns = in_columns(given, output.fields)
+        columns = in_columns(given, output.fields, "emit_batch")
         size = len(columns[0])
         rows = None if rows is None else _indexes(rows, size, len(batch or ()))
         one_to_one = rows is None and batch is not None and size == len(batch)

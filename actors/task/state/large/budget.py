@@ -17,7 +17,7 @@ class Budget:
     def __init__(
         self, limit: int | None, ask: Callable[[], None], trim: Callable[[], None]
     ) -> None:
-        limit = limit or UNBOUNDED
+        self.has_limit, limit = bool(limit), limit or UNBOUNDED
         self._ask, self._trim = ask, trim
         self._soft, self._margin = limit * 5 // 8, limit // 8
         self.bulky = max(limit // 16, MIN_BULKY)

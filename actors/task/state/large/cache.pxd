@@ -9,7 +9,7 @@ from . cimport weights
 from .budget cimport Budget
 
 cdef object ABSENT
-cdef int64_t OVERHEAD, LONG, MAX_ADDED, SAMPLES, IDLE_BYTES, SCANNED
+cdef int64_t OVERHEAD, LONG, SMALL, MAX_ADDED, SAMPLES, IDLE_BYTES, SCANNED
 
 @cython.final
 @cython.no_gc
@@ -67,5 +67,9 @@ cdef class Cache:
     cdef _bury(self, Cell cell, list records)
     @cython.locals(budget=Budget, may_wait=bint)
     cdef _rest(self, Cell cell, object value, bint everything, list records)
-    @cython.locals(data=bytes, pages=set, digest=uint64_t, weight=int64_t)
+    @cython.locals(data=bytes)
+    cdef bint _write_small(self, Cell cell, object value, list records) except -1
+    @cython.locals(digest=uint64_t)
+    cdef _record(self, Cell cell, bytes data, list records)
+    @cython.locals(data=bytes, pages=set, weight=int64_t)
     cdef _write(self, Cell cell, list records)

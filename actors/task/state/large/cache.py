@@ -23,6 +23,7 @@ from .holders import is_held
 ABSENT: Any = object()
 OVERHEAD = 240  # bytes for a cell, and for its places in the dicts
 LONG = 32 << 10  # a value that weighs this much is offered to be split into pages
+SMALL = LONG // 8  # one that is encoded in fewer bytes need not be
 MAX_ADDED = 1 << 16
 SAMPLES = 16
 IDLE_BYTES = 256  # a bulky value stays for one call without use, for each so many of its bytes
@@ -133,7 +134,10 @@ class Cache:
             return self._hot[key]
         if (findable := self._findable(key)) is not key:
             return self._find(findable)
-        if self._is_complete or key in self._taken:
+        if key in self._taken:
+            return ABSENT
+        if self._is_complete:
+            self._missed = key
             return ABSENT
         try:
             hashed = self._hash(key)
@@ -189,7 +193,9 @@ class Cache:
 
     def _admit(self, key: Any, value: Any) -> None:
         """Finds out whether a key that has just been put in `_hot` is new."""
-        if self.is_tracked and key not in self._taken:
+        if self.is_tracked and key is self._missed:
+            is_new = self._begin(key, value)
+        elif self.is_tracked and key not in self._taken:
             if self._wake(key) is not None:
                 return
             if (findable := self._findable(key)) is not key:
@@ -216,7 +222,8 @@ class Cache:
             if record is not None and not segments.is_tombstone(record):
                 cell.key = self._decode(segments.key_of(record))
                 self._note_old(cell, segments.value_of(record))
-        self._missed, cell.weight = ABSENT, self._weigh(key, value)
+        self._missed = ABSENT
+        cell.weight = self._weigh(key, value) if self._budget.has_limit else 0
         self._take(cell)
         self._budget.add(cell.weight)
         return not cell.digest
@@ -302,13 +309,13 @@ class Cache:
         self._hot, self._taken, self._order = {}, {}, []
         records: list[bytes] = []
         for cell in order:
-            if cell.key not in hot:
-                self._bury(cell, records)
-            elif spares_held and is_held(hot, cell.key):
+            if spares_held and cell.key in hot and is_held(hot, cell.key):
                 self._hot[cell.key] = hot[cell.key]
                 self._take(cell)
+            elif (value := hot.pop(cell.key, ABSENT)) is ABSENT:
+                self._bury(cell, records)
             else:
-                self._rest(cell, hot.pop(cell.key), everything, records)
+                self._rest(cell, value, everything, records)
         for cell in self._bulky.values() if everything else ():
             if cell.is_unwritten:
                 self._write(cell, records)
@@ -355,7 +362,7 @@ class Cache:
     def _rest(self, cell: Cell, value: Any, everything: bool, records: list[bytes]) -> None:
         budget = self._budget
         self._discharge(cell)
-        if value is not cell.value:
+        if value is not cell.value and not self._write_small(cell, value, records):
             cell.weight, cell.is_unwritten = self._weigh(cell.key, value), True
             cell.value = value if cell.weight < LONG else self._host.split(value)
             # Writing it each time that it has doubled costs little, and may move it into pages.
@@ -372,6 +379,17 @@ class Cache:
             self.resting_weight += cell.weight
             self._resting[cell.key] = cell
 
+    def _write_small(self, cell: Cell, value: Any, records: list[bytes]) -> bool:
+        """Writes a value with no weighing, if there is no limit and it is far from being split."""
+        if self._budget.has_limit or cell.weight >= SMALL or cell.pages is not None:
+            return False
+        data = self._codec.encode_plain(value)
+        if data is None or len(data) >= SMALL:
+            return False
+        cell.value, cell.weight = value, len(data)
+        self._record(cell, data, records)
+        return True
+
     def _write(self, cell: Cell, records: list[bytes]) -> None:
         """Adds a record for the value, unless the chain has one just like it."""
         data, pages = self._codec.encode_plain(cell.value), None
@@ -382,7 +400,11 @@ class Cache:
         if not cell.is_bulky or cell.key not in self._bulky:
             weight = self._weigh(cell.key, cell.value) if pages else cell.weight
             cell.weight = max(weight, len(data))
-        cell.pages, cell.is_unwritten, cell.written_weight = pages, False, cell.weight
+        cell.pages = pages
+        self._record(cell, data, records)
+
+    def _record(self, cell: Cell, data: bytes, records: list[bytes]) -> None:
+        cell.is_unwritten, cell.written_weight = False, cell.weight
         digest = xxh3_64_intdigest(data) or 1
         if digest != cell.digest:
             cell.digest = digest

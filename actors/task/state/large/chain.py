@@ -15,7 +15,7 @@ from typing import Any
 from rainband.actors.store import runs
 from rainband.actors.store.manifest import Part
 from rainband.actors.store.runs import Run
-from rainband.actors.store.segments import Segment, SegmentWriter, hash_of
+from rainband.actors.store.segments import Segment, SegmentWriter, hash_of, in_order
 from rainband.actors.store.values import Codec
 from rainband.actors.wire.transport import Clock
 
@@ -64,7 +64,7 @@ class Chain:
     def append(self, records: list[bytes], live: int) -> None:
         """Adds a run. `live` is how many keys the map has."""
         if records:
-            records.sort(key=hash_of)
+            records = in_order(records)
             self.serial, self._live = self.serial + 1, live
             members = self._write(self._files.new_name(), _batches(records))
             self.runs.append(Run(members, self.serial))
