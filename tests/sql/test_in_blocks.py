@@ -12,9 +12,11 @@ from random_sql import Rows, batch_of, sessions, windows
 from stepping import Stepped
 
 from rainband.actors import Faults, simulate
+from rainband.actors.control.events import Ask, Rebalance
 from rainband.actors.task.emit import blocks
 from rainband.topology import (
     Block,
+    Bolt,
     ListSpout,
     StatefulBolt,
     Topology,
@@ -191,6 +193,13 @@ class Numbering(StatefulBolt):
         return place
 
 
+class Passing(Bolt):
+    outputs = Numbering.outputs
+
+    def process(self, tup):
+        self.emit(tup)
+
+
 class Keeping(StatefulBolt):
     outputs = ["rows"]
 
@@ -207,15 +216,20 @@ def numbering(location, tasks, bolt=Numbering):
     spout = topology.spout("rows", Rows(rows, SCHEMA, 2000, True), event_time="t")
     made = topology.sql("SELECT k AS key, n FROM t", name="q", t=spout)
     numbered = topology.bolt("number", bolt(), inputs=made.by("key"), tasks=tasks)
-    return topology, topology.bolt("keep", Keeping(), inputs=numbered)
+    passed = topology.bolt("pass", Passing(), inputs=numbered, tasks=2)
+    return topology, topology.bolt("keep", Keeping(), inputs=passed)
 
 
-@pytest.mark.parametrize("tasks", [2, 3])
-def test_a_barrier_overtakes_the_rest_of_a_block(tmp_path, tasks):
+@pytest.mark.parametrize(("resized", "tasks"), [("", 2), ("", 3), ("pass", 2), ("number", 3)])
+def test_a_barrier_overtakes_the_rest_of_a_block(tmp_path, resized, tasks):
     PAUSE[0] = 0.01
     with Stepped(numbering(tmp_path, 2)[0]) as world:
         status = world.advance(7)
         assert status.checkpoints.queued and 0 < status.counts["number"].executed < 1500
+        if resized:
+            world.handle(Ask(1, Rebalance({resized: 3})))
+            world.run(until=lambda: 1 in world.replies)
+            assert world.advance(5).counts["number"].executed < 5000
     PAUSE[0] = 0
     topology, kept = numbering(tmp_path, tasks)
     ((rows,),) = simulate(topology, collect=[kept])[kept]
@@ -234,3 +248,10 @@ def test_a_barrier_overtakes_the_rest_of_a_block(tmp_path, tasks):
 def test_a_block_s_handler_is_told_of_its_mistakes(tmp_path, take, message):
     with pytest.raises(TopologyFailed, match=message):
         simulate(numbering(tmp_path, 1, type("Wrong", (Numbering,), {"_take": take}))[0])
+
+
+def test_a_block_that_is_a_field_s_value_stays_one():
+    topology, block = Topology("values", guarantee="exactly_once"), Block([[1, 2]])
+    left = topology.spout("left", ListSpout([[block, 1]], fields=["v", "k"]))
+    joined = left.join(topology.spout("right", ListSpout([[1]], fields=["k"])), on="k")
+    assert simulate(topology, collect=[joined])[joined] == [(block, 1)]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rainband.actors.task.state.large.weights import weigh
 from rainband.topology.arrow import buffers
 from rainband.topology.core.binary.buffer import Reader
 from rainband.topology.core.binary.packed import Packer
@@ -128,6 +129,7 @@ def test_a_set_of_integers_counts_as_a_plain_set_does(numbers, others):
 def test_many_integers_are_kept_and_saved_as_bytes():
     found = with_more(set(), [*range(-1000, 1000)])
     assert type(found) is IntegerSet and len(pickle.dumps(found)) < 8 * 2000 + 100
+    assert weigh([found]) > 8 * 2000
     assert set(IntegerSet(array("q", [0, -1, 7]).tobytes())) == {0, -1, 7}
 
 

@@ -111,6 +111,10 @@ class Block:
         return len(self.columns[0])
 
 
+class Cargo(Block):
+    """A block that travels as one tuple's first value, where a plain one is just a value."""
+
+
 class Rows:
     """A part of a batch whose tuples arrived one by one. `carriers` are the tuples that arrived."""
 
@@ -216,7 +220,9 @@ class Batch:
         Args:
             field: the field's name.
         """
-        return functools.reduce(iconcat, map(items, self._columns(field)), [])
+        # Each part is a new list, or an array.
+        parts = (part if type(part) is list else items(part) for part in self._columns(field))
+        return functools.reduce(iconcat, parts)
 
     def array(self, field: str, dtype: Any = None) -> Any:
         """Returns a field's values as a new NumPy array, with a row for each tuple.

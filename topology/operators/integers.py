@@ -3,6 +3,7 @@
 It takes a quarter of the memory of a `set` and its integers, and is saved as one run of bytes.
 """
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -54,6 +55,9 @@ class IntegerSet:
     def __iter__(self) -> Iterator[Any]:
         return iter(memoryview(self._packed()).cast("q") if self._plain is None else self._plain)
 
+    def __sizeof__(self) -> int:
+        return 160 + len(self._table) + (0 if self._plain is None else sys.getsizeof(self._plain))
+
     def __repr__(self) -> str:
         return repr(set(self))
 
@@ -70,7 +74,8 @@ class IntegerSet:
 
     def update(self, values: Iterable[Any]) -> None:
         if type(values) is IntegerSet and self._plain is None:
-            self._reserve(len(values))  # they come in order of slot, and would crowd a small table
+            # They come in order of slot, and would crowd one end of a table that had yet to grow.
+            self._reserve(self._count + len(values))
         for value in values:
             self.add(value)
 

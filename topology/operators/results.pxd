@@ -5,6 +5,7 @@ from ..core cimport raw
 from ..core.binary.packed cimport Packer
 
 cdef Py_ssize_t MAX_ROWS
+cdef int IN_UTC
 
 @cython.locals(results=list, place=Py_ssize_t)
 cpdef list finished(list acc, list finishers)
@@ -19,6 +20,7 @@ cdef class Results:
     cpdef add_totals(self, object keys, object state)
     @cython.locals(bounds=tuple)
     cdef add_window(self, dict accs, int64_t start, int64_t end)
+    cdef add_session(self, object key, list acc, int64_t start, int64_t end)
     @cython.locals(results=list, place=Py_ssize_t, is_found=bint)
     cdef bint _add(self, object key, tuple bounds, list acc) except -1
     @cython.locals(packer=Packer)

@@ -8,6 +8,7 @@ from ..core.binary.packed import Packer
 from ..core.errors import RECORD_ERRORS
 
 MAX_ROWS = 16_384
+IN_UTC = 2  # as `raw.new_time` has it
 
 
 def finished(acc: list[Any], finishers: list[Any]) -> list[Any]:
@@ -19,7 +20,7 @@ def finished(acc: list[Any], finishers: list[Any]) -> list[Any]:
 
 
 class Results:
-    """Collects the rows of a `Grouped` operator. Call `send` before it emits any other."""
+    """Collects the rows of an aggregate. Call `send` before it emits more for their keys."""
 
     def __init__(self, bolt: Any, has_window: bool) -> None:
         self._bolt, self._finishers, self._key_count = bolt, bolt.fold.finishers, len(bolt.keys)
@@ -37,6 +38,10 @@ class Results:
         for key, acc in accs.items():
             if self._add(key, bounds, acc):
                 self._times.add_integer(end - 1)
+
+    def add_session(self, key: Any, acc: list[Any], start: int, end: int) -> None:
+        if self._add(key, (raw.new_time(start, IN_UTC), raw.new_time(end, IN_UTC)), acc):
+            self._times.add_integer(end - 1)
 
     def _add(self, key: Any, bounds: tuple[Any, ...], acc: list[Any]) -> bool:
         if self._size == MAX_ROWS:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rainband.actors.wire import codec
 from rainband.actors.wire.payload import Run
-from rainband.topology.components.batch import Block
+from rainband.topology.components.batch import Cargo
 from rainband.topology.core import raw
 from rainband.topology.core.binary.buffer import Reader
 from rainband.topology.core.errors import RECORD_ERRORS, as_exception
@@ -88,7 +88,7 @@ class Dispatcher:
     def load(self, payload: bytes, parts: list[Any] | None, source: int) -> None:
         self._reader = Reader(payload, parts)
         self._reader.copies = self._staging  # a call that fails may have changed an array in place
-        self._source = source
+        self._source, self._block = source, None  # after a rescale, its rows are queued anew
         self._before, self._unpacked = self.executed, 0
         self._extra_before = self._collector.extra_rows
 
@@ -154,7 +154,7 @@ class Dispatcher:
             tup = self._spare = self._types[self._input]()
         hold = None if self._auto_ack else self._new_hold()
         self._fill(tup, reader, hold)
-        if self._block_handlers is not None and type(raw.get_slot(tup, 0)) is Block:
+        if self._block_handlers is not None and type(raw.get_slot(tup, 0)) is Cargo:
             self._open_block(raw.get_slot(tup, 0), self._block_handlers[self._input])
         else:
             self._call(tup, collector, start, first_part, hold)
@@ -179,7 +179,7 @@ class Dispatcher:
             self._resized(tup)
         self.executed += 1
 
-    def _open_block(self, block: Block, handler: BlockHandler | None) -> None:
+    def _open_block(self, block: Cargo, handler: BlockHandler | None) -> None:
         self._block = OpenBlock(block, handler, self._run)
         self._unpacked += len(block) - 1
 

@@ -18,7 +18,7 @@ from rainband.actors.wire.credit import Account
 from rainband.actors.wire.frames import Barrier, Kind, Watermark
 from rainband.actors.wire.links import Link
 from rainband.actors.wire.signing import Frame
-from rainband.topology.components.batch import Block, items
+from rainband.topology.components.batch import Cargo, items
 from rainband.topology.core import keyhash
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import Rule
@@ -132,7 +132,7 @@ class Overtaking:
             sender = self._spec.graph.tasks[frame.source].tasks.index(frame.source)
             rows = payload.read_rows(frame.payload, frame.parts, list(map(len, self._fields)))
             for input, micros, late, deleted, values in rows:
-                if values and type(block := values[0]) is Block:
+                if values and type(block := values[0]) is Cargo:
                     stamps = block.stamps or [(micros, late)] * len(block)
                     for stamp, *row in zip(stamps, *map(items, block.columns), strict=True):
                         yield sender, input, stamp[0], stamp[1], False, row

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from rainband.actors.wire.payload import Run
-from rainband.topology.components.batch import Block
+from rainband.topology.components.batch import Block, Cargo
 from rainband.topology.core import raw
 from rainband.topology.core.tuples import Tuple
 
@@ -13,8 +13,9 @@ BlockHandler = Callable[[Block, int], int]
 class OpenBlock:
     """`at` is the next row. Each row's time goes in `run`, which gets its own back at the end."""
 
-    def __init__(self, block: Block, handler: BlockHandler | None, run: Run) -> None:
-        self.block, self.handler, self.at, self.size = block, handler, 0, len(block)
+    def __init__(self, block: Cargo, handler: BlockHandler | None, run: Run) -> None:
+        self.block = Block(block.columns, block.stamps)
+        self.handler, self.at, self.size = handler, 0, len(block)
         self._columns, self._run = block.columns, run
         self._stamp = self._run.micros, self._run.late
         self._micros = block.stamps.micros if block.stamps else b""

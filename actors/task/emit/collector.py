@@ -15,7 +15,7 @@ from rainband.actors.wire.codec import Row
 from rainband.actors.wire.payload import OpenBatch
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components.base import task_log
-from rainband.topology.components.batch import Block
+from rainband.topology.components.batch import Block, Cargo
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.components.outlets import StageInput
 from rainband.topology.core import checks, keyhash, pickling, raw, times, tuples
@@ -148,7 +148,7 @@ class OutputCollector:
         It returns False, and sends nothing, if a value cannot be pickled.
         """
         self._check_thread()
-        values = [block, *[None] * (len(output.fields) - 1)]
+        values = [Cargo(block.columns, block.stamps), *[None] * (len(output.fields) - 1)]
         try:
             self._row.encode(values, output.fields)
         except EmitError:

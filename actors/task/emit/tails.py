@@ -22,7 +22,8 @@ from .gathering import MAX_ROWS, Gathering
 from .routes import Output
 
 MAX_AGE = 0.05  # how long a row waits for others while the component is busy
-MAX_COMBINED = 4 * MAX_ROWS  # where only partial results are sent, more rows make fewer of them
+# Where only partial results are sent, more rows make fewer of them.
+MAX_COMBINED, MAX_COMBINED_AGE = 4 * MAX_ROWS, 0.2
 
 _Columns = list[Packed]
 _Refused = list[tuple[list[Any], EmitError]]
@@ -82,8 +83,14 @@ class Tails:
         }
 
     def flush_if_old(self) -> None:
-        if self._clock.now() - self._flushed >= MAX_AGE:
+        if self._clock.now() - self._flushed >= MAX_AGE and not self.want_more_rows():
             self.flush()
+
+    def want_more_rows(self) -> bool:
+        """Whether a busy task should put off a flush, and its watermark, for fewer results."""
+        is_young = self._clock.now() - self._flushed < MAX_COMBINED_AGE
+        is_worthwhile = all(run.shrinks_rows for run in self._runs.values())
+        return is_young and is_worthwhile and self._gathering.size > 0
 
     def flush(self) -> None:
         if self._escaped:
@@ -118,6 +125,7 @@ class _TailRun:
         self.followers: list[_TailRun] = []
         self.taps: list[Any] = []
         self.executed = self.emitted = self.errors = 0
+        self.shrinks_rows = False  # of its last rows it sent only partial results, and fewer
         self.now = collector.now
 
     def has_error_subscriber(self) -> bool:
@@ -140,6 +148,9 @@ class _TailRun:
         self.executed += rows.size
         for done, partials, rest, columns in bolt.compute(rows, finish):
             self.emitted += done.size
+            self.shrinks_rows = (
+                not rest and 3 * len(partials[0] if partials else ()) < 2 * done.size
+            )
             if partials:
                 self._send(PARTIALS, partials, None, None)
             if rest:

@@ -361,7 +361,8 @@ class SpoutExecutor(Executor[Spout]):
         if times is None or self._ended or not self._may_announce():
             return
         many = self.collector.emitted - self._followed >= self.announcer.pacer.stride
-        if at_once or many or self.clock.now() >= self._next_watermark:
+        is_due = many or self.clock.now() >= self._next_watermark
+        if at_once or (is_due and not (self.tails and self.tails.want_more_rows())):
             self._flush_tails()
             self._followed = self.collector.emitted
             self._next_watermark = self.clock.now() + WATERMARK_INTERVAL

@@ -6,6 +6,7 @@ from rainband.topology.core.tuples cimport Tuple
 
 from ..adders cimport Merger
 from ..keys cimport KeyReader
+from ..windows.lone_sessions cimport LoneSessions
 
 cdef Py_ssize_t START, END, ACC, IS_NEW
 
@@ -29,5 +30,10 @@ cdef class PaneMerges(Merges):
     cdef bint _merge(self, object key, Tuple tup) except -1
 
 cdef class SessionMerges(Merges):
-    @cython.locals(kept=list, sessions=list, last=list)
+    cdef LoneSessions _lone
+    cdef int64_t _gap, _latest
+
+    @cython.locals(
+        kept=list, sessions=list, last=list, start=int64_t, end=int64_t, began=int64_t, ended=int64_t
+    )
     cdef bint _merge(self, object key, Tuple tup) except -1

@@ -8,6 +8,7 @@ from rainband.topology.core.tuples import Tuple
 
 from ..adders import Merger
 from ..keys import KeyReader
+from ..windows.lone_sessions import LoneSessions
 
 Handler = Callable[[Tuple], object]
 
@@ -71,18 +72,29 @@ class PaneMerges(Merges):
 
 
 class SessionMerges(Merges):
-    """Merges into a key's last session, if the partial result reaches that one and no other."""
+    """Begins a key's first session, or merges into its last if the result reaches no other."""
+
+    def __init__(self, bolt: Any, key: KeyReader, slowly: Handler, others: Handler) -> None:
+        Merges.__init__(self, bolt, key, slowly, others)
+        self._lone: LoneSessions | None = bolt.lone
+        self._gap: int = bolt.gap
+        self._latest: int = LATEST - bolt.tolerates
 
     def _merge(self, key: Any, tup: Tuple) -> bool:
-        kept = self._state.get(key)
+        kept, span = self._state.get(key), raw.get_slot(tup, self._pane)
+        start, end = span[0], span[1]
+        end += self._gap
+        if start < 0 or end > self._latest or (kept is None and self._lone is None):
+            return False
         if kept is None:
-            return False
-        sessions, span = kept[0], raw.get_slot(tup, self._pane)
-        last, start, end = sessions[len(sessions) - 1], span[0], span[1] + self._bolt.gap
-        if start >= last[END] or end <= last[START] or end + self._bolt.tolerates > LATEST:
-            return False
-        if start < last[START] and len(sessions) > 1:
+            assert self._lone is not None
+            self._lone.begin(key, start, end, self._merger.merge(None, tup))
+            return True
+        sessions = kept[0]
+        last = sessions[len(sessions) - 1]
+        began, ended = last[START], last[END]
+        if start >= ended or end <= began or (start < began and len(sessions) > 1):
             return False
         self._merger.merge(last[ACC], tup)
-        last[START], last[END], last[IS_NEW] = min(start, last[START]), max(end, last[END]), True
+        last[START], last[END], last[IS_NEW] = min(start, began), max(end, ended), True
         return True

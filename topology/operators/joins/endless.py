@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rainband.topology.components.batch import Block
-from rainband.topology.components.containers.long_list import paged
+from rainband.topology.components.containers.long_list import PAGE, paged
 from rainband.topology.core.tuples import Tuple
 
 from ..base import Operator
@@ -33,7 +33,8 @@ class EndlessJoin(Operator):
             self.state[key] = [*map(left, each_row(kept[0]))], [*map(right, each_row(kept[1]))]
 
     def split_large_value(self, value: Any) -> Any:
-        return tuple(map(paged, value))
+        # Lists that an old tuple still shared could not be saved as rows.
+        return tuple(map(paged, value)) if max(map(len, value)) >= PAGE else value
 
     def make_tuple_handler(self) -> Callable[[Tuple], object]:
         return Pairing(self, self._sides).process

@@ -60,7 +60,8 @@ class Join(Operator):
                     row[1] = rearranged(row[1])
 
     def split_large_value(self, value: Any) -> Any:
-        return [*map(paged, value)]
+        value[:] = map(paged, value)
+        return value
 
     def open(self) -> None:
         super().open()

@@ -10,7 +10,8 @@ from typing import Any
 from rainband.topology.core.times import END_OF_TIME, check_range
 from rainband.topology.core.tuples import Tuple
 
-from ..folds import Converter, Fold, key_values
+from ..folds import Accumulators, Converter, Fold, key_values
+from .lone_sessions import LoneSessions
 from .revising import EARLY, Revising
 
 START, END, ACC, SENT, IS_NEW = range(5)
@@ -18,11 +19,13 @@ _start, _end = itemgetter(START), itemgetter(END)
 
 
 class RevisedSessions(Revising):
-    """Its state maps a key to [its sessions in order, when its timer is due].
+    """Its state maps a key to [its sessions in order, when the first is due].
 
     A session is [start, end, accumulators, the starts of the emitted rows that it replaces, whether
     it has changed since it was emitted]. A late tuple may reach back a whole gap, so a session is
     kept for that long beyond the lateness. A result that cannot be replaced waits until then.
+
+    A key has a timer. If each result is emitted once, `lone` has a schedule that does that job.
     """
 
     def __init__(
@@ -40,6 +43,23 @@ class RevisedSessions(Revising):
         self.tolerates = 0 if lateness is None else gap + lateness
         self._waits = 0 if self.is_table else self.tolerates
         self.watermark_delay = timedelta(microseconds=self._waits)
+
+    def open(self) -> None:
+        super().open()
+        self.lone: LoneSessions | None = None
+        if self.timed and not self.is_table and isinstance(self.fold, Accumulators):
+            self.lone = LoneSessions(self, self._waits, self._close)
+
+    def on_watermark(self, time: float) -> None:
+        super().on_watermark(time)
+        if self.lone and self.watermark != END_OF_TIME:
+            self.lone.close_due(self.watermark)
+
+    def awaits_watermark(self) -> bool:
+        return self.lone is not None and bool(self.state)
+
+    def _wake(self, key: Any, micros: int) -> None:
+        self.lone.wake(key, micros) if self.lone else self.wake(key, micros)
 
     def convert(self, kept: Any, converter: Converter) -> Any:
         return [[[*one[:ACC], converter(one[ACC]), *one[SENT:]] for one in kept[0]], kept[1]]
@@ -72,7 +92,7 @@ class RevisedSessions(Revising):
         self.state[key] = kept
         if end + self._waits < kept[1]:
             kept[1] = end + self._waits
-            self.wake(key, kept[1])
+            self._wake(key, kept[1])
         self.arm_early(key)
 
     def on_timer(self, key: Any, at: Any, name: str) -> None:
@@ -97,7 +117,7 @@ class RevisedSessions(Revising):
         del sessions[: bisect_right(sessions, until - self.tolerates, key=_end)]
         if sessions:
             kept[1] = min([*due, sessions[0][END] + self.tolerates])
-            self.wake(key, kept[1])
+            self._wake(key, kept[1])
         else:
             del self.state[key]
             self.cancel_timer(key, name=EARLY)

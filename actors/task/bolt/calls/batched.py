@@ -11,7 +11,7 @@ from rainband.actors.task.emit.routes import Output
 from rainband.topology.components.batch import (
     Batch,
     BatchBolt,
-    Block,
+    Cargo,
     Columns,
     Rows,
     Slice,
@@ -67,7 +67,7 @@ class BatchCaller(Caller):
         if not self._size:
             self._due = self.task.clock.now() + self._max_wait
         first = tup._00000
-        if type(first) is Block:
+        if type(first) is Cargo:
             self._waiting.append(Slice(tup, 0, len(first)))
             self.collector.share(tup)
             self._size += len(first) - 1
@@ -172,7 +172,7 @@ class BatchCaller(Caller):
         weight = sum(getattr(c, "nbytes", 0) or sum(map(sys.getsizeof, c)) for c in columns)
         for start, stop in blocks.spans(len(columns[0]), weight):
             some = stamps and stamps[start:stop]
-            block = Block([column[start:stop] for column in columns], some)
+            block = Cargo([column[start:stop] for column in columns], some)
             values = [block, *[None] * (len(columns) - 1)]
             if some:  # the watermark must wait for every row, or for a late one's watermark
                 earliest = min(some, key=sum)
