@@ -4,7 +4,7 @@ import random
 
 from rainband.actors.control import checkpoints
 from rainband.actors.task.emit import blocks, gathering
-from rainband.actors.task.state.large import chain, overflow
+from rainband.actors.task.state.large import cache, chain, overflow
 from rainband.topology.components.containers import long_list
 from rainband.topology.operators.joins import pairs
 from rainband.topology.operators.joins import recent as recent_rows
@@ -13,6 +13,7 @@ from rainband.topology.operators.windows import recent as recent_panes
 
 def squeeze(monkeypatch, overtakes=True):
     for module, name, value in [
+        (cache, "PILE", 2),
         (chain, "FANOUT", 3),
         (chain, "SEGMENT", 300),
         (chain, "BATCH", 2),

@@ -54,6 +54,3 @@ cdef class Segment:
 
 @cython.locals(records=list, at=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t, hashed=uint64_t)
 cdef list _split(bytes data, uint64_t low, uint64_t high)
-
-@cython.locals(bits=int, piles=list, pile=list, record=bytes, found=list)
-cpdef list in_order(list records)

@@ -49,20 +49,6 @@ def hash_of(record: bytes) -> int:
     return raw.get_u64(record, 0)
 
 
-def in_order(records: list[bytes]) -> list[bytes]:
-    """Sorts records by hash. Dealing them out by their first bits keeps each sort in the cache."""
-    bits = min(len(records).bit_length() // 2 + 4, 16)
-    piles: list[list[bytes]] = [[] for _ in range(1 << bits)]
-    for record in records:
-        pile = piles[hash_of(record) >> (64 - bits)]
-        pile.append(record)
-    found = []
-    for pile in piles:
-        pile.sort(key=hash_of)
-        found += pile
-    return found
-
-
 def key_of(record: bytes) -> bytes:
     return raw.get_bytes(record, RECORD_HEAD, raw.get_u32(record, 8))
 

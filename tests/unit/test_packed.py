@@ -3,14 +3,15 @@
 import pickle
 from array import array
 from datetime import UTC, date, datetime, timedelta, timezone
-from itertools import product
+from itertools import accumulate, product
 
 import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rainband.actors.task.state.large.weights import weigh
-from rainband.topology.arrow import buffers
+from rainband.topology import agg
+from rainband.topology.arrow import buffers, packing
 from rainband.topology.core.binary.buffer import Reader
 from rainband.topology.core.binary.packed import Packer
 from rainband.topology.core.binary.rows import RowWriter, read_rows, unpacked
@@ -124,6 +125,17 @@ def test_a_set_of_integers_counts_as_a_plain_set_does(numbers, others):
         wanted.update(more if type(more) is list else [more])
     for one in found, pickle.loads(pickle.dumps(found)):
         assert len(one) == len(wanted) and set(one) == wanted
+
+
+@given(st.lists(st.lists(st.none() | st.integers(-3, 40) | KINDS[0], min_size=1), min_size=1))
+def test_each_group_s_integers_go_into_its_set(groups):
+    values = [value for group in groups for value in group]
+    order = array("q", reversed(range(len(values)))).tobytes()
+    offsets = array("q", accumulate(map(len, groups), initial=0)).tobytes()
+    found = packing.integers_by_group(pack(Packer(), values[::-1]), order, offsets)
+    for start in set, IntegerSet:
+        merged = [set(agg.count_distinct("n").merge(start(), more)) for more in found]
+        assert merged == [set(group) - {None} for group in groups]
 
 
 def test_many_integers_are_kept_and_saved_as_bytes():

@@ -2,13 +2,19 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ..core cimport raw
+from ..core.binary.packed cimport Packed
 
 cdef int NAIVE, IN_UTC
-cdef int64_t FIRST, LAST
+cdef int64_t RECENT, FIRST, LAST
 
 cpdef bint all_are(list values, object kind) except -1
 @cython.locals(found=list, at=Py_ssize_t, start=Py_ssize_t, end=Py_ssize_t)
 cpdef list divided(list values, bytes offsets)
+@cython.locals(
+    found=list, seen=bytearray, kept=bytearray, numbers=bytes, group=Py_ssize_t, used=Py_ssize_t,
+    at=Py_ssize_t, row=Py_ssize_t, number=int64_t, slot=Py_ssize_t
+)
+cpdef list integers_by_group(Packed column, bytes order, bytes offsets)
 @cython.locals(found=list, kind=int)
 cpdef list in_utc(list values)
 @cython.locals(packed=bytearray, row=Py_ssize_t)

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..core import raw, times
+from ..core.binary.packed import Packed
 
 NAIVE, IN_UTC = 1, 2  # as `raw.time_kind` has them
+RECENT = 1 << 14  # how many integers `integers_by_group` remembers, to leave out their repeats
 FIRST = times.micros(datetime.min)
 LAST = times.micros(datetime.max)
 
@@ -28,6 +30,30 @@ def divided(values: list[Any], offsets: bytes) -> list[Any]:
         found.append(
             None if end == start else values[start] if end == start + 1 else values[start:end]
         )
+    return found
+
+
+def integers_by_group(column: Packed, order: bytes, offsets: bytes) -> list[Any]:
+    """Returns each group's integers, with no None and few repeats, as `with_more` takes them.
+
+    `order` has the indexes of the rows by group, and `offsets` where each group's begin in that.
+    """
+    found: list[Any] = []
+    seen, kept, numbers = bytearray(16 * RECENT), bytearray(len(order)), column.fixed
+    for group in range(1, len(offsets) >> 3):
+        used = 0
+        for at in range(raw.get_i64(offsets, 8 * group - 8), raw.get_i64(offsets, 8 * group)):
+            row = raw.get_i64(order, 8 * at)
+            if column.is_null(row):
+                continue
+            number = raw.get_i64(numbers, 8 * row)
+            slot = 16 * ((number ^ (number >> 16)) & (RECENT - 1))
+            if raw.peek_i64(seen, slot) != group or raw.peek_i64(seen, slot + 8) != number:
+                raw.put_i64(seen, slot, group)
+                raw.put_i64(seen, slot + 8, number)
+                raw.put_i64(kept, used, number)
+                used += 8
+        found.append(None if not used else raw.peek_i64(kept, 0) if used == 8 else kept[:used])
     return found
 
 

@@ -64,8 +64,8 @@ class Adder:
                 column.new = value
             elif old is None:
                 column.new = column.add(old, _captured(column, value))
-            elif column.shortcut == DISTINCT and (_is_found(value) or type(value) is list):
-                column.new = integers.with_more(old, value)  # only a partial result is a list
+            elif column.shortcut == DISTINCT and (_is_found(value) or not self._checked):
+                column.new = integers.with_more(old, value)  # a merger has no checks
             elif column.shortcut == MEANS and _are_numbers(old[0], value[0]):
                 column.new = old[0] + value[0], old[1] + value[1]
             elif column.shortcut == COUNT:

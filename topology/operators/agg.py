@@ -18,7 +18,7 @@ from ..core.errors import TopologyError
 from ..core.nans import findable, is_below, sort_key
 from ..core.tuples import Tuple
 from . import statistics
-from .integers import IntegerSet
+from .integers import with_more
 
 __all__ = [
     "Aggregate", "approx_distinct", "collect", "count", "count_distinct", "first", "lag", "last",
@@ -232,10 +232,8 @@ class CountDistinct(Aggregate):
         return acc
 
     def merge(self, acc: set[Any], later: Any) -> set[Any]:
-        """To be cheap to send, a partial result may be a list, one bare value, or None."""
-        if later is not None:
-            acc.update(later if type(later) in (set, list, IntegerSet) else [later])
-        return acc
+        """To be cheap to send, a partial result may be one bare value, `several`, or None."""
+        return acc if later is None else with_more(acc, later)
 
     def result(self, acc: set[Any]) -> int:
         return len(acc)

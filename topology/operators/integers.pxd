@@ -5,6 +5,7 @@ from ..core cimport keyhash, raw
 
 cdef Py_ssize_t FEW
 
+cpdef object several(object more)
 @cython.locals(integers=IntegerSet)
 cpdef object with_more(object values, object more)
 
@@ -16,7 +17,7 @@ cdef class IntegerSet:
     cdef bint _has_zero
 
     @cython.locals(at=Py_ssize_t)
-    cdef int _load(self, bytes packed) except -1
+    cdef int _load(self, bytearray packed) except -1
     cpdef add(self, object value)
     cpdef update(self, object values)
     cdef int _add_integer(self, int64_t number) except -1

@@ -12,21 +12,30 @@ from ..core import keyhash, raw
 FEW = 32  # a set of fewer values stays a plain one, which is quicker to save
 
 
+def several(more: Any) -> Any:
+    """Returns the values of a partial result of distinct values, or None if it is one bare value.
+
+    A `bytearray` has 64-bit integers. Neither it nor a list can be a value of a set.
+    """
+    if type(more) is bytearray:
+        return memoryview(more).cast("q")
+    return more if type(more) is list or type(more) is set or type(more) is IntegerSet else None
+
+
 def with_more(values: Any, more: Any) -> Any:
-    """Adds a value, or a list of values, to a set. Returns it, or an `IntegerSet` in its place."""
+    """Adds a value or `several` to a set. Returns that set, or an `IntegerSet` in its place."""
     if type(values) is IntegerSet:
         integers = values
-        if type(more) is list:
-            integers.update(more)
+        if type(more) is bytearray and integers._plain is None:
+            integers._load(more)
+        elif (some := several(more)) is not None:
+            integers.update(some)
         else:
             integers.add(more)
         return integers
-    if type(more) is list:
-        values.update(more)
-    else:
-        values.add(more)
-    last = more[-1] if type(more) is list and more else more
-    if type(last) is not int or len(values) < FEW:
+    some = several(more)
+    values.add(more) if some is None else values.update(some)
+    if len(values) < FEW or type(more if some is None else next(iter(some), None)) is not int:
         return values
     integers = IntegerSet()
     integers.update(values)
@@ -42,12 +51,12 @@ class IntegerSet:
     def __init__(self, packed: bytes = b"") -> None:
         self._slots, self._table, self._count, self._has_zero = 8, bytearray(64), 0, False
         self._plain: set[Any] | None = None
-        self._load(packed)
-
-    def _load(self, packed: bytes) -> None:
         self._reserve(len(packed) >> 3)
+        self._load(bytearray(packed))
+
+    def _load(self, packed: bytearray) -> None:
         for at in range(0, len(packed), 8):
-            self._add_integer(raw.get_i64(packed, at))
+            self._add_integer(raw.peek_i64(packed, at))
 
     def __len__(self) -> int:
         return self._count + self._has_zero if self._plain is None else len(self._plain)
@@ -84,7 +93,8 @@ class IntegerSet:
             self._has_zero = True
         elif _insert(self._table, self._slots, number):
             self._count += 1
-            self._reserve(self._count)
+            if 3 * self._count >= 2 * self._slots:
+                self._reserve(self._count)
 
     def _reserve(self, count: int) -> None:
         old, slots = self._table, self._slots

@@ -27,6 +27,9 @@ cdef class Gathering:
     )
     cdef add_columns(self, list columns, object stamps, int64_t partition)
     cdef Packed _captured_column(self, Packed column)
-    cdef int stamp(self, int64_t micros, int64_t late, int64_t partition) except -1
+    @cython.locals(count=Py_ssize_t, partitions=bytearray, row=Py_ssize_t)
+    cdef int stamp_all(self, bytes micros, bytes lateness, int64_t partition) except -1
+    cdef int _make_room(self, Py_ssize_t count) except -1
+    cdef int _stamp(self, int64_t micros, int64_t late, int64_t partition) except -1
 
 cdef inline bint _may_change(object value) except -1

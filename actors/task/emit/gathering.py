@@ -45,7 +45,7 @@ class Gathering:
             packer.keep(value)
         if deleted:
             self._deleted.append(self.size)
-        self.stamp(micros, late, partition)
+        self._stamp(micros, late, partition)
         if self.size >= self.limit or self._bytes >= MAX_BYTES:
             self._on_full()
 
@@ -69,8 +69,7 @@ class Gathering:
         if self.size and count >= WHOLE_ROWS:
             self._on_full()
         wanted = [self._captured_column(columns[index]) for index in self._indexes]
-        for row in range(count):
-            self.stamp(raw.get_i64(micros, 8 * row), raw.get_i64(lateness, 8 * row), partition)
+        self.stamp_all(micros, lateness, partition)
         if count >= WHOLE_ROWS:
             self._whole = wanted
             self._on_full()
@@ -90,15 +89,27 @@ class Gathering:
         return column
 
     def begin_batch(self, batch: Any) -> None:
-        """Comes before the `stamp` of each row of a batch."""
+        """Comes before the `stamp_all` of a batch."""
         if self.size and not (self._batches and self._batches[0].schema == batch.schema):
             self._on_full()
 
-    def stamp(self, micros: int, late: int, partition: int) -> None:
-        if self.size == self._room:
-            self._room = 2 * self._room + 64
+    def stamp_all(self, micros: bytes, lateness: bytes, partition: int) -> None:
+        count, partitions = len(micros) >> 3, self._partitions
+        self._make_room(count)
+        raw.put_bytes(self._micros, 8 * self.size, micros)
+        raw.put_bytes(self._lateness, 8 * self.size, lateness)
+        for row in range(self.size, self.size + count):
+            raw.put_i64(partitions, 8 * row, partition)
+        self.size += count
+
+    def _make_room(self, count: int) -> None:
+        if self.size + count > self._room:
+            self._room = 2 * (self.size + count)
             for stamps in self._micros, self._lateness, self._partitions:
                 raw.resize(stamps, 8 * self._room)
+
+    def _stamp(self, micros: int, late: int, partition: int) -> None:
+        self._make_room(1)
         raw.put_i64(self._micros, 8 * self.size, micros)
         raw.put_i64(self._lateness, 8 * self.size, late)
         raw.put_i64(self._partitions, 8 * self.size, partition)

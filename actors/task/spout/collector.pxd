@@ -40,8 +40,7 @@ cdef class SpoutCollector(OutputCollector):
     @cython.locals(output=Output, gathering=Gathering, times=EventTime, found=bytes)
     cpdef bint offer_batch(self, object batch, object partition) except -1
     @cython.locals(
-        gathering=Gathering, times=EventTime, count=Py_ssize_t, row=Py_ssize_t, tag=int64_t,
-        micros=int64_t, late=int64_t, is_timed=bint
+        gathering=Gathering, times=EventTime, count=Py_ssize_t, tag=int64_t, micros=bytes
     )
     cdef int _gather_batch(
         self, object batch, bytes found, Py_ssize_t start, object partition

@@ -21,6 +21,7 @@ from ..worker import Worker
 from .ledger import Ledger, Tree
 
 NO_TIME = times.NO_TIME
+UNTIMED = times.NO_TIME.to_bytes(8, "little", signed=True)
 NOT_DIRECT = routes.NOT_DIRECT
 
 
@@ -111,12 +112,11 @@ class SpoutCollector(OutputCollector):
         self._check_thread()
         gathering.begin_batch(batch)
         tag = times.tag(partition) if self._tags and times is not None else 0
-        micros, late, is_timed = NO_TIME, 0, len(found) > 0
-        for row in range(start, start + count):
-            if is_timed and times is not None:
-                micros = raw.get_i64(found, 8 * row)
-                late = times.observe(partition, micros)
-            gathering.stamp(micros, late, tag)
+        if found and times is not None:
+            micros = found[8 * start : 8 * (start + count)]
+            gathering.stamp_all(micros, times.observe_all(partition, micros), tag)
+        else:
+            gathering.stamp_all(UNTIMED * count, bytes(8 * count), tag)
         self.emitted += count
         gathering.end_batch(batch)
 

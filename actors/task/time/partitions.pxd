@@ -39,3 +39,8 @@ cdef class EventTime:
     cpdef int64_t micros_of(self, object value) except? -1
     @cython.locals(partition=Partition, watermark=int64_t)
     cpdef int64_t observe(self, object key, int64_t micros) except -1
+    @cython.locals(
+        partition=Partition, lateness=bytearray, greatest=int64_t, announced=int64_t, lag=int64_t,
+        at=Py_ssize_t, micros=int64_t, watermark=int64_t
+    )
+    cpdef bytes observe_all(self, object key, bytes stamps)

@@ -162,6 +162,20 @@ class EventTime:
             return (watermark if watermark > self.announced else self.announced) - micros
         return 0
 
+    def observe_all(self, key: Any, stamps: bytes) -> bytes:
+        """Does as `observe` for each of some 64-bit times, and returns the results as such."""
+        partition, lateness = self._touch(key), bytearray(len(stamps))
+        greatest, announced, lag = partition.greatest, self.announced, self._lag
+        for at in range(0, len(stamps), 8):
+            micros = raw.get_i64(stamps, at)
+            greatest = max(greatest, micros)
+            watermark = max(greatest - lag, announced)
+            if micros < watermark:
+                self.late += 1
+                raw.put_i64(lateness, at, watermark - micros)
+        partition.greatest = greatest
+        return bytes(lateness)
+
     def promise(self, micros: int) -> None:
         """Moves the watermark of every partition up to a time, as if its tuples had come."""
         for partition in self.partitions.values():

@@ -88,7 +88,9 @@ def _partials(chunk: Chunk, combination: Combination, micros: Any) -> list[Packe
         columns["time"], wanted = micros, {("time", "min"): None, ("time", "max"): None}
     places = {name: f"v{place}" for place, (_, name) in enumerate(combination.aggregates)}
     for kind, name in combination.aggregates:
-        if name is not None:
+        if name is not None and _has_distinct_integers(chunk, kind, name):
+            columns["row"], wanted["row", "list"] = pa.arange(0, chunk.size), None
+        elif name is not None:
             columns[places[name]] = _checked(chunk.columns[name].array(), kind)
             wanted |= {(places[name], kernel): None for kernel in _KERNELS.get(kind, (kind,))}
     grouped = pa.table(columns).group_by(groups, use_threads=False)
@@ -111,6 +113,10 @@ def _partials(chunk: Chunk, combination: Combination, micros: Any) -> list[Packe
             sums, counts = cells(f"{place}_sum").values(), cells(f"{place}_count").values()
             pairs = zip(sums, counts, strict=True)
             found.append(listed([pair if pair[1] else None for pair in pairs]))
+        elif name is not None and _has_distinct_integers(chunk, kind, name):
+            order = table["row_list"].chunk(0)
+            members = rows.packed(order.values), _offsets(order)
+            found.append(listed(packing.integers_by_group(_packed(chunk.columns[name]), *members)))
         elif kind == "distinct":
             found.append(listed(_distinct_values(table[f"{place}_distinct"].chunk(0))))
         else:
@@ -131,6 +137,18 @@ def _checked(array: Any, kind: str) -> Any:
     return array
 
 
+def _has_distinct_integers(chunk: Chunk, kind: str, name: str) -> bool:
+    """Whether an aggregate's values go as bytes. Arrow's own kernel takes longer."""
+    return kind == "distinct" and chunk.columns[name].array().type == pa.int64()
+
+
+def _packed(cells: Cells) -> Packed:
+    return Cells.of(cells.array()).packed()  # its own would be a list, if it has one
+
+
+def _offsets(lists: Any) -> bytes:
+    return rows.packed(lists.offsets.cast(pa.int64()))
+
+
 def _distinct_values(lists: Any) -> list[Any]:
-    offsets = rows.packed(lists.offsets.cast(pa.int64()))
-    return packing.divided(Cells.of(lists.values).values(), offsets)
+    return packing.divided(Cells.of(lists.values).values(), _offsets(lists))

@@ -34,7 +34,7 @@ cdef class Packed:
     cpdef list values(self)
     @cython.locals(found=list, row=Py_ssize_t)
     cdef list _values(self, Py_ssize_t start, Py_ssize_t stop)
-    @cython.locals(total=int64_t, is_text=bint)
+    @cython.locals(total=int64_t)
     cpdef int64_t weight(self) except -1
     @cython.locals(offsets=bytearray, first=Py_ssize_t, row=Py_ssize_t)
     cpdef Packed cut(self, Py_ssize_t start, Py_ssize_t stop)

@@ -56,8 +56,13 @@ class Packed:
         """Returns about how many bytes the values take."""
         total = len(self.fixed) + len(self.text)
         for value in self.objects:
-            is_text = type(value) is str or type(value) is bytes
-            total += 8 + (len(value) if is_text else getattr(value, "nbytes", 0))
+            kind = type(value)
+            if kind is str or kind is bytes or kind is bytearray:
+                total += 8 + len(value)
+            elif kind is list or kind is tuple:
+                total += 8 + 8 * len(value)
+            else:
+                total += 8 if value is None or kind is int else 8 + getattr(value, "nbytes", 0)
         return total
 
     def cut(self, start: int, stop: int) -> "Packed":

@@ -9,7 +9,7 @@ from typing import Any
 from rainband.topology.components.batch import Block
 from rainband.topology.core import raw, times, tuples
 from rainband.topology.core.binary import packed
-from rainband.topology.core.binary.transposing import RowMaker
+from rainband.topology.core.binary.transposing import ColumnMaker, RowMaker
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.tuples import Tuple
 
@@ -82,7 +82,9 @@ class RecentSide:
 
     def match(self, tup: Tuple) -> None:
         """Emits the pairs of a tuple that is on time with the other side's held rows."""
-        columns = [packed.listed([value]) for value in tuples.values_of(tup)]
+        maker = ColumnMaker(len(tup._fields))
+        maker.add(tuples.row_of(tup))
+        columns = maker.take()
         micros = tup._micros.to_bytes(8, "little", signed=True)
         piece = Piece(columns, self._key.columns_of(columns), micros)
         if not piece.has_null_key(0):

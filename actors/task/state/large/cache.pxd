@@ -57,8 +57,8 @@ cdef class Cache:
     cdef object _current(self, object key, bytes record, int64_t serial)
     @cython.locals(cell=Cell, size=int64_t, total=int64_t, count=int64_t, index=int64_t)
     cpdef int64_t growth(self) except -1
-    @cython.locals(cell=Cell, hot=dict, order=list, records=list)
-    cpdef flush(self, bint spares_held, bint everything)
+    @cython.locals(cell=Cell, records=list)
+    cdef list _changes(self, list cells, dict hot, bint spares_held, bint everything)
     @cython.locals(cell=Cell, gone=list)
     cpdef evict(self, int64_t weight)
     @cython.locals(cell=Cell, records=list)
@@ -73,3 +73,6 @@ cdef class Cache:
     cdef _record(self, Cell cell, bytes data, list records)
     @cython.locals(data=bytes, pages=set, weight=int64_t)
     cdef _write(self, Cell cell, list records)
+
+@cython.locals(bits=int, piles=list, cell=Cell)
+cdef list _dealt(list cells)

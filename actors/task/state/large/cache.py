@@ -26,6 +26,7 @@ LONG = 32 << 10  # a value that weighs this much is offered to be split into pag
 SMALL = LONG // 8  # one that is encoded in fewer bytes need not be
 MAX_ADDED = 1 << 16
 SAMPLES = 16
+PILE = 4096  # about the most records that a flush with no limit has in memory
 IDLE_BYTES = 256  # a bulky value stays for one call without use, for each so many of its bytes
 SCANNED = -(1 << 60)  # as `used_at`, for a value that only an iteration has loaded
 
@@ -307,8 +308,22 @@ class Cache:
         """Writes a run of the changes. A bulky value may wait, unless it is to be `everything`."""
         hot, order = self._hot, self._order
         self._hot, self._taken, self._order = {}, {}, []
+        # Under a limit there are few, and they must come to rest in the order of their use.
+        piles = [order] if self._budget.has_limit else _dealt(order)
+        self._chain.append(self._each_pile(piles, hot, spares_held, everything), self._count)
+
+    def _each_pile(
+        self, piles: list[list[Cell]], hot: dict[Any, Any], spares_held: bool, everything: bool
+    ) -> Iterator[list[bytes]]:
+        for pile in piles:
+            yield self._changes(pile, hot, spares_held, everything)
+
+    def _changes(
+        self, cells: list[Cell], hot: dict[Any, Any], spares_held: bool, everything: bool
+    ) -> list[bytes]:
+        """Puts some cells to rest, and returns the records to write."""
         records: list[bytes] = []
-        for cell in order:
+        for cell in cells:
             if spares_held and cell.key in hot and is_held(hot, cell.key):
                 self._hot[cell.key] = hot[cell.key]
                 self._take(cell)
@@ -318,8 +333,8 @@ class Cache:
                 self._rest(cell, value, everything, records)
         for cell in self._bulky.values() if everything else ():
             if cell.is_unwritten:
-                self._write(cell, records)
-        self._chain.append(records, self._count)
+                self._write(cell, records)  # only under a limit, and so in the only pile
+        return records
 
     def evict(self, weight: int) -> None:
         """Forgets resting values of that weight, starting with those that were used longest ago."""
@@ -344,7 +359,7 @@ class Cache:
                     self._write(cell, records)
                 self._discharge(self._bulky.pop(cell.key))
                 self._is_complete = False
-        self._chain.append(records, self._count)
+        self._chain.append([records], self._count)
 
     def _discharge(self, cell: Cell) -> None:
         if cell.is_bulky:
@@ -409,3 +424,12 @@ class Cache:
         if digest != cell.digest:
             cell.digest = digest
             records.append(segments.make_record(cell.hash, self._codec.encode(cell.key), data))
+
+
+def _dealt(cells: list[Cell]) -> list[list[Cell]]:
+    """Deals cells into piles by the first bits of their hashes, to be written a pile at a time."""
+    bits = (len(cells) // PILE).bit_length()
+    piles: list[list[Cell]] = [[] for _ in range(1 << bits)]
+    for cell in cells:
+        piles[cell.hash >> 32 >> (32 - bits)].append(cell)
+    return piles

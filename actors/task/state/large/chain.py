@@ -8,6 +8,7 @@ is written about four times in all, and a lookup asks a few dozen Bloom filters.
 """
 
 import contextlib
+import itertools
 import queue
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from rainband.actors.store import runs
 from rainband.actors.store.manifest import Part
 from rainband.actors.store.runs import Run
-from rainband.actors.store.segments import Segment, SegmentWriter, hash_of, in_order
+from rainband.actors.store.segments import Segment, SegmentWriter, hash_of
 from rainband.actors.store.values import Codec
 from rainband.actors.wire.transport import Clock
 
@@ -61,12 +62,15 @@ class Chain:
     def scan(self) -> Iterator[list[bytes]]:
         return runs.merged(list(self.runs), self._codec.decode, tombstones=False)
 
-    def append(self, records: list[bytes], live: int) -> None:
-        """Adds a run. `live` is how many keys the map has."""
-        if records:
-            records = in_order(records)
+    def append(self, piles: Iterable[list[bytes]], live: int) -> None:
+        """Adds a run, if there is any record. `live` is how many keys the map has.
+
+        Each pile of records has greater hashes than those before it.
+        """
+        batches = (one for pile in piles for one in _batches(sorted(pile, key=hash_of)))
+        if first := next(batches, None):
             self.serial, self._live = self.serial + 1, live
-            members = self._write(self._files.new_name(), _batches(records))
+            members = self._write(self._files.new_name(), itertools.chain([first], batches))
             self.runs.append(Run(members, self.serial))
             self.tend()
             self._begin_merge()
