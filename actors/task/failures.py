@@ -48,7 +48,8 @@ def _is_engine(frame: FrameType) -> bool:
 def is_refusal(error: BaseException) -> bool:
     """Whether Rainband itself has refused the user's settings, so that no traceback would help."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return isinstance(error, TopologyError) and all(map(_is_engine, frames))
+    is_ours = all(str(one.f_globals.get("__name__")).startswith("rainband.") for one in frames)
+    return isinstance(error, TopologyError) and is_ours
 
 
 def user_traceback(error: BaseException) -> str:

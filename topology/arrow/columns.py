@@ -93,9 +93,15 @@ def to_column(values: list[Any], kind: Any, nullable: bool = True) -> Any:
 def _flat(values: list[Any], kind: Any, family: type | None) -> Any:
     if family is time and any(value and value.tzinfo for value in values):
         raise ValueError("a time of day cannot be stored with its zone")
-    if family is datetime and kind.unit == "us" and (packed := packing.packed_times(values)):
-        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(packed)])
-    return pa.array(values, kind)
+    times = plain_times(values, kind)
+    return pa.array(values, kind) if times is None else times
+
+
+def plain_times(values: list[Any], kind: Any) -> Any:
+    """Returns an array of microseconds, or None unless each value is a naive or UTC datetime."""
+    if pa.types.is_timestamp(kind) and kind.unit == "us" and (data := packing.packed_times(values)):
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+    return None
 
 
 def _nested(values: list[Any], kind: Any, family: type | None) -> Any:

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 import sqlglot
-from sqlglot import exp, parser, tokens
+from sqlglot import exp, generator, parser, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokenizer_core import TokenType
 
@@ -37,6 +37,10 @@ class RainbandSql(Dialect):
     class Parser(parser.Parser):
         FUNCTIONS = {}
         FUNCTION_PARSERS = {name: parser.Parser.FUNCTION_PARSERS[name] for name in _SPECIAL}
+
+    class Generator(generator.Generator):
+        def version_sql(self, expression: exp.Version) -> str:
+            return super().version_sql(expression).replace("TIMESTAMP", "SYSTEM_TIME", 1)
 
 
 class Refused(Exception):

@@ -27,8 +27,18 @@ def require(parts: dict[str, list[str]]) -> None:
             try:
                 operator.attrgetter(name)(importlib.import_module(module))
             except (ImportError, AttributeError):
-                installed = importlib.import_module("ray").__version__
-                raise RuntimeError(
-                    f"Rainband cannot use Ray {installed}, which lacks {module}.{name}. Install "
-                    f"'ray[default]=={TESTED}.*' on every node, or a newer Rainband."
-                ) from None
+                raise _lacking(f"{module}.{name}") from None
+
+
+def require_attribute(instance: object, name: str) -> None:
+    """Does as `require`, for an attribute that only an instance has."""
+    if not hasattr(instance, name):
+        raise _lacking(f"{type(instance).__name__}.{name}")
+
+
+def _lacking(part: str) -> RuntimeError:
+    installed = importlib.import_module("ray").__version__
+    return RuntimeError(
+        f"Rainband cannot use Ray {installed}, which lacks {part}. Install "
+        f"'ray[default]=={TESTED}.*' on every node, or a newer Rainband."
+    )

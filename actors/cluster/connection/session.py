@@ -187,6 +187,7 @@ def _job_config(ray: Any) -> Any:
             super().extend(folder for folder in folders if not importing.hides_a_module(folder))
 
     config = ray.job_config.JobConfig()
+    private_parts.require_attribute(config, "_py_driver_sys_path")
     config._py_driver_sys_path = Folders()
     return config
 

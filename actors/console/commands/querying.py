@@ -126,15 +126,15 @@ def sql(
 
         request = planning.Request(
             query,
-            follow,
-            into,
-            if_exists,
-            _types(types),
-            event_times,
-            waits,
-            given,
-            is_live,
-            errors,
+            follow=follow,
+            into=into,
+            if_exists=if_exists,
+            types=_types(types),
+            event_times=event_times,
+            lag=waits,
+            settings=given,
+            is_live=is_live,
+            errors=errors,
         )
         try:
             job = planning.plan(request, lambda note: click.echo(harmless(note), err=True))

@@ -14,7 +14,7 @@ from rainband.topology.core.binary.packed import Packed, listed, picked_values
 
 from .. import buffers, packing, rows
 from ..casting import can_cast, cast
-from ..columns import to_column
+from ..columns import plain_times, to_column
 from ..types import family_of, widened
 
 TIMESTAMP = pa.timestamp("us", "UTC")
@@ -116,8 +116,8 @@ class Cells:
 
 
 def _to_array(values: list[Any], kind: Any) -> Any:
-    if pa.types.is_timestamp(kind) and (packed := packing.packed_times(values)) is not None:
-        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(packed)])
+    if (times := plain_times(values, kind)) is not None:
+        return times
     try:
         if kind in (pa.int64(), pa.string()) and packing.all_are(values, family_of(kind)):
             return pa.array(values, kind)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rainband.topology.components.base import Spout
+from rainband.topology.core.errors import TopologyError
 
 from ..common.urls import is_url, shown
 from .cursor import HEAD, LineCursor
@@ -62,7 +63,7 @@ class Pieces:
 
     def seek(self, positions: dict[Any, Any]) -> None:
         if "past" in positions:
-            raise ValueError(
+            raise TopologyError(
                 "The saved positions are from a run with follow=True. Keep it, or start afresh."
             )
         task = self._spout.task

@@ -51,7 +51,7 @@ class Register:
     def seek(self, positions: dict[Any, Any]) -> None:
         self._past = positions.get(_PAST, self._past)
         if positions and _PAST not in positions:
-            raise ValueError(
+            raise TopologyError(
                 "The saved positions are from a run without follow=True. Drop it, or start afresh."
             )
         keys = sorted(positions.keys() - {_PAST}, key=lambda key: key[::-1])
