@@ -13,7 +13,7 @@ from stepping import Stepped
 
 from rainband.actors import Faults, simulate
 from rainband.actors.control.events import Ask, Rebalance
-from rainband.actors.task.emit import blocks
+from rainband.actors.task.emit import blocks, tails
 from rainband.topology import (
     Block,
     Bolt,
@@ -255,3 +255,19 @@ def test_a_block_that_is_a_field_s_value_stays_one():
     left = topology.spout("left", ListSpout([[block, 1]], fields=["v", "k"]))
     joined = left.join(topology.spout("right", ListSpout([[1]], fields=["k"])), on="k")
     assert simulate(topology, collect=[joined])[joined] == [(block, 1)]
+
+
+def test_a_watermark_follows_a_full_gathering_of_a_spout_that_is_never_idle(monkeypatch):
+    class Busy(Rows):
+        def sleep(self, seconds):
+            super().sleep(0.001)
+
+    monkeypatch.setattr(tails, "MAX_COMBINED", 1001)
+    closed, close_recent = set(), Gridded.close_recent
+    monkeypatch.setattr(
+        Gridded, "close_recent", lambda w: closed.add(w.watermark) or close_recent(w)
+    )
+    topology = Topology("busy", guarantee="exactly_once", checkpoint_interval=60)
+    rows = Busy([[n % 3, n, "", at(n / 100)] for n in range(20_000)], SCHEMA, 100, False)
+    made = topology.sql(QUERIES["tumble"][0], a=topology.spout("a", rows, event_time="t"))
+    assert len(simulate(topology, collect=[made])[made]) == 60 and len(closed) > 8

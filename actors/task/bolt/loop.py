@@ -160,7 +160,7 @@ class BoltExecutor(Executor[Bolt]):
         state = self._task.state = ManagedState(bolt, self.spec, self.collector, *around)
         self._attach(opening)  # so that migrate() can log
         saved = Restorer(self.spec, opening, self.snapshots, bolt.state_version)
-        # No window that has closed may open again, so this is the greatest that it safely can be.
+        # No window that has closed may open again, so the greatest comes before any new tuple.
         self.collector.watermark = self._overtaking.restore(opening, state.watermarks(saved))
         self.call(state.restore, saved, opening.foreign_key, name="migrate")
         del saved

@@ -96,7 +96,8 @@ class Overtaking:
         """Queues this task's share of the saved tuples. Returns the watermark to begin with.
 
         The tasks of a step differ in their watermarks if they have queued tuples. So after a
-        rescale, a task has the least until it has processed those, and then the greatest.
+        rescale, a task has the least until it has processed those, and then the greatest. That
+        step is taken even with no tuple, so that the bolt emits what is due by then.
         """
         link = Link(self._spec.task, (0, 0), Account(1), 0.0)
         link.usable = False  # so that it earns no one credit
@@ -112,8 +113,6 @@ class Overtaking:
                     encoded = payload.write_rows([row[1:] for row in some], self._fields[input])
                     self._queue(Kind.TUPLES, tasks[sender % len(tasks)], link, *encoded)
         least = min(watermarks, default=NO_TIME)
-        if not self._inputs.queue:
-            return greatest
         if least < greatest:
             self._queue(Kind.WATERMARK, self._spec.task, link, Watermark(greatest, False).pack())
         return least

@@ -1,5 +1,6 @@
 """Runs a step's tails: the column steps that follow its component in its own tasks."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -83,12 +84,15 @@ class Tails:
         }
 
     def flush_if_old(self) -> None:
-        if self._clock.now() - self._flushed >= MAX_AGE and not self.want_more_rows():
+        if self._clock.now() - self._flushed >= MAX_AGE and not self.want_more_rows(math.inf):
             self.flush()
 
-    def want_more_rows(self) -> bool:
-        """Whether a busy task should put off a flush, and its watermark, for fewer results."""
-        is_young = self._clock.now() - self._flushed < MAX_COMBINED_AGE
+    def want_more_rows(self, announced: float) -> bool:
+        """Whether a busy task should put off a flush, and its watermark, for fewer results.
+
+        It should not if there has been a flush since the time of the last watermark, `announced`.
+        """
+        is_young = self._clock.now() - MAX_COMBINED_AGE < self._flushed <= announced
         is_worthwhile = all(run.shrinks_rows for run in self._runs.values())
         return is_young and is_worthwhile and self._gathering.size > 0
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from rainband.actors.wire.transport import Clock
 from rainband.topology.components import batch
-from rainband.topology.components.batch import Block
+from rainband.topology.components.batch import Cargo
 from rainband.topology.core import pickling
 
 from .. import failures
@@ -40,7 +40,7 @@ class Tap:
 
     def offer(self, values: Sequence[Any], deleted: bool) -> None:
         began, first = self._clock.now(), values[0]
-        rows = _rows(first, math.ceil(self._tuples)) if type(first) is Block else [list(values)]
+        rows = _rows(first, math.ceil(self._tuples)) if type(first) is Cargo else [list(values)]
         for row in rows:
             data = self._capture(row)
             self._rows.append((data, deleted))
@@ -91,7 +91,7 @@ def preview(value: Any, depth: int = 3) -> Any:
     return preview(failures.show(value))
 
 
-def _rows(block: Block, limit: int) -> list[list[Any]]:
+def _rows(block: Cargo, limit: int) -> list[list[Any]]:
     columns = (batch.items(column[:limit]) for column in block.columns)
     return list(map(list, itertools.islice(zip(*columns, strict=True), limit)))
 

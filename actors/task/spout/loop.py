@@ -76,7 +76,7 @@ class SpoutExecutor(Executor[Spout]):
         self._told: bytes | None = None  # the positions last passed to committed()
         self._burst = 1
         self._followed = 0  # tuples emitted at the last watermark
-        self._last_tuple = self._next_watermark = self.clock.now()
+        self._last_tuple = self._next_watermark = self._followed_at = self.clock.now()
         self._backlog: float | None = None
         has_backlog = overrides(self.component, "backlog") and callable(self.component.backlog)
         self._next_backlog = self._last_tuple if has_backlog else math.inf
@@ -362,10 +362,12 @@ class SpoutExecutor(Executor[Spout]):
             return
         many = self.collector.emitted - self._followed >= self.announcer.pacer.stride
         is_due = many or self.clock.now() >= self._next_watermark
-        if at_once or (is_due and not (self.tails and self.tails.want_more_rows())):
+        if at_once or (
+            is_due and not (self.tails and self.tails.want_more_rows(self._followed_at))
+        ):
             self._flush_tails()
-            self._followed = self.collector.emitted
-            self._next_watermark = self.clock.now() + WATERMARK_INTERVAL
+            self._followed, self._followed_at = self.collector.emitted, self.clock.now()
+            self._next_watermark = self._followed_at + WATERMARK_INTERVAL
             newcomers, times.newcomers = times.newcomers, []
             if newcomers and self.spec.step.rewinds:
                 # If positions() uses the same partition names, it also lists the unread ones.

@@ -95,6 +95,8 @@ class SessionMerges(Merges):
         began, ended = last[START], last[END]
         if start >= ended or end <= began or (start < began and len(sessions) > 1):
             return False
+        if not last[IS_NEW]:  # it has been emitted, and so needs its timer set again
+            return False
         self._merger.merge(last[ACC], tup)
-        last[START], last[END], last[IS_NEW] = min(start, began), max(end, ended), True
+        last[START], last[END] = min(start, began), max(end, ended)
         return True

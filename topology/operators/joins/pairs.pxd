@@ -7,7 +7,7 @@ from rainband.topology.core.binary.transposing cimport ColumnMaker
 @cython.final
 cdef class Pairs:
     cdef object _bolt
-    cdef bint _is_left, _is_one_to_one
+    cdef bint _is_left, _has_all_own, _has_all_others
     cdef Py_ssize_t _most
     cdef list _from_right
     cdef ColumnMaker others

@@ -20,10 +20,12 @@ class Pairs:
         self._bolt, self._is_left, self._from_right = bolt, is_left, from_right
         self.others, self._most = ColumnMaker(other_width), MAX_PAIRS
         self._own, self._theirs, self._times = Packer(), Packer(), Packer()
-        self._is_one_to_one = True  # each pair so far has the next of the others
+        # Whether each pair so far has the next of the rows, and the next of the others.
+        self._has_all_own = self._has_all_others = True
 
     def add(self, row: int, other: int) -> None:
-        self._is_one_to_one = self._is_one_to_one and other == self._own.size
+        self._has_all_own = self._has_all_own and row == self._own.size
+        self._has_all_others = self._has_all_others and other == self._own.size
         self._own.add_integer(row)
         self._theirs.add_integer(other)
 
@@ -39,22 +41,18 @@ class Pairs:
         return self._own.size >= self._most
 
     def send(self, columns: list[Packed], stamps: PackedStamps | None) -> None:
-        count, is_one_to_one = self._own.size, self._is_one_to_one
-        rows, theirs, others = (
-            self._own.take_integers(),
-            self._theirs.take_integers(),
-            self.others.take(),
-        )
-        self._is_one_to_one = True
-        if not count:
-            return
+        count, others = self._own.size, self.others.take()
+        rows, theirs = self._own.take_integers(), self._theirs.take_integers()
+        is_whole = self._has_all_own and count == len(columns[0])
+        own = columns if is_whole or not count else [column.taken(rows) for column in columns]
+        if not self._has_all_others:
+            others = [column.taken(theirs) for column in others]
+        self._has_all_own = self._has_all_others = True
         if self._times.size:
             stamps = PackedStamps.on_time(self._times.take_integers())
-        elif stamps is not None:
+        elif stamps is not None and not is_whole:
             micros, lateness = stamps.micros, stamps.lateness
             stamps = PackedStamps(packed.picked(micros, rows), packed.picked(lateness, rows))
-        own = [column.taken(rows) for column in columns]
-        if not is_one_to_one:
-            others = [column.taken(theirs) for column in others]
         left, right = (own, others) if self._is_left else (others, own)
-        self._bolt.emit_block(Block(left + [right[index] for index in self._from_right], stamps))
+        if count:
+            self._bolt.emit_block(Block(left + [right[at] for at in self._from_right], stamps))

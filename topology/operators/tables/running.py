@@ -52,8 +52,12 @@ class RunningTotals(Totals):
         self.changed[key] = None
 
     def flush(self) -> None:
-        self._results.add_totals(self.changed, self.state)
-        self._results.send()
+        if self.fold.merges_quickly:
+            self._results.add_totals(self.changed, self.state)
+            self._results.send()
+        else:  # a result may be too large to keep many of
+            for key in self.changed:
+                self._emit_total(key, self.state[key])
         self.changed.clear()
 
     def finish(self) -> None:

@@ -25,7 +25,7 @@ class RevisedSessions(Revising):
     it has changed since it was emitted]. A late tuple may reach back a whole gap, so a session is
     kept for that long beyond the lateness. A result that cannot be replaced waits until then.
 
-    A key has a timer. If each result is emitted once, `lone` has a schedule that does that job.
+    A key has a timer. If each result is emitted once and is small, `lone` has a schedule instead.
     """
 
     def __init__(
@@ -47,7 +47,8 @@ class RevisedSessions(Revising):
     def open(self) -> None:
         super().open()
         self.lone: LoneSessions | None = None
-        if self.timed and not self.is_table and isinstance(self.fold, Accumulators):
+        is_plain = isinstance(self.fold, Accumulators) and self.fold.merges_quickly
+        if self.timed and not self.is_table and is_plain:
             self.lone = LoneSessions(self, self._waits, self._close)
 
     def on_watermark(self, time: float) -> None:

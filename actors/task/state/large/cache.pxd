@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from rainband.actors.store cimport runs, segments, values
 from rainband.actors.store.values cimport Codec
-from rainband.topology.core cimport keyhash
+from rainband.topology.core cimport keyhash, raw
 
 from . cimport weights
 from .budget cimport Budget
@@ -74,5 +74,6 @@ cdef class Cache:
     @cython.locals(data=bytes, pages=set, weight=int64_t)
     cdef _write(self, Cell cell, list records)
 
+cdef inline bint _is_found(object value) noexcept
 @cython.locals(bits=int, piles=list, cell=Cell)
 cdef list _dealt(list cells)

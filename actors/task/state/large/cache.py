@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from rainband.actors.store import runs, segments, values
 from rainband.actors.store.values import Codec
-from rainband.topology.core import keyhash, nans
+from rainband.topology.core import keyhash, nans, raw
 from rainband.topology.core.errors import EmitError
 
 from . import weights
@@ -122,7 +122,12 @@ class Cache:
         return value
 
     def _findable(self, key: Any) -> Any:
-        return key if type(key) is str or type(key) is int else nans.findable(key)
+        if type(key) is not tuple:
+            return key if _is_found(key) else nans.findable(key)
+        for part in key:
+            if not _is_found(part):
+                return nans.findable(key)
+        return key
 
     def _hash(self, key: Any) -> int:
         return segments.hash_within(key[0], key[1]) if self._paired else keyhash.key_hash(key)
@@ -279,7 +284,7 @@ class Cache:
     def track(self, count: int | None) -> None:
         """Begins to note the keys that are used. `count` is that of the chain's, if it has any."""
         self.is_tracked, self._count = True, len(self._hot) + (count or 0)
-        for key, value in list(self._hot.items()):
+        for key, value in zip(list(self._hot), list(self._hot.values()), strict=True):
             if (findable := self._findable(key)) is not key:
                 self._hot[findable] = self._hot.pop(key)
             self._begin(findable, value)
@@ -424,6 +429,11 @@ class Cache:
         if digest != cell.digest:
             cell.digest = digest
             records.append(segments.make_record(cell.hash, self._codec.encode(cell.key), data))
+
+
+def _is_found(value: Any) -> bool:
+    """Whether a value is of a usual type that has no NaN."""
+    return type(value) is str or type(value) is int or value is None or raw.time_kind(value) != 0
 
 
 def _dealt(cells: list[Cell]) -> list[list[Cell]]:
