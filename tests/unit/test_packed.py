@@ -13,7 +13,7 @@ from rainband.actors.task.state.large.weights import weigh
 from rainband.topology import agg
 from rainband.topology.arrow import buffers, packing
 from rainband.topology.core.binary.buffer import Reader
-from rainband.topology.core.binary.packed import Packer
+from rainband.topology.core.binary.packer import Packer
 from rainband.topology.core.binary.rows import RowWriter, read_rows, unpacked
 from rainband.topology.core.binary.transposing import ColumnMaker, RowMaker, field
 from rainband.topology.core.keyhash import key_hash, key_hashes

@@ -195,16 +195,6 @@ cdef inline bint has_at(bytes data, Py_ssize_t at, bytes part) noexcept:
     cdef Py_ssize_t size = PyBytes_GET_SIZE(part)
     if size > PyBytes_GET_SIZE(data) - at:
         return False
-    if 8 <= size <= 16:
-        return not (
-            (get_u64(data, at) ^ get_u64(part, 0))
-            | (get_u64(data, at + size - 8) ^ get_u64(part, size - 8))
-        )
-    if 4 <= size < 8:
-        return not (
-            (get_u32(data, at) ^ get_u32(part, 0))
-            | (get_u32(data, at + size - 4) ^ get_u32(part, size - 4))
-        )
     return are_equal(data, at, part, 0, size)
 
 cdef inline bint are_equal(
@@ -215,25 +205,54 @@ cdef inline bint are_equal(
 cdef extern from *:
     """
     /* Returns the place of the first quote, backslash or control character in 16 bytes, or 16.
-       The compiler turns its own vector types into SSE or NEON. */
-    static inline int rainband_special(const char *text) {
+       A byte above `most` counts too. The compiler turns its vector types into SSE or NEON. */
+    static inline int rainband_special(const char *text, unsigned char most) {
         unsigned char __attribute__((vector_size(16))) bytes;
         unsigned long long halves[2];
         memcpy(&bytes, text, 16);
-        bytes = (__typeof__(bytes))((bytes < 32) | (bytes == 34) | (bytes == 92));
+        bytes = (__typeof__(bytes))((bytes < 32) | (bytes > most) | (bytes == 34) | (bytes == 92));
         memcpy(halves, &bytes, 16);
         if (!(halves[0] | halves[1])) return 16;
         return halves[0] ? __builtin_ctzll(halves[0]) >> 3 : 8 + (__builtin_ctzll(halves[1]) >> 3);
     }
-    """
-    int rainband_special(const char *) noexcept
 
-cdef inline Py_ssize_t find_special(bytes data, Py_ssize_t at) noexcept:
+    /* A byte is a digit if its high half is 3, and stays so when 6 is added to the byte. */
+    static inline int rainband_digits(unsigned long long word) {
+        word ^= 0x3030303030303030ULL;
+        word = (word | (word + 0x0606060606060606ULL)) & 0xF0F0F0F0F0F0F0F0ULL;
+        return word ? __builtin_ctzll(word) >> 3 : 8;
+    }
+
+    /* Joins neighbouring digits, then pairs of those, and then fours. */
+    static inline unsigned long long rainband_with_digits(
+        unsigned long long number, unsigned long long word, int count
+    ) {
+        static const unsigned tens[] = {
+            1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000
+        };
+        word = (word & 0x0F0F0F0F0F0F0F0FULL) << (64 - 8 * count);
+        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL;
+        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL;
+        return number * tens[count] + ((word * 10000 + (word >> 32)) & 0xFFFFFFFFULL);
+    }
+    """
+    int rainband_special(const char *, unsigned char) noexcept
+    int rainband_digits(uint64_t) noexcept
+    uint64_t rainband_with_digits(uint64_t, uint64_t, int) noexcept
+
+cdef inline int count_digits(bytes data, Py_ssize_t at) noexcept:
+    return rainband_digits(get_u64(data, at)) if at + 8 <= PyBytes_GET_SIZE(data) else 0
+
+cdef inline uint64_t with_digits(uint64_t number, bytes data, Py_ssize_t at, int count) noexcept:
+    return rainband_with_digits(number, get_u64(data, at), count)
+
+cdef inline Py_ssize_t find_special(bytes data, Py_ssize_t at, bint is_ascii) noexcept:
     cdef int found = 16
+    cdef uint8_t most = 127 if is_ascii else 255
     while found == 16 and at + 16 <= PyBytes_GET_SIZE(data):
-        found = rainband_special(PyBytes_AS_STRING(data) + at)
+        found = rainband_special(PyBytes_AS_STRING(data) + at, most)
         at += found
-    while found == 16 and get_u8(data, at) >= 32 and get_u8(data, at) not in (34, 92):
+    while found == 16 and 32 <= get_u8(data, at) <= most and get_u8(data, at) not in (34, 92):
         at += 1
     return at
 

@@ -17,6 +17,7 @@ _I64 = struct.Struct("<q")
 _F64 = struct.Struct("<d")
 _EPOCH = datetime(1970, 1, 1)
 _SPECIAL = re.compile(rb'["\\\x00-\x1f]')
+_SPECIAL_IN_ASCII = re.compile(rb'["\\\x00-\x1f\x80-\xff]')
 
 
 def compiled() -> bool:
@@ -146,10 +147,24 @@ def are_equal(data: bytes, at: int, other: bytes, other_at: int, size: int) -> b
     return data[at : at + size] == other[other_at : other_at + size]
 
 
-def find_special(data: bytes, start: int) -> int:
-    """Finds the next quote, backslash or control character. There must be one."""
-    found: Any = _SPECIAL.search(data, start)
+def find_special(data: bytes, start: int, is_ascii: bool) -> int:
+    """Finds the next quote, backslash or control character. There must be one.
+
+    With `is_ascii`, it also stops at a byte that is not.
+    """
+    found: Any = (_SPECIAL_IN_ASCII if is_ascii else _SPECIAL).search(data, start)
     return int(found.start())
+
+
+def count_digits(data: bytes, at: int) -> int:
+    """Returns how many digits the next 8 bytes begin with, or 0 if there are fewer bytes."""
+    some = data[at : at + 8]
+    return 8 - len(some.lstrip(b"0123456789")) if len(some) == 8 else 0
+
+
+def with_digits(number: int, data: bytes, at: int, count: int) -> int:
+    """Appends the digits that `count_digits` has found to a number, modulo 2**64."""
+    return wrap(number * int(10**count) + int(data[at : at + count]))
 
 
 def get_bytes(data: bytes, at: int, size: int) -> bytes:
@@ -226,7 +241,7 @@ def untracked(items: T) -> T:
 
 
 def length(values: Any) -> int:
-    """The length of a list or a tuple."""
+    """The length of a list, a tuple or bytes."""
     return len(values)
 
 

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ..core cimport raw
-from ..core.binary.packed cimport Packer
+from ..core.binary.packer cimport Packer
 
 cdef Py_ssize_t MAX_ROWS
 cdef int IN_UTC

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..components.batch import Block, PackedStamps
 from ..core import nans, raw
-from ..core.binary.packed import Packer
+from ..core.binary.packer import Packer
 from ..core.errors import RECORD_ERRORS
 
 MAX_ROWS = 16_384

@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from rainband.topology.core cimport raw, tuples
-from rainband.topology.core.binary.packed cimport Packed, Packer, listed
+from rainband.topology.core.binary.packed cimport Packed, listed
+from rainband.topology.core.binary.packer cimport Packer
 
 cdef int64_t MAX_BYTES, NO_TIME
 

@@ -9,7 +9,8 @@ from typing import Any
 from rainband.topology.components.batch import PackedStamps
 from rainband.topology.components.columnar import Stamps
 from rainband.topology.core import raw, times, tuples
-from rainband.topology.core.binary.packed import Packed, Packer, listed
+from rainband.topology.core.binary.packed import Packed, listed
+from rainband.topology.core.binary.packer import Packer
 
 MAX_ROWS = 32_768
 MAX_GATHERED = MAX_BYTES = 16 << 20

@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from rainband.topology.core cimport keyhash, raw, tuples
-from rainband.topology.core.binary.packed cimport Packed, Packer
+from rainband.topology.core.binary.packed cimport Packed
+from rainband.topology.core.binary.packer cimport Packer
 from rainband.topology.core.tuples cimport Tuple
 
 from rainband.actors.wire.payload cimport OpenBatch

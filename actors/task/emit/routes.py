@@ -7,7 +7,8 @@ from typing import Any
 from rainband.actors.wire.assignment import Assignment
 from rainband.actors.wire.payload import OpenBatch
 from rainband.topology.core import keyhash, pickling, raw, tuples
-from rainband.topology.core.binary.packed import Packed, Packer
+from rainband.topology.core.binary.packed import Packed
+from rainband.topology.core.binary.packer import Packer
 from rainband.topology.core.errors import EmitError
 from rainband.topology.core.graph import DEFAULT, ERRORS, Graph, Rule, Step
 from rainband.topology.core.tuples import Tuple, make_tuple, tuple_type

@@ -3,7 +3,8 @@ cimport cython
 from .. cimport raw
 from . cimport packed, rows
 from .buffer cimport Reader
-from .packed cimport Packed, Packer
+from .packed cimport Packed
+from .packer cimport Packer
 from .rows cimport PackedRow, RowWriter
 
 cdef Py_ssize_t HEADER, MAX_RUN

@@ -5,7 +5,8 @@ from typing import Any
 from .. import raw
 from . import packed, rows
 from .buffer import Reader
-from .packed import Packed, Packer
+from .packed import Packed
+from .packer import Packer
 from .rows import PackedRow, RowWriter
 
 HEADER = 5  # the bytes of a list's or a tuple's tag and length

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rainband.topology.core.binary.packed cimport Packer
+from rainband.topology.core.binary.packer cimport Packer
 from rainband.topology.core.binary.transposing cimport ColumnMaker
 
 @cython.final

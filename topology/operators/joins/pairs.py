@@ -4,7 +4,8 @@ from typing import Any
 
 from rainband.topology.components.batch import Block, PackedStamps
 from rainband.topology.core.binary import packed
-from rainband.topology.core.binary.packed import Packed, Packer
+from rainband.topology.core.binary.packed import Packed
+from rainband.topology.core.binary.packer import Packer
 from rainband.topology.core.binary.transposing import ColumnMaker
 
 MAX_PAIRS = 32_768  # a handler stops after the row that makes so many

@@ -1,7 +1,7 @@
 cimport cython
 
 from rainband.topology.core cimport raw, tuples
-from rainband.topology.core.binary.packed cimport Packer
+from rainband.topology.core.binary.packer cimport Packer
 from rainband.topology.core.binary.transposing cimport ColumnMaker, RowMaker
 from rainband.topology.core.tuples cimport Tuple
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from rainband.topology.components.batch import Block
 from rainband.topology.core import raw, tuples
-from rainband.topology.core.binary.packed import Packer
+from rainband.topology.core.binary.packer import Packer
 from rainband.topology.core.binary.transposing import ColumnMaker, RowMaker
 from rainband.topology.core.errors import RECORD_ERRORS
 from rainband.topology.core.tuples import Tuple
