@@ -14,6 +14,7 @@ from stepping import Stepped
 from rainband.actors import Faults, simulate
 from rainband.actors.control.events import Ask, Rebalance
 from rainband.actors.task.emit import blocks, tails
+from rainband.actors.task.state.keyed import ManagedState
 from rainband.topology import (
     Block,
     Bolt,
@@ -21,6 +22,8 @@ from rainband.topology import (
     StatefulBolt,
     Topology,
     TopologyFailed,
+    Tumbling,
+    agg,
 )
 from rainband.topology.operators.joins import recent
 from rainband.topology.operators.windows.gridded import Gridded
@@ -271,3 +274,20 @@ def test_a_watermark_follows_a_full_gathering_of_a_spout_that_is_never_idle(monk
     rows = Busy([[n % 3, n, "", at(n / 100)] for n in range(20_000)], SCHEMA, 100, False)
     made = topology.sql(QUERIES["tumble"][0], a=topology.spout("a", rows, event_time="t"))
     assert len(simulate(topology, collect=[made])[made]) == 60 and len(closed) > 8
+
+
+def test_an_idle_window_or_join_that_follows_no_query_is_not_saved_again(monkeypatch):
+    chunks, saved = ManagedState._chunks, []
+    monkeypatch.setattr(ManagedState, "_chunks", lambda state: saved.append(1) or chunks(state))
+
+    class Endless(ListSpout):
+        def end(self):
+            pass
+
+    topology = Topology("idle", guarantee="exactly_once")
+    rows = topology.spout("rows", Endless([[1, 5]], fields=["k", "t"]), event_time="t")
+    rows.by("k").window(Tumbling(10)).aggregate(n=agg.count())
+    rows.join(rows, on="k", within=10)
+    with Stepped(topology) as world:
+        before, count = world.advance(3).checkpoints.completed, len(saved)
+        assert world.advance(5).checkpoints.completed > before and 0 < count == len(saved)

@@ -57,7 +57,7 @@ def test_many_random_queries(half, monkeypatch):
 
 @pytest.mark.slow
 def test_the_check_catches_a_partial_result_that_is_left_out(monkeypatch):
-    monkeypatch.setattr(Gridded, "flush", lambda self: None)
+    monkeypatch.setattr(Gridded, "flush_by", lambda self, flush: None)
     monkeypatch.setattr(Gridded, "close_recent", lambda self: None)
     with pytest.raises(AssertionError, match=" for Counter"):
         check_all(range(1, 100), monkeypatch)

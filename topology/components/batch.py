@@ -97,7 +97,7 @@ class PackedStamps:
 class Block:
     """Many rows by the column, which travel together.
 
-    Attributes:
+    Args:
         columns: the values of each field, in order. A slice of a column is a list.
         stamps: each row's event time and how late it is, in microseconds. With None, all the rows
             have the time of the current input.

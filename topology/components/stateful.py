@@ -142,8 +142,8 @@ class StatefulBolt(Bolt):
         the index after them. If it handles none, the rest of the block comes as tuples. An
         exception is no dead letter, so it should stop before a row that would fail.
 
-        This runs once for each input, after `open`, if the bolt `takes_blocks` and `keeps_to_keys`
-        and has no `state_memory`.
+        This runs once for each input, after `open`, if the bolt follows a query, `takes_blocks`,
+        `keeps_to_keys` and has no `state_memory`.
 
         Args:
             input: the input's key, if the bolt's `inputs` is a dict.

@@ -68,6 +68,10 @@ class Operator(StatefulBolt):
     def make_query_reader(self) -> Callable[[Any], Any]:
         raise TypeError("of the fluent steps, only a table or an aggregate with no window can be")
 
+    def flush_by(self, flush: Callable[[], None]) -> None:
+        """Gives the operator a `flush`. One that has none is not saved again while it is idle."""
+        self.flush = flush  # type: ignore[method-assign]
+
     def on_watermark(self, time: float) -> None:
         self.watermark = watermark_micros(time)
 

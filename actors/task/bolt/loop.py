@@ -206,7 +206,6 @@ class BoltExecutor(Executor[Bolt]):
 
     def _prepare(self) -> None:
         steps, bolt = self.spec.graph.steps, self.component
-        self._flushes = overrides(bolt, "flush")
         types = [
             tuple_type(steps[i.component].streams[i.stream], *i.origin, i.key)
             for i in self.spec.step.inputs
@@ -225,8 +224,10 @@ class BoltExecutor(Executor[Bolt]):
         self.dispatcher = Dispatcher(*calling, auto_ack, staging, *measuring)
         if self.spec.step.sends_partitions:
             self.dispatcher.pass_partitions()
-        if self.spec.step.takes_blocks and self.state:
+        follows_tail = any(steps[source.component].tails for source in self.spec.step.inputs)
+        if self.spec.step.takes_blocks and follows_tail and self.state:
             self.dispatcher.open_blocks(self.state.block_handlers())
+        self._flushes = overrides(bolt, "flush")  # which a bolt may want only for its blocks
         if self.collector.has_error_subscriber():
             inputs = zip(self.spec.step.inputs, types, strict=True)
             self.dispatcher.check_keys(

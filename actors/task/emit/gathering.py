@@ -13,7 +13,7 @@ from rainband.topology.core.binary.packed import Packed, listed
 from rainband.topology.core.binary.packer import Packer
 
 MAX_ROWS = 32_768
-MAX_GATHERED = MAX_BYTES = 16 << 20
+MAX_GATHERED = MAX_BYTES = 16 << 20  # compiled, only this module can read the second
 WHOLE_ROWS = 4096  # columns of so many rows go to the tails alone, and so are not copied
 OBJECT_BYTES = 256  # what a list, a dict or the like is taken to weigh
 NO_TIME = times.NO_TIME

@@ -14,7 +14,7 @@ from .sides import Sides
 
 
 class EndlessJoin(Operator):
-    """Its state maps a key to a list for each side, whose items are rows and lists of rows.
+    """Keeps every row. The state maps a key to each side's list, of rows and of lists of rows.
 
     A result has the time of the later row to arrive.
     """

@@ -75,10 +75,8 @@ class Join(Operator):
         return self._recent.process if self.takes_blocks else self._intervals.process
 
     def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int]:
+        self.flush_by(self._recent.spill)
         return (self._recent.left if input == "left" else self._recent.right).take
-
-    def flush(self) -> None:
-        self._recent.spill()
 
     def on_watermark(self, time: float) -> None:
         super().on_watermark(time)

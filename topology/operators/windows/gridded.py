@@ -32,6 +32,7 @@ class Gridded(Grouped):
         has_few_panes = self.grid.size <= FEW * self.grid.pane
         if input is None and self.timed and is_quick and has_few_panes and self.may_keep_recent():
             self.recent = RecentPanes(self, key_reader(self.keys, self.keys))
+            self.flush_by(self.recent.spill)
             return self.recent.take
         return None
 
@@ -46,7 +47,3 @@ class Gridded(Grouped):
         if self.recent and (more := self.recent.claim(key, end)) is not None:
             acc = self.merged([acc, more])
         super().emit_window(key, acc, start, end, time)
-
-    def flush(self) -> None:
-        if self.recent:
-            self.recent.spill()

@@ -19,7 +19,7 @@ _start, _end = itemgetter(START), itemgetter(END)
 
 
 class RevisedSessions(Revising):
-    """Its state maps a key to [its sessions in order, when the first is due].
+    """Computes sessions. The state maps a key to [its sessions in order, when the first is due].
 
     A session is [start, end, accumulators, the starts of the emitted rows that it replaces, whether
     it has changed since it was emitted]. A late tuple may reach back a whole gap, so a session is

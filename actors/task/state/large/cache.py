@@ -23,7 +23,7 @@ from .holders import is_held
 ABSENT: Any = object()
 OVERHEAD = 240  # bytes for a cell, and for its places in the dicts
 LONG = 32 << 10  # a value that weighs this much is offered to be split into pages
-SMALL = LONG // 8  # one that is encoded in fewer bytes need not be
+SMALL = LONG // 8  # a value that is encoded in fewer bytes is not worth splitting
 MAX_ADDED = 1 << 16
 SAMPLES = 16
 PILE = 4096  # about the most records that a flush with no limit has in memory
