@@ -69,8 +69,8 @@ def never_park(self, sender):
     return self.barriers % self._senders == 0
 
 
-def without_tombstones(self, records, live, append=Chain.append):
-    append(self, [record for record in records if not is_tombstone(record)], live)
+def without_tombstones(self, piles, live, append=Chain.append):
+    append(self, ([one for one in pile if not is_tombstone(one)] for pile in piles), live)
 
 
 def commit_at_once(self, checkpoint):
