@@ -230,8 +230,7 @@ class Binder:
         if not node.expressions:
             raise Refused(node, _SUBQUERY)
         given = [self.typed(one) for one in (node.this, *node.expressions)]
-        template = f"({{}} IN ({', '.join(['{}'] * len(node.expressions))}))"
-        return applied(template, *terms.unified(given, "IN cannot compare"))
+        return operations.among(*terms.unified(given, "IN cannot compare"))
 
     def _of_like(self, node: Node) -> Term:
         only(node, "this", "expression", "negate")

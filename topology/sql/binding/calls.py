@@ -18,7 +18,8 @@ from rainband.topology.core.errors import TopologyError
 from . import operations, terms
 from .terms import Mistyped, Term
 
-_OF_ONE_TYPE = ("coalesce", "ifnull", "nvl", "nullif", "greatest", "least")
+_COMPARING = ("nullif", "greatest", "least")
+_OF_ONE_TYPE = ("coalesce", "ifnull", "nvl", *_COMPARING)
 _ROUNDING = ("round", "floor", "ceil", "trunc")
 _VOLATILE = ("random", "rand", "uuid")
 _UNITS = {
@@ -86,6 +87,8 @@ def called(name: str, arguments: Sequence[Term], own: Mapping[str, Function]) ->
         raise Mistyped(f"There is no function {name}(). {hint}Give your own in functions=[...].")
     if name in _OF_ONE_TYPE:
         arguments = terms.unified(arguments, f"{name}() cannot take both")
+    if name in _COMPARING:
+        arguments = list(map(operations.comparable, arguments))
     template = f"{name}({', '.join(['{}'] * len(arguments))})"
     try:
         made = terms.applied(template, *arguments, risky=name not in _OF_ONE_TYPE)

@@ -88,7 +88,7 @@ def negated(term: Term) -> Term:
 
 def compared(operator: str, left: Term, right: Term) -> Term:
     one, other = terms.unified([left, right], f"{operator} cannot compare")
-    made = applied(f"({{}} {operator} {{}})", one, other)
+    made = applied(f"({{}} {operator} {{}})", comparable(one), comparable(other))
     if operator not in MIRRORED:
         return made
     if left.is_constant:
@@ -98,6 +98,23 @@ def compared(operator: str, left: Term, right: Term) -> Term:
         if later.type == earlier.type and later.shift and earlier.shift and operator != "=":
             one, other = later, arithmetic("+", earlier, right)
     return replace(made, comparison=(operator, one, other))
+
+
+def among(term: Term, *items: Term) -> Term:
+    """Returns what IN gives. DataFusion's own gets only the constants, since it misreads a CASE."""
+    tests = [compared("=", term, one) for one in items if not one.is_constant]
+    if listed := [comparable(one) for one in items if one.is_constant]:
+        template = f"({{}} IN ({', '.join(['{}'] * len(listed))}))"
+        tests.append(applied(template, comparable(term), *listed))
+    either = f"({' OR '.join(['{}'] * len(tests))})"
+    return tests[0] if len(tests) == 1 else composed(either, BOOLEAN, tests)
+
+
+def comparable(term: Term) -> Term:
+    """Takes the sign off a float's zero and NaN, as DataFusion may order floats by their bits."""
+    if term.family is not float or (term.literal is not None and abs(float(term.literal)) > 0):
+        return term
+    return composed("nanvl({} + 0.0, CAST('NaN' AS DOUBLE))", term.type, [term])
 
 
 def condition(term: Term, where: str) -> Term:
