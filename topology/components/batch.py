@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter, iconcat
 from typing import Any
 
-from ..core.binary.packed import extreme
+from ..core.binary.packed import extreme, picked
 from ..core.errors import EmitError
 from ..core.times import Duration
 from ..core.tuples import Tuple, derive, slot_name
@@ -75,6 +75,9 @@ class PackedStamps:
     def __getitem__(self, rows: slice) -> list[Stamp]:
         arrays = (memoryview(one).cast("q")[rows] for one in (self.micros, self.lateness))
         return list(zip(*arrays, strict=True))
+
+    def taken(self, picks: bytes) -> "PackedStamps":
+        return PackedStamps(picked(self.micros, picks), picked(self.lateness, picks))
 
     def earliest(self) -> Stamp:
         """Returns that of the row whose time, or if it is late whose watermark, is least."""

@@ -80,14 +80,21 @@ cdef inline int time_kind(object value) noexcept:
     cdef PyObject *zone = PyDateTime_DATE_GET_TZINFO(value)
     return 1 if zone == <PyObject *>None else 2 if zone == PyDateTimeAPI.TimeZone_UTC else 0
 
+cdef inline bint is_never_nan(object value) noexcept:
+    return type(value) is str or type(value) is int or value is None or time_kind(value) != 0
+
 # Both conversions count days from 1 March of the year 0, so that a leap day is the last day of its
 # year and no count is negative. The epoch is day 719,468, and five months make 153 days.
 
-cdef inline int64_t time_micros(object value) noexcept:
-    cdef int month = PyDateTime_GET_MONTH(value)
-    cdef int year = PyDateTime_GET_YEAR(value) - (month < 3)
+cdef inline int64_t days_of(int year, int month, int day) noexcept:
+    year -= month < 3
     cdef int64_t days = year * 365 + year // 4 - year // 100 + year // 400 - 719468
-    days += (153 * ((month + 9) % 12) + 2) // 5 + PyDateTime_GET_DAY(value) - 1
+    return days + (153 * ((month + 9) % 12) + 2) // 5 + day - 1
+
+cdef inline int64_t time_micros(object value) noexcept:
+    cdef int64_t days = days_of(
+        PyDateTime_GET_YEAR(value), PyDateTime_GET_MONTH(value), PyDateTime_GET_DAY(value)
+    )
     cdef int64_t minutes = (days * 24 + PyDateTime_DATE_GET_HOUR(value)) * 60
     minutes += PyDateTime_DATE_GET_MINUTE(value)
     cdef int64_t seconds = minutes * 60 + PyDateTime_DATE_GET_SECOND(value)

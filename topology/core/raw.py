@@ -51,6 +51,16 @@ def time_kind(value: Any) -> int:
     return 1 if value.tzinfo is None else 2 if value.tzinfo is UTC else 0
 
 
+def is_never_nan(value: Any) -> bool:
+    """Whether a value is of a usual type that has no NaN, so that a dict finds it as it is."""
+    return type(value) is str or type(value) is int or value is None or time_kind(value) != 0
+
+
+def days_of(year: int, month: int, day: int) -> int:
+    """Returns the days from the epoch to a date, which must exist."""
+    return (datetime(year, month, day) - _EPOCH).days
+
+
 def time_micros(value: datetime) -> int:
     return (value.replace(tzinfo=None) - _EPOCH) // timedelta(0, 0, 1)
 

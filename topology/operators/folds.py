@@ -186,6 +186,7 @@ class Applied:
     """The fold behind `apply`. It keeps the tuples themselves."""
 
     unmergeable: Sequence[str] = ()
+    merges_quickly = False
     reads_time = False
     keeps_lists = True
     paged = staticmethod(paged)

@@ -58,5 +58,4 @@ def key_reader(fields: Sequence[str], keys: Sequence[str]) -> KeyReader:
 
 
 def _findable(value: Any) -> Any:
-    is_found = type(value) is str or type(value) is int or raw.time_kind(value)
-    return value if is_found else nans.findable(value)
+    return value if raw.is_never_nan(value) else nans.findable(value)

@@ -53,8 +53,7 @@ class Results:
             return False
         for place in range(self._key_count):
             part = key if self._key_count == 1 else key[place]
-            is_found = type(part) is int or type(part) is str or raw.time_kind(part)
-            self._put(place, part if is_found else nans.plain(part))
+            self._put(place, part if raw.is_never_nan(part) else nans.plain(part))
         for place in range(len(bounds)):
             self._put(self._key_count + place, bounds[place])
         for place in range(len(results)):

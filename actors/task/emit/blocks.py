@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rainband.topology.components.batch import Block, PackedStamps, in_columns, items
 from rainband.topology.components.columnar import Stamps
-from rainband.topology.core.binary.packed import Packed, listed, picked
+from rainband.topology.core.binary.packed import Packed, listed
 from rainband.topology.core.errors import EmitError
 
 MIN_ROWS = 64  # fewer cost less as tuples
@@ -40,8 +40,8 @@ def _taken(block: Block, picks: bytes) -> Block:
 def stamps_at(stamps: Stamps | PackedStamps | None, picks: bytes | None) -> PackedStamps | None:
     if stamps is None:
         return None
-    arrays = stamps.micros, stamps.lateness
-    return PackedStamps(*(one if picks is None else picked(one, picks) for one in arrays))
+    whole = PackedStamps(stamps.micros, stamps.lateness)
+    return whole if picks is None else whole.taken(picks)
 
 
 def in_blocks(whole: Block, most: int, shares: list[bytes] | None) -> Iterator[tuple[int, Block]]:

@@ -11,6 +11,7 @@ from rainband.topology.core.errors import TopologyError
 from ..common.urls import shown
 from ..common.values.fields import ABSENT, NULLS, FieldConverter, Fields, FieldSpec
 from ..common.values.numbers import decimal_mark
+from .batches import Batches
 from .cursor import MAX_LINE, LineCursor
 from .decoding import Garbled
 from .opened import UnreadableFile
@@ -135,6 +136,10 @@ class CsvSpout(FileSpout):
     def open(self) -> None:
         _allow_long_cells()
         super().open()
+        given = self.output_types()
+        kinds = zip(self._fields.names, self._fields.kinds, strict=True)
+        types = {name: kind or (str if given[name] is str else None) for name, kind in kinds}
+        self._batches = Batches(types, self._emit_block, self.now)
 
     def _find_table(self, cursor: LineCursor) -> CsvTable | None:
         lines, complete = cursor.head()
@@ -182,6 +187,18 @@ class CsvSpout(FileSpout):
         cursor.layout = layout if cursor.final or cursor.taken > csv_layout.MAX_ROWS else None
         return layout
 
+    def _read_block(self, partition: Any, cursor: LineCursor) -> bool:
+        layout: _Layout | None = cursor.layout
+        if layout is None or cursor.taken < layout.table.start:
+            return False
+        if not (self.wants_batches() and self._batches.takes_types and layout.plain.is_usable):
+            return False
+        if lines := cursor.buffered(self._batch_size):
+            used = self._emit_lines(lines, cursor, partition, last=False)
+            cursor.take(used)
+            return used > 0  # or else a record goes on past these lines
+        return self._batches.emit_next(cursor, partition, layout.plain.read_columns, lambda _: None)
+
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
     ) -> int:
@@ -191,7 +208,7 @@ class CsvSpout(FileSpout):
         if cursor.taken < layout.table.start:
             return min(len(lines), layout.table.start - cursor.taken)
         if plain := layout.plain.read(lines):
-            self._emit_all(plain, partition)
+            self._emit_block(plain, partition)
             return len(lines)
         rows, origins, used = self._parse(lines, cursor, layout, last=last)
         if rows:

@@ -1,5 +1,6 @@
 """Reads a file's lines a block at a time, with a position that can be saved and restored."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Sized
 from typing import Any
@@ -90,10 +91,10 @@ class LineCursor:
             self._load()
         return self._lines[self._next : self._next + count]
 
-    def buffered(self) -> list[str]:
+    def buffered(self, most: int = sys.maxsize) -> list[str]:
         """Returns the next lines that have been split off already."""
         self._at_end = False  # the file may have grown since
-        return self._lines[self._next :]
+        return self._lines[self._next : self._next + most]
 
     def take_block(self, parse: Callable[[bytes], Sized | None], size: int = 0) -> Any:
         """Takes the next block whole, if it is UTF-8 and `parse` makes a row of each of its lines.

@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any, Literal
@@ -17,19 +16,14 @@ from ..common.urls import shown
 from ..common.values.fields import ABSENT, NULLS, FieldConverter, Fields, FieldSpec
 from ..common.values.nesting import candidates, reach
 from ..common.values.spellings import Spellings
+from .batches import Batches
 from .cursor import LineCursor
 from .opened import UnreadableFile
 from .paths import Path
-from .plain_columns import PlainColumns, is_worthwhile
+from .plain_columns import PlainColumns
 from .plain_objects import PlainObjects
 from .remote import Options
 from .spout import FileSpout
-
-_FLAT = (str, int, float, bool, date, datetime)  # the types of field that are read by columns
-# A block that is read by columns grows while its lines are plain, since each costs calls of Arrow.
-_LEAST_BLOCK, _MOST_BLOCK = 2**18, 2**22
-_SLOW_BLOCK = 0.5  # seconds, after which it shrinks again, since a checkpoint waits for it
-_FEW_BYTES = 2**14  # fewer cost less as tuples
 
 _decode = msgspec.json.Decoder().decode
 
@@ -92,11 +86,10 @@ class JsonLinesSpout(FileSpout):
     def open(self) -> None:
         super().open()
         self._plain_objects = PlainObjects(self._fields, self._all_keys)
-        self._plain_columns, self._block_size = None, _LEAST_BLOCK
-        are_flat = not self._dotted and all(kind in _FLAT for kind in self._fields.kinds)
-        if are_flat and is_worthwhile():
-            optional = [field.default is None for field in self._fields.declared]
-            self._plain_columns = PlainColumns(self._fields.keys, optional, self._all_keys)
+        optional = [field.default is None for field in self._fields.declared]
+        self._plain_columns = PlainColumns(self._fields.keys, optional, self._all_keys)
+        types = dict(zip(self._fields.names, self._fields.kinds, strict=True))
+        self._batches = Batches(types, self._emit_block, self.now)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
@@ -110,43 +103,21 @@ class JsonLinesSpout(FileSpout):
         return len(lines)
 
     def _read_block(self, partition: Any, cursor: LineCursor) -> bool:
-        by_columns = self._plain_columns is not None and self.wants_batches()
+        are_flat = self._batches.takes_types and not self._dotted
+        by_columns = are_flat and self._plain_columns.is_usable and self.wants_batches()
         if cursor.layout is None or not (by_columns or self._is_quick):
             return False
         if lines := cursor.buffered():
             cursor.take(self._emit_lines(lines, cursor, partition, last=False))
             return True
+        converters = cursor.layout[0]
+        rows_of = partial(self._plain_objects.rows, converters)
         if by_columns:
-            block = cursor.take_block(partial(self._batch_of, cursor.layout[0]), self._block_size)
-        else:
-            block = cursor.take_block(partial(self._plain_objects.rows, cursor.layout[0]))
-        size, self._block_size, began = self._block_size, _LEAST_BLOCK, self.now()
-        if isinstance(block, list):
-            self._emit_all(block, partition)
-        elif block is not None:
-            self._emit_batch(block, partition)
-            if self.now() - began < _SLOW_BLOCK:
-                self._block_size = min(2 * size, _MOST_BLOCK)
-        return block is not None
-
-    def _batch_of(self, converters: list[FieldConverter], block: bytes) -> Any:
-        """Returns a block's lines as an Arrow batch, or else as rows, or None if any needs care."""
-        from rainband.topology.arrow.buffers import as_batch
-
-        assert self._plain_columns
-        readers = [converter.quick for converter in converters]
-        columns = len(block) >= _FEW_BYTES and self._plain_columns.read(readers, block)
-        if not columns:
-            return self._plain_objects.rows(converters, block)
-        batch = as_batch(columns, dict(zip(self._fields.names, self._fields.kinds, strict=True)))
-        return batch or list(zip(*(column.values() for column in columns), strict=True))
-
-    def _emit_batch(self, batch: Any, partition: Any) -> None:
-        from rainband.topology.arrow.rows import to_rows
-
-        self._emitted = True
-        if not self.offer_batch(batch, partition=partition):
-            self.emit_many(to_rows(batch), partition=partition)
+            columns_of = partial(self._plain_columns.read, [one.quick for one in converters])
+            return self._batches.emit_next(cursor, partition, columns_of, rows_of)
+        if (rows := cursor.take_block(rows_of)) is not None:
+            self._emit_block(rows, partition)
+        return rows is not None
 
     def _emit_each(
         self, lines: list[str], layout: _Layout, cursor: LineCursor, partition: Any

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from rainband.topology.connectors.common.values cimport cell_bytes
 from rainband.topology.connectors.common.values.cells cimport CellReader
 from rainband.topology.core cimport raw
 from rainband.topology.core.binary.packed cimport Packed
@@ -15,6 +16,7 @@ cdef object _decode
 cdef class PlainColumns:
     cdef PlainLines _lines
     cdef list _optional, _packers
+    cdef readonly bint is_usable
 
     @cython.locals(at=Py_ssize_t, index=Py_ssize_t, reader=CellReader)
     cpdef list read(self, list readers, bytes block)

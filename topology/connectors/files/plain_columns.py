@@ -1,13 +1,14 @@
 """Reads JSON Lines straight into packed columns, as long as nothing about the lines needs care.
 
-It takes plain text and short numbers as they are. Any other value goes to msgspec and to the
-field's converter, as it would in a tuple.
+It takes plain text, short numbers and ISO times as they are. Any other value goes to msgspec and to
+the field's converter, as it would in a tuple.
 """
 
 from collections.abc import Sequence
 
 import msgspec
 
+from rainband.topology.connectors.common.values import cell_bytes
 from rainband.topology.connectors.common.values.cells import CellReader
 from rainband.topology.core import raw
 from rainband.topology.core.binary.packed import Packed
@@ -19,11 +20,6 @@ from .plain_lines import PlainLines
 _decode = msgspec.json.Decoder().decode
 
 
-def is_worthwhile() -> bool:
-    """Whether this module is compiled. Otherwise a loop over bytes is far slower than msgspec."""
-    return raw.compiled()
-
-
 class PlainColumns:
     """`optional` says of each key whether a line that lacks it simply has None.
 
@@ -33,6 +29,7 @@ class PlainColumns:
     def __init__(self, keys: Sequence[str], optional: Sequence[bool], all_keys: bool) -> None:
         self._lines, self._optional = PlainLines(keys, all_keys), list(optional)
         self._packers = [Packer() for _ in keys]
+        self.is_usable = raw.compiled()  # interpreted, a loop over bytes is far slower than msgspec
 
     def read(self, readers: list[CellReader], block: bytes) -> list[Packed] | None:
         """Returns a column for each key, with a row for each line, or None if any needs care."""
@@ -73,7 +70,8 @@ class PlainColumns:
                 if kind == plain_lines.TEXT and reader.keeps_text:
                     packer.add_text(data, start, size)
                 elif kind == plain_lines.TEXT:
-                    packer.add(reader.read(raw.get_bytes(data, start, size).decode()))
+                    if not cell_bytes.pack(reader, data, start, start + size, packer):
+                        packer.add(reader.read(raw.get_bytes(data, start, size).decode()))
                 elif kind == plain_lines.OTHER:
                     packer.add(reader.read(_decode(raw.get_bytes(data, start, size))))
                 else:

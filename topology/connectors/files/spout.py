@@ -140,9 +140,15 @@ class FileSpout(Spout):
         """Emits a block with no look at each line, if the spout can. Returns whether it did."""
         return False
 
-    def _emit_all(self, rows: Iterable[Any], partition: Any) -> None:
+    def _emit_block(self, block: Any, partition: Any) -> None:
+        """Emits a list of rows, or an Arrow batch."""
         self._emitted = True
-        self.emit_many(rows, partition=partition)
+        if isinstance(block, list):
+            self.emit_many(block, partition=partition)
+        elif not self.offer_batch(block, partition=partition):
+            from rainband.topology.arrow.rows import to_rows
+
+            self.emit_many(to_rows(block), partition=partition)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool

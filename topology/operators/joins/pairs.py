@@ -3,7 +3,6 @@
 from typing import Any
 
 from rainband.topology.components.batch import Block, PackedStamps
-from rainband.topology.core.binary import packed
 from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.binary.packer import Packer
 from rainband.topology.core.binary.transposing import ColumnMaker
@@ -52,8 +51,7 @@ class Pairs:
         if self._times.size:
             stamps = PackedStamps.on_time(self._times.take_integers())
         elif stamps is not None and not is_whole:
-            micros, lateness = stamps.micros, stamps.lateness
-            stamps = PackedStamps(packed.picked(micros, rows), packed.picked(lateness, rows))
+            stamps = stamps.taken(rows)
         left, right = (own, others) if self._is_left else (others, own)
         if count:
             self._bolt.emit_block(Block(left + [right[at] for at in self._from_right], stamps))

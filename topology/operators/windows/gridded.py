@@ -7,7 +7,6 @@ from typing import Any
 from rainband.topology.components.batch import Block
 
 from ..base import Grouped
-from ..folds import Accumulators
 from ..keys import key_reader
 from .grids import Grid
 from .panes import FEW
@@ -28,9 +27,8 @@ class Gridded(Grouped):
         return self.grid.as_datetime(micros)
 
     def make_block_handler(self, input: str | int | None) -> Callable[[Block, int], int] | None:
-        is_quick = isinstance(self.fold, Accumulators) and self.fold.merges_quickly
-        has_few_panes = self.grid.size <= FEW * self.grid.pane
-        if input is None and self.timed and is_quick and has_few_panes and self.may_keep_recent():
+        is_quick = self.fold.merges_quickly and self.grid.size <= FEW * self.grid.pane
+        if input is None and self.timed and is_quick and self.may_keep_recent():
             self.recent = RecentPanes(self, key_reader(self.keys, self.keys))
             self.flush_by(self.recent.spill)
             return self.recent.take

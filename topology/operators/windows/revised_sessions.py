@@ -10,7 +10,7 @@ from typing import Any
 from rainband.topology.core.times import END_OF_TIME, check_range
 from rainband.topology.core.tuples import Tuple
 
-from ..folds import Accumulators, Converter, Fold, key_values
+from ..folds import Converter, Fold, key_values
 from .lone_sessions import LoneSessions
 from .revising import EARLY, Revising
 
@@ -47,8 +47,7 @@ class RevisedSessions(Revising):
     def open(self) -> None:
         super().open()
         self.lone: LoneSessions | None = None
-        is_plain = isinstance(self.fold, Accumulators) and self.fold.merges_quickly
-        if self.timed and not self.is_table and is_plain:
+        if self.timed and not self.is_table and self.fold.merges_quickly:
             self.lone = LoneSessions(self, self._waits, self._close)
 
     def on_watermark(self, time: float) -> None:

@@ -74,6 +74,5 @@ cdef class Cache:
     @cython.locals(data=bytes, pages=set, weight=int64_t)
     cdef _write(self, Cell cell, list records)
 
-cdef inline bint _is_found(object value) noexcept
 @cython.locals(bits=int, piles=list, cell=Cell)
 cdef list _dealt(list cells)

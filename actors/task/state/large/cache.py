@@ -123,9 +123,9 @@ class Cache:
 
     def _findable(self, key: Any) -> Any:
         if type(key) is not tuple:
-            return key if _is_found(key) else nans.findable(key)
+            return key if raw.is_never_nan(key) else nans.findable(key)
         for part in key:
-            if not _is_found(part):
+            if not raw.is_never_nan(part):
                 return nans.findable(key)
         return key
 
@@ -429,11 +429,6 @@ class Cache:
         if digest != cell.digest:
             cell.digest = digest
             records.append(segments.make_record(cell.hash, self._codec.encode(cell.key), data))
-
-
-def _is_found(value: Any) -> bool:
-    """Whether a value is of a usual type that has no NaN."""
-    return type(value) is str or type(value) is int or value is None or raw.time_kind(value) != 0
 
 
 def _dealt(cells: list[Cell]) -> list[list[Cell]]:

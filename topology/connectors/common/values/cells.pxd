@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from rainband.topology.core cimport raw
 
@@ -16,11 +16,13 @@ cdef class CellReader:
     cdef object _careful
     cdef frozenset _nulls
     cdef Py_ssize_t _longest_null
+    cdef uint64_t _null_starts
 
     @cython.locals(millis=int64_t)
     cpdef object read(self, object cell)
     @cython.locals(code=int)
     cdef object read_text(self, str text, Py_ssize_t start, Py_ssize_t end)
+    cdef bint may_be_null(self, Py_ssize_t size, int first) noexcept
     @cython.locals(negative=bint, marked=bint, whole=int64_t, digits=int, scale=double, at=Py_ssize_t, sign=int)
     cdef object _number(self, str text, Py_ssize_t start, Py_ssize_t end)
 

@@ -50,6 +50,9 @@ class CellReader:
         alike = [null for null in nulls if self._code == STR or any(map(str.isdigit, null))]
         self._longest_null = max(map(len, alike), default=-1)
         self._nulls = nulls
+        # A bit for the first character of each such null. Characters 64 apart share one.
+        starts = {ord(null[0]) & 63 for null in alike if null}
+        self._null_starts = sum([1 << start for start in starts])
         self.keeps_text = self._code == STR and not nulls  # any text is its own value
 
     def read(self, cell: Any) -> Any:
@@ -87,6 +90,10 @@ class CellReader:
             return value
         cell = text[start:end]
         return None if cell in self._nulls and not self._fills else self._careful(cell)
+
+    def may_be_null(self, size: int, first: int) -> bool:
+        """Whether a plain cell of that length, with that first character, may be a null."""
+        return size <= self._longest_null and self._null_starts >> (first & 63) & 1 == 1
 
     def _number(self, text: str, start: int, end: int) -> Any:
         """Returns None unless the cell is up to 18 digits, with perhaps a minus and a mark."""

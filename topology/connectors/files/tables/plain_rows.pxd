@@ -1,30 +1,45 @@
 cimport cython
 
-from rainband.topology.connectors.common.values cimport cells
+from rainband.topology.connectors.common.values cimport cell_bytes, cells
 from rainband.topology.connectors.common.values.cells cimport CellReader
 from rainband.topology.core cimport raw
+from rainband.topology.core.binary.packer cimport Packer
+
+cdef Py_ssize_t END, DOUBLED, SPAN, CELLS
 
 @cython.final
 cdef class PlainRows:
     cdef Py_ssize_t _width, _wanted
     cdef str _last_name
-    cdef list _readers, _fields, _absent
+    cdef list _span_of, _readers, _defaults, _packers
+    cdef bytearray _spans
     cdef unsigned int _delimiter, _quote, _escape
-    cdef bint _strip, _is_usable
+    cdef bint _strip
+    cdef readonly bint is_usable
     cdef object _is_label
 
-    @cython.locals(rows=list)
+    @cython.locals(rows=list, field=Py_ssize_t)
     cpdef list read(self, list lines)
-    @cython.locals(at=Py_ssize_t, letter=cython.uint)
-    cdef bint _is_data(self, str line) except -1
+    @cython.locals(is_plain=bint, packer=Packer)
+    cpdef list read_columns(self, bytes block)
+    @cython.locals(at=Py_ssize_t, stop=Py_ssize_t, filled=Py_ssize_t, field=Py_ssize_t)
+    cdef bint _pack_lines(self, str text, bytes block) except -1
     @cython.locals(
-        at=Py_ssize_t, size=Py_ssize_t, start=Py_ssize_t, end=Py_ssize_t, column=Py_ssize_t,
-        quoted=bint, reader=CellReader,
+        reader=CellReader, packer=Packer, spans=bytearray, line=Py_ssize_t, span=Py_ssize_t,
+        start=Py_ssize_t, end=Py_ssize_t, is_direct=bint, is_packed=bint,
     )
-    cdef object _row(self, str line)
-    @cython.locals(padded=bint, text=str)
-    cdef object _cell(self, CellReader reader, str line, Py_ssize_t start, Py_ssize_t end, bint quoted)
+    cdef int _pack(self, str text, bytes block, Py_ssize_t field, Py_ssize_t filled) except -1
+    @cython.locals(
+        span=Py_ssize_t, reader=CellReader, start=Py_ssize_t, end=Py_ssize_t, is_doubled=bint,
+        padded=bint, cell=str,
+    )
+    cdef object _value(self, str text, Py_ssize_t field, Py_ssize_t line)
+    @cython.locals(start=Py_ssize_t, end=Py_ssize_t, spans=bytearray, _=Py_ssize_t, quoted=bint)
+    cdef bint _split(self, str text, Py_ssize_t at, Py_ssize_t stop, Py_ssize_t span) except -1
+    @cython.locals(at=Py_ssize_t, letter=cython.uint, may_be_label=bint)
+    cdef bint _is_data(self, str text, Py_ssize_t start, Py_ssize_t stop) except -1
     @cython.locals(at=Py_ssize_t, letter=cython.uint)
-    cdef Py_ssize_t _cell_end(self, str line, Py_ssize_t start) except -2
-    @cython.locals(size=Py_ssize_t)
-    cdef Py_ssize_t _closing_quote(self, str line, Py_ssize_t at) except -2
+    cdef Py_ssize_t _end(self, str text, Py_ssize_t start, Py_ssize_t stop) except -2
+    cdef Py_ssize_t _quote_end(
+        self, str text, Py_ssize_t at, Py_ssize_t stop, Py_ssize_t span
+    ) except -2

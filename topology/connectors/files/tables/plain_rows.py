@@ -1,4 +1,4 @@
-"""Reads CSV lines straight into typed rows, as long as nothing about them needs care.
+"""Reads CSV lines straight into typed rows or packed columns, as long as none of them needs care.
 
 It makes no text of a cell that no field wants, and none of a number. The rows must equal those that
 the csv module and the spout's checks would give.
@@ -7,11 +7,16 @@ the csv module and the spout's checks would give.
 from collections.abc import Callable
 from typing import Any
 
-from rainband.topology.connectors.common.values import cells
+from rainband.topology.connectors.common.values import cell_bytes, cells
 from rainband.topology.connectors.common.values.cells import CellReader
 from rainband.topology.core import raw
+from rainband.topology.core.binary.packed import Packed
+from rainband.topology.core.binary.packer import Packer
 
 NOTHING = 0x110000  # no character has this code
+# A cell's span has where it starts, where it ends, and if it has a doubled quote, in 8 bytes each.
+END, DOUBLED, SPAN = 8, 16, 24
+CELLS = 1024  # that are split at once for columns, so that their spans stay in the CPU's cache
 
 
 class PlainRows:
@@ -32,107 +37,153 @@ class PlainRows:
         is_label: Callable[[str], Any],
     ) -> None:
         self._width, self._last_name, self._wanted = len(names), names[-1], len(places)
-        self._readers: list[CellReader | None] = [None] * len(names)
-        self._fields = [0] * len(names)  # for each column that is read, its place in a row
-        self._absent = []
-        for field, (place, reader) in enumerate(zip(places, readers, strict=True)):
-            if place is None:
-                self._absent.append((field, defaults[field]))
-            else:
-                self._readers[place], self._fields[place] = reader, field
+        self._span_of = [-1 if place is None else SPAN * place for place in places]
+        self._readers, self._defaults = readers, defaults
+        self._packers = [Packer() for _ in places]
+        self._spans = bytearray(SPAN * (CELLS + len(names)))
         self._delimiter, self._quote, self._escape = [ord(m) if m else NOTHING for m in marks]
         self._strip, self._is_label = strip, is_label
         # Interpreted, a loop over characters is far slower than the csv module.
-        self._is_usable = (
+        self.is_usable = (
             raw.compiled()
             and marks[0] in ",;|\t"
             and marks[1] in (None, '"', "'")
             and (marks[1] is None or marks[1] not in names[-1])
-            and len(set(places) - {None}) + len(self._absent) == len(places)
             and all(reader.is_pure for reader in readers)
         )
 
     def read(self, lines: list[str]) -> list[Any] | None:
         """Returns a row for each line, or None unless all of them are plain."""
-        if not self._is_usable:
+        if not self.is_usable:
             return None
         rows = []
         try:
             for line in lines:
-                row = self._row(line) if type(line) is str and self._is_data(line) else None
-                if row is None:
+                if type(line) is not str or not self._split(line, 0, len(line), 0):
                     return None
+                row = raw.new_row(self._wanted)
+                for field in range(self._wanted):
+                    raw.set_item(row, field, self._value(line, field, 0))
                 rows.append(row)
         except ValueError:
             return None
         return rows
 
-    def _is_data(self, line: str) -> bool:
+    def read_columns(self, block: bytes) -> list[Packed] | None:
+        """Returns a column for each field, or None unless all the lines are plain and UTF-8."""
+        block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+        if not self.is_usable or not block.endswith(b"\n") or b"\r" in block:
+            return None
+        try:
+            is_plain = self._pack_lines(block.decode(), block)
+        except ValueError:
+            is_plain = False
+        columns = [packer.take() for packer in self._packers]
+        return columns if is_plain else None
+
+    def _pack_lines(self, text: str, block: bytes) -> bool:
+        at = filled = 0
+        while at < len(text):
+            stop = raw.find(block, 10, at) if raw.is_ascii(text) else text.find("\n", at)
+            if not self._split(text, at, stop, filled):
+                return False
+            at, filled = stop + 1, filled + SPAN * self._width
+            if filled >= SPAN * CELLS or at == len(text):
+                for field in range(self._wanted):
+                    self._pack(text, block, field, filled)
+                filled = 0
+        return True
+
+    def _pack(self, text: str, block: bytes, field: int, filled: int) -> None:
+        """Moves one field of the lines that have been split into its column."""
+        reader, packer, spans = self._readers[field], self._packers[field], self._spans
+        line, span = 0, self._span_of[field]
+        is_direct = span >= 0 and raw.is_ascii(text)  # then the spans hold for the bytes too
+        while line < filled:
+            is_packed = False
+            if is_direct and not raw.peek_i64(spans, line + span + DOUBLED):
+                start, end = (
+                    raw.peek_i64(spans, line + span),
+                    raw.peek_i64(spans, line + span + END),
+                )
+                is_packed = cell_bytes.pack(reader, block, start, end, packer)
+            if not is_packed:
+                packer.add(self._value(text, field, line))
+            line += SPAN * self._width
+
+    def _value(self, text: str, field: int, line: int) -> Any:
+        """Reads a field of a line that has been split. `line` is where its spans begin."""
+        span, reader = self._span_of[field], self._readers[field]
+        if span < 0:
+            return self._defaults[field]()
+        span += line
+        start, end = raw.peek_i64(self._spans, span), raw.peek_i64(self._spans, span + END)
+        is_doubled = raw.peek_i64(self._spans, span + DOUBLED) != 0
+        padded = self._strip and cells.is_padded(text, start, end)
+        if not is_doubled and not padded:
+            return reader.read_text(text, start, end)
+        cell = text[start:end]
+        if is_doubled:
+            cell = cell.replace(2 * text[end], text[end])
+        return reader.read(cell.strip() if padded else cell)
+
+    def _split(self, text: str, at: int, stop: int, span: int) -> bool:
+        """Notes the cells of the line `text[at:stop]` from `span` on. Returns if it is plain."""
+        if not self._is_data(text, at, stop):
+            return False
+        start, end, spans = 0, 0, self._spans
+        for _ in range(self._width):
+            if at > stop:
+                return False
+            quoted = at < stop and raw.code_point(text, at) == self._quote
+            start = at + quoted
+            raw.put_i64(spans, span + DOUBLED, 0)
+            end = self._quote_end(text, start, stop, span) if quoted else self._end(text, at, stop)
+            at = end + quoted
+            if end < 0 or (at < stop and raw.code_point(text, at) != self._delimiter):
+                return False
+            raw.put_i64(spans, span, start)
+            raw.put_i64(spans, span + END, end)
+            at, span = at + 1, span + SPAN
+        if text.endswith(self._last_name, start, end) and self._is_name(text[start:end]):
+            return False  # it may be the header again
+        return at > stop
+
+    def _is_data(self, text: str, start: int, stop: int) -> bool:
         """Whether a line is surely neither blank nor labelled as totals."""
-        for at in range(len(line)):
-            letter = raw.code_point(line, at)
+        for at in range(start, stop):
+            letter = raw.code_point(text, at)
             if letter > 127:
+                line = text[start:stop]
                 return self._is_label(line) is None and any(map(str.isalnum, line))
             if 48 <= letter <= 57:
                 return True
             letter |= 32  # lower case
             if 97 <= letter <= 122:
-                return letter not in (103, 115, 116) or self._is_label(line) is None  # g, s and t
+                may_be_label = letter in (103, 115, 116)  # g, s and t
+                return not may_be_label or self._is_label(text[start:stop]) is None
         return False
-
-    def _row(self, line: str) -> Any:
-        row, size = raw.new_row(self._wanted), len(line)
-        at = start = end = 0
-        for column in range(self._width):
-            if at > size:
-                return None
-            start = at
-            quoted = at < size and raw.code_point(line, at) == self._quote
-            end = self._closing_quote(line, at + 1) if quoted else self._cell_end(line, at)
-            at = end + quoted
-            if end < 0 or (at < size and raw.code_point(line, at) != self._delimiter):
-                return None
-            start, at = start + quoted, at + 1
-            reader = self._readers[column]
-            if reader is not None:
-                raw.set_item(
-                    row, self._fields[column], self._cell(reader, line, start, end, quoted)
-                )
-        if line.endswith(self._last_name, start, end) and self._is_name(line[start:end]):
-            return None  # it may be the header again
-        for field, default in self._absent:
-            raw.set_item(row, field, default())
-        return row if at > size else None
 
     def _is_name(self, cell: str) -> bool:
         return cell.lstrip() == self._last_name
 
-    def _cell(self, reader: CellReader, line: str, start: int, end: int, quoted: bool) -> Any:
-        padded = self._strip and cells.is_padded(line, start, end)
-        if not quoted and not padded:
-            return reader.read_text(line, start, end)
-        text = line[start:end]
-        if quoted:
-            text = text.replace(2 * line[end], line[end])
-        return reader.read(text.strip() if padded else text)
-
-    def _cell_end(self, line: str, start: int) -> int:
+    def _end(self, text: str, start: int, stop: int) -> int:
         """Returns where a cell with no quotes ends, or -1 if it has one."""
-        for at in range(start, len(line)):
-            letter = raw.code_point(line, at)
+        for at in range(start, stop):
+            letter = raw.code_point(text, at)
             if letter == self._delimiter:
                 return at
             if letter == self._quote:
                 return -1
-        return len(line)
+        return stop
 
-    def _closing_quote(self, line: str, at: int) -> int:
+    def _quote_end(self, text: str, at: int, stop: int, span: int) -> int:
         """Returns where a quoted cell ends, or -1 if it has an escape or spans lines."""
-        size = len(line)
-        while at < size and raw.code_point(line, at) != self._escape:
-            if raw.code_point(line, at) == self._quote:
-                if at + 1 == size or raw.code_point(line, at + 1) != self._quote:
+        while at < stop and raw.code_point(text, at) != self._escape:
+            if raw.code_point(text, at) == self._quote:
+                if at + 1 == stop or raw.code_point(text, at + 1) != self._quote:
                     return at
+                raw.put_i64(self._spans, span + DOUBLED, 1)
                 at += 1
             at += 1
         return -1
