@@ -1,5 +1,6 @@
 """Text files that a query reads by columns give the rows and the dead letters of their tuples."""
 
+import gzip
 import json
 import random
 from collections import Counter
@@ -176,10 +177,30 @@ def test_a_csv_is_read_whole_through_crashes_between_its_batches(tmp_path, monke
     rows = topology.spout("rows", CsvSpout(path, fields={"n": int, "note": str}))
     totals = topology.sql("SELECT note, count(*), sum(n) FROM rows GROUP BY 1", rows=rows)
     result = simulate_faults(topology, faults=Faults(crashes=3, spacing=10), collect=[totals])
-    assert sorted(result[totals]) == [
+    assert sorted(result.table(totals)) == [
         ("one", 29_996, sum(range(30_000)) - 54_000),
         ("two\nlines", 4, 54_000),
     ]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data + b"junk", lambda data: data[:-500]], ids=["junk", "cut off"]
+)
+def test_a_damaged_archive_gives_the_same_rows_both_ways(tmp_path, monkeypatch, damage):
+    path, lines = tmp_path / "rows.csv.gz", [f"{n},rain\n" for n in range(100_000)]
+    path.write_bytes(damage(gzip.compress("".join(["n,word\n", *lines]).encode(), 1)))
+
+    def outcome():
+        topology = Topology("ways", guarantee="exactly_once")
+        rows = topology.spout("rows", CsvSpout(path, fields={"n": int}))
+        totals = topology.sql("SELECT count(*), max(n) + 1 FROM rows", rows=rows)
+        result = simulate(topology, collect=[totals, rows.errors])
+        return *result.table(totals)[0], [one.message for one in result[rows.errors]]
+
+    count, end, (message,) = by_columns = outcome()
+    assert count == end > 90_000 and "Replace it" in message
+    monkeypatch.setattr(CsvSpout, "_read_block", lambda *_: False)
+    assert by_columns == outcome()
 
 
 cells = st.one_of(

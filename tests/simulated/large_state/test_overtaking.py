@@ -11,7 +11,15 @@ from rainband.actors import simulate
 from rainband.actors.control.events import Ask, Rebalance, Savepoint
 from rainband.actors.protocol.messages import Drain
 from rainband.actors.store import queues
-from rainband.topology import Grouping, ListSpout, StatefulBolt, Topology, TopologyError
+from rainband.topology import (
+    Grouping,
+    ListSpout,
+    StatefulBolt,
+    Topology,
+    TopologyError,
+    Tumbling,
+    agg,
+)
 
 ROWS = [(n % 10, n) for n in range(6000)]
 PAUSE = [0.0]
@@ -133,3 +141,45 @@ def test_a_queue_that_cannot_be_shared_out_is_refused_with_other_tasks(tmp_path)
     with pytest.raises(TopologyError, match="cannot be shared out anew"):
         simulate(numbering(tmp_path, route=by_rest, readers=2))
     assert_resumes_exactly(tmp_path, route=by_rest)
+
+
+class Endless(Paced):
+    def end(self):
+        pass
+
+
+class Remind(StatefulBolt):
+    """Emits each quiet key once the watermark has reached 25."""
+
+    outputs = ["key"]
+
+    def process(self, tup):
+        if tup.key == "busy":
+            time.sleep(PAUSE[0])
+        else:
+            self.state[tup.key] = 25
+
+    def on_watermark(self, time):
+        for key, due in list(self.state.items()):
+            if due <= time:
+                self.emit([key], time=due)
+                del self.state[key]
+
+
+def test_results_that_are_due_after_a_rebalance_come_before_the_watermark(tmp_path):
+    """A new task gets keys from the slow task, which is before 25, and from one that is past it."""
+    rows = [(f"quiet {n}", 0) for n in range(30)] + [("busy", n / 100) for n in range(3200)]
+    topology = Topology("test", checkpoints=tmp_path)
+    source = topology.spout("source", Endless(rows, fields=("key", "t")), event_time="t")
+    reminded = topology.bolt("remind", Remind(), inputs=source.by("key"), tasks=2)
+    counts = reminded.window(Tumbling(10)).aggregate(n=agg.count(), name="counts")
+    topology.bolt("sink", Kept(), inputs=counts)
+    with Stepped(topology) as world:
+        world.advance(1.5)
+        PAUSE[0] = 0.1
+        assert world.advance(20).checkpoints.queued > 1000
+        world.handle(Ask(1, Rebalance({"remind": 5})))
+        assert world.advance(15).checkpoints.queued and 1 in world.replies
+        PAUSE[0] = 0
+        world.advance(10)
+    assert [row[-1] for row in Staged.visible] == [30]

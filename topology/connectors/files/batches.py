@@ -15,7 +15,7 @@ _LEAST_BLOCK, _MOST_BLOCK = 2**18, 2**22
 _SLOW_BLOCK = 0.5  # seconds, after which it shrinks again, since a checkpoint waits for it
 _FEW_BYTES = 2**14  # fewer cost less as tuples
 
-# Each takes a block of whole lines, and returns None if any of them needs care.
+# Each takes a block of whole lines, and returns None to leave them to the spout's careful path.
 ReadColumns = Callable[[bytes], list[Packed] | None]
 ReadRows = Callable[[bytes], list[Any] | None]
 
@@ -44,7 +44,7 @@ class Batches:
         return True
 
     def _read(self, columns_of: ReadColumns, rows_of: ReadRows, block: bytes) -> Any:
-        """Returns a block's lines as an Arrow batch, or else as rows, or None if any needs care."""
+        """Returns a block as an Arrow batch, or else as rows, or None if neither reader can."""
         from rainband.topology.arrow.buffers import as_batch
 
         columns = len(block) >= _FEW_BYTES and columns_of(block)

@@ -138,7 +138,7 @@ class CsvSpout(FileSpout):
         super().open()
         given = self.output_types()
         kinds = zip(self._fields.names, self._fields.kinds, strict=True)
-        types = {name: kind or (str if given[name] is str else None) for name, kind in kinds}
+        types = {name: kind or (str if given.get(name) is str else None) for name, kind in kinds}
         self._batches = Batches(types, self._emit_block, self.now)
 
     def _find_table(self, cursor: LineCursor) -> CsvTable | None:

@@ -9,11 +9,11 @@ from ..common.outages import Unreachable
 from ..common.urls import shown
 from .decoding import Decoding, garbled
 from .fingerprint import Fingerprint
-from .opened import Opened, UnreadableFile
+from .opened import STEP, Opened, UnreadableFile
 
 MAX_LINE = 32 * 2**20
 HEAD = 2**16  # how many bytes are used to detect a file's encoding and layout
-_BLOCK = 2**16
+_BLOCK = STEP  # larger blocks are multiples of it, so a damaged file gives the same lines in any
 
 
 class LineCursor:
@@ -88,7 +88,12 @@ class LineCursor:
         while len(self._lines) - self._next <= count and not self._at_end:
             if len(self._lines) > self._next and self.is_full():
                 break
-            self._load()
+            try:
+                self._load()
+            except UnreadableFile:
+                if len(self._lines) == self._next:
+                    raise
+                break  # it is raised again once the good lines have been taken
         return self._lines[self._next : self._next + count]
 
     def buffered(self, most: int = sys.maxsize) -> list[str]:
@@ -103,7 +108,7 @@ class LineCursor:
         asks for a block of other than the usual size.
         """
         self._at_end = False
-        return self._load(parse, size)
+        return self._load(parse, size if self.taken == self._read else 0)
 
     def take(self, count: int) -> None:
         self._next += count

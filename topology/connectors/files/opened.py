@@ -32,6 +32,7 @@ _BZIP2_DAMAGE = ("Invalid data stream",)  # the arguments of a plain OSError
 _FS_IOC_GETVERSION = 0x80087601
 _LEAST_HOLE = bytes(4)  # UTF-32 text may begin with three NULs
 _BLOCK, _NEAR = 2**20, 4096
+STEP = 2**16  # a read that meets damage returns the whole steps before it
 
 
 class UnreadableFile(OSError, ValueError):
@@ -49,6 +50,7 @@ class Opened:
         )
         self.compressed = decompress is not None
         self.cut_off = False
+        self._damage: tuple[int, str] | None = None  # where the good bytes end, and a message
         raw.seek(0)
         self._file: Any = decompress(raw) if decompress else raw
 
@@ -59,7 +61,12 @@ class Opened:
         self.close()
 
     def read(self, offset: int, size: int) -> bytes:
-        """Returns fewer than `size` bytes only at the end. A truncated archive sets `cut_off`."""
+        """Returns fewer than `size` bytes only at the end, or before damage.
+
+        A truncated archive sets `cut_off`.
+        """
+        if self._damage and offset >= self._damage[0]:
+            raise UnreadableFile(self._damage[1])
         parts = []
         try:
             if self._file.tell() != offset:
@@ -72,7 +79,11 @@ class Opened:
             self.cut_off = True
         except (*_DAMAGE, OSError) as error:
             if isinstance(error, _DAMAGE) or error.args == _BZIP2_DAMAGE:
-                raise UnreadableFile(f"{self._name} is damaged ({error}). Replace it.") from None
+                good = sum(map(len, parts)) // STEP * STEP
+                self._damage = offset + good, f"{self._name} is damaged ({error}). Replace it."
+                if not good:
+                    raise UnreadableFile(self._damage[1]) from None
+                return b"".join(parts)[:good]
             if isinstance(error, OSError) and error.errno:
                 error.filename = self._name
             raise

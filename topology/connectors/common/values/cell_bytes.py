@@ -15,7 +15,10 @@ _LONGEST_MONTHS = bytes([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
 def pack(reader: CellReader, data: bytes, start: int, end: int, packer: Packer) -> bool:
-    """Adds the cell `data[start:end]`, and returns True, unless it needs the reader."""
+    """Adds the cell `data[start:end]`, and returns True, unless it needs the reader.
+
+    The cell must be valid UTF-8, and ASCII if the field is text that has nulls.
+    """
     if start == end or reader.may_be_null(end - start, raw.get_u8(data, start)):
         return False
     if reader._code == cells.STR or reader._code == cells.ANY:
@@ -52,7 +55,7 @@ def _pack_number(reader: CellReader, data: bytes, start: int, end: int, packer: 
 
 
 def _pack_time(data: bytes, start: int, end: int, packer: Packer) -> bool:
-    """Reads a time such as 2025-03-14 09:30:00 or 2025-03-14T09:30:00.123456Z."""
+    """Takes a time such as 2025-03-14 09:30:00.5, which is naive or ends in Z or +00:00."""
     at = start + SECONDS_END
     if end < at or not _has_marks(data, start):
         return False

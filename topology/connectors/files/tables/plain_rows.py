@@ -14,9 +14,9 @@ from rainband.topology.core.binary.packed import Packed
 from rainband.topology.core.binary.packer import Packer
 
 NOTHING = 0x110000  # no character has this code
-# A cell's span has where it starts, where it ends, and if it has a doubled quote, in 8 bytes each.
+# A cell's span is three numbers of 8 bytes: its start, its end, and whether it has a doubled quote.
 END, DOUBLED, SPAN = 8, 16, 24
-CELLS = 1024  # that are split at once for columns, so that their spans stay in the CPU's cache
+CELLS = 1024  # so many are split before they are packed, so that their spans stay in the cache
 
 
 class PlainRows:
@@ -39,8 +39,6 @@ class PlainRows:
         self._width, self._last_name, self._wanted = len(names), names[-1], len(places)
         self._span_of = [-1 if place is None else SPAN * place for place in places]
         self._readers, self._defaults = readers, defaults
-        self._packers = [Packer() for _ in places]
-        self._spans = bytearray(SPAN * (CELLS + len(names)))
         self._delimiter, self._quote, self._escape = [ord(m) if m else NOTHING for m in marks]
         self._strip, self._is_label = strip, is_label
         # Interpreted, a loop over characters is far slower than the csv module.
@@ -56,48 +54,51 @@ class PlainRows:
         """Returns a row for each line, or None unless all of them are plain."""
         if not self.is_usable:
             return None
-        rows = []
+        rows, spans = [], bytearray(SPAN * self._width)
         try:
             for line in lines:
-                if type(line) is not str or not self._split(line, 0, len(line), 0):
+                if type(line) is not str or not self._split(line, 0, len(line), spans, 0):
                     return None
                 row = raw.new_row(self._wanted)
                 for field in range(self._wanted):
-                    raw.set_item(row, field, self._value(line, field, 0))
+                    raw.set_item(row, field, self._value(line, field, spans, 0))
                 rows.append(row)
         except ValueError:
             return None
         return rows
 
     def read_columns(self, block: bytes) -> list[Packed] | None:
-        """Returns a column for each field, or None unless all the lines are plain and UTF-8."""
+        """Returns a column for each field, or None unless every line is plain.
+
+        The lines must be UTF-8, and each must end with LF or CR LF.
+        """
         block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
         if not self.is_usable or not block.endswith(b"\n") or b"\r" in block:
             return None
         try:
-            is_plain = self._pack_lines(block.decode(), block)
+            return self._columns(block.decode(), block)
         except ValueError:
-            is_plain = False
-        columns = [packer.take() for packer in self._packers]
-        return columns if is_plain else None
+            return None
 
-    def _pack_lines(self, text: str, block: bytes) -> bool:
-        at = filled = 0
+    def _columns(self, text: str, block: bytes) -> list[Packed] | None:
+        packers = [Packer() for _ in range(self._wanted)]
+        spans, at, filled = bytearray(SPAN * (CELLS + self._width)), 0, 0
         while at < len(text):
             stop = raw.find(block, 10, at) if raw.is_ascii(text) else text.find("\n", at)
-            if not self._split(text, at, stop, filled):
-                return False
+            if not self._split(text, at, stop, spans, filled):
+                return None
             at, filled = stop + 1, filled + SPAN * self._width
             if filled >= SPAN * CELLS or at == len(text):
                 for field in range(self._wanted):
-                    self._pack(text, block, field, filled)
+                    self._pack(text, block, field, spans, filled, packers[field])
                 filled = 0
-        return True
+        return [packer.take() for packer in packers]
 
-    def _pack(self, text: str, block: bytes, field: int, filled: int) -> None:
+    def _pack(
+        self, text: str, block: bytes, field: int, spans: bytearray, filled: int, packer: Packer
+    ) -> None:
         """Moves one field of the lines that have been split into its column."""
-        reader, packer, spans = self._readers[field], self._packers[field], self._spans
-        line, span = 0, self._span_of[field]
+        reader, span, line = self._readers[field], self._span_of[field], 0
         is_direct = span >= 0 and raw.is_ascii(text)  # then the spans hold for the bytes too
         while line < filled:
             is_packed = False
@@ -108,17 +109,17 @@ class PlainRows:
                 )
                 is_packed = cell_bytes.pack(reader, block, start, end, packer)
             if not is_packed:
-                packer.add(self._value(text, field, line))
+                packer.add(self._value(text, field, spans, line))
             line += SPAN * self._width
 
-    def _value(self, text: str, field: int, line: int) -> Any:
+    def _value(self, text: str, field: int, spans: bytearray, line: int) -> Any:
         """Reads a field of a line that has been split. `line` is where its spans begin."""
         span, reader = self._span_of[field], self._readers[field]
         if span < 0:
             return self._defaults[field]()
         span += line
-        start, end = raw.peek_i64(self._spans, span), raw.peek_i64(self._spans, span + END)
-        is_doubled = raw.peek_i64(self._spans, span + DOUBLED) != 0
+        start, end = raw.peek_i64(spans, span), raw.peek_i64(spans, span + END)
+        is_doubled = raw.peek_i64(spans, span + DOUBLED) != 0
         padded = self._strip and cells.is_padded(text, start, end)
         if not is_doubled and not padded:
             return reader.read_text(text, start, end)
@@ -127,18 +128,22 @@ class PlainRows:
             cell = cell.replace(2 * text[end], text[end])
         return reader.read(cell.strip() if padded else cell)
 
-    def _split(self, text: str, at: int, stop: int, span: int) -> bool:
-        """Notes the cells of the line `text[at:stop]` from `span` on. Returns if it is plain."""
+    def _split(self, text: str, at: int, stop: int, spans: bytearray, span: int) -> bool:
+        """Writes a line's spans from the offset `span` on, and returns whether it is plain."""
         if not self._is_data(text, at, stop):
             return False
-        start, end, spans = 0, 0, self._spans
+        start = end = 0
         for _ in range(self._width):
             if at > stop:
                 return False
             quoted = at < stop and raw.code_point(text, at) == self._quote
             start = at + quoted
             raw.put_i64(spans, span + DOUBLED, 0)
-            end = self._quote_end(text, start, stop, span) if quoted else self._end(text, at, stop)
+            end = (
+                self._quote_end(text, start, stop, spans, span)
+                if quoted
+                else self._end(text, at, stop)
+            )
             at = end + quoted
             if end < 0 or (at < stop and raw.code_point(text, at) != self._delimiter):
                 return False
@@ -177,13 +182,13 @@ class PlainRows:
                 return -1
         return stop
 
-    def _quote_end(self, text: str, at: int, stop: int, span: int) -> int:
+    def _quote_end(self, text: str, at: int, stop: int, spans: bytearray, span: int) -> int:
         """Returns where a quoted cell ends, or -1 if it has an escape or spans lines."""
         while at < stop and raw.code_point(text, at) != self._escape:
             if raw.code_point(text, at) == self._quote:
                 if at + 1 == stop or raw.code_point(text, at + 1) != self._quote:
                     return at
-                raw.put_i64(self._spans, span + DOUBLED, 1)
+                raw.put_i64(spans, span + DOUBLED, 1)
                 at += 1
             at += 1
         return -1
