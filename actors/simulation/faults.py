@@ -61,5 +61,9 @@ class FaultPlan:
         self._countdown = self._gap()
         return self._kinds.pop()
 
+    def put_off(self, kind: str) -> None:
+        """Makes a fault the next one again, since no task was running when it fell due."""
+        self._kinds.append(kind)
+
     def _gap(self) -> float:
         return self._rng.expovariate(1 / self._spacing)

@@ -262,16 +262,22 @@ class World:
         if kind := self._plan.next_fault():
             self.timeline.after(0, lambda: self._inject(kind))  # from outside any task's thread
 
+    def _is_ending(self) -> bool:
+        records = self.coordinator.roster
+        return any(r.finishing for r in records) or all(r.allowed_to_end for r in records)
+
     def _victims(self) -> list[SimulatedProcess]:
         """Returns the tasks that a fault may hit. There are none once the run could not recover."""
-        records = self.coordinator.roster
-        if any(r.finishing for r in records) or all(r.allowed_to_end for r in records):
+        if self._is_ending():
             return []
         return [p for p in self.processes.values() if not p.runner.spec.step.in_driver]
 
     def _inject(self, kind: str) -> None:
         records, victims = self.coordinator.roster, self._victims()
-        if not victims or self.coordinator.outcome:
+        if self._is_ending() or self.coordinator.outcome:
+            return
+        if not victims:
+            self._plan.put_off(kind)
             return
         victim = self._rng.choice(victims)
         committed = any(r.phase in (LifePhase.COMMITTING, LifePhase.COMMITTED) for r in records)

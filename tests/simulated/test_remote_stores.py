@@ -18,13 +18,14 @@ EXPECTED = dict.fromkeys(range(50), 20)
 
 class Paced(ListSpout):
     def next_tuple(self):
-        self.sleep(0.01)
+        self.sleep(0.01 * self.task.count)
         super().next_tuple()
 
 
 def counting(location, options=None):
     topology = Topology("test", checkpoints=location, storage_options=options)
-    source = topology.spout("source", Paced([[n % 50] for n in range(1000)], fields=["n"]))
+    rows = Paced([[n % 50] for n in range(1000)], fields=["n"])
+    source = topology.spout("source", rows, tasks=2)  # so the coordinator has two parts to read
     return topology, topology.bolt("count", Count(), inputs=source.by("n"), tasks=4)
 
 
