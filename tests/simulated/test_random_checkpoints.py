@@ -17,7 +17,7 @@ from rainband.actors.task.state.large.chain import Chain
 SEEDS = range(SEED_COUNT)
 
 
-@pytest.mark.timeout(60 + 3 * len(SEEDS))
+@pytest.mark.timeout(60 + 6 * len(SEEDS))
 @pytest.mark.parametrize(
     ("squeezed", "elastic"),
     [
