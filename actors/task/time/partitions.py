@@ -277,12 +277,12 @@ class EventTime:
             self.ended.update(dict.fromkeys(part["ended"]))
         self._saved.pop(None, None)
         named = [key for key in owned if key in self._saved]
+        # No task starts behind the next steps, which have passed those that were idle or finished.
+        marks = [Watermark(part["watermark"], part["idle"]) for _, _, part in saved]
+        self.announced = combine(marks).micros
         if own and all(key in own[0]["partitions"] for key in named):
-            self.announced = own[0]["watermark"]
+            self.announced = max(self.announced, own[0]["watermark"])
             self.partitions[None].greatest = own[0]["partitions"].get(None, NO_TIME)
-        else:  # the tasks or partitions have changed, so go on from the next steps' watermark
-            marks = [Watermark(part["watermark"], part["idle"]) for _, _, part in saved]
-            self.announced = combine(marks).micros
         if expects:
             self.expect(named or (own[0]["partitions"] if own else ()))
 

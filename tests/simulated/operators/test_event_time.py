@@ -10,7 +10,18 @@ from parts import Count, Do, forward
 from stepping import Stepped
 
 from rainband.actors import Faults, Simulation, simulate
-from rainband.topology import Bolt, ListSpout, Spout, Topology, TopologyError, TopologyFailed
+from rainband.topology import (
+    Bolt,
+    ListSpout,
+    Session,
+    Sliding,
+    Spout,
+    Topology,
+    TopologyError,
+    TopologyFailed,
+    Tumbling,
+    agg,
+)
 
 
 class Marks(Bolt):
@@ -178,3 +189,60 @@ def test_a_partition_that_has_ended_holds_nothing_back():
     topology = Topology("test")
     marks = topology.bolt("marks", Marks(), inputs=topology.spout("s", Marked(), event_time="at"))
     assert len(simulate(topology, collect=[marks])[marks]) > 10
+
+
+TIMES = [[], []]  # what each task of `Tailing` has to read
+
+
+class Tailing(Spout):
+    outputs = ["key", "at"]
+
+    def __init__(self, ends=False):
+        self.ends, self.read = ends, 0
+
+    def next_tuple(self):
+        if self.read < len(mine := TIMES[self.task.index]):
+            self.emit(["k", mine[self.read]])
+            self.read += 1
+        elif self.task.index == 0:
+            self.mark_partition(None, "behind")
+        elif self.ends:
+            self.end()
+
+    def positions(self):
+        return {self.task.index: self.read}
+
+    def seek(self, positions):
+        self.read = positions[self.task.index]
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_task_that_was_idle_or_finished_resumes_at_its_steps_watermark(ends, tmp_path):
+    def run():
+        topology = Topology("test", guarantee="exactly_once", checkpoints=tmp_path)
+        timing = {"event_time": "at", "idle_after": None if ends else 2}
+        source = topology.spout("source", Tailing(ends), tasks=2, **timing)
+        with Stepped(topology, source) as world:
+            world.advance(10)
+            return {tup.at: tup._late_by for tup in world.collect.committed()[source]}
+
+    TIMES[:] = [100], [10]
+    assert run() == {100: 0, 10: 0}
+    TIMES[1].extend([40, 100])
+    assert run() == {40: 60, 100: 0}
+
+
+@pytest.mark.parametrize("lateness", [None, 0])
+@pytest.mark.parametrize("window", [Tumbling(10), Sliding(10, 5), Session(10)], ids=repr)
+def test_a_task_that_wakes_behind_the_others_opens_no_window_again(window, lateness):
+    topology = Topology("test", guarantee="exactly_once", checkpoint_interval=1)
+    source = topology.spout("source", Tailing(), tasks=2, event_time="at", idle_after=2)
+    counts = source.by("key").window(window, lateness).aggregate(n=agg.count())
+    TIMES[:] = [41, 100], [10]
+    with Stepped(topology, counts) as world:
+        world.advance(10)
+        closed = list(world.collect.committed()[counts])
+        TIMES[1].extend([42, 99])
+        status = world.advance(10)
+        assert closed and world.collect.committed()[counts] == closed
+    assert sum(step.counts.late for step in status.steps.values()) >= 1
