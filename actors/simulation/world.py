@@ -145,7 +145,7 @@ class World:
 
         def end() -> None:
             self.nodes = [one for one in self.nodes if one.id != node.id]
-            for process in self._victims():
+            for process in () if self._is_ending() else self._victims():
                 if process.node == node.id:
                     self.crash(process.life)
 
@@ -263,19 +263,17 @@ class World:
             self.timeline.after(0, lambda: self._inject(kind))  # from outside any task's thread
 
     def _is_ending(self) -> bool:
+        """Whether the run is so near its end that it could not recover from a fault."""
         records = self.coordinator.roster
         return any(r.finishing for r in records) or all(r.allowed_to_end for r in records)
 
     def _victims(self) -> list[SimulatedProcess]:
-        """Returns the tasks that a fault may hit. There are none once the run could not recover."""
-        if self._is_ending():
-            return []
         return [p for p in self.processes.values() if not p.runner.spec.step.in_driver]
 
     def _inject(self, kind: str) -> None:
-        records, victims = self.coordinator.roster, self._victims()
         if self._is_ending() or self.coordinator.outcome:
             return
+        records, victims = self.coordinator.roster, self._victims()
         if not victims:
             self._plan.put_off(kind)
             return

@@ -18,15 +18,17 @@ _FEW_BYTES = 2**14  # fewer cost less as tuples
 # Each takes a block of whole lines, and returns None to leave them to the spout's careful path.
 ReadColumns = Callable[[bytes], list[Packed] | None]
 ReadRows = Callable[[bytes], list[Any] | None]
+Emit = Callable[[Any, Any], None]  # its second argument is the partition
 
 
 class Batches:
-    """`types` has each field's type. `emit` takes a batch or a list of rows, and a partition."""
+    """`types` has each field's type."""
 
     def __init__(
-        self, types: Mapping[str, Any], emit: Callable[[Any, Any], None], now: Callable[[], float]
+        self, types: Mapping[str, Any], emit_batch: Emit, emit_rows: Emit, now: Callable[[], float]
     ) -> None:
-        self._types, self._emit, self._now = types, emit, now
+        self._types, self._emit_batch, self._emit_rows = types, emit_batch, emit_rows
+        self._now = now
         self.takes_types = all(kind in _FLAT for kind in types.values())
         self._size = _LEAST_BLOCK
 
@@ -36,12 +38,13 @@ class Batches:
         """Emits the next block and returns True, or leaves its lines in the cursor."""
         block = cursor.take_block(partial(self._read, columns_of, rows_of), self._size)
         size, self._size, began = self._size, _LEAST_BLOCK, self._now()
-        if block is None:
-            return False
-        self._emit(block, partition)
-        if not isinstance(block, list) and self._now() - began < _SLOW_BLOCK:
-            self._size = min(2 * size, _MOST_BLOCK)
-        return True
+        if isinstance(block, list):
+            self._emit_rows(block, partition)
+        elif block is not None:
+            self._emit_batch(block, partition)
+            if self._now() - began < _SLOW_BLOCK:
+                self._size = min(2 * size, _MOST_BLOCK)
+        return block is not None
 
     def _read(self, columns_of: ReadColumns, rows_of: ReadRows, block: bytes) -> Any:
         """Returns a block as an Arrow batch, or else as rows, or None if neither reader can."""

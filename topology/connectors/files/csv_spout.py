@@ -139,7 +139,7 @@ class CsvSpout(FileSpout):
         given = self.output_types()
         kinds = zip(self._fields.names, self._fields.kinds, strict=True)
         types = {name: kind or (str if given.get(name) is str else None) for name, kind in kinds}
-        self._batches = Batches(types, self._emit_block, self.now)
+        self._batches = Batches(types, self._emit_batch, self._emit_all, self.now)
 
     def _find_table(self, cursor: LineCursor) -> CsvTable | None:
         lines, complete = cursor.head()
@@ -208,7 +208,7 @@ class CsvSpout(FileSpout):
         if cursor.taken < layout.table.start:
             return min(len(lines), layout.table.start - cursor.taken)
         if plain := layout.plain.read(lines):
-            self._emit_block(plain, partition)
+            self._emit_all(plain, partition)
             return len(lines)
         rows, origins, used = self._parse(lines, cursor, layout, last=last)
         if rows:

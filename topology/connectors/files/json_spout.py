@@ -89,7 +89,7 @@ class JsonLinesSpout(FileSpout):
         optional = [field.default is None for field in self._fields.declared]
         self._plain_columns = PlainColumns(self._fields.keys, optional, self._all_keys)
         types = dict(zip(self._fields.names, self._fields.kinds, strict=True))
-        self._batches = Batches(types, self._emit_block, self.now)
+        self._batches = Batches(types, self._emit_batch, self._emit_all, self.now)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
@@ -116,7 +116,7 @@ class JsonLinesSpout(FileSpout):
             columns_of = partial(self._plain_columns.read, [one.quick for one in converters])
             return self._batches.emit_next(cursor, partition, columns_of, rows_of)
         if (rows := cursor.take_block(rows_of)) is not None:
-            self._emit_block(rows, partition)
+            self._emit_all(rows, partition)
         return rows is not None
 
     def _emit_each(

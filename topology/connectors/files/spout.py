@@ -140,15 +140,17 @@ class FileSpout(Spout):
         """Emits a block with no look at each line, if the spout can. Returns whether it did."""
         return False
 
-    def _emit_block(self, block: Any, partition: Any) -> None:
-        """Emits a list of rows, or an Arrow batch."""
+    def _emit_all(self, rows: Iterable[Any], partition: Any) -> None:
         self._emitted = True
-        if isinstance(block, list):
-            self.emit_many(block, partition=partition)
-        elif not self.offer_batch(block, partition=partition):
+        self.emit_many(rows, partition=partition)
+
+    def _emit_batch(self, batch: Any, partition: Any) -> None:
+        """Emits an Arrow batch whole, or as rows if the next steps do not take it."""
+        self._emitted = True
+        if not self.offer_batch(batch, partition=partition):
             from rainband.topology.arrow.rows import to_rows
 
-            self.emit_many(to_rows(block), partition=partition)
+            self.emit_many(to_rows(batch), partition=partition)
 
     def _emit_lines(
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool

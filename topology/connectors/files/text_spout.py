@@ -37,7 +37,7 @@ class TextSpout(FileSpout):
         self, lines: list[str], cursor: LineCursor, partition: Any, *, last: bool
     ) -> int:
         if countOf(map(type, lines), str) == len(lines):
-            self._emit_block(list(zip(lines)), partition)
+            self._emit_all(zip(lines), partition)
             return len(lines)
         emit, self._emitted = self.emit, True
         for index, line in enumerate(lines):

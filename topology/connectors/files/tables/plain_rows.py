@@ -70,10 +70,10 @@ class PlainRows:
     def read_columns(self, block: bytes) -> list[Packed] | None:
         """Returns a column for each field, or None unless every line is plain.
 
-        The lines must be UTF-8, and each must end with LF or CR LF.
+        Call it only if `is_usable`. The lines must be UTF-8, and each must end with LF or CR LF.
         """
         block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
-        if not self.is_usable or not block.endswith(b"\n") or b"\r" in block:
+        if not block.endswith(b"\n") or b"\r" in block:
             return None
         try:
             return self._columns(block.decode(), block)
