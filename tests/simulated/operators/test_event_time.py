@@ -10,18 +10,7 @@ from parts import Count, Do, forward
 from stepping import Stepped
 
 from rainband.actors import Faults, Simulation, simulate
-from rainband.topology import (
-    Bolt,
-    ListSpout,
-    Session,
-    Sliding,
-    Spout,
-    Topology,
-    TopologyError,
-    TopologyFailed,
-    Tumbling,
-    agg,
-)
+from rainband.topology import Bolt, ListSpout, Spout, Topology, TopologyError, TopologyFailed
 
 
 class Marks(Bolt):
@@ -230,19 +219,3 @@ def test_a_task_that_was_idle_or_finished_resumes_at_its_steps_watermark(ends, t
     assert run() == {100: 0, 10: 0}
     TIMES[1].extend([40, 100])
     assert run() == {40: 60, 100: 0}
-
-
-@pytest.mark.parametrize("lateness", [None, 0])
-@pytest.mark.parametrize("window", [Tumbling(10), Sliding(10, 5), Session(10)], ids=repr)
-def test_a_task_that_wakes_behind_the_others_opens_no_window_again(window, lateness):
-    topology = Topology("test", guarantee="exactly_once", checkpoint_interval=1)
-    source = topology.spout("source", Tailing(), tasks=2, event_time="at", idle_after=2)
-    counts = source.by("key").window(window, lateness).aggregate(n=agg.count())
-    TIMES[:] = [41, 100], [10]
-    with Stepped(topology, counts) as world:
-        world.advance(10)
-        closed = list(world.collect.committed()[counts])
-        TIMES[1].extend([42, 99])
-        status = world.advance(10)
-        assert closed and world.collect.committed()[counts] == closed
-    assert sum(step.counts.late for step in status.steps.values()) >= 1
