@@ -33,6 +33,12 @@ def seaweed(folder):
     options = KEYS | {"endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
     with Server(command, ports["s3.port"], folder):
         s3fs.S3FileSystem(**options).mkdir("bucket")
+        # A new server takes about 15 s to make a bucket's volumes, and until then a write may
+        # stall or fail. This request is answered once they are made.
+        master = http.client.HTTPConnection("127.0.0.1", ports["master.port"])
+        with contextlib.closing(master):
+            master.request("GET", "/vol/grow?collection=bucket&count=7")
+            assert json.load(master.getresponse()) == {"count": 7}
         yield options
 
 
