@@ -184,14 +184,16 @@ TIMES = [[], []]  # what each task of `Tailing` has to read
 
 
 class Tailing(Spout):
-    outputs = ["key", "at"]
+    """Its first task is never idle. The second has no more to read, and goes idle or `ends`."""
 
-    def __init__(self, ends=False):
+    outputs = ["at"]
+
+    def __init__(self, ends):
         self.ends, self.read = ends, 0
 
     def next_tuple(self):
         if self.read < len(mine := TIMES[self.task.index]):
-            self.emit(["k", mine[self.read]])
+            self.emit([mine[self.read]])
             self.read += 1
         elif self.task.index == 0:
             self.mark_partition(None, "behind")
